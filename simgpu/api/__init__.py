@@ -1,0 +1,1 @@
+"""The Python interface: hands the operations and observers to the engine."""

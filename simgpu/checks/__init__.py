@@ -1,0 +1,1 @@
+"""Observers that find the faults that hardware hides."""

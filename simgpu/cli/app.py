@@ -1,0 +1,29 @@
+"""Gathers the commands, and turns errors into messages and exit statuses."""
+
+import sys
+
+import typer
+
+from simgpu.cli.output import CANNOT_RUN, say
+from simgpu.errors import InputError
+
+app = typer.Typer(
+    help="A bit-exact AMD GPU instruction simulator. Exit status: 0 right, 1 the kernel is wrong, 2 could not run.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _options() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="simgpu")
+    except InputError as error:
+        say(f"error: {error}", color="red", err=True)
+        sys.exit(CANNOT_RUN)

@@ -1,0 +1,1 @@
+"""Runs decoded programs: batches of waves, masks, the scheduler, memory and observers."""

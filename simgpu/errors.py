@@ -1,0 +1,59 @@
+"""What can go wrong: the input cannot be run, or the kernel is at fault."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class Error(Exception):
+    """The base of every error that simgpu raises on purpose."""
+
+
+class InputError(Error):
+    """The kernel could not be run: bad input, or something that is not modelled."""
+
+    def __init__(self, cause: str, line: int | None = None, file: str | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.line = line
+        self.file = file
+
+    def __str__(self) -> str:
+        if self.file is None:
+            return f"line {self.line}: {self.cause}" if self.line else self.cause
+        return f"{self.file}:{self.line}: {self.cause}" if self.line else f"{self.file}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Site:
+    """A line that takes part in a finding, and who was there."""
+
+    line: int
+    who: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing wrong at one line. The message describes its first occurrence, in workgroup order."""
+
+    kind: str
+    line: int
+    message: str
+    count: int = 1
+    workgroup: int = 0
+    sites: tuple[Site, ...] = ()
+    advice: str = ""
+
+    def __str__(self) -> str:
+        more = f" (and {self.count - 1} more)" if self.count > 1 else ""
+        return f"line {self.line}: {self.kind}: {self.message}{more}"
+
+
+class KernelFault(Error):
+    """The kernel is wrong. `findings` says where and how."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__(findings)
+        self.findings = list(findings)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))

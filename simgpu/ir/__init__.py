@@ -1,0 +1,1 @@
+"""One small SSA IR, with its readers and its printer."""

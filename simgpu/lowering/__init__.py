@@ -1,0 +1,1 @@
+"""The included compiler, from linalg to ROCDL."""

@@ -1,0 +1,1 @@
+"""Recording what a kernel did, and explaining it."""

@@ -1,0 +1,1 @@
+"""Judging results: the NumPy reference, comparison and bisection."""
