@@ -1,0 +1,265 @@
+"""Float arithmetic whose bits depend on the operands alone, never on an array's shape or on the host.
+
+Operands share a dtype and broadcast against each other. Each result is rounded once, to that dtype. A NaN result is
+the first NaN operand, made quiet, or else the format's own NaN. The formats below f32 are computed in f32, which has
+more than twice their precision, so that rounding a sum, product, quotient or root again does no harm.
+"""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from simgpu.numerics import loops
+from simgpu.numerics.convert import SMALL, convert, widen
+from simgpu.numerics.dtypes import Array, bits_of
+from simgpu.numerics.formats import F32, FORMATS, Specials
+from simgpu.numerics.rounding import Rounding, to_odd
+
+Shape = tuple[int, ...]
+
+_LOOPS = {np.add: loops.ADD, np.subtract: loops.SUBTRACT, np.multiply: loops.MULTIPLY, np.divide: loops.DIVIDE}
+_SHORTEST_RUN = 256  # a compiled loop restarts each time that an operand repeats, which must be seldom to pay
+
+
+def add(a: Array, b: Array) -> Array:
+    return _binary(np.add, a, b)
+
+
+def subtract(a: Array, b: Array) -> Array:
+    return _binary(np.subtract, a, b)
+
+
+def multiply(a: Array, b: Array) -> Array:
+    return _binary(np.multiply, a, b)
+
+
+def divide(a: Array, b: Array) -> Array:
+    return _binary(np.divide, a, b)
+
+
+def remainder(a: Array, b: Array) -> Array:
+    """With the sign of `a`, as C's fmod."""
+    return apply(np.fmod, a, b)
+
+
+def sqrt(values: Array) -> Array:
+    return apply(np.sqrt, values)
+
+
+def fma(a: Array, b: Array, c: Array) -> Array:
+    if a.itemsize < 4:
+        return _fma_in_f64(a, b, c, Rounding.NEAREST_EVEN)
+    shape, repeats = _broadcast(a.shape, b.shape, c.shape)
+    x, y, z = (loops.flat(v if fits else np.broadcast_to(v, shape)) for v, fits in zip((a, b, c), repeats))
+    out = np.empty(shape, a.dtype)
+    return _settle_nans(out, a, b, c) if loops.fma(x, y, z, out.ravel()) else out
+
+
+@np.errstate(all="ignore")
+def apply(function: Callable[..., Array], *operands: Array) -> Array:
+    """For a NumPy function that is exact or correctly rounded in float32 and float64."""
+    wide = [widen(operand) for operand in operands]
+    return convert(_settle_nans(np.asarray(function(*wide)), *wide), operands[0].dtype)
+
+
+@np.errstate(all="ignore")
+def approximate(function: Callable[..., Array], *operands: Array) -> Array:
+    """For any other function. It is computed with bits to spare, since its last ones vary with the CPU's features."""
+    dtype = operands[0].dtype
+    wide = [widen(operand) for operand in operands]
+    precise = np.longdouble if dtype.itemsize == 8 else np.float64
+    result = np.asarray(function(*(operand.astype(precise) for operand in wide))).astype(np.float64, copy=False)
+    if np.isnan(result).any():
+        result = _settle_nans(result, *(convert(operand, np.float64) for operand in wide))
+    return convert(result, dtype)
+
+
+def error_function(values: Array, complement: bool = False) -> Array:
+    return loops.error_function(loops.flat(values.astype(np.float64, copy=False)), complement).reshape(values.shape)
+
+
+@np.errstate(all="ignore")
+def rounded(operation: Callable[..., Array], rounding: Rounding, *operands: Array) -> Array:
+    """`add`, `subtract`, `multiply`, `divide` or `fma` in any rounding mode."""
+    a, b, dtype = operands[0], operands[1], operands[0].dtype
+    if dtype.itemsize == 8:
+        result = _round_f64(operation, rounding, operands)
+    elif operation is multiply or operation is divide:
+        result = convert(operation(convert(a, np.float64), convert(b, np.float64)), dtype, rounding)
+    elif operation is fma:
+        result = _fma_in_f64(a, b, operands[2], rounding)
+    else:
+        one = convert(np.array(1.0 if operation is add else -1.0), dtype)
+        result = _fma_in_f64(b, one, a, rounding)
+    wide = [widen(operand) for operand in operands]
+    nearest = operation(*wide)
+    if rounding is Rounding.DOWNWARD and operation in (add, subtract, fma):
+        # Only here is an exact zero -0 unless both terms are +0, which is the usual rule seen in a mirror.
+        mirrored = [operand if operation is fma and i == 1 else -operand for i, operand in enumerate(wide)]
+        result = np.where(widen(result) == 0, convert(-operation(*mirrored) * 0, dtype), result)
+    return np.where(np.isnan(nearest), convert(nearest, dtype), result)
+
+
+def maximum(a: Array, b: Array) -> Array:
+    """A NaN wins, and +0 is above -0."""
+    return _extreme(np.maximum, np.bitwise_and, a, b, skip_nans=False)
+
+
+def minimum(a: Array, b: Array) -> Array:
+    return _extreme(np.minimum, np.bitwise_or, a, b, skip_nans=False)
+
+
+def maximum_number(a: Array, b: Array) -> Array:
+    """A NaN loses, and +0 is above -0."""
+    return _extreme(np.maximum, np.bitwise_and, a, b, skip_nans=True)
+
+
+def minimum_number(a: Array, b: Array) -> Array:
+    return _extreme(np.minimum, np.bitwise_or, a, b, skip_nans=True)
+
+
+def median(a: Array, b: Array, c: Array) -> Array:
+    """As `v_med3`: if any operand is a NaN, the least of the others."""
+    low = minimum_number(a, b)
+    middle = maximum_number(low, minimum_number(maximum_number(a, b), c))
+    return np.where(is_nan(a) | is_nan(b) | is_nan(c), minimum_number(low, c), middle)
+
+
+def negate(values: Array) -> Array:
+    return _with_sign(values, ~bits_of(values))
+
+
+def absolute(values: Array) -> Array:
+    return _with_sign(values, 0)
+
+
+def copy_sign(values: Array, signs: Array) -> Array:
+    return _with_sign(values, bits_of(signs))
+
+
+def is_nan(values: Array) -> Array:
+    return np.isnan(widen(values))
+
+
+def is_normal(values: Array) -> Array:
+    wide = widen(values)
+    return np.isfinite(wide) & (np.abs(wide) >= 2.0 ** FORMATS[values.dtype].least_exponent)
+
+
+def round_half_away(values: Array) -> Array:
+    """For `apply`. Adding a half first would round twice."""
+    whole = np.trunc(values)
+    return np.copysign(np.abs(whole) + (np.abs(values - whole) >= 0.5), values)
+
+
+def flush(values: Array) -> Array:
+    """Subnormals become zeros of the same sign."""
+    format = FORMATS[values.dtype]
+    if format is F32 and values.size > SMALL:
+        out = np.empty(values.shape, np.float32)
+        loops.flush(loops.flat(values), out.ravel())
+        return out
+    codes = bits_of(values)
+    magnitude = codes & format.magnitude_mask
+    zeros = 0 if format.specials is Specials.UNSIGNED_ZERO else codes & format.sign_bit
+    return np.where((magnitude > 0) & (magnitude < 1 << format.fraction_bits), zeros, codes).view(values.dtype)
+
+
+def _binary(ufunc: Any, a: Array, b: Array) -> Array:
+    if a.itemsize < 4:
+        return convert(_binary(ufunc, widen(a), widen(b)), a.dtype)
+    shape, repeats = _broadcast(a.shape, b.shape)
+    if a.itemsize == 8 or not all(repeats) or max(a.size, b.size) <= SMALL:
+        with np.errstate(all="ignore"):
+            return _settle_nans(np.asarray(ufunc(a, b)), a, b)
+    out = np.empty(shape, np.float32)
+    return _settle_nans(out, a, b) if loops.binary(_LOOPS[ufunc], loops.flat(a), loops.flat(b), out.ravel()) else out
+
+
+@lru_cache(maxsize=4096)
+def _broadcast(*shapes: Shape) -> tuple[Shape, tuple[bool, ...]]:
+    """The shape of the result, and for each operand whether broadcasting it is just repeating it, in long runs."""
+    whole = np.broadcast_shapes(*shapes)
+
+    def repeats(shape: Shape) -> bool:
+        first = next((axis for axis, size in enumerate(shape) if size != 1), len(shape))
+        tail = shape[first:]
+        return shape == whole or (math.prod(tail) >= _SHORTEST_RUN and tail == whole[-len(tail) :])
+
+    return whole, tuple(map(repeats, shapes))
+
+
+def _settle_nans(result: Array, *operands: Array) -> Array:
+    """Overwrites the NaNs of a fresh result, whose bits were the host's choice."""
+    nans = np.isnan(result)
+    if nans.any():
+        format = FORMATS[result.dtype]
+        codes = np.array(format.nan, format.code_dtype)
+        for operand in reversed(operands):
+            there = np.broadcast_to(operand, result.shape)[nans]
+            codes = np.where(np.isnan(there), bits_of(there) | format.quiet_bit, codes)
+        bits_of(result)[nans] = codes
+    return result
+
+
+@np.errstate(all="ignore")
+def _fma_in_f64(a: Array, b: Array, c: Array, rounding: Rounding) -> Array:
+    """For f32 and below, whose products are exact in float64. Knuth's two-sum finds what the addition loses."""
+    x, y, z = (convert(operand, np.float64) for operand in (a, b, c))
+    product = x * y
+    total = np.asarray(product + z)
+    part = total - product
+    error = (product - (total - part)) + (z - part)
+    return convert(_settle_nans(to_odd(total, error), x, y, z), a.dtype, rounding)
+
+
+def _round_f64(operation: Callable[..., Array], rounding: Rounding, operands: tuple[Array, ...]) -> Array:
+    """There is no wider float to lean on, so each nearest result is held against the exact rational."""
+    exactly: dict[Callable[..., Array], Callable[..., Fraction]] = {
+        add: lambda a, b: a + b,
+        subtract: lambda a, b: a - b,
+        multiply: lambda a, b: a * b,
+        divide: lambda a, b: a / b,
+        fma: lambda a, b, c: a * b + c,
+    }
+
+    def correct(nearest: float, *values: float) -> float:
+        if not all(map(math.isfinite, values)) or (operation is divide and values[1] == 0):
+            return nearest
+        exact = exactly[operation](*map(Fraction, values))
+        if exact == nearest:
+            return nearest
+        low, high = sorted((nearest, math.nextafter(nearest, math.inf if exact > nearest else -math.inf)))
+        inner, outer = (low, high) if exact > 0 else (high, low)
+        if rounding is Rounding.NEAREST_AWAY:
+            return outer if math.isfinite(outer) and 2 * exact == Fraction(low) + Fraction(high) else nearest
+        return {Rounding.DOWNWARD: low, Rounding.UPWARD: high, Rounding.TOWARD_ZERO: inner}.get(rounding, nearest)
+
+    return np.asarray(np.frompyfunc(correct, len(operands) + 1, 1)(operation(*operands), *operands), np.float64)
+
+
+@np.errstate(all="ignore")
+def _extreme(pick: np.ufunc, merge_zeros: np.ufunc, a: Array, b: Array, skip_nans: bool) -> Array:
+    x, y = widen(a), widen(b)
+    result = np.asarray(pick(x, y))
+    merge_zeros(bits_of(x), bits_of(y), out=bits_of(result), where=x == y)
+    if np.isnan(result).any():
+        if skip_nans:
+            result = np.where(np.isnan(x), y, np.where(np.isnan(y), x, result))
+        result = _settle_nans(result, x, y)
+    return convert(result, a.dtype)
+
+
+def _with_sign(values: Array, signs: Array | int) -> Array:
+    """Changes the sign bit alone, of a NaN too. Where -0 is the NaN, neither it nor zero has a sign."""
+    format = FORMATS[values.dtype]
+    codes = bits_of(values)
+    magnitude = codes & format.magnitude_mask
+    result = magnitude | signs & format.sign_bit
+    if format.specials is Specials.UNSIGNED_ZERO:
+        result = np.where(magnitude == 0, codes, result)
+    return np.asarray(result).view(values.dtype)
