@@ -52,11 +52,8 @@ def sqrt(values: Array) -> Array:
 
 def fma(a: Array, b: Array, c: Array) -> Array:
     if a.itemsize < 4:
-        return _fma_in_f64(a, b, c, Rounding.NEAREST_EVEN)
-    shape, repeats = _broadcast(a.shape, b.shape, c.shape)
-    x, y, z = (loops.flat(v if fits else np.broadcast_to(v, shape)) for v, fits in zip((a, b, c), repeats))
-    out = np.empty(shape, a.dtype)
-    return _settle_nans(out, a, b, c) if loops.fma(x, y, z, out.ravel()) else out
+        return convert(_ternary(loops.fma_to_odd, widen(a), widen(b), widen(c)), a.dtype)
+    return _ternary(loops.fma, a, b, c)
 
 
 @np.errstate(all="ignore")
@@ -178,6 +175,13 @@ def _binary(ufunc: Any, a: Array, b: Array) -> Array:
             return _settle_nans(np.asarray(ufunc(a, b)), a, b)
     out = np.empty(shape, np.float32)
     return _settle_nans(out, a, b) if loops.binary(_LOOPS[ufunc], loops.flat(a), loops.flat(b), out.ravel()) else out
+
+
+def _ternary(loop: Callable[..., bool], *operands: Array) -> Array:
+    shape, repeats = _broadcast(*[operand.shape for operand in operands])
+    out = np.empty(shape, operands[0].dtype)
+    vectors = [loops.flat(v if fits else np.broadcast_to(v, shape)) for v, fits in zip(operands, repeats)]
+    return _settle_nans(out, *operands) if loop(*vectors, out.ravel()) else out
 
 
 @lru_cache(maxsize=4096)

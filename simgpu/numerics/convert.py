@@ -12,6 +12,7 @@ from simgpu.numerics.integers import wrap
 from simgpu.numerics.rounding import Rounding, round_to, to_odd
 
 SMALL = 64  # arrays of up to this many elements, constants above all, are not worth compiling a loop for
+PRNG_TAPS = 0xC5
 
 
 def convert(
@@ -22,12 +23,12 @@ def convert(
     source = FORMATS.get(values.dtype)
     if source is format:
         return values
+    if format is F32 and source not in (None, F64):
+        return widen(values)
     if source is None:
         return convert(_from_integers(values, format), format.dtype, rounding, saturate)
     if format is F64:
         return _to_f64(values)
-    if format is F32 and source is not F64:
-        return widen(values)
     if rounding is not Rounding.NEAREST_EVEN or saturate or format.is_scale or values.size <= SMALL:
         return round_to(_to_f64(values), format, rounding, saturate)
     return _nearest_even(values, format)
@@ -40,9 +41,9 @@ def widen(values: Array) -> Array:
         return values
     if format is BF16:
         return np.asarray(np.left_shift(bits_of(values), 16, dtype=np.uint32)).view(np.float32)
-    if format is F16 and values.size > SMALL:
+    if format is F16 and values.size > SMALL and loops.host_converts_f16():
         out = np.empty(values.size, np.float32)
-        loops.widen_f16(loops.flat(values, np.int16), out)
+        loops.widen_f16(loops.flat(values, np.uint16), out)
         return out.reshape(values.shape)
     return np.asarray(_values(format).take(bits_of(values), mode="wrap"))
 
@@ -72,6 +73,12 @@ def outside_integers(values: Array, width: int, signed: bool) -> Array:
     return ~((whole >= float(low)) & (whole < float(end)))
 
 
+def with_default_nans(values: Array) -> Array:
+    """Every NaN becomes the one that the hardware makes."""
+    format = FORMATS[values.dtype]
+    return np.where(np.isnan(values), np.array(format.nan, format.code_dtype).view(values.dtype), values)
+
+
 def exponent_of(scales: Array) -> Array:
     """The exponent field of an f32, as E8M0. Its sign and fraction do not count."""
     if scales.dtype == E8M0.dtype:
@@ -83,7 +90,7 @@ def exponent_of(scales: Array) -> Array:
 def scale_up(values: Array, scales: Array, dtype: Any) -> Array:
     """Multiplies by the power of two in `scales`, and rounds once."""
     product = _to_f64(values) * _to_f64(exponent_of(scales))
-    return convert(np.where(np.isnan(product), np.array(F64.nan, np.uint64).view(np.float64), product), dtype)
+    return convert(with_default_nans(product), dtype)
 
 
 @np.errstate(all="ignore")
@@ -94,6 +101,14 @@ def scale_down(
     wide = _to_f64(values)
     quotient = wide / _to_f64(exponent_of(scales))
     return convert(np.copysign(np.where(np.isnan(quotient), np.nan, quotient), wide), dtype, rounding, saturate)
+
+
+def seed_sequence(seeds: Array, count: int) -> Array:
+    """A seed for each of `count` elements, on a new last axis: each is one step of `v_prng_b32` after the last."""
+    sequence = [seeds]
+    while len(sequence) < count:
+        sequence.append(sequence[-1] << 1 ^ (sequence[-1] >> 31) * PRNG_TAPS)
+    return np.stack(sequence, axis=-1)
 
 
 def _range(width: int, signed: bool) -> tuple[int, int]:
@@ -126,6 +141,9 @@ def _nearest_even(values: Array, format: Format) -> Array:
                 return single
             single = to_odd(single, values - single)
     codes = np.empty(values.size, np.uint16)
+    if format is F16 and loops.host_converts_f16():
+        loops.narrow_f16(loops.flat(single), codes)
+        return codes.view(np.float16).reshape(values.shape)
     signed_zero = format.specials is not Specials.UNSIGNED_ZERO
     any_nan = loops.narrow(
         loops.flat(single), codes, format.fraction_bits, format.bias, format.sign_bit, format.overflow, signed_zero

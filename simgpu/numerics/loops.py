@@ -1,9 +1,13 @@
 """The hot loops of conversions and arithmetic. Each takes `flat` arrays, so that it is compiled just once."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy import float32, int32
 
@@ -17,7 +21,13 @@ FRACTION_BITS = 23
 BIAS = 127
 MAGNITUDE = 0x7FFFFFFF
 INFINITY = 0x7F800000
-QUIET = 0x00400000
+
+
+@cache
+def host_converts_f16() -> bool:
+    """Whether the CPU has instructions for it, which treat NaNs as the GPU's do. If not, LLVM cannot link them."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple.startswith(("aarch64", "arm64")) or {"+f16c", "+avx"} <= set(features.split(","))
 
 
 def flat(values: Array, dtype: Any = None) -> Array:
@@ -32,6 +42,27 @@ def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), lambda context, builder, signature, operands: builder.fma(*operands)
 
 
+@intrinsic
+def _from_half(context: Any, code: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return builder.fpext(builder.bitcast(operands[0], ir.HalfType()), ir.FloatType())
+
+    return types.float32(types.uint16), build
+
+
+@intrinsic
+def _to_half(context: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return builder.bitcast(builder.fptrunc(operands[0], ir.HalfType()), ir.IntType(16))
+
+    return types.uint16(types.float32), build
+
+
+@intrinsic
+def _shift_right(context: Any, value: Any, amount: Any) -> Any:
+    return types.int32(types.int32, types.int32), lambda context, builder, signature, operands: builder.ashr(*operands)
+
+
 @inline
 def _as_float(bits: Any) -> Any:
     return int32(bits).view(float32)
@@ -42,19 +73,23 @@ def _as_bits(value: Any) -> Any:
     return float32(value).view(int32)
 
 
+@inline
+def _size(value: Any) -> Any:
+    """The bits of the magnitude, which are ordered as magnitudes are, with the NaNs on top."""
+    return int32(_as_bits(value) & MAGNITUDE)
+
+
 @kernel
 def widen_f16(codes: Array, out: Array) -> None:
-    """From int16 codes to float32. No subnormal f32 is computed with: some CPUs take a hundred times as long."""
-    rebias = (BIAS - 15) << FRACTION_BITS
-    least_normal = rebias + (1 << FRACTION_BITS)
+    """From uint16 codes to float32, where `host_converts_f16`."""
     for i in range(codes.size):
-        code = int32(codes[i])
-        moved = int32((code & 0x7FFF) << 13)
-        normal = int32(moved + rebias)
-        subnormal = _as_bits(_as_float(moved + least_normal) - _as_float(least_normal))
-        special = int32(moved | INFINITY | (QUIET if moved > 0x7C00 << 13 else 0))
-        magnitude = subnormal if moved < 1 << FRACTION_BITS else normal if moved < 0x7C00 << 13 else special
-        out[i] = _as_float(magnitude | code & ~MAGNITUDE)
+        out[i] = _from_half(codes[i])
+
+
+@kernel
+def narrow_f16(values: Array, out: Array) -> None:
+    for i in range(values.size):
+        out[i] = _to_half(values[i])
 
 
 @kernel
@@ -62,22 +97,22 @@ def narrow(
     values: Array, out: Array, fraction_bits: int, bias: int, sign_bit: int, overflow: int, signed_zero: bool
 ) -> bool:
     """From float32 to uint16 codes, to nearest even. Returns whether there is a NaN, whose code is left to do."""
-    dropped = int32(FRACTION_BITS - fraction_bits) & 31
+    dropped = FRACTION_BITS - fraction_bits
     least_normal = int32(BIAS - bias + 1 << FRACTION_BITS)
     offset = int32((1 << dropped - 1) - 1 - (BIAS - bias << FRACTION_BITS))
     # Adding this power of two, whose spacing is that of the result's subnormals, has the CPU round to them.
     anchor = int32(least_normal + (dropped << FRACTION_BITS))
     zero_sign = int32(sign_bit if signed_zero else 0)
-    nans = False
+    top = int32(0)
     for i in range(values.size):
         bits = _as_bits(values[i])
         size = int32(bits & MAGNITUDE)
-        nans |= size > INFINITY
-        normal = int32(int32(size + offset + (int32(size >> dropped) & 1)) >> dropped)
+        top = max(top, size)
+        normal = _shift_right(size + offset + (_shift_right(size, dropped) & 1), dropped)
         subnormal = int32(_as_bits(_as_float(size) + _as_float(anchor)) - anchor)
         magnitude = min(subnormal if size < least_normal else normal, int32(overflow))
-        out[i] = magnitude | int32(bits >> 31) & (int32(sign_bit) if magnitude else zero_sign)
-    return nans
+        out[i] = magnitude | _shift_right(bits, 31) & (int32(sign_bit) if magnitude else zero_sign)
+    return top > INFINITY
 
 
 @inline
@@ -90,26 +125,26 @@ def _window(values: Array, start: int, length: int) -> Array:
 def binary(operation: int, a: Array, b: Array, out: Array) -> bool:
     """Float32 arithmetic; the shorter operand repeats. Returns whether any result is a NaN."""
     length = min(a.size, b.size)
-    nans = False
+    top = int32(0)
     for start in range(0, out.size, length):
         x, y, z = _window(a, start, length), _window(b, start, length), _window(out, start, length)
         if operation == ADD:
             for i in range(length):
                 z[i] = result = x[i] + y[i]
-                nans |= result != result
+                top = max(top, _size(result))
         elif operation == SUBTRACT:
             for i in range(length):
                 z[i] = result = x[i] - y[i]
-                nans |= result != result
+                top = max(top, _size(result))
         elif operation == MULTIPLY:
             for i in range(length):
                 z[i] = result = x[i] * y[i]
-                nans |= result != result
+                top = max(top, _size(result))
         else:
             for i in range(length):
                 z[i] = result = x[i] / y[i]
-                nans |= result != result
-    return nans
+                top = max(top, _size(result))
+    return top > INFINITY
 
 
 @kernel
@@ -124,6 +159,26 @@ def fma(a: Array, b: Array, c: Array, out: Array) -> bool:
             results[i] = result = _fused(x[i], y[i], z[i])
             nans |= result != result
     return nans
+
+
+@kernel
+def fma_to_odd(a: Array, b: Array, c: Array, out: Array) -> bool:
+    """As `fma`, in float32, but rounded to odd, so that a narrower format can round it again."""
+    length = min(a.size, b.size, c.size)
+    top = int32(0)
+    for start in range(0, out.size, length):
+        x, y, z = _window(a, start, length), _window(b, start, length), _window(c, start, length)
+        results = _window(out, start, length)
+        for i in range(length):
+            product, addend = np.float64(x[i]) * y[i], np.float64(z[i])
+            total = product + addend
+            part = total - product
+            nearest = float32(total)
+            error = (total - nearest) + ((product - (total - part)) + (addend - part))  # Knuth's two-sum
+            inexact = (error != 0) & (_size(nearest) < INFINITY)
+            results[i] = _as_float(_as_bits(nearest) - (inexact & (error * nearest < 0)) | inexact)
+            top = max(top, _size(nearest))
+    return top > INFINITY
 
 
 @kernel
