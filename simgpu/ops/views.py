@@ -1,0 +1,198 @@
+"""What a memref is when decoded, and how its elements are reached."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.engine.buffers import Buffer, Space
+from simgpu.engine.decoder import Code
+from simgpu.engine.packing import bit_size
+from simgpu.engine.values import Pointer, Register, dtype_of, per_element, vector_of
+from simgpu.errors import InputError
+from simgpu.ir.attributes import Attribute, Opaque
+from simgpu.ir.types import I1, I8, MemRefType, StridedLayout, Type, element_of, shape_of, width_of
+from simgpu.numerics.dtypes import Array
+from simgpu.ops import indices
+from simgpu.ops.indices import Index
+
+MAX_PRIVATE_BYTES = 1 << 24  # per lane; hardware allows far less, but early stages allocate whole tiles
+
+_SPACES = {"workgroup": Space.LDS, "private": Space.PRIVATE, 3: Space.LDS, 5: Space.PRIVATE}
+
+
+class View(NamedTuple):
+    """Offset and strides count elements from `base`."""
+
+    base: Pointer
+    offset: Register
+    sizes: tuple[Register, ...]
+    strides: tuple[Register, ...]
+    element: Type
+    swizzle: Callable[[Code, Register], Register] | None = None  # where an element's offset really leads
+
+    @property
+    def type(self) -> MemRefType:
+        return MemRefType(tuple(size.integer for size in self.sizes), self.element)
+
+
+def stored_bits(element: Type) -> int:
+    """The room that an element takes in a memref: i1 has a byte, and narrower types are packed."""
+    if element == I1:
+        return 8
+    bits = bit_size(element)
+    return bits if bits < 8 else 1 << (bits - 1).bit_length()
+
+
+def space_of(attribute: Attribute) -> Space:
+    return _SPACES.get(attribute.words[-1] if isinstance(attribute, Opaque) else attribute, Space.GLOBAL)
+
+
+def view_of(code: Code, base: Pointer, type: MemRefType, dynamic_sizes: Sequence[Index] = ()) -> View:
+    """The view that a type describes. A dynamic offset is taken to be in `base`, and a dynamic stride to be dense."""
+    remaining = list(reversed(dynamic_sizes))
+    sizes = tuple(indices.as_register(code, remaining.pop() if size is None else size) for size in type.shape)
+    strides, offset = indices.row_major(code, sizes), 0
+    if isinstance(type.layout, StridedLayout):
+        offset = type.layout.offset or 0
+        strides = tuple(dense if own is None else code[own] for own, dense in zip(type.layout.strides, strides))
+    elif type.layout is not None:
+        raise InputError(f"the layout {type.layout} is not modelled")
+    return View(base, code[offset], sizes, strides, type.element)
+
+
+def extent(code: Code, view: View) -> Register:
+    """One past the offset of the last element."""
+    spans = [(indices.add(code, size, -1), stride) for size, stride in zip(view.sizes, view.strides)]
+    return indices.linear(code, (view.offset,), (1,), *spans)
+
+
+def allocate(
+    code: Code, name: str, space: Space, type: MemRefType, dynamic_sizes: Sequence[Index] = (), **details: Any
+) -> View:
+    """A new buffer, with room for the largest size that any lane asks for."""
+    buffer = Buffer(name, space, 0, element_bits=stored_bits(type.element), **details)
+    if space is Space.PRIVATE and code.geometry.threads == 1:  # spares the 63 lanes that do not exist
+        buffer.space, buffer.scratch = Space.LDS, True
+    view = view_of(code, code.allocate(buffer), type, dynamic_sizes)
+    elements = extent(code, view).known
+    if elements is None:
+        raise InputError("an allocation whose size is known only at run time is not modelled")
+    buffer.size = -(-max(int(indices.signed(elements).max()), 0) * buffer.element_bits // 8)
+    buffer.shape = tuple(size.integer or 1 for size in view.sizes)
+    if space is Space.PRIVATE and buffer.size > MAX_PRIVATE_BYTES:
+        raise InputError(f"{buffer.size:,} bytes of private memory is past the limit of {MAX_PRIVATE_BYTES:,}")
+    return view
+
+
+def pointer_to(code: Code, view: View, position: Sequence[Index]) -> Pointer:
+    """The address of an element or, if the indices are vectors, of each. Packed elements give their byte's."""
+    if len(position) != len(view.sizes):
+        raise InputError(f"{len(position)} indices are given for {len(view.sizes)} dimensions")
+    bits = stored_bits(view.element)
+    if bits % 8 == 0 and view.swizzle is None:
+        terms = [(index, stride, bits // 8) for index, stride in zip(position, view.strides)]
+        return view.base._replace(offset=indices.linear(code, (view.base.offset,), (view.offset, bits // 8), *terms))
+    octets = indices.combine(code, np.floor_divide, _bit_offset(code, view, position), 8)
+    return view.base._replace(offset=indices.add(code, view.base.offset, octets))
+
+
+def read(
+    code: Code, view: View, position: Sequence[Index], type: Type, mask: Register | None = None, **options: Any
+) -> Register:
+    """Loads a value of `type`. Vector indices give an address each to its leading axes; the rest is contiguous.
+
+    What masked-off addresses give is unspecified.
+    """
+    pointer = pointer_to(code, view, position)
+    if view.element == I1:
+        octets = code.load(pointer, vector_of(shape_of(type), I8), mask=mask, **options)
+        return code.elementwise(lambda values: (values & 1).view(bool), octets, type=type)
+    if _whole_bytes(view, pointer, type):
+        return code.load(pointer, type, mask=mask, **options)
+    position, mask = _one_by_one(code, position, shape_of(type), mask)
+    octets = code.load(pointer_to(code, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
+    ones, dtype = _ones(type), dtype_of(type)
+    shifts = _shifts(code, view, position)
+    return code.elementwise(lambda values, by: (values >> by & ones).view(dtype), octets, shifts, type=type)
+
+
+def write(
+    code: Code, view: View, position: Sequence[Index], value: Register, mask: Register | None = None, **options: Any
+) -> None:
+    """The reverse of `read`."""
+    pointer, octets = pointer_to(code, view, position), vector_of(value.shape, I8)
+    if view.element == I1:
+        value = code.elementwise(lambda values: values.view(np.uint8), value, type=octets)
+    if _whole_bytes(view, pointer, value.type):
+        code.store(pointer, value, mask=mask, **options)
+        return
+    # Neighbours share the byte, so each element is merged into it atomically, as compilers do.
+    position, mask = _one_by_one(code, position, value.shape, mask)
+    pointer, shifts, ones = pointer_to(code, view, position), _shifts(code, view, position), _ones(value.type)
+    bits = code.elementwise(lambda values: values.view(np.uint8), value, type=octets)
+    for place in np.ndindex(value.shape):
+        offset, shift, new, wanted = (_element(code, vector, place) for vector in (pointer.offset, shifts, bits, mask))
+        code.atomic(
+            pointer._replace(offset=offset),
+            lambda old, new, by: old & ~(ones << by) | new << by,
+            new,
+            shift,
+            mask=wanted,
+        )
+
+
+def select(code: Code, mask: Register | None, chosen: Register, otherwise: Register) -> Register:
+    """`chosen` where the mask is true or absent. The mask covers the leading axes; `otherwise` may be a scalar."""
+    if mask is None:
+        return chosen
+    otherwise = indices.spread(code, otherwise, chosen.shape)
+    return code.move(_where, chosen, otherwise, controls=(mask,), type=chosen.type)
+
+
+def _where(chosen: Array, otherwise: Array, mask: Array) -> Array:
+    return np.where(per_element(mask, chosen), chosen, otherwise)
+
+
+def _bit_offset(code: Code, view: View, position: Sequence[Index]) -> Register:
+    offset = indices.linear(code, (view.offset,), *zip(position, view.strides))
+    return indices.multiply(code, view.swizzle(code, offset) if view.swizzle else offset, stored_bits(view.element))
+
+
+def _whole_bytes(view: View, pointer: Pointer, type: Type) -> bool:
+    """A run of packed elements that fills whole bytes is taken to start on one, as MLIR's lowering takes it."""
+    return stored_bits(view.element) >= 8 or bit_size(type) // prod(pointer.offset.shape) % 8 == 0
+
+
+def _one_by_one(
+    code: Code, position: Sequence[Index], shape: tuple[int, ...], mask: Register | None
+) -> tuple[list[Index], Register | None]:
+    """The same access, with an address for every element."""
+
+    def widen(value: Register) -> Register:
+        padded = value.shape + (1,) * (len(shape) - len(value.shape))
+        return indices.spread(code, indices.reshape(code, value, padded), shape)
+
+    registers = [indices.as_register(code, index) for index in position]
+    wide: list[Index] = [widen(index) for index in registers]
+    if wide and max(len(index.shape) for index in registers) < len(shape):
+        wide[-1] = indices.add(code, wide[-1], indices.iota(code, shape, len(shape) - 1))
+    return wide, mask and widen(mask)
+
+
+def _ones(type: Type) -> np.uint8:
+    if 8 % width_of(type):
+        raise InputError(f"single elements of {element_of(type)} straddle bytes, which is not modelled")
+    return np.uint8((1 << width_of(type)) - 1)
+
+
+def _shifts(code: Code, view: View, position: Sequence[Index]) -> Register:
+    bits = _bit_offset(code, view, position)
+    return code.elementwise(lambda offsets: (offsets % 8).astype(np.uint8), bits, type=vector_of(bits.shape, I8))
+
+
+def _element(code: Code, vector: Any, place: tuple[int, ...]) -> Any:
+    if vector is None or not vector.shape:
+        return vector
+    return code.move(lambda values: values[(..., *place)], vector, type=vector.element)
