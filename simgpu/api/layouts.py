@@ -20,9 +20,9 @@ def layout(instruction: str, operand: str, *, target: str, wave: int | None = No
     found = find_instruction(instruction, find_target(target))
     if dtype is not None and found.formats and operand in ("A", "B"):
         found = found.with_formats(format_name(dtype), format_name(dtype))
-    elif dtype is not None and not found.formats and format_name(dtype) != (own := found.type_of(operand)):
-        if (format_name(dtype), own) != ("f32", "xf32"):
-            raise InputError(f"{operand} of {found} is {own}, not {format_name(dtype)}")
+    own = found.type_of(operand)
+    if dtype is not None and not found.formats and format_name(dtype) not in (own, own.removeprefix("x")):
+        raise InputError(f"{operand} of {found} is {own}, not {format_name(dtype)}")
     return found.layout(operand, wave)
 
 

@@ -76,7 +76,7 @@ class MatrixInstruction:
 
     @property
     def iree_name(self) -> str | None:
-        if "iree" not in self.row or (self.formats and not self.scaled and not self._bits == (8, 8)):
+        if "iree" not in self.row or (self.formats and not self.scaled and self._bits != (8, 8)):
             return None
         return self.row["iree"].replace("*", "_".join(dict.fromkeys((self.a, self.b))).upper())
 

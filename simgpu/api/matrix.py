@@ -1,0 +1,101 @@
+"""`simgpu.mma`."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, type_bits
+from simgpu.machine.targets import all_targets, find_target, who_has
+from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.numerics.matrix.matrices import multiply
+from simgpu.numerics.matrix.plans import IntegerMode, dtype_of
+
+
+def mma(
+    instruction: str,
+    a: Any,
+    b: Any,
+    c: Any = None,
+    *,
+    target: str,
+    a_scale: Any = None,
+    b_scale: Any = None,
+    clamp: bool = False,
+    threads: int | None = None,
+) -> Array:
+    """`a @ b + c` with the bits that a matrix instruction gives. It is named as in the ISA, ROCDL or IREE.
+
+    `a` is [..., M, K], `b` [..., K, N] and `c` [..., M, N], or zero if left out. Leading axes broadcast, and serve as
+    the blocks of a multi-block instruction. K is any multiple of the instruction's, which is chained in ascending k.
+
+    The arrays have the instruction's types, and are never converted. An unsigned array is raw bits, except for WMMA's
+    iu8 and iu4, where it is unsigned; `clamp` makes those saturate. f8f6f4 takes its formats from `a` and `b`, and
+    its scaled forms take E8M0 scales for each 32 k: `a_scale` [..., M, K/32] and `b_scale` [..., K/32, N].
+    """
+    found = find_instruction(instruction, find_target(target))
+    given = {"A": a, "B": b, "C": c, "scale_A": a_scale, "scale_B": b_scale}
+    arrays = {name: np.asarray(each) for name, each in given.items() if each is not None}
+    scales = len(arrays.keys() & {"scale_A", "scale_B"})
+    if found.scaled and not scales and not instruction.lower().startswith(("v_", "mfma_scale")):
+        found = find_instruction(found.mnemonic.replace("_scale", ""), found.target)  # ROCDL has one name for both
+    if scales != 2 * found.scaled:
+        raise InputError(f"{found} takes {'both a_scale and b_scale' if found.scaled else 'no scales'}")
+    if clamp and "clamp" not in found.modifiers:
+        raise InputError(f"{found} has no clamp")
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    if found.formats:
+        found = found.with_formats(*(FLOAT_NAMES.get(arrays[name].dtype, found.type_of(name)) for name in "AB"))
+
+    signed = ["signedness" not in found.modifiers or not arrays[name].dtype.name.startswith("u") for name in "AB"]
+    operands = [_checked(found, name, each) for name, each in arrays.items()]
+    if c is None:
+        operands.insert(2, np.zeros(arrays["A"].shape[-2:-1] + arrays["B"].shape[-1:], dtype_of(found.c)))
+    _check_shapes(found, operands)
+    d = multiply(found, *operands, mode=IntegerMode(*signed, clamp=clamp), threads=threads or _cores())
+    return d.view(np.int32 if found.c == "i32" else dtype_of(found.c))
+
+
+_ARGUMENTS = {"A": "a", "B": "b", "C": "c", "scale_A": "a_scale", "scale_B": "b_scale"}
+
+
+def _checked(instruction: MatrixInstruction, operand: str, array: Array) -> Array:
+    argument, wanted = _ARGUMENTS[operand], instruction.type_of(operand)
+    dtype, bits = dtype_of(wanted), type_bits(wanted)
+    if array.ndim < 2:
+        raise InputError(f"{argument} must be a matrix or a stack of them, but has the shape {array.shape}")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    integers = ("int4", "uint4", "int8") if wanted == "i4" else (f"int{bits}",) if wanted[0] == "i" else ()
+    if array.dtype.name not in (dtype.name, f"uint{dtype.itemsize * 8}", *integers):
+        expected = integers[0] if integers else dtype.name
+        owners = [chip for chip in all_targets() if FLOAT_NAMES.get(array.dtype, "") in (chip.fp8, chip.bf8)]
+        foreign = f"; {instruction.target} has no such type, but {who_has(owners)}"
+        advice = foreign if owners and instruction.target not in owners else ""
+        raise InputError(f"{argument} is {array.dtype.name}, but {instruction} takes {expected}{advice}")
+    if bits < 8 and array.dtype.name in ("int8", "uint8") and array.size:
+        low = -(1 << bits - 1) if array.dtype.name == "int8" else 0
+        if array.min() < low or array.max() >= low + (1 << bits):
+            raise InputError(f"{argument} has values that do not fit {bits} bits; give one element to a byte")
+    return array
+
+
+def _check_shapes(instruction: MatrixInstruction, operands: list[Array]) -> None:
+    (m, k), n = operands[0].shape[-2:], operands[1].shape[-1]
+    if k % instruction.k or not k:
+        raise InputError(f"a has {k} columns, but {instruction} needs a multiple of {instruction.k}")
+    shapes = [(m, k), (k, n), (m, n), (m, k // SCALE_BLOCK), (k // SCALE_BLOCK, n)]
+    for argument, array, shape in zip(_ARGUMENTS.values(), operands, shapes):
+        if array.shape[-2:] != shape:
+            raise InputError(f"{argument} has the shape {array.shape}, but must end in {shape}")
+    try:
+        np.broadcast_shapes(*(array.shape[:-2] for array in operands))
+    except ValueError:
+        shown = ", ".join(str(array.shape) for array in operands)
+        raise InputError(f"the leading axes of {shown} do not broadcast") from None
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,5 @@
+"""What the matrix cores compute.
+
+`steps` says how each generation adds a few products to the accumulator, in the vector language of `simd`. `tiles`
+compiles the loops around a step. `matrices` and `registers` tell those loops where the elements lie.
+"""
