@@ -21,7 +21,7 @@ def every_value(dtype):
 def around_midpoints(dtype, source):
     """Values of `dtype` and the midpoints above them, each with its neighbours in `source`."""
     info = ml_dtypes.finfo(dtype)
-    points = np.array([x for x in floats(awkward(dtype, 120)) + [float(info.max)] if math.isfinite(x)])
+    points = np.array([x for x in [*floats(awkward(dtype, 120)), float(info.max)] if math.isfinite(x)])
     exponents = np.frexp(np.maximum(abs(points), float(info.smallest_normal)))[1]
     points = np.concatenate([points, points + np.copysign(np.ldexp(1.0, exponents - info.nmant - 2), points)])
     points = points.astype(source)
