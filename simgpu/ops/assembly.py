@@ -1,0 +1,65 @@
+"""Inline assembly that only waits, synchronises or schedules."""
+
+import re
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Register
+from simgpu.errors import InputError
+from simgpu.ir.core import Op
+from simgpu.ops.registry import operation
+from simgpu.ops.synchronization import combined_wait, need, single_wait, split_barrier, wait_for
+
+_COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
+_OPERAND = re.compile(r"\$\{?(\d+)(?::\w)?\}?")
+_COUNT = re.compile(r"(vmcnt|lgkmcnt|expcnt)(?:_sat)?\s*\(\s*(\w+)\s*\)")
+_HINTS = ("s_nop", "s_setprio", "s_sleep", "s_wakeup", "s_delay_alu", "s_wait_alu", "s_waitcnt_depctr", "v_nop")
+
+
+@operation("llvm.inline_asm")
+def inline_asm(op: Op, code: Code, *operands: Register) -> None:
+    if op.results:
+        raise op.error("assembly that gives a result is not modelled")
+
+    def constant(match: re.Match[str]) -> str:
+        operand = operands[int(match[1])]
+        return str(operand.integer) if operand.literal else match[0]
+
+    for line in _COMMENT.sub("", op.attributes["asm_string"]).splitlines():
+        if words := _OPERAND.sub(constant, line).lower().split(maxsplit=1):
+            _instruction(code, words[0], "".join(words[1:]).strip())
+
+
+def _instruction(code: Code, name: str, arguments: str) -> None:
+    if name in _HINTS:
+        return
+    if name == "s_barrier":
+        if code.target.has("split_barriers"):
+            raise InputError(f"{code.target} does not have s_barrier: it has s_barrier_signal and s_barrier_wait")
+        code.arrive()  # the backend cannot see into assembly, so it adds no wait even on gfx908
+        code.wait()
+    elif name in ("s_barrier_signal", "s_barrier_wait"):
+        barrier = _number(arguments)
+        split_barrier(code, -1 if barrier == 0xFFFF else barrier, signal=name == "s_barrier_signal")
+    elif name == "s_waitcnt":
+        named = not _COUNT.sub("", arguments).strip(" \t&,")
+        counts = {counter: _number(count) for counter, count in _COUNT.findall(arguments)}
+        combined_wait(code, counts if counts and named else _number(arguments))
+    elif re.fullmatch(r"s_waitcnt_(vs|vm|lgkm|exp)cnt", name):
+        need(code, "store_counter", name)
+        combined_wait(code, {name.removeprefix("s_waitcnt_"): _number(re.sub(r"^null\s*,?", "", arguments))})
+    elif name == "s_wait_idle":
+        need(code, "store_counter", name)
+        wait_for(code, dict.fromkeys(("dscnt", "loadcnt", "storecnt"), 0))
+    elif name.startswith("s_wait_"):
+        single_wait(code, name.removeprefix("s_wait_"), _number(arguments))
+    else:
+        raise InputError(
+            f"the instruction {name[:40]} is not modelled: assembly may only wait, synchronise or schedule"
+        )
+
+
+def _number(text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        raise InputError(f"{text[:40]!r} stands where the assembly needs a number") from None
