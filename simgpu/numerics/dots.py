@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from simgpu.machine.matrix import MatrixInstruction
 from simgpu.numerics.convert import convert, with_default_nans
 from simgpu.numerics.dtypes import Array
+from simgpu.numerics.matrix import matrices
 from simgpu.numerics.rounding import to_odd
 
 
@@ -13,6 +15,14 @@ def integer_dot(a: Array, b: Array, c: Array, clamp: bool) -> Array:
     if clamp:
         total = np.clip(total, np.iinfo(c.dtype).min, np.iinfo(c.dtype).max)
     return total.astype(np.uint32)
+
+
+def matrix_step(instruction: MatrixInstruction, a: Array, b: Array, c: Array) -> Array:
+    """With the arithmetic of a matrix instruction, each dot being a product of a row and a column."""
+    shape = np.broadcast_shapes(a.shape[:-1], b.shape[:-1], c.shape)
+    rows, columns = (np.broadcast_to(factor, shape + factor.shape[-1:]) for factor in (a, b))
+    addends = np.broadcast_to(c, shape)[..., None, None]
+    return matrices.multiply(instruction, rows[..., None, :], columns[..., None], addends)[..., 0, 0]
 
 
 @np.errstate(all="ignore")

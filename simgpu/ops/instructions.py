@@ -1,0 +1,39 @@
+"""What the meanings of single hardware instructions share."""
+
+from collections.abc import Sequence
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Register
+from simgpu.ir.core import Op
+from simgpu.ir.types import FloatType, Type
+from simgpu.machine.targets import all_targets, who_has
+
+
+def need(op: Op, code: Code, feature: str, what: str = "this instruction") -> None:
+    if cause := code.target.lacks(feature, what):
+        raise op.error(cause)
+
+
+def immediates(op: Op, trailing: Sequence[Register], *names: str, default: int | None = None) -> list[int]:
+    """These attributes. LLVM IR, and MLIR of 2024, give them as constant operands after the others."""
+    if not trailing:
+        return [int(op.attributes[name] if default is None else op.attributes.get(name, default)) for name in names]
+    values = [operand.integer for operand in trailing if operand.integer is not None]
+    if not len(values) == len(trailing) == len(names):
+        raise op.error(f"it needs constants for {', '.join(names)}")
+    return values
+
+
+def small_float(op: Op, code: Code, name: str, feature: str) -> Type:
+    """The type that an instruction's `fp8` or `bf8` stands for on this target."""
+    need(op, code, feature)
+    return FloatType(getattr(code.target, name))
+
+
+def flavour_of(op: Op, code: Code, element: Type) -> str:
+    """Whether an 8-bit type is the target's `fp8` or its `bf8`."""
+    for name in ("fp8", "bf8"):
+        if str(element) == getattr(code.target, name):
+            return name
+    others = [target for target in all_targets() if str(element) in (target.fp8, target.bf8)]
+    raise op.error(f"{code.target} does not have {element}; {who_has(others) if others else 'no target does'}")

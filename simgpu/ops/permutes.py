@@ -1,0 +1,196 @@
+"""The hardware's cross-lane instructions, in amdgpu and rocdl. `lanes` says what becomes of inactive lanes."""
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Register
+from simgpu.fidelity import Level
+from simgpu.ir.core import Op
+from simgpu.ir.types import I32
+from simgpu.numerics import lanes as patterns
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.lanes import DPP_AMOUNTS, NO_LANE, ROW, Dpp
+from simgpu.ops import lanes
+from simgpu.ops.instructions import immediates, need
+from simgpu.ops.registry import operation
+
+_DPP_FEATURES = {
+    "wave_": "dpp_wave_shift",
+    "row_bcast": "dpp_row_bcast",
+    "row_share": "dpp_row_share",
+    "row_xmask": "dpp_row_xmask",
+}
+
+
+@operation("amdgpu.dpp")
+def dpp(op: Op, code: Code, old: Register, value: Register) -> Register:
+    (kind,), argument, amount = op.flags("kind"), op.attributes.get("permArgument"), 0
+    if kind == "quad_perm":
+        if len(argument or ()) != 4 or not set(op.attributes["permArgument"]) <= {0, 1, 2, 3}:
+            raise op.error("quad_perm needs four lanes, each from 0 to 3")
+        amount = sum(lane << 2 * place for place, lane in enumerate(op.attributes["permArgument"]))
+    elif kind in DPP_AMOUNTS:
+        if argument not in DPP_AMOUNTS[kind]:
+            raise op.error(f"{kind} needs an amount from {DPP_AMOUNTS[kind][0]} to {DPP_AMOUNTS[kind][-1]}")
+        amount = op.attributes["permArgument"]
+    masks = immediates(op, (), "row_mask", "bank_mask", default=0xF)
+    return _dpp(op, code, old, value, Dpp(kind, amount), masks, op.attributes.get("bound_ctrl", False))
+
+
+@operation("rocdl.update.dpp")
+def update_dpp(op: Op, code: Code, old: Register, value: Register, *trailing: Register) -> Register:
+    control, *masks, bound = immediates(op, trailing, "dppCtrl", "rowMask", "bankMask", "boundCtrl")
+    decoded = patterns.decode_dpp(control)
+    if decoded is None:
+        raise op.error(f"{control:#x} is not a DPP control")
+    return _dpp(op, code, old, value, decoded, masks, bool(bound))
+
+
+def _dpp(op: Op, code: Code, old: Register, value: Register, control: Dpp, masks: list[int], bound: bool) -> Register:
+    for prefix, feature in _DPP_FEATURES.items():
+        if control.kind.startswith(prefix):
+            need(op, code, feature, f"DPP's {control.kind}")
+    sources = lanes.pattern(code, patterns.dpp_sources(control, code.wave))
+    moved = lanes.read_lanes(code, value, sources, None if bound else old, meant=lanes.is_deliberate(old, value))
+    return lanes.only_in(code, patterns.dpp_enabled(masks[0], masks[1], code.wave), moved, old)
+
+
+@operation("amdgpu.swizzle_bitmode")
+def swizzle_bitmode(op: Op, code: Code, value: Register) -> Register:
+    masks = immediates(op, (), "and_mask", "or_mask", "xor_mask")
+    if not all(0 <= mask < 32 for mask in masks):
+        raise op.error("its masks have five bits each")
+    return code.emit("rocdl.ds_swizzle", value, offset=sum(mask << 5 * place for place, mask in enumerate(masks)))
+
+
+@operation("rocdl.ds_swizzle")
+def swizzle(op: Op, code: Code, value: Register, *trailing: Register) -> Register:
+    (offset,) = immediates(op, trailing, "offset")
+    sources = patterns.swizzle_sources(offset & 0xFFFF, code.wave)
+    if sources is None:
+        raise op.error("its FFT mode is not modelled")
+    return lanes.read_lanes(code, value, lanes.pattern(code, sources))
+
+
+@operation("rocdl.ds_bpermute")
+def backward_permute(op: Op, code: Code, address: Register, value: Register) -> Register:
+    return lanes.read_lanes(code, value, _addressed_lanes(code, address))
+
+
+@operation("rocdl.ds_permute")
+def forward_permute(op: Op, code: Code, address: Register, value: Register) -> Register:
+    """Of several lanes that send to one, the highest wins. A lane that is sent nothing gets zero."""
+
+    def highest_senders(targets: Array, active: Array) -> Array:
+        targets, active = np.broadcast_arrays(targets, active)
+        senders = np.full(targets.shape, NO_LANE, np.int32)
+        workgroup, wave, lane = np.nonzero(active)
+        np.maximum.at(senders, (workgroup, wave, targets[active]), lane.astype(np.int32))
+        return senders.view(np.uint32)
+
+    senders = code.reduce(highest_senders, _addressed_lanes(code, address), code.active(), type=I32, across_lanes=True)
+    return lanes.read_lanes(code, value, senders)
+
+
+def _addressed_lanes(code: Code, address: Register) -> Register:
+    """A lane's address is four times its number. RDNA3 reaches 32 lanes, taken to be the lane's own half."""
+    reach = 32 if code.target.generation == "rdna3" else code.wave
+    if reach < code.wave:
+        code.inexact(Level.ASSUMED)
+    return code.elementwise(
+        lambda addresses, lane: (addresses >> 2 & reach - 1) + lane // reach * reach,
+        address,
+        code.lane_ids(I32),
+        type=I32,
+    )
+
+
+@operation("rocdl.permlane16", "rocdl.permlanex16")
+def permute_rows(
+    op: Op, code: Code, old: Register, value: Register, low: Register, high: Register, *trailing: Register
+) -> Register:
+    """The two scalar selectors hold a nibble for each lane of a row."""
+    need(op, code, "permlane16")
+
+    def nibbles(low: Array, high: Array, lane: Array) -> Array:
+        return np.where(lane % ROW < 8, low, high) >> lane % 8 * 4
+
+    words = [word if word.integer is not None else lanes.read_first_lane(code, word) for word in (low, high)]
+    selectors = code.elementwise(nibbles, *words, code.lane_ids(I32), type=I32)
+    return _permute_rows(code, old, value, selectors, "x16" in op.name, immediates(op, trailing, "fi", "boundControl"))
+
+
+@operation("rocdl.permlane16.var", "rocdl.permlanex16.var")
+def permute_rows_by_lane(
+    op: Op, code: Code, old: Register, value: Register, selectors: Register, *trailing: Register
+) -> Register:
+    need(op, code, "permlane16_var")
+    return _permute_rows(code, old, value, selectors, "x16" in op.name, immediates(op, trailing, "fi", "boundControl"))
+
+
+@operation("amdgpu.permlane_var")
+def permlane_var(op: Op, code: Code, value: Register, selectors: Register) -> Register:
+    need(op, code, "permlane16_var")
+    cross, *modifiers = immediates(op, (), "cross", "fetch_inactive", "bound_ctrl", default=0)
+    return _permute_rows(code, value, value, selectors, bool(cross), modifiers)
+
+
+def _permute_rows(
+    code: Code, old: Register, value: Register, selectors: Register, cross: bool, modifiers: list[int]
+) -> Register:
+    rows = lanes.pattern(code, np.arange(code.wave) // ROW * ROW ^ cross * ROW)
+    sources = code.elementwise(lambda row, selector: row + selector % ROW, rows, selectors, type=I32)
+    meant = lanes.is_deliberate(old, value) and not modifiers[0]
+    return lanes.read_lanes(code, value, sources, None if any(modifiers) else old, meant=meant)
+
+
+@operation("rocdl.permlane64")
+def swap_halves(op: Op, code: Code, value: Register) -> Register:
+    need(op, code, "permlane64")
+    return value if code.wave == 32 else _exchange(code, value, 32, None)
+
+
+@operation("rocdl.permlane16.swap", "rocdl.permlane32.swap")
+def swap_rows(op: Op, code: Code, a: Register, b: Register, *trailing: Register) -> tuple[Register, Register]:
+    """The odd rows of a change places with the even rows of b."""
+    row = 16 if "16" in op.name else 32
+    need(op, code, f"permlane{row}_swap")
+    keeps_own = not any(immediates(op, trailing, "fi", "boundControl"))
+    odd = np.arange(code.wave) & row != 0
+    return (
+        lanes.only_in(code, odd, _exchange(code, b, row, a if keeps_own else None), a),
+        lanes.only_in(code, ~odd, _exchange(code, a, row, b if keeps_own else None), b),
+    )
+
+
+@operation("amdgpu.permlane_swap")
+def permlane_swap(op: Op, code: Code, value: Register) -> Register:
+    row = op.attributes["row_length"]
+    if row not in (16, 32):
+        raise op.error(f"its rows are of 16 or 32 lanes, not {row}")
+    need(op, code, f"permlane{row}_swap")
+    keeps_own = not any(immediates(op, (), "fetch_inactive", "bound_ctrl", default=0))
+    return _exchange(code, value, row, value if keeps_own else None)
+
+
+def _exchange(code: Code, value: Register, distance: int, fallback: Register | None) -> Register:
+    return lanes.read_lanes(code, value, lanes.pattern(code, np.arange(code.wave) ^ distance), fallback)
+
+
+@operation("rocdl.readlane")
+def read_lane(op: Op, code: Code, value: Register, lane: Register) -> Register:
+    return lanes.read_one_lane(code, value, lane)
+
+
+@operation("rocdl.readfirstlane")
+def read_first_lane(op: Op, code: Code, value: Register) -> Register:
+    return lanes.read_first_lane(code, value)
+
+
+@operation("rocdl.mbcnt.lo", "rocdl.mbcnt.hi")
+def count_lanes_below(op: Op, code: Code, mask: Register, base: Register) -> Register:
+    first = 0 if op.name == "rocdl.mbcnt.lo" else 32
+    below = lanes.pattern(code, (1 << np.clip(np.arange(code.wave, dtype=np.int64) - first, 0, 32)) - 1)
+    return code.elementwise(
+        lambda mask, below, base: base + np.bitwise_count(mask & below), mask, below, base, type=I32
+    )

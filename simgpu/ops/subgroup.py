@@ -1,0 +1,123 @@
+"""The gpu dialect's operations across a wave. Where MLIR promises nothing, they do what their lowering does."""
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.steps import Compute, Pure, Undefined
+from simgpu.engine.values import Register, per_element
+from simgpu.ir.core import Op
+from simgpu.ir.types import I1, I32, FloatType, with_element
+from simgpu.numerics.dtypes import Array
+from simgpu.ops import lanes
+from simgpu.ops.float_rules import note_fusions
+from simgpu.ops.instructions import immediates
+from simgpu.ops.registry import operation
+
+_SHUFFLES: dict[str, Compute] = {
+    "xor": np.bitwise_xor,
+    "down": np.add,
+    "up": np.subtract,
+    "idx": lambda lane, offset: offset,
+}
+
+
+@operation("gpu.shuffle")
+def shuffle(op: Op, code: Code, value: Register, offset: Register, width: Register) -> list[Register]:
+    """Only the end of a lane's group of `width` is checked, so `up` is always valid, and wraps around the wave."""
+    (mode,) = op.flags("mode")
+    lane, last = code.lane_ids(I32), code.wave - 1
+
+    def within_group(source: Array, lane: Array, width: Array) -> Array:
+        return source.view(np.int32) < ((lane + width) & -width).view(np.int32)
+
+    wanted = code.elementwise(_SHUFFLES[mode], lane, offset, type=I32)
+    valid = code.elementwise(within_group, wanted, lane, width, type=I1)
+    sources = code.elementwise(lambda ok, other, own: np.where(ok, other & last, own), valid, wanted, lane, type=I32)
+    return [lanes.read_lanes(code, value, sources), valid]
+
+
+@operation("gpu.rotate")
+def rotate(op: Op, code: Code, value: Register, *trailing: Register) -> list[Register]:
+    offset, width = immediates(op, trailing, "offset", "width")
+    if not _is_power_of_two(width) or width > code.wave or not 0 <= offset < width:
+        raise op.error(f"its width must be a power of two up to {code.wave}, and its offset below that")
+    lane = np.arange(code.wave)
+    rotated = lanes.read_lanes(code, value, lanes.pattern(code, (lane + offset) % width + lane // width * width))
+    valid = lanes.pattern(code, lane < width, I1)
+    beyond = Undefined(lambda values, valid: per_element(~valid, values), "the lane lies beyond the rotation's width")
+    return [code.promise(rotated, beyond, valid), valid]
+
+
+@operation("gpu.subgroup_broadcast")
+def broadcast(op: Op, code: Code, value: Register, lane: Register | None = None) -> Register:
+    if op.flags("broadcast_type") != ["specific_lane"]:
+        return lanes.read_first_lane(code, value)
+    if lane is None:
+        raise op.error("`specific_lane` needs a lane")
+    wave = code.wave
+    outside = Undefined(lambda values, lanes: per_element(lanes >= wave, values), "the wave has no such lane")
+    return code.promise(lanes.read_one_lane(code, value, lane), outside, lane)
+
+
+@operation("gpu.ballot", "rocdl.ballot")
+def ballot(op: Op, code: Code, predicate: Register) -> Register:
+    return lanes.ballot(code, predicate, op.result.type)
+
+
+@operation("gpu.subgroup_reduce")
+def reduce(op: Op, code: Code, value: Register) -> Register:
+    """One balanced tree, nearest lanes first. It needs all the lanes of a cluster: the others count as zero."""
+    (kind,) = op.flags("op")
+    size, stride = op.attributes.get("cluster_size", code.wave), op.attributes.get("cluster_stride", 1)
+    if not (_is_power_of_two(size) and _is_power_of_two(stride)) or size * stride > code.wave:
+        raise op.error(f"a cluster of {size} lanes with a stride of {stride} does not fit a wave of {code.wave}")
+    name = f"arith.{kind}"
+    if kind in ("add", "mul", "and", "or", "xor"):
+        name += "f" if isinstance(value.element, FloatType) else "i"
+
+    if size == code.wave:
+        if name == "arith.addf":
+            note_fusions(code, value)
+        return _reduce_wave(code, value, _function_of(code, name, value))
+    for level in range(size.bit_length() - 1):
+        partners = lanes.pattern(code, np.arange(code.wave) ^ stride << level)
+        value = code.emit(name, value, lanes.read_lanes(code, value, partners))
+    return value
+
+
+def _reduce_wave(code: Code, value: Register, combine: Compute) -> Register:
+    """The same tree, but each node is computed once, not once in every lane."""
+
+    def compute(values: Array, active: Array) -> Array:
+        active = per_element(active, values)
+        if values.shape[2] == 1 or not active.all():
+            values = np.where(active, values, np.zeros((), values.dtype))
+        while values.shape[2] > 1:
+            values = combine(values[:, :, 0::2], values[:, :, 1::2])
+        return values
+
+    partial = Undefined(
+        lambda values, active: per_element(~active.all(axis=2, keepdims=True), values),
+        "it is a reduction over inactive lanes",
+        lanes.INACTIVE_LANES,
+    )
+    active = code.active()
+    if value.shape:  # a reduction's operands have the result's vector shape
+        shape = value.shape
+        active = code.move(
+            lambda mask: np.broadcast_to(mask.reshape(mask.shape + (1,) * len(shape)), mask.shape + shape),
+            active,
+            type=with_element(value.type, I1),
+        )
+    return code.reduce(compute, value, active, type=value.type, undefined=partial, across_lanes=True)
+
+
+def _function_of(code: Code, name: str, like: Register) -> Compute:
+    """What a binary operation computes. On constants, building it adds nothing to the program."""
+    step = code.emit(name, code.zeros(like.element), code.zeros(like.element)).step
+    assert isinstance(step, Pure)
+    return step.compute
+
+
+def _is_power_of_two(number: int) -> bool:
+    return number > 0 and number.bit_count() == 1
