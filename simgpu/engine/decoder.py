@@ -66,6 +66,9 @@ class Code(Builder):
     def __setitem__(self, value: Value, datum: Datum) -> None:
         self._data[value] = datum
 
+    def get(self, value: Value) -> Datum | None:
+        return self._data.get(value)
+
     def each(self, values: Sequence[Value | int]) -> list[Datum]:
         return [self[value] for value in values]
 

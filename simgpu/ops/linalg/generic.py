@@ -1,0 +1,141 @@
+"""`linalg.generic`, and the named operations that are short for one."""
+
+from collections.abc import Sequence
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Register
+from simgpu.fidelity import Level
+from simgpu.ir.affine import Dim, Expr
+from simgpu.ir.core import Block, Op
+from simgpu.ops import indices
+from simgpu.ops.linalg import bodies, named, tiles
+from simgpu.ops.linalg.tiles import Tile
+from simgpu.ops.registry import operation
+from simgpu.ops.views import View
+
+_ROUNDING = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
+
+
+@operation("memref.copy")
+def copy(op: Op, code: Code, source: View, destination: View) -> None:
+    loop_sizes(op, [source, destination], [tiles.identity(len(source.sizes))] * 2)
+    tiles.copy(code, source, destination)
+
+
+@operation("linalg.*")
+def structured(op: Op, code: Code, *operands: View | Register) -> None:
+    if not op.regions or not op.regions[0].blocks:
+        raise op.error("this operation is not modelled")
+    maps = named.maps_of(op, [len(each.sizes) if isinstance(each, View) else 0 for each in operands])
+    Nest(code, op.body, operands, maps, loop_sizes(op, operands, maps)).build()
+
+
+def loop_sizes(
+    op: Op, operands: Sequence[View | Register], maps: Sequence[Sequence[Expr | Register]]
+) -> list[Register]:
+    """Each loop is as long as the dimensions that it alone indexes."""
+    sizes: dict[int, Register] = {}
+    for operand, results in zip(operands, maps, strict=True):
+        for result, size in zip(results, operand.sizes if isinstance(operand, View) else (), strict=True):
+            if not isinstance(result, Dim):
+                continue
+            first = sizes.setdefault(result.position, size).integer
+            if size.integer is not None and first is not None and first != size.integer:
+                raise op.error(f"its operands give loop {result} both {first} and {size.integer} trips")
+            if size.integer is not None:
+                sizes[result.position] = size
+    return [sizes[loop] for loop in range(len(sizes))]
+
+
+class Nest:
+    """The loops of a structured operation. Those that an output lacks are reductions, and run in the order written."""
+
+    def __init__(
+        self,
+        code: Code,
+        body: Block,
+        operands: Sequence[View | Register],
+        maps: Sequence[Sequence[Expr]],
+        sizes: Sequence[Register],
+    ) -> None:
+        self.code, self.body, self.operands, self.maps, self.sizes = code, body, operands, maps, sizes
+        self.outputs = range(len(operands) - len(body.ops[-1].operands), len(operands))
+        self.yields = dict(zip(self.outputs, body.ops[-1].operands))
+        self.used = {operand for op in body.ops for inner in op.walk() for operand in inner.operands}
+
+    def build(self) -> None:
+        loops = [loop for loop, size in enumerate(self.sizes) if size.integer != 1]
+        indexed = {
+            out: [each.position for each in self.maps[out] if isinstance(each, Dim) and each.position in loops]
+            for out in self.outputs
+        }
+        everywhere = [loop for loop in indexed[self.outputs[0]] if all(loop in each for each in indexed.values())]
+        parallel, reduced = list(dict.fromkeys(everywhere)), [loop for loop in loops if loop not in everywhere]
+        totals = [out for out in self.outputs if len(set(indexed[out])) < len(loops)]
+        arguments = [self.body.arguments[out] for out in totals if out < len(self.body.arguments)]
+        ops, running = bodies.depending_on(self.body.ops[:-1], arguments)
+        if any(inner.name in _ROUNDING for op in ops for inner in op.walk()):
+            self.code.inexact(Level.ORDER_DEPENDENT)
+
+        if not bodies.is_vectorisable(self.body):
+            Tile.of(self.code, self.sizes, parallel=()).sweep(loops, self._update)
+        elif (
+            totals
+            and bodies.is_foldable(ops)
+            and all(len(self.maps[out]) - self._unit_indices(out) == len(parallel) for out in totals)
+            and not any(self.yields[out] in running for out in self.outputs if out not in totals)
+        ):
+            tile = Tile.of(self.code, self.sizes, parallel, reduced)
+            tile.sweep(parallel, lambda tile: self._reduce(tile, reduced, totals, ops))
+        else:
+            Tile.of(self.code, self.sizes, parallel).sweep([*parallel, *reduced], self._update)
+
+    def _unit_indices(self, operand: int) -> int:
+        return sum(
+            isinstance(each, int) or (isinstance(each, Dim) and self.sizes[each.position].integer == 1)
+            for each in self.maps[operand]
+        )
+
+    def _update(self, tile: Tile) -> None:
+        """Reads, computes and writes every operand."""
+        self._read(tile, skipped=())
+        bodies.evaluate(tile, self.body.ops[:-1])
+        for out in self.outputs:
+            self._write(tile, out, self.code[self.yields[out]])
+
+    def _reduce(self, outer: Tile, reduced: list[int], totals: list[int], ops: list[Op]) -> None:
+        """Keeps the totals in registers until they are complete."""
+        code = self.code
+        carried = {self.body.arguments[out]: self.yields[out] for out in totals}
+        shape = outer.shape_along(loop for loop in outer.axes if loop not in reduced)
+
+        def accumulate(tile: Tile, *running: Register) -> list[Register]:
+            self._read(tile, skipped=totals)
+            bodies.evaluate(tile, [op for op in self.body.ops[:-1] if op not in ops])
+            for out in self.outputs:
+                if out not in totals:
+                    self._write(tile, out, code[self.yields[out]])
+            return bodies.fold(tile, reduced, ops, carried, running)
+
+        first = [
+            self._element(outer, out) if argument in self.used else code.zeros(argument.type)
+            for out, argument in zip(totals, carried)
+        ]
+        last = outer.sweep(reduced, accumulate, *(indices.spread(code, total, shape) for total in first))
+        for out, total in zip(totals, last):
+            self._write(outer, out, total)
+
+    def _read(self, tile: Tile, skipped: Sequence[int]) -> None:
+        for operand, argument in enumerate(self.body.arguments):
+            if argument in self.used and operand not in skipped:
+                self.code[argument] = self._element(tile, operand)
+
+    def _element(self, tile: Tile, operand: int) -> Register:
+        source = self.operands[operand]
+        return tile.read(source, self.maps[operand]) if isinstance(source, View) else source
+
+    def _write(self, tile: Tile, out: int, value: Register) -> None:
+        destination = self.operands[out]
+        if not isinstance(destination, View) or destination.element != value.element:
+            raise self.code.op.error(f"its body yields {value.element}, which does not fit the output")
+        tile.write(destination, self.maps[out], value)
