@@ -39,7 +39,7 @@ def mma(
     arrays = {name: np.asarray(each) for name, each in given.items() if each is not None}
     scales = len(arrays.keys() & {"scale_A", "scale_B"})
     if found.scaled and not scales and not instruction.lower().startswith(("v_", "mfma_scale")):
-        found = find_instruction(found.mnemonic.replace("_scale", ""), found.target)  # ROCDL has one name for both
+        found = found.without_scales()  # ROCDL has one name for both
     if scales != 2 * found.scaled:
         raise InputError(f"{found} takes {'both a_scale and b_scale' if found.scaled else 'no scales'}")
     if clamp and "clamp" not in found.modifiers:

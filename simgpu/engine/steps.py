@@ -118,6 +118,18 @@ class Matrix(Pure):
     instruction: Any  # a MatrixInstruction
     layouts: tuple[Array, ...]  # per operand: [lane, slot] = (block, row, column), or -1
 
+    def action(self) -> Action:
+        compute, out, slots = self.compute, self.result.slot, [operand.slot for operand in self.operands]
+
+        def run(group: Group) -> None:
+            operands, mask = [group.values[slot] for slot in slots], group.mask
+            if mask.shape[2] > 1 and (mask != mask[:, :, :1]).any():
+                # What inactive lanes hold depends on the batch, so they give zeros.
+                operands = [np.where(mask[..., None], each, np.zeros((), each.dtype)) for each in operands]
+            group.values[out] = compute(*operands)
+
+        return run
+
 
 @dataclass(eq=False, kw_only=True)
 class State(Step):

@@ -85,6 +85,10 @@ class MatrixInstruction:
         return self.row.get("scaled", False)
 
     @property
+    def operands(self) -> tuple[str, ...]:
+        return ("A", "B", "C", "scale_A", "scale_B") if self.scaled else ("A", "B", "C")
+
+    @property
     def formats(self) -> Sequence[str]:
         """The types that f8f6f4 takes, in the order of its cbsz and blgp; none for other instructions."""
         return self.row.get("formats", ())
@@ -122,6 +126,9 @@ class MatrixInstruction:
                     f"{self} takes {', '.join(self.formats or dict.fromkeys((self.a, self.b)))}, not {name}"
                 )
         return replace(self, a=a, b=b)
+
+    def without_scales(self) -> MatrixInstruction:
+        return find_instruction(self.mnemonic.replace("_scale", ""), self.target).with_formats(self.a, self.b)
 
     def type_of(self, operand: str) -> str:
         types = {"A": self.a, "B": self.b, "C": self.c, "D": self.c}

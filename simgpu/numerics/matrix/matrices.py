@@ -19,12 +19,12 @@ def multiply(
 ) -> Array:
     """D from A [..., M, K], B [..., K, N], C [..., M, N] and any scales, [..., M, K/32] and [..., K/32, N].
 
-    K is a multiple of the instruction's, M and N are free, and the leading axes broadcast. D has C's dtype.
+    K is a multiple of the instruction's step, M and N are free, and the leading axes broadcast. D has C's dtype.
     """
     a, b, c, *scales = (np.ascontiguousarray(each) for each in operands)
     (m, k), n = a.shape[-2:], b.shape[-1]
     shapes = [(m, k), (k, n), (m, n), *[(m, k // SCALE_BLOCK), (k // SCALE_BLOCK, n)] * instruction.scaled]
-    assert [each.shape[-2:] for each in operands] == shapes and k % instruction.k == 0
+    assert [each.shape[-2:] for each in operands] == shapes and k % instruction.arithmetic.step == 0
     assert [each.itemsize for each in (a, b, c)] == [dtype_of(instruction.type_of(name)).itemsize for name in "ABC"]
     batch = np.broadcast_shapes(*(each.shape[:-2] for each in operands))
     d = np.empty((*batch, m, n), c.dtype)

@@ -13,7 +13,6 @@ from simgpu.numerics.matrix.simd import WIDTH
 from simgpu.numerics.matrix.steps import Recipe
 from simgpu.numerics.matrix.tiles import MAX_TILE, Extents, Source, compiled
 
-_XF32_MASK = np.uint32(0xFFFFE000)
 _WRAPPING_STEP = 4  # integers that wrap give the same sum in any steps, and every K is a multiple of this
 
 
@@ -45,7 +44,6 @@ class Plan:
     def __init__(self, instruction: MatrixInstruction, mode: IntegerMode, offsets: Sequence[Offsets]) -> None:
         recipe = _recipe(instruction, mode.clamp)
         self._loop = compiled(recipe)
-        self._truncates = instruction.a == "xf32"
         (rows, depth), columns = map(len, offsets[0][1:]), len(offsets[1].xs)
         assert max(rows, columns) <= MAX_TILE and depth % recipe.step == 0
         self.tiles = len(offsets[0].origins)
@@ -64,9 +62,7 @@ class Plan:
         self._words[: len(words)] = words
 
     def run(self, arrays: Sequence[Array], tiles: range | None = None) -> None:
-        """The arrays are C-contiguous, and in the order of the offsets. D is written."""
-        if self._truncates:
-            arrays = [*(each.view(np.uint32) & _XF32_MASK for each in arrays[:2]), *arrays[2:]]
+        """The arrays come in the order of the offsets. D is written."""
         words = self._words.copy()
         sources = words[len(Extents._fields) :].reshape(6, -1)
         sources[: len(arrays), 0] = [each.ctypes.data for each in arrays]

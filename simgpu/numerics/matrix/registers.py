@@ -1,4 +1,4 @@
-"""A matrix instruction as waves execute it, on arrays of [..., lane, slot]."""
+"""A matrix instruction as waves execute it, on arrays of [workgroup, wave, lane, slot]."""
 
 from functools import lru_cache
 
@@ -8,57 +8,62 @@ from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.matrix.plans import IntegerMode, Offsets, Plan, dtype_of
 
-_OPERANDS = ("A", "B", "C", "scale_A", "scale_B")
+Geometry = tuple[tuple[int, ...], tuple[int, ...], int]  # an array's shape, strides and item size
 
 
 class RegisterProduct:
     """`RegisterProduct(instruction, wave)(a, b, c)` gives D; the scaled forms also take a byte per lane for A and B.
 
-    Operands are [workgroup, wave, lane, slot], one element to a slot, and any of the first three axes may be 1.
-    Slots of D that hold no element are those of C. With `opsel`, RDNA3's 16-bit C and D lie in the odd slots.
+    Operands hold one element to a slot. They are read in place whatever their strides, and any of their first three
+    axes may be 1. Slots of D that hold no element are those of C. With `opsel`, RDNA3's 16-bit C and D lie in the odd
+    slots.
     """
 
     def __init__(self, instruction: MatrixInstruction, wave: int, mode: IntegerMode | None = None, opsel: bool = False):
         self.instruction, self.wave, self.mode, self.opsel = instruction, wave, mode or IntegerMode(), opsel
-        names = _OPERANDS[: 5 if instruction.scaled else 3]
-        self._slots = [instruction.layout(name, wave).slot_count for name in names]
-        self._sizes = [dtype_of(instruction.type_of(name)).itemsize for name in names]
-        self._has_gaps = bool((instruction.layout("D", wave).coords < 0).any())
+        self._has_gaps = "opsel" in instruction.modifiers
+        self._plan = lru_cache(maxsize=64)(self._make_plan)
 
     def __call__(self, *operands: Array) -> Array:
-        whole = []
-        for each, slots, size in zip(operands, self._slots, self._sizes, strict=True):
-            assert each.shape[3:] == (slots,) and each.itemsize == size
-            if each.shape[2] != self.wave:
-                each = np.broadcast_to(each, (*each.shape[:2], self.wave, slots))
-            whole.append(np.ascontiguousarray(each))
-        plan, waves = _plan(self.instruction, self.wave, self.mode, self.opsel, tuple(each.shape[:2] for each in whole))
-        d = np.empty((*waves, *whole[2].shape[2:]), whole[2].dtype)
+        arrays = [each if each.flags.aligned else each.copy() for each in operands]
+        plan, shape = self._plan(*[(each.shape, each.strides, each.itemsize) for each in arrays])
+        d = np.empty(shape, arrays[2].dtype)
         if self._has_gaps:
-            d[...] = whole[2]
-        plan.run([*whole[:3], d, *whole[3:]])
+            d[...] = arrays[2]
+        arrays.insert(3, d)
+        plan.run(arrays)
         return d
 
+    def _make_plan(self, *operands: Geometry) -> tuple[Plan, tuple[int, ...]]:
+        waves = np.broadcast_shapes(*(shape[:2] for shape, _, _ in operands))
+        offsets = [
+            self._offsets(name, waves, *each) for name, each in zip(self.instruction.operands, operands, strict=True)
+        ]
+        (*_, slots), _, size = operands[2]
+        shape = (*waves, self.wave, slots)
+        offsets.insert(3, self._offsets("D", waves, shape, np.empty(shape, f"V{size}").strides, size))
+        return Plan(self.instruction, self.mode, offsets), shape
 
-@lru_cache(maxsize=256)
-def _plan(
-    instruction: MatrixInstruction, wave: int, mode: IntegerMode, opsel: bool, shapes: tuple[tuple[int, ...], ...]
-) -> tuple[Plan, tuple[int, ...]]:
-    """A tile for each block of each wave. On RDNA3, one for each 16 lanes instead, with their own copy of A and B."""
-    waves = np.broadcast_shapes(*shapes)
-    copies = len(instruction.layout("A", wave).places)
-    offsets = []
-    for name, shape in zip((*_OPERANDS[:3], "D", *_OPERANDS[3:]), (*shapes[:3], waves, *shapes[3:])):
-        layout = instruction.layout(name, wave)
-        places = np.broadcast_to(layout.places, (copies, *layout.shape))  # [copy, block, x, y] once B is turned
-        if name.endswith("B"):
+    def _offsets(
+        self, operand: str, waves: tuple[int, ...], shape: tuple[int, ...], strides: tuple[int, ...], size: int
+    ) -> Offsets:
+        """A tile for each block of each wave; on RDNA3, for each 16 lanes, which use their own copy of A and B."""
+        layout = self.instruction.layout(operand, self.wave)
+        assert shape[2:] in ((self.wave, layout.slot_count), (1, layout.slot_count))
+        assert size == dtype_of(self.instruction.type_of(operand)).itemsize
+        steps = [stride // size if length > 1 else 0 for length, stride in zip(shape, strides)]
+        lanes, slots = np.divmod(layout.places, layout.slot_count)
+        places = lanes * steps[2] + (slots + (self.opsel and operand in "CD")) * steps[3]
+
+        copies = len(self.instruction.layout("A", self.wave).places)
+        places = np.broadcast_to(places, (copies, *layout.shape))
+        if operand.endswith("B"):
             places = places.swapaxes(2, 3)
         else:
             places = np.stack([places[copy, :, copy::copies] for copy in range(copies)])
-        if name.startswith("scale"):
+        if operand.startswith("scale"):
             places = places.repeat(SCALE_BLOCK, axis=3)
-        starts = np.broadcast_to(np.arange(np.prod(shape)).reshape(shape), waves) * (wave * layout.slot_count)
-        origins = starts.reshape(-1, 1) + places[:, :, 0, 0].reshape(-1) + (opsel and name in "CD")
+        starts = np.arange(waves[0])[:, None] * steps[0] + np.arange(waves[1]) * steps[1]
+        origins = starts.reshape(-1, 1) + places[:, :, 0, 0].reshape(-1)
         first = places[0, 0] - places[0, 0, 0, 0]
-        offsets.append(Offsets(origins.reshape(-1), first[:, 0], first[0]))
-    return Plan(instruction, mode, offsets), waves
+        return Offsets(origins.reshape(-1), first[:, 0], first[0])

@@ -132,7 +132,10 @@ class _Panel:
             offsets = [Memory.at(source.xs, I64)[x + lane] for lane in range(WIDTH)]
             with loop(x.like(self.depth)) as k:
                 line = data + Memory.at(source.ys, I64)[first_k + k]
-                values = simd.vector_of([_decode(source, line[at], self.number) for at in offsets]).to(real)
+                values = simd.vector_of([_decode(source, line[at], self.number) for at in offsets])
+                if self.stored == F32 and real == F64:  # xf32
+                    values = (values.bits & -(1 << 13)).view(F32)
+                values = values.to(real)
                 self.values[k * MAX_TILE + x] = values
                 if values.is_float:
                     least = ((source.least_exponent + simd.BIAS[F64]) << simd.FRACTION_BITS[F64]).view(F64).to(real)

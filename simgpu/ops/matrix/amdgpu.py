@@ -1,0 +1,89 @@
+"""The matrix operations of the amdgpu dialect, which name an instruction by its shape and types."""
+
+from math import prod
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Register
+from simgpu.ir.core import Op
+from simgpu.ir.types import IntegerType, VectorType
+from simgpu.machine.matrix import SCALE_TYPE, select_instruction
+from simgpu.numerics.matrix.plans import IntegerMode
+from simgpu.ops.matrix.immediates import flag, number
+from simgpu.ops.matrix.issue import Modifiers, issue, mean_no_scaling, select
+from simgpu.ops.registry import operation
+
+
+@operation("amdgpu.mfma")
+def mfma(op: Op, code: Code, a: Register, b: Register, c: Register) -> Register:
+    types = _types(a, b, c)
+    if flag(op, "reducePrecision") and types[0] == "f32" and a.shape == (2,):  # other shapes ignore the flag
+        types = ("xf32", "xf32", types[2])
+    instruction = select_instruction("mfma", _shape(op), types, code.target, blocks=number(op, "blocks", 1))
+    negations = sum(flag(op, f"negate{operand}") << bit for bit, operand in enumerate("ABC"))
+    if negations and "negate" not in instruction.modifiers:
+        raise op.error(f"{instruction} cannot negate its operands on {code.target}")
+    modifiers = Modifiers(number(op, "cbsz"), number(op, "abid"), number(op, "blgp") | negations)
+    return issue(code, instruction, a, b, c, modifiers=modifiers)
+
+
+@operation("amdgpu.scaled_mfma")
+def scaled_mfma(op: Op, code: Code, a: Register, b: Register, c: Register, *scales: Register) -> Register:
+    instruction = select_instruction("mfma", _shape(op), _types(a, b, c), code.target, scaled=True)
+    if [str(scale.element) for scale in scales] != [SCALE_TYPE] * 2:
+        raise op.error(f"it needs two scales of {SCALE_TYPE}")
+    if mean_no_scaling(*scales):
+        return issue(code, instruction.without_scales(), a, b, c)
+    chosen = [_scale(code, scale, number(op, f"scalesIdx{operand}")) for operand, scale in zip("AB", scales)]
+    return issue(code, instruction, a, b, c, *chosen)
+
+
+@operation("amdgpu.wmma")
+def wmma(op: Op, code: Code, a: Register, b: Register, c: Register) -> Register:
+    types = _types(a, b, c)
+    nibbles = types[0] == "i4" and code.target.generation == "rdna4"
+    # The old spelling has no shape. K is 16, unless the wave holds twice as many nibbles as that needs.
+    deep = nibbles and prod(a.shape) * code.wave == 16 * 32
+    shape = _shape(op) if "k" in op.attributes else (16, 16, 32 if deep else 16)
+    instruction = select_instruction("wmma", shape, types, code.target)
+    signed = [_is_signed(op, operand, each) for operand, each in zip("AB", (a, b))]
+    if nibbles and a.shape == b.shape == (4,):
+        a, b = (_zero_extended(code, each) for each in (a, b))
+    integers = IntegerMode(*signed, clamp=flag(op, "clamp")) if types[2] == "i32" else IntegerMode()
+    halves = types[2] in ("f16", "bf16")
+    return issue(
+        code, instruction, a, b, c, modifiers=Modifiers(opsel=halves and flag(op, "subwordOffset"), integers=integers)
+    )
+
+
+@operation("amdgpu.sparse_mfma", "amdgpu.sparse_wmma", "rocdl.smfmac.*", "rocdl.swmmac.*")
+def sparse(op: Op, code: Code, *operands: Register) -> None:
+    raise op.error("sparse matrix instructions are not modelled")
+
+
+def _shape(op: Op) -> tuple[int, int, int]:
+    return int(op.attributes["m"]), int(op.attributes["n"]), int(op.attributes["k"])
+
+
+def _types(a: Register, b: Register, c: Register) -> tuple[str, str, str]:
+    return str(a.element).lstrip("su"), str(b.element).lstrip("su"), str(c.element).lstrip("su")
+
+
+def _is_signed(op: Op, operand: str, value: Register) -> bool:
+    """A type that says it is signed or unsigned overrides the flag."""
+    stated = value.element.signedness if isinstance(value.element, IntegerType) else ""
+    return stated == "s" if stated else not flag(op, f"unsigned{operand}")
+
+
+def _zero_extended(code: Code, nibbles: Register) -> Register:
+    """Four nibbles fill half of the register that the instruction reads; MLIR clears the rest."""
+    type = VectorType((8,), nibbles.element)
+    return code.move(lambda values: np.concatenate([values, np.zeros_like(values)], axis=-1), nibbles, type=type)
+
+
+def _scale(code: Code, scale: Register, index: int) -> Register:
+    """A scalar is the low byte of a word that is otherwise clear."""
+    if scale.shape:
+        return select(code, scale, index, 1)
+    return scale if index == 0 else code.zeros(scale.type)
