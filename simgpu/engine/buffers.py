@@ -26,6 +26,7 @@ class Buffer:
     contents: Array | None = field(default=None, repr=False)  # the first bytes of a global that the module defines
     scratch: bool = False  # the simulator's own, so it does not count against the target's LDS
     id: int = 0
+    line: int = 0  # where it is allocated
 
     def index_at(self, offset: int) -> tuple[int, ...]:
         """The element that holds a byte. Outside the buffer, it is the first index that is out of range."""

@@ -143,6 +143,31 @@ class Builder:
         if self.observed and (any(values is None for values in known) or broken(*known).any()):
             self.add(steps.Require(operands=operands, broken=broken, kind=kind, message=message))
 
+    def function(self, build: Callable[..., Register], *types: Type) -> Compute:
+        """Turns what `build` makes of registers of those types into one function of arrays."""
+        outer, observed, inner = self.node, self.observed, Node()
+        self.node, self.observed = inner, False
+        inputs = tuple(map(self.register, types))
+        output = build(*inputs)
+        body = [step for step in inner.steps if isinstance(step, steps.Pure)]
+        if self.node is not inner or any(not step.passive for step in inner.steps if step not in body):
+            raise self.op.error("only arithmetic is modelled in its body")
+        self.node, self.observed = outer, observed
+        outer.inexact |= inner.inexact
+        if len(body) == 1 and (body[0].operands, body[0].result) == (inputs, output):
+            return body[0].compute
+        used = {output, *(operand for step in body for operand in step.operands)} - {step.result for step in body}
+        if any(register.known is None for register in used.difference(inputs)):
+            raise self.op.error("its body uses a value from outside that is not constant, which is not modelled")
+
+        def compute(*arrays: Array) -> Array:
+            values: dict[Register, Any] = {register: register.known for register in used} | dict(zip(inputs, arrays))
+            for step in body:
+                values[step.result] = step.compute(*(values[operand] for operand in step.operands))
+            return values[output]
+
+        return compute
+
     def inexact(self, level: Level, op: Op | None = None) -> None:
         """Records the fidelity of the current operation, or of the given one, should this place be reached."""
         if level is not Level.EXACT:
@@ -152,7 +177,7 @@ class Builder:
     # Memory: see `memory` for the options.
 
     def allocate(self, buffer: Buffer) -> Pointer:
-        buffer.id = len(self.buffers)
+        buffer.id, buffer.line = len(self.buffers), self.op.line
         self.buffers.append(buffer)
         return Pointer(self.constant(buffer.id, I32), self.constant(0))
 

@@ -5,6 +5,7 @@ from itertools import count
 from typing import TypeVar
 
 from simgpu.engine.program import Loop, Node
+from simgpu.engine.steps import Matrix, Pure
 from simgpu.engine.values import Register, registers_in
 
 Vertex = TypeVar("Vertex", bound=Hashable)
@@ -82,7 +83,7 @@ def _components(nodes: list[Node]) -> list[list[Node]]:
 
 
 def find_deaths(nodes: list[Node]) -> None:
-    """Fills in what is live at each node and what dies at each step and edge."""
+    """Fills in what is live at each node and what dies at each step and edge. Drops steps that nothing needs."""
     parameters = {node: _slots(registers_in(node.parameters)) for node in nodes}
     used: dict[Node, set[int]] = {}
     defined: dict[Node, set[int]] = {}
@@ -105,12 +106,17 @@ def find_deaths(nodes: list[Node]) -> None:
         needed = _used_at_end(node).union(*(live[successor] for successor in _successors(node)))
         for edge in node.end.edges:
             edge.dead = tuple(needed - live[edge.target] - parameters[edge.target])
-        for step in reversed(node.steps):
+        steps, node.steps = node.steps, []
+        for step in reversed(steps):
+            if isinstance(step, Pure) and not isinstance(step, Matrix) and step.result.slot not in needed:
+                continue
+            node.steps.append(step)
             touched = _slots([*step.operands, step.result] if step.result else step.operands)
             node.dead_after.append(tuple(touched - needed))
             needed |= touched
             if step.result:
                 needed.remove(step.result.slot)
+        node.steps.reverse()
         node.dead_after.reverse()
         if node is nodes[0] and live[node]:
             culprits = (step for other in nodes for step in (*other.steps, other.end))

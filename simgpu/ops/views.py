@@ -1,8 +1,8 @@
 """What a memref is when decoded, and how its elements are reached."""
 
-from collections.abc import Callable, Sequence
-from math import prod
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from math import gcd, prod
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,16 @@ MAX_PRIVATE_BYTES = 1 << 24  # per lane; hardware allows far less, but early sta
 _SPACES = {"workgroup": Space.LDS, "private": Space.PRIVATE, 3: Space.LDS, 5: Space.PRIVATE}
 
 
+class Swizzle(Protocol):
+    """Permutes a buffer's elements in runs."""
+
+    @property
+    def run(self) -> int: ...
+
+    def __call__(self, code: Code, offset: Register) -> Register:
+        """Where the element at that offset really lies."""
+
+
 class View(NamedTuple):
     """Offset and strides count elements from `base`."""
 
@@ -30,7 +40,7 @@ class View(NamedTuple):
     sizes: tuple[Register, ...]
     strides: tuple[Register, ...]
     element: Type
-    swizzle: Callable[[Code, Register], Register] | None = None  # where an element's offset really leads
+    swizzle: Swizzle | None = None
 
     @property
     def type(self) -> MemRefType:
@@ -105,13 +115,15 @@ def read(
 
     What masked-off addresses give is unspecified.
     """
+    if view.swizzle:
+        position, mask = _in_runs(code, position, shape_of(type), mask, view.swizzle.run)
     pointer = pointer_to(code, view, position)
     if view.element == I1:
         octets = code.load(pointer, vector_of(shape_of(type), I8), mask=mask, **options)
         return code.elementwise(lambda values: (values & 1).view(bool), octets, type=type)
     if _whole_bytes(view, pointer, type):
         return code.load(pointer, type, mask=mask, **options)
-    position, mask = _one_by_one(code, position, shape_of(type), mask)
+    position, mask = _in_runs(code, position, shape_of(type), mask, 1)
     octets = code.load(pointer_to(code, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
     ones, dtype = _ones(type), dtype_of(type)
     shifts = _shifts(code, view, position)
@@ -122,6 +134,8 @@ def write(
     code: Code, view: View, position: Sequence[Index], value: Register, mask: Register | None = None, **options: Any
 ) -> None:
     """The reverse of `read`."""
+    if view.swizzle:
+        position, mask = _in_runs(code, position, value.shape, mask, view.swizzle.run)
     pointer, octets = pointer_to(code, view, position), vector_of(value.shape, I8)
     if view.element == I1:
         value = code.elementwise(lambda values: values.view(np.uint8), value, type=octets)
@@ -129,7 +143,7 @@ def write(
         code.store(pointer, value, mask=mask, **options)
         return
     # Neighbours share the byte, so each element is merged into it atomically, as compilers do.
-    position, mask = _one_by_one(code, position, value.shape, mask)
+    position, mask = _in_runs(code, position, value.shape, mask, 1)
     pointer, shifts, ones = pointer_to(code, view, position), _shifts(code, view, position), _ones(value.type)
     bits = code.elementwise(lambda values: values.view(np.uint8), value, type=octets)
     for place in np.ndindex(value.shape):
@@ -141,6 +155,24 @@ def write(
             shift,
             mask=wanted,
         )
+
+
+def read_rows(code: Code, view: View, corner: Sequence[Index], type: Type, **options: Any) -> Register:
+    """Loads an element, or the box that starts at `corner` and spans the view's last dimensions."""
+    return read(code, view, _rows(code, view, corner, shape_of(type)), type, **options)
+
+
+def write_rows(code: Code, view: View, corner: Sequence[Index], value: Register, **options: Any) -> None:
+    write(code, view, _rows(code, view, corner, value.shape), value, **options)
+
+
+def _rows(code: Code, view: View, corner: Sequence[Index], shape: tuple[int, ...]) -> list[Index]:
+    position, outer = list(corner), () if shape_of(view.element) else shape[:-1]
+    for axis, size in enumerate(outer):
+        if size > 1:
+            dimension = len(position) - len(shape) + axis
+            position[dimension] = indices.add(code, position[dimension], indices.iota(code, outer, axis))
+    return position
 
 
 def select(code: Code, mask: Register | None, chosen: Register, otherwise: Register) -> Register:
@@ -165,19 +197,22 @@ def _whole_bytes(view: View, pointer: Pointer, type: Type) -> bool:
     return stored_bits(view.element) >= 8 or bit_size(type) // prod(pointer.offset.shape) % 8 == 0
 
 
-def _one_by_one(
-    code: Code, position: Sequence[Index], shape: tuple[int, ...], mask: Register | None
-) -> tuple[list[Index], Register | None]:
-    """The same access, with an address for every element."""
+def _in_runs(
+    code: Code, position: Sequence[Index], shape: tuple[int, ...], mask: Register | None, longest: int
+) -> tuple[Sequence[Index], Register | None]:
+    """The same access, with a new address at least every `longest` elements."""
+    registers = [indices.as_register(code, index) for index in position]
+    if not registers or max(len(index.shape) for index in registers) == len(shape):
+        return position, mask
+    run = gcd(shape[-1], longest)
+    shape = (*shape[:-1], shape[-1] // run)
 
     def widen(value: Register) -> Register:
         padded = value.shape + (1,) * (len(shape) - len(value.shape))
         return indices.spread(code, indices.reshape(code, value, padded), shape)
 
-    registers = [indices.as_register(code, index) for index in position]
-    wide: list[Index] = [widen(index) for index in registers]
-    if wide and max(len(index.shape) for index in registers) < len(shape):
-        wide[-1] = indices.add(code, wide[-1], indices.iota(code, shape, len(shape) - 1))
+    wide = [widen(index) for index in registers]
+    wide[-1] = indices.linear(code, (wide[-1],), (indices.iota(code, shape, len(shape) - 1), run))
     return wide, mask and widen(mask)
 
 

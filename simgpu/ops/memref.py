@@ -1,0 +1,239 @@
+"""The memref dialect. `memref.copy` is with linalg's."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from simgpu.engine.buffers import Space
+from simgpu.engine.decoder import Code
+from simgpu.engine.packing import to_bytes
+from simgpu.engine.values import UNIFORM, Datum, Register
+from simgpu.errors import InputError
+from simgpu.fidelity import Level
+from simgpu.ir.attributes import Dense
+from simgpu.ir.core import Op
+from simgpu.ir.types import FloatType, MemRefType, StridedLayout, element_of
+from simgpu.ops import indices, views
+from simgpu.ops.combiners import atomic_update
+from simgpu.ops.constants import elements_of
+from simgpu.ops.registry import operation
+from simgpu.ops.views import View
+
+
+def alignment_of(op: Op) -> int:
+    return int(op.attributes.get("alignment", 1))
+
+
+def _result_type(op: Op) -> MemRefType:
+    if not isinstance(op.result.type, MemRefType):
+        raise op.error(f"{op.result.type} is not modelled")
+    return op.result.type
+
+
+@operation("memref.alloc", "memref.alloca")
+def allocate(op: Op, code: Code, *sizes: Register) -> View:
+    """Every thread gets the same buffer in workgroup memory, and its own anywhere else."""
+    type = _result_type(op)
+    space = Space.LDS if views.space_of(type.space) is Space.LDS else Space.PRIVATE
+    return views.allocate(code, op.result.name or op.name, space, type, sizes[: type.shape.count(None)])
+
+
+@operation("gpu.dynamic_shared_memory")
+def dynamic_shared_memory(op: Op, code: Code) -> View:
+    if op.name not in code.memo:
+        code.memo[op.name] = views.allocate(code, op.result.name, Space.LDS, _result_type(op), [code.shared_bytes])
+    return code.memo[op.name]
+
+
+@operation("memref.get_global")
+def get_global(op: Op, code: Code) -> View:
+    definition, type = code.symbol(op.attributes["name"]), _result_type(op)
+    if definition not in code.memo:
+        name, initial = f"@{definition.attributes['sym_name']}", definition.attributes.get("initial_value")
+        space, constant, contents = views.space_of(type.space), "constant" in definition.attributes, None
+        if space is Space.GLOBAL and not isinstance(initial, Dense):
+            raise op.error(f"the contents of {name} are not in this file")
+        if isinstance(initial, Dense):
+            if space is not Space.GLOBAL:
+                raise op.error(f"{space} memory cannot have an initial value")
+            elements = np.broadcast_to(elements_of(initial, type), (*UNIFORM, int(np.prod(type.shape))))  # type: ignore[arg-type]
+            contents = to_bytes(elements, views.stored_bits(type.element)).ravel()
+        code.memo[definition] = views.allocate(code, name, space, type, read_only=constant, contents=contents)
+    return code.memo[definition]
+
+
+@operation("memref.dealloc", "memref.prefetch", "affine.prefetch", "amdgpu.global_prefetch")
+def no_effect(op: Op, code: Code, *_: Datum) -> None:
+    """Changes nothing that a kernel can see."""
+
+
+@operation("memref.load")
+def load(op: Op, code: Code, view: View, *position: Register) -> Register:
+    return views.read(code, view, position, op.result.type, alignment=alignment_of(op))
+
+
+@operation("memref.store")
+def store(op: Op, code: Code, value: Register, view: View, *position: Register) -> None:
+    views.write(code, view, position, value, alignment=alignment_of(op))
+
+
+@operation("memref.atomic_rmw")
+def atomic(op: Op, code: Code, value: Register, view: View, *position: Register) -> Register:
+    kind = op.attributes["kind"]
+    name = _ATOMIC_KINDS[kind] if isinstance(kind, int) else kind.words[0]
+    return atomic_update(code, views.pointer_to(code, view, position), name, value)
+
+
+# The generic form prints the kind as its number.
+_ATOMIC_KINDS = (
+    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu",
+    "minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori",
+)  # fmt: skip
+
+
+@operation("memref.generic_atomic_rmw")
+def generic_atomic(op: Op, code: Code, view: View, *position: Register) -> Register:
+    *body, result = op.body.ops
+    defined = {*op.body.arguments, *(value for inner in body for value in inner.results)}
+    captured = list({value: None for inner in op.body.ops for value in inner.operands if value not in defined})
+    outside = code.each(captured)
+
+    def build(old: Register, _: Register, *inputs: Register) -> Register:
+        code.bind([*op.body.arguments, *captured], [old, *inputs])
+        code.decode(body)
+        return code[result.operands[0]]
+
+    type = op.result.type
+    combine = code.function(build, type, type, *(value.type for value in captured))
+    code.bind(captured, outside)
+    if isinstance(element_of(type), FloatType):
+        code.inexact(Level.ORDER_DEPENDENT)
+    return code.atomic(views.pointer_to(code, view, position), combine, code.zeros(type), *outside)
+
+
+@operation("memref.cast", "memref.memory_space_cast")
+def cast(op: Op, code: Code, view: View) -> View:
+    return view
+
+
+@operation("memref.distinct_objects")
+def distinct_objects(op: Op, code: Code, *given: View) -> list[View]:
+    return list(given)
+
+
+@operation("memref.assume_alignment")
+def assume_alignment(op: Op, code: Code, view: View) -> View:
+    """Buffers themselves are taken to be aligned, as the runtime's are."""
+    alignment = np.uint64(alignment_of(op))
+    start = views.pointer_to(code, view._replace(swizzle=None), [0] * len(view.sizes)).offset
+    message = f"the memref is not aligned to {alignment} bytes, as is promised"
+    code.require(lambda offsets: offsets % alignment != 0, start, kind="out-of-bounds", message=message)
+    return view
+
+
+@operation("memref.dim")
+def dimension(op: Op, code: Code, view: View, axis: Register) -> Register:
+    if axis.integer is None:
+        picks = [(indices.to_index(code, indices.combine(code, np.equal, axis, at), is_signed=False), size)
+                 for at, size in enumerate(view.sizes)]  # fmt: skip
+        return indices.linear(code, *picks)
+    return view.sizes[axis.integer]
+
+
+@operation("memref.rank")
+def rank(op: Op, code: Code, view: View) -> Register:
+    return code[len(view.sizes)]
+
+
+def slice_of(op: Op, code: Code, first_segment: int = 1) -> list[list[Register]]:
+    """The offsets, sizes and strides of an operation that has them."""
+    names = "static_offsets", "static_sizes", "static_strides"
+    return [code.each(op.mixed(name, values)) for name, values in zip(names, op.segments()[first_segment:])]
+
+
+@operation("memref.subview")
+def subview(op: Op, code: Code, view: View, *_: Register) -> View:
+    offsets, sizes, steps = slice_of(op, code)
+    strides = [indices.multiply(code, *pair) for pair in zip(view.strides, steps, strict=True)]
+    kept = kept_axes(op.attributes["static_sizes"], strides, _result_type(op))
+    return view._replace(
+        offset=indices.linear(code, (view.offset,), *zip(offsets, view.strides)),
+        sizes=tuple(sizes[axis] for axis in kept),
+        strides=tuple(strides[axis] for axis in kept),
+    )
+
+
+def kept_axes(static_sizes: Sequence[int], strides: Sequence[Register], result: MemRefType) -> list[int]:
+    """Which axes a rank-reducing slice keeps. Only those of size 1 are dropped, and strides tell them apart."""
+    wanted = result.layout.strides if isinstance(result.layout, StridedLayout) else (None,) * len(result.shape)
+    kept: list[int] = []
+    for axis, size in enumerate(static_sizes):
+        position, spare = len(kept), len(static_sizes) - axis > len(result.shape) - len(kept)
+        fits = position < len(result.shape) and result.shape[position] == 1
+        if size != 1 or not spare or (fits and wanted[position] in (None, strides[axis].integer)):
+            kept.append(axis)
+    if len(kept) != len(result.shape):
+        raise InputError(f"its sizes do not fit {result}")
+    return kept
+
+
+@operation("memref.reinterpret_cast")
+def reinterpret_cast(op: Op, code: Code, view: View, *_: Register) -> View:
+    (offset,), sizes, strides = slice_of(op, code)
+    return view._replace(offset=offset, sizes=tuple(sizes), strides=tuple(strides))
+
+
+@operation("memref.expand_shape")
+def expand_shape(op: Op, code: Code, view: View, *_: Register) -> View:
+    return expanded(
+        code, view, op.attributes["reassociation"], code.each(op.mixed("static_output_shape", op.operands[1:]))
+    )
+
+
+def expanded(code: Code, view: View, groups: Sequence[Sequence[int]], sizes: Sequence[Register]) -> View:
+    strides = [code[1]] * len(sizes)
+    for group, stride in zip(groups, view.strides, strict=True):
+        for place, axis in enumerate(group):
+            strides[axis] = indices.multiply(code, stride, *(sizes[inner] for inner in group[place + 1 :]))
+    return view._replace(sizes=tuple(sizes), strides=tuple(strides))
+
+
+@operation("memref.collapse_shape")
+def collapse_shape(op: Op, code: Code, view: View) -> View:
+    """A group's stride is that of its last axis that is longer than 1."""
+    groups = op.attributes["reassociation"]
+    innermost = [max((axis for axis in group if view.sizes[axis].integer != 1), default=group[-1]) for group in groups]
+    return view._replace(
+        sizes=tuple(indices.multiply(code, *(view.sizes[axis] for axis in group)) for group in groups),
+        strides=tuple(view.strides[axis] for axis in innermost),
+    )
+
+
+@operation("memref.transpose")
+def transpose(op: Op, code: Code, view: View) -> View:
+    order = [result.position for result in op.attributes["permutation"].results]
+    sizes, strides = (tuple(values[axis] for axis in order) for values in (view.sizes, view.strides))
+    return view._replace(sizes=sizes, strides=strides)
+
+
+@operation("memref.reshape")
+def reshape(op: Op, code: Code, view: View, shape: View) -> View:
+    size = partial(views.read, code, shape, type=shape.element)
+    sizes = tuple(indices.to_index(code, size([axis])) for axis in range(len(_result_type(op).shape)))
+    return view._replace(sizes=sizes, strides=indices.row_major(code, sizes))
+
+
+@operation("memref.view")
+def view_bytes(op: Op, code: Code, octets: View, shift: Register, *sizes: Register) -> View:
+    return views.view_of(code, views.pointer_to(code, octets, [shift]), _result_type(op), sizes)
+
+
+@operation("vector.type_cast")
+def type_cast(op: Op, code: Code, view: View) -> View:
+    return views.view_of(code, views.pointer_to(code, view, [0] * len(view.sizes)), _result_type(op))
+
+
+@operation("memref.extract_strided_metadata", "iree_codegen.extract_strided_metadata")
+def metadata(op: Op, code: Code, view: View) -> list[Datum]:
+    return [view._replace(offset=code[0], sizes=(), strides=()), view.offset, *view.sizes, *view.strides]

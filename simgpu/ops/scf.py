@@ -1,0 +1,82 @@
+"""Structured control flow. `scf.forall` has a file of its own."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.program import Node
+from simgpu.engine.values import Datum, Register
+from simgpu.fidelity import Level
+from simgpu.ir.core import Op, Region
+from simgpu.ir.types import FloatType, element_of
+from simgpu.ops import indices
+from simgpu.ops.control import conditional, counted_loop
+from simgpu.ops.registry import operation
+
+
+@operation("scf.for")
+def for_loop(op: Op, code: Code, start: Register, stop: Register, step: Register, *carried: Datum) -> list[Datum]:
+    def body(*arguments: Datum) -> list[Datum]:
+        return code.inline(op.regions[0], arguments)
+
+    return counted_loop(code, start, stop, step, carried, body, unsigned=bool(op.attributes.get("unsignedCmp")))
+
+
+@operation("scf.if")
+def if_else(op: Op, code: Code, condition: Register) -> list[Datum]:
+    return conditional(code, condition, *(partial(code.inline, region) for region in op.regions if region.blocks))
+
+
+@operation("scf.while")
+def while_loop(op: Op, code: Code, *carried: Datum) -> list[Datum]:
+    header, inside, after = Node(), Node(), Node()
+    code.jump(header, carried)
+    code.bind(op.body.arguments, code.enter(header))
+    code.decode(op.body.ops[:-1])
+    condition, *passed = code.each(op.body.ops[-1].operands)
+    code.branch(condition, inside, after)
+    code.enter(inside)
+    code.jump(header, code.inline(op.regions[1], passed))
+    code.enter(after)
+    return passed
+
+
+@operation("scf.index_switch")
+def index_switch(op: Op, code: Code, index: Register) -> list[Datum]:
+    default, *others = op.regions
+
+    def choose(cases: Sequence[tuple[int, Region]]) -> list[Datum]:
+        if not cases:
+            return code.inline(default)
+        (value, region), rest = cases[0], cases[1:]
+        matches = indices.combine(code, np.equal, index, value)
+        return conditional(code, matches, partial(code.inline, region), partial(choose, rest))
+
+    return choose(list(zip(op.attributes["cases"], others, strict=True)))
+
+
+@operation("scf.execute_region", "memref.alloca_scope")
+def execute_region(op: Op, code: Code) -> list[Datum]:
+    return code.inline(op.regions[0])
+
+
+@operation("scf.parallel")
+def parallel(op: Op, code: Code, *_: Datum) -> list[Datum]:
+    """Each thread runs all of it, in row-major order."""
+    starts, stops, steps, initial = map(code.each, op.segments())
+    reduce = op.body.ops[-1]
+    if any(isinstance(element_of(result.type), FloatType) for result in op.results):
+        code.inexact(Level.ORDER_DEPENDENT)
+
+    def nest(counters: list[Register], *totals: Datum) -> list[Datum]:
+        if (axis := len(counters)) < len(starts):
+            bounds = starts[axis], stops[axis], steps[axis]
+            return counted_loop(code, *bounds, totals, lambda counter, *totals: nest([*counters, counter], *totals))
+        code.bind(op.body.arguments, counters)
+        code.decode(op.body.ops[:-1])
+        pairs = zip(totals, code.each(reduce.operands))
+        return [code.inline(region, pair)[0] for region, pair in zip(reduce.regions, pairs)]
+
+    return nest([], *initial)
