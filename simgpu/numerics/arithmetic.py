@@ -22,7 +22,7 @@ from simgpu.numerics.rounding import Rounding, to_odd
 Shape = tuple[int, ...]
 
 _LOOPS = {np.add: loops.ADD, np.subtract: loops.SUBTRACT, np.multiply: loops.MULTIPLY, np.divide: loops.DIVIDE}
-_SHORTEST_RUN = 256  # a compiled loop restarts each time that an operand repeats, which must be seldom to pay
+_SHORTEST_RUN = 512  # a compiled loop restarts each time that an operand repeats, which must be seldom to pay
 
 
 def add(a: Array, b: Array) -> Array:
@@ -169,32 +169,43 @@ def flush(values: Array) -> Array:
 def _binary(ufunc: Any, a: Array, b: Array) -> Array:
     if a.itemsize < 4:
         return convert(_binary(ufunc, widen(a), widen(b)), a.dtype)
-    shape, repeats = _broadcast(a.shape, b.shape)
-    if a.itemsize == 8 or not all(repeats) or max(a.size, b.size) <= SMALL:
+    if a.itemsize == 8 or (a.size <= SMALL and b.size <= SMALL):
         with np.errstate(all="ignore"):
             return _settle_nans(np.asarray(ufunc(a, b)), a, b)
-    out = np.empty(shape, np.float32)
-    return _settle_nans(out, a, b) if loops.binary(_LOOPS[ufunc], loops.flat(a), loops.flat(b), out.ravel()) else out
+    shape, (run_a, run_b) = _runs(a.shape, b.shape)
+    out = np.empty(shape, a.dtype)
+    any_nan = loops.binary(_LOOPS[ufunc], _run(a, run_a), _run(b, run_b), out.ravel())
+    return _settle_nans(out, a, b) if any_nan else out
 
 
 def _ternary(loop: Callable[..., bool], *operands: Array) -> Array:
-    shape, repeats = _broadcast(*[operand.shape for operand in operands])
+    shape, runs = _runs(*[operand.shape for operand in operands])
     out = np.empty(shape, operands[0].dtype)
-    vectors = [loops.flat(v if fits else np.broadcast_to(v, shape)) for v, fits in zip(operands, repeats)]
-    return _settle_nans(out, *operands) if loop(*vectors, out.ravel()) else out
+    return _settle_nans(out, *operands) if loop(*map(_run, operands, runs), out.ravel()) else out
 
 
 @lru_cache(maxsize=4096)
-def _broadcast(*shapes: Shape) -> tuple[Shape, tuple[bool, ...]]:
-    """The shape of the result, and for each operand whether broadcasting it is just repeating it, in long runs."""
+def _runs(*shapes: Shape) -> tuple[Shape, tuple[Shape, ...]]:
+    """The shape of the result, and what to widen each operand to so that broadcasting it is just repeating it."""
     whole = np.broadcast_shapes(*shapes)
 
-    def repeats(shape: Shape) -> bool:
-        first = next((axis for axis, size in enumerate(shape) if size != 1), len(shape))
-        tail = shape[first:]
-        return shape == whole or (math.prod(tail) >= _SHORTEST_RUN and tail == whole[-len(tail) :])
+    def run(shape: Shape) -> Shape:
+        shape = (1,) * (len(whole) - len(shape)) + shape
+        repeated = 0
+        while repeated < len(whole) and shape[repeated] == 1 and math.prod(whole[repeated + 1 :]) >= _SHORTEST_RUN:
+            repeated += 1
+        return shape[:repeated] + whole[repeated:]
 
-    return whole, tuple(map(repeats, shapes))
+    return whole, tuple(map(run, shapes))
+
+
+def _run(values: Array, shape: Shape) -> Array:
+    if values.shape != shape:
+        values = values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
+        for axis in reversed(range(len(shape))):
+            if values.shape[axis] != shape[axis]:
+                values = values.repeat(shape[axis], axis)
+    return loops.flat(values)
 
 
 def _settle_nans(result: Array, *operands: Array) -> Array:

@@ -29,7 +29,12 @@ def convert(
         return convert(_from_integers(values, format), format.dtype, rounding, saturate)
     if format is F64:
         return _to_f64(values)
-    if rounding is not Rounding.NEAREST_EVEN or saturate or format.is_scale or values.size <= SMALL:
+    if (
+        rounding is not Rounding.NEAREST_EVEN
+        or saturate
+        or format.is_scale
+        or (values.size <= SMALL and format is not F32)
+    ):
         return round_to(_to_f64(values), format, rounding, saturate)
     return _nearest_even(values, format)
 
@@ -42,9 +47,9 @@ def widen(values: Array) -> Array:
     if format is BF16:
         return np.asarray(np.left_shift(bits_of(values), 16, dtype=np.uint32)).view(np.float32)
     if format is F16 and values.size > SMALL and loops.host_converts_f16():
-        out = np.empty(values.size, np.float32)
-        loops.widen_f16(loops.flat(values, np.uint16), out)
-        return out.reshape(values.shape)
+        out = np.empty(values.shape, F32.dtype)
+        loops.widen_f16(loops.flat(values.view(F16.code_dtype)), out.ravel())
+        return out
     return np.asarray(_values(format).take(bits_of(values), mode="wrap"))
 
 

@@ -30,10 +30,10 @@ def host_converts_f16() -> bool:
     return triple.startswith(("aarch64", "arm64")) or {"+f16c", "+avx"} <= set(features.split(","))
 
 
-def flat(values: Array, dtype: Any = None) -> Array:
-    """A contiguous, read-only vector of the same elements, or of their bits as `dtype`."""
-    vector = values.ravel() if dtype is None else values.ravel().view(dtype)
-    vector.setflags(write=False)
+def flat(values: Array) -> Array:
+    """A contiguous, read-only vector of the same elements."""
+    vector = np.ascontiguousarray(values).ravel()  # `ravel` alone copies several times as slowly
+    vector.setflags(False)
     return vector
 
 
@@ -103,7 +103,7 @@ def narrow(
     # Adding this power of two, whose spacing is that of the result's subnormals, has the CPU round to them.
     anchor = int32(least_normal + (dropped << FRACTION_BITS))
     zero_sign = int32(sign_bit if signed_zero else 0)
-    top = int32(0)
+    top: Any = int32(0)
     for i in range(values.size):
         bits = _as_bits(values[i])
         size = int32(bits & MAGNITUDE)
@@ -125,7 +125,7 @@ def _window(values: Array, start: int, length: int) -> Array:
 def binary(operation: int, a: Array, b: Array, out: Array) -> bool:
     """Float32 arithmetic; the shorter operand repeats. Returns whether any result is a NaN."""
     length = min(a.size, b.size)
-    top = int32(0)
+    top: Any = int32(0)
     for start in range(0, out.size, length):
         x, y, z = _window(a, start, length), _window(b, start, length), _window(out, start, length)
         if operation == ADD:
@@ -165,7 +165,7 @@ def fma(a: Array, b: Array, c: Array, out: Array) -> bool:
 def fma_to_odd(a: Array, b: Array, c: Array, out: Array) -> bool:
     """As `fma`, in float32, but rounded to odd, so that a narrower format can round it again."""
     length = min(a.size, b.size, c.size)
-    top = int32(0)
+    top: Any = int32(0)
     for start in range(0, out.size, length):
         x, y, z = _window(a, start, length), _window(b, start, length), _window(c, start, length)
         results = _window(out, start, length)

@@ -32,7 +32,7 @@ def round_to(values: Array, format: Format, rounding: Rounding | Array, saturate
     fraction, whole = np.modf(np.ldexp(size, format.fraction_bits - exponent))  # in units of the result's spacing
     units = whole.astype(np.int64)
 
-    stops = np.bool_(saturate)
+    stops: np.bool_ | Array = np.bool_(saturate)
     match rounding:
         case np.ndarray():
             step = 2.0 ** (format.fraction_bits - F32.fraction_bits)  # the seed meets the bits that an f32 would lose

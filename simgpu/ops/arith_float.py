@@ -107,6 +107,8 @@ def resize(op: Op, code: Code, value: Register) -> Register:
     compute: Compute = lambda values: convert(values, dtype, rounding)  # noqa: E731
     if format is E8M0 and "roundingmode" not in op.attributes:
         compute = conversions.exponent_of  # as it is lowered
+    elif element_of(type) == F32 and source.dtype.itemsize < 4:
+        compute = widen
     if op.name == "arith.truncf":
         note_fusions(code, value)
         code.inexact(narrowing_fidelity(code, format))

@@ -20,6 +20,7 @@ from simgpu.numerics.formats import FORMATS
 from simgpu.numerics.rounding import Rounding
 from simgpu.ops.arith_float import narrowing_fidelity
 from simgpu.ops.float_rules import float_step
+from simgpu.ops.indices import spread
 from simgpu.ops.instructions import flavour_of, immediates, need, small_float
 from simgpu.ops.registry import operation
 
@@ -169,16 +170,16 @@ def _widen(code: Code, packed: Register, index: int, type: Type, scale: Register
     )
     if scale is None:
         return code.elementwise(partial(convert, dtype=dtype), picked, type=type)
-    return code.elementwise(partial(scale_up, dtype=dtype), picked, _spread(code, scale, shape), type=type)
+    return code.elementwise(partial(scale_up, dtype=dtype), picked, spread(code, scale, shape), type=type)
 
 
 def _narrow(
     code: Code, values: Register, element: Type, scale: Register | None = None, seed: Register | None = None
 ) -> Register:
     shape, dtype = values.shape, dtype_of(element)
-    controls = [] if scale is None else [_spread(code, scale, shape)]
+    controls = [] if scale is None else [spread(code, scale, shape)]
     if seed is not None:
-        controls.append(_spread(code, seed, shape))
+        controls.append(spread(code, seed, shape))
 
     def compute(values: Array, *controls: Array) -> Array:
         rounding = Rounding.NEAREST_EVEN if seed is None else seed_sequence(controls[-1][..., 0], shape[0])
@@ -233,10 +234,3 @@ def _padded(code: Code, values: Register, count: int) -> Register:
 
 def _existing(op: Op, code: Code, old: Register | None) -> Register:
     return old or code.poison(op.result.type, "the conversion was given no existing value for it")
-
-
-def _spread(code: Code, scalar: Register, shape: tuple[int, ...]) -> Register:
-    if not shape:
-        return scalar
-    type = VectorType(shape, scalar.element)
-    return code.move(lambda values: np.broadcast_to(values[..., None], values.shape + shape), scalar, type=type)

@@ -59,7 +59,7 @@ def fast_math(op: Op, *flags: str) -> bool:
 def broken_fast_math(op: Op, compute: Compute) -> list[Undefined]:
     def anywhere(test: Compute) -> Compute:
         def where(*operands: Array) -> Array:
-            found = np.False_
+            found: np.bool_ | Array = np.False_
             for values in (*operands, compute(*operands)):
                 found = found | (values.dtype in FORMATS and test(widen(values)))
             return np.asarray(found)

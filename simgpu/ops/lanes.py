@@ -62,13 +62,11 @@ def only_in(code: Code, lanes: Array, value: Register, otherwise: Register) -> R
     """`value` in the lanes that a fixed mask picks."""
     if lanes.all():
         return value
-    return code.move(
-        lambda chosen, others, mask: np.where(per_element(mask, chosen), chosen, others),
-        value,
-        otherwise,
-        type=value.type,
-        controls=[pattern(code, lanes, I1)],
-    )
+
+    def compute(chosen: Array, others: Array, mask: Array) -> Array:
+        return np.where(per_element(mask, chosen), chosen, others)
+
+    return code.move(compute, value, otherwise, type=value.type, controls=[pattern(code, lanes, I1)])
 
 
 def read_first_lane(code: Code, value: Register) -> Register:

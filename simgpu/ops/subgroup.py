@@ -3,13 +3,15 @@
 import numpy as np
 
 from simgpu.engine.decoder import Code
-from simgpu.engine.steps import Compute, Pure, Undefined
+from simgpu.engine.steps import Compute, Undefined
 from simgpu.engine.values import Register, per_element
 from simgpu.ir.core import Op
-from simgpu.ir.types import I1, I32, FloatType, with_element
+from simgpu.ir.types import I1, I32
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import lanes
+from simgpu.ops.combiners import combine
 from simgpu.ops.float_rules import note_fusions
+from simgpu.ops.indices import spread
 from simgpu.ops.instructions import immediates
 from simgpu.ops.registry import operation
 
@@ -71,52 +73,33 @@ def reduce(op: Op, code: Code, value: Register) -> Register:
     size, stride = op.attributes.get("cluster_size", code.wave), op.attributes.get("cluster_stride", 1)
     if not (_is_power_of_two(size) and _is_power_of_two(stride)) or size * stride > code.wave:
         raise op.error(f"a cluster of {size} lanes with a stride of {stride} does not fit a wave of {code.wave}")
-    name = f"arith.{kind}"
-    if kind in ("add", "mul", "and", "or", "xor"):
-        name += "f" if isinstance(value.element, FloatType) else "i"
-
     if size == code.wave:
-        if name == "arith.addf":
+        if kind == "add":
             note_fusions(code, value)
-        return _reduce_wave(code, value, _function_of(code, name, value))
+        return _reduce_wave(code, value, code.function(lambda a, b: combine(code, kind, a, b), value.type, value.type))
     for level in range(size.bit_length() - 1):
         partners = lanes.pattern(code, np.arange(code.wave) ^ stride << level)
-        value = code.emit(name, value, lanes.read_lanes(code, value, partners))
+        value = combine(code, kind, value, lanes.read_lanes(code, value, partners))
     return value
 
 
-def _reduce_wave(code: Code, value: Register, combine: Compute) -> Register:
+def _reduce_wave(code: Code, value: Register, join: Compute) -> Register:
     """The same tree, but each node is computed once, not once in every lane."""
 
     def compute(values: Array, active: Array) -> Array:
-        active = per_element(active, values)
         if values.shape[2] == 1 or not active.all():
             values = np.where(active, values, np.zeros((), values.dtype))
         while values.shape[2] > 1:
-            values = combine(values[:, :, 0::2], values[:, :, 1::2])
+            values = join(values[:, :, 0::2], values[:, :, 1::2])
         return values
 
     partial = Undefined(
-        lambda values, active: per_element(~active.all(axis=2, keepdims=True), values),
+        lambda values, active: ~active.all(axis=2, keepdims=True),
         "it is a reduction over inactive lanes",
         lanes.INACTIVE_LANES,
     )
-    active = code.active()
-    if value.shape:  # a reduction's operands have the result's vector shape
-        shape = value.shape
-        active = code.move(
-            lambda mask: np.broadcast_to(mask.reshape(mask.shape + (1,) * len(shape)), mask.shape + shape),
-            active,
-            type=with_element(value.type, I1),
-        )
+    active = spread(code, code.active(), value.shape)
     return code.reduce(compute, value, active, type=value.type, undefined=partial, across_lanes=True)
-
-
-def _function_of(code: Code, name: str, like: Register) -> Compute:
-    """What a binary operation computes. On constants, building it adds nothing to the program."""
-    step = code.emit(name, code.zeros(like.element), code.zeros(like.element)).step
-    assert isinstance(step, Pure)
-    return step.compute
 
 
 def _is_power_of_two(number: int) -> bool:
