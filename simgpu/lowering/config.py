@@ -1,0 +1,80 @@
+"""What passes tell each other, and the launch, through the attributes of a function."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+
+from simgpu.ir.attributes import DenseArray, Opaque
+from simgpu.ir.core import Op
+from simgpu.ir.types import I32
+from simgpu.lowering.builder import i32
+from simgpu.machine.targets import Target, find_target
+
+_CONFIG = "simgpu.config"
+
+
+@dataclass(frozen=True)
+class Config:
+    """How a function is to be spread over the machine. `tile` and `threads` have an entry for each loop."""
+
+    strategy: str  # the pass `distribute-<strategy>` carries it out
+    tile: tuple[int, ...]  # a workgroup's share of a parallel loop; the step of a reduction loop
+    threads: tuple[int, ...] = ()  # that share the tile, unless it is a contraction's
+    dims: tuple[int, ...] = ()  # the loop that lanes reduce; or those that are the intrinsic's M, N and K
+    waves: tuple[int, ...] = ()  # along M and N
+    intrinsic: str = ""
+
+    @classmethod
+    def of(cls, function: Op) -> Config:
+        if _CONFIG not in function.attributes:
+            raise function.error("it has no configuration: run select-config first")
+        try:
+            config = cls(**function.attributes[_CONFIG])
+            if min((1, *config.tile, *config.threads, *config.waves)) > 0:
+                return config
+        except TypeError:
+            pass
+        raise function.error(f"its {_CONFIG} is not one that select-config writes")
+
+    def block(self, wave: int) -> int:
+        return math.prod(self.waves) * wave if self.waves else math.prod(self.threads)
+
+    def attach(self, function: Op) -> None:
+        fields = {name: value for name, value in vars(self).items() if value or name == "tile"}
+        function.attributes[_CONFIG] = {
+            name: DenseArray(value) if isinstance(value, tuple) else value for name, value in fields.items()
+        }
+
+    @staticmethod
+    def remove(function: Op) -> None:
+        del function.attributes[_CONFIG]
+
+
+def set_launch(function: Op, **sizes: int) -> None:
+    """Takes `grid` and `block`. Both run along x alone."""
+    for name, size in sizes.items():
+        function.attributes[f"gpu.known_{name}_size"] = DenseArray((size, 1, 1), I32)
+
+
+def set_target(function: Op, target: Target, wave: int | None = None) -> None:
+    function.attributes["rocdl.target"] = Opaque("rocdl.target", f'chip = "{target}"')
+    function.attributes["subgroup_size"] = i32(target.wave_size(wave))
+
+
+def named_target(function: Op, chipset: str = "") -> Target | None:
+    """That of a pass's `chipset` option, or else the one that the function carries."""
+    chip = re.search(r'chip = "(\w+)"', str(function.attributes.get("rocdl.target", "")))
+    return find_target(chipset) if chipset else find_target(chip[1]) if chip else None
+
+
+def choose_target(function: Op, chipset: str = "") -> Target:
+    target = named_target(function, chipset)
+    if target is None:
+        raise function.error("it names no target: give the pass one, as in {chipset=gfx942}")
+    return target
+
+
+def wave_size(function: Op, chipset: str = "") -> int:
+    return choose_target(function, chipset).wave_size(function.attributes.get("subgroup_size"))

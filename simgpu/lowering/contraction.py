@@ -1,0 +1,92 @@
+"""Recognises a sum of products that matrix instructions can compute."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from simgpu.ir.core import Value
+from simgpu.lowering.structured import Structured, View
+from simgpu.machine.matrix import SCALE_BLOCK, SCALE_TYPE, MatrixInstruction, type_bits
+
+_PRODUCTS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
+
+
+@dataclass(frozen=True)
+class Contraction:
+    root: Structured
+    a: View
+    b: View
+    scales: tuple[View, ...] = ()  # of A and of B
+    block: int | None = None  # the loop along the 32 elements that share a scale
+
+    @classmethod
+    def match(cls, root: Structured) -> Contraction | None:
+        """None for any other body, and for a product that lacks an M, an N or a K, such as a matvec."""
+        total = root.yielded[0].op
+        accumulator = root.op.body.arguments[-1]
+        if len(root.outputs) > 1 or not total or total.name not in _PRODUCTS or accumulator not in total.operands:
+            return None
+        product = total.operands[total.operands[0] is accumulator].op
+        if not product or product.name != _PRODUCTS[total.name]:
+            return None
+        match [_factor(root, factor) for factor in product.operands]:
+            case [[a], [b]]:
+                found = cls(root, a, b)
+            case [[a, a_scale], [b, b_scale]] if (block := _block(root, a, a_scale)) == _block(root, b, b_scale):
+                if block is None:
+                    return None
+                found = cls(root, a, b, (a_scale, b_scale), block)
+            case _:
+                return None
+        return found if all(found.loops) else None
+
+    @property
+    def loops(self) -> tuple[list[int], list[int], list[int]]:
+        """Those that could be the intrinsic's M, N and K."""
+        a, b, reductions = set(self.a.loops), set(self.b.loops), set(self.root.reductions)
+        return sorted(a - b - reductions), sorted(b - a - reductions), sorted(a & b & reductions - {self.block})
+
+    @property
+    def k_unit(self) -> int:
+        """The elements in one trip of the K loop."""
+        return SCALE_BLOCK if self.scales else 1
+
+    @property
+    def types(self) -> tuple[str, str, str]:
+        return str(self.a.element), str(self.b.element), str(self.root.outputs[0].element)
+
+    def __str__(self) -> str:
+        a, b, c = self.types
+        return f"{'block-scaled ' * bool(self.scales)}{a} x {b} + {c}"
+
+    def swapped(self) -> Contraction:
+        return replace(self, a=self.b, b=self.a, scales=self.scales[::-1])
+
+    def fit(self, instruction: MatrixInstruction) -> MatrixInstruction | None:
+        """The instruction, set to these formats, if it takes them. An f32 accumulator serves a 16-bit result too."""
+        a, b, c = self.types
+        if instruction.blocks > 1 or instruction.scaled != bool(self.scales):
+            return None
+        if not self.scales and min(type_bits(name) if name != "index" else 0 for name in (a, b)) < 8:
+            return None  # threads would share the bytes of a tile in LDS
+        if a in instruction.formats and b in instruction.formats:
+            instruction = instruction.with_formats(a, b)
+        accumulators = (c, "f32") if c in ("f16", "bf16") else (c,)
+        return instruction if (instruction.a, instruction.b) == (a, b) and instruction.c in accumulators else None
+
+
+def _factor(root: Structured, value: Value) -> list[View]:
+    """The input that a factor is, extended exactly, and its scale if it has one; nothing if it is anything else."""
+    while value.op and value.op.name in ("arith.extf", "arith.extsi"):
+        value = value.op.operands[0]
+    parts = value.op.operands if value.op and value.op.name == "arith.scaling_extf" else [value]
+    views = [view for part in parts if (view := root.view_of(part)) and view in root.inputs]
+    return views if len(views) == len(parts) else []
+
+
+def _block(root: Structured, operand: View, scale: View) -> int | None:
+    """The one loop that an operand has and its scale lacks, if it is what the hardware scales by."""
+    match sorted(set(operand.loops) ^ set(scale.loops)):
+        case [dim] if dim in operand.loops and dim in root.reductions and root.sizes[dim] == SCALE_BLOCK:
+            return dim if str(scale.element) == SCALE_TYPE else None
+    return None
