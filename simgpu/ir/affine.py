@@ -48,3 +48,13 @@ class AffineMap:
         dims = ", ".join(f"d{position}" for position in range(self.dims))
         symbols = f"[{', '.join(f's{position}' for position in range(self.symbols))}]" if self.symbols else ""
         return f"affine_map<({dims}){symbols} -> ({', '.join(map(str, self.results))})>"
+
+
+@dataclass(frozen=True, slots=True)
+class IntegerSet:
+    """The points at which every constraint is zero (where `equalities` says so) or else not negative."""
+
+    dims: int
+    symbols: int
+    constraints: tuple[Expr, ...]
+    equalities: tuple[bool, ...]

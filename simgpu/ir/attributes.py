@@ -94,3 +94,10 @@ class Opaque:
         """The cases of an enumeration or the flags of a set, in either spelling."""
         words = re.findall(r"\w+", self.body or "")
         return words if "." in self.name else words[1:]
+
+
+@dataclass(frozen=True, slots=True)
+class TypedOpaque(Opaque):
+    """One with a type, such as `dense_resource<__elided__> : tensor<4xf32>`."""
+
+    type: Type | None = None

@@ -1,0 +1,87 @@
+"""gpu."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from simgpu.ir.attributes import Integer
+from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
+from simgpu.ir.mlir.form import form, old_form
+from simgpu.ir.mlir.forms.func import FUNCTION, RETURN, with_block
+from simgpu.ir.mlir.kinds import ANY, ARRAY32, INT32, INT64, NAME, SIZE, STRING, angled, flag, keyword, list_of
+
+if TYPE_CHECKING:
+    from simgpu.ir.mlir.reader import Reader
+
+
+@directive
+@dataclass
+class Attributions(Element):
+    """`workgroup(%tile : memref<...>)`: memory that the body gets as further arguments."""
+
+    space: str
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        attributes = []
+
+        def attribution() -> None:
+            draft.arguments.append(reader.argument())
+            attributes.append(reader.dictionary() if reader.at_dictionary() else {})
+
+        if reader.accept_word(self.space):
+            reader.enclosed("(", attribution)
+        if any(attributes):
+            draft.attributes[f"{self.space}_attrib_attrs"] = tuple(attributes)
+        if self.space == "workgroup" and attributes:
+            draft.attributes["workgroup_attributions"] = Integer(len(attributes))
+
+    def write(self, sheet: Sheet) -> str:
+        op = sheet.op
+        sheet.attributes.pop("workgroup_attributions", None)
+        extra = op.body.arguments[len(op.attributes["function_type"].inputs) :]
+        shared = op.attributes.get("workgroup_attributions", 0)
+        arguments = extra[:shared] if self.space == "workgroup" else extra[shared:]
+        if f"{self.space}_attrib_attrs" in sheet.attributes:
+            raise ValueError("only the generic form is written with these")
+        return f"{self.space}({sheet.printer.declare(arguments).replace(': memref', ' : memref')})" if arguments else ""
+
+
+def _require_no_stride(sheet: Sheet) -> None:
+    if "cluster_stride" in sheet.attributes:
+        raise ValueError("the next form has a place for it")
+
+
+_REDUCTION = keyword("gpu.all_reduce_op")
+
+# fmt: off
+form("gpu.module", "$sym_name `$targets` {attributes} @Body", "", with_block, sym_name=NAME, targets=list_of(ANY))
+form("gpu.func", "`$sym_visibility` $sym_name@Signature @Attributions(workgroup) @Attributions(private) `$kernel` "
+     "{attributes} @Body", kernel=flag("kernel"), known_block_size=ARRAY32, known_grid_size=ARRAY32,
+     workgroup_attributions=INT64, **FUNCTION)
+form("gpu.return yield", *RETURN)
+form("gpu.terminator", "{}")
+form("gpu.thread_id block_id block_dim grid_dim global_id cluster_id cluster_dim cluster_block_id cluster_dim_blocks",
+     "$dimension `upper_bound $upper_bound` {}", "-> index", dimension=keyword("gpu.dim"), upper_bound=SIZE)
+form("gpu.lane_id", "`upper_bound $upper_bound` {}", "-> index", upper_bound=SIZE)
+form("gpu.subgroup_id num_subgroups subgroup_size", "`upper_bound $upper_bound` {} : R", "-> R", upper_bound=SIZE)
+form("gpu.barrier", "`named(%named : NAMED)` `memfence $address_spaces` `scope $scope` {}", "named?",
+     address_spaces=ANY, scope=angled("gpu.barrier_scope").defaults_to("workgroup"))
+form("gpu.shuffle", "$mode %value, %offset, %width {} : VALUE", "value offset:i32 width:i32 -> VALUE i1",
+     mode=keyword("gpu.shuffle_mode"))
+form("gpu.rotate", "%value, $offset, $width {} : VALUE", "value -> VALUE i1", offset=INT32, width=INT32)
+form("gpu.ballot", "%if {} : R", "if:i1 -> R")
+form("gpu.subgroup_broadcast", "%value, $broadcast_type `%lane` {} : VALUE", "value lane?:i32 -> VALUE",
+     broadcast_type=keyword("gpu.broadcast"))
+_REDUCE = {"op": _REDUCTION, "uniform": flag("uniform"), "cluster_size": INT32, "cluster_stride": INT32.defaults_to(1)}
+form("gpu.subgroup_reduce", "$op %value `$uniform` `cluster(size = $cluster_size)` {} : (VALUE) -> R", "value -> R",
+     prepare=_require_no_stride, **_REDUCE)
+form("gpu.subgroup_reduce", "$op %value `$uniform` cluster(size = $cluster_size, stride = $cluster_stride) {} "
+     ": (VALUE) -> R", "value -> R", **_REDUCE)
+form("gpu.all_reduce", "`$op` %value `$uniform` @Body {} : (VALUE) -> R", "value -> R",
+     op=_REDUCTION, uniform=flag("uniform"))
+form("gpu.dynamic_shared_memory", "{} : R", "-> R")
+form("gpu.printf", "$format {} `, %values : VALUES*`", "values*", format=STRING)
+old_form("gpu.printf", "$format {} %values : VALUES*")
+form("gpu.warp_execute_on_lane_0", "(%lane)[$warp_size] `args(%values : VALUES*)` `-> @Results(always)` "
+     "@Body(gpu.yield) {}", "lane:index values* -> R*", warp_size=INT64)

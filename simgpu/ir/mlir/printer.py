@@ -1,0 +1,153 @@
+"""Printing operations: in the custom form where the table has one that fits, else in the generic form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+from simgpu.ir.attributes import DenseArray, Opaque
+from simgpu.ir.core import Block, Op, Region, Value
+from simgpu.ir.mlir.form import SEGMENTS, forms_of
+from simgpu.ir.mlir.reader import ISOLATED
+from simgpu.ir.mlir.spelling import entries_text, llvm_function_text, quoted, results_text, type_text, types_text
+from simgpu.ir.mlir.unread import BARE_NAMES, UNREAD
+from simgpu.ir.types import I32, FunctionType
+
+_VALID_NAME = re.compile(r"%(?:\d+|[A-Za-z$._-][\w$.-]*)", re.ASCII)
+_BARE_WITHIN = {"builtin.module": "builtin.module", "func.func": "func."}
+
+
+def print_mlir(op: Op) -> str:
+    """Values keep their names, where those are valid and not taken."""
+    printer = Printer()
+    printer.name_values([Block(ops=[op])], op)
+    return printer.operation(op, "builtin.module") + "\n"
+
+
+class Printer:
+    def __init__(self) -> None:
+        self.indent = ""
+        self._names: dict[Value | Block, str] = {}
+        self._declared: set[Value] = set()  # the arguments that a form has written ahead of their region
+        self._visible: dict[str, None] = {}
+        self._wanted: set[str] = set()
+        self._numbers: Iterator[int] = count()
+
+    def names(self, values: Iterable[Value | Block]) -> str:
+        """A value from outside what is printed goes by its own name."""
+        return ", ".join([self._names.get(value) or getattr(value, "name", "") or "%unknown" for value in values])
+
+    def typed(self, values: Sequence[Value]) -> str:
+        return f"{self.names(values)} : {types_text(value.type for value in values)}" if values else ""
+
+    def introduce(self, arguments: Sequence[Value]) -> str:
+        """The names of a region's arguments, which it then does not repeat."""
+        self._declared.update(arguments)
+        return self.names(arguments)
+
+    def declare(self, arguments: Sequence[Value]) -> str:
+        return ", ".join(f"{self.introduce([argument])}: {type_text(argument.type)}" for argument in arguments)
+
+    def successor(self, block: Block, values: Sequence[Value]) -> str:
+        return self.names([block]) + (f"({self.typed(values)})" if values else "")
+
+    def name_values(self, blocks: list[Block], owner: Op) -> None:
+        """Names a region's own values first, so that none in a nested region can hide them."""
+        outer = len(self._visible)
+        if owner.name in ISOLATED or not self._names:
+            self._numbers = count()
+            self._wanted = {value.name.partition("#")[0] for op in owner.walk() for value in _values_of(op)}
+        for index, block in enumerate(blocks):
+            self._names[block] = f"^bb{index}"
+            for argument in block.arguments:
+                self._names[argument] = self._free_name(argument.name, "%" if index else "%arg")
+            for op in block.ops:
+                if len({result.name for result in op.results if "#" not in result.name} - {""}) == len(op.results):
+                    self._names |= {result: self._free_name(result.name, "%") for result in op.results}
+                elif len(op.results) == 1:
+                    self._names[op.result] = self._free_name(op.result.name, "%")
+                else:
+                    name = self._free_name(op.results[0].name, "%")
+                    self._names |= {result: f"{name}#{at}" for at, result in enumerate(op.results)}
+        for op in (op for block in blocks for op in block.ops):
+            for region in op.regions:
+                self.name_values(region.blocks, op)
+        while len(self._visible) > outer:
+            self._visible.popitem()
+
+    def _free_name(self, wanted: str, prefix: str) -> str:
+        name = wanted.partition("#")[0]
+        if name in self._visible or not _VALID_NAME.fullmatch(name):
+            if _VALID_NAME.fullmatch(name) and not name[1].isdigit():
+                prefix = f"{name}_"
+            candidates = (f"{prefix}{number}" for number in self._numbers)
+            name = next(name for name in candidates if name not in self._wanted and name not in self._visible)
+        self._visible[name] = None
+        return name
+
+    def region(self, owner: Op, region: Region, terminator: str = "") -> str:
+        lines = ["{"]
+        outer = self.indent
+        self.indent += "  "
+        try:
+            for index, block in enumerate(region.blocks):
+                if index or not self._declared.issuperset(block.arguments):
+                    arguments = f"({self.declare(block.arguments)})" if block.arguments else ""
+                    lines.append(f"{outer}{self._names[block]}{arguments}:")
+                self._declared.difference_update(block.arguments)
+                ops = block.ops[:-1] if block.ops and _is_implicit(block.ops[-1], terminator) else block.ops
+                lines += [self.indent + self.operation(op, owner.name) for op in ops]
+        finally:
+            self.indent = outer
+        return "\n".join([*lines, f"{outer}}}"])
+
+    def operation(self, op: Op, parent: str) -> str:
+        if UNREAD in op.attributes:
+            raise op.error("its custom form is not known, so it cannot be printed")
+        results = self.names(op.results)
+        if "#" in results:
+            results = f"{results.partition('#')[0]}:{len(op.results)}"
+        return (f"{results} = " if results else "") + (self._custom(op, parent) or self._generic(op))
+
+    def _custom(self, op: Op, parent: str) -> str | None:
+        for form in forms_of(op.name):
+            try:
+                if form.printed:
+                    name = op.name.partition(".")[2]
+                    is_bare = name in BARE_NAMES and op.name.startswith(_BARE_WITHIN.get(parent, " "))
+                    return (name if is_bare else op.name) + form.write(self, op)
+            except (LookupError, TypeError, ValueError, AttributeError):  # it does not fit
+                self._declared.difference_update(_values_of(op))
+        return None
+
+    def _generic(self, op: Op) -> str:
+        attributes = dict(op.attributes)
+        for form in forms_of(op.name)[:1]:
+            form.normalise(attributes)
+        if SEGMENTS in attributes:
+            attributes[SEGMENTS] = DenseArray(attributes[SEGMENTS], I32)
+        if op.name == "llvm.func" and isinstance(attributes.get("function_type"), FunctionType):
+            attributes["function_type"] = Opaque("", llvm_function_text(attributes["function_type"]))
+        text = f"{quoted(op.name)}({self.names(op.operands)})"
+        if op.successors:
+            text += f"[{self.names(op.successors)}]"
+        if op.regions:
+            text += f" ({', '.join(self._generic_region(op, region) for region in op.regions)})"
+        if attributes:
+            text += f" {{{entries_text(attributes)}}}"  # MLIR sorts the properties out of them
+        operands = types_text(operand.type for operand in op.operands)
+        return f"{text} : ({operands}) -> {results_text(result.type for result in op.results)}"
+
+    def _generic_region(self, op: Op, region: Region) -> str:
+        if len(region.blocks) == 1 and not (region.blocks[0].ops or region.blocks[0].arguments):
+            return f"{{\n{self.indent}^bb0:\n{self.indent}}}"
+        return self.region(op, region)
+
+
+def _values_of(op: Op) -> list[Value]:
+    return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
+
+
+def _is_implicit(op: Op, terminator: str) -> bool:
+    return op.name == terminator and not op.operands and not op.attributes and len(list(op.walk())) == 1

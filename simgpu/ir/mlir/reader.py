@@ -1,0 +1,315 @@
+"""Reading operations, blocks and regions.
+
+Compilers print the same few lines over and over, with other names in them. So an operation that fills one line is
+read in full only once: later lines that differ only in their values' names are copied from it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from simgpu.errors import InputError
+from simgpu.ir.attributes import Attribute
+from simgpu.ir.core import Block, Op, Region, Value
+from simgpu.ir.mlir.elements import Draft, Name
+from simgpu.ir.mlir.form import Form, forms_of
+from simgpu.ir.mlir.parser import Parser
+from simgpu.ir.mlir.scanner import MAX_NESTING, Mismatch
+from simgpu.ir.mlir.scopes import Scope
+from simgpu.ir.mlir.unread import BARE_NAMES, OP_START, RESULTS, USE, read_unread
+from simgpu.ir.types import FunctionType, Type
+
+MAX_RESULTS = 100_000  # of one operation
+
+ISOLATED = {"builtin.module", "func.func", "llvm.func", "gpu.func", "util.func", "flow.dispatch.workgroups"}
+
+_NEW_NAME = re.compile(r"%[\w$.-]+", re.ASCII)
+_RESULT = re.compile(r"(%[\w$.-]+)\s*(?::\s*(\d+))?", re.ASCII)
+_LABEL = re.compile(r"\^[\w$.-]+", re.ASCII)
+_DICTIONARY = re.compile(r'\{\s*(?:\}|(?:[\w$.]+|"[^"\n]*")\s*[=,}])')
+_MAY_FOLLOW = re.compile(rf"[}}^]|\Z|{OP_START.pattern}", re.ASCII)
+_WHOLE_LINE = re.compile(rf"([^\n]{{1,2000}}+)\n\s*+(?=[}}^]|{OP_START.pattern})", re.ASCII).match
+_SPLIT_AT_NAMES = re.compile(f"({USE.pattern})", re.ASCII).split
+_LOCATION_ALIAS = re.compile(r" loc\(#\w+\)$")
+
+
+class _Template(NamedTuple):
+    name: str
+    uses: list[int]  # which part of the split line names each operand
+    operand_types: list[Type]
+    results: list[tuple[int, str, Type]]  # the same for each result, with its `#1`
+    attributes: dict[str, Attribute]
+
+
+class Reader(Parser):
+    def __init__(self, text: str, first_line: int) -> None:
+        super().__init__(text)
+        self.scope = Scope()
+        self.nesting = 0
+        self.templates: dict[tuple[str, ...], _Template] = {}
+        self.names_read: set[str] = set()
+        self._furthest: Mismatch | None = None
+        self._counted = 0
+        self._line = first_line
+
+    def line_at(self, position: int) -> int:
+        if position >= self._counted:
+            self._line += self.text.count("\n", self._counted, position)
+        else:
+            self._line -= self.text.count("\n", position, self._counted)
+        self._counted = position
+        return self._line
+
+    def error(self, mismatch: Mismatch, name: str = "") -> InputError:
+        position = min(mismatch.position, len(self.text.rstrip()))
+        return InputError(f"{name}: {mismatch.cause}" if name else mismatch.cause, self.line_at(position))
+
+    def note(self, mismatch: Mismatch) -> None:
+        """Of all the spellings tried, the one that got furthest explains a failure best."""
+        if self._furthest is None or mismatch.position > self._furthest.position:
+            self._furthest = mismatch
+
+    # The pieces that forms ask for
+
+    def at_use(self) -> bool:
+        return self.at("%") and not RESULTS.match(self.text, self.position)
+
+    def at_dictionary(self) -> bool:
+        return bool(_DICTIONARY.match(self.text, self.position))
+
+    def use(self) -> Name:
+        return self.take(USE, "a value")
+
+    def uses(self) -> list[Name]:
+        """Any number. A comma that something else follows is left."""
+        names = [self.use()] if self.at("%") else []
+        while names and self.accept(","):
+            if not self.at("%"):
+                self.advance(names[-1].end())
+                break
+            names.append(self.use())
+        return names
+
+    def typed_uses(self) -> tuple[list[Name], list[Type]]:
+        """`%a, %b : i32, f32`, or nothing."""
+        names = self.uses()
+        if not names:
+            return [], []
+        self.expect(":")
+        types = self.types()
+        if len(types) != len(names):
+            raise self.fail(f"{len(names)} values are given {len(types)} types")
+        return names, types
+
+    def new_name(self) -> Name:
+        return self.take(_NEW_NAME, "a value's name")
+
+    def argument(self) -> tuple[Name, Type]:
+        name = self.new_name()
+        self.expect(":")
+        type = self.type()
+        self.skip_location()
+        return name, type
+
+    def label(self) -> Block:
+        return self.scope.use_block(self.take(_LABEL, "a block"))
+
+    def successor(self) -> tuple[Block, list[Name], list[Type]]:
+        block = self.label()
+        if not self.accept("("):
+            return block, [], []
+        names, types = self.typed_uses()
+        self.expect(")")
+        return block, names, types
+
+    def region(self, owner: str, arguments: Sequence[tuple[Name, Type]] = ()) -> Region:
+        """Past its brace, no other spelling of the owner is tried: what is wrong is the user's error."""
+        self.expect("{")
+        outer = self.scope
+        if owner in ISOLATED:
+            self.scope = Scope()
+        self.nesting += 1
+        try:
+            if self.nesting > MAX_NESTING:
+                raise self.fail(f"regions are nested more than {MAX_NESTING} deep")
+            region = self.scope.open()
+            if arguments or not self.at(("^", "}")):
+                self._block(None if arguments and not self.at("^") else self.match(_LABEL), arguments)
+            while self.at("^"):
+                self._block(self.take(_LABEL, "a block"), ())
+            if self.at_end():
+                raise self.fail(f"the text ends inside {owner}, so it was cut short or lacks a '}}'")
+            self.expect("}")
+            self.scope.close()
+        except Mismatch as mismatch:
+            raise self.error(mismatch) from None
+        self.nesting -= 1
+        self.scope = outer
+        return region
+
+    def terminate(self, region: Region, terminator: str) -> None:
+        if not region.blocks:
+            region.blocks.append(Block())
+        ops = region.blocks[-1].ops
+        if not ops or ops[-1].name != terminator:
+            regions = [Region([Block()])] if terminator == "scf.forall.in_parallel" else []
+            ops.append(Op(terminator, regions=regions, line=self.line_at(self.end)))
+
+    # Blocks and operations
+
+    def _block(self, label: Name | None, arguments: Sequence[tuple[Name, Type]]) -> None:
+        block = self.scope.define_block(label)
+        if label:
+            arguments = [*arguments, *(self.enclosed("(", self.argument) if self.at("(") else ())]
+            self.expect(":")
+        block.arguments = [self.scope.define(name[0], type, name.start()) for name, type in arguments]
+        text, ops, templates = self.text, block.ops, self.templates
+        while not text.startswith(("}", "^"), self.position) and self.position < len(text):
+            whole = _WHOLE_LINE(text, self.position)
+            if not whole:
+                ops.append(self.operation()[0])
+                continue
+            line = whole[1]
+            parts = _SPLIT_AT_NAMES(_LOCATION_ALIAS.sub("", line) if line[-1] == ")" else line)
+            key = tuple(parts[::2])
+            op = self._copy(templates[key], parts) if key in templates else None
+            if op:
+                self.end, self.position = whole.end(1), whole.end()
+            else:
+                start = self.position
+                op, uses = self.operation()
+                if self.end == whole.end(1):
+                    self._remember(op, uses, key, parts, start)
+            ops.append(op)
+
+    def _remember(self, op: Op, uses: list[Name] | None, key: tuple[str, ...], parts: list[str], start: int) -> None:
+        if uses is None or op.regions or op.successors:
+            return
+        part_at, position = {}, start
+        for index, part in enumerate(parts):
+            part_at[position] = index
+            position += len(part)
+        defined = parts[1::2][: len(parts) // 2 - len(uses)]
+        results = [result.name.partition("#") for result in op.results]
+        if defined != list(dict.fromkeys(name for name, _, _ in results)):
+            return  # a string holds something like a name, or the results have none
+        self.templates[key] = _Template(
+            op.name,
+            [part_at[use.start()] for use in uses],
+            [operand.type for operand in op.operands],
+            [
+                (2 * defined.index(name) + 1, mark + n, value.type)
+                for (name, mark, n), value in zip(results, op.results)
+            ],
+            dict(op.attributes),
+        )
+
+    def _copy(self, template: _Template, parts: list[str]) -> Op | None:
+        """None if anything is out of the ordinary: reading the line in full will then cope, or say what is wrong."""
+        name, uses, operand_types, named_results, attributes = template
+        scope = self.scope
+        values = scope.values
+        try:
+            operands = [values[parts[at]] for at in uses]
+        except KeyError:
+            return None
+        if [operand.type for operand in operands] != operand_types:
+            return None
+        results = []
+        for at, suffix, type in named_results:
+            result = parts[at] + suffix
+            if "#" in parts[at]:
+                return None
+            if suffix or scope.awaited or result in values or f"{result}#0" in values:
+                results.append(scope.define(result, type, self.position))
+            else:
+                values[result] = value = Value(type, result)
+                results.append(value)
+        return Op(name, operands, results, attributes.copy(), [], [], self.line_at(self.position))
+
+    def operation(self) -> tuple[Op, list[Name] | None]:
+        """Reads one in full. Also returns where its operands are named, unless it was left unread."""
+        start, name = self.position, ""
+        line = self.line_at(start)
+        try:
+            names = self._result_names()
+            if self.at('"'):
+                name = self.string()
+                draft, uses, types, result_types = self._generic(name)
+            else:
+                if not OP_START.match(self.text, self.position):
+                    raise self.expected("an operation")
+                name = self.word()
+                name = BARE_NAMES.get(name, name)
+                forms = forms_of(name)
+                if not forms:
+                    return read_unread(self, name, names, start, line), None
+                draft, uses, types, result_types = self._custom(name, forms)
+            if names and len(names) != len(result_types):
+                raise self.fail(f"it has {len(result_types)} results, but {len(names)} are named", start)
+            scope = self.scope
+            operands = [scope.use(use, type) for use, type in zip(uses, types)]
+            results = [scope.define(result, type, start) for result, type in zip(names, result_types)]
+        except Mismatch as mismatch:
+            raise self.error(mismatch, name) from None
+        self.names_read.add(draft.name)
+        results = results or [Value(type) for type in result_types]
+        return Op(draft.name, operands, results, draft.attributes, draft.regions, draft.successors, line), uses
+
+    def _result_names(self) -> list[str]:
+        if not self.at("%"):
+            return []
+        names: list[str] = []
+        for found in self.separated(lambda: self.take(_RESULT, "a value's name")):
+            count = int((found[2] or "1")[:9])
+            if not 0 < count <= MAX_RESULTS - len(names):
+                raise self.fail(f"an operation may name from 1 to {MAX_RESULTS} results", found.start())
+            names += [found[1]] if count == 1 else [f"{found[1]}#{index}" for index in range(count)]
+        self.expect("=")
+        return names
+
+    def _custom(self, name: str, forms: list[Form]) -> tuple[Draft, list[Name], list[Type | None], list[Type]]:
+        end = self.end
+        self._furthest = None
+        for form in forms:
+            draft = Draft(name)
+            try:
+                uses, types, result_types = form.read(self, draft)
+                self._finish_operation()
+                return draft, uses, types, result_types
+            except Mismatch as mismatch:
+                if draft.regions:
+                    raise
+                self.note(mismatch)
+            self.advance(end)
+        assert self._furthest
+        raise self._furthest
+
+    def _generic(self, name: str) -> tuple[Draft, list[Name], list[Type | None], list[Type]]:
+        draft = Draft(name)
+        uses = self.enclosed("(", self.use)
+        if self.at("["):
+            draft.successors = self.enclosed("[", self.label)
+        if self.accept("<"):
+            draft.attributes = self.dictionary()
+            self.expect(">")
+        if self.at("("):
+            draft.regions = self.enclosed("(", lambda: self.region(name))
+        if self.at("{"):
+            draft.attributes |= self.dictionary()
+        self.expect(":")
+        start, type = self.position, self.type()
+        if not isinstance(type, FunctionType) or len(type.inputs) != len(uses):
+            raise self.fail(f"expected the types of {len(uses)} operands and of the results, found {type}", start)
+        self._finish_operation()
+        for form in forms_of(name)[:1]:
+            form.normalise(draft.attributes)
+        return draft, uses, list(type.inputs), list(type.results)
+
+    def _finish_operation(self) -> None:
+        self.skip_location()
+        before_chatter = not self.nesting and "\n" in self.text[self.end : self.position]
+        if not before_chatter and not _MAY_FOLLOW.match(self.text, self.position):
+            raise self.expected("the next operation")

@@ -1,0 +1,157 @@
+"""Turning the operations of older releases into today's, so that nothing downstream knows about versions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from simgpu.ir.attributes import DYNAMIC, UNIT, DenseArray
+from simgpu.ir.core import Block, Op, Value
+from simgpu.ir.mlir.form import SEGMENTS, forms_of
+from simgpu.ir.mlir.unread import UNREAD
+from simgpu.ir.types import I32, INDEX
+
+RENAMED = {
+    "vector.splat": "vector.broadcast",
+    "rocdl.waitcnt": "rocdl.s.waitcnt",
+    "bufferization.to_memref": "bufferization.to_buffer",
+    "tensor.pack": "linalg.pack",
+    "tensor.unpack": "linalg.unpack",
+    "iree_codegen.load_from_memref": "iree_codegen.load_from_buffer",
+    "iree_codegen.store_to_memref": "iree_codegen.store_to_buffer",
+    **{
+        f"flow.dispatch.{name}": f"iree_tensor_ext.dispatch.{name}"
+        for name in (
+            "tensor.load", "tensor.store", "workload.ordinal", "workgroup_count_from_slice",
+            "workgroup_count_from_dag_root",
+        )
+    },
+}  # fmt: skip
+
+# The operands that these once had, by the start of their names: `_` is an operand still, the rest are attributes now.
+IMMEDIATES = {
+    "rocdl.mfma.scale.": "_ _ _ cbsz blgp opselA _ opselB _",
+    "rocdl.mfma.": "_ _ _ cbsz abid blgp",
+    "rocdl.smfmac.": "_ _ _ _ cbsz abid",
+    "rocdl.wmma.i32.": "signA _ signB _ _ clamp",
+    "rocdl.wmma.": "_ _ _ opsel",
+    "rocdl.cvt.f32.": "_ byteSel",
+    "rocdl.cvt.pk.f32.": "_ wordSel",
+    "rocdl.cvt.pk.": "_ _ _ wordSel",
+    "rocdl.cvt.sr.": "_ _ _ byteSel",
+    "rocdl.global.load.lds": "_ _ size offset aux",
+    "rocdl.raw.ptr.buffer.load.": "_ _ _ _ _ _ aux",
+    "rocdl.raw.ptr.buffer.load": "_ _ _ aux",
+    "rocdl.raw.ptr.buffer.atomic.cmpswap": "_ _ _ _ _ aux",
+    "rocdl.raw.ptr.buffer.": "_ _ _ _ aux",
+}
+
+Upgrade = Callable[[Op], list[Op] | None]  # changes an operation in place; returns any that must come before it
+
+
+def upgrade(module: Op, names: set[str]) -> None:
+    """`names` are those of the operations in the module."""
+    upgrades = {name: change for name in names if (change := _upgrade_for(name))}
+    pending = [module] if upgrades else []
+    while pending:
+        for block in (block for region in pending.pop().regions for block in region.blocks):
+            _upgrade_block(block, upgrades)
+            pending += [op for op in block.ops if op.regions]
+
+
+def _upgrade_block(block: Block, upgrades: dict[str, Upgrade]) -> None:
+    ops = []
+    for op in block.ops:
+        if op.name in upgrades and UNREAD not in op.attributes:
+            try:
+                ops += upgrades[op.name](op) or ()
+            except (LookupError, TypeError, ValueError, AttributeError):
+                raise op.error("its operands or attributes are not those of any release") from None
+            for form in forms_of(op.name)[:1]:
+                form.normalise(op.attributes)
+        ops.append(op)
+    block.ops = ops
+
+
+def _upgrade_for(name: str) -> Upgrade | None:
+    if name in RENAMED:
+        return _rename
+    return _immediates if name.startswith(tuple(IMMEDIATES)) else _UPGRADES.get(name)
+
+
+def _rename(op: Op) -> None:
+    op.name = RENAMED[op.name]
+
+
+def _constant(value: Value) -> int | None:
+    constant = value.op.attributes.get("value") if value.op and value.op.name.endswith(".constant") else None
+    return constant if isinstance(constant, int) else None
+
+
+def _immediates(op: Op) -> None:
+    roles = next(roles for start, roles in IMMEDIATES.items() if op.name.startswith(start)).split()
+    if len(op.operands) == len(roles):
+        for role, operand in zip(roles, op.operands):
+            if role != "_":
+                if (constant := _constant(operand)) is None:
+                    raise op.error(f"its operand {operand.name} ({role}) must be a constant")
+                op.attributes[role] = constant
+        op.operands = [operand for role, operand in zip(roles, op.operands) if role == "_"]
+    if ".atomic." in op.name:
+        _add_result(op)
+
+
+def _add_result(op: Op) -> None:
+    """It now returns a value of its first operand's type, which nothing in an old file uses."""
+    op.results = op.results or [Value(op.operands[0].type, op=op)]
+
+
+def _element_access(op: Op) -> list[Op]:
+    """`vector.extractelement` and `vector.insertelement` took a position of any integer type."""
+    op.name = op.name.removesuffix("element")
+    has_position = len(op.operands) == (2 if op.name == "vector.extract" else 3)
+    op.attributes["static_position"] = DenseArray([DYNAMIC] * has_position)
+    if not has_position or op.operands[-1].type == INDEX:
+        return []
+    cast = Op("arith.index_cast", [op.operands[-1]], [Value(INDEX)], line=op.line)
+    op.operands[-1] = cast.result
+    return [cast]
+
+
+def _wmma_shape(op: Op) -> None:
+    """It had none, when k was 16 for all but RDNA4's 16 values of i4 a lane, with 8 of the result."""
+    if "k" not in op.attributes:
+        op.attributes |= {"m": 16, "n": 16, "k": 16}
+
+
+def _multi_mma(op: Op) -> None:
+    op.name = "iree_codegen.inner_tiled"
+    op.attributes[SEGMENTS] = DenseArray((2, 1), I32)
+    orders = [op.attributes.pop(f"{operand}_permutation", None) for operand in ("lhs", "rhs", "acc")]
+    if any(orders):
+        maps = op.attributes["indexing_maps"]
+        ranks = [len(getattr(value.type, "shape", ())) - len(map.results) for value, map in zip(op.operands, maps)]
+        op.attributes["permutations"] = tuple(DenseArray(order or range(rank)) for order, rank in zip(orders, ranks))
+
+
+def _gpu_function(op: Op) -> None:
+    if op.attributes.pop("gpu.kernel", None):
+        op.attributes["kernel"] = UNIT
+    if op.attributes.get("workgroup_attributions") == 0:
+        del op.attributes["workgroup_attributions"]
+
+
+def _in_bounds_flag(op: Op) -> None:
+    if op.attributes.pop("inbounds", None):
+        op.attributes["noWrapFlags"] = 3
+
+
+_UPGRADES: dict[str, Upgrade] = {
+    "vector.extractelement": _element_access,
+    "vector.insertelement": _element_access,
+    "memref.assume_alignment": _add_result,
+    **{f"amdgpu.raw_buffer_atomic_{kind}": _add_result for kind in ("fadd", "fmax", "smax", "umin")},
+    "amdgpu.wmma": _wmma_shape,
+    "iree_gpu.multi_mma": _multi_mma,
+    "gpu.func": _gpu_function,
+    "llvm.getelementptr": _in_bounds_flag,
+}

@@ -1,0 +1,84 @@
+"""Turning a user's file into text, however it was saved."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from typing import BinaryIO
+
+from simgpu.errors import InputError
+
+MAX_BYTES = 2**31  # of text, after gzip: a pass log of a whole model reaches hundreds of megabytes
+
+_CHUNK = 2**22
+_GZIP = b"\x1f\x8b"
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_BINARY_FORMATS = {
+    b"ML\xefR": "MLIR bytecode; `iree-opt FILE` or `mlir-opt FILE` prints it as text",
+    b"BC\xc0\xde": "LLVM bitcode; `llvm-dis FILE` prints it as text",
+    b"\x7fELF": "machine code, and only MLIR and LLVM IR are read",
+    b"PK\x03\x04": "a zip archive or a compiled module (.vmfb), and only MLIR and LLVM IR are read",
+    b"\x93NUMPY": "a NumPy array, not a kernel",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd, and only gzip is read",
+    b"\xfd7zXZ": "compressed with xz, and only gzip is read",
+}
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a file, or of standard input for `-`, with plain line ends and no colour codes."""
+    name = os.fspath(path)
+    try:
+        if name == "-":
+            return _text_of(_contents(sys.stdin.buffer))
+        with open(name, "rb") as stream:
+            return _text_of(_contents(stream))
+    except InputError as error:
+        cause = error.cause
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        cause = "its gzip data is damaged or cut short"
+    except OSError as error:
+        cause = f"cannot read it: {error.strerror or error}"
+    raise InputError(cause, file="<stdin>" if name == "-" else name)
+
+
+def _contents(stream: BinaryIO) -> bytes:
+    data = _up_to_limit(stream)
+    return _up_to_limit(gzip.GzipFile(fileobj=io.BytesIO(data))) if data.startswith(_GZIP) else data
+
+
+def _up_to_limit(stream: BinaryIO | gzip.GzipFile) -> bytes:
+    """Binary data is refused at its first chunk, so that /dev/zero, or a gzip of it, costs nothing."""
+    data = io.BytesIO()
+    while chunk := stream.read(_CHUNK):
+        if not data.tell() and not chunk.startswith(_GZIP):
+            _refuse_binary(chunk)
+        data.write(chunk)
+        if data.tell() > MAX_BYTES:
+            raise InputError(f"it holds more than {MAX_BYTES >> 20} MiB of text, which is the limit")
+    return data.getvalue()
+
+
+def _refuse_binary(start: bytes) -> None:
+    for magic, what in _BINARY_FORMATS.items():
+        if start.startswith(magic):
+            raise InputError(f"it is {what}")
+    if "\0" in _decoded(start[:4096]):
+        raise InputError("it is not text in UTF-8, or in UTF-16 with a byte order mark")
+
+
+def _decoded(data: bytes) -> str:
+    """Windows PowerShell's `>` writes UTF-16. A byte that is not UTF-8 can only be in a comment or a string."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+
+
+def _text_of(data: bytes) -> str:
+    text = _decoded(data)
+    if "\r" in text:
+        text = re.sub(r"\r+\n|\r", "\n", text)
+    return _COLOUR.sub("", text) if "\x1b" in text else text
