@@ -5,6 +5,7 @@ import sys
 import typer
 
 from simgpu.cli.output import CANNOT_RUN, say
+from simgpu.cli.run import run
 from simgpu.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(run)
 
 
 @app.callback()

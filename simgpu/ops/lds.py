@@ -65,7 +65,7 @@ def gather_to_lds(op: Op, code: Code, *_: Datum) -> None:
 @operation("amdgpu.transpose_load")
 def transpose_load(op: Op, code: Code, view: View, *position: Register) -> Register:
     type = op.result.type
-    _require_feature(code, "lds_transpose_load", "transposing loads from LDS")
+    _require_feature(code, "ds_read_tr", "transposing loads from LDS")
     if bit_size(type) != (96 if width_of(type) == 6 else 64):
         raise op.error(f"no transposing load gives {type}")
     return transposed(code, views.read(code, view, position, type))
@@ -74,7 +74,7 @@ def transpose_load(op: Op, code: Code, view: View, *position: Register) -> Regis
 @operation("amdgpu.global_transpose_load")
 def global_transpose_load(op: Op, code: Code, view: View, *position: Register) -> Register:
     type = op.result.type
-    _require_feature(code, "global_transpose_load", "transposing loads from global memory")
+    _require_feature(code, "global_load_tr", "transposing loads from global memory")
     if (code.wave, width_of(type), bit_size(type)) != (32, 16, 128):
         raise op.error("it is modelled only for eight 16-bit elements in wave32")
     code.inexact(Level.ASSUMED)

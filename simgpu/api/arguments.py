@@ -1,0 +1,135 @@
+"""Checks a launch's arguments against the kernel's parameters. Buffers are never copied."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.api.dlpack import as_numpy
+from simgpu.api.signature import Parameter
+from simgpu.engine.values import dtype_of
+from simgpu.errors import InputError
+from simgpu.ir.types import BF16, I8, I16, FloatType, MemRefType, Type, element_of, shape_of, width_of
+from simgpu.numerics.convert import convert
+from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
+from simgpu.numerics.integers import SIGNED, wrap
+from simgpu.ops.entry import Argument, Memory, Scalar
+from simgpu.ops.views import stored_bits
+
+
+class Bound(NamedTuple):
+    argument: Argument  # for the decoder
+    data: Array | None  # for the launch: a buffer's bytes, or each thread's value
+
+
+def bind(parameters: Sequence[Parameter], given: Sequence[Any]) -> list[Bound]:
+    if len(given) != len(parameters):
+        listed = f": {', '.join(map(str, parameters))}" if parameters else ""
+        raise InputError(f"{len(given)} arguments are given, but the kernel takes {len(parameters)}{listed}")
+    return [(_buffer if each.is_buffer else _scalar)(each, value) for each, value in zip(parameters, given)]
+
+
+def numpy_dtype(type: Type) -> np.dtype[Any]:
+    """How users hold a type: integers signed."""
+    dtype = dtype_of(type)
+    return SIGNED[dtype.itemsize] if dtype.kind == "u" else dtype
+
+
+def _wrong(parameter: Parameter, cause: str) -> InputError:
+    return InputError(f"{parameter} {cause}", parameter.line)
+
+
+def _buffer(parameter: Parameter, value: Any) -> Bound:
+    if value is None:
+        return Bound(None, None)
+    if not isinstance(value, np.ndarray):
+        if not hasattr(value, "__dlpack__"):
+            raise _wrong(parameter, f"must be an array, not {type(value).__name__}")
+        try:
+            value = as_numpy(value)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise _wrong(parameter, f"cannot be shared with simgpu: {error}") from None
+    if value.dtype.hasobject or value.dtype.kind in "SUMm":
+        raise _wrong(parameter, f"must hold numbers, not {value.dtype}")
+    if not value.flags.c_contiguous:
+        raise _wrong(parameter, "is updated in place, so it must be C-contiguous: use np.ascontiguousarray")
+    if not value.dtype.isnative:
+        raise _wrong(parameter, "is updated in place, so it must have this machine's byte order")
+    shape, bits = value.shape, 8 * value.itemsize
+    if isinstance(memref := parameter.type, MemRefType):
+        _check_contents(parameter, memref, value)
+        if None in memref.shape:
+            shape, bits = _dynamic_shape(memref, value) or (shape, bits)
+        elif value.ndim < 2 and parameter.size is not None:  # a flat array is named by the IR's shape
+            shape, bits = memref.shape, stored_bits(memref.element)  # type: ignore[assignment]
+    memory = Memory(value.nbytes, shape, bits, parameter.read_only)
+    return Bound(memory, np.asarray(value).reshape(-1).view(np.uint8))
+
+
+def _check_contents(parameter: Parameter, memref: MemRefType, value: Array) -> None:
+    elements = [element_of(element) for element in (memref.element, *parameter.also)]
+    if I16 in elements:  # compilers hold bf16 as i16
+        elements.append(BF16)
+    if value.dtype.kind != "u" and I8 not in elements and value.dtype not in map(numpy_dtype, elements):
+        raise _wrong(
+            parameter, f"is given an array of {value.dtype}: give {numpy_dtype(elements[0])}, or unsigned bits"
+        )
+    if value.nbytes < parameter.least_size or parameter.size not in (None, value.nbytes):
+        least = "at least " * (parameter.size is None)
+        packing = ", packed low bits first" if stored_bits(memref.element) < 8 else ""
+        given = f"{value.dtype}{list(value.shape)} has {value.nbytes}"
+        raise _wrong(parameter, f"takes {least}{parameter.least_size} bytes{packing}, but {given}")
+
+
+def _dynamic_shape(memref: MemRefType, value: Array) -> tuple[tuple[int, ...], int] | None:
+    """A single dynamic size follows from the number of bytes; several, from an array of the memref's rank."""
+    bits = stored_bits(memref.element)
+    if value.ndim == len(memref.shape) and bits == 8 * value.itemsize:
+        if all(size in (None, actual) for size, actual in zip(memref.shape, value.shape)):
+            return value.shape, bits
+    if memref.shape.count(None) != 1:
+        return None
+    missing = 8 * value.nbytes // bits // max(prod(size for size in memref.shape if size is not None), 1)
+    return tuple(missing if size is None else size for size in memref.shape), bits
+
+
+def _scalar(parameter: Parameter, value: Any) -> Bound:
+    """One value for all threads or, along an extra first axis, one for each."""
+    type = parameter.type
+    assert type is not None
+    values, shape = _converted(parameter, type, value), shape_of(type)
+    if values.shape in (shape, ()):
+        return Bound(Scalar(type, np.broadcast_to(values, shape).tobytes()), None)
+    if values.shape[1:] != shape or not len(values):
+        raise _wrong(parameter, f"takes the shape {list(shape)}, or one such per thread, not {list(values.shape)}")
+    return Bound(Scalar(type, None), values)
+
+
+def _converted(parameter: Parameter, type: Type, value: Any) -> Array:
+    dtype, width = dtype_of(type), width_of(type)
+    if isinstance(value, int) and -(2**63) <= value < 2**64:
+        value = np.array(value, np.uint64 if value >= 2**63 else np.int64)
+        if isinstance(element_of(type), FloatType):
+            value = value.astype(np.float64)
+    try:
+        values = np.asarray(value)
+    except ValueError:
+        values = np.asarray(None)
+    if values.dtype.kind not in "biu" and values.dtype not in FLOAT_NAMES:
+        raise _wrong(parameter, f"must be a number that it can hold, not {value!r:.40}")
+    if values.dtype == dtype and dtype.kind != "u":
+        return values
+    if isinstance(element_of(type), FloatType):
+        if values.dtype.kind == "u" and values.itemsize == dtype.itemsize:
+            return values.view(dtype)
+        return convert(values.astype(np.float64).reshape(-1), dtype).reshape(values.shape)
+    if values.dtype in FLOAT_NAMES:
+        if isinstance(value, float) or 8 * values.itemsize != width:
+            raise _wrong(
+                parameter, f"must be an integer, not {value!r:.40} (a NumPy float of its width passes its bits)"
+            )
+        return bits_of(values)
+    if values.size and not -(2 ** (width - 1)) <= int(values.min()) <= int(values.max()) < 2**width:
+        raise _wrong(parameter, f"cannot hold {value!s:.40}")
+    return wrap(values.astype(np.int64).reshape(-1), width).reshape(values.shape)

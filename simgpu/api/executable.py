@@ -1,0 +1,170 @@
+"""A kernel that is ready to launch. `Kernel` is its public face; simgpu's own commands use it directly."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from simgpu.api import arguments
+from simgpu.api.entries import name_of
+from simgpu.api.geometry import Sizes, chosen_workgroups, settle
+from simgpu.api.signature import parameters_of
+from simgpu.api.stated import Stated
+from simgpu.checks import suite
+from simgpu.engine.decoder import Code
+from simgpu.engine.launch import Launch
+from simgpu.engine.observer import Observer
+from simgpu.engine.program import Geometry, Program
+from simgpu.errors import Finding, InputError
+from simgpu.fidelity import Inexact
+from simgpu.ir.core import Op
+from simgpu.ir.types import MemRefType
+from simgpu.machine.targets import Target
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import signed
+from simgpu.ops.entry import Argument, Memory, Scalar, bind_arguments, decode_entry
+from simgpu.ops.registry import meaning_of
+
+
+@dataclass(frozen=True)
+class Source:
+    """The user's file, whole, so that line numbers index it."""
+
+    name: str | None
+    text: str
+
+    def line(self, number: int) -> str:
+        lines = self.text.split("\n", number)
+        return lines[number - 1].strip() if 0 < number <= len(lines) else ""
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            error.file = error.file or self.name
+            raise
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that `Kernel.launch` takes besides the kernel's arguments, and what only simgpu itself sets."""
+
+    grid: Sizes | None = None
+    block: Sizes | None = None
+    wave: int | None = None
+    shared_bytes: int = 0
+    only_workgroups: Sequence[int] | None = None
+    threads: int | None = None
+    check: bool = True
+    trace: str | os.PathLike[str] | None = None
+    batch_size: int | None = None  # in workgroups
+    progress: Callable[[int, int], None] | None = None  # hears how many more workgroups are done, and the total
+    observers: Sequence[Observer] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: list[Finding]
+    notes: list[Finding]
+    fidelity: list[Inexact]
+    results: list[Array]
+    launch: Launch
+
+
+class Executable:
+    def __init__(self, source: Source, module: Op, entry: Op, target: Target, stated: Stated) -> None:
+        self.source = source
+        self.module = module
+        self.entry = entry
+        self.name = name_of(entry)
+        self.target = target
+        self.stated = stated
+        self.parameters = parameters_of(entry)
+        self._last_program: tuple[object, Program] | None = None
+
+    def execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
+        """A faulty kernel is an outcome too."""
+        with self.source.named_in_errors():
+            return self._execute(given, settings)
+
+    def _execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
+        bound = arguments.bind(self.parameters, given)
+        described = tuple(each.argument for each in bound)
+        self._check_dynamic_shapes(described)
+        own_values = {len(data) for each, data in bound if isinstance(each, Scalar) and data is not None}
+        if len(own_values) > 1:
+            raise InputError(f"the arguments are for different numbers of threads: {sorted(own_values)}")
+        threads = next(iter(own_values), None)
+        geometry = self._geometry(described, settings, threads)
+        workgroups = chosen_workgroups(geometry, settings.only_workgroups)
+        observers = [*(suite.observers() if settings.check else ()), *settings.observers]
+        shared_bytes = _whole_number(settings.shared_bytes or 0, "shared_bytes", least=0)
+        program = self._program(geometry, described, shared_bytes, bool(observers), settings.trace is not None)
+        launch = Launch(program, [each.data for each in bound], observers)
+        progress = settings.progress and (lambda done: settings.progress(done, len(workgroups)))
+        try:
+            launch.run(workgroups, _threads(settings.threads), settings.batch_size, progress)
+        except InputError:
+            if not launch.findings.sorted():  # otherwise they are the likely cause, of an endless loop for one
+                raise
+        results = [values.reshape(-1, *values.shape[2:])[:threads] for values in launch.results]
+        results = [
+            signed(values, register.element.width) if values.dtype.kind == "u" else values  # type: ignore[attr-defined]
+            for values, register in zip(results, program.results)
+        ]
+        return Outcome(launch.findings.sorted(), launch.notes.sorted(), launch.inexact, results, launch)
+
+    def _check_dynamic_shapes(self, described: Sequence[Argument]) -> None:
+        for parameter, value, argument in zip(self.parameters, self.entry.body.arguments, described):
+            if isinstance(value.type, MemRefType) and None in value.type.shape and isinstance(argument, Memory):
+                sizes = zip(value.type.shape, argument.shape)
+                if len(argument.shape) != len(value.type.shape) or any(a not in (None, b) for a, b in sizes):
+                    cause = f"{parameter} takes its dynamic sizes from the array, whose shape {list(argument.shape)}"
+                    raise InputError(f"{cause} does not fit", parameter.line)
+
+    def _geometry(self, described: Sequence[Argument], settings: Settings, own_values: int | None) -> Geometry:
+        def scratch_decoder(geometry: Geometry) -> Code:
+            code = self._decoder(geometry)
+            bind_arguments(code, described)
+            return code
+
+        geometry = settle(
+            *(self.module, self.entry, self.target, self.stated, scratch_decoder),
+            grid=settings.grid,
+            block=settings.block,
+            wave=settings.wave,
+            own_values=own_values,
+        )
+        total = geometry.workgroups * geometry.threads
+        if own_values and not total - geometry.threads < own_values <= total:
+            raise InputError(f"the arguments are for {own_values} threads, but the launch has {total}")
+        return geometry
+
+    def _decoder(self, geometry: Geometry, **options: Any) -> Code:
+        return Code(self.module, self.entry, self.target, geometry, meaning_of, **options)
+
+    def _program(
+        self, geometry: Geometry, described: Sequence[Argument], shared_bytes: int, observed: bool, traced: bool
+    ) -> Program:
+        """Decoding folds sizes and scalars in, so a program serves only launches that are alike in those."""
+        key, last = (geometry, described, shared_bytes, observed, traced), self._last_program
+        if last is None or last[0] != key:
+            decoder = partial(self._decoder, observed=observed, traced=traced, shared_bytes=shared_bytes)
+            last = self._last_program = key, decode_entry(decoder(geometry), described)
+        return last[1]
+
+
+def _threads(given: int | None) -> int:
+    if given is not None:
+        return _whole_number(given, "threads", least=1)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _whole_number(given: Any, name: str, *, least: int) -> int:
+    if not hasattr(given, "__index__") or operator.index(given) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {given!r}")
+    return operator.index(given)

@@ -1,0 +1,126 @@
+"""Settles a launch's sizes: what the caller gives, else what the file states, within the target's limits."""
+
+import operator
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import TypeAlias
+
+from simgpu.api.stated import Stated
+from simgpu.engine.decoder import Code
+from simgpu.engine.program import Geometry
+from simgpu.errors import InputError
+from simgpu.ir.attributes import Symbol
+from simgpu.ir.core import Op
+from simgpu.machine.targets import Target
+
+Sizes: TypeAlias = int | Sequence[int]
+
+MAX_WORKGROUPS = 1 << 26  # in one run: at a microsecond or more each, further ones call for `only_workgroups`
+
+_ASKS_FOR_THREAD = (
+    "gpu.thread_id", "gpu.global_id", "gpu.block_dim", "gpu.subgroup_id", "gpu.num_subgroups", "rocdl.workitem.",
+    "rocdl.workgroup.dim", "hal.interface.workgroup.size", "__ockl_get_local", "__ockl_get_global",
+)  # fmt: skip
+_ASKS_FOR_WORKGROUP = (
+    "gpu.block_id", "gpu.global_id", "gpu.grid_dim", "rocdl.workgroup.id", "rocdl.grid.dim", "hal.interface.workgroup.id",
+    "hal.interface.workgroup.count", "__ockl_get_group", "__ockl_get_num_groups", "__ockl_get_global",
+)  # fmt: skip
+_WAVE_WIDE = ("gpu.", "amdgpu.", "rocdl.", "iree_codegen.inner_tiled")
+_PER_LANE = ("gpu.func", "gpu.return", "gpu.block_id", "gpu.grid_dim", "amdgpu.fat_raw_buffer_cast", "rocdl.cvt.")
+
+
+def settle(
+    module: Op,
+    entry: Op,
+    target: Target,
+    stated: Stated,
+    scratch_decoder: Callable[[Geometry], Code],
+    *,
+    grid: Sizes | None,
+    block: Sizes | None,
+    wave: int | None,
+    own_values: int | None,
+) -> Geometry:
+    """`own_values` is how many threads were given an argument of their own, if any were."""
+    reached = _reached(module, entry)
+    wave = target.wave_size(wave if wave is not None else stated.wave and int(stated.wave))
+    if block is None:
+        block = stated.block or _default_block(reached, target, wave, own_values)
+    block = _three(block, "block", target.max_block, target, entry)
+    if prod(block) > target.max_threads:
+        cause = f"a workgroup of {prod(block)} threads is past {target}'s limit of {target.max_threads}"
+        raise InputError(cause, entry.line)
+    if grid is None:
+        grid = _stated_grid(stated, lambda: scratch_decoder(Geometry((1, 1, 1), block, wave)))
+    if grid is None and own_values:
+        grid = -(-own_values // prod(block))
+    if grid is None and (asker := _first_of(reached, _ASKS_FOR_WORKGROUP)):
+        raise asker.error("the file does not say how many workgroups there are: give the grid (--grid)")
+    return Geometry(_three(1 if grid is None else grid, "grid", target.max_grid, target, entry), block, wave)
+
+
+def chosen_workgroups(geometry: Geometry, only: Sequence[int] | None) -> Sequence[int]:
+    total = geometry.workgroups
+    try:
+        chosen = range(total) if only is None else sorted(set(map(operator.index, only)))
+    except TypeError:
+        raise InputError(f"only_workgroups takes a list of flat workgroup ids, not {only!r}") from None
+    if chosen and not 0 <= chosen[0] <= chosen[-1] < total:
+        raise InputError(f"only_workgroups names {chosen[0 if chosen[0] < 0 else -1]}, but the grid has {total}")
+    if chosen and (total if only is None else len(chosen)) > MAX_WORKGROUPS:
+        raise InputError(
+            f"{total:,} workgroups is past the limit of {MAX_WORKGROUPS:,}: run some, with only_workgroups"
+        )
+    return chosen
+
+
+def _default_block(reached: dict[str, Op], target: Target, wave: int, own_values: int | None) -> int:
+    """A kernel that never asks which thread it is runs alike in any block."""
+    if own_values:
+        return min(own_values, target.max_threads)
+    if asker := _first_of(reached, _ASKS_FOR_THREAD):
+        raise asker.error("the file does not say how many threads a workgroup has: give the block (--block)")
+    return wave if any(name.startswith(_WAVE_WIDE) and not name.startswith(_PER_LANE) for name in reached) else 1
+
+
+def _stated_grid(stated: Stated, scratch_decoder: Callable[[], Code]) -> list[int] | None:
+    for rule in stated.grids:
+        try:
+            registers = rule(scratch_decoder()) or []
+        except InputError:
+            continue  # it needs the host's workload, which a kernel does not have
+        sizes = [max(register.integer, 1) for register in registers if register.integer is not None]
+        if sizes and len(sizes) == len(registers):
+            return sizes
+    return None
+
+
+def _three(given: Sizes, what: str, limits: Sequence[int], target: Target, entry: Op) -> tuple[int, int, int]:
+    try:
+        sizes = [operator.index(size) for size in (given if hasattr(given, "__iter__") else [given])]  # type: ignore[arg-type]
+    except TypeError:
+        sizes = []
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+        raise InputError(f"the {what} must be one to three positive whole numbers, not {given!r}")
+    for axis, size, limit in zip("xyz", sizes, limits):
+        if size > limit:
+            raise InputError(f"a {what} of {size} along {axis} is past {target}'s limit of {limit}", entry.line)
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z
+
+
+def _reached(module: Op, entry: Op) -> dict[str, Op]:
+    """The first use of each operation, and of each function, that the entry reaches."""
+    first: dict[str, Op] = {}
+    pending = [entry]
+    while pending:
+        for op in pending.pop().walk():
+            first.setdefault(op.name, op)
+            if isinstance(callee := op.attributes.get("callee"), Symbol) and callee.name not in first:
+                first[callee.name] = op
+                pending += [other for other in module.walk() if other.attributes.get("sym_name") == callee.name]
+    return first
+
+
+def _first_of(reached: dict[str, Op], prefixes: tuple[str, ...]) -> Op | None:
+    return next((op for name, op in reached.items() if name.startswith(prefixes)), None)

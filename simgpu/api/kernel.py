@@ -1,0 +1,53 @@
+"""The public face of a kernel and of a run."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from simgpu.api.executable import Executable, Settings
+from simgpu.errors import Finding, KernelFault
+from simgpu.fidelity import Inexact
+from simgpu.numerics.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Run:
+    """A launch that found nothing wrong."""
+
+    fidelity: list[Inexact]  # (line, operation, level) of all that ran and was not exact
+    notes: list[Finding]  # doubtful things, which fail nothing
+    results: list[Array]  # one array per value that the function returns, indexed by thread
+
+
+class Kernel:
+    """Made by `simgpu.load`, `parse` and `compile`."""
+
+    def __init__(self, executable: Executable) -> None:
+        self._executable = executable
+
+    def __repr__(self) -> str:
+        executable = self._executable
+        return f"<Kernel {executable.name}({', '.join(map(str, executable.parameters))}) on {executable.target}>"
+
+    def launch(
+        self,
+        *arguments: Any,
+        grid: int | Sequence[int] | None = None,
+        block: int | Sequence[int] | None = None,
+        wave: int | None = None,
+        shared_bytes: int = 0,
+        only_workgroups: Sequence[int] | None = None,
+        threads: int | None = None,
+        check: bool = True,
+        trace: str | os.PathLike[str] | None = None,
+    ) -> Run:
+        """Runs the kernel, updating its buffers in place.
+
+        Raises `KernelFault` if the kernel is wrong, and `InputError` if it cannot be run.
+        """
+        settings = Settings(grid, block, wave, shared_bytes, only_workgroups, threads, check, trace)
+        outcome = self._executable.execute(arguments, settings)
+        if outcome.findings:
+            raise KernelFault(outcome.findings)
+        return Run(outcome.fidelity, outcome.notes, outcome.results)

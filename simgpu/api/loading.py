@@ -1,0 +1,45 @@
+"""From a file or a string to a kernel."""
+
+import os
+
+from simgpu.api.entries import find_entry
+from simgpu.api.executable import Executable, Source
+from simgpu.api.kernel import Kernel
+from simgpu.api.stated import stated_in
+from simgpu.errors import InputError
+from simgpu.ir.dumps import select_dump, split_dumps
+from simgpu.ir.mlir import read_mlir
+from simgpu.ir.source import read_text
+from simgpu.machine.targets import find_target
+
+
+def load(
+    path: str | os.PathLike[str], *, target: str | None = None, entry: str | None = None, stage: str | int | None = None
+) -> Kernel:
+    """Reads a kernel from MLIR, LLVM IR or a pass log, gzip'd or not.
+
+    `target` is needed unless the file names one. `entry` picks a function, and `stage` a dump by pass name or number.
+    """
+    return Kernel(executable_of(source_at(path), target, entry, stage))
+
+
+def parse(text: str, *, target: str | None = None, entry: str | None = None, stage: str | int | None = None) -> Kernel:
+    """As `load`, from a string."""
+    return Kernel(executable_of(Source(None, text.removeprefix("\ufeff")), target, entry, stage))
+
+
+def source_at(path: str | os.PathLike[str]) -> Source:
+    return Source("<stdin>" if path == "-" else os.fspath(path), read_text(path))
+
+
+def executable_of(source: Source, target: str | None, entry: str | None, stage: str | int | None) -> Executable:
+    chosen = None if target is None else find_target(target)
+    with source.named_in_errors():
+        dumps = split_dumps(source.text)
+        dump = dumps[-1] if stage is None else select_dump(dumps, stage)
+        module = read_mlir(dump.text, dump.line)
+        function = find_entry(module, entry)
+        stated = stated_in(module, function)
+        if chosen is None and stated.target is None:
+            raise InputError("the file names no target, and none is ever guessed: give one (--target)")
+        return Executable(source, module, function, chosen or find_target(str(stated.target)), stated)

@@ -1,0 +1,133 @@
+"""What a kernel's IR says about its arguments."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import prod
+
+from simgpu.ir.attributes import Opaque
+from simgpu.ir.core import Op
+from simgpu.ir.mlir import fields
+from simgpu.ir.types import (
+    I32,
+    FloatType,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    PointerType,
+    StridedLayout,
+    TensorType,
+    Type,
+    VectorType,
+)
+from simgpu.ops.views import stored_bits
+
+_READ_ONLY_FLAG = 1  # of a binding's descriptor_flags
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str  # `arg0`
+    is_buffer: bool
+    type: Type | None = None  # a buffer's is a memref, where the IR gives one
+    read_only: bool = False
+    size: int | None = None  # in bytes, where the IR fixes it
+    least_size: int = 0  # where it does not
+    also: tuple[Type, ...] = ()  # further element types that the buffer is used as
+    line: int | None = None
+
+    def __str__(self) -> str:
+        if isinstance(self.type, MemRefType):
+            return f"{self.name} ({str(MemRefType(self.type.shape, self.type.element))[len('memref<') : -1]})"
+        return f"{self.name} ({self.type or 'a pointer'})"
+
+
+def parameters_of(entry: Op) -> list[Parameter]:
+    inputs = entry.attributes["function_type"].inputs
+    if not inputs:
+        return _pipeline_layout(entry)
+    attributes = entry.attributes.get("arg_attrs") or [{}] * len(inputs)
+    return [_declared(f"arg{at}", type, own, entry) for at, (type, own) in enumerate(zip(inputs, attributes))]
+
+
+def _declared(name: str, type: Type, attributes: dict[str, object], entry: Op) -> Parameter:
+    if isinstance(type, PointerType):
+        return Parameter(name, True, read_only="llvm.readonly" in attributes, line=entry.line)
+    if isinstance(type, MemRefType):
+        return _buffer(name, [(type, None)], False, entry.line)
+    if isinstance(type, IntegerType | IndexType | FloatType | VectorType):
+        return Parameter(name, False, type, line=entry.line)
+    raise entry.error(f"{name} has the type {type}, which cannot be given at launch")
+
+
+def _pipeline_layout(entry: Op) -> list[Parameter]:
+    """IREE's bindings, then its push constants. The layout counts those that the kernel does not use."""
+    subspans: dict[int, list[Op]] = defaultdict(list)
+    bindings = constants = 0
+    for op in entry.walk():
+        if "simgpu.unread" in op.attributes and op.name.startswith("hal.interface."):
+            raise op.error("this spelling of it cannot be read")
+        if op.name == "hal.interface.binding.subspan":
+            subspans[op.attributes["binding"]].append(op)
+            bindings = max(bindings, op.attributes["binding"] + 1)
+        elif op.name == "hal.interface.constant.load":
+            constants = max(constants, op.attributes["ordinal"] + 1)
+        else:
+            continue
+        if isinstance(layout := op.attributes.get("layout"), Opaque):
+            stated = fields(layout)
+            bindings = max(bindings, len(stated.get("bindings", ())))
+            constants = max(constants, stated.get("constants", stated.get("push_constants", 0)))
+        if bindings + constants > _MAX_ARGUMENTS:
+            raise op.error(f"a dispatch with more than {_MAX_ARGUMENTS} arguments is not modelled")
+    buffers = [_binding(f"arg{binding}", subspans[binding]) for binding in range(bindings)]
+    return buffers + [Parameter(f"arg{bindings + ordinal}", False, I32) for ordinal in range(constants)]
+
+
+_MAX_ARGUMENTS = 1024
+
+
+def _binding(name: str, subspans: list[Op]) -> Parameter:
+    if not subspans:
+        return Parameter(name, True, read_only=True)
+    read_only = all(op.attributes.get("descriptor_flags", 0) & _READ_ONLY_FLAG for op in subspans)
+    uses = [(type, _byte_offset(op)) for op in subspans if (type := _memref_of(op.result.type))]
+    return _buffer(name, uses, read_only, subspans[0].line)
+
+
+def _memref_of(type: Type) -> MemRefType | None:
+    if isinstance(type, TensorType):
+        return MemRefType(type.shape, type.element)
+    return type if isinstance(type, MemRefType) else None
+
+
+def _byte_offset(subspan: Op) -> int:
+    """-1 if it is known only at run time."""
+    given = subspan.segments()[0]
+    source = given[0].op if given else None
+    return 0 if not given else int(source.attributes["value"]) if source and source.name == "arith.constant" else -1
+
+
+def _buffer(name: str, uses: list[tuple[MemRefType, int | None]], read_only: bool, line: int) -> Parameter:
+    """Each use is a type and its byte offset, or None where only the type gives that."""
+    if not uses:
+        return Parameter(name, True, read_only=read_only, line=line)
+    sizes = [_span(type, offset) for type, offset in uses]
+    whole = all(not offset and None not in type.shape and _is_dense(type) for type, offset in uses)
+    widest, _ = uses[sizes.index(max(sizes))]
+    also = tuple(type.element for type, _ in uses if type.element != widest.element)
+    return Parameter(name, True, widest, read_only, max(sizes) if whole else None, max(sizes), also, line)
+
+
+def _is_dense(type: MemRefType) -> bool:
+    shape = [size or 1 for size in type.shape]
+    return type.layout in (None, StridedLayout(tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))))
+
+
+def _span(type: MemRefType, byte_offset: int | None) -> int:
+    """The least bytes that the use needs."""
+    shape = [size or 0 for size in type.shape]
+    elements = prod(shape)
+    if elements and isinstance(type.layout, StridedLayout):
+        elements = 1 + sum((size - 1) * (stride or 0) for size, stride in zip(shape, type.layout.strides))
+        elements += (type.layout.offset or 0) if byte_offset is None else 0
+    return max(byte_offset or 0, 0) + -(-elements * stored_bits(type.element) // 8)

@@ -1,0 +1,110 @@
+"""What a file says about its launch: the target, and the sizes of the grid, the workgroup and the wave."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from simgpu.api.entries import members_of, name_of, scopes_around
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Register
+from simgpu.ir.attributes import Attribute, Opaque, Symbol
+from simgpu.ir.core import Op, Value
+from simgpu.ir.mlir import fields
+from simgpu.ops import forall, indices
+
+# Works the grid out with a scratch decoder that knows the launch's scalars.
+GridRule: TypeAlias = Callable[[Code], Sequence[Register] | None]
+
+_TARGET = re.compile(r'(?:chip|arch|target_arch)\s*=\s*"(gfx\w+)')
+_BLOCK = (
+    "known_block_size",
+    "gpu.known_block_size",
+    "rocdl.reqd_work_group_size",
+    "reqd_work_group_size",
+    "workgroup_size",
+)
+_GRID = "known_grid_size", "gpu.known_grid_size"
+_WAVE = "subgroup_size", "gpu.known_subgroup_size", "known_subgroup_size"
+
+
+@dataclass
+class Stated:
+    target: str | None = None
+    block: Sequence[int] | None = None
+    wave: int | None = None
+    grids: list[GridRule] = field(default_factory=list)  # the first that can be worked out counts
+
+
+def stated_in(module: Op, entry: Op) -> Stated:
+    scopes = scopes_around(entry, module)
+    records = [op for scope in scopes[1:] for op in members_of(scope) if _describes(op, entry)]
+    attributes: dict[str, Attribute] = {}
+    for op in (*records, entry):
+        information = op.attributes.get("translation_info")
+        attributes |= (fields(information) if isinstance(information, Opaque) else {}) | op.attributes
+    stated = Stated(_target(scopes), _first(attributes, _BLOCK), _first(attributes, _WAVE))
+    features = str(attributes.get("target_features", ""))
+    if stated.wave is None and (size := re.search(r"\+wavefrontsize(\d+)", features)):
+        stated.wave = int(size[1])
+    if grid := _first(attributes, _GRID):
+        stated.grids.append(lambda code: code.each([int(size) for size in grid]))
+    stated.grids += _grid_rules(entry, records)
+    return stated
+
+
+def _first(attributes: dict[str, Attribute], names: Sequence[str]) -> Attribute:
+    return next((attributes[name] for name in names if attributes.get(name)), None)
+
+
+def _describes(op: Op, entry: Op) -> bool:
+    if op.name == "iree_codegen.dispatch_config":
+        return op.attributes.get("function_ref") == Symbol(name_of(entry))
+    return op.name == "hal.executable.export" and name_of(op) == name_of(entry)
+
+
+def _target(scopes: list[Op]) -> str | None:
+    """The nearest that is named, unless several are named there."""
+    for scope in scopes:
+        if isinstance(cpu := scope.attributes.get("target_cpu"), str):
+            return cpu
+        values = (each for value in scope.attributes.values() for each in (value if type(value) is tuple else [value]))
+        if names := {name for value in values if isinstance(value, Opaque) for name in _TARGET.findall(str(value))}:
+            return names.pop() if len(names) == 1 else None
+    return None
+
+
+def _grid_rules(entry: Op, records: list[Op]) -> Iterator[GridRule]:
+    for op in entry.walk():
+        if op.name == "scf.forall" and forall.worker_of(op) is forall.Worker.WORKGROUP:
+            yield lambda code, op=op: _workgroups_of(op, code)  # type: ignore[misc]
+        elif op.name == "iree_codegen.workgroup_count_hint":
+            yield lambda code, op=op: _worked_out(code, op.mixed("static_sizes", op.operands))  # type: ignore[misc]
+    for record in records:
+        if record.regions and record.regions[0].blocks and record.body.ops:
+            yield lambda code, op=record: _worked_out(code, op.body.ops[-1].operands)  # type: ignore[misc]
+
+
+def _workgroups_of(op: Op, code: Code) -> list[Register] | None:
+    """IREE flattens its grid into x."""
+    if _worked_out(code, [bound for bounds in forall.bounds_of(op) for bound in bounds]) is None:
+        return None
+    return [indices.multiply(code, *forall.trip_counts(op, code))]
+
+
+def _worked_out(code: Code, values: Sequence[Value | int]) -> list[Register] | None:
+    """Decodes only what the values depend on. None if that includes a block's argument."""
+    needed: list[Op] = []
+    pending = [value for value in values if isinstance(value, Value)]
+    parameters = dict(zip(code.entry.body.arguments, code.arguments))
+    while pending:
+        value = pending.pop()
+        if value in parameters and isinstance(parameters[value], Register):
+            code[value] = parameters[value]
+        elif value.op is None or value.op.regions:
+            return None
+        elif value.op not in needed:
+            needed.append(value.op)
+            pending += value.op.operands
+    code.decode(sorted(needed, key=lambda op: op.line))
+    return code.each(values)

@@ -1,0 +1,206 @@
+"""Arrays as the command line names them, and as users save them."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simgpu.api.arguments import numpy_dtype
+from simgpu.api.signature import Parameter
+from simgpu.engine.packing import to_bytes
+from simgpu.errors import InputError
+from simgpu.files import replacing
+from simgpu.ir.types import (
+    FLOAT_WIDTHS,
+    I1,
+    FloatType,
+    IntegerType,
+    MemRefType,
+    Type,
+    element_of,
+    shape_of,
+    width_of,
+)
+from simgpu.numerics.convert import convert
+from simgpu.numerics.dtypes import FLOAT_DTYPES, Array
+from simgpu.numerics.integers import wrap
+
+MAX_MADE_BYTES = 1 << 36
+
+_TYPED = re.compile(r"((?:\d+x)*)([a-z]\w*)=(.+)")
+_CHUNK = 1 << 22  # random elements made at a time, which bounds the memory beyond the array itself
+_FLOATS = {name.lower(): name for name in FLOAT_WIDTHS} | {dtype.name: name for name, dtype in FLOAT_DTYPES.items()}
+
+
+def arguments_from(specs: Sequence[str], parameters: Sequence[Parameter]) -> list[Any]:
+    """With no specs at all: seeded inputs, from the kernel's types."""
+    if not specs:
+        marks_inputs = any(parameter.read_only for parameter in parameters)
+        return [_made_up(parameter, seed, marks_inputs) for seed, parameter in enumerate(parameters)]
+    if len(specs) != len(parameters):
+        listed = f": {', '.join(map(str, parameters))}" if parameters else ""
+        raise InputError(f"{len(specs)} --arg are given, but the kernel takes {len(parameters)}{listed}")
+    return [_argument(spec, parameter, seed) for seed, (spec, parameter) in enumerate(zip(specs, parameters))]
+
+
+def read_array(path: str, dtype: np.dtype[Any] | None) -> Array:
+    """Native and C-contiguous. `dtype` is that of a raw file, and of what NumPy saved as void: bf16 and fp8."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(len(np.lib.format.MAGIC_PREFIX))
+        described = start == np.lib.format.MAGIC_PREFIX or path.lower().endswith((".npy", ".npz"))
+        values = _read_numpy(path) if described else np.fromfile(path, np.uint8)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror or error}", file=path) from None
+    except (ValueError, EOFError, SyntaxError, OverflowError, MemoryError, zipfile.BadZipFile) as error:
+        raise InputError(f"it is not a whole .npy file of numbers ({str(error).split('. ')[0]})", file=path) from None
+    values = np.asarray(values, values.dtype.newbyteorder("="), order="C")
+    if dtype is not None and not described:
+        if values.size % dtype.itemsize:
+            raise InputError(f"its {values.size} bytes are not a whole number of {dtype}", file=path)
+        return values.view(dtype)
+    if values.dtype.kind == "V" and values.itemsize in (1, 2, 4, 8):
+        if dtype is not None and dtype.itemsize == values.itemsize and dtype != np.float16:
+            return values.view(dtype)
+        if dtype == np.float16 and values.itemsize == 2:
+            raise InputError("NumPy saves bf16 as void, as this file is, but f16 is needed", file=path)
+        return values.view(f"u{values.itemsize}")
+    return values
+
+
+def save_array(path: str, values: Array) -> None:
+    with replacing(path) as file:
+        if path.lower().endswith((".bin", ".raw")):
+            file.write(np.ascontiguousarray(values).view(np.uint8).data)
+        else:  # as void, NumPy can load again the types that it does not know
+            np.save(file, values if values.dtype.isbuiltin == 1 else values.view(f"V{values.itemsize}"))
+
+
+def dtype_held(parameter: Parameter) -> np.dtype[Any] | None:
+    """Packed types are held as their bytes."""
+    if parameter.type is None:
+        return None
+    element = _scalar_of(parameter.type)
+    return np.dtype(np.uint8) if parameter.is_buffer and _is_packed(element) else numpy_dtype(element)
+
+
+def _read_numpy(path: str) -> Array:
+    with open(path, "rb") as file:
+        # NumPy saves ml_dtypes' E5M2 under a name that it cannot load.
+        header = file.readline(1 << 16)
+        saved = io.BytesIO(header.replace(b"'<f1'", b"'|V1'") + file.read()) if b"'<f1'" in header else None
+    loaded = np.load(saved or path, mmap_mode=None if saved else "c", allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return loaded
+    with loaded:
+        if len(loaded.files) != 1:
+            raise InputError(f"it holds several arrays ({', '.join(loaded.files)}): save one by itself", file=path)
+        return loaded[loaded.files[0]]
+
+
+def _made_up(parameter: Parameter, seed: int, marks_inputs: bool) -> Any:
+    type = parameter.type
+    if type is None and parameter.line is None:  # a binding that the kernel never uses
+        return None
+    if not parameter.is_buffer and type is not None and not isinstance(element_of(type), FloatType):
+        raise InputError(f"{parameter} may be a size, so it is not made up: give every argument with --arg")
+    return _argument("zeros" if marks_inputs and not parameter.read_only else "random", parameter, seed)
+
+
+def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
+    if spec == "null":
+        return None
+    typed = None if Path(spec).exists() else _TYPED.fullmatch(spec)
+    content = typed[3] if typed else spec
+    number = _number(content)
+    is_file = number is None and content not in ("random", "zeros")
+    if not typed and is_file:
+        return read_array(spec, dtype_held(parameter))
+    if not typed and number is not None:
+        if parameter.is_buffer:
+            raise InputError(f"{parameter} is a buffer, but is given the number {spec}", parameter.line)
+        return number
+    if typed:
+        shape, element = tuple(map(int, typed[1].split("x")[:-1])), _element_named(typed[2])
+    else:
+        shape, element = _stated_shape(parameter)
+    if is_file:
+        return _shaped(read_array(content, dtype_held(Parameter("", True, element))), shape, element, content)
+    if prod(shape) * width_of(element) > 8 * MAX_MADE_BYTES:
+        raise InputError(f"{parameter} would take more than {MAX_MADE_BYTES:,} bytes")
+    values = _filled(shape, element, content, number, seed)
+    if parameter.is_buffer and _is_packed(element):
+        return to_bytes(values.reshape(1, 1, 1, -1), width_of(element)).ravel()
+    return values
+
+
+def _filled(shape: tuple[int, ...], element: Type, content: str, number: float | None, seed: int) -> Array:
+    try:
+        values = np.zeros(shape, numpy_dtype(element))
+    except MemoryError:
+        raise InputError(f"there is not enough memory for {prod(shape):,} elements of {element}") from None
+    flat, random = values.reshape(-1), np.random.default_rng(seed)
+    for start in range(0, flat.size if content != "zeros" else 0, _CHUNK):
+        part = flat[start : start + _CHUNK]
+        if not isinstance(element, FloatType):
+            drawn = random.integers(-8, 8, part.size) if number is None else np.array([int(number) % 2**64], np.uint64)
+            part[:] = wrap(drawn, width_of(element)).view(part.dtype)
+        elif number is None:
+            normal = random.standard_normal(part.size, np.float32)
+            part[:] = convert(np.abs(normal) if element.name == "f8E8M0FNU" else normal, part.dtype)
+        else:
+            part[:] = convert(np.array([number], np.float64), part.dtype)
+    return values
+
+
+def _stated_shape(parameter: Parameter) -> tuple[tuple[int, ...], Type]:
+    type = parameter.type
+    if type is not None and not parameter.is_buffer:
+        return shape_of(type), element_of(type)
+    if not isinstance(type, MemRefType) or None in type.shape:
+        advice = "give every argument with --arg, this one as a file or like 64x32xf16=random"
+        raise InputError(f"the IR does not give the size of {parameter}: {advice}", parameter.line)
+    element = _scalar_of(type)
+    if parameter.size is None:
+        return (parameter.least_size * 8 // (8 if element == I1 else width_of(element)),), element
+    return (*type.shape, *shape_of(type.element)), element  # type: ignore[return-value]
+
+
+def _shaped(values: Array, shape: tuple[int, ...], element: Type, path: str) -> Array:
+    if _is_packed(element):
+        return values
+    if values.dtype.kind == "u" and values.itemsize == numpy_dtype(element).itemsize:
+        values = values.view(numpy_dtype(element))
+    if values.dtype != numpy_dtype(element) or values.size != prod(shape):
+        raise InputError(f"it holds {values.size} of {values.dtype}, not {prod(shape)} of {element}", file=path)
+    return values.reshape(shape)
+
+
+def _scalar_of(type: Type) -> Type:
+    return element_of(element_of(type))
+
+
+def _is_packed(element: Type) -> bool:
+    return 1 < width_of(element) < 8
+
+
+def _element_named(name: str) -> Type:
+    if name.lower() in _FLOATS:
+        return FloatType(_FLOATS[name.lower()])
+    if integer := re.fullmatch(r"(?:[su]?i|u|u?int)(1|2|4|8|16|32|64)", "i64" if name == "index" else name):
+        return IntegerType(int(integer[1]))
+    raise InputError(f"{name!r} is not an element type; there are i1 to i64, and {', '.join(FLOAT_WIDTHS)}")
+
+
+def _number(text: str) -> int | float | None:
+    for parse in (int, lambda text: int(text, 0), float, lambda text: ["false", "true"].index(text)):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return None

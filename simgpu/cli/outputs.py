@@ -1,0 +1,96 @@
+"""A run's outputs, by the names that `--save` and `--expect` give them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.api.arguments import numpy_dtype
+from simgpu.api.executable import Executable, Outcome
+from simgpu.cli.arrays import dtype_held, read_array, save_array
+from simgpu.engine.memory import MemoryStep
+from simgpu.errors import InputError
+from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.verify.compare import Comparison, compare
+
+
+class Expectation(NamedTuple):
+    name: str
+    path: str
+    got: Array
+    expected: Array
+    comparison: Comparison
+
+
+class Outputs:
+    """Made before the launch, so that a mistyped option does not cost a run."""
+
+    def __init__(self, executable: Executable, arguments: list[Any], saves: Sequence[str], expects: Sequence[str]):
+        self.arrays = {
+            parameter.name: _typed(value, dtype_held(parameter))
+            for parameter, value in zip(executable.parameters, arguments)
+            if parameter.is_buffer and isinstance(value, np.ndarray)
+        }
+        returned = executable.entry.attributes["function_type"].results
+        self._result_types = {f"result{position}": type for position, type in enumerate(returned)}
+        self._saves = [self._named(spec, "--save") for spec in saves]
+        self._expected = [
+            (name, path, read_array(path, self._dtype(name)))
+            for name, path in (self._named(spec, "--expect") for spec in expects)
+        ]
+        for name, path, expected in self._expected:
+            if name in self.arrays:
+                _aligned(name, self.arrays[name], expected, path)
+
+    def add_results(self, results: Sequence[Array]) -> None:
+        self.arrays |= dict(zip(self._result_types, results))
+
+    def save(self) -> None:
+        for name, path in self._saves:
+            save_array(path, self.arrays[name])
+
+    def written(self, outcome: Outcome) -> dict[str, Array]:
+        """The results, and the buffers that some step may write."""
+        program = outcome.launch.program
+        ids = {step.pointer.buffer.integer for step in program.steps if isinstance(step, MemoryStep) and step.writes}
+        names = {b.name for b in program.buffers if not b.read_only and (b.id in ids or None in ids)}
+        return {name: values for name, values in self.arrays.items() if name in names or name in self._result_types}
+
+    def compare(self, rtol: float, atol: float) -> list[Expectation]:
+        expectations = []
+        for name, path, expected in self._expected:
+            got, wanted = _aligned(name, self.arrays[name], expected, path)
+            raw = expected.dtype.kind == "u" and got.dtype in FLOAT_NAMES
+            comparison = compare(got, wanted, rtol, atol, bitwise=raw and not (rtol or atol))
+            expectations.append(Expectation(name, path, got, wanted, comparison))
+        return expectations
+
+    def _dtype(self, name: str) -> np.dtype[Any]:
+        return self.arrays[name].dtype if name in self.arrays else numpy_dtype(self._result_types[name])
+
+    def _named(self, spec: str, option: str) -> tuple[str, str]:
+        found = re.fullmatch(r"(arg|result)?(\d+)=(.+)", spec)
+        names = [*self.arrays, *self._result_types]
+        if not found or (name := f"{found[1] or 'arg'}{found[2]}") not in names:
+            raise InputError(f"{option} takes I=FILE, where I is one of {', '.join(names)}, or an argument's number")
+        return name, found[3]
+
+
+def _typed(values: Array, dtype: np.dtype[Any] | None) -> Array:
+    """Raw bits, in the type that the kernel gives them."""
+    if dtype is None or values.dtype.kind != "u" or values.nbytes % dtype.itemsize:
+        return values
+    return (values if values.itemsize == dtype.itemsize else values.reshape(-1)).view(dtype)
+
+
+def _aligned(name: str, got: Array, expected: Array, path: str) -> tuple[Array, Array]:
+    """Both in one shape. Either may be raw bits, which take the other's type."""
+    if expected.dtype.kind not in "biu" and expected.dtype not in FLOAT_NAMES:
+        raise InputError(f"it holds {expected.dtype}, which cannot be compared with {name}", file=path)
+    if got.nbytes == expected.nbytes:
+        got, expected = _typed(got, expected.dtype), _typed(expected, got.dtype)
+    if got.size != expected.size:
+        raise InputError(f"it has {expected.size} elements, but {name} has {got.size}", file=path)
+    shape = got.shape if got.ndim >= expected.ndim else expected.shape
+    return got.reshape(shape), expected.reshape(shape)

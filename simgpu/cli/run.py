@@ -1,0 +1,57 @@
+"""`simgpu run`."""
+
+from typing import Annotated
+
+import typer
+
+from simgpu.cli.options import Arguments, Entry, TargetName, sizes, workgroup_ids
+from simgpu.cli.output import WRONG, Json, say_json
+from simgpu.cli.progress import explaining_compilation, progress_bar
+
+
+def run(
+    file: Annotated[str, typer.Argument(help="MLIR, LLVM IR or a pass log; gzip'd or not; - for standard input.")],
+    target: TargetName = None,
+    entry: Entry = None,
+    stage: Annotated[str | None, typer.Option(help="The dump of a log to run, by pass name or number.")] = None,
+    arg: Arguments = None,
+    grid: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Workgroups, if not as the file says.")] = None,
+    block: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Threads in a workgroup, likewise.")] = None,
+    wave: Annotated[int | None, typer.Option(help="Lanes in a wave, likewise.")] = None,
+    shared_bytes: Annotated[int, typer.Option(help="Dynamic LDS for each workgroup.")] = 0,
+    only_workgroups: Annotated[str | None, typer.Option(metavar="IDS", help="Flat ids, such as 0,5,8-11.")] = None,
+    threads: Annotated[int | None, typer.Option(help="Host threads; by default one per core.")] = None,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Check only the bounds of accesses.")] = False,
+    trace: Annotated[str | None, typer.Option(metavar="PATH", help="Record a trace there.")] = None,
+    save: Annotated[list[str] | None, typer.Option(metavar="I=FILE", help="Save argument I as .npy or .bin.")] = None,
+    expect: Annotated[list[str] | None, typer.Option(metavar="I=FILE", help="Compare argument I with it.")] = None,
+    rtol: Annotated[float, typer.Option(min=0, help="Relative tolerance of --expect.")] = 0,
+    atol: Annotated[float, typer.Option(min=0, help="Absolute tolerance of --expect.")] = 0,
+    json: Json = False,
+) -> None:
+    """Launch a kernel, and check what it does."""
+    from simgpu.api.executable import Settings
+    from simgpu.api.loading import executable_of, source_at
+    from simgpu.cli.arrays import arguments_from
+    from simgpu.cli.outputs import Outputs
+    from simgpu.cli.run_report import RunReport
+
+    launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroup_ids(only_workgroups)
+    executable = executable_of(source_at(file), target, entry, stage)
+    with explaining_compilation():
+        with executable.source.named_in_errors():
+            arguments = arguments_from(arg or [], executable.parameters)
+        outputs = Outputs(executable, arguments, save or [], expect or [])
+        with progress_bar("workgroups") as advance:
+            outcome = executable.execute(
+                arguments, Settings(*launch_sizes, threads, not no_check, trace, progress=advance)
+            )
+        outputs.add_results(outcome.results)
+        outputs.save()
+        report = RunReport(executable, outcome, outputs.written(outcome), outputs.compare(rtol, atol), not no_check)
+    if json:
+        say_json(report.as_json())
+    else:
+        report.print()
+    if not report.right:
+        raise typer.Exit(WRONG)

@@ -1,0 +1,106 @@
+"""Decoding a kernel from its entry function: binds the launch's arguments, then the body."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.engine.batch import Group
+from simgpu.engine.buffers import NULL_ID, Buffer, Space
+from simgpu.engine.decoder import Code
+from simgpu.engine.program import Program
+from simgpu.engine.values import UNIFORM, Datum, Pointer, Register, dtype_of
+from simgpu.errors import InputError
+from simgpu.ir.core import Value
+from simgpu.ir.types import I32, MemRefType, Type, shape_of
+from simgpu.numerics.dtypes import Array
+from simgpu.ops import views
+
+
+class Memory(NamedTuple):
+    """A buffer argument, as far as decoding needs to know it."""
+
+    size: int  # in bytes
+    shape: tuple[int, ...]
+    element_bits: int
+    read_only: bool
+
+
+class Scalar(NamedTuple):
+    """A scalar or vector argument. Without `bits` it differs by thread, and is read at run time."""
+
+    type: Type
+    bits: bytes | None
+
+
+Argument = Memory | Scalar | None  # None is a null pointer
+
+
+def decode_entry(code: Code, arguments: Sequence[Argument]) -> Program:
+    function = code.entry
+    with np.errstate(all="ignore"):
+        bind_arguments(code, arguments)
+        parameters = function.body.arguments
+        declared = len(function.attributes["function_type"].inputs)
+        data = [
+            _parameter(code, value, datum, argument)
+            for value, datum, argument in zip(parameters[:declared], code.arguments, arguments)
+        ]
+        data += [_attribution(code, value) for value in parameters[declared:]]
+        results = code.inline(function.regions[0], data)
+        if not all(isinstance(result, Register) for result in results):
+            raise function.error("it returns something other than scalars and vectors, which is not modelled")
+        program = code.finish(results)
+    _check_lds(program, code.shared_bytes)
+    return program
+
+
+def bind_arguments(code: Code, arguments: Sequence[Argument]) -> None:
+    code.arguments = [_argument(code, position, argument) for position, argument in enumerate(arguments)]
+
+
+def _argument(code: Code, position: int, argument: Argument) -> Datum:
+    if argument is None:
+        return Pointer(code.constant(NULL_ID, I32), code[0])
+    if isinstance(argument, Memory):
+        return code.allocate(Buffer(f"arg{position}", Space.GLOBAL, *argument, argument=position))
+    shape = shape_of(argument.type)
+    if argument.bits is not None:
+        values = np.frombuffer(argument.bits, dtype_of(argument.type)).reshape(UNIFORM + shape)
+        return code.known(values.copy(), argument.type)
+    geometry = code.geometry
+
+    def own_values(group: Group) -> Array:
+        values = group.batch.launch.arguments[position]
+        threads = group.batch.workgroups[:, None, None] * geometry.threads + geometry.thread_ids.view(np.int64)
+        return np.take(values, threads, axis=0, mode="clip")  # type: ignore[arg-type]
+
+    return code.state(own_values, argument.type)
+
+
+def _parameter(code: Code, value: Value, datum: Datum, argument: Argument) -> Datum:
+    if not isinstance(value.type, MemRefType):
+        return datum
+    shape = argument.shape if isinstance(argument, Memory) else (0,) * len(value.type.shape)
+    dynamic = [actual for size, actual in zip(value.type.shape, shape) if size is None]
+    try:
+        return views.view_of(code, datum, value.type, dynamic)
+    except InputError as error:
+        raise code.entry.error(error.cause) from None
+
+
+def _attribution(code: Code, value: Value) -> Datum:
+    """The workgroup and private buffers that a `gpu.func` declares."""
+    if not isinstance(value.type, MemRefType) or None in value.type.shape:
+        raise code.entry.error(f"{value.name} must be a memref of static shape")
+    space = Space.LDS if views.space_of(value.type.space) is Space.LDS else Space.PRIVATE
+    return views.allocate(code, value.name, space, value.type)
+
+
+def _check_lds(program: Program, shared_bytes: int) -> None:
+    target = program.target
+    buffers = [buffer for buffer in program.buffers if buffer.space is Space.LDS and not buffer.scratch]
+    total = max(sum(buffer.size for buffer in buffers), shared_bytes)
+    if total > target.lds_bytes:
+        line = max(buffers, key=lambda buffer: buffer.size).line if buffers else None
+        raise InputError(f"the kernel needs {total} bytes of LDS, but {target} has {target.lds_bytes}", line)
