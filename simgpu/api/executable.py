@@ -11,6 +11,7 @@ from typing import Any
 from simgpu.api import arguments
 from simgpu.api.entries import name_of
 from simgpu.api.geometry import Sizes, chosen_workgroups, settle
+from simgpu.api.packed import split_packed
 from simgpu.api.signature import parameters_of
 from simgpu.api.stated import Stated
 from simgpu.checks import suite
@@ -83,7 +84,7 @@ class Executable:
         self.name = name_of(entry)
         self.target = target
         self.stated = stated
-        self.parameters = parameters_of(entry)
+        self.parameters, self._packings = split_packed(entry, parameters_of(entry))
         self._last_program: tuple[object, Program] | None = None
 
     def execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
@@ -93,6 +94,8 @@ class Executable:
 
     def _execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
         bound = arguments.bind(self.parameters, given)
+        for packing in self._packings:
+            bound += arguments.bind([packing.parameter], [packing.apply(bound[packing.argument].data)])
         described = tuple(each.argument for each in bound)
         self._check_dynamic_shapes(described)
         own_values = {len(data) for each, data in bound if isinstance(each, Scalar) and data is not None}

@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from simgpu.cli.compile import compile
+from simgpu.cli.opt import opt
 from simgpu.cli.output import CANNOT_RUN, say
 from simgpu.cli.run import run
 from simgpu.errors import InputError
@@ -16,6 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run)
+app.command()(compile)
+app.command()(opt)
 
 
 @app.callback()

@@ -3,6 +3,7 @@
 Operations on memrefs stay as they are, since memrefs do.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 from simgpu.errors import InputError
@@ -13,7 +14,7 @@ from simgpu.lowering.arith_to_amdgpu import converts
 from simgpu.lowering.builder import Builder, i32, length_of
 from simgpu.lowering.config import choose_target
 from simgpu.lowering.gpu_to_rocdl import barrier
-from simgpu.lowering.rewriter import functions, rewrite
+from simgpu.lowering.rewriter import Replacement, functions, rewrite
 from simgpu.lowering.words import by_words
 from simgpu.machine.matrix import MatrixInstruction, select_instruction, type_bits
 from simgpu.machine.targets import Target, all_targets
@@ -177,7 +178,7 @@ def lds_barrier(op: Op, build: Builder, target: Target) -> list[Value]:
     return []
 
 
-PATTERNS = {
+PATTERNS: dict[str, Callable[..., Replacement]] = {
     "amdgpu.mfma": mfma,
     "amdgpu.scaled_mfma": mfma,
     "amdgpu.wmma": wmma,

@@ -94,7 +94,8 @@ def _check_op(op: Op) -> None:
 
 def _check_type(op: Op, type: Type) -> None:
     element = type.element if isinstance(type, TensorType) else type
-    if not isinstance(element, FloatType | IndexType | IntegerType) or getattr(element, "signedness", ""):
+    signless = isinstance(element, IntegerType) and not element.signedness and element.width <= 64
+    if not signless and not isinstance(element, FloatType | IndexType):
         raise op.error(f"{type} is not compiled: only floats, signless integers and tensors of them are")
     if isinstance(type, TensorType) and (not all(type.shape) or type.encoding is not None):
         raise op.error(f"{type} is not compiled: a tensor needs static sizes above 0, and no encoding")

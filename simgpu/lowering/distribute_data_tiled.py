@@ -124,7 +124,7 @@ def _add_argument(function: Op, whole: View, axes: Sequence[Sequence[Factor]]) -
         "map": AffineMap(len(axes), 0, tuple(_coordinate(dim, axes) for dim in whole.dims)),
         "shape": DenseArray(whole.shape),
     }
-    earlier = function.attributes.get("arg_attrs") or ({},) * len(arguments)
+    earlier = function.attributes.get("arg_attrs", ({},) * len(arguments))
     function.attributes["arg_attrs"] = (*earlier, {"simgpu.packed": packing})
     arguments.append(Value(MemRefType(tuple(map(_size, axes)), whole.element), f"%packed{len(arguments)}"))
     function.attributes["function_type"] = FunctionType(tuple(argument.type for argument in arguments), ())

@@ -7,7 +7,7 @@ from simgpu.ir.core import Op, Value
 from simgpu.ir.types import I1, I16, I32, INDEX
 from simgpu.lowering.builder import WORKGROUP, Builder, constant_of, i32
 from simgpu.lowering.config import choose_target, wave_size
-from simgpu.lowering.rewriter import Replacement, functions, replace_uses, rewrite
+from simgpu.lowering.rewriter import Pattern, Replacement, functions, replace_uses, rewrite
 from simgpu.lowering.words import by_words
 from simgpu.machine.targets import Target
 
@@ -18,7 +18,7 @@ _SWIZZLE_XOR_SHIFT, _SWIZZLE_KEEP_LANE = 10, 0x1F  # fields of ds_swizzle's offs
 
 def convert_gpu_to_rocdl(module: Op, *, chipset: str = "") -> None:
     for function in functions(module):
-        patterns = {
+        patterns: dict[str, Pattern] = {
             "gpu.thread_id": lambda op, build: _id(build, "workitem", op.flags("dimension")[0]),
             "gpu.block_id": lambda op, build: _id(build, "workgroup", op.flags("dimension")[0]),
             "gpu.barrier": partial(_barrier, target=choose_target(function, chipset)),
@@ -71,7 +71,7 @@ def _shuffle(op: Op, build: Builder, wave: int) -> Replacement:
     """Only the butterflies of a whole wave; other shuffles stay as they are."""
     value, offset, width = op.operands
     distance = constant_of(offset)
-    if op.flags("mode") != ["xor"] or constant_of(width) != wave or distance not in range(32):
+    if op.flags("mode") != ["xor"] or constant_of(width) != wave or distance is None or not 0 <= distance < 32:
         return None
     pattern = build.constant(distance << _SWIZZLE_XOR_SHIFT | _SWIZZLE_KEEP_LANE, I32)
     moved = by_words(build, lambda word: build.value("rocdl.ds_swizzle", [word, pattern], I32), value)

@@ -19,7 +19,9 @@ def generic(name, spec, ins, out, body):
     """`spec` is as for einsum; `ins` and `out` are (name, type). The body sees %x0, %x1, ... and %acc, and yields %r."""
     sources, result = spec.split("->")
     loops = list(dict.fromkeys(result + sources.replace(",", "")))
-    maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(axes)})>" for axes in [*sources.split(","), result])
+    maps = ", ".join(
+        f"affine_map<({', '.join(loops)}) -> ({', '.join(axes)})>" for axes in [*sources.split(","), result]
+    )
     kinds = ", ".join('"parallel"' if loop in result else '"reduction"' for loop in loops)
     arguments = ", ".join(f"%x{number}: {element_of(type)}" for number, (_, type) in enumerate(ins))
     return f"""  %{name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
@@ -117,7 +119,10 @@ def elementwise(shape, body, ins=("f32",), out="f32"):
     arguments, result = [(f"in{number}", tensor(shape, type)) for number, type in enumerate(ins)], tensor(shape, out)
     spec = f"{','.join(axes for _ in ins)}->{axes}"
     return function(
-        arguments, result, f"  %out = tensor.empty() : {result}", generic("result", spec, arguments, ("out", result), body)
+        arguments,
+        result,
+        f"  %out = tensor.empty() : {result}",
+        generic("result", spec, arguments, ("out", result), body),
     )
 
 
