@@ -24,7 +24,7 @@ class Bound(NamedTuple):
 
 
 def bind(parameters: Sequence[Parameter], given: Sequence[Any]) -> list[Bound]:
-    if len(given) != len(parameters):
+    if len(given) not in (len(parameters), sum(not each.is_result for each in parameters)):
         listed = f": {', '.join(map(str, parameters))}" if parameters else ""
         raise InputError(f"{len(given)} arguments are given, but the kernel takes {len(parameters)}{listed}")
     return [(_buffer if each.is_buffer else _scalar)(each, value) for each, value in zip(parameters, given)]

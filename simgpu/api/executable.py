@@ -28,6 +28,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
 from simgpu.ops.entry import Argument, Memory, Scalar, bind_arguments, decode_entry
 from simgpu.ops.registry import meaning_of
+from simgpu.ops.tensors import functions
 
 
 @dataclass(frozen=True)
@@ -119,13 +120,17 @@ class Executable:
             signed(values, register.element.width) if values.dtype.kind == "u" else values  # type: ignore[attr-defined]
             for values, register in zip(results, program.results)
         ]
+        if len(bound) < len(self.parameters):  # a tensor is the launch's, not a thread's
+            tensors = functions.result_types(self.entry)
+            results = [values[0, ...] if tensor else values for values, tensor in zip(results, tensors)]
         return Outcome(launch.findings.sorted(), launch.notes.sorted(), launch.inexact, results, launch)
 
     def _check_dynamic_shapes(self, described: Sequence[Argument]) -> None:
         for parameter, value, argument in zip(self.parameters, self.entry.body.arguments, described):
-            if isinstance(value.type, MemRefType) and None in value.type.shape and isinstance(argument, Memory):
-                sizes = zip(value.type.shape, argument.shape)
-                if len(argument.shape) != len(value.type.shape) or any(a not in (None, b) for a, b in sizes):
+            type = functions.argument_type(self.entry, value) or value.type
+            if isinstance(type, MemRefType) and None in type.shape and isinstance(argument, Memory):
+                sizes = zip(type.shape, argument.shape)
+                if len(argument.shape) != len(type.shape) or any(a not in (None, b) for a, b in sizes):
                     cause = f"{parameter} takes its dynamic sizes from the array, whose shape {list(argument.shape)}"
                     raise InputError(f"{cause} does not fit", parameter.line)
 

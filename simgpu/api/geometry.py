@@ -12,6 +12,7 @@ from simgpu.errors import InputError
 from simgpu.ir.attributes import Symbol
 from simgpu.ir.core import Op
 from simgpu.machine.targets import Target
+from simgpu.ops.tensors import stages
 
 Sizes: TypeAlias = int | Sequence[int]
 
@@ -44,6 +45,10 @@ def settle(
     """`own_values` is how many threads were given an argument of their own, if any were."""
     reached = _reached(module, entry)
     wave = target.wave_size(wave if wave is not None else stated.wave and int(stated.wave))
+    if stages.has_no_workgroups(entry):
+        grid = 1
+    if stages.has_no_threads(entry):
+        block = wave = 1
     if block is None:
         block = stated.block or _default_block(reached, target, wave, own_values)
     block = _three(block, "block", target.max_block, target, entry)

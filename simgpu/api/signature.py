@@ -1,11 +1,11 @@
 """What a kernel's IR says about its arguments."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from simgpu.ir.attributes import Opaque
-from simgpu.ir.core import Op
+from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir import fields
 from simgpu.ir.types import (
     I32,
@@ -15,10 +15,11 @@ from simgpu.ir.types import (
     MemRefType,
     PointerType,
     StridedLayout,
-    TensorType,
     Type,
     VectorType,
 )
+from simgpu.ops.tensors import functions
+from simgpu.ops.tensors.bindings import is_read_only, memref_of
 from simgpu.ops.views import stored_bits
 
 _READ_ONLY_FLAG = 1  # of a binding's descriptor_flags
@@ -34,6 +35,7 @@ class Parameter:
     least_size: int = 0  # where it does not
     also: tuple[Type, ...] = ()  # further element types that the buffer is used as
     line: int | None = None
+    is_result: bool = False  # it receives a tensor that the function returns; all such may be left out
 
     def __str__(self) -> str:
         if isinstance(self.type, MemRefType):
@@ -43,13 +45,23 @@ class Parameter:
 
 def parameters_of(entry: Op) -> list[Parameter]:
     inputs = entry.attributes["function_type"].inputs
-    if not inputs:
+    results = [type for type in functions.result_types(entry) if type]
+    if not inputs and not results:
         return _pipeline_layout(entry)
     attributes = entry.attributes.get("arg_attrs") or [{}] * len(inputs)
-    return [_declared(f"arg{at}", type, own, entry) for at, (type, own) in enumerate(zip(inputs, attributes))]
+    declared = zip(entry.body.arguments[: len(inputs)], attributes)
+    return [_declared(f"arg{at}", value, own, entry) for at, (value, own) in enumerate(declared)] + [
+        replace(_buffer(f"arg{at}", [(type, None)], False, entry.line), is_result=True)
+        for at, type in enumerate(results, len(inputs))
+    ]
 
 
-def _declared(name: str, type: Type, attributes: dict[str, object], entry: Op) -> Parameter:
+def _declared(name: str, value: Value, attributes: dict[str, object], entry: Op) -> Parameter:
+    type = value.type
+    if tensor := functions.argument_type(entry, value):
+        return _buffer(name, [(tensor, None)], True, entry.line)
+    if str(type) in ("!stream.binding", "!hal.buffer_view"):
+        return _binding(name, [op for op in entry.walk() if op.name.endswith(".subspan") and op.operands[0] is value])
     if isinstance(type, PointerType):
         return Parameter(name, True, read_only="llvm.readonly" in attributes, line=entry.line)
     if isinstance(type, MemRefType):
@@ -89,20 +101,16 @@ _MAX_ARGUMENTS = 1024
 def _binding(name: str, subspans: list[Op]) -> Parameter:
     if not subspans:
         return Parameter(name, True, read_only=True)
-    read_only = all(op.attributes.get("descriptor_flags", 0) & _READ_ONLY_FLAG for op in subspans)
-    uses = [(type, _byte_offset(op)) for op in subspans if (type := _memref_of(op.result.type))]
+    read_only = all(
+        op.attributes.get("descriptor_flags", 0) & _READ_ONLY_FLAG or is_read_only(op.result.type) for op in subspans
+    )
+    uses = [(type, _byte_offset(op)) for op in subspans if (type := memref_of(op.result.type))]
     return _buffer(name, uses, read_only, subspans[0].line)
-
-
-def _memref_of(type: Type) -> MemRefType | None:
-    if isinstance(type, TensorType):
-        return MemRefType(type.shape, type.element)
-    return type if isinstance(type, MemRefType) else None
 
 
 def _byte_offset(subspan: Op) -> int:
     """-1 if it is known only at run time."""
-    given = subspan.segments()[0]
+    given = subspan.operands[1:2] if subspan.name == "stream.binding.subspan" else subspan.segments()[0]
     source = given[0].op if given else None
     return 0 if not given else int(source.attributes["value"]) if source and source.name == "arith.constant" else -1
 

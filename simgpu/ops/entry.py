@@ -15,6 +15,7 @@ from simgpu.ir.core import Value
 from simgpu.ir.types import I32, MemRefType, Type, shape_of
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import views
+from simgpu.ops.tensors import functions
 
 
 class Memory(NamedTuple):
@@ -48,6 +49,8 @@ def decode_entry(code: Code, arguments: Sequence[Argument]) -> Program:
         ]
         data += [_attribution(code, value) for value in parameters[declared:]]
         results = code.inline(function.regions[0], data)
+        if results:
+            results = functions.deliver(code, results, code.arguments[declared:])
         if not all(isinstance(result, Register) for result in results):
             raise function.error("it returns something other than scalars and vectors, which is not modelled")
         program = code.finish(results)
@@ -79,12 +82,13 @@ def _argument(code: Code, position: int, argument: Argument) -> Datum:
 
 
 def _parameter(code: Code, value: Value, datum: Datum, argument: Argument) -> Datum:
-    if not isinstance(value.type, MemRefType):
+    type = functions.argument_type(code.entry, value) or value.type
+    if not isinstance(type, MemRefType):
         return datum
-    shape = argument.shape if isinstance(argument, Memory) else (0,) * len(value.type.shape)
-    dynamic = [actual for size, actual in zip(value.type.shape, shape) if size is None]
+    shape = argument.shape if isinstance(argument, Memory) else (0,) * len(type.shape)
+    dynamic = [actual for size, actual in zip(type.shape, shape) if size is None]
     try:
-        return views.view_of(code, datum, value.type, dynamic)
+        return views.view_of(code, datum, type, dynamic)
     except InputError as error:
         raise code.entry.error(error.cause) from None
 

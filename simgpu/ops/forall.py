@@ -37,6 +37,11 @@ def worker_of(op: Op) -> Worker:
     return _WORKERS[names.pop()] if names else Worker.EVERYONE
 
 
+def current_worker(code: Code) -> Worker | None:
+    """The wave or thread that the innermost loop around this place gives its iterations to."""
+    return code.memo.get(Worker)
+
+
 def bounds_of(op: Op) -> list[tuple[int | Value, ...]]:
     """Start, stop and step for each dimension."""
     names = "staticLowerBound", "staticUpperBound", "staticStep"
@@ -51,6 +56,10 @@ def trip_counts(op: Op, code: Code) -> list[Register]:
 def distribute(op: Op, code: Code, body: Callable[[list[Register]], None]) -> None:
     """Builds `body(counters)` for each worker's share. There may be any number of workers: they take turns."""
     worker, counts, bounds = worker_of(op), trip_counts(op, code), bounds_of(op)
+    around = current_worker(code)
+    if around is not None and worker is not Worker.EVERYONE:  # only those that share this iteration can help
+        helped = around is Worker.WAVE and worker in (Worker.THREAD, Worker.LANE)
+        worker = Worker.LANE if helped else Worker.EVERYONE
     mapping = op.attributes.get("mapping") or ()
     slowest_first = sorted(range(len(counts)), key=lambda axis: -_significance(mapping[axis]) if mapping else axis)
 
@@ -62,23 +71,26 @@ def distribute(op: Op, code: Code, body: Callable[[list[Register]], None]) -> No
 
     first, workers = _share(code, worker)
     total = indices.multiply(code, *counts)
+    code.memo[Worker] = {Worker.WAVE: worker, Worker.THREAD: worker, Worker.LANE: Worker.THREAD}.get(worker, around)
     if total.integer == workers:
         trip(first)
     else:
         counted_loop(code, first, total, code[workers], (), trip)
+    code.memo[Worker] = around
 
 
 @operation("scf.forall")
 def forall(op: Op, code: Code, *_: Datum) -> None:
-    """A loop over a workgroup's threads or waves starts and ends with all of them in step."""
-    if op.results:
-        raise op.error("shared outputs are not modelled")
-
     def body(counters: list[Register]) -> None:
         code.bind(op.body.arguments, counters)
         code.decode(op.body.ops[:-1])
 
-    synchronised = worker_of(op) in (Worker.THREAD, Worker.WAVE)
+    in_step(op, code, body)
+
+
+def in_step(op: Op, code: Code, body: Callable[[list[Register]], None]) -> None:
+    """A loop over a workgroup's threads or waves starts and ends with all of them in step."""
+    synchronised = worker_of(op) in (Worker.THREAD, Worker.WAVE) and current_worker(code) is None
     if synchronised:
         code.emit("gpu.barrier", type=[])
     distribute(op, code, body)

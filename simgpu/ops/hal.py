@@ -9,10 +9,11 @@ from simgpu.engine.decoder import Code
 from simgpu.engine.values import Datum, Pointer, Register
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op
-from simgpu.ir.types import MemRefType, StridedLayout
+from simgpu.ir.types import StridedLayout
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import indices, views
 from simgpu.ops.registry import operation
+from simgpu.ops.tensors.bindings import memref_of
 from simgpu.ops.views import View
 
 
@@ -20,9 +21,13 @@ from simgpu.ops.views import View
 def subspan(op: Op, code: Code, *_: Register) -> View:
     """A type with an offset keeps the byte offset there, in elements, where later casts look for it."""
     given, sizes = map(code.each, op.segments())
-    base, offset, type = code.arguments[op.attributes["binding"]], given[0] if given else code[0], op.result.type
-    if not isinstance(type, MemRefType):
-        raise op.error(f"{type} is not modelled")
+    base, offset, type = (
+        code.arguments[op.attributes["binding"]],
+        given[0] if given else code[0],
+        memref_of(op.result.type),
+    )
+    if type is None:
+        raise op.error(f"{op.result.type} is not modelled")
     if isinstance(type.layout, StridedLayout) and type.layout.offset != 0:
         bits = indices.multiply(code, offset, 8)
         elements = indices.combine(code, np.floor_divide, bits, views.stored_bits(type.element))

@@ -41,6 +41,7 @@ class View(NamedTuple):
     strides: tuple[Register, ...]
     element: Type
     swizzle: Swizzle | None = None
+    unpacked: bool = False  # narrow elements have a byte each, as in the simulator's own tensors
 
     @property
     def type(self) -> MemRefType:
@@ -115,6 +116,9 @@ def read(
 
     What masked-off addresses give is unspecified.
     """
+    if view.unpacked:
+        octets = read(code, _of_bytes(view), position, vector_of(shape_of(type), I8), mask, **options)
+        return code.elementwise(lambda values: values.view(dtype_of(type)), octets, type=type)
     if view.swizzle:
         position, mask = _in_runs(code, position, shape_of(type), mask, view.swizzle.run)
     pointer = pointer_to(code, view, position)
@@ -134,6 +138,9 @@ def write(
     code: Code, view: View, position: Sequence[Index], value: Register, mask: Register | None = None, **options: Any
 ) -> None:
     """The reverse of `read`."""
+    if view.unpacked:
+        value = code.elementwise(lambda values: values.view(np.uint8), value, type=vector_of(value.shape, I8))
+        view = _of_bytes(view)
     if view.swizzle:
         position, mask = _in_runs(code, position, value.shape, mask, view.swizzle.run)
     pointer, octets = pointer_to(code, view, position), vector_of(value.shape, I8)
@@ -181,6 +188,10 @@ def select(code: Code, mask: Register | None, chosen: Register, otherwise: Regis
         return chosen
     otherwise = indices.spread(code, otherwise, chosen.shape)
     return code.move(_where, chosen, otherwise, controls=(mask,), type=chosen.type)
+
+
+def _of_bytes(view: View) -> View:
+    return view._replace(element=I8, unpacked=False)
 
 
 def _where(chosen: Array, otherwise: Array, mask: Array) -> Array:

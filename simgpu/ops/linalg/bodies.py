@@ -1,13 +1,12 @@
 """Decodes a region that was written for one element on whole tiles of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 
 import numpy as np
 
 from simgpu.engine.decoder import Code
-from simgpu.engine.program import Node
-from simgpu.engine.steps import Pure
 from simgpu.engine.values import Register, vector_of
 from simgpu.ir.affine import Dim
 from simgpu.ir.core import Block, Op, Value
@@ -54,6 +53,16 @@ def call(tile: Tile, body: Block, *arguments: Register) -> list[Register]:
         tile.code[value] = argument
     evaluate(tile, body.ops[:-1])
     return tile.code.each(body.ops[-1].operands)
+
+
+def call_at_indices(tile: Tile, body: Block) -> list[Register]:
+    """For a body whose arguments are the loops' indices."""
+    return call(tile, body, *(tile.index(Dim(loop)) for loop in range(len(body.arguments))))
+
+
+def each_tile(code: Code, body: Block, sizes: Sequence[Register], build: Callable[[Tile], None]) -> None:
+    """For a nest of parallel loops that calls that body."""
+    Tile.of(code, sizes, None if is_vectorisable(body) else ()).sweep(range(len(sizes)), build)
 
 
 def evaluate(tile: Tile, ops: Sequence[Op]) -> None:
@@ -106,60 +115,32 @@ def fold(
     inside = tile.inside(reduced)
     streams = [*given.values(), *filter(None, [inside])]
 
-    # One trip is built apart from the program, on registers that stand for its operands.
-    program, code.node = code.node, Node()
-    stand_ins = [code.register(vector_of(kept, register.element)) for register in (*totals, *streams)]
-    for value, register in zip([*carried, *given], stand_ins):
-        code[value] = register
-    evaluate(tile, ops)
-    results = [indices.spread(code, code[value], kept) for value in carried.values()]
-    if inside:
-        results = [views.select(code, stand_ins[-1], new, old) for new, old in zip(results, stand_ins)]
-    trip, code.node = code.node, program
-    program.inexact |= trip.inexact
+    def trip(which: int, *inputs: Register) -> Register:
+        for value, register in zip([*carried, *given], inputs):
+            code[value] = register
+        evaluate(tile, ops)
+        total = indices.spread(code, code[[*carried.values()][which]], kept)
+        return views.select(code, inside and inputs[-1], total, inputs[which])
+
+    types = [vector_of(kept, register.element) for register in (*totals, *streams)]
+    functions = [code.function(partial(trip, which), *types) for which in range(len(totals))]
     for value, register in given.items():
         code[value] = register
+
+    def repeat(which: int, *arrays: Array) -> Array:
+        running = arrays[: len(totals)]
+        by_trip = [
+            np.moveaxis(x.reshape(*x.shape[: x.ndim - depth], prod(trips)), -1, 0) for x in arrays[len(totals) :]
+        ]
+        for elements in zip(*by_trip) if by_trip else [()] * prod(trips):
+            running = tuple([function(*running, *elements) for function in functions])
+        return running[which]
 
     order = [*range(depth, len(tile.axes)), *range(depth)]
     operands = [indices.reshape(code, indices.spread(code, total, (1,) * depth + kept), kept) for total in totals]
     operands += [rearrange(code, indices.spread(code, x, tile.shape), tile.shape, order, kept + trips) for x in streams]
-    repeat = _Repetition([step for step in trip.steps if isinstance(step, Pure)], stand_ins, results, trips)
-    folded = [
-        code.reduce(lambda *arrays, which=which: repeat(arrays)[which], *operands, type=result.type)
-        for which, result in enumerate(results)
-    ]
+    folded = [code.reduce(partial(repeat, which), *operands, type=types[which]) for which in range(len(totals))]
     return [indices.reshape(code, total, (1,) * depth + kept) for total in folded]
-
-
-class _Repetition:
-    """Runs steps once per trip. The first inputs are totals, which the outputs replace; the rest hold all trips."""
-
-    def __init__(
-        self, steps: list[Pure], inputs: list[Register], outputs: list[Register], trips: tuple[int, ...]
-    ) -> None:
-        self.steps = [(step.compute, [operand.slot for operand in step.operands], step.result.slot) for step in steps]
-        registers = [*outputs, *(operand for step in steps for operand in step.operands)]
-        self.known = {register.slot: register.known for register in registers if register.known is not None}
-        self.totals = [register.slot for register in inputs[: len(outputs)]]
-        self.streams = [register.slot for register in inputs[len(outputs) :]]
-        self.outputs = [register.slot for register in outputs]
-        self.trips = trips
-
-    def __call__(self, arrays: Sequence[Array]) -> Sequence[Array]:
-        values, totals = dict(self.known), arrays[: len(self.totals)]
-        depth, count = len(self.trips), prod(self.trips)
-        streams = [
-            np.moveaxis(array.reshape(*array.shape[: array.ndim - depth], count), -1, 0)
-            for array in arrays[len(totals) :]
-        ]
-        for trip in range(count):
-            values.update(zip(self.totals, totals))
-            for slot, stream in zip(self.streams, streams):
-                values[slot] = stream[trip]
-            for compute, operands, result in self.steps:
-                values[result] = compute(*[values[slot] for slot in operands])
-            totals = [values[slot] for slot in self.outputs]
-        return totals
 
 
 def _on_scalars(op: Op) -> bool:

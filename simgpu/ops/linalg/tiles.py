@@ -16,19 +16,19 @@ from typing import TypeAlias
 import numpy as np
 
 from simgpu.engine.decoder import Code
-from simgpu.engine.program import Node
 from simgpu.engine.values import THREAD_AXES, Datum, Register, vector_of
+from simgpu.errors import InputError
 from simgpu.ir.affine import Binary, Dim, Expr
 from simgpu.ir.types import INDEX
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import indices, views
+from simgpu.ops.control import counted_loop
 from simgpu.ops.indices import Index
 from simgpu.ops.linalg import bounds
+from simgpu.ops.sharing import copies
 from simgpu.ops.views import View
 
 Position: TypeAlias = Sequence[Expr | Register]  # an index per dimension: affine in the loops, or computed
-
-COPIES = "copies"  # in `code.memo`: how many threads of a workgroup have work of their own here, if not all
 
 _TILE_ELEMENTS = 1 << 18  # in one workgroup: a few such vectors fit the processor's cache
 _FEWEST_ELEMENTS = 1 << 10  # in one thread
@@ -59,7 +59,7 @@ class Tile:
         parallel = range(len(loops)) if parallel is None else parallel
         most = [bounds.largest(code, size) for size in loops]
         extents = [max(most[loop] or 0, 1) if loop in whole else 1 for loop in range(len(loops))]
-        room = max(_TILE_ELEMENTS // code.memo.get(COPIES, code.geometry.threads), _FEWEST_ELEMENTS)
+        room = max(_TILE_ELEMENTS // copies(code), _FEWEST_ELEMENTS)
         kept = min(prod(most[loop] or _UNBOUNDED for loop in reduced), _REDUCED_TOGETHER)
         for loop in reversed(parallel):
             if loop not in whole:
@@ -93,7 +93,7 @@ class Tile:
             starts = (*self.starts[:loop], start, *self.starts[loop + 1 :])
             return replace(self, starts=starts).sweep(inner, body, *data)
 
-        return count(self.code, 0, self.sizes[loop], self.extents[loop], trip, *carried)
+        return counted_loop(self.code, self.code[0], self.sizes[loop], self.code[self.extents[loop]], carried, trip)
 
     def index(self, expression: Expr | Register) -> Register:
         code = self.code
@@ -120,7 +120,7 @@ class Tile:
     def read(self, view: View, position: Position, mask: Register | None = None) -> Register:
         """What masked-off elements hold is unspecified."""
         code = self.code
-        run = self._run(view, position) if mask is None and views.stored_bits(view.element) >= 8 else []
+        run = self._run(view, position) if mask is None and not _packed(view) else []
         places, outer = self._places(position, run, mask)
         shape = tuple(self.extents[loop] for loop in run)
         mask = mask and indices.spread(code, mask, outer)
@@ -136,9 +136,7 @@ class Tile:
         mask = indices.both(code, mask, self.inside(loop for entry in position for loop in _loops_in(entry)))
         varied = mask.shape if mask and mask.shape else (1,) * len(self.axes)
         run = self._run(view, position)
-        while any(varied[self.axes.index(loop)] > 1 for loop in run) or (
-            len(run) > 1 and views.stored_bits(view.element) < 8
-        ):
+        while any(varied[self.axes.index(loop)] > 1 for loop in run) or (len(run) > 1 and _packed(view)):
             run = run[1:]
         places, outer = self._places(position, run, mask)
         padded = outer or (1,) * len(self.axes)
@@ -218,6 +216,23 @@ def fill(code: Code, destination: View, value: Register) -> None:
     each_tile(code, destination.sizes, lambda tile: tile.write(destination, identity(len(tile.sizes)), value))
 
 
+def read_whole(code: Code, view: View) -> Register:
+    """All of a view, as one vector."""
+    tile = _covering(code, view)
+    return indices.reshape(code, tile.read(view, identity(len(view.sizes))), tile.extents)
+
+
+def write_whole(code: Code, view: View, value: Register) -> None:
+    tile = _covering(code, view)
+    tile.write(view, identity(len(view.sizes)), indices.reshape(code, value, tile.shape))
+
+
+def _covering(code: Code, view: View) -> Tile:
+    if not all(size.integer for size in view.sizes):
+        raise InputError("a size that is zero, or is known only at run time, is not modelled here")
+    return Tile.of(code, view.sizes, whole=range(len(view.sizes)))
+
+
 def rearrange(
     code: Code, value: Register, split: Sequence[int], order: Sequence[int], shape: tuple[int, ...]
 ) -> Register:
@@ -233,26 +248,16 @@ def rearrange(
     return code.move(compute, value, type=vector_of(shape, value.element))
 
 
-def count(
-    code: Code, start: Index, end: Index, step: Index, body: Callable[..., Sequence[Datum]], *carried: Datum
-) -> Sequence[Datum]:
-    """Builds a loop round `body(index, *carried)`."""
-    header, inside, after = Node(), Node(), Node()
-    code.jump(header, [indices.as_register(code, start), *carried])
-    index, *data = code.enter(header)
-    code.branch(indices.combine(code, np.less, index, end), inside, after, (), data)
-    code.enter(inside)
-    results = body(index, *data)
-    code.jump(header, [indices.add(code, index, step), *results])
-    return code.enter(after)
-
-
 def _extent(size: int | None, room: int) -> int:
     """A divisor of the size if one comes near to filling the room, since a ragged tile is slower."""
     room = max(room, 1)
     if size is None or size <= room:
         return min(room, _UNBOUNDED) if size is None else max(size, 1)
     return next((extent for extent in range(room, room // 4, -1) if size % extent == 0), room)
+
+
+def _packed(view: View) -> bool:
+    return views.stored_bits(view.element) < 8 and not view.unpacked
 
 
 def _loops_in(entry: Expr | Register) -> list[int]:

@@ -7,24 +7,31 @@ from math import prod
 import numpy as np
 
 from simgpu.engine.decoder import MAX_OPERATIONS, Code
-from simgpu.engine.values import THREAD_AXES, Register
-from simgpu.ir.affine import Dim
+from simgpu.engine.values import THREAD_AXES, Datum, Register
 from simgpu.ir.core import Op
 from simgpu.ir.types import VectorType
 from simgpu.machine.matrix import MatrixInstruction
 from simgpu.numerics.dtypes import Array
+from simgpu.ops.linalg.tiles import read_whole, write_whole
+from simgpu.ops.matrix import undistributed
 from simgpu.ops.matrix.issue import issue, mean_no_scaling, operand_type
-from simgpu.ops.matrix.kinds import Kind, read_kind
+from simgpu.ops.matrix.kinds import Kind, outer_loops, read_kind
 from simgpu.ops.registry import operation
 
 Slots = tuple[int, ...]  # flat indices into what a lane holds of an operand
 
 
 @operation("iree_codegen.inner_tiled", "iree_gpu.multi_mma")
-def inner_tiled(op: Op, code: Code, *operands: Register) -> Register:
-    if not all(isinstance(value.type, VectorType) for value in op.operands):
-        raise op.error("it is modelled on vectors only")
-    return on_lanes(op, code, *operands)
+def inner_tiled(op: Op, code: Code, *operands: Datum) -> Register | None:
+    """On vectors it gives the new accumulator. On memrefs, and so on tensors, it updates it."""
+    distributed = undistributed.is_distributed(op)
+    if isinstance(operands[-1], Register):
+        return (on_lanes if distributed else undistributed.on_tiles)(op, code, *operands)
+    if distributed:
+        write_whole(code, operands[-1], on_lanes(op, code, *(read_whole(code, view) for view in operands)))
+    else:
+        undistributed.on_views(op, code, *operands)
+    return None
 
 
 def on_lanes(op: Op, code: Code, *operands: Register) -> Register:
@@ -55,25 +62,6 @@ def on_lanes(op: Op, code: Code, *operands: Register) -> Register:
         taken = kind.in_hardware_order([known[key] for key, known in zip(keys, pieces)])
         pieces[-1][keys[-1]] = _issue(code, kind.instruction, taken)
     return _assemble(code, pieces[-1], operands[-1])
-
-
-def outer_loops(op: Op, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
-    """For each trip of the loop nest, in order, the flat number of the tile that it takes from each operand."""
-    maps = [each.results for each in op.attributes["indexing_maps"]]
-    bounds: dict[Dim, int] = {}
-    for dims, shape in zip(maps, shapes, strict=True):
-        for dim, size in zip(dims, shape[: len(dims)], strict=True):
-            if not isinstance(dim, Dim) or bounds.setdefault(dim, size) != size:
-                raise op.error("its operands' outer dimensions do not agree with its indexing maps")
-    order = sorted(bounds, key=lambda dim: dim.position)
-    if prod(bounds.values()) > MAX_OPERATIONS:
-        raise op.error(f"it has more than {MAX_OPERATIONS:,} tiles")
-    strides = np.zeros((len(order), len(maps)), int)
-    for operand, (dims, shape) in enumerate(zip(maps, shapes)):
-        for axis, dim in enumerate(dims):
-            strides[order.index(dim), operand] += prod(shape[axis + 1 : len(dims)])
-    trips = np.indices([bounds[dim] for dim in order]).reshape(len(order), prod(bounds.values()))
-    return (trips.T @ strides).tolist()
 
 
 def _calls(op: Op, kind: Kind, sizes: list[int]) -> Sequence[Sequence[Array]]:

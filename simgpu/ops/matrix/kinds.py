@@ -13,8 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgpu.engine.decoder import MAX_OPERATIONS
 from simgpu.errors import InputError
+from simgpu.ir.affine import Dim
 from simgpu.ir.attributes import Opaque
+from simgpu.ir.core import Op
 from simgpu.machine.layouts import Digit, Layout
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, select_instruction
 from simgpu.machine.targets import Target
@@ -82,6 +85,25 @@ def read_kind(attribute: Opaque, target: Target, *, interleaved_k: bool = False)
     slots = [np.arange(layout.slot_count) for layout in layouts]
     calls = [(*(np.split(each, repeats)[part] for each in slots[:-1]), slots[-1]) for part in range(repeats)]
     return Kind(instruction, wave, col_major, tuple(shapes), tuple(holdings), tuple(calls))
+
+
+def outer_loops(op: Op, shapes: Sequence[Sequence[int]]) -> list[list[int]]:
+    """For each trip of the loop nest, in order, the flat number of the tile that it takes from each operand."""
+    maps = [each.results for each in op.attributes["indexing_maps"]]
+    bounds: dict[Dim, int] = {}
+    for dims, shape in zip(maps, shapes, strict=True):
+        for dim, size in zip(dims, shape[: len(dims)], strict=True):
+            if not isinstance(dim, Dim) or bounds.setdefault(dim, size) != size:
+                raise op.error("its operands' outer dimensions do not agree with its indexing maps")
+    order = sorted(bounds, key=lambda dim: dim.position)
+    if prod(bounds.values()) > MAX_OPERATIONS:
+        raise op.error(f"it has more than {MAX_OPERATIONS:,} tiles")
+    strides = np.zeros((len(order), len(maps)), int)
+    for operand, (dims, shape) in enumerate(zip(maps, shapes)):
+        for axis, dim in enumerate(dims):
+            strides[order.index(dim), operand] += prod(shape[axis + 1 : len(dims)])
+    trips = np.indices([bounds[dim] for dim in order]).reshape(len(order), prod(bounds.values()))
+    return (trips.T @ strides).tolist()
 
 
 def _instruction(name: str, options: dict[str, str], target: Target, col_major: bool) -> tuple[MatrixInstruction, int]:

@@ -89,6 +89,6 @@ def masked(op: Op, code: Code, mask: Register, otherwise: Register | None = None
             code.decode([maskable])
         else:
             result = meaning(maskable, code, *code.each(maskable.operands), mask=mask)
-            code.bind(maskable.results, [] if result is None else [result])
+            code.bind(maskable.results, result if isinstance(result, list) else [] if result is None else [result])
     results = code.each(yielded.operands)
     return results if otherwise is None else [views.select(code, mask, results[0], otherwise)]

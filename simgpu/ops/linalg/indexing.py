@@ -1,0 +1,189 @@
+"""IREE's operations that copy elements by computed indices: maps, gathers, scatters and im2col."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Datum, Register, vector_of
+from simgpu.ir.affine import Dim
+from simgpu.ir.attributes import DYNAMIC
+from simgpu.ir.core import Op
+from simgpu.ir.types import I1
+from simgpu.ops import indices, views
+from simgpu.ops.linalg import bodies, tiles
+from simgpu.ops.linalg.tiles import Position, Tile
+from simgpu.ops.registry import operation
+from simgpu.ops.views import View
+
+
+def _all(code: Code, masks: Sequence[Register | None]) -> Register | None:
+    return reduce(lambda first, second: indices.both(code, first, second), masks, None)
+
+
+def _inside(code: Code, view: View, position: Sequence[Register]) -> Register | None:
+    return _all(code, [indices.within(code, *pair) for pair in zip(position, view.sizes, strict=True)])
+
+
+def read_or(tile: Tile, view: View, position: Position, mask: Register | None, otherwise: Register) -> Register:
+    values, code = tile.read(view, position, mask), tile.code
+    if mask is None:
+        return values
+    values = indices.spread(code, values, np.broadcast_shapes(values.shape, otherwise.shape))
+    return views.select(code, indices.spread(code, mask, values.shape), values, otherwise)
+
+
+@operation("iree_linalg_ext.map_store", "iree_linalg_ext.map_scatter")
+def map_store(op: Op, code: Code, source: View | Register, destination: View) -> None:
+    def move(tile: Tile) -> None:
+        *position, wanted = bodies.call_at_indices(tile, op.body)
+        if isinstance(source, View):
+            values = tile.read(source, tiles.identity(len(source.sizes)))
+        else:
+            values = indices.reshape(code, source, tile.shape)
+        position[-1] = indices.spread(code, position[-1], tile.shape)
+        tile.write(destination, position, values, wanted)
+
+    if isinstance(source, View):
+        bodies.each_tile(code, op.body, source.sizes, move)
+    elif bodies.is_vectorisable(op.body):
+        move(Tile.of(code, source.shape, whole=range(len(source.shape))))
+    else:
+        raise op.error("on a vector, only arithmetic is modelled in its body")
+
+
+@operation("iree_linalg_ext.map_load", "iree_linalg_ext.map_gather")
+def map_load(op: Op, code: Code, source: View, destination: View) -> None:
+    def move(tile: Tile) -> None:
+        *position, padding = bodies.call_at_indices(tile, op.body)
+        values = read_or(tile, source, position, _inside(code, source, position), padding)
+        tile.write(destination, tiles.identity(len(destination.sizes)), values)
+
+    bodies.each_tile(code, op.body, destination.sizes, move)
+
+
+class _Slices:
+    """The slices of `whole` that a gather or scatter reaches. `batch` loops run over them, the rest within one."""
+
+    def __init__(self, op: Op, whole: View, slices: View, starts: View, mask: Sequence[View]) -> None:
+        self.axes, self.starts, self.mask = op.attributes["dimension_map"], starts, mask
+        self.rank, self.loops = len(whole.sizes), len(slices.sizes)
+        self.batch = self.loops - (self.rank - len(self.axes))
+        if len(starts.sizes) - self.batch not in (0, 1):
+            raise op.error("the ranks of its operands do not fit its dimension map")
+
+    def position(self, tile: Tile) -> Position:
+        code, batch = tile.code, tiles.identity(self.batch)
+        position: list[Dim | Register | int] = [0] * len(self.axes)
+        position += [Dim(loop) for loop in range(self.batch, self.loops)]
+        for at, axis in enumerate(self.axes):
+            start = tile.read(self.starts, [*batch, at][: len(self.starts.sizes)])
+            position[axis] = indices.add(code, indices.to_index(code, start), tile.index(position[axis]))
+        return position
+
+    def wanted(self, tile: Tile) -> Register | None:
+        if not self.mask:
+            return None
+        flags = tile.read(self.mask[0], tiles.identity(self.batch))
+        return flags if flags.element == I1 else tile.code.emit("arith.trunci", flags, type=vector_of(flags.shape, I1))
+
+
+@operation("iree_linalg_ext.gather")
+def gather(op: Op, code: Code, source: View, starts: View, *others: View) -> None:
+    *mask, result = others
+    slices = _Slices(op, source, result, starts, mask)
+
+    def move(tile: Tile) -> None:
+        wanted = slices.wanted(tile)
+        tile.write(result, tiles.identity(slices.loops), tile.read(source, slices.position(tile), wanted), wanted)
+
+    tiles.each_tile(code, result.sizes, move)
+
+
+@operation("iree_linalg_ext.scatter")
+def scatter(op: Op, code: Code, updates: View, starts: View, *others: View) -> None:
+    """Updates that may meet are made one at a time, in order."""
+    *mask, result = others
+    slices = _Slices(op, result, updates, starts, mask)
+
+    def update(tile: Tile) -> None:
+        position, wanted = slices.position(tile), slices.wanted(tile)
+        new, old = tile.read(updates, tiles.identity(slices.loops)), tile.read(result, position, wanted)
+        tile.write(result, position, *bodies.call(tile, op.body, new, old), wanted)
+
+    together = range(0 if op.attributes.get("unique_indices", True) else slices.batch, slices.loops)
+    Tile.of(code, updates.sizes, together if bodies.is_vectorisable(op.body) else ()).sweep(range(slices.loops), update)
+
+
+@operation("iree_linalg_ext.im2col")
+def im2col(op: Op, code: Code, image: View, result: View, *_: Register) -> None:
+    attributes = op.attributes
+    if "static_output_sizes" not in attributes:
+        raise op.error("the form of it that has no `output_sizes` is not modelled")
+    _, _, _, own_offsets, own_bases, *own_pads, padding = op.segments()
+    offsets, dynamic = code.each(op.mixed("static_offsets", own_offsets)), iter(code.each(own_bases))
+    bases = [
+        [next(dynamic) if size == DYNAMIC else size for size in basis] for basis in attributes["static_output_sizes"]
+    ]
+    names = "input_pad_low", "input_pad_high", "output_pad_low", "output_pad_high"
+    before, _, first, last = (
+        code.each(op.mixed(f"static_{name}", own)) if attributes.get(f"static_{name}") else []
+        for name, own in zip(names, own_pads, strict=True)
+    )
+    batch, slid = attributes["batch_pos"], attributes["m_pos"]
+    windowed = [axis for axis in range(len(image.sizes)) if axis not in batch]
+
+    def move(tile: Tile) -> None:
+        # The result's axes, in the order batch, M, K, spell out: the batch, the window's corner, the place within it.
+        digits: list[Register] = []
+        for loop, offset, basis in zip(np.argsort(attributes["output_perm"]).tolist(), offsets, bases, strict=True):
+            digits += indices.delinearize(code, indices.add(code, offset, tile.index(Dim(loop))), basis[1:])
+        corners, within = digits[len(batch) : len(batch) + len(slid)], digits[len(batch) + len(slid) :]
+        found = dict(zip(batch, digits)) | {
+            windowed[at]: x for at, x in zip(attributes["input_k_perm"], within, strict=True)
+        }
+        for axis, corner, stride, dilation in zip(
+            slid, corners, attributes["strides"], attributes["dilations"], strict=True
+        ):
+            found[axis] = indices.linear(code, (corner, stride), (found[axis], dilation))
+        position = [found[axis] for axis in range(len(image.sizes))]
+        for axis, amount in enumerate(before):
+            position[axis] = indices.linear(code, (position[axis],), (amount, -1))
+        masks = [_inside(code, image, position)] if padding else []
+        for loop, (low, high) in enumerate(zip(first, last)):
+            index = indices.linear(code, (tile.index(Dim(loop)),), (low, -1))
+            masks.append(
+                indices.within(code, index, indices.linear(code, (result.sizes[loop],), (low, -1), (high, -1)))
+            )
+        otherwise = code[padding[0]] if padding else code.zeros(image.element)
+        tile.write(
+            result, tiles.identity(len(result.sizes)), read_or(tile, image, position, _all(code, masks), otherwise)
+        )
+
+    tiles.each_tile(code, result.sizes, move)
+
+
+@operation("iree_gpu.coalesced_gather_dma")
+def gather_dma(op: Op, code: Code, source: View, *operands: Datum) -> None:
+    """A wave's lanes copy the source between them. Rows past its end are zero where `in_bounds` allows them."""
+    *lookups, destination, lane = operands
+    shape = tuple(size.integer for size in destination.sizes)
+    if None in shape or not all(isinstance(lookup, View) for lookup in lookups):
+        raise op.error("a destination of dynamic size, or indices in a vector, is not modelled")
+    in_bounds = op.attributes.get("in_bounds") or [True] * len(shape)
+    total = prod(shape)  # type: ignore[arg-type]
+
+    def move(tile: Tile) -> None:
+        flat = indices.linear(code, (tile.index(Dim(0)), code.wave), (lane,))
+        place, wanted = indices.delinearize(code, flat, shape[1:]), indices.within(code, flat, total)  # type: ignore[arg-type]
+        looked_up = [indices.to_index(code, tile.read(lookup, [at], wanted)) for lookup, at in zip(lookups, place)]
+        position = [*looked_up, *place[len(lookups) :]]
+        masks = [
+            indices.within(code, at, size) for at, size, sure in zip(position, source.sizes, in_bounds) if not sure
+        ]
+        values = read_or(tile, source, position, _all(code, [wanted, *masks]), code.zeros(source.element))
+        tile.write(destination, place, values, wanted)
+
+    tiles.each_tile(code, [-(-total // code.wave)], move)

@@ -1,0 +1,143 @@
+"""IREE's operations that work along one dimension in order: scans, searches and sorts."""
+
+from collections.abc import Callable, Sequence
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import Datum, Register
+from simgpu.fidelity import Level
+from simgpu.ir.affine import Dim
+from simgpu.ir.core import Op, Value
+from simgpu.ir.types import INDEX, FloatType
+from simgpu.ops import indices, views
+from simgpu.ops.control import counted_loop
+from simgpu.ops.indices import Index
+from simgpu.ops.linalg import bodies
+from simgpu.ops.linalg.composing import Body, Operand, generic
+from simgpu.ops.linalg.tiles import Position, Tile
+from simgpu.ops.registry import operation
+from simgpu.ops.views import View
+
+
+class _Lines:
+    """A tile of the lines that run along an operation's dimension."""
+
+    def __init__(self, op: Op, tile: Tile) -> None:
+        self.op, self.tile, self.code, self.axis = op, tile, tile.code, op.attributes["dimension"]
+        self.across = [Dim(loop) for loop in range(len(tile.sizes)) if loop != self.axis]
+
+    @classmethod
+    def each(cls, op: Op, code: Code, like: View, body: Callable[["_Lines"], None]) -> None:
+        others = [loop for loop in range(len(like.sizes)) if loop != op.attributes["dimension"]]
+        tile = Tile.of(code, like.sizes, others if bodies.is_vectorisable(op.body) else ())
+        tile.sweep(others, lambda tile: body(cls(op, tile)))
+
+    def at(self, index: Index) -> Position:
+        return [*self.across[: self.axis], index, *self.across[self.axis :]]
+
+    def call(self, *arguments: Register) -> Register:
+        return indices.spread(self.code, *bodies.call(self.tile, self.op.body, *arguments), self.tile.shape)
+
+    def loop(self, start: Index, stop: Index, body: Callable[..., Sequence[Datum]], *carried: Register) -> list[Datum]:
+        code = self.code
+        spread = [indices.spread(code, value, self.tile.shape) for value in carried]
+        return counted_loop(code, *(indices.as_register(code, each) for each in (start, stop, 1)), spread, body)
+
+
+@operation("iree_linalg_ext.scan")
+def scan(op: Op, code: Code, source: View, result: View, accumulator: View) -> None:
+    """An inclusive scan starts from the first element, and an exclusive one from the accumulator."""
+    inclusive, length = op.attributes["inclusive"], source.sizes[op.attributes["dimension"]]
+    if isinstance(source.element, FloatType):
+        code.inexact(Level.ORDER_DEPENDENT)
+
+    def along(lines: _Lines) -> None:
+        tile = lines.tile
+
+        def step(index: Register, total: Register) -> list[Register]:
+            total = lines.call(total, tile.read(source, lines.at(indices.add(code, index, 0 if inclusive else -1))))
+            tile.write(result, lines.at(index), total)
+            tile.write(accumulator, lines.across, total)
+            return [total]
+
+        first = tile.read(source, lines.at(0)) if inclusive else tile.read(accumulator, lines.across)
+        tile.write(result, lines.at(0), first)
+        lines.loop(1, length, step, first)
+
+    _Lines.each(op, code, source, along)
+
+
+@operation("iree_linalg_ext.arg_compare")
+def arg_compare(op: Op, code: Code, *operands: View | Register) -> None:
+    *inputs, best, where = (each for each in operands if isinstance(each, View))
+    base = operands[-1] if isinstance(operands[-1], Register) else code[0]
+    sizes, axis = inputs[0].sizes, op.attributes["dimension"]
+    loops = range(len(sizes))
+
+    def choose(do: Body, value: Value, given: Value, best: Value, where: Value) -> list[Value]:
+        (better,) = do.inline(op.body, value, best)
+        index = given if len(inputs) > 1 else do("arith.addi", given, do("linalg.index", type=INDEX, dim=axis))
+        if index.type != where.type:
+            index = do("arith.index_cast", index, type=where.type)
+        return [do("arith.select", better, value, best), do("arith.select", better, index, where)]
+
+    ins = [*(Operand(view, loops) for view in inputs), Operand(base)][:2]
+    outs = [Operand(view, [loop for loop in loops if loop != axis]) for view in (best, where)]
+    generic(code, sizes, *ins, *outs, body=choose)
+
+
+@operation("iree_linalg_ext.sort")
+def sort(op: Op, code: Code, *operands: View) -> None:
+    """A bubble sort, as IREE's is: neighbours that the comparator does not accept change places."""
+    length = operands[0].sizes[op.attributes["dimension"]]
+
+    def along(lines: _Lines) -> None:
+        def compare(index: Register, *held: Register) -> list[Register]:
+            following = [lines.tile.read(view, lines.at(index)) for view in operands]
+            stays = lines.call(*(value for pair in zip(held, following) for value in pair))
+            for view, first, second in zip(operands, held, following):
+                lines.tile.write(view, lines.at(indices.add(code, index, -1)), views.select(code, stays, first, second))
+            return [views.select(code, stays, second, first) for first, second in zip(held, following)]
+
+        def sweep(_: Register) -> list[Register]:
+            last = lines.loop(1, length, compare, *(lines.tile.read(view, lines.at(0)) for view in operands))
+            for view, value in zip(operands, last):
+                lines.tile.write(view, lines.at(indices.add(code, length, -1)), value)
+            return []
+
+        lines.loop(0, length, sweep)
+
+    _Lines.each(op, code, operands[0], along)
+
+
+@operation("iree_linalg_ext.topk")
+def top_k(op: Op, code: Code, source: View, *others: View) -> None:
+    """Each element in turn sinks through those kept so far. Between equals, the lower index wins."""
+    *given, best, where = others
+    axis = op.attributes["dimension"]
+
+    def along(lines: _Lines) -> None:
+        tile = lines.tile
+
+        def sink(place: Register, value: Register, index: Register) -> list[Register]:
+            other, own = tile.read(best, lines.at(place)), tile.read(where, lines.at(place))
+            wins, loses = lines.call(value, other), lines.call(other, value)
+            earlier = code.emit("arith.cmpi", index, own, type=wins.type, predicate=_SIGNED_LESS)
+            tied = code.emit("arith.cmpi", wins, loses, predicate=_EQUAL)
+            takes = code.emit("arith.ori", wins, code.emit("arith.andi", tied, earlier))
+            tile.write(best, lines.at(place), views.select(code, wins, value, other))
+            tile.write(where, lines.at(place), views.select(code, takes, index, own))
+            return [views.select(code, wins, other, value), views.select(code, takes, own, index)]
+
+        def insert(at: Register) -> list[Register]:
+            index = (
+                tile.read(given[0], lines.at(at)) if given else code.emit("arith.index_cast", at, type=where.element)
+            )
+            lines.loop(0, best.sizes[axis], sink, tile.read(source, lines.at(at)), index)
+            return []
+
+        lines.loop(0, source.sizes[axis], insert)
+
+    _Lines.each(op, code, source, along)
+
+
+_EQUAL, _SIGNED_LESS = 0, 2  # predicates of arith.cmpi

@@ -1,0 +1,140 @@
+"""`iree_codegen.inner_tiled` on whole tiles, before it is distributed to lanes.
+
+The kind says which elements each instruction will be given, and in what order, so the bits are already the final ones.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import THREAD_AXES, Register, vector_of
+from simgpu.errors import InputError
+from simgpu.fidelity import Level
+from simgpu.ir.attributes import Opaque
+from simgpu.ir.core import Op
+from simgpu.ir.types import TensorType
+from simgpu.machine.targets import Target
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.matrix.matrices import multiply
+from simgpu.ops import indices
+from simgpu.ops.linalg import tiles
+from simgpu.ops.linalg.generic import loop_sizes
+from simgpu.ops.linalg.tiles import Tile
+from simgpu.ops.matrix.kinds import Kind, outer_loops, read_kind
+from simgpu.ops.views import View
+
+_MOST_GATHERED = 1 << 20  # elements of one operand, for one step
+_LEAST_TILE = 64  # elements of an lhs: what the smallest instruction takes
+
+
+def is_distributed(op: Op) -> bool:
+    """Older releases do not say. There it is so on vectors, and on tensors too small to be whole tiles."""
+    if semantics := op.attributes.get("semantics"):
+        return "distributed = true" in str(semantics)
+    type, maps = op.operands[0].type, op.attributes["indexing_maps"]
+    return (
+        not isinstance(type, TensorType) or prod(size or 1 for size in type.shape[len(maps[0].results) :]) < _LEAST_TILE
+    )
+
+
+def on_views(op: Op, code: Code, *operands: View) -> None:
+    """Updates the last operand, a few of the outer loops' trips at a time."""
+    maps = [map.results for map in op.attributes["indexing_maps"]]
+    sizes = loop_sizes(op, [view._replace(sizes=view.sizes[: len(map)]) for view, map in zip(operands, maps)], maps)
+    inner = max(prod(size.integer or 1 for size in view.sizes[len(map) :]) for view, map in zip(operands, maps))
+    extents, room = [1] * len(sizes), _MOST_GATHERED // inner
+    for loop in reversed(range(len(sizes))):
+        size = sizes[loop].integer or 1
+        extents[loop] = next(extent for extent in range(max(min(size, room), 1), 0, -1) if size % extent == 0)
+        room = room // size if extents[loop] == sizes[loop].integer else 0
+
+    def update(tile: Tile) -> None:
+        parts = []
+        for view, map in zip(operands, maps):
+            offset = indices.linear(
+                code, (view.offset,), *((tile.starts[d.position], s) for d, s in zip(map, view.strides))
+            )
+            own = (*(code[extents[dim.position]] for dim in map), *view.sizes[len(map) :])
+            parts.append(view._replace(offset=offset, sizes=own))
+        tiles.write_whole(code, parts[-1], on_tiles(op, code, *(tiles.read_whole(code, part) for part in parts)))
+
+    Tile(code, tuple(sizes), tuple(extents), (), (code[0],) * len(sizes)).sweep(range(len(sizes)), update)
+
+
+def on_tiles(op: Op, code: Code, *operands: Register) -> Register:
+    """Lines up all the instructions on one accumulator as a single product with a long K."""
+    ranks = [len(map.results) for map in op.attributes["indexing_maps"]]
+    permutations = op.attributes.get("permutations")
+    kind, picks = _picks(
+        op.attributes["kind"],
+        code.target,
+        tuple(operand.shape[rank:] for operand, rank in zip(operands, ranks, strict=True)),
+        permutations and tuple(map(tuple, permutations)),
+    )
+    instruction = kind.instruction
+    code.inexact(instruction.fidelity)
+    trips = np.array(outer_loops(op, [operand.shape for operand in operands]))
+    starts = trips * [prod(operand.shape[rank:]) for operand, rank in zip(operands, ranks)]
+    places = [(start[:, None, None, None] + pick).reshape(-1, *pick.shape[1:]) for start, pick in zip(starts.T, picks)]
+    accumulators = places[-1][:, 0, 0]
+    chains = np.argsort(accumulators, kind="stable").reshape(len(np.unique(accumulators)), -1)
+    if chains.shape[1] > 1 and len(kind.holdings[-1]) * kind.holdings[-1].shape[1] > prod(kind.shapes[-1]):
+        code.inexact(Level.ORDER_DEPENDENT)  # waves that share an accumulator will each sum a part
+
+    where = places[-1][chains[:, 0]]  # [product, row, column]
+    inputs = []
+    for name, (operand, place) in zip(instruction.operands, kind.in_hardware_order(list(zip(operands, places)))):
+        if str(operand.element) != instruction.type_of(name).removeprefix("x"):
+            raise op.error(f"{name} of {instruction} is {instruction.type_of(name)}, not {operand.element}")
+        if name == "C":
+            inputs.append(_gather(code, operand, where))
+            continue
+        # Each result depends on a row of A and a column of B, and so on no other's poison.
+        chained = place[chains].transpose((0, 2, 1, 3) if name[-1] == "A" else (0, 3, 1, 2))
+        lines = chained.reshape(*chained.shape[:2], -1)
+        lines = lines[:, :, None] if name[-1] == "A" else lines[:, None]
+        inputs.append(indices.spread(code, _gather(code, operand, lines), (*where.shape, lines.shape[-1])))
+
+    def product(*arrays: Array) -> Array:
+        matrices = [
+            x if name == "C" else x[..., 0, :] if name[-1] == "A" else x[..., 0, :, :].swapaxes(-1, -2)
+            for name, x in zip(instruction.operands, arrays)
+        ]
+        return multiply(instruction, *matrices)
+
+    result = code.reduce(product, *inputs, type=inputs[2].type)
+    return _gather(code, result, np.argsort(where, axis=None).reshape(operands[-1].shape))
+
+
+def _gather(code: Code, source: Register, flat: Array) -> Register:
+    def gather(values: Array) -> Array:
+        return values.reshape(*values.shape[:THREAD_AXES], -1).take(flat, axis=-1)
+
+    return code.move(gather, source, type=vector_of(flat.shape, source.element))
+
+
+@lru_cache(maxsize=64)
+def _picks(
+    attribute: Opaque, target: Target, shapes: Sequence[tuple[int, ...]], permutations: Sequence[Sequence[int]] | None
+) -> tuple[Kind, list[Array]]:
+    """For each operand, `[instruction, row, column]`: where in its tile the hardware's matrix finds that element."""
+    kind = read_kind(attribute, target)
+    if [prod(shape) for shape in shapes] != [prod(shape) for shape in kind.shapes]:
+        raise InputError(f"its kind takes tiles of {[list(shape) for shape in kind.shapes]}")
+    names = kind.instruction.operands
+    order = kind.in_hardware_order(range(len(shapes)))
+    picks = []
+    for operand, (shape, holding) in enumerate(zip(kind.shapes, kind.holdings)):
+        turn = permutations[operand] if permutations else range(len(shape))
+        stored = np.arange(prod(shape)).reshape([shape[axis] for axis in turn]).transpose(np.argsort(turn)).ravel()
+        layout = kind.instruction.layout(names[order.index(operand)], kind.wave)
+        coordinates = layout.coords[:, layout.coords[0, :, 0] >= 0]
+        by_wave = stored[holding].reshape(-1, kind.wave, holding.shape[1])
+        pick = np.empty((len(by_wave), len(kind.calls), *layout.shape), np.intp)
+        for call, slots in enumerate(kind.calls):
+            pick[:, call, *np.moveaxis(coordinates, -1, 0)] = by_wave[..., slots[operand]]
+        picks.append(pick.reshape(-1, *layout.shape[1:]))
+    return kind, picks
