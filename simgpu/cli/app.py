@@ -8,6 +8,7 @@ from simgpu.cli.compile import compile
 from simgpu.cli.opt import opt
 from simgpu.cli.output import CANNOT_RUN, say
 from simgpu.cli.run import run
+from simgpu.cli.verify import PASSES_FLAGS_THROUGH, verify
 from simgpu.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run)
+app.command(context_settings=PASSES_FLAGS_THROUGH)(verify)
 app.command()(compile)
 app.command()(opt)
 

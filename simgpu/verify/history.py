@@ -1,0 +1,52 @@
+"""Follows a kernel through its stages, and finds the first bad one."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from difflib import unified_diff
+
+from simgpu.verify.report import History, Row, Verdict
+from simgpu.verify.trials import Trial
+
+_NUMBERED = re.compile(r"%\d+\b|(?<=%)([a-z_]+[a-z0-9]*?)_\d+\b")
+
+
+def describe(history: History, trials: Sequence[Trial]) -> None:
+    """A reference that allows anything would pass any kernel, so that is said, or refused."""
+    history.inputs = [
+        str(trial) + f": {trial.unchecked} results are not bounded" * bool(trial.unchecked) for trial in trials
+    ]
+    if all(trial.unchecked == sum(span.low.size for span in trial.expected.values()) > 0 for trial in trials):
+        history.error = "the source does not bound any result: does it accumulate into a tensor that was never filled?"
+
+
+def conclude(history: History, rows: Iterable[Row], text_of: Callable[[int], str]) -> None:
+    """Takes a row for each stage; `text_of` gives the kernel's text at a row."""
+    digest = ""
+    for row in rows:
+        changed = row.verdict is Verdict.RIGHT and "" not in (digest, row.digest) and digest != row.digest
+        digest = row.digest or digest
+        history.rows.append(replace(row, rounding_changed=changed))
+    if history.first_bad is None:
+        history.first_bad = next((at for at, row in enumerate(history.rows) if row.verdict.is_bad), None)
+    if history.first_bad is not None and history.last_right is not None:
+        names = [f"after {history.rows[at].name}" for at in (history.last_right, history.first_bad)]
+        history.diff = diff(text_of(history.last_right), text_of(history.first_bad), *names)
+
+
+def diff(before: str, after: str, *names: str) -> str:
+    """One new operation renumbers every value after it, so lines that differ only in such numbers count as equal."""
+    old, new = before.splitlines(), after.splitlines()
+    keys = [[_NUMBERED.sub("", line.strip()) for line in lines] for lines in (old, new)]
+    if keys[0] == keys[1]:
+        return "\n".join(unified_diff(old, new, *names, n=1, lineterm=""))
+    lines, places = [], {"-": 0, "+": 0}
+    for number, line in enumerate(unified_diff(*keys, *names, n=1, lineterm="")):
+        if hunk := re.match(r"@@ -(\d+)\S* \+(\d+)", line):
+            places = {"-": int(hunk[1]) - 1, "+": int(hunk[2]) - 1}
+        elif number > 1:
+            sign = line[0]
+            line = sign + (old[places["-"]] if sign == "-" else new[places["+"]])
+            places = {side: place + (sign in (side, " ")) for side, place in places.items()}
+        lines.append(line)
+    return "\n".join(lines)

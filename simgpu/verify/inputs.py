@@ -1,0 +1,64 @@
+"""Seeded values for a kernel's inputs."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from simgpu.ir.types import FloatType, width_of
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference import Slot
+from simgpu.verify.reference.spans import dtype_of, round_to
+
+_POOL = 1 << 16  # values are picked from this many, which is far quicker than drawing and narrowing each
+_WIDE_INTEGERS = 1000  # past 8 bits the whole range would overflow where real data does not
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Floats are standard normal or, with a `limit`, whole numbers up to it, of which `density` are not 0."""
+
+    limit: int | None = None
+    density: float = 1.0
+    positive: bool = False
+    indices_below: int | None = None  # integers serve as indices
+
+    def __str__(self) -> str:
+        if self.limit is None:
+            return "magnitudes of standard normal values" if self.positive else "standard normal values"
+        sparse = f", one in {round(1 / self.density)} not 0" * (self.density < 1)
+        return f"{'positive ' * self.positive}whole numbers up to {self.limit}{sparse}"
+
+    def draw(self, slot: Slot, random: np.random.Generator) -> Array:
+        pool = self._floats(slot, random) if isinstance(slot.element, FloatType) else self._integers(slot, random)
+        picks = random.integers(_POOL, size=prod(slot.shape), dtype=np.uint16)
+        return pool.astype(dtype_of(slot.element))[picks].reshape(slot.shape)
+
+    def _floats(self, slot: Slot, random: np.random.Generator) -> Array:
+        dtype = dtype_of(slot.element)
+        if str(slot.element) == "f8E8M0FNU":
+            return 2.0 ** random.integers(*((-4, 5) if self.limit is None else (-1, 2)), _POOL)
+        if self.limit is None:
+            values = random.standard_normal(_POOL) * (2 if width_of(slot.element) < 8 else 1)
+        else:
+            values = self._whole(self.limit, random).astype(np.float64)
+        return round_to(np.abs(values) if self.positive else values, dtype)
+
+    def _integers(self, slot: Slot, random: np.random.Generator) -> Array:
+        width = width_of(slot.element)
+        if self.indices_below and width > 8:
+            return random.integers(self.indices_below, size=_POOL)
+        half = 2 ** (width - 1) if width <= 8 else _WIDE_INTEGERS
+        if self.limit is None or self.limit >= half:
+            return random.integers(0 if self.positive and width > 8 else -half, half, _POOL)
+        values = self._whole(self.limit, random)
+        return np.abs(values) if self.positive else values
+
+    def _whole(self, limit: int, random: np.random.Generator) -> Array:
+        """A 0 would hide whatever it multiplies, so there are none unless sums need them to stay small."""
+        values = random.integers(1, limit + 1, _POOL) * random.choice((-1, 1), _POOL)
+        return np.asarray(values * (random.random(_POOL) < self.density))
+
+
+# From the one that shows most to the one whose sums are smallest.
+WHOLE_NUMBERS = (Recipe(31), Recipe(7), Recipe(3), Recipe(2), *(Recipe(2, 2.0**-power) for power in range(1, 8)))

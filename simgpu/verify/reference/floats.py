@@ -1,0 +1,288 @@
+"""Constants, and float arithmetic on spans."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.ir.attributes import Bits, Dense, Float
+from simgpu.ir.core import Op
+from simgpu.ir.types import TensorType, width_of
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.verify.reference.spans import Span, dtype_of, format_of, jointly, round_to, widen, wrap
+
+F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Function(NamedTuple):
+    """`ulps` is OpenCL's limit, which AMD's device library keeps. Near a zero of the function, errors are absolute."""
+
+    apply: Callable[[Array], Array]
+    ulps: float
+    absolute: bool = False
+    turns: Callable[[Array, Array], Array] | None = None  # whether it is not monotonic between two arguments
+
+
+def _crosses(phase: float) -> Callable[[Array, Array], Array]:
+    return lambda low, high: np.floor(low / math.pi + phase) != np.floor(high / math.pi + phase)
+
+
+FUNCTIONS = {
+    "math.exp": Function(np.exp, 3),
+    "math.exp2": Function(np.exp2, 3),
+    "math.expm1": Function(np.expm1, 3, absolute=True),
+    "math.log": Function(np.log, 3, absolute=True),
+    "math.log2": Function(np.log2, 3, absolute=True),
+    "math.log10": Function(np.log10, 3, absolute=True),
+    "math.log1p": Function(np.log1p, 2, absolute=True),
+    "math.sqrt": Function(np.sqrt, 3),
+    "math.rsqrt": Function(lambda x: 1 / np.sqrt(x), 2),
+    "math.cbrt": Function(np.cbrt, 2),
+    "math.tanh": Function(np.tanh, 5),
+    "math.sinh": Function(np.sinh, 4, absolute=True),
+    "math.cosh": Function(np.cosh, 4, turns=lambda low, high: (low < 0) & (high > 0)),
+    "math.asinh": Function(np.arcsinh, 4, absolute=True),
+    "math.acosh": Function(np.arccosh, 4, absolute=True),
+    "math.atanh": Function(np.arctanh, 5, absolute=True),
+    "math.erf": Function(np.vectorize(math.erf, otypes=[float]), 16),
+    "math.erfc": Function(np.vectorize(math.erfc, otypes=[float]), 16),
+    "math.sin": Function(np.sin, 4, absolute=True, turns=_crosses(0.5)),
+    "math.cos": Function(np.cos, 4, absolute=True, turns=_crosses(0)),
+    "math.tan": Function(np.tan, 5, absolute=True, turns=_crosses(0.5)),
+    "math.asin": Function(np.arcsin, 4, absolute=True),
+    "math.acos": Function(np.arccos, 4, absolute=True),
+    "math.atan": Function(np.arctan, 5),
+}
+_DIVIDE_ULPS, _POWER_ULPS, _ATAN2_ULPS = 2.5, 16, 6
+
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "math.floor": np.floor,
+    "math.ceil": np.ceil,
+    "math.trunc": np.trunc,
+    "math.roundeven": np.rint,
+    "math.round": lambda x: np.trunc(x) + np.trunc(2 * (x - np.trunc(np.nan_to_num(x)))),
+}
+EXTREMES: dict[str, np.ufunc] = {
+    "arith.maximumf": np.maximum,
+    "arith.minimumf": np.minimum,
+    "arith.maxnumf": np.fmax,
+    "arith.minnumf": np.fmin,
+}
+# For each predicate of arith.cmpf, the relations that make it true: less, equal, greater, unordered.
+_RELATIONS = ("", "=", ">", ">=", "<", "<=", "<>", "<=>", "=?", ">?", ">=?", "<?", "<=?", "<>?", "?", "<=>?")
+
+
+@meaning("arith.constant", "index.constant", "util.unfoldable_constant", "flow.tensor.constant")
+def constant(_: Evaluator, op: Op) -> Span:
+    value, type = op.attributes["value"], op.result.type
+    if not isinstance(value, Dense | Float | int):
+        raise op.error("its elements are not in the file")
+    elements = value.elements if isinstance(value, Dense) else (value.value if isinstance(value, Float) else value,)
+    dtype = dtype_of(type)
+    if dtype.kind == "i":
+        flat = wrap(np.array([int(each) % 2**64 for each in elements], np.uint64).view(np.int64), width_of(type))
+    else:
+        is_bits = [isinstance(each, Bits) for each in elements]
+        patterns = np.array([each if bits else 0 for each, bits in zip(elements, is_bits)], f"u{dtype.itemsize}")
+        flat = np.where(is_bits, widen(patterns.view(dtype)), round_to(np.array(elements, np.float64), dtype))
+    shape = shape_with(type.shape, ()) if isinstance(type, TensorType) else ()
+    flat = flat.astype(dtype)
+    return Span.point(np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape))
+
+
+@meaning("ub.poison")
+def poison(_: Evaluator, op: Op) -> Span:
+    return Span.anything(op.result.type)
+
+
+def negative(x: Span) -> Span:
+    flipped = x.wide().map(np.negative)
+    return Span(flipped.high, flipped.low)
+
+
+def add(a: Span, b: Span) -> Span:
+    total = jointly(np.add, a.wide(), b.wide())
+    return Span.between(total.low, total.high).unless(a.unbounded | b.unbounded)
+
+
+def corners(function: Callable[[Array, Array], Array], a: Span, b: Span) -> Span:
+    """Of a function that takes its extremes at the ends of its arguments."""
+    candidates = [function(x, y) for x in a.wide().ends for y in b.wide().ends]
+    return Span.around(*candidates).unless(a.unbounded | b.unbounded)
+
+
+def multiply(a: Span, b: Span) -> Span:
+    """Unrounded. Float64 itself rounds a product of operands wider than f32."""
+    product = corners(np.multiply, a, b)
+    return product if max(x.narrow(F32).low.itemsize for x in (a, b)) <= 4 else product.blurred(2.0**-52)
+
+
+def divide(a: Span, b: Span, dtype: np.dtype[Any]) -> Span:
+    """It may be a product with the reciprocal, which is exact for a power of two."""
+    b = b.wide()
+    quotient = corners(np.divide, a, b).unless((b.low <= 0) & (b.high >= 0) & (b.low != b.high))
+    if b.is_point and (np.abs(np.frexp(b.low)[0]) == 0.5).all():
+        return quotient.maybe_rounded(dtype)
+    return approximated(quotient, dtype, _DIVIDE_ULPS)
+
+
+def approximated(exact: Span, dtype: np.dtype[Any], ulps: float, absolute: bool = False) -> Span:
+    """Narrow types work in f32, or have instructions good to an ULP. Subnormal f32 results may be flushed."""
+    own, working = format_of(dtype), format_of(F64 if dtype == F64 else F32)
+    error = 2 * ulps * working.unit
+    return exact.blurred(error + 2 * own.unit * (own != working), working.normal + error * absolute).maybe_rounded(
+        dtype
+    )
+
+
+def approximate(name: str, x: Span, dtype: np.dtype[Any]) -> Span:
+    function = FUNCTIONS[name]
+    if name in ("math.exp", "math.sin", "math.cos", "math.tan"):  # the argument is first scaled by a rounded constant
+        x = x.blurred(2 * format_of(F64 if dtype == F64 else F32).unit)
+    x = x.wide()
+    exact = Span.around(*(function.apply(end) for end in x.ends))
+    if function.turns:
+        exact = exact.unless(function.turns(x.low, x.high))
+    return approximated(exact.unless(x.unbounded), dtype, function.ulps, function.absolute)
+
+
+@meaning(*FUNCTIONS)
+def _approximate(evaluator: Evaluator, op: Op, x: Span) -> Span:
+    evaluator.approximates = True
+    return approximate(op.name, x, dtype_of(op.result.type))
+
+
+@meaning("math.powf", "math.fpowi", "math.atan2")
+def _approximate_pair(evaluator: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    evaluator.approximates = True
+    a, b, dtype = a.wide(), b.wide(), dtype_of(op.result.type)
+    crosses_zero = (a.low < 0) & (a.high >= 0)
+    if op.name == "math.atan2":
+        return approximated(corners(np.arctan2, a, b).unless(crosses_zero & (b.low <= 0)), dtype, _ATAN2_ULPS)
+    power = corners(np.power, a, b)
+    power = Span.around(*power.ends, np.where(crosses_zero, np.power(0.0, b.low), power.low))
+    return approximated(power, dtype, _POWER_ULPS)
+
+
+@meaning("arith.addf", "arith.subf")
+def _add(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    return add(a, b if op.name == "arith.addf" else negative(b)).maybe_rounded(dtype_of(op.result.type))
+
+
+@meaning("arith.mulf")
+def _multiply(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    return multiply(a, b).maybe_rounded(dtype_of(op.result.type))
+
+
+@meaning("math.fma")
+def _fused(_: Evaluator, op: Op, a: Span, b: Span, c: Span) -> Span:
+    dtype = dtype_of(op.result.type)
+    return add(multiply(a, b).maybe_rounded(dtype), c).maybe_rounded(dtype)
+
+
+@meaning("arith.divf")
+def _divide(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    return divide(a, b, dtype_of(op.result.type))
+
+
+@meaning("arith.remf")
+def _remainder(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    wraps = corners(lambda x, y: np.trunc(x / y), a, b)
+    return corners(np.fmod, a, b).unless(wraps.low < wraps.high)
+
+
+@meaning("arith.negf")
+def _negate(_: Evaluator, op: Op, x: Span) -> Span:
+    return negative(x)
+
+
+def magnitude(x: Span) -> Span:
+    x = x.wide()
+    return Span.between(np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(-x.low, x.high))
+
+
+@meaning("math.absf")
+def _absolute(_: Evaluator, op: Op, x: Span) -> Span:
+    return magnitude(x).unless(x.unbounded)
+
+
+@meaning("math.copysign")
+def _copy_sign(_: Evaluator, op: Op, x: Span, sign: Span) -> Span:
+    return corners(np.copysign, magnitude(x), sign)
+
+
+@meaning(*_ROUNDINGS)
+def _round(_: Evaluator, op: Op, x: Span) -> Span:
+    return x.wide().map(_ROUNDINGS[op.name])
+
+
+@meaning(*EXTREMES)
+def _extreme(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    return jointly(EXTREMES[op.name], a.wide(), b.wide()).unless(a.unbounded | b.unbounded)
+
+
+@meaning("math.clampf")
+def _clamp(_: Evaluator, op: Op, *operands: Span) -> Span:
+    return jointly(np.clip, *(operand.wide() for operand in operands)).unless(operands[0].unbounded)
+
+
+@meaning("arith.extf")
+def _extend(_: Evaluator, op: Op, x: Span) -> Span:
+    """The narrow dtype stays: it tells a contraction which matrix instructions it may meet."""
+    return x.narrow(dtype_of(op.operands[0].type))
+
+
+@meaning("arith.scaling_extf")
+def _scale(_: Evaluator, op: Op, x: Span, scale: Span) -> Span:
+    return multiply(x, power_of_two(scale)).maybe_rounded(dtype_of(op.result.type))
+
+
+def power_of_two(scale: Span) -> Span:
+    """A scale of any float type counts by its exponent alone."""
+    return scale.wide().map(lambda x: np.where(np.isfinite(x), np.ldexp(0.5, np.frexp(x)[1]), np.nan))
+
+
+@meaning("arith.truncf", "arith.scaling_truncf")
+def _narrow(evaluator: Evaluator, op: Op, x: Span, *scale: Span) -> Span:
+    dtype, latitude = dtype_of(op.result.type), evaluator.latitude
+    x = corners(np.divide, x, power_of_two(*scale)) if scale else x.wide()
+    if mode := op.attributes.get("roundingmode"):
+        to_integer = (np.rint, np.floor, np.ceil, np.trunc, _ROUNDINGS["math.round"])[mode]
+        return x.map(lambda end: round_to(end, dtype, to_integer)).unless(magnitude(x).high > format_of(dtype).largest)
+    ends = list(x.rounded(dtype).ends)
+    largest = format_of(dtype).largest
+    if latitude.saturates_fp8 and width_of(op.result.type) == 8:
+        # Whether the pass has run yet is open, so a type with no infinity cannot be bounded past its largest value.
+        ends += x.map(lambda end: np.clip(end, -largest, largest)).rounded(dtype).ends
+    if latitude.truncates_f16 and dtype == np.float16:
+        ends += x.map(lambda end: round_to(np.clip(end, -largest, largest), dtype, np.trunc)).ends
+    if {"contract", "fast"} & set(op.flags("fastmath")):
+        ends += x.ends
+    return Span.around(*map(widen, ends))
+
+
+@meaning("arith.cmpf")
+def _compare(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    return compare(a.wide(), b.wide(), _RELATIONS[op.attributes["predicate"]])
+
+
+def compare(a: Span, b: Span, relations: str) -> Span:
+    """An i1 that may be either, where both a wanted relation and another can hold."""
+    possible = {
+        "<": a.low < b.high,
+        "=": (a.low <= b.high) & (b.low <= a.high),
+        ">": a.high > b.low,
+        "?": (a.low != a.low) | (b.low != b.low) | a.unbounded | b.unbounded,
+    }
+    may_hold = may_fail = np.zeros_like(possible["<"])
+    for relation, where in possible.items():
+        may_hold, may_fail = (may_hold | where, may_fail) if relation in relations else (may_hold, may_fail | where)
+    return Span.between(np.where(may_hold, -1, 0), np.where(may_fail, 0, -1))
+
+
+@meaning("arith.select")
+def _select(_: Evaluator, op: Op, condition: Span, chosen: Span, other: Span) -> Span:
+    picks = [jointly(lambda x, y, end=end: np.where(end, x, y), chosen, other) for end in condition.ends]
+    return picks[0] if condition.is_point else Span.around(*(end for pick in picks for end in pick.wide().ends))

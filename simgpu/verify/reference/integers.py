@@ -1,0 +1,149 @@
+"""Integer and index arithmetic, and conversions. Where an operand is in doubt, so is the result."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from simgpu.ir.core import Op
+from simgpu.ir.types import Type, width_of
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference.evaluator import Evaluator, affine, meaning
+from simgpu.verify.reference.floats import compare
+from simgpu.verify.reference.spans import Span, dtype_of, jointly, widen, wrap
+from simgpu.verify.reference.storage import bits_to_values, values_to_bits
+
+
+def _quotient(a: Array, b: Array) -> Array:
+    return (a - np.fmod(a, b)) // b
+
+
+# These take their extremes at the ends of their operands, so that a doubt of one step stays small.
+_BOUNDED: dict[str, Callable[..., Array]] = {
+    "addi": np.add, "subi": np.subtract, "muli": np.multiply, "maxsi": np.maximum, "minsi": np.minimum,
+    "shrsi": np.right_shift,
+}  # fmt: skip
+SIGNED: dict[str, Callable[..., Any]] = _BOUNDED | {
+    "andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor, "shli": np.left_shift,
+    "divsi": _quotient, "remsi": np.fmod, "floordivsi": np.floor_divide, "ceildivsi": lambda a, b: -(-a // b),
+}  # fmt: skip
+UNSIGNED: dict[str, Callable[..., Any]] = {
+    "divui": np.floor_divide, "remui": np.remainder, "ceildivui": lambda a, b: a // b + (a % b != 0),
+    "shrui": np.right_shift, "maxui": np.maximum, "minui": np.minimum,
+}  # fmt: skip
+_RELATIONS = ("=", "<>", "<", "<=", ">", ">=", "<", "<=", ">", ">=")  # of arith.cmpi; the last four are unsigned
+
+
+def unsigned(values: Array, width: int) -> Array:
+    return widen(values).astype(np.uint64) & np.uint64(2**width - 1)
+
+
+def unless(span: Span, doubt: Array, type: Type) -> Span:
+    """Any integer at all, where `doubt` holds."""
+    if not doubt.any():
+        return span
+    return jointly(lambda own, any: np.where(doubt, any, own), span, Span.anything(type))
+
+
+def wrapped(span: Span, type: Type) -> Span:
+    ends = span.wide().map(lambda end: wrap(end, width_of(type)))
+    return ends if span.is_point else unless(ends, ends.high - ends.low != widen(span.high) - span.low, type)
+
+
+def as_unsigned(x: Span, width: int) -> Span:
+    ends = x.map(lambda end: unsigned(end, width))
+    if x.is_point:
+        return ends
+    crosses = (x.low < 0) & (x.high >= 0)
+    return Span(np.where(crosses, np.uint64(0), ends.low), np.where(crosses, np.uint64(2**width - 1), ends.high))
+
+
+@meaning(*(f"arith.{name}" for name in SIGNED | UNSIGNED))
+def _binary(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    name, type = op.name.removeprefix("arith."), op.result.type
+    a, b, width = a.wide(), b.wide(), width_of(type)
+    undefined = np.asarray(
+        b.low == 0 if "div" in name or "rem" in name else (b.low < 0) | (b.low >= width) if "sh" in name else False
+    )
+    if name in _BOUNDED and width <= 32:
+        result = Span.around(*(_BOUNDED[name](x, y) for x in a.ends for y in b.ends))
+        return unless(wrapped(result, type), undefined, type)
+    if name in SIGNED:
+        values = SIGNED[name](a.low, b.low)
+    else:
+        values = UNSIGNED[name](unsigned(a.low, width), unsigned(b.low, width)).astype(np.int64)
+    return unless(Span.point(wrap(values, width)), undefined | (a.low != a.high) | (b.low != b.high), type)
+
+
+@meaning("math.absi")
+def _absolute(_: Evaluator, op: Op, x: Span) -> Span:
+    return unless(wrapped(Span.point(np.abs(widen(x.low))), op.result.type), x.low != x.high, op.result.type)
+
+
+@meaning("arith.cmpi")
+def _compare(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+    predicate, width = op.attributes["predicate"], width_of(op.operands[0].type)
+    if predicate >= 6:
+        a, b = as_unsigned(a, width), as_unsigned(b, width)
+    return compare(a, b, _RELATIONS[predicate])
+
+
+@meaning("arith.extsi")
+def _extend(_: Evaluator, op: Op, x: Span) -> Span:
+    return x
+
+
+@meaning("arith.trunci", "arith.index_cast")
+def _truncate(_: Evaluator, op: Op, x: Span) -> Span:
+    return wrapped(x, op.result.type)
+
+
+@meaning("arith.extui", "arith.index_castui")
+def _extend_unsigned(_: Evaluator, op: Op, x: Span) -> Span:
+    return wrapped(as_unsigned(x, width_of(op.operands[0].type)).map(lambda end: end.astype(np.int64)), op.result.type)
+
+
+@meaning("arith.sitofp", "arith.uitofp")
+def _to_float(_: Evaluator, op: Op, x: Span) -> Span:
+    x = as_unsigned(x, width_of(op.operands[0].type)) if op.name == "arith.uitofp" else x
+    dtype = dtype_of(op.result.type)
+    return x.map(lambda end: end.astype(np.float64)).rounded(dtype).narrow(dtype)
+
+
+@meaning("arith.fptosi", "arith.fptoui")
+def _to_integer(_: Evaluator, op: Op, x: Span) -> Span:
+    type = op.result.type
+    whole, least = x.wide().map(np.trunc), -(2.0 ** (width_of(type) - 1)) * (op.name == "arith.fptosi")
+    fits = (whole.low >= least) & (whole.high < min(least + 2.0 ** width_of(type), 2.0**63))
+    return unless(wrapped(whole.map(lambda end: np.where(fits, end, 0).astype(np.int64)), type), ~fits, type)
+
+
+@meaning("arith.bitcast", "tensor.bitcast")
+def _bitcast(_: Evaluator, op: Op, x: Span) -> Span:
+    source, type = op.operands[0].type, op.result.type
+    x = x.rounded(dtype_of(source))
+    result, doubt = Span.point(bits_to_values(values_to_bits(x.low, source), type)), x.low < x.high
+    return unless(result, doubt, type) if result.is_integer else result.unless(doubt)
+
+
+@meaning("affine.apply", "affine.min", "affine.max")
+def _affine(_: Evaluator, op: Op, *operands: Span) -> Span:
+    map = op.attributes["map"]
+    indices = [widen(operand.low) for operand in operands]
+    results = [affine(result, indices[: map.dims], indices[map.dims :]) for result in map.results]
+    return Span.point(reduce(np.minimum if op.name == "affine.min" else np.maximum, results))
+
+
+@meaning("affine.delinearize_index")
+def _delinearize(evaluator: Evaluator, op: Op, index: Span, *_: Span) -> list[Span]:
+    rest, digits = widen(index.low), []
+    for size in evaluator.mixed(op, "static_basis", op.operands[1:])[::-1][: len(op.results) - 1]:
+        rest, digit = np.divmod(rest, size)
+        digits.append(digit)
+    return [Span.point(digit) for digit in (rest, *digits[::-1])]
+
+
+@meaning("linalg.index", "iree_linalg_ext.index")
+def _index(evaluator: Evaluator, op: Op) -> Span:
+    return Span.point(evaluator.indices[op.attributes["dim"]])

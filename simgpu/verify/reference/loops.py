@@ -1,0 +1,240 @@
+"""Evaluates a nest of loops around a body, a block of iterations at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from simgpu.ir.affine import Binary, Dim, Expr
+from simgpu.ir.core import Block, Op, Value
+from simgpu.ir.types import width_of
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference import integers
+from simgpu.verify.reference.evaluator import Evaluator, affine
+from simgpu.verify.reference.floats import EXTREMES, negative, power_of_two
+from simgpu.verify.reference.spans import Span, dtype_of, format_of, jointly, widen, wrap
+from simgpu.verify.reference.sums import Factor, integer_dot, sum_of_products
+
+Indexing = Sequence[Expr]  # an index for each axis of an operand
+
+_BLOCK_ELEMENTS = 1 << 20  # of any array that one block needs
+_MAX_SEQUENTIAL_STEPS = 1 << 20
+_FOLDS = EXTREMES | {f"arith.{name}": integers.SIGNED[name] for name in ("maxsi", "minsi")}
+_EXACT_FOLDS = ("arith.andi", "arith.ori", "arith.xori", "arith.muli", "arith.maxui", "arith.minui")
+_ADDS = ("arith.addf", "arith.subf", "arith.addi", "math.fma")
+
+
+def loops_in(expr: Expr) -> set[int]:
+    if isinstance(expr, Binary):
+        return loops_in(expr.left) | loops_in(expr.right)
+    return {expr.position} if isinstance(expr, Dim) else set()
+
+
+def loop_sizes(operands: Sequence[Span], maps: Sequence[Indexing]) -> list[int]:
+    sizes: dict[int, int] = {}
+    for operand, indexing in zip(operands, maps, strict=True):
+        for expr, size in zip(indexing, operand.shape, strict=True):
+            if isinstance(expr, Dim) and sizes.setdefault(expr.position, size) != size:
+                raise ValueError(f"its operands disagree on the size of loop {expr}: {sizes[expr.position]} and {size}")
+    return [sizes[loop] for loop in range(len(sizes))]
+
+
+def grid(box: Sequence[range]) -> tuple[Array, ...]:
+    return np.ix_(*(np.arange(side.start, side.stop) for side in box))
+
+
+def spread(operand: Span, indexing: Indexing, box: Sequence[range]) -> Span:
+    """The operand's elements in a box of iterations, with an axis for each loop."""
+    loops = [expr.position for expr in indexing if isinstance(expr, Dim)]
+    if len(set(loops)) < len(indexing):
+        indices = grid(box)
+        where = tuple(affine(expr, indices) + np.zeros((1,) * len(box), int) for expr in indexing)
+        if any((index < 0).any() for index in where):
+            raise IndexError("an index is negative")
+        return operand.map(lambda end: end[where])
+    window = tuple(slice(box[loop].start, box[loop].stop) for loop in loops)
+    absent = tuple(loop for loop in range(len(box)) if loop not in loops)
+    return operand.map(lambda end: np.expand_dims(end[(*window, ...)].transpose(np.argsort(loops)), absent))
+
+
+def gather(result: Span, indexing: Indexing, sizes: Sequence[int]) -> Span:
+    """The inverse of `spread`, for a result."""
+    loops = [expr.position for expr in indexing if isinstance(expr, Dim)]
+    if len(set(loops)) + list(indexing).count(0) != len(indexing):
+        raise ValueError("each index of a result must be 0, or a loop that appears once")
+    order = loops + [loop for loop in range(len(sizes)) if loop not in loops]
+    whole = [size if loop in loops else 1 for loop, size in enumerate(sizes)]
+    shape = [sizes[expr.position] if isinstance(expr, Dim) else 1 for expr in indexing]
+    return result.map(lambda end: np.broadcast_to(end, whole).transpose(order).reshape(shape))
+
+
+def in_blocks(
+    compute: Callable[[list[range]], list[Span]], box: list[range], parallel: set[int], arrays: Sequence[set[int]]
+) -> list[Span]:
+    """Halves the parallel loops until every array, given as the loops that it varies with, is small."""
+    widest = max(arrays, key=lambda loops: prod(len(box[loop]) for loop in loops))
+    loop = max(widest & parallel, key=lambda loop: len(box[loop]), default=None)
+    if loop is None or len(box[loop]) < 2 or prod(len(box[loop]) for loop in widest) <= _BLOCK_ELEMENTS:
+        shape = [len(side) if loop in parallel else 1 for loop, side in enumerate(box)]
+        return [result.map(lambda end: np.broadcast_to(end, shape)) for result in compute(box)]
+    middle = len(box[loop]) // 2
+    halves = [
+        in_blocks(compute, [*box[:loop], half, *box[loop + 1 :]], parallel, arrays)
+        for half in (box[loop][:middle], box[loop][middle:])
+    ]
+    return [jointly(lambda *ends: np.concatenate(ends, loop), *pair) for pair in zip(*halves)]
+
+
+@dataclass
+class Nest:
+    evaluator: Evaluator
+    body: Block
+    operands: Sequence[Span]  # the inputs, then what the results start as
+    maps: Sequence[Indexing]
+
+    def __post_init__(self) -> None:
+        self.yielded = self.body.ops[-1].operands
+        self.inputs = len(self.operands) - len(self.yielded)
+        self.sizes = loop_sizes(self.operands, self.maps)
+        self.parallel = {loop for expr in self.maps[-1] for loop in loops_in(expr)}
+        self.reductions = {loop: size for loop, size in enumerate(self.sizes) if loop not in self.parallel}
+        self.accumulators = self.body.arguments[self.inputs :]
+        self.carried = set(self.accumulators)
+        self.varies = {
+            argument: {loop for expr in indexing for loop in loops_in(expr)}
+            for argument, indexing in zip(self.body.arguments, self.maps)
+        }
+        if any(self.varies[accumulator] != self.parallel for accumulator in self.accumulators):
+            raise ValueError("its results are indexed by different loops")
+        for op in self.body.ops[:-1]:
+            used = [operand for inner in op.walk() for operand in inner.operands]
+            loops = {op.attributes["dim"]} if op.name == "linalg.index" else set()
+            self.varies |= dict.fromkeys(op.results, loops.union(*(self.varies.get(value, ()) for value in used)))
+            if self.carried.intersection(used):
+                self.carried.update(op.results)
+
+    def results(self) -> list[Span]:
+        starts = self.operands[self.inputs :]
+        if 0 in self.sizes:
+            return list(starts)
+        # Products that go straight into a sum are never made one by one.
+        combiners = [self._combiner(index) for index in range(len(self.yielded))] if self.reductions else []
+        fused = {op for combiner in combiners if combiner for op in self._multiplications(*combiner)}
+        self.ops = [op for op in self.body.ops[:-1] if not self.carried.intersection(op.results)]
+        if all(combiners):
+            self.ops = [op for op in self.ops if op not in fused or self._uses(op.result) > 1]
+        self.combiners = combiners
+        arrays = [self.varies[value] for value in (*self.body.arguments, *(r for op in self.ops for r in op.results))]
+        box = [range(size) for size in self.sizes]
+        results = in_blocks(self._block, box, self.parallel, [self.parallel, *arrays])
+        return [gather(result, indexing, self.sizes) for result, indexing in zip(results, self.maps[self.inputs :])]
+
+    def _block(self, box: list[range]) -> list[Span]:
+        evaluator = self.evaluator
+        elements = [spread(operand, indexing, box) for operand, indexing in zip(self.operands, self.maps)]
+        evaluator.indices = grid(box)
+        if not self.reductions:
+            results = evaluator.call(self.body, elements[: len(self.body.arguments)])
+            return [result.narrow(dtype_of(value.type)) for result, value in zip(results, self.yielded)]
+        evaluator.values.update(zip(self.body.arguments, elements))
+        evaluator.run(self.ops)
+        starts = elements[self.inputs :]
+        folded = [combiner and self._fold(*combiner, start) for combiner, start in zip(self.combiners, starts)]
+        stepped = starts if all(folded) else self._step_by_step(starts)
+        return [fold or step for fold, step in zip(folded, stepped)]
+
+    def _uses(self, value: Value) -> int:
+        return sum(inner.operands.count(value) for op in self.body.ops for inner in op.walk())
+
+    def _combiner(self, index: int) -> tuple[Op, list[Value]] | None:
+        """The operation that folds terms into a result in any order, and its other operands."""
+        op, accumulator = self.yielded[index].op, self.accumulators[index]
+        if op is None or op.name not in (*_ADDS, *_FOLDS, *_EXACT_FOLDS, "arith.mulf"):
+            return None
+        terms = [operand for operand in op.operands if operand not in self.carried]
+        place = {"arith.subf": op.operands[:1], "math.fma": op.operands[2:]}.get(op.name, op.operands)
+        return (op, terms) if accumulator in place and len(terms) == len(op.operands) - 1 else None
+
+    def _multiplications(self, combiner: Op, terms: list[Value]) -> list[Op]:
+        op = terms[0].op
+        is_product = op in self.body.ops and op is not None and op.name in ("arith.mulf", "arith.muli")
+        return [op] if op and is_product and combiner.name in _ADDS and len(terms) == 1 else []
+
+    def _term(self, value: Value) -> Span:
+        rank = len(self.sizes)
+        return self.evaluator.values[value].map(lambda end: end.reshape(end.shape or (1,) * rank))
+
+    def _factor(self, value: Value) -> Factor:
+        if value.op and value.op.name == "arith.scaling_extf":
+            values, scale = map(self._term, value.op.operands)
+            if scale.is_point:
+                return Factor(values.narrow(dtype_of(value.op.operands[0].type)), power_of_two(scale).low)
+        return Factor(self._term(value))
+
+    def _fold(self, op: Op, terms: list[Value], start: Span) -> Span:
+        type, axes = op.result.type, tuple(self.reductions)
+        for multiplication in self._multiplications(op, terms):
+            terms = multiplication.operands
+        if op.name in _ADDS and op.name != "arith.addi":
+            factors, flip = [self._factor(term) for term in terms], negative if op.name == "arith.subf" else Span.wide
+            return flip(sum_of_products(self.evaluator, factors, flip(start), self.reductions, dtype_of(type)))
+        spans = [self._term(term).wide() for term in terms]
+        start = start.wide()
+        if op.name in _FOLDS:
+            fold = _FOLDS[op.name]
+            return jointly(lambda term, first: fold(fold.reduce(term, axes, keepdims=True), first), spans[0], start)
+        if op.name == "arith.addi":
+            other = spans[1].low if len(spans) == 2 else np.ones((1,) * len(self.sizes), np.int64)
+            total = integer_dot(spans[0].low, other, self.reductions) + start.low
+        else:
+            whole = [self.reductions.get(loop, size) for loop, size in enumerate(spans[0].shape)]
+            term = spans[0].map(lambda end: np.broadcast_to(end, whole))
+            if op.name == "arith.mulf":
+                return self._product(term, start, op)
+            name, width = op.name.removeprefix("arith."), width_of(type)
+            fold = (integers.SIGNED | integers.UNSIGNED)[name]
+            first, rest = (integers.unsigned(span.low, width) for span in (start, term))
+            total = fold(fold.reduce(rest, axes, keepdims=True), first).astype(np.int64)
+        doubt = start.low != start.high
+        for span in spans:
+            if not span.is_point:
+                doubt = doubt | (span.low != span.high).any(axes, keepdims=True)
+        return integers.unless(Span.point(wrap(total, width_of(type))), doubt, type)
+
+    def _product(self, term: Span, start: Span, op: Op) -> Span:
+        """Relative errors add up, unless some order leaves the format's range."""
+        axes, dtype = tuple(self.reductions), dtype_of(op.result.type)
+        format, sizes = format_of(dtype), np.abs(term.low)
+        doubt = np.nan_to_num((term.high - term.low) / sizes).sum(axes, keepdims=True)
+        relative = np.expm1(doubt + prod(self.reductions.values()) * 2 * format.unit)
+        most, least = (
+            bound(sizes, 1).prod(axes, keepdims=True) * bound(np.abs(start.low), 1) for bound in (np.fmax, np.fmin)
+        )
+        total = Span.around(*(term.low.prod(axes, keepdims=True) * end for end in start.ends))
+        lost = np.where(least < format.normal, format.normal * most, 0)
+        return total.blurred(relative, lost).unless(most > format.largest).maybe_rounded(dtype)
+
+    def _step_by_step(self, accumulators: list[Span]) -> list[Span]:
+        """In the source's own order, as for an arg max."""
+        if prod(self.reductions.values()) > _MAX_SEQUENTIAL_STEPS:
+            raise ValueError(f"a reduction with no single combiner may take up to {_MAX_SEQUENTIAL_STEPS} steps")
+        values = self.evaluator.values
+        ops = [op for op in self.body.ops[:-1] if op not in self.ops]
+        read = {operand for op in (*ops, self.body.ops[-1]) for inner in op.walk() for operand in inner.operands}
+        terms = {value: values[value].map(widen) for value in read - self.carried if self.varies.get(value)}
+        for point in product(*map(range, self.reductions.values())):
+            at = dict(zip(self.reductions, point))
+            for value, term in terms.items():
+                window = tuple(
+                    slice(at[loop], at[loop] + 1) if loop in at and size > 1 else slice(None)
+                    for loop, size in enumerate(term.shape)
+                )
+                values[value] = term.map(lambda end, window=window: end[window])  # type: ignore[misc]
+            values.update(zip(self.accumulators, accumulators))
+            self.evaluator.run(ops)
+            accumulators = [values[value] for value in self.yielded]
+        return accumulators

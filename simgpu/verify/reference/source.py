@@ -1,0 +1,261 @@
+"""A function to evaluate, and where its tensors lie among the arguments of the kernel that is made from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.ir.core import Op, Value
+from simgpu.ir.mlir import read_type
+from simgpu.ir.types import FloatType, IndexType, IntegerType, MemRefType, TensorType, Type, element_of
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.verify.reference.latitude import Latitude
+from simgpu.verify.reference.spans import Span, dtype_of, wrap
+from simgpu.verify.reference.storage import byte_size
+from simgpu.verify.reference.tensors import extracted, inserted, window
+
+DYNAMIC_SIZE = 101  # for sizes that a source leaves open: more than one tile, and a multiple of none
+
+_SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
+_LOADS = ("iree_tensor_ext.dispatch.tensor.load", "flow.dispatch.tensor.load")
+_STORES = ("iree_tensor_ext.dispatch.tensor.store", "flow.dispatch.tensor.store")
+_SCALARS = (IntegerType, IndexType, FloatType)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A tensor or scalar that a kernel is given. Several tensors may lie in one buffer."""
+
+    argument: int
+    element: Type
+    shape: tuple[int, ...]
+    read: bool = True
+    written: bool = False
+    offset: int = 0  # in bytes
+    scalar: bool = False
+
+    @property
+    def size(self) -> int:
+        return byte_size(self.shape, self.element)
+
+    def __str__(self) -> str:
+        return f"arg{self.argument}" + (f" from byte {self.offset}" if self.offset else "")
+
+
+class Outcome(NamedTuple):
+    results: dict[Slot, Span]  # what each written slot may hold afterwards
+    approximates: bool
+    reorders: bool
+
+
+@dataclass
+class Cell:
+    """The tensor that a binding holds. A reshaped memref shares the cell of its source."""
+
+    contents: Span | None = None
+
+
+class View(NamedTuple):
+    cell: Cell
+    shape: tuple[int, ...]
+
+
+class Source:
+    """Either a function from tensors to tensors, or one of IREE's dispatches, which loads and stores bindings."""
+
+    def __init__(self, function: Op, module: Op | None = None, constants: Sequence[int] = ()) -> None:
+        if not function.regions or len(function.regions[0].blocks) != 1:
+            raise function.error("the NumPy reference takes a function of one block")
+        self.function, self.constants = function, constants
+        symbols = module.walk() if module else ()
+        self.functions = {op.attributes["sym_name"]: op for op in symbols if op.name.endswith(".func")}
+        self.places: dict[Value, Slot] = {}
+        self.workload: dict[int, int] = {}  # by ordinal: what the number of workgroups is computed from
+        self.is_dispatch = any(op.name in (*_SUBSPANS, *_STORES) for op in function.body.ops)
+        if self.is_dispatch:
+            self._find_bindings()
+        else:
+            self._find_arguments()
+
+    @property
+    def slots(self) -> list[Slot]:
+        """Less the results of a function, whose shapes are known once it has been evaluated."""
+        return list(dict.fromkeys(self.places.values()))
+
+    def evaluate(self, inputs: dict[Slot, Array], latitude: Latitude) -> Outcome:
+        evaluator, body = Evaluator(latitude, self.functions, constants=self.constants), self.function.body
+        starts = {
+            slot: Span.point(inputs[slot]) if slot in inputs else Span.anything(slot.element, slot.shape)
+            for slot in self.slots
+        }
+        with np.errstate(all="ignore"):
+            if self.is_dispatch:
+                cells = {slot: Cell(start) for slot, start in starts.items()}
+                evaluator.values |= self._scalar_arguments()
+                evaluator.values |= {value: View(cells[slot], slot.shape) for value, slot in self.places.items()}
+                evaluator.run(op for op in body.ops[:-1] if op.name not in _SUBSPANS)
+                results = {slot: cell.contents or starts[slot] for slot, cell in cells.items() if slot.written}
+            else:
+                spans = evaluator.call(body, list(starts.values()))
+                types = [_returned_type(value) for value in body.ops[-1].operands]
+                results = {
+                    Slot(len(starts) + number, element_of(type), span.shape, read=False, written=True): span
+                    for number, (span, type) in enumerate(zip(spans, types))
+                }
+            results = {slot: span.rounded(dtype_of(slot.element)) for slot, span in results.items()}
+        return Outcome(results, evaluator.approximates, evaluator.reorders)
+
+    def _find_arguments(self) -> None:
+        body = self.function.body
+        imports = {op.operands[0]: op.result.type for op in body.ops if op.name == "hal.tensor.import"}
+        size = dynamic_size(self.function)
+        for number, argument in enumerate(body.arguments):
+            type = imports.get(argument, argument.type)
+            if isinstance(type, _SCALARS):
+                self.places[argument] = Slot(number, type, (), scalar=True)
+            else:
+                tensor = self._plain(type, self.function)
+                self.places[argument] = Slot(number, tensor.element, shape_with(tensor.shape, [size] * 64))
+
+    def _scalar_arguments(self) -> dict[Value, Any]:
+        """Before IREE has its interface, push constants are arguments, as bindings are."""
+        arguments = self.function.body.arguments
+        scalars = [argument for argument in arguments if isinstance(argument.type, _SCALARS)]
+        if len(scalars) > len(self.constants):
+            raise self.function.error(f"the values of its {len(scalars)} scalar arguments are not known")
+        return dict.fromkeys(arguments) | {value: Span.point(given) for value, given in zip(scalars, self.constants)}
+
+    def _find_bindings(self) -> None:
+        evaluator, body = Evaluator(Latitude(), constants=self.constants), self.function.body
+        evaluator.values |= self._scalar_arguments()
+        roots: dict[Value, Value] = {}
+        for number, argument in enumerate(body.arguments):
+            if "dispatch.tensor<" in str(argument.type):
+                tensor = self._plain(argument.type, self.function)
+                self.places[argument] = Slot(number, tensor.element, shape_with(tensor.shape, ()), read=False)
+        for op in body.ops[:-1]:
+            if op.name in _SUBSPANS:
+                self.places[op.result] = self._subspan(op, evaluator)
+            elif op.results and all(isinstance(value.type, _SCALARS) for value in (*op.operands, *op.results)):
+                if all(operand in evaluator.values for operand in op.operands):
+                    with np.errstate(all="ignore"):
+                        evaluator.run([op])
+                    if op.name.endswith("workload.ordinal"):
+                        self.workload[op.attributes["ordinal"]] = int(evaluator.values[op.result])
+            elif op.results and isinstance(op.results[0].type, MemRefType) and op.operands:
+                roots[op.results[0]] = roots.get(op.operands[0], op.operands[0])
+        loaded = [op.operands[0] for op in body.ops if op.name in (*_LOADS, "iree_codegen.load_from_buffer")]
+        stored = [op.operands[1] for op in body.ops if op.name in (*_STORES, "iree_codegen.store_to_buffer")]
+        read, written = ({self.places.get(roots.get(value, value)) for value in each} for each in (loaded, stored))
+        if not written - {None}:
+            raise self.function.error("it stores no whole tensor")
+        # What is declared read-write keeps its contents wherever it is not stored to.
+        read |= {slot for value, slot in self.places.items() if "<readwrite:" in str(value.type)}
+        self.places = {
+            value: replace(slot, read=slot in read, written=slot in written) for value, slot in self.places.items()
+        }
+
+    def _subspan(self, op: Op, evaluator: Evaluator) -> Slot:
+        tensor, operands = self._plain(op.result.type, op), op.operands
+        if op.name.startswith("stream"):
+            binding, operands = self.function.body.arguments.index(operands[0]), operands[1:]
+        else:
+            binding = int(op.attributes["binding"])
+        if not all(operand in evaluator.values for operand in operands):
+            raise op.error("its offset or its sizes depend on data")
+        numbers = [int(evaluator.values[operand]) for operand in operands]
+        offset = numbers.pop(0) if len(numbers) > tensor.shape.count(None) else 0
+        return Slot(binding, tensor.element, shape_with(tensor.shape, numbers), read=False, offset=offset)
+
+    @staticmethod
+    def _plain(type: Type, op: Op) -> TensorType:
+        if bound := re.fullmatch(r"!\w+\.dispatch\.tensor<\w+:(.*)>", str(type), re.DOTALL):
+            type = read_type(bound[1])
+        if isinstance(type, MemRefType) and op.name in _SUBSPANS:
+            return TensorType(type.shape, type.element)
+        if not isinstance(type, TensorType) or type.encoding is not None:
+            raise op.error(f"the NumPy reference takes scalars and tensors with no encoding, not {str(type)[:80]}")
+        try:
+            dtype_of(type)
+        except InputError as error:
+            raise op.error(error.cause) from None
+        return type
+
+
+def _returned_type(value: Value) -> Type:
+    return value.op.operands[0].type if value.op and value.op.name == "hal.tensor.export" else value.type
+
+
+def assumptions(op: Op, number: int) -> list[dict[str, int]]:
+    """What `util.assume.int` promises of an operand: umin, umax and udiv, for each caller."""
+    rows = op.attributes["assumptions"][number]
+    return [{name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", str(row))} for row in rows]
+
+
+def allowed(promise: dict[str, int], wanted: int) -> int:
+    """The value nearest to `wanted` that keeps a promise."""
+    step = promise.get("udiv") or 1
+    least, most = -(-promise.get("umin", 0) // step), promise.get("umax", 2**63) // step
+    return min(max(-(-wanted // step), least), most) * step
+
+
+def dynamic_size(function: Op) -> int:
+    """One value for every open size, so that operands agree, within what the function assumes of them."""
+    size = DYNAMIC_SIZE
+    for op in function.walk():
+        for number in range(len(op.operands)) if op.name == "util.assume.int" else ():
+            promise = assumptions(op, number)[0]
+            if promise.get("umin", 0) != promise.get("umax"):
+                size = allowed(promise, size)
+    return size
+
+
+@meaning("hal.interface.constant.load")
+def _push_constant(evaluator: Evaluator, op: Op) -> Span:
+    return Span.point(wrap(np.int64(evaluator.constants[op.attributes["ordinal"]]), 32))
+
+
+def _contents(view: View) -> Span:
+    assert view.cell.contents
+    return view.cell.contents.map(lambda end: end.reshape(view.shape))
+
+
+@meaning(*_LOADS)
+def _load(evaluator: Evaluator, op: Op, view: View, *_: Span) -> Span:
+    return extracted(_contents(view), window(evaluator, op, op.segments()[2:], view.shape), op.result.type)
+
+
+@meaning("iree_codegen.load_from_buffer")
+def _load_whole(_: Evaluator, op: Op, view: View) -> Span:
+    return _contents(view)
+
+
+@meaning(*_STORES, "iree_codegen.store_to_buffer")
+def _store(evaluator: Evaluator, op: Op, value: Span, view: View, *_: Span) -> list[Span]:
+    where = window(evaluator, op, op.segments()[3:], view.shape) if op.name in _STORES else (...,)
+    stored, before = inserted(value, _contents(view), where), view.cell.contents
+    assert before
+    view.cell.contents = stored.map(lambda end: end.reshape(before.shape))
+    return []
+
+
+@meaning("amdgpu.fat_raw_buffer_cast", "memref.assume_alignment", "memref.cast")
+def _same_view(_: Evaluator, op: Op, view: View, *rest: Span) -> list[View]:
+    return [view] * len(op.results)
+
+
+@meaning("memref.expand_shape")
+def _expanded_view(evaluator: Evaluator, op: Op, view: View, *_: Span) -> View:
+    return View(view.cell, tuple(evaluator.mixed(op, "static_output_shape", op.operands[1:])))
+
+
+@meaning("memref.collapse_shape")
+def _collapsed_view(_: Evaluator, op: Op, view: View) -> View:
+    groups = op.attributes["reassociation"]
+    return View(view.cell, tuple(int(np.prod([view.shape[axis] for axis in group])) for group in groups))

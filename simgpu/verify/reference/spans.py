@@ -1,0 +1,192 @@
+"""Arrays of intervals, and rounding them to a float format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.ir.types import FloatType, IndexType, IntegerType, Type, element_of
+from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, bits_of
+
+
+class Format(NamedTuple):
+    precision: int  # significant bits
+    normal: float  # the smallest normal number
+    largest: float
+    overflow: float  # what lies past the largest: infinity, NaN, or the largest again
+
+    @property
+    def unit(self) -> float:
+        """The greatest relative error of rounding to nearest."""
+        return 2.0**-self.precision
+
+    @property
+    def spacing(self) -> float:
+        """Between subnormals."""
+        return self.normal * 2.0 ** (1 - self.precision)
+
+
+@cache
+def format_of(dtype: np.dtype[Any]) -> Format:
+    info = ml_dtypes.finfo(dtype)
+    return Format(info.nmant + 1, float(info.smallest_normal), float(info.max), float(np.array(np.inf).astype(dtype)))
+
+
+def dtype_of(type: Type) -> np.dtype[Any]:
+    """Integers are held signed and sign-extended, so a true i1 is -1."""
+    element = element_of(type)
+    if isinstance(element, FloatType):
+        return FLOAT_DTYPES[element.name]
+    if isinstance(element, IntegerType | IndexType) and element.width <= 64:
+        return np.min_scalar_type(-(2 ** (element.width - 1)))
+    raise InputError(f"the reference does not compute with {element}")
+
+
+def widen(values: Array) -> Array:
+    """As float64 or int64."""
+    if values.dtype.kind == "i":
+        return values.astype(np.int64, copy=False)
+    if values.itemsize <= 2 and values.ndim:  # several times faster than NumPy's own conversion
+        return _all_values(values.dtype)[bits_of(values)]
+    return values.astype(np.float64, copy=False)
+
+
+@cache
+def _all_values(dtype: np.dtype[Any]) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype(np.float64)
+
+
+def round_to(values: Array, dtype: np.dtype[Any], to_integer: Callable[[Array], Array] = np.rint) -> Array:
+    """Float64 values, rounded once to `dtype` and held in float64 again."""
+    if dtype.itemsize >= 4 and to_integer is np.rint:
+        return values.astype(dtype).astype(np.float64)
+    format = format_of(dtype)
+    step = np.maximum(np.ldexp(1.0, np.frexp(values)[1] - format.precision), format.spacing)
+    rounded = to_integer(values / step) * step
+    return np.where(np.abs(rounded) > format.largest, np.copysign(format.overflow, values), rounded)
+
+
+def wrap(values: Array, width: int) -> Array:
+    """The low bits of int64 values, sign-extended."""
+    return np.asarray(values << (64 - width) >> (64 - width))
+
+
+@dataclass(frozen=True)
+class Span:
+    """Each element lies between `low` and `high`. NaN at both ends is a NaN; -inf to inf is anything, NaN included.
+
+    The ends may be in any dtype that holds them, so that inputs stay narrow until a piece of them is needed.
+    """
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def point(cls, values: Any) -> Span:
+        values = np.asarray(values)
+        return cls(values, values)
+
+    @classmethod
+    def between(cls, low: Any, high: Any) -> Span:
+        """Where just one end is a NaN, anything goes."""
+        low, high = np.broadcast_arrays(low, high)
+        if low.dtype.kind == "f" and (doubt := np.isnan(low) != np.isnan(high)).any():
+            low, high = np.where(doubt, -np.inf, low), np.where(doubt, np.inf, high)
+        return cls.point(low) if np.array_equal(low, high, equal_nan=True) else cls(low, high)
+
+    @classmethod
+    def around(cls, *candidates: Array) -> Span:
+        """The least span that holds them all."""
+        low = high = candidates[0]
+        for candidate in candidates[1:]:
+            low, high = np.fmin(low, candidate), np.maximum(high, candidate)  # so a NaN among numbers is at one end
+        return cls.between(low, high)
+
+    @classmethod
+    def anything(cls, type: Type, shape: Sequence[int] = ()) -> Span:
+        dtype, element = dtype_of(type), element_of(type)
+        half = 2 ** (element.width - 1) if isinstance(element, IntegerType | IndexType) else 0
+        ends = (-half, half - 1) if dtype.kind == "i" else (-np.inf, np.inf)
+        return cls(*(np.broadcast_to(end, tuple(shape)) for end in ends))
+
+    @property
+    def is_point(self) -> bool:
+        return self.low is self.high
+
+    @property
+    def is_integer(self) -> bool:
+        return self.low.dtype.kind == "i"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.low.shape
+
+    @property
+    def ends(self) -> tuple[Array, ...]:
+        return (self.low,) if self.is_point else (self.low, self.high)
+
+    @property
+    def unbounded(self) -> Array:
+        return (self.low == -np.inf) & (self.high == np.inf)
+
+    def __index__(self) -> int:
+        if self.low != self.high:
+            raise ValueError("a size or an index is not known exactly")
+        return int(self.low)
+
+    def map(self, function: Callable[[Array], Any]) -> Span:
+        """Applies a rearrangement, or any function that never decreases."""
+        low = np.asarray(function(self.low))
+        return Span(low, low if self.is_point else np.asarray(function(self.high)))
+
+    def wide(self) -> Span:
+        return self.map(widen)
+
+    def narrow(self, dtype: np.dtype[Any]) -> Span:
+        """Held in `dtype`, if that loses nothing."""
+        if self.low.itemsize <= dtype.itemsize:
+            return self
+        narrow = self.map(lambda end: end.astype(dtype))
+        same = all(np.array_equal(widen(new), old, equal_nan=True) for new, old in zip(narrow.ends, self.ends))
+        return narrow if same else self
+
+    def rounded(self, dtype: np.dtype[Any]) -> Span:
+        """What can be stored in `dtype`."""
+        if self.is_integer or self.low.dtype == dtype:
+            return self
+        ends = self.wide().map(lambda end: round_to(end, dtype))
+        return Span.between(ends.low, ends.high).unless(self.unbounded)
+
+    def maybe_rounded(self, dtype: np.dtype[Any]) -> Span:
+        """The result of arithmetic in `dtype`, which a compiler may fuse with its user or do in a wider type."""
+        exact = self.wide()
+        return Span.around(*exact.ends, *exact.rounded(dtype).ends)
+
+    def blurred(self, relative: Any, absolute: Any = 0.0) -> Span:
+        wide = self.wide()
+        low, high = (np.where(np.isfinite(end), np.abs(end) * relative + absolute, 0) for end in (wide.low, wide.high))
+        return Span.between(wide.low - low, wide.high + high)
+
+    def unless(self, doubt: Array) -> Span:
+        """Any float at all, where `doubt` holds."""
+        if not doubt.any():
+            return self
+        wide = self.wide()
+        return Span(np.where(doubt, -np.inf, wide.low), np.where(doubt, np.inf, wide.high))
+
+
+def jointly(function: Callable[..., Any], *spans: Span) -> Span:
+    """Applies a function of several arrays that never decreases in any of them."""
+    if len({span.low.dtype for span in spans}) > 1:
+        spans = tuple(span.wide() for span in spans)
+    low = np.asarray(function(*(span.low for span in spans)))
+    if all(span.is_point for span in spans):
+        return Span.point(low)
+    return Span(low, np.asarray(function(*(span.high for span in spans))))

@@ -1,0 +1,120 @@
+"""Sums of products, with the error that any order of adding them can make."""
+
+from collections.abc import Sequence
+from math import expm1, frexp, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference.evaluator import Evaluator
+from simgpu.verify.reference.floats import F32, F64
+from simgpu.verify.reference.latitude import Cores
+from simgpu.verify.reference.spans import Format, Span, format_of, widen
+
+_GRAIN_BITS = 40  # values that span more bits than this are taken to lie on no common grid
+
+
+class Factor(NamedTuple):
+    """One side of the products. It has an axis for every loop, of length 1 along those that it does not depend on."""
+
+    values: Span
+    scale: Array | None = None  # powers of two
+
+
+def dot(a: Array, b: Array, loops: dict[int, int]) -> Array:
+    """Sums `a * b` along `loops` (axis: length) as one batch of matrix products. Those axes are kept, with length 1."""
+    a, b = (np.broadcast_to(x, [loops.get(axis, size) for axis, size in enumerate(x.shape)]) for x in (a, b))
+    kept = [axis for axis in range(a.ndim) if axis not in loops]
+    batch = [axis for axis in kept if a.shape[axis] == b.shape[axis]]
+    rows = [axis for axis in kept if axis not in batch and b.shape[axis] == 1]
+    columns = [axis for axis in kept if axis not in batch + rows]
+
+    def matrices(x: Array, *groups: list[int]) -> Array:
+        order = [axis for group in groups for axis in group]
+        rest = [axis for axis in range(x.ndim) if axis not in order]
+        return x.transpose(order + rest).reshape([prod(x.shape[axis] for axis in group) for group in groups])
+
+    product = matrices(a, batch, rows, list(loops)) @ matrices(b, batch, list(loops), columns)
+    shape = [(b if axis in columns else a).shape[axis] for axis in batch + rows + columns] + [1] * len(loops)
+    return product.reshape(shape).transpose(np.argsort(batch + rows + columns + list(loops)))
+
+
+def integer_dot(a: Array, b: Array, loops: dict[int, int]) -> Array:
+    """Modulo 2^64. NumPy multiplies matrices quickly only in floats."""
+    a, b = widen(a), widen(b)
+    reach = prod(max(-int(x.min(initial=0)), int(x.max(initial=0))) for x in (a, b)) * prod(loops.values())
+    return dot(a.astype(F64), b.astype(F64), loops).astype(np.int64) if reach < 2**53 else dot(a, b, loops)
+
+
+def sum_of_products(
+    evaluator: Evaluator, factors: Sequence[Factor], start: Span, loops: dict[int, int], dtype: np.dtype[Any]
+) -> Span:
+    """`start` plus the products of one or two factors along `loops`, accumulated in `dtype` or better.
+
+    No partial sum exceeds the sum of the positive terms, or of the negative ones, whichever is larger. Each addition
+    rounds one of them, so n of them are off by at most `(1 + u)^n - 1` times that. To this come the rounding of the
+    products, what the matrix cores drop as they align them, and the doubt in the factors themselves.
+    """
+    format, count = format_of(dtype), prod(loops.values())
+    cores = evaluator.latitude.cores(*(x.values.low.dtype for x in factors)) if len(factors) == 2 else Cores()
+    one = Factor(Span.point(np.ones((1,) * factors[0].values.low.ndim)))
+    a, b, c = (_Terms(factor, cores) for factor in (*factors, one)[:2] + (Factor(start),))
+
+    total = dot(a.middle, b.middle, loops) + c.middle
+    products = dot(a.size, b.size, loops)
+    doubt: Any = 0.0 if c.radius is None else c.radius
+    for x, y in ((a, b), (b, a)):
+        if x.radius is not None:
+            doubt = doubt + dot(x.radius, y.size, loops)
+    peak = (products + c.size + np.abs(total) + doubt) / 2
+
+    unit = format.unit + format_of(F64).unit  # the second is for this function's own arithmetic
+    rounding = expm1(min((count + 2) * unit, 700)) * peak + (unit + cores.loss) * products
+    underflow = (count + 1) * max(format.spacing, 0 if dtype == F64 else format_of(F32).normal)
+    error = doubt + rounding + underflow
+    if a.radius is None and b.radius is None and c.radius is None:
+        exact = _is_exact(a, b, c, peak, format, cores)
+        evaluator.reorders |= not exact.all()
+        error = np.where(exact | ~np.isfinite(total), 0, error)
+    overflows = np.isfinite(total) & ~(peak + error <= format.largest)  # in some order, if not in all
+    return Span.between(total - error, total + error).unless(overflows | np.isnan(error)).maybe_rounded(dtype)
+
+
+class _Terms:
+    def __init__(self, factor: Factor, cores: Cores) -> None:
+        values = factor.values.wide()
+        self.middle, self.radius = values.low, None
+        if not values.is_point:
+            finite = np.isfinite(values.low) & np.isfinite(values.high)
+            self.middle = np.where(finite, (values.low + values.high) / 2, 0)
+            self.radius = np.where(finite, (values.high - values.low) / 2, np.inf)
+        self.size = np.abs(self.middle) if self.radius is None else np.abs(self.middle) + self.radius
+        normal = format_of(factor.values.low.dtype).normal
+        if (subnormal := (self.size < normal) & (self.size > 0)).any() and (cores.flushes or cores.loss):
+            if cores.flushes:
+                self.radius = np.where(subnormal, self.size, 0) + (0 if self.radius is None else self.radius)
+            self.size = np.where(subnormal, normal, self.size)  # the cores align by exponent fields
+        if factor.scale is not None:
+            self.middle, self.size = self.middle * factor.scale, self.size * factor.scale
+            self.radius = None if self.radius is None else self.radius * factor.scale
+        self.largest = float(self.size.max(initial=0))
+
+    def grain(self) -> float:
+        """The largest power of two of which every value is a multiple; 0 if none is worth having."""
+        if not 2.0**-900 < self.largest < np.inf:
+            return np.inf if self.largest == 0 else 0.0
+        step = 2.0 ** (frexp(self.largest)[1] - _GRAIN_BITS)
+        scaled = self.middle * (1 / step)
+        whole = scaled.astype(np.int64)
+        bits = int(np.bitwise_or.reduce(whole, axis=None))
+        return (bits & -bits) * step if np.array_equal(whole, scaled) else 0.0
+
+
+def _is_exact(a: _Terms, b: _Terms, c: _Terms, peak: Array, format: Format, cores: Cores) -> Array:
+    """Where every partial sum, in any order, is a number of the accumulator's format."""
+    if cores.signs_matter and any(np.signbit(x.middle).any() for x in (a, b, c)):
+        return np.zeros(peak.shape, bool)
+    grain = min(a.grain() * b.grain(), c.grain())
+    aligns = grain >= format.normal and a.largest * b.largest <= grain * 2.0**cores.fraction_bits
+    return np.asarray((peak <= grain * 2.0**format.precision) & aligns)

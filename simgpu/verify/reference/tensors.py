@@ -1,0 +1,200 @@
+"""Operations that make, reshape, cut and join tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from simgpu.ir.core import Op, Value
+from simgpu.ir.types import TensorType
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.verify.reference.loops import grid
+from simgpu.verify.reference.spans import Span, dtype_of, jointly
+from simgpu.verify.reference.storage import from_bytes, to_bytes
+
+
+def result_shape(op: Op, dynamic: Sequence[Any]) -> tuple[int, ...]:
+    """`dynamic` ends with the sizes that the result's type leaves open."""
+    type = op.result.type
+    if not isinstance(type, TensorType):
+        raise op.error(f"the NumPy reference computes tensors, not {type}")
+    return shape_with(type.shape, dynamic[len(dynamic) - type.shape.count(None) :])
+
+
+def window(evaluator: Evaluator, op: Op, dynamic: Sequence[list[Value]], shape: Sequence[int]) -> tuple[Any, ...]:
+    """The offsets, sizes and strides of a slice, as an index."""
+    lists = [
+        evaluator.mixed(op, f"static_{name}", given) for name, given in zip(("offsets", "sizes", "strides"), dynamic)
+    ]
+    for offset, size, stride, bound in zip(*lists, shape, strict=True):
+        if size and not (offset >= 0 and stride > 0 and offset + (size - 1) * stride < bound):
+            raise op.error(f"the slice leaves a tensor of shape {tuple(shape)}")
+    return (*(slice(offset, offset + size * stride, stride) for offset, size, stride in zip(*lists)), ...)
+
+
+def extracted(source: Span, where: tuple[Any, ...], type: Any) -> Span:
+    """A slice, less the axes of length 1 that its type lacks."""
+    part = source.map(lambda end: end[where])
+    sizes, kept = list(part.shape), []
+    for place, wanted in enumerate(type.shape):
+        while sizes[0] == 1 and wanted != 1 and len(sizes) > len(type.shape) - place:
+            sizes.pop(0)
+        kept.append(sizes.pop(0))
+    return part.map(lambda end: end.reshape(kept))
+
+
+def inserted(part: Span, whole: Span, where: tuple[Any, ...]) -> Span:
+    if part.low.size == whole.low.size:
+        return part.map(lambda end: end.reshape(whole.shape))
+
+    def insert(new: Array, old: Array) -> Array:
+        copy = old.copy()
+        copy[where] = new.reshape(copy[where].shape)
+        return copy
+
+    joined = jointly(insert, part, whole)
+    return Span.between(joined.low, joined.high)
+
+
+@meaning("tensor.empty", "flow.tensor.empty", "flow.tensor.alloca")
+def _empty(_: Evaluator, op: Op, *sizes: Span) -> Span:
+    return Span.anything(op.result.type, result_shape(op, sizes))
+
+
+@meaning("tensor.splat", "flow.tensor.splat")
+def _splat(_: Evaluator, op: Op, value: Span, *sizes: Span) -> Span:
+    return value.map(lambda end: np.broadcast_to(end, result_shape(op, sizes)))
+
+
+@meaning("tensor.from_elements")
+def _from_elements(_: Evaluator, op: Op, *elements: Span) -> Span:
+    return jointly(lambda *ends: np.stack(ends).reshape(result_shape(op, ())), *elements)
+
+
+@meaning("tensor.generate")
+def _generate(evaluator: Evaluator, op: Op, *sizes: Span) -> Span:
+    return _generated(evaluator, op, result_shape(op, sizes))
+
+
+def _generated(evaluator: Evaluator, op: Op, shape: Sequence[int]) -> Span:
+    (element,) = evaluator.call(op.body, [Span.point(index) for index in grid([range(size) for size in shape])])
+    return element.map(lambda end: np.broadcast_to(end, shape))
+
+
+@meaning(
+    "tensor.cast", "flow.tensor.tie_shape", "flow.tensor.clone", "flow.dispatch.tie_shape", "hal.tensor.import",
+    "hal.tensor.export", "iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end",
+    "iree_tensor_ext.compute_barrier", "iree_tensor_ext.dispatch.workload.ordinal", "flow.dispatch.workload.ordinal",
+)  # fmt: skip
+def _same(_: Evaluator, op: Op, value: Any, *rest: Span) -> Any:
+    return value
+
+
+@meaning("util.assume.int", "util.optimization_barrier")
+def _all_the_same(_: Evaluator, op: Op, *values: Span) -> list[Span]:
+    return list(values)
+
+
+@meaning("tensor.dim", "hal.buffer_view.dim")
+def _dim(_: Evaluator, op: Op, source: Span, *axis: Span) -> Span:
+    return Span.point(source.shape[int(axis[0] if axis else op.attributes["index"])])
+
+
+@meaning("tensor.extract")
+def _extract(_: Evaluator, op: Op, source: Span, *indices: Span) -> Span:
+    if any(
+        ((index.low < 0) | (index.high >= size) | (index.low != index.high)).any()
+        for index, size in zip(indices, source.shape)
+    ):
+        raise op.error("with these inputs an index is out of bounds; give inputs of your own with --arg")
+    return source.map(lambda end: end[tuple(index.low for index in indices)])
+
+
+@meaning("tensor.extract_slice")
+def _extract_slice(evaluator: Evaluator, op: Op, source: Span, *_: Span) -> Span:
+    return extracted(source, window(evaluator, op, op.segments()[1:], source.shape), op.result.type)
+
+
+@meaning("tensor.insert_slice")
+def _insert_slice(evaluator: Evaluator, op: Op, part: Span, whole: Span, *_: Span) -> Span:
+    return inserted(part, whole, window(evaluator, op, op.segments()[2:], whole.shape))
+
+
+@meaning("tensor.expand_shape")
+def _expand(evaluator: Evaluator, op: Op, source: Span, *_: Span) -> Span:
+    return source.map(lambda end: end.reshape(evaluator.mixed(op, "static_output_shape", op.operands[1:])))
+
+
+@meaning("tensor.collapse_shape")
+def _collapse(_: Evaluator, op: Op, source: Span) -> Span:
+    shape = [np.prod([source.shape[axis] for axis in group]) for group in op.attributes["reassociation"]]
+    return source.map(lambda end: end.reshape(shape))
+
+
+@meaning("tensor.reshape")
+def _reshape(_: Evaluator, op: Op, source: Span, shape: Span) -> Span:
+    return source.map(lambda end: end.reshape(shape.low.tolist()))
+
+
+@meaning("flow.tensor.reshape")
+def _reshape_to_sizes(_: Evaluator, op: Op, source: Span, *sizes: Span) -> Span:
+    return source.map(lambda end: end.reshape(result_shape(op, sizes)))
+
+
+@meaning("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
+def _bitcast(_: Evaluator, op: Op, source: Span, *sizes: Span) -> Span:
+    type, shape = op.operands[0].type, result_shape(op, sizes)
+    source = source.rounded(dtype_of(type))
+    if not source.is_point:
+        raise op.error("the source does not fix the bits that it reinterprets")
+    return Span.point(from_bytes(to_bytes(source.low, type), shape, op.result.type))
+
+
+@meaning("tensor.concat")
+def _concatenate(_: Evaluator, op: Op, *parts: Span) -> Span:
+    return jointly(lambda *ends: np.concatenate(ends, op.attributes["dim"]), *parts)
+
+
+@meaning("tensor.pad")
+def _pad(evaluator: Evaluator, op: Op, source: Span, *_: Span) -> Span:
+    lows, highs = (
+        evaluator.mixed(op, f"static_{end}", given) for end, given in zip(("low", "high"), op.segments()[1:])
+    )
+    shape = shape_with([low + size + high for low, size, high in zip(lows, source.shape, highs, strict=True)], ())
+    where = tuple(slice(low, low + size) for low, size in zip(lows, source.shape))
+    return inserted(source, _generated(evaluator, op, shape), where)
+
+
+def _tiling(op: Op, packed: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The axes of the packed tensor in the order of the plain one, and the plain shape with its padding."""
+    tiled = list(op.attributes["inner_dims_pos"])
+    rank = len(packed) - len(tiled)
+    outer = list(op.attributes.get("outer_dims_perm") or range(rank))
+    groups = [[outer.index(axis)] + ([rank + tiled.index(axis)] if axis in tiled else []) for axis in range(rank)]
+    return [axis for group in groups for axis in group], [int(np.prod([packed[a] for a in group])) for group in groups]
+
+
+@meaning("linalg.pack", "tensor.pack")
+def _pack(evaluator: Evaluator, op: Op, source: Span, destination: Span, *_: Span) -> Span:
+    order, padded = _tiling(op, destination.shape)
+    given = op.segments()[2]
+    padding = evaluator.values[given[0]] if given else Span.anything(op.result.type)
+    whole = inserted(source, padding.map(lambda end: np.broadcast_to(end, padded)), tuple(map(slice, source.shape)))
+    return whole.map(lambda end: end.reshape([destination.shape[axis] for axis in order]).transpose(np.argsort(order)))
+
+
+@meaning("linalg.unpack", "tensor.unpack")
+def _unpack(_: Evaluator, op: Op, source: Span, destination: Span, *sizes: Span) -> Span:
+    order, padded = _tiling(op, source.shape)
+    return source.map(lambda end: end.transpose(order).reshape(padded)[tuple(map(slice, destination.shape))])
+
+
+@meaning("flow.dispatch.region")
+def _region(evaluator: Evaluator, op: Op, *_: Span) -> list[Span]:
+    return evaluator.call(op.body, ())
+
+
+@meaning("func.call", "util.call")
+def _call(evaluator: Evaluator, op: Op, *arguments: Span) -> list[Span]:
+    return evaluator.call(evaluator.functions[op.attributes["callee"].name].body, arguments)

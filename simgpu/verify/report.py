@@ -1,0 +1,155 @@
+"""What verifying and bisecting find. Plain data, so that it can cross between processes."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from simgpu.errors import Finding
+
+
+class Verdict(StrEnum):
+    RIGHT = "right"
+    WRONG = "wrong"
+    FAULT = "fault"
+    INVALID = "invalid"
+    NOT_RUN = "not run"
+
+    @property
+    def is_bad(self) -> bool:
+        return self not in (Verdict.RIGHT, Verdict.NOT_RUN)
+
+
+@dataclass(frozen=True)
+class Row:
+    """The kernel as one pass left it."""
+
+    verdict: Verdict
+    name: str = ""  # of the pass
+    number: int | None = None  # of the dump, as `--stage` takes it
+    line: int | None = None  # of the dump in its log
+    worst_error: float | None = None  # from the middle of what the reference allows; None if it is not finite
+    share_of_bound: float | None = None  # the most that any element used of what is allowed
+    fidelity: tuple[str, ...] = ()
+    evidence: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    unchanged: bool = False  # the pass left the kernel as it was, so it was not run again
+    rounding_changed: bool = False  # right, but with other bits than the stage before
+    digest: str = ""  # of the results
+
+    def as_json(self) -> dict[str, Any]:
+        fields = asdict(self)
+        del fields["digest"]
+        return {"pass": fields.pop("name"), "stage": fields.pop("number"), **fields}
+
+
+@dataclass
+class History:
+    """One kernel through every pass."""
+
+    name: str
+    reference: str = ""  # what the stages were compared with
+    inputs: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    first_bad: int | None = None  # among the rows
+    diff: str = ""  # from the last right stage to the first bad one
+    error: str | None = None  # why it could not be judged
+    is_kernel: bool = True  # or the program around the kernels, which is followed only as far as it is on tensors
+
+    @property
+    def first_bad_pass(self) -> str | None:
+        return None if self.first_bad is None else self.rows[self.first_bad].name
+
+    @property
+    def last_right(self) -> int | None:
+        earlier = range(len(self.rows) if self.first_bad is None else self.first_bad)
+        return max((at for at in earlier if self.rows[at].verdict is Verdict.RIGHT), default=None)
+
+    @property
+    def suspects(self) -> list[Row]:
+        """The passes that changed the kernel since it was last seen right: more than one if some could not be run."""
+        start = 0 if self.last_right is None else self.last_right + 1
+        end = len(self.rows) if self.first_bad is None else self.first_bad + 1
+        return [row for row in self.rows[start:end] if not row.unchanged]
+
+    @property
+    def blame(self) -> str | None:
+        if self.first_bad is None:
+            return None
+        bad = self.rows[self.first_bad]
+        state = {Verdict.FAULT: "faults", Verdict.INVALID: "cannot run"}.get(bad.verdict, "is wrong")
+        if len(self.suspects) == 1:
+            return f"The first bad pass is {bad.name}: after it, {self.name} {state}"
+        if self.last_right is None:
+            return f"{self.name} {state} after {bad.name}, and no earlier stage could be run"
+        return f"{self.name} goes wrong between pass {self.rows[self.last_right].name} and pass {bad.name}"
+
+    @property
+    def doubt(self) -> str | None:
+        """Why it is not known to be right in the end, though nothing was found."""
+        if self.error or not self.suspects or self.first_bad is not None:
+            return self.error
+        if self.last_right is None:
+            return f"no stage of {self.name} could be run: {self.suspects[-1].evidence[0]}"
+        return f"{self.name} is right up to {self.rows[self.last_right].name}, but no later stage could be run"
+
+    def as_json(self) -> dict[str, Any]:
+        bad = self.first_bad is not None
+        return {
+            "name": self.name,
+            "reference": self.reference,
+            "inputs": self.inputs,
+            "first_bad_pass": self.first_bad_pass,
+            "first_bad_stage": None if self.first_bad is None else self.rows[self.first_bad].number,
+            "suspects": [row.name for row in self.suspects] if bad else [],
+            "diff": self.diff,
+            "error": self.error,
+        }
+
+
+@dataclass
+class Report:
+    """One source for one target, or one log."""
+
+    file: str
+    target: str | None = None
+    histories: list[History] = field(default_factory=list)
+    error: str | None = None  # why nothing could be judged
+    seconds: float = 0.0
+
+    @property
+    def first_bad_pass(self) -> str | None:
+        return next((history.first_bad_pass for history in self.histories if history.first_bad is not None), None)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.first_bad_pass is not None:
+            return Verdict.WRONG
+        return Verdict.NOT_RUN if self._doubt else Verdict.RIGHT
+
+    @property
+    def summary(self) -> str:
+        if problem := next((history.blame for history in self.histories if history.blame), self._doubt):
+            return problem
+        rows = [row for history in self.histories for row in history.rows if not row.unchanged]
+        right = sum(row.verdict is Verdict.RIGHT for row in rows)
+        return f"right in all {right} distinct stages" + f" that ran; {len(rows) - right} could not" * (
+            right < len(rows)
+        )
+
+    @property
+    def _doubt(self) -> str | None:
+        return self.error or next((each.doubt for each in self.histories if each.doubt and each.is_kernel), None)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "file": self.file,
+            "target": self.target,
+            "verdict": self.verdict,
+            "first_bad_pass": self.first_bad_pass,
+            "summary": self.summary,
+            "error": self.error,
+            "kernels": [history.as_json() for history in self.histories],
+            "stages": [{"kernel": each.name, **row.as_json()} for each in self.histories for row in each.rows],
+        }

@@ -1,0 +1,129 @@
+"""Inputs to try a kernel on, with what the source says that it may give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simgpu.ir.types import FloatType, TensorType
+from simgpu.numerics.dtypes import Array, bits_of
+from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
+from simgpu.verify.reference import Latitude, Outcome, Slot, Source, Span
+from simgpu.verify.reference.source import DYNAMIC_SIZE
+from simgpu.verify.reference.spans import widen
+from simgpu.verify.reference.storage import from_bytes, to_bytes
+
+_MILD = Recipe(3)  # for exp and its kind, which larger numbers would saturate
+_MOSTLY = 0.99
+
+
+@dataclass(frozen=True)
+class Trial:
+    kind: str  # "exact", "small" (whole numbers, but the results round), "random" or "given"
+    description: str
+    inputs: dict[Slot, Array]
+    expected: dict[Slot, Span]
+    constants: Sequence[Any] = ()  # arguments that follow the buffers
+
+    def __str__(self) -> str:
+        return f"{self.kind} inputs ({self.description})"
+
+    @property
+    def unchecked(self) -> int:
+        """How many results may be anything."""
+        return sum(int(span.unbounded.sum()) for span in self.expected.values())
+
+    @cached_property
+    def buffers(self) -> dict[int, Array]:
+        """By argument: its bytes before the launch. What is yet to be written holds a mark."""
+        slots = [slot for slot in (*self.expected, *self.inputs) if not slot.scalar]
+        buffers = {}
+        for argument in dict.fromkeys(slot.argument for slot in slots):
+            own = [slot for slot in slots if slot.argument == argument]
+            if len(own) == 1 and own[0] in self.inputs and not own[0].offset:
+                buffers[argument] = to_bytes(self.inputs[own[0]], own[0].element)
+                continue
+            octets = buffers[argument] = np.zeros(max(slot.offset + slot.size for slot in own), np.uint8)
+            for slot in own:
+                given = to_bytes(self.inputs[slot], slot.element) if slot in self.inputs else _mark(slot)
+                octets[slot.offset : slot.offset + slot.size] = given
+        return buffers
+
+    def arguments(self, count: int) -> list[Any]:
+        """Fresh ones for a kernel that takes `count`. A buffer that the source does not use is null."""
+        arguments: list[Any] = [None] * (count - len(self.constants))
+        for argument, octets in self.buffers.items():
+            arguments[argument] = octets.copy()
+        for slot in (*self.inputs, *self.expected):
+            if slot.scalar:
+                arguments[slot.argument] = self.inputs[slot]
+            elif (whole := arguments[slot.argument]).nbytes == slot.size and slot.size >= np.prod(slot.shape) > 0:
+                # So that a finding names elements, not bytes.
+                arguments[slot.argument] = bits_of(from_bytes(whole.view(np.uint8).ravel(), slot.shape, slot.element))
+        return [*arguments, *self.constants]
+
+
+def contents(slot: Slot, buffer: Array) -> Array:
+    return from_bytes(
+        buffer.reshape(-1).view(np.uint8)[slot.offset : slot.offset + slot.size], slot.shape, slot.element
+    )
+
+
+def _mark(slot: Slot) -> int:
+    """A byte that makes a NaN of most floats, and an unlikely integer."""
+    return 0xFF if isinstance(slot.element, FloatType) else 0x5A
+
+
+def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Trial]:
+    """Whole numbers whose sums are exact in any order, then random values."""
+    indices_below = _least_extent(source)
+
+    def attempt(kind: str, recipe: Recipe) -> tuple[Trial, Outcome]:
+        random = np.random.default_rng([seed, kind == "exact"])
+        recipe = replace(recipe, indices_below=indices_below)
+        inputs = {slot: recipe.draw(slot, random) for slot in source.slots if slot.read}
+        outcome = source.evaluate(inputs, latitude)
+        return Trial(kind, str(recipe), inputs, outcome.results, source.constants), outcome
+
+    random, outcome = attempt("random", Recipe())
+    positive = False
+    if _informative(random) < _MOSTLY:  # a logarithm or a root of the inputs, say
+        other, _ = attempt("random", Recipe(positive=True))
+        if positive := _informative(other) > _informative(random):
+            random = other
+    positive |= bool(latitude.target and latitude.cores(*[np.dtype(np.float16)] * 2).signs_matter)
+
+    best = None
+    for recipe in WHOLE_NUMBERS[WHOLE_NUMBERS.index(_MILD) if outcome.approximates else 0 :]:
+        trial, outcome = attempt("exact", replace(recipe, positive=positive))
+        if not outcome.reorders and _informative(trial) >= min(_informative(random), _MOSTLY):
+            return [replace(trial, kind="small") if outcome.approximates else trial, random]
+        best = trial if best is None or recipe == _MILD else best
+    return [replace(best, kind="small"), random] if best else [random]
+
+
+def given_trial(source: Source, latitude: Latitude, arguments: Sequence[Any], description: str) -> Trial:
+    inputs = {slot: contents(slot, arguments[slot.argument]) for slot in source.slots if slot.read}
+    return Trial("given", description, inputs, source.evaluate(inputs, latitude).results, source.constants)
+
+
+def _informative(trial: Trial) -> float:
+    """The share of results that are finite."""
+    spans = [span for span in trial.expected.values() if not span.is_integer]
+    finite = sum(int((np.isfinite(widen(span.low)) & np.isfinite(widen(span.high))).sum()) for span in spans)
+    return finite / total if (total := sum(span.low.size for span in spans)) else 1.0
+
+
+def _least_extent(source: Source) -> int | None:
+    """Of the tensors that are gathered from: integer inputs below it are valid indices."""
+    extents = [
+        size or DYNAMIC_SIZE
+        for op in source.function.walk()
+        if op.name == "tensor.extract" and isinstance(type := op.operands[0].type, TensorType)
+        for size in type.shape
+    ]
+    return min((size for size in extents if size > 1), default=None)

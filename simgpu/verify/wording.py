@@ -1,0 +1,57 @@
+"""A report as text: a row for each stage, then the blame and its evidence."""
+
+from collections.abc import Iterator
+
+from simgpu.verify.report import History, Report, Row, Verdict
+
+DIFF_LINES = 60
+_DIFF_WIDTH = 200
+
+
+def report_lines(report: Report, diff_lines: int = DIFF_LINES) -> Iterator[str]:
+    for history in report.histories:
+        yield f"{history.name}{f' on {report.target}' * bool(report.target)}, against {history.reference or 'nothing'}"
+        yield from (f"  {line}" for line in history.inputs)
+        yield from _table(history)
+        yield from _conclusion(history, diff_lines)
+        yield ""
+    yield f"{report.file}: {report.summary}" if not report.error else report.error
+
+
+def _table(history: History) -> Iterator[str]:
+    """In a long log most passes leave the kernel as it was, and those are only counted."""
+    shown = [row for row in history.rows if not row.unchanged or row.line is None]
+    width = max((len(row.name) for row in shown), default=0)
+    if shown:
+        yield f"  {'stage':>5}  {'after':{width}}  {'verdict':7}  {'worst error':11}  {'of bound':8}  fidelity"
+    for row in shown:
+        yield f"  {row.number or '':>5}  {row.name:{width}}  {row.verdict:7}  {_details(row)}".rstrip()
+    if hidden := len(history.rows) - len(shown):
+        yield f"  {hidden} other passes left it unchanged"
+
+
+def _details(row: Row) -> str:
+    if row.verdict in (Verdict.NOT_RUN, Verdict.INVALID):
+        return row.evidence[0]
+    error = "-" if row.worst_error is None else f"{row.worst_error:.3g}"
+    share = "-" if row.share_of_bound is None else f"{row.share_of_bound:.1%}" if row.share_of_bound < 10 else ">1000%"
+    remark = " (unchanged)" if row.unchanged else " (rounding changed)" * row.rounding_changed
+    return f"{error:11}  {share:8}  {', '.join(row.fidelity)}{remark}"
+
+
+def _conclusion(history: History, diff_lines: int) -> Iterator[str]:
+    if history.first_bad is None:
+        yield from [history.doubt] if history.doubt else []
+        return
+    yield ""
+    yield f"{history.blame}."
+    if len(history.suspects) > 1:
+        yield f"It is one of: {', '.join(row.name for row in history.suspects)}."
+    yield from history.rows[history.first_bad].evidence
+    if again := next((row for row in history.rows[history.first_bad :] if row.verdict is Verdict.RIGHT), None):
+        yield f"It is right again after {again.name}."
+    if lines := history.diff.splitlines():
+        yield ""
+        yield from (line[:_DIFF_WIDTH] + "..." * (len(line) > _DIFF_WIDTH) for line in lines[:diff_lines])
+        if len(lines) > diff_lines:
+            yield f"... and {len(lines) - diff_lines} more lines of the diff, which --json has whole"
