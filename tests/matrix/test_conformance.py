@@ -3,6 +3,10 @@ import numpy as np
 import pytest
 
 import simgpu
+from simgpu.machine.matrix import find_instruction
+from simgpu.machine.targets import find_target
+from simgpu.numerics.dtypes import FLOAT_NAMES
+from tests.matrix import oracle
 from tests.support import SHARED
 
 pytestmark = pytest.mark.conformance
@@ -20,3 +24,10 @@ def test_every_row_matches(path):
     if target in ("gfx908", "gfx90a") or name.endswith(("_f32", "_f64")):  # the bits of their NaNs are unknown
         same |= np.isnan(d) & np.isnan(rows["d"].view(d.dtype))
     assert same.all(), np.flatnonzero(~same)
+
+    instruction = find_instruction(name, find_target(target))
+    if instruction.formats:
+        instruction = instruction.with_formats(FLOAT_NAMES[a.dtype], FLOAT_NAMES[b.dtype])
+    keys = [key for key in ("a", "b", "c", "a_scale", "b_scale") if key in rows]
+    for row in range(0, len(d), len(d) // 8):  # the oracle is held to the witnesses too
+        assert oracle.dot(instruction, *(rows[key][row] for key in keys)) == d.view(rows["d"].dtype)[row]

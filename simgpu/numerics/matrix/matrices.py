@@ -40,7 +40,7 @@ def multiply(
         return Offsets((np.broadcast_to(starts, batch)[..., None, None] + within).reshape(-1), xs, ys)
 
     tiles = [offsets(a, k, 0, rows * k, ks), offsets(b, 0, 1, columns, ks * n)]
-    tiles += [offsets(each, n, 1, rows * n, columns) for each in (c, d)]
+    tiles += [offsets(each, n, 1, columns, rows * n) for each in (c, d)]
     if scales:
         blocks = k // SCALE_BLOCK
         tiles.append(offsets(scales[0], blocks, 0, rows * blocks, ks // SCALE_BLOCK))

@@ -9,15 +9,16 @@ import numpy as np
 
 from simgpu.machine.matrix import SCALE_TYPE, MatrixInstruction, type_bits
 from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, integer_dtype
+from simgpu.numerics.matrix.gathers import RUN, Order, Source
 from simgpu.numerics.matrix.simd import WIDTH
 from simgpu.numerics.matrix.steps import Recipe
-from simgpu.numerics.matrix.tiles import MAX_TILE, Extents, Source, compiled
+from simgpu.numerics.matrix.tiles import MAX_TILE, Extents, compiled
 
 _WRAPPING_STEP = 4  # integers that wrap give the same sum in any steps, and every K is a multiple of this
 
 
 class Offsets(NamedTuple):
-    """Element (x, y) of a tile lies at `origins[tile] + xs[x] + ys[y]`, as in `tiles.Source`."""
+    """Element (x, y) of a tile lies at `origins[tile] + xs[x] + ys[y]`, as in `gathers.Source`."""
 
     origins: Array
     xs: Array
@@ -44,20 +45,20 @@ class Plan:
     def __init__(self, instruction: MatrixInstruction, mode: IntegerMode, offsets: Sequence[Offsets]) -> None:
         recipe = _recipe(instruction, mode.clamp)
         self._loop = compiled(recipe)
-        (rows, depth), columns = map(len, offsets[0][1:]), len(offsets[1].xs)
+        rows, columns, depth = len(offsets[0].xs), len(offsets[1].xs), len(offsets[0].ys)
         assert max(rows, columns) <= MAX_TILE and depth % recipe.step == 0
         self.tiles = len(offsets[0].origins)
         names = (instruction.a, instruction.b, instruction.c, instruction.c, SCALE_TYPE, SCALE_TYPE)
         signs = (mode.a_signed, mode.b_signed, True, True, True, True)
         words = [*Extents(self.tiles, rows, columns, depth, instruction.k)]
         self._tables = []  # kept alive for their addresses
-        for index, (each, name, signed) in enumerate(zip(offsets, names, signs)):
-            flushes = recipe.model if index < 2 else ""
-            tables = [np.ascontiguousarray(each.origins, np.int64), _padded(each.xs), _padded(each.ys)]
-            tables.append(_decoded(name, signed, flushes))
-            least = ml_dtypes.finfo(dtype_of(name)).minexp if name[0] != "i" else 0
-            words += Source(0, *(table.ctypes.data for table in tables), least)  # type: ignore[call-arg]
+        for (origins, xs, ys), name, signed in zip(offsets, names, signs):
+            xs = np.concatenate([xs, np.full(-len(xs) % WIDTH, xs[-1])])
+            tables = [*(np.ascontiguousarray(each, np.int64) for each in (origins, xs, ys)), _values(name, signed)]
             self._tables += tables
+            at = [table.ctypes.data for table in tables]
+            least = ml_dtypes.finfo(dtype_of(name)).minexp + 127 if name[0] != "i" else 0
+            words += Source(0, at[0], at[1], at[2], _order(xs, ys), at[3], least)
         self._words = np.zeros(len(Extents._fields) + 6 * len(Source._fields), np.int64)
         self._words[: len(words)] = words
 
@@ -82,32 +83,28 @@ def _recipe(instruction: MatrixInstruction, clamp: bool) -> Recipe:
         rule.interleaved,
         rule.fraction_bits,
         rule.drops_far_c,
-        input_bytes=dtype_of(instruction.a).itemsize,
-        wide=instruction.a in ("bf16", "xf32") and rule.model != "pairwise",
+        input=instruction.a if type_bits(instruction.a) > 8 else "byte",
         accumulator=instruction.c,
         scaled=instruction.scaled,
         clamp=clamp,
     )
 
 
-def _padded(offsets: Array) -> Array:
-    return np.concatenate([offsets, np.full(-len(offsets) % WIDTH, offsets[-1])], dtype=np.int64)
+def _order(xs: Array, ys: Array) -> Order:
+    for order, offsets, run in ((Order.ALONG_X, xs, WIDTH), (Order.ALONG_Y, ys, RUN)):
+        if len(offsets) % run == 0 and (np.diff(offsets.reshape(-1, run)) == 1).all():
+            return order
+    return Order.SCATTERED
 
 
 @cache
-def _decoded(name: str, signed: bool, model: str) -> Array:
-    """The value of each bit pattern of a narrow type, as that model sees it. Bits above the type's are ignored."""
-    dtype, bits = dtype_of(name), type_bits(name)
-    if dtype.itemsize > 2:
+def _values(name: str, signed: bool) -> Array:
+    """The value of each byte, for a type of up to 8 bits. Bits above the type's are ignored."""
+    bits = type_bits(name)
+    if bits > 8:
         return np.empty(0)
-    codes = np.arange(256**dtype.itemsize) % (1 << bits)
+    codes = np.arange(256) % (1 << bits)
     if name[0] == "i":
         return (codes - signed * (codes >> (bits - 1) << bits)).astype(np.int32)
     with np.errstate(invalid="ignore"):
-        values = codes.astype(f"u{dtype.itemsize}").view(dtype).astype(np.float32)
-        subnormal = np.abs(values) < 2.0 ** ml_dtypes.finfo(dtype).minexp
-    if model == "pairwise":
-        values[subnormal] = 0
-    elif (model, name) == ("rdna3", "bf16"):
-        values[subnormal] *= 0
-    return values
+        return codes.astype(np.uint8).view(dtype_of(name)).astype(np.float32)

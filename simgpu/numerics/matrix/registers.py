@@ -63,6 +63,8 @@ class RegisterProduct:
             places = np.stack([places[copy, :, copy::copies] for copy in range(copies)])
         if operand.startswith("scale"):
             places = places.repeat(SCALE_BLOCK, axis=3)
+        if operand in "CD":
+            places = places.swapaxes(2, 3)
         starts = np.arange(waves[0])[:, None] * steps[0] + np.arange(waves[1]) * steps[1]
         origins = starts.reshape(-1, 1) + places[:, :, 0, 0].reshape(-1)
         first = places[0, 0] - places[0, 0, 0, 0]

@@ -17,8 +17,6 @@ WIDTH = 16  # lanes of a vector: several host registers, so that their latencies
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
-FRACTION_BITS = {F32: 23, F64: 52}
-BIAS = {F32: 127, F64: 1023}
 
 Operand: TypeAlias = "Value | float"
 
@@ -46,13 +44,21 @@ class Value:
         self.builder, self.ir = builder, value
         self.is_vector = isinstance(value.type, ir.VectorType)
         self.element = value.type.element if self.is_vector else value.type
-        self.is_float = self.element in BIAS
+        self.is_float = self.element in (F32, F64)
 
     __add__, __sub__, __mul__ = _binary("add", "fadd"), _binary("sub", "fsub"), _binary("mul", "fmul")
     __and__, __or__, __xor__, __mod__ = _binary("and_"), _binary("or_"), _binary("xor"), _binary("srem")
-    __lshift__, __rshift__ = _binary("shl"), _binary("ashr")
+    __lshift__, __truediv__ = _binary("shl"), _binary("sdiv", "fdiv")
     __lt__, __gt__, __ge__ = _comparison("<"), _comparison(">"), _comparison(">=")
     equals, differs = _comparison("=="), _comparison("!=")
+
+    def __rshift__(self, amount: Operand) -> Value:
+        """Floors. An amount past the width shifts everything out."""
+        amount = amount.call("umin", self.element.width - 1) if isinstance(amount, Value) else self.like(amount)
+        return self.new(self.builder.ashr(self.ir, amount.ir))
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
 
     def __invert__(self) -> Value:
         return self.new(self.builder.not_(self.ir))
@@ -79,13 +85,13 @@ class Value:
         return self.new(self.builder.call(function, operands))
 
     def to(self, element: Any) -> Value:
-        """Floats round to nearest even, or towards zero into integers. Integers widen as unsigned."""
+        """Floats round to nearest even, or towards zero into integers."""
         if element == self.element:
             return self
         if self.is_float:
             cast = "fpext" if element == F64 else "fptrunc" if element == F32 else "fptosi"
         else:
-            cast = "sitofp" if element in BIAS else "zext" if element.width > self.element.width else "trunc"
+            cast = "sitofp" if element in (F32, F64) else "sext" if element.width > self.element.width else "trunc"
         return self.new(getattr(self.builder, cast)(self.ir, self._of(element)))
 
     def view(self, element: Any) -> Value:
@@ -105,14 +111,18 @@ class Value:
         return self.new(self.builder.bitcast(self.ir, ir.IntType(WIDTH))).differs(0)
 
     def splat(self) -> Value:
-        first = self.builder.insert_element(ir.VectorType(self.element, WIDTH)(None), self.ir, I32(0))
-        return self.new(self.builder.shuffle_vector(first, first, ir.VectorType(I32, WIDTH)(None)))
+        first = vector_of([self])
+        return first.shuffle(first, [0] * WIDTH)
+
+    def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
+        """Those lanes of this vector followed by the other."""
+        return self.new(self.builder.shuffle_vector(self.ir, other.ir, ir.VectorType(I32, len(lanes))(list(lanes))))
 
     def scalars(self) -> list[Value]:
         return [self.new(self.builder.extract_element(self.ir, I32(lane))) for lane in range(WIDTH)]
 
     def _of(self, element: Any) -> Any:
-        return ir.VectorType(element, WIDTH) if self.is_vector else element
+        return ir.VectorType(element, self.ir.type.count) if self.is_vector else element
 
 
 class Memory:
@@ -131,6 +141,9 @@ class Memory:
         pointer.align = 64
         return Memory(builder, pointer, element)
 
+    def view(self, element: Any) -> Memory:
+        return Memory(self.builder, self.builder.bitcast(self.pointer, element.as_pointer()), element)
+
     def __add__(self, index: Value | int) -> Memory:
         index = index.ir if isinstance(index, Value) else I64(index)
         return Memory(self.builder, self.builder.gep(self.pointer, [index]), self.element)
@@ -141,8 +154,8 @@ class Memory:
     def __setitem__(self, index: Value | int, value: Value) -> None:
         self.builder.store(value.ir, self.builder.bitcast((self + index).pointer, value.ir.type.as_pointer()), align=1)
 
-    def vector(self, index: Value | int) -> Value:
-        pointer = self.builder.bitcast((self + index).pointer, ir.VectorType(self.element, WIDTH).as_pointer())
+    def vector(self, index: Value | int, width: int = WIDTH) -> Value:
+        pointer = self.builder.bitcast((self + index).pointer, ir.VectorType(self.element, width).as_pointer())
         return Value(self.builder, self.builder.load(pointer, align=1))
 
 

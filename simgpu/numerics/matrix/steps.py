@@ -1,21 +1,22 @@
 """How each generation adds one step of products to the accumulator, for a vector of outputs at a time.
 
-An exponent e is carried as the float 2^e, its *power*, and minus infinity as 0. Products are exact: in f32 where the
-formats allow, otherwise in f64. Sums of aligned terms are exact in f64. So the only roundings are those written here.
-A 16-bit accumulator is carried as the f32 of the same value.
+Aligned terms are summed as 32-bit integers, so the only roundings are those written here. Exponents carry f32's bias
+of 127, and a 16-bit accumulator is carried as the f32 of the same value.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from math import inf
 from operator import add, or_
 from typing import NamedTuple
 
-from simgpu.numerics.matrix.simd import BIAS, F32, F64, FRACTION_BITS, I32, I64, Value, maximum, minimum, rarely, where
+from simgpu.numerics.matrix.simd import F32, F64, I32, I64, Value, maximum, minimum, rarely, where
 
 LEAST_NORMAL = 2.0**-126  # of f32 and bf16
-LEAST_NORMAL_F16 = 2.0**-14
+LEAST_EXPONENT_F16 = 127 - 14
+ZERO_EXPONENT = -4096  # stands for minus infinity: no sum with other exponents or scales is positive
+SIGNIFICAND_BITS = 12  # below the point, so that a product has 24
 DEFAULT_NAN = 0xFFC00000
 # What RDNA gives for a NaN among A and B, by accumulator: 0xfe3d and 0xfffd are widened to f32.
 _OPERAND_NAN = {"f32": 0xFFC00A3D, "f16": 0xFFC7A000, "bf16": 0xFFFD0000}
@@ -30,32 +31,54 @@ class Recipe(NamedTuple):
     interleaved: bool
     fraction_bits: int
     drops_far_c: bool
-    input_bytes: int
-    wide: bool  # products need f64
+    input: str  # a type's name, or "byte" for all that a table decodes
     accumulator: str
     scaled: bool
     clamp: bool
 
+    @property
+    def wide(self) -> bool:
+        """Whether products can leave the range of f32."""
+        return self.input in ("bf16", "xf32")
+
 
 class Factor(NamedTuple):
+    """An element of A or B. Unless it is an Inf or a NaN, it is `significand * 2^(exponent - 127 - 12)`."""
+
     value: Value
-    power: Value
+    exponent: Value  # that of a subnormal is its format's least
+    short_exponent: Value  # the same in 16 bits, twice as many of which fit a register
+    significand: Value  # signed
+    magnitude: Value  # of the significand
+    sign: Value  # all ones or all zeros
 
 
-@dataclass
-class Step:
+class Step(ABC):
+    """What a model is given. Its code runs in a loop over the rows of a tile."""
+
     recipe: Recipe
-    factors: Callable[[int], tuple[Factor, Factor]]  # of A and B, by k
-    scale: Value | None  # the product of the block scales, in f64
-    unusual: Value  # a scalar: some product of the tile may be infinite or NaN
+    factors: Sequence[Sequence[Factor]]  # of A and B, by k
+    scales: Sequence[Factor]
+    c: Value
     first: Value  # a scalar: an instruction starts here
 
-    def products(self, ks: Iterable[int] | None = None) -> list[Value]:
-        return [a.value * b.value for a, b in map(self.factors, range(self.recipe.step) if ks is None else ks)]
+    @abstractmethod
+    def hand_over(self, *values: Value) -> list[Value]:
+        """Ends the loop and starts another, in which only these values and the step's own exist.
 
-    def largest_power(self, ks: Iterable[int]) -> Value:
-        """A product's exponent is the sum of its factors', not renormalised."""
-        return reduce(maximum, [a.power * b.power for a, b in map(self.factors, ks)])
+        A processor overlaps the trips of short loops, and so hides latencies that one long loop would wait out.
+        """
+
+    def products(self) -> list[Value]:
+        return [a.value * b.value for a, b in self.factors]
+
+    def exponent(self, k: int) -> Value:
+        """A product's exponent is the sum of its factors', not renormalised. It carries the bias twice."""
+        a, b = self.factors[k]
+        return a.exponent + b.exponent
+
+    def largest_exponent(self, ks: Iterable[int]) -> Value:
+        return reduce(maximum, map(self.exponent, ks))
 
     def groups(self) -> list[range]:
         step, size = self.recipe.step, self.recipe.group
@@ -64,140 +87,192 @@ class Step:
         return [range(first, first + size) for first in range(0, step, size)]
 
 
-def fma(step: Step, c: Value) -> Value:
-    a, b = step.factors(0)
-    return a.value.call("fma", b.value, c)
+def fma(step: Step) -> Value:
+    a, b = step.factors[0]
+    return a.value.call("fma", b.value, step.c)
 
 
-def integer(step: Step, c: Value) -> Value:
+def integer(step: Step) -> Value:
     total = _sum(step.products())
-    return c.call("sadd.sat", total) if step.recipe.clamp else c + total
+    return step.c.call("sadd.sat", total) if step.recipe.clamp else step.c + total
 
 
-def exact(step: Step, c: Value) -> Value:
+def exact(step: Step) -> Value:
     """gfx908: the exact sum, rounded once."""
-    terms = [term.to(F64) for term in (*step.products(), c)]
-    total, lost = terms[0], []
-    for term in terms[1:]:
-        total, error = _two_sum(total, term)
-        lost.append(error.differs(0))
-    summed = rarely(reduce(or_, lost).any(), lambda: where(total.is_finite(), _sum_to_odd(terms), total), total)
-    return (summed + 0).to(F32)
+    c = step.c
+    exponents = [step.exponent(k) for k in range(step.recipe.step)]
+    exponents.append(where(c.equals(0), ZERO_EXPONENT, unpack(c)[0] + 127))
+    # Read as unsigned, the exponents of zeros are never the least.
+    spread = reduce(maximum, exponents) - reduce(lambda x, y: x.call("umin", y), exponents)
+    # Bits lie from 23 below the least exponent to under 5 above the largest, and f64 holds 53.
+    inexact = ((spread > 53 - 23 - 5) & (reduce(maximum, exponents) > 0) & c.is_finite()).any()
+    terms = [*step.products(), c.to(F64)]
+    total = _sum(terms)
+    return (rarely(inexact, lambda: where(total.is_finite(), _sum_to_odd(terms), total), total) + 0).to(F32)
 
 
-def pairwise(step: Step, c: Value) -> Value:
+def pairwise(step: Step) -> Value:
     """gfx90a: a tree of f32 operations that flush subnormals."""
-    terms = step.products()
-    # Products of f16, and their sums, are never subnormal; but one loop serves bf16 too.
-    terms = [_flush(term) for term in terms]
+    flush_wide = flush if step.recipe.wide else lambda x: x  # no sum of products of f16 is subnormal
+    terms, c = [flush_wide(term) for term in step.products()], step.c
     while len(terms) > 1:
-        terms = [_flush(left + right) for left, right in zip(terms[::2], terms[1::2])]
-    return _flush(where(step.first, _flush(c) + 0, c) + terms[0])
+        terms = [flush_wide(left + right) for left, right in zip(terms[::2], terms[1::2])]
+    return flush(where(step.first, flush(c) + 0, c) + terms[0])
 
 
-def aligned(step: Step, c: Value) -> Value:
+def aligned(step: Step) -> Value:
     """gfx942 and gfx950: products are cut 24 or 13 bits below the largest, and c 24 bits below the larger of both."""
-    kept = step.recipe.fraction_bits
-    power, total = _group_sum(step, step.groups()[0], kept)
-    if step.recipe.group < step.recipe.step:
-        total = total << (24 - kept)
-        for group in step.groups()[1:]:
-            own, part = _group_sum(step, group, kept)
-            larger = maximum(power, own)
-            power, total = larger, _realign(total, power, larger) + _realign(part << (24 - kept), own, larger)
-    power, addend = power.to(F64), c.to(F64)
-    if step.scale:
-        power = power * step.scale
-    c_power = maximum(power_of(addend), LEAST_NORMAL)
-    top = maximum(power, c_power)
-    c_units = _floor(addend * _reciprocal(top, 24))
+    sums = [_truncated_sum(step, group) for group in step.groups()]
+    exponent, total = sums[0]
+    for own, part in sums[1:]:
+        larger = maximum(exponent, own)
+        exponent, total = larger, (total >> (larger - exponent)) + (part >> (larger - own))
+    if step.recipe.scaled:
+        a, b = step.scales
+        exponent = exponent + a.exponent + b.exponent - 2 * 127
+    exponent, total = step.hand_over(exponent - 127, total)
+
+    c_exponent, c_magnitude, c_sign = unpack(step.c)
+    top = maximum(exponent, c_exponent)
+    c_units = _signed(c_magnitude << 1, c_sign) >> (top - c_exponent)
     if step.recipe.drops_far_c:
-        c_units = where(c_power < top * 2.0**-25, 0, c_units)
-    units = _floor(total.to(F64) * (power * _reciprocal(top, 8))) + c_units * 2.0**8
-    x = units * _scaled(top, -32)
-    last = maximum(power_of(x), LEAST_NORMAL)
-    result = (_floor(x * _reciprocal(last, 31)) * _scaled(last, -31)).to(F32) + 0
+        c_units = where(top - c_exponent > 25, 0, c_units)
+    # The products keep 8 more bits than c. The sum has up to 40, and is held as `high * 2^16 + low`.
+    distance = top - exponent
+    right = maximum(distance - 8, 0)
+    high = (((total >> distance) + c_units) >> 8).to(F32) * 2.0**16
+    low = (((total >> right) << (right - (distance - 8))) + (c_units << 8)) & 0xFFFF
 
-    def with_specials() -> Value:
-        products = [term.to(F64) for term in step.products()]
-        total = _sum([where(abs(term) >= 2.0**128, term * inf, term) for term in products])
-        total = (total * step.scale if step.scale else total) + addend
-        return where(total.is_finite(), result, total.to(F32))
+    high, low, top = step.hand_over(high, low, top)
 
-    return rarely(step.unusual, with_specials, where(c.is_finite(), result, c))
+    # It is floored to 32 significant bits, then rounded. That its estimate may round up to a power of two is harmless.
+    last_bit = maximum((_power_of(high + low.to(F32)) * 2.0**-31).to(I32), 1)
+    rounded = high + (low & (0 - last_bit)).to(F32)
+
+    def slowly() -> Value:
+        x = (high.to(F64) + low.to(F64)) * _power(top - 32, F64)
+        last_bit = maximum(_power_of(x), LEAST_NORMAL) * 2.0**-31
+        return ((x / last_bit).call("floor") * last_bit).to(F32) + 0
+
+    return _unless_special(step.c, _scale(step, rounded * 2.0**-32, top, slowly))
 
 
-def rdna3(step: Step, c: Value) -> Value:
+def rdna3(step: Step) -> Value:
     """gfx11: magnitudes are cut, and a product whose sign is not c's is negated in ones' complement."""
-    addend = (c if step.recipe.accumulator == "f16" else _flush(c)).to(F64)
-    unit = _common_unit(step, step.largest_power(range(2)).to(F64), addend)
-    signed_unit = unit.call("copysign", addend)
-    per_unit = _reciprocal(unit, 0).call("copysign", addend)
-    units = (addend * per_unit).call("trunc") - 1
-    for product in step.products():
-        term = product.to(F64) * per_unit
-        units = units + (term.call("trunc") + term.like(0.5).call("copysign", term))  # with the -1 above: 0 or -1 each
-    x = units * signed_unit
+    c_exponent, c_magnitude, c_sign = unpack(step.c)
     if step.recipe.accumulator != "f16":
-        # Below this, rounding to 24 bits with no limit on the exponent stays under the least normal.
-        x = where(abs(x) < LEAST_NORMAL * (1 - 2.0**-25), 0, x)
-    return _with_rdna_specials(step, c, _narrow(x, step.recipe.accumulator))
+        c_magnitude = where(c_magnitude < 1 << 23, 0, c_magnitude)
+    unit = _common_unit(step, step.largest_exponent(range(2)), c_exponent)
+    units = (c_magnitude << 3) >> (unit - (c_exponent - 26))
+    for k in range(2):
+        a, b = step.factors[k]
+        units = units + (
+            ((a.magnitude * b.magnitude) >> (unit + (127 + 24) - step.exponent(k))) ^ a.sign ^ b.sign ^ c_sign
+        )
+    units = _signed(units, c_sign)
+    units, unit = step.hand_over(units, unit)
+    return _narrow(step, units, unit, lambda: flush(units.to(F32).to(F64) * _power(unit, F64)).to(F32) + 0)
 
 
-def rdna4(step: Step, c: Value) -> Value:
+def rdna4(step: Step) -> Value:
     """gfx12: two groups, each floored 24 bits below its largest product, then floored again to meet c."""
-    groups = [_group_sum(step, group, 24, floor=True) for group in step.groups()]
-    powers, addend = [power.to(F64) for power, _ in groups], c.to(F64)
-    unit = _common_unit(step, maximum(*powers), addend)
-    vanishes = (abs(addend) < unit) & (unit > _least_normal(step))
-    units = where(vanishes, 0, _floor(addend * _reciprocal(unit, 0)))
-    for power, (_, total) in zip(powers, groups):
-        units = units + _floor(total.to(F64) * (power * _reciprocal(unit, -24)))
-    return _with_rdna_specials(step, c, _narrow(units * unit, step.recipe.accumulator))
+    sums = []
+    for group in step.groups():
+        largest = step.largest_exponent(group)
+        pairs = [(*step.factors[k], largest - step.exponent(k)) for k in group]
+        sums += [largest, _sum([(a.significand * b.significand) >> distance for a, b, distance in pairs])]
+    first, first_sum, second, second_sum = step.hand_over(*sums)
+
+    c_exponent, c_magnitude, c_sign = unpack(step.c)
+    unit = _common_unit(step, maximum(first, second), c_exponent)
+    distance = unit - (c_exponent - 26)
+    vanishes = ((c_magnitude << 3) >> distance).equals(0) & (unit > _least_exponent(step))
+    units = where(vanishes, 0, _signed(c_magnitude << 3, c_sign) >> distance)
+    units = units + (first_sum >> (unit + (127 + 24) - first)) + (second_sum >> (unit + (127 + 24) - second))
+    units, unit = step.hand_over(units, unit)
+    return _narrow(step, units, unit, lambda: (units.to(F64) * _power(unit, F64)).to(F32) + 0)
+
+
+def aligned_specials(step: Step) -> Value:
+    # A product overflows f32 just when the hardware counts it as an Inf. Their sum must not, so they are made small.
+    total = _sum([product * 2.0**-8 for product in step.products()]) if step.recipe.wide else _sum(step.products())
+    if step.recipe.scaled:
+        total = where(reduce(or_, [scale.value.is_nan() for scale in step.scales]), float("nan"), total)
+    return where(total.is_finite(), step.c, total + step.c)
+
+
+def rdna_specials(step: Step) -> Value:
+    """A NaN c is kept as it is, and made quiet when the accumulator is stored."""
+    c, products = step.c, _sum([a.value.to(F64) * b.value.to(F64) for a, b in step.factors])
+    operand_nan = c.bits.like(_OPERAND_NAN[step.recipe.accumulator]).view(F32)
+    invalid = operand_nan if step.recipe.input == "byte" else c.bits.like(DEFAULT_NAN).view(F32)
+    total = products.to(F32) + c
+    keeps_c = products.is_finite() | (c.is_nan() & ~products.is_nan())
+    nans = [factor.value.is_nan() for pair in step.factors for factor in pair]
+    return where(reduce(or_, nans), operand_nan, where(keeps_c, c, where(total.is_nan(), invalid, total)))
 
 
 MODELS = {model.__name__: model for model in (fma, integer, exact, pairwise, aligned, rdna3, rdna4)}
+# Where a tile's step may have an infinite or NaN product, these run first. They replace c with the result if that is
+# an Inf or a NaN, which the model then passes through. The other models follow IEEE, and need no such help.
+SPECIALS = {"aligned": aligned_specials, "rdna3": rdna_specials, "rdna4": rdna_specials}
 
 
-def power_of(x: Value) -> Value:
-    """The power of two at or below |x|: 0 for zeros and subnormals, infinite for Inf and NaN."""
-    return (x.bits & x.like(inf).bits).view(x.element)
+def unpack(x: Value) -> tuple[Value, Value, Value]:
+    """An f32's exponent, the 24 bits of its significand, and its sign as all ones or all zeros."""
+    magnitude = x.bits & 0x7FFFFFFF
+    exponent = maximum(magnitude >> 23, 1)
+    return exponent, magnitude - ((exponent - 1) << 23), x.bits >> 31
 
 
-def _scaled(power: Value, exponent: int) -> Value:
-    return power * 2.0**exponent
-
-
-def _reciprocal(power: Value, exponent: int) -> Value:
-    """2^exponent / power. For a power of 0 it is some finite number, which will multiply nothing but zeros."""
-    bits = power.bits
-    return (bits.like((2 * BIAS[power.element] + exponent) << FRACTION_BITS[power.element]) - bits).view(power.element)
-
-
-def _floor(x: Value) -> Value:
-    return x.call("floor")
-
-
-def _flush(x: Value) -> Value:
+def flush(x: Value) -> Value:
     return where(abs(x) < LEAST_NORMAL, x.like(0).call("copysign", x), x)
+
+
+def _signed(magnitude: Value, sign: Value) -> Value:
+    return (magnitude ^ sign) - sign
 
 
 def _sum(terms: Sequence[Value]) -> Value:
     return reduce(add, terms)
 
 
-def _group_sum(step: Step, group: range, kept: int, *, floor: bool = False) -> tuple[Value, Value]:
-    """The largest power, and the sum of the products as whole multiples of 2^-kept of it."""
-    power = step.largest_power(group)
-    per_unit = _reciprocal(power, kept)
-    terms = [product * per_unit for product in step.products(group)]
+def _power(exponent: Value, element: object) -> Value:
+    """2^(exponent - 127), which must be a normal number."""
+    return (exponent << 23).view(F32) if element == F32 else ((exponent + (1023 - 127)).to(I64) << 52).view(F64)
+
+
+def _power_of(x: Value) -> Value:
+    """The power of two at or below |x|."""
+    return (x.bits & x.like(inf).bits).view(x.element)
+
+
+def _scale(step: Step, rounded: Value, exponent: Value, slowly: Callable[[], Value]) -> Value:
+    """`rounded`, a multiple of 2^-32, times a power of two. Near the ends of f32's range it must be done `slowly`."""
+    if not step.recipe.wide and not step.recipe.scaled:  # only c gets that near, and then it stays as it is
+        return rounded * _power(exponent, F32)
+    extreme = ((exponent < 33) | (exponent > 254)) & rounded.differs(0) & step.c.is_finite()
+    return rarely(extreme.any(), slowly, rounded * _power(minimum(exponent, 254), F32))
+
+
+def _unless_special(c: Value, result: Value) -> Value:
+    return where(c.is_finite(), result, c)
+
+
+def _truncated_sum(step: Step, group: range) -> tuple[Value, Value]:
+    """The largest exponent, and the sum in units 24 bits below it."""
+    kept, factors = step.recipe.fraction_bits, [step.factors[k] for k in group]
     if step.recipe.wide:
-        return power, _sum([term.call("floor" if floor else "trunc") for term in terms])
-    return power, _sum([(_floor(term) if floor else term).to(I32) for term in terms])
-
-
-def _realign(total: Value, power: Value, larger: Value) -> Value:
-    return total >> minimum((larger.bits - power.bits) >> FRACTION_BITS[F32], 31)
+        largest = step.largest_exponent(group)
+        terms = [
+            ((a.magnitude * b.magnitude) >> (largest - step.exponent(k)), a.sign ^ b.sign)
+            for k, (a, b) in zip(group, factors)
+        ]
+        return largest, _sum([_signed(*term) for term in terms])
+    # These products are exact in f32, which takes fewer operations. If all are zero, any finite `per_unit` will do.
+    largest = reduce(maximum, [a.short_exponent + b.short_exponent for a, b in factors]).to(I32)
+    per_unit = _power(3 * 127 + kept - maximum(largest, 2 * 127 - 64), F32)
+    return largest, _sum([(a.value * b.value * per_unit).to(I32) for a, b in factors]) << (24 - kept)
 
 
 def _two_sum(a: Value, b: Value) -> tuple[Value, Value]:
@@ -219,41 +294,29 @@ def _sum_to_odd(terms: Sequence[Value]) -> Value:
     for part in reversed(parts):  # the first error outweighs all the smaller parts
         total, error = _two_sum(total, where(lost.differs(0), 0, part))
         lost = lost + error
-    overshot = ((total.bits ^ lost.bits) < 0).to(I64)
-    return where(lost.differs(0), ((total.bits - overshot) | 1).view(F64), total)
+    overshot = (total.bits ^ lost.bits) >> 63
+    return where(lost.differs(0), ((total.bits + overshot) | 1).view(F64), total)
 
 
-def _least_normal(step: Step) -> float:
-    return LEAST_NORMAL_F16 if step.recipe.accumulator == "f16" else LEAST_NORMAL
+def _least_exponent(step: Step) -> int:
+    return LEAST_EXPONENT_F16 if step.recipe.accumulator == "f16" else 1
 
 
-def _common_unit(step: Step, product_power: Value, c: Value) -> Value:
+def _common_unit(step: Step, largest_product: Value, c_exponent: Value) -> Value:
     """RDNA keeps 24 bits below the largest product, but no more than 26 below c."""
-    return maximum(_scaled(product_power, -24), _scaled(maximum(power_of(c), _least_normal(step)), -26))
+    return maximum(largest_product - (127 + 24), maximum(c_exponent, _least_exponent(step)) - 26)
 
 
-def _narrow(x: Value, accumulator: str) -> Value:
+def _narrow(step: Step, units: Value, unit: Value, slowly: Callable[[], Value]) -> Value:
     """Nearest even to f32 or straight to f16, zeros being positive; bf16 is the upper half of the f32."""
-    if accumulator == "f16":
-        shifter = maximum(power_of(x), LEAST_NORMAL_F16) * (1.5 * 2.0**42)  # its last bit is f16's
-        rounded = ((x + shifter) - shifter).to(F32)
-        return rounded * 2.0**112 * 2.0**-112  # overflows from 2^16 on
-    rounded = x.to(F32) + 0
-    return (rounded.bits & -(1 << 16)).view(F32) if accumulator == "bf16" else rounded
-
-
-def _with_rdna_specials(step: Step, c: Value, finite_result: Value) -> Value:
-    """A NaN c passes through; it is made quiet when the accumulator is stored."""
-    usual = where(c.is_finite(), finite_result, c)
-
-    def with_specials() -> Value:
-        operand_nan = c.bits.like(_OPERAND_NAN[step.recipe.accumulator]).view(F32)
-        invalid = operand_nan if step.recipe.input_bytes == 1 else c.bits.like(DEFAULT_NAN).view(F32)
-        products = _sum(step.products())
-        total = products.to(F32) + c
-        result = where(products.is_finite(), usual, where(total.is_nan(), invalid, total))
-        result = where(c.is_nan() & ~products.is_nan(), c, result)
-        nans = [factor.value.is_nan() for k in range(step.recipe.step) for factor in step.factors(k)]
-        return where(reduce(or_, nans), operand_nan, result)
-
-    return rarely(step.unusual, with_specials, usual)
+    if step.recipe.accumulator == "f16":
+        length = ((units.to(F32).bits >> 23) & 0xFF) - 126
+        cut = minimum(maximum(maximum(length - 11, LEAST_EXPONENT_F16 - 10 - unit), 0), 31)
+        below = (cut.like(1) << cut) - 1
+        rounded = (units + (below >> 1) + ((units >> cut) & 1 & below)) & ~below
+        result = rounded.to(F32) * _power(unit, F32) * 2.0**112 * 2.0**-112  # overflows from 2^16 on
+    else:
+        result = _scale(step, units.to(F32) * 2.0**-26, unit + 26, slowly) + 0
+        if step.recipe.accumulator == "bf16":
+            result = (result.bits & -(1 << 16)).view(F32)
+    return _unless_special(step.c, result)

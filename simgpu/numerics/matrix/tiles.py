@@ -6,6 +6,7 @@ Elements are found through tables of offsets, so one loop serves matrices and ev
 import json
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,29 +15,13 @@ from numba import types
 from numba.extending import intrinsic
 
 from simgpu.numerics.jit import kernel
-from simgpu.numerics.matrix import simd, steps
-from simgpu.numerics.matrix.simd import F32, F64, I1, I8, I16, I32, I64, WIDTH, Memory, Value, loop, maximum, where
+from simgpu.numerics.matrix import gathers, simd, steps
+from simgpu.numerics.matrix.gathers import Source, Strip, decode, encode
+from simgpu.numerics.matrix.simd import F32, F64, I16, I32, I64, WIDTH, Memory, Value, loop, maximum, minimum, where
 from simgpu.numerics.matrix.steps import Factor, Recipe, Step
 
 MAX_TILE = 64  # rows or columns; such a tile's accumulators fit the first-level cache
-
-_UNSIGNED = {1: I8, 2: I16}
-_QUIET_BIT = 1 << 22
-
-
-class Source(NamedTuple):
-    """The addresses that describe an operand. Its element (x, y) of a tile is `data[origins[tile] + xs[x] + ys[y]]`.
-
-    For A, B and their scales x is the row or column, and y is k. For C and D they are the row and the column.
-    Tables of rows and of columns are padded to whole vectors, by repeating an entry.
-    """
-
-    data: Any
-    origins: Any
-    xs: Any
-    ys: Any
-    decoded: Any  # the value of each bit pattern, for elements of one or two bytes
-    least_exponent: Any
+_LEAST_CHUNK = 8  # of k, gathered at a time
 
 
 class Extents(NamedTuple):
@@ -62,7 +47,7 @@ def compiled(recipe: Recipe) -> Callable[[Any], None]:
 
 @cache
 def _checksum() -> int:
-    return zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, steps)))
+    return zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in (gathers, simd, steps)))
 
 
 @intrinsic(prefer_literal=True)
@@ -78,99 +63,112 @@ def _emit(typing_context: Any, key: Any, arguments: Any) -> Any:
 
 
 def _accumulate(recipe: Recipe, extents: Extents, sources: Sequence[Source]) -> None:
-    builder = extents.tiles.builder
-    number = {"i32": I32, "f64": F64}.get(recipe.accumulator, F32)
-    real = F64 if recipe.wide else number
-    a, b = (_Panel(source, recipe.input_bytes, recipe.step, number, real) for source in sources[:2])
-    scales = [_Panel(source, 1, 1, F32, F64) for source in sources[4:] if recipe.scaled]
-    sums = Memory.on_stack(builder, number, MAX_TILE * MAX_TILE)
-    unusual = Memory.on_stack(builder, I1, 1)
-    stored = I16 if recipe.accumulator in ("f16", "bf16") else number
+    builder, chunk = extents.tiles.builder, max(recipe.step, _LEAST_CHUNK)
+    number, word = {"i32": (I32, I32), "f64": (F64, I64)}.get(recipe.accumulator, (F32, I32))
+    a, b = (_Panel(recipe, source, recipe.input, chunk, number) for source in sources[:2])
+    scales = [_Panel(recipe, source, "byte", 1, F32) for source in sources[4:] if recipe.scaled]
+    sums = Memory.on_stack(builder, number, MAX_TILE * MAX_TILE)  # [vector of columns, row, lane]
+    largest = Memory.on_stack(builder, I32, WIDTH)  # the bits of the chunk's largest magnitudes
 
     with loop(extents.tiles) as tile:
-        c = _tile_of(sources[2], stored, tile)
         with loop(extents.columns, WIDTH) as column:
-            offsets = [Memory.at(sources[2].ys, I64)[column + lane] for lane in range(WIDTH)]
-            with loop(extents.rows) as row:
-                line = c + Memory.at(sources[2].xs, I64)[row]
-                sums[row * MAX_TILE + column] = simd.vector_of(
-                    [_decode(sources[2], line[at], number) for at in offsets]
-                )
+            strip = sums + column * MAX_TILE
+            Strip(sources[2], recipe.accumulator, tile, column, 0, extents.rows).gather(strip.view(word))
+            if recipe.accumulator in ("f16", "bf16"):
+                with loop(extents.rows * WIDTH, WIDTH) as at:
+                    strip[at] = decode(strip.view(word).vector(at), recipe.accumulator, strip)
 
-        with loop(extents.depth, recipe.step) as k:
-            unusual[0] = k.new(I1(0))
+        with loop(extents.depth, chunk) as first_k:
+            depth = minimum(extents.depth - first_k, chunk)
+            largest[0] = depth.new(I32(0)).splat()
             for panel, count in zip((a, b, *scales), (extents.rows, extents.columns) * 2):
-                panel.gather(tile, k, count, unusual)
-            flags = unusual[0], (k % extents.instruction_depth).equals(0)
-            with loop(extents.rows) as row, loop(extents.columns, WIDTH) as column:
-                scale = scales[0].one(0, row).value * scales[1].many(0, column).value if scales else None
-                step = Step(recipe, lambda k: (a.one(k, row), b.many(k, column)), scale, *flags)
-                at = row * MAX_TILE + column
-                sums[at] = steps.MODELS[recipe.model](step, sums.vector(at))
+                panel.gather(tile, count, first_k, depth, largest)
+            unusual = (largest.vector(0) >= (127 + 64) << 23).any().ir  # two smaller factors stay below 2^128
+            with loop(extents.columns, WIDTH) as column, loop(depth, recipe.step) as k:
+                first = ((first_k + k) & (extents.instruction_depth - 1)).equals(0)
+                sweep = _Sweep(recipe, (a, b, *scales), sums + column * MAX_TILE, extents.rows, column, k, first)
+                if recipe.model in steps.SPECIALS:
+                    with builder.if_then(unusual, likely=False):
+                        sweep.run(steps.SPECIALS[recipe.model])
+                sweep.run(steps.MODELS[recipe.model])
 
-        d = _tile_of(sources[3], stored, tile)
         with loop(extents.columns, WIDTH) as column:
-            offsets = [Memory.at(sources[3].ys, I64)[column + lane] for lane in range(WIDTH)]
-            with loop(extents.rows) as row:
-                line = d + Memory.at(sources[3].xs, I64)[row]
-                for at, result in zip(offsets, _encode(recipe, sums.vector(row * MAX_TILE + column)).scalars()):
-                    line[at] = result
+            strip = sums + column * MAX_TILE
+            with loop(extents.rows * WIDTH, WIDTH) as at:
+                strip[at] = encode(strip.vector(at), recipe)
+            Strip(sources[3], recipe.accumulator, tile, column, 0, extents.rows).scatter(strip.view(word))
 
 
 class _Panel:
-    """One step's worth of A, of B or of their scales, decoded to values and powers, as [k, row or column]."""
+    """A chunk of A, of B or of their scales, as [k, row or column]. LLVM drops the parts that a model never reads."""
 
-    def __init__(self, source: Source, size: int, depth: int, number: Any, real: Any) -> None:
-        self.source, self.depth, self.number = source, depth, number
-        self.stored = _UNSIGNED.get(size, number)
-        self.values, self.powers = (Memory.on_stack(source.data.builder, real, depth * MAX_TILE) for _ in range(2))
+    def __init__(self, recipe: Recipe, source: Source, type: str, depth: int, number: Any) -> None:
+        self._recipe, self._source, self._type, self._depth, self._number = recipe, source, type, depth, number
+        builder, value = source.data.builder, F64 if recipe.model == "exact" else number
+        self._bits = Memory.on_stack(builder, I64 if number == F64 else I32, depth * WIDTH)
+        self._parts = [Memory.on_stack(builder, part, depth * MAX_TILE) for part in (value, I32, I16, I32, I32, I32)]
 
-    def gather(self, tile: Value, first_k: Value, count: Value, unusual: Memory) -> None:
-        source, real = self.source, self.values.element
-        data = _tile_of(source, self.stored, tile)
+    def gather(self, tile: Value, count: Value, first_k: Value, depth: Value, largest: Memory) -> None:
+        depth = minimum(depth, self._depth)
         with loop(count, WIDTH) as x:
-            offsets = [Memory.at(source.xs, I64)[x + lane] for lane in range(WIDTH)]
-            with loop(x.like(self.depth)) as k:
-                line = data + Memory.at(source.ys, I64)[first_k + k]
-                values = simd.vector_of([_decode(source, line[at], self.number) for at in offsets])
-                if self.stored == F32 and real == F64:  # xf32
-                    values = (values.bits & -(1 << 13)).view(F32)
-                values = values.to(real)
-                self.values[k * MAX_TILE + x] = values
-                if values.is_float:
-                    least = ((source.least_exponent + simd.BIAS[F64]) << simd.FRACTION_BITS[F64]).view(F64).to(real)
-                    powers = maximum(steps.power_of(values), least.splat())
-                    self.powers[k * MAX_TILE + x] = where(values.equals(0), 0, powers)
-                    unusual[0] = unusual[0] | (powers >= 2.0**64).any()  # two smaller factors cannot reach 2^128
+            Strip(self._source, self._type, tile, x, first_k, depth).gather(self._bits)
+            with loop(depth) as k:
+                value = decode(self._bits.vector(k * WIDTH), self._type, Memory.at(self._source.table, self._number))
+                for store, part in zip(self._parts, self._factor(value) if self._number == F32 else [value]):
+                    store[k * MAX_TILE + x] = part.to(store.element)
+                if self._recipe.model in steps.SPECIALS:
+                    largest[0] = maximum(largest.vector(0), abs(value).bits)
 
-    def one(self, k: int, x: Value) -> Factor:
-        return Factor(self.values[x + k * MAX_TILE].splat(), self.powers[x + k * MAX_TILE].splat())
+    def _factor(self, value: Value) -> Factor:
+        least = self._source.least_exponent.to(I32).splat()
+        if self._recipe.model == "pairwise":
+            value = where(value.bits & 0x7FFFFFFF < least << 23, 0, value)
+        elif (self._recipe.model, self._type) == ("rdna3", "bf16"):
+            value = steps.flush(value)
+        own, magnitude, sign = steps.unpack(value)
+        if self._depth == 1:  # the least scale is subnormal in f32
+            own = value.bits >> 23
+        exponent = maximum(own, least)
+        magnitude = magnitude >> (exponent - own + (23 - steps.SIGNIFICAND_BITS))
+        exponent = where(value.equals(0), steps.ZERO_EXPONENT, exponent)
+        return Factor(value, exponent, exponent.to(I16), (magnitude ^ sign) - sign, magnitude, sign)
 
-    def many(self, k: int, x: Value) -> Factor:
-        return Factor(self.values.vector(x + k * MAX_TILE), self.powers.vector(x + k * MAX_TILE))
+    def one(self, k: Value, x: Value) -> Factor:
+        return Factor(*(part[k * MAX_TILE + x].splat() for part in self._parts))
+
+    def many(self, k: Value, x: Value) -> Factor:
+        return Factor(*(part.vector(k * MAX_TILE + x) for part in self._parts))
 
 
-def _tile_of(source: Source, stored: Any, tile: Value) -> Memory:
-    return Memory.at(source.data, stored) + Memory.at(source.origins, I64)[tile]
+class _Sweep(Step):
+    """Runs one step of a model down the rows of one vector of columns."""
 
+    def __init__(
+        self, recipe: Recipe, panels: Sequence[_Panel], sums: Memory, rows: Value, column: Value, k: Value, first: Value
+    ) -> None:
+        self.recipe, self.first = recipe, first
+        self._panels, self._sums, self._rows, self._column, self._k = panels, sums, rows, column, k
+        self._loop = ExitStack()
 
-def _decode(source: Source, stored: Value, number: Any) -> Value:
-    return stored if stored.element == number else Memory.at(source.decoded, number)[stored.to(I64)]
+    def run(self, model: Callable[[Step], Value]) -> None:
+        self._start()
+        result = model(self)
+        # This adds 0. If LLVM knew that, it would keep an Inf or NaN by a masked store, which is slow on AMD hosts.
+        self._sums[self._row * WIDTH + (self._rows >> 32)] = result
+        self._loop.close()
 
+    def hand_over(self, *values: Value) -> list[Value]:
+        stores = [Memory.on_stack(value.builder, value.element, MAX_TILE * WIDTH) for value in values]
+        for store, value in zip(stores, values):
+            store[self._row * WIDTH] = value
+        self._loop.close()
+        self._start()
+        return [store.vector(self._row * WIDTH) for store in stores]
 
-def _encode(recipe: Recipe, sums: Value) -> Value:
-    """Settles the NaNs' bits, and packs a 16-bit accumulator, whose value is already exact."""
-    if not sums.is_float:
-        return sums
-    if not recipe.model.startswith("rdna"):
-        nan = steps.DEFAULT_NAN if sums.element == F32 else 0xFFF8 << 48
-        return where(sums.is_nan(), nan, sums.bits).view(sums.element)
-    bits = where(sums.is_nan(), sums.bits | _QUIET_BIT, sums.bits)
-    if recipe.accumulator == "f32":
-        return bits.view(F32)
-    if recipe.accumulator == "bf16":
-        return (bits >> 16).to(I16)
-    shortened = (bits >> 13) & 0x3FFFF  # f32's exponent, f16's fraction
-    half = where(sums.is_finite(), shortened - ((127 - 15) << 10), shortened & 0x7FFF)
-    half = where(abs(sums) < steps.LEAST_NORMAL_F16, (abs(sums) * 2.0**24).to(I32), half)
-    return (half | ((bits >> 16) & 0x8000)).to(I16)
+    def _start(self) -> None:
+        row = self._row = self._loop.enter_context(loop(self._rows))
+        a, b, *scales = self._panels
+        ks, zero = [self._k + k for k in range(self.recipe.step)], row.like(0)
+        self.factors = [(a.one(k, row), b.many(k, self._column)) for k in ks]
+        self.scales = [scales[0].one(zero, row), scales[1].many(zero, self._column)] if scales else []
+        self.c = self._sums.vector(row * WIDTH)
