@@ -19,7 +19,7 @@ from simgpu.ir.types import (
     VectorType,
 )
 from simgpu.ops.tensors import functions
-from simgpu.ops.tensors.bindings import is_read_only, memref_of
+from simgpu.ops.tensors.bindings import is_read_only, is_writable, memref_of
 from simgpu.ops.views import stored_bits
 
 _READ_ONLY_FLAG = 1  # of a binding's descriptor_flags
@@ -59,7 +59,7 @@ def parameters_of(entry: Op) -> list[Parameter]:
 def _declared(name: str, value: Value, attributes: dict[str, object], entry: Op) -> Parameter:
     type = value.type
     if tensor := functions.argument_type(entry, value):
-        return _buffer(name, [(tensor, None)], True, entry.line)
+        return _buffer(name, [(tensor, None)], not is_writable(type), entry.line)
     if str(type) in ("!stream.binding", "!hal.buffer_view"):
         return _binding(name, [op for op in entry.walk() if op.name.endswith(".subspan") and op.operands[0] is value])
     if isinstance(type, PointerType):

@@ -1,6 +1,5 @@
 """`linalg.pack` and `unpack`: a matrix, and the same as an array of tiles."""
 
-
 import numpy as np
 
 from simgpu.engine.decoder import Code

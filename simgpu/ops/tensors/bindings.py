@@ -38,6 +38,10 @@ def is_read_only(type: Type) -> bool:
     return match is not None and match[1] == "readonly"
 
 
+def is_writable(type: Type) -> bool:
+    return _DISPATCH_TENSOR.fullmatch(str(type)) is not None and not is_read_only(type)
+
+
 @operation("stream.binding.subspan")
 def subspan(op: Op, code: Code, binding: Pointer, offset: Register, *sizes: Register) -> View:
     type = memref_of(op.result.type)

@@ -14,11 +14,11 @@ from simgpu.ops.views import View
 
 
 def argument_type(function: Op, argument: Value) -> MemRefType | None:
-    """That of an argument that is a tensor, or is imported as one."""
+    """That of an argument that is a tensor or a binding of one, or is imported as one."""
     if str(argument.type) == "!hal.buffer_view":
         imports = (op for op in function.walk() if op.name == "hal.tensor.import" and op.operands[0] is argument)
         return next((bindings.memref_of(op.result.type) for op in imports), None)
-    return bindings.memref_of(argument.type) if isinstance(argument.type, TensorType) else None
+    return None if isinstance(argument.type, MemRefType) else bindings.memref_of(argument.type)
 
 
 def result_types(function: Op) -> list[MemRefType | None]:
