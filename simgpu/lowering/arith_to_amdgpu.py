@@ -75,12 +75,16 @@ def _by_elements(build: Builder, source: Value, size: int, pack: Callable[[list[
     if not isinstance(source.type, VectorType):
         return build.extract(pack([source]), 0)
     flat, count = build.reshape(source, length_of(source)), length_of(source)
-    whole = None
-    for start in range(0, count, size):
+
+    def chunk(start: int) -> Value:
         elements = [build.extract(flat, index) for index in range(start, min(start + size, count))]
-        part = build.slice(pack(elements), 0, len(elements))
-        whole = build.insert_slice(part, whole or build.constant(0, VectorType((count,), element_of(part.type))), start)
-    assert whole
+        return build.slice(pack(elements), 0, len(elements))
+
+    whole = chunk(0)
+    if count > size:
+        whole = build.insert_slice(whole, build.constant(0, VectorType((count,), element_of(whole.type))), 0)
+    for start in range(size, count, size):
+        whole = build.insert_slice(chunk(start), whole, start)
     return build.reshape(whole, *source.type.shape)
 
 

@@ -32,14 +32,21 @@ class Config:
             raise function.error("it has no configuration: run select-config first")
         try:
             config = cls(**function.attributes[_CONFIG])
-            if min((1, *config.tile, *config.threads, *config.waves)) > 0:
-                return config
+            positive = all(size > 0 for size in (*config.tile, *config.threads, *config.waves))
         except TypeError:
-            pass
-        raise function.error(f"its {_CONFIG} is not one that select-config writes")
+            positive = False
+        require(function, positive, "the fields that select-config writes, with sizes above 0")
+        return config
 
     def block(self, wave: int) -> int:
         return math.prod(self.waves) * wave if self.waves else math.prod(self.threads)
+
+    def vector_length(self, function: Op, dim: int | None) -> int:
+        """What each thread takes along `dim`. Along every other loop it takes one element."""
+        length = 1 if dim is None or dim >= len(self.threads) else self.tile[dim] // self.threads[dim]
+        tile = tuple(count * length if each == dim else count for each, count in enumerate(self.threads))
+        require(function, tile == self.tile, "threads that fill the tile, with a vector each along one loop")
+        return length
 
     def attach(self, function: Op) -> None:
         fields = {name: value for name, value in vars(self).items() if value or name == "tile"}
@@ -50,6 +57,12 @@ class Config:
     @staticmethod
     def remove(function: Op) -> None:
         del function.attributes[_CONFIG]
+
+
+def require(function: Op, holds: bool, what: str) -> None:
+    """A user may edit the configuration between passes, so each checks what it relies on."""
+    if not holds:
+        raise function.error(f"its {_CONFIG} needs {what}")
 
 
 def set_launch(function: Op, **sizes: int) -> None:

@@ -2,7 +2,7 @@
 
 from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import Builder, Point
-from simgpu.lowering.config import Config
+from simgpu.lowering.config import Config, require
 from simgpu.lowering.pieces import Piece, distribute, reduction_ranges
 from simgpu.lowering.structured import Nest
 
@@ -12,10 +12,11 @@ def distribute_parallel(module: Op) -> None:
 
 
 def _emit(build: Builder, function: Op, config: Config, nest: Nest) -> None:
-    threads = build.delinearize(build.thread_id(), config.threads)
-    start = {dim: build.multiply(threads[dim], config.tile[dim] // config.threads[dim]) for dim in nest.parallel}
     dim = max(nest.parallel, default=None)
-    length = 1 if dim is None else config.tile[dim] // config.threads[dim]
+    length = config.vector_length(function, dim)
+    require(function, all(config.tile[each] == 1 for each in nest.root.reductions), "steps of 1 along reductions")
+    threads = build.delinearize(build.thread_id(), config.threads)
+    start = {each: build.multiply(threads[each], length if each == dim else 1) for each in nest.parallel}
 
     def trip(build: Builder, at: Point, accumulators: list[Value]) -> list[Value]:
         return Piece(config.tile, [{**start, **at}], dim, length).accumulate(build, nest.root, accumulators)

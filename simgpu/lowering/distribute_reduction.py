@@ -3,12 +3,14 @@
 A row of several waves leaves one partial result per wave in LDS. The row's first thread finishes the job.
 """
 
+import math
+
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import VectorType, element_of, width_of
 from simgpu.lowering.builder import WORKGROUP, Builder, Index, Point, i32
 from simgpu.lowering.combiners import Combiner, combiners_of
-from simgpu.lowering.config import Config, wave_size
+from simgpu.lowering.config import Config, require, wave_size
 from simgpu.lowering.pieces import Piece, distribute, reduction_ranges
 from simgpu.lowering.structured import Nest, View
 
@@ -25,9 +27,12 @@ def _emit(build: Builder, function: Op, config: Config, nest: Nest) -> None:
     for value in root.yielded:
         assert value.op
         value.op.attributes.pop("overflowFlags", None)  # a promise about the source's order, not about ours
+    require(function, len(config.dims) == 1 and config.dims[0] in root.reductions, "one reduction loop in `dims`")
     (dim,) = config.dims
-    lanes = config.threads[dim]
-    rows, length = config.block(wave) // lanes, config.tile[dim] // lanes
+    length, lanes = config.vector_length(function, dim), config.threads[dim]
+    rows = math.prod(config.threads[: len(nest.parallel)])
+    whole = lanes.bit_count() == 1 and rows * lanes == config.block(wave) and rows * lanes % wave == 0
+    require(function, whole, "whole waves, and a power of two lanes along that loop alone")
     row, lane = build.delinearize(build.thread_id(), [rows, lanes])
     start = dict(enumerate(build.delinearize(row, config.threads[: len(nest.parallel)])))
     offset = build.multiply(lane, length)

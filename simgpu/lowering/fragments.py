@@ -15,7 +15,7 @@ from simgpu.ir.attributes import Attribute
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import FloatType, element_of
 from simgpu.lowering.builder import Builder, Index, Point, i32, length_of
-from simgpu.lowering.config import Config, choose_target, wave_size
+from simgpu.lowering.config import Config, choose_target, require, wave_size
 from simgpu.lowering.contraction import Contraction
 from simgpu.lowering.pieces import Piece
 from simgpu.lowering.structured import Nest, View
@@ -74,6 +74,7 @@ class Operand:
 class Wave:
     def __init__(self, build: Builder, function: Op, config: Config, nest: Nest) -> None:
         self.config, self.nest, self.size = config, nest, wave_size(function)
+        require(function, (len(config.dims), len(config.waves)) == (3, 2), "three `dims` and two `waves`")
         found = Contraction.match(nest.root)
         if found and config.dims[0] not in found.a.dims:
             found = found.swapped()
@@ -83,9 +84,12 @@ class Wave:
         self.contraction, self.instruction = found, instruction
         m, n, k = config.dims
         self.steps = instruction.m, instruction.n, instruction.k // found.k_unit
-        self.unroll = [
-            config.tile[dim] // (step * waves) for dim, step, waves in zip(config.dims, self.steps, (*config.waves, 1))
-        ]
+        least = {dim: step * waves for dim, step, waves in zip(config.dims, self.steps, (*config.waves, 1))}
+        require(function, all(dim in dims for dim, dims in zip(config.dims, found.loops)), "an M, N and K in `dims`")
+        self.unroll = [config.tile[dim] // size for dim, size in least.items()]
+        tile = {found.block: SCALE_BLOCK} | {dim: least[dim] * count for dim, count in zip(least, self.unroll)}
+        whole = config.tile == tuple(tile.get(dim, 1) for dim in range(len(config.tile)))
+        require(function, whole, "a tile of whole intrinsics for each wave, and of 1 along other loops")
         self.thread = build.thread_id()
         *self.position, self.lane = build.delinearize(self.thread, [*config.waves, self.size])
         self.result = self._fragment("D", m, n)

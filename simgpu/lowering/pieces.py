@@ -11,7 +11,7 @@ from simgpu.ir.attributes import Bits, Dense
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import I1, INDEX, FloatType, Type, VectorType
 from simgpu.lowering.builder import Builder, Point, segments
-from simgpu.lowering.config import Config, set_launch, wave_size
+from simgpu.lowering.config import Config, require, set_launch, wave_size
 from simgpu.lowering.rewriter import functions, remove_dead_code, rewrite
 from simgpu.lowering.structured import Nest, Structured, View
 
@@ -29,6 +29,11 @@ def distribute(module: Op, strategy: str, emit: Callable[[Builder, Op, Config, N
 
         def workgroup(forall: Op, outer: Builder, function: Op = function, config: Config = config) -> list[Value]:
             nest = Nest.within(forall)
+            sizes = nest.root.sizes
+            fits = len(config.tile) == len(sizes) and all(
+                (sizes[dim] or 0) <= config.tile[dim] for dim in nest.parallel
+            )
+            require(function, fits, "the tile that it was tiled by")
             *ops, end = forall.body.ops
             block = Block(forall.body.arguments, [op for op in ops if op.name != "linalg.generic"])
             emit(outer.into(block.ops, nest.root.op.line), function, config, nest)

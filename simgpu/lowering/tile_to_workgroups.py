@@ -9,7 +9,7 @@ from simgpu.ir.attributes import DYNAMIC, DenseArray, Opaque
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import INDEX, MemRefType, StridedLayout
 from simgpu.lowering.builder import Builder, Index, editing, segments
-from simgpu.lowering.config import Config, set_launch
+from simgpu.lowering.config import Config, require, set_launch
 from simgpu.lowering.rewriter import functions, remove_dead_code, replace_uses
 from simgpu.lowering.structured import Nest, View
 
@@ -23,6 +23,7 @@ def tile_to_workgroups(module: Op) -> None:
 
 
 def _tile(function: Op, config: Config, nest: Nest) -> None:
+    require(function, len(config.tile) == len(nest.root.sizes), "a tile size for each loop")
     counts = [tile_count(nest.root.size(dim), config.tile[dim]) for dim in nest.parallel]
     if math.prod(counts) > MAX_WORKGROUPS:
         raise nest.root.op.error(f"it needs {math.prod(counts)} workgroups, and a grid holds {MAX_WORKGROUPS}")

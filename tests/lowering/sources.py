@@ -16,7 +16,7 @@ def filled(name, type, element, value=None):
 
 
 def generic(name, spec, ins, out, body):
-    """`spec` is as for einsum; `ins` and `out` are (name, type). The body sees %x0, %x1, ... and %acc, and yields %r."""
+    """`spec` is as for einsum; `ins` and `out` are (name, type). The body makes %r of %x0, %x1, ... and %acc."""
     sources, result = spec.split("->")
     loops = list(dict.fromkeys(result + sources.replace(",", "")))
     maps = ", ".join(
@@ -24,8 +24,9 @@ def generic(name, spec, ins, out, body):
     )
     kinds = ", ".join('"parallel"' if loop in result else '"reduction"' for loop in loops)
     arguments = ", ".join(f"%x{number}: {element_of(type)}" for number, (_, type) in enumerate(ins))
+    names, types = ", ".join(f"%{name}" for name, _ in ins), ", ".join(type for _, type in ins)
     return f"""  %{name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
-      ins({", ".join(f"%{name}" for name, _ in ins)} : {", ".join(type for _, type in ins)}) outs(%{out[0]} : {out[1]}) {{
+      ins({names} : {types}) outs(%{out[0]} : {out[1]}) {{
   ^bb0({arguments}, %acc: {element_of(out[1])}):
     {body}
     linalg.yield %r : {element_of(out[1])}
