@@ -50,6 +50,7 @@ class Sheet:
 class Element:
     spaced = False  # a space comes before it, if it writes anything
     is_literal = False
+    places: tuple[str, ...] = ()  # attributes that it writes, though the form does not name them
 
     def read(self, reader: Reader, draft: Draft) -> None:
         raise NotImplementedError
@@ -265,6 +266,9 @@ class Mixed(Element):
         empty = not reader.at("%") and not INTEGER.match(reader.text, reader.position)
         draft.attributes[self.attribute] = () if empty else reader.separated(entry)
 
+    def is_present(self, sheet: Sheet) -> bool:
+        return self.attribute in sheet.attributes
+
     def write(self, sheet: Sheet) -> str:
         values = list(reversed(sheet.groups[self.group]))
         entries = sheet.attributes.pop(self.attribute)
@@ -364,3 +368,36 @@ class Arguments(Element):
 
     def is_present(self, sheet: Sheet) -> bool:
         return any(region.blocks for region in sheet.op.regions[self.index :][:1])
+
+
+@directive
+class Traits(Element):
+    """The leading dictionary of `linalg.generic` or `vector.contract`, in which iterator types are strings."""
+
+    places = ("doc", "fastmath", "indexing_maps", "iterator_types", "kind", "library_call")
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        start, traits = reader.position, reader.attribute()
+        if not isinstance(traits, dict):
+            raise reader.fail("expected a dictionary", start)
+        draft.attributes |= traits
+
+    def write(self, sheet: Sheet) -> str:
+        traits = {name: sheet.attributes.pop(name) for name in self.places if name in sheet.attributes}
+        traits["iterator_types"] = tuple(kind.body for kind in traits["iterator_types"])
+        return f"{{{entries_text(traits)}}}"
+
+
+@directive
+class Newline(Element):
+    def read(self, reader: Reader, draft: Draft) -> None:
+        pass
+
+    def write(self, sheet: Sheet) -> str:
+        return f"\n{sheet.printer.indent}  "
+
+
+@directive
+class Nothing(Element):
+    def read(self, reader: Reader, draft: Draft) -> None:
+        raise reader.fail("it has no custom form, so its name must be in quotes")

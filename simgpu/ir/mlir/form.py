@@ -59,11 +59,11 @@ _FILES = {
     **dict.fromkeys(("builtin", "func", "cf"), "func"),
     **dict.fromkeys(("memref", "tensor", "bufferization"), "memref"),
     **{dialect: dialect for dialect in ("scf", "affine", "vector", "gpu", "amdgpu", "rocdl", "llvm", "linalg")},
+    **{dialect: dialect for dialect in ("iree_linalg_ext", "pcf")},
     **dict.fromkeys(("hal", "util", "flow", "stream"), "iree_runtime"),
     **dict.fromkeys(
         ("iree_codegen", "iree_gpu", "iree_tensor_ext", "iree_vector_ext", "iree_encoding"), "iree_codegen"
     ),
-    **dict.fromkeys(("iree_linalg_ext",), "iree_linalg_ext"),
 }
 _MOVED = {  # old operations that are listed with their successors
     **dict.fromkeys(("tensor.pack", "tensor.unpack"), "linalg"),
@@ -119,7 +119,7 @@ class Form:
 
     @cached_property
     def elements(self) -> list[Element]:
-        syntax = self.syntax if self.syntax.startswith(("(", "[", "@Arguments")) else f" {self.syntax}"
+        syntax = self.syntax if self.syntax.startswith(("(", "[", "<", "`[", "`(")) else f" {self.syntax}"
         levels: list[list[Element]] = [[]]
         optional_spaced = False
         for space, token in _TOKEN.findall(syntax):
@@ -142,6 +142,7 @@ class Form:
             return DIRECTIVES[name](*arguments)
         if token[0] == "{" and len(token) > 1:
             placed = re.findall(r"(?:\$|@\w+\()(\w+)", self.syntax)
+            placed += [name for each in re.findall(r"@(\w+)", self.syntax) for name in DIRECTIVES[each].places]
             return Rest(token[1:-1], {name: kind for name, kind in self.kinds.items() if name not in placed}, placed)
         if token.rstrip("*").isupper():
             return Types(token.rstrip("*"), token.endswith("*"), llvm=token.startswith("PTR"))
@@ -152,6 +153,8 @@ class Form:
         for name, kind in self.kinds.items():
             if name in attributes:
                 attributes[name] = kind.normal(attributes[name])
+                if attributes[name] is None:
+                    del attributes[name]
             elif kind.default is not None:
                 attributes[name] = kind.default
 
@@ -272,6 +275,11 @@ def old_form(names: str, syntax: str, signature: str = "", /, finish: Any = None
     if today:
         signature, kinds, finish = signature or today[0].signature, today[0].kinds | kinds, finish or today[0].finish
     _declare(names, Form(syntax, signature, kinds, finish, None, printed=False))
+
+
+def generic_only(names: str, /, **kinds: Kind) -> None:
+    """Declares the attributes of operations that have no custom form."""
+    _declare(names, Form("@Nothing", "", kinds, None, None, printed=False))
 
 
 def _declare(names: str, spelling: Form) -> None:

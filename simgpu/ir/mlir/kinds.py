@@ -14,6 +14,7 @@ from simgpu.ir.mlir.spelling import attribute_text, name_text, quoted, type_text
 from simgpu.ir.types import I16, I32, I64, INDEX, Type
 
 _WORDS = re.compile(rf"{WORD.pattern}(?:\s*\|\s*{WORD.pattern})*")
+_BOOL = re.compile(r"(?:true|false|0|-?1)\b")
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,7 @@ def integer(type: Type) -> Kind:
 
 
 def _read_bool(parser: Parser) -> bool:
-    for word in ("true", "false"):
-        if parser.accept_word(word):
-            return word == "true"
-    return bool(parser.take(re.compile(r"[01]\b"), "true or false")[0] == "1")
+    return parser.take(_BOOL, "true or false")[0] not in ("false", "0")
 
 
 def array(element: Type) -> Kind:
@@ -58,6 +56,11 @@ def array(element: Type) -> Kind:
     )
 
 
+def _unit(value: Attribute) -> Attribute:
+    """Some flags are booleans in the generic form. Here one that is false is absent."""
+    return (UNIT if value else None) if isinstance(value, bool) else value
+
+
 def flag(keyword: str) -> Kind:
     """A unit attribute, spelled as a keyword. It belongs in an optional group."""
 
@@ -65,7 +68,7 @@ def flag(keyword: str) -> Kind:
         parser.expect_word(keyword)
         return UNIT
 
-    return Kind(read, lambda _: keyword, lambda value: UNIT if value is True else value)
+    return Kind(read, lambda _: keyword, _unit)
 
 
 def numbered(cases: str, type: Type = I64, quotes: bool = False) -> Kind:
@@ -179,7 +182,7 @@ BOOL = Kind(_read_bool, attribute_text, lambda value: bool(value) if isinstance(
 FALSE = BOOL.defaults_to(False)
 ZERO32 = INT32.defaults_to(0)
 ANY = Kind(Parser.attribute, attribute_text)
-PRESENT = Kind(lambda _: UNIT, lambda _: "", lambda value: UNIT if value is True else value)  # spelled by its own name
+PRESENT = Kind(lambda _: UNIT, lambda _: "", _unit)  # spelled by its own name
 STRING = Kind(Parser.string, quoted)
 TYPE = Kind(Parser.type, type_text)
 NAME = Kind(Parser.symbol, lambda name: f"@{name_text(name)}")  # a definition: `@name`, held as a string

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
@@ -88,19 +89,27 @@ class Printer:
 
     def region(self, owner: Op, region: Region, terminator: str = "") -> str:
         lines = ["{"]
+        sources: dict[Block, list[Block]] = defaultdict(list)
+        for block in region.blocks:
+            for successor in block.ops[-1].successors if block.ops else ():
+                sources[successor].append(block)
         outer = self.indent
         self.indent += "  "
         try:
             for index, block in enumerate(region.blocks):
                 if index or not self._declared.issuperset(block.arguments):
                     arguments = f"({self.declare(block.arguments)})" if block.arguments else ""
-                    lines.append(f"{outer}{self._names[block]}{arguments}:")
+                    lines.append(f"{outer}{self._names[block]}{arguments}:{self._predecessors(sources[block])}")
                 self._declared.difference_update(block.arguments)
                 ops = block.ops[:-1] if block.ops and _is_implicit(block.ops[-1], terminator) else block.ops
                 lines += [self.indent + self.operation(op, owner.name) for op in ops]
         finally:
             self.indent = outer
         return "\n".join([*lines, f"{outer}}}"])
+
+    def _predecessors(self, blocks: list[Block]) -> str:
+        count = "pred" if len(blocks) == 1 else f"{len(blocks)} preds"
+        return f"  // {count}: {self.names(blocks)}" if blocks else ""
 
     def operation(self, op: Op, parent: str) -> str:
         if UNREAD in op.attributes:
@@ -122,9 +131,10 @@ class Printer:
         return None
 
     def _generic(self, op: Op) -> str:
-        attributes = dict(op.attributes)
+        attributes, inherent = dict(op.attributes), [SEGMENTS]
         for form in forms_of(op.name)[:1]:
             form.normalise(attributes)
+            inherent += form.kinds
         if SEGMENTS in attributes:
             attributes[SEGMENTS] = DenseArray(attributes[SEGMENTS], I32)
         if op.name == "llvm.func" and isinstance(attributes.get("function_type"), FunctionType):
@@ -132,10 +142,12 @@ class Printer:
         text = f"{quoted(op.name)}({self.names(op.operands)})"
         if op.successors:
             text += f"[{self.names(op.successors)}]"
+        if properties := {name: attributes.pop(name) for name in inherent if name in attributes}:
+            text += f" <{{{entries_text(properties)}}}>"
         if op.regions:
             text += f" ({', '.join(self._generic_region(op, region) for region in op.regions)})"
         if attributes:
-            text += f" {{{entries_text(attributes)}}}"  # MLIR sorts the properties out of them
+            text += f" {{{entries_text(attributes)}}}"  # MLIR sorts any other properties out of these
         operands = types_text(operand.type for operand in op.operands)
         return f"{text} : ({operands}) -> {results_text(result.type for result in op.results)}"
 

@@ -51,6 +51,7 @@ class Reader(Parser):
         self.templates: dict[tuple[str, ...], _Template] = {}
         self.names_read: set[str] = set()
         self._furthest: Mismatch | None = None
+        self._owner_known = True  # an unknown operation may let those inside it leave out their dialect
         self._counted = 0
         self._line = first_line
 
@@ -75,6 +76,10 @@ class Reader(Parser):
 
     def at_use(self) -> bool:
         return self.at("%") and not RESULTS.match(self.text, self.position)
+
+    def sizes(self) -> list[Name]:
+        """`{%rows, %columns}` after a type, or nothing."""
+        return self.enclosed("{", self.use) if self.at("{%") and not RESULTS.match(self.text, self.position + 1) else []
 
     def at_dictionary(self) -> bool:
         return bool(_DICTIONARY.match(self.text, self.position))
@@ -124,10 +129,11 @@ class Reader(Parser):
         self.expect(")")
         return block, names, types
 
-    def region(self, owner: str, arguments: Sequence[tuple[Name, Type]] = ()) -> Region:
+    def region(self, owner: str, arguments: Sequence[tuple[Name, Type]] = (), known: bool = True) -> Region:
         """Past its brace, no other spelling of the owner is tried: what is wrong is the user's error."""
         self.expect("{")
-        outer = self.scope
+        outer = self.scope, self._owner_known
+        self._owner_known = known
         if owner in ISOLATED:
             self.scope = Scope()
         self.nesting += 1
@@ -146,7 +152,7 @@ class Reader(Parser):
         except Mismatch as mismatch:
             raise self.error(mismatch) from None
         self.nesting -= 1
-        self.scope = outer
+        self.scope, self._owner_known = outer
         return region
 
     def terminate(self, region: Region, terminator: str) -> None:
@@ -239,9 +245,11 @@ class Reader(Parser):
                 name = self.string()
                 draft, uses, types, result_types = self._generic(name)
             else:
-                if not OP_START.match(self.text, self.position):
+                name = self.next_word()
+                if not name or ("." not in name and name not in BARE_NAMES and self._owner_known):
+                    name = ""
                     raise self.expected("an operation")
-                name = self.word()
+                self.expect(name)
                 name = BARE_NAMES.get(name, name)
                 forms = forms_of(name)
                 if not forms:
@@ -311,5 +319,5 @@ class Reader(Parser):
     def _finish_operation(self) -> None:
         self.skip_location()
         before_chatter = not self.nesting and "\n" in self.text[self.end : self.position]
-        if not before_chatter and not _MAY_FOLLOW.match(self.text, self.position):
+        if self._owner_known and not before_chatter and not _MAY_FOLLOW.match(self.text, self.position):
             raise self.expected("the next operation")

@@ -12,7 +12,19 @@ from simgpu.ir.mlir.maps import map_text, set_text
 from simgpu.ir.mlir.numbers import nested
 from simgpu.ir.mlir.parser import BUILTIN_OPAQUES
 from simgpu.ir.mlir.scanner import WORD
-from simgpu.ir.types import F64, I1, I64, ArrayType, FloatType, FunctionType, Shaped, StructType, Type, element_of
+from simgpu.ir.types import (
+    F64,
+    I1,
+    I64,
+    ArrayType,
+    FloatType,
+    FunctionType,
+    MemRefType,
+    Shaped,
+    StructType,
+    Type,
+    element_of,
+)
 
 _UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
 _INFINITIES = {"f64": 0x7FF0 << 48, "f32": 0x7F80 << 16, "f16": 0x7C00, "bf16": 0x7F80, "f8E5M2": 0x7C}
@@ -28,6 +40,8 @@ def type_text(type: Type) -> str:
         return f"!llvm.struct<{'packed ' * type.packed}({', '.join(map(_inner_text, type.fields))})>"
     if isinstance(type, FunctionType):
         return f"({types_text(type.inputs)}) -> {results_text(type.results)}"
+    if isinstance(type, MemRefType) and isinstance(type.layout, AffineMap):
+        return str(type).replace(str(type.layout), attribute_text(type.layout))
     return str(type)
 
 
@@ -71,7 +85,7 @@ def number_text(value: int | float, type: Type) -> str:
     if float(short := f"{value:e}") == value:
         return short
     digits, _, exponent = repr(float(value)).partition("e")
-    return f"{digits}E{exponent}" if exponent else digits
+    return f"{digits}E{int(exponent):+}" if exponent else digits
 
 
 def entries_text(attributes: Mapping[str, Attribute]) -> str:

@@ -136,7 +136,9 @@ class BodyBuilder:
     def apply(self, function: str, *operands: Value) -> Value:
         """One of the functions that `linalg.elementwise` names."""
         type = operands[-1].type
-        if function in _BINARY:
+        if str(type).startswith("complex<"):
+            name = f"complex.{function}"
+        elif function in _BINARY:
             name = "arith." + _BINARY[function].split()[0 if isinstance(type, FloatType) else 1 + (type == I1)]
         elif function == "square":
             return self.apply("mul", *operands, *operands)

@@ -27,12 +27,11 @@ BARE_NAMES = {
 
 USE = re.compile(r"%[\w$.-]++(?:#\d++)?", re.ASCII)
 RESULTS = re.compile(r"%[\w$.-]++(?:\s*:\s*\d+)?(?:\s*,\s*%[\w$.-]++(?:\s*:\s*\d+)?)*+\s*=", re.ASCII)
-OP_START = re.compile(
-    rf'{RESULTS.pattern}|"[\w$.]+"\s*\(|[A-Za-z_]\w*+\.[\w$.]++(?!\s*[=,])|(?:{"|".join(BARE_NAMES)})\b', re.ASCII
-)
+_OP_NAME = rf"[A-Za-z_]\w*+\.[\w$.]++(?!\s*(?:,|=(?!>)))|(?:{'|'.join(BARE_NAMES)})\b"
+OP_START = re.compile(rf'(?:{RESULTS.pattern}|"[\w$.]+"\s*\(|{_OP_NAME})', re.ASCII)
 
 _TOKEN = re.compile(rf'{STRING}|//[^\n]*|{USE.pattern}|[()\[\]{{}}\n"]|\Z', re.ASCII)
-_REGION = re.compile(rf"\{{\s*+(?://[^\n]*+\s*+)*+(?:\^|(?![\w$.]+\}}){OP_START.pattern})", re.ASCII)
+_REGION = re.compile(rf"\{{\s*+(?://[^\n]*+\s*+)*+(?:\^|(?![\w$.]+\s*\}}){OP_START.pattern})", re.ASCII)
 _NEXT = re.compile(rf"\s*+(?://[^\n]*+\s*+)*+(?:[}}^]|\Z|{OP_START.pattern})", re.ASCII)
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 
@@ -62,7 +61,9 @@ def read_unread(reader: Reader, name: str, result_names: list[str], start: int, 
                 arguments.setdefault(token, found)
         elif token == "{" and _REGION.match(text, found.start()):
             reader.advance(found.start())
-            op.regions.append(reader.region(name, [(argument, UNKNOWN) for argument in arguments.values()]))
+            op.regions.append(
+                reader.region(name, [(argument, UNKNOWN) for argument in arguments.values()], known=False)
+            )
             position = reader.end
         elif token in _CLOSER:
             closers.append(_CLOSER[token])

@@ -10,6 +10,7 @@ from simgpu.ir.core import Value
 from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
 from simgpu.ir.mlir.form import form
 from simgpu.ir.mlir.forms.func import RETURN
+from simgpu.ir.mlir.forms.memref import PREFETCH
 from simgpu.ir.mlir.forms.scf import with_else
 from simgpu.ir.mlir.kinds import ARRAY64, INT64, SIZE, flag
 from simgpu.ir.mlir.maps import ExpressionReader, expression_text
@@ -73,6 +74,8 @@ class Bound(Applied):
 class Subscripts(Element):
     """`[%i + 1, symbol(%n)]`: a map, with its operands written in place."""
 
+    places = ("map",)
+
     def read(self, reader: Reader, draft: Draft) -> None:
         dims: dict[str, Name] = {}
         symbols: dict[str, Name] = {}
@@ -124,4 +127,6 @@ form("affine.load", "%src@Subscripts {} : SRC", "src at*:index -> element(SRC)",
 form("affine.store", "%value, %dst@Subscripts {} : DST", "value:element(DST) dst at*:index", alignment=INT64)
 form("affine.vector_load", "%src@Subscripts {} : SRC, R", "src at*:index -> R", alignment=INT64)
 form("affine.vector_store", "%value, %dst@Subscripts {} : DST, VALUE", "value dst at*:index", alignment=INT64)
+form("affine.prefetch", "%src@Subscripts, $isWrite, locality<$localityHint>, $isDataCache {} : SRC", "src at*:index",
+     **PREFETCH)
 form("affine.yield", *RETURN)

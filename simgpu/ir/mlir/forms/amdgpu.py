@@ -61,7 +61,8 @@ old_form("amdgpu.wmma", "%a * %b + %c {} : A, B, C")
 _SCALED = "(%sa[$scalesIdxA] * %a) * (%sb[$scalesIdxB] * %b) + %c {} : SA, A, SB, B, C"
 form("amdgpu.scaled_mfma", f"@Shape {_SCALED}", "a b c sa sb -> C", **_MNK, scalesIdxA=INT32, scalesIdxB=INT32)
 old_form("amdgpu.scaled_mfma", _SCALED)
-form("amdgpu.scaled_wmma", "@Shape (%sa * %a) * (%sb * %b) + %c {()} : SA, A, SB, B, C", "a b c sa sb -> C", **_MNK,
+form("amdgpu.scaled_wmma", "@Shape (%sa * %a) * (%sb * %b) + %c a_first_scale_lane = $a_first_scale_lane "
+     "b_first_scale_lane = $b_first_scale_lane {} : SA, A, SB, B, C", "a b c sa sb -> C", **_MNK,
      a_first_scale_lane=INT32, b_first_scale_lane=INT32)
 form("amdgpu.sparse_mfma", "@Shape %a * %b + %c sparse(%index : INDEX) {()} : A, B, C", "a b c index -> C", **_MNK,
      abid=ZERO32, cbsz=ZERO32)
@@ -108,3 +109,5 @@ form("amdgpu.packed_stoch_round_fp8", "{} %src + %random into @OrUndef(old)[$sto
      "src random:i32 old? -> R", storeIndex=INT32)
 form("amdgpu.packed_trunc_2xfp8", "{} %a, @OrUndef(b) into @OrUndef(old)[word $wordIndex] : A to R `into OLD`",
      "a b?:A old? -> R", wordIndex=INT32)
+form("amdgpu.scaled_ext_packed_matrix", "{} %src scale(%scale) {()} : SRC, SCALE -> R", "src scale -> R",
+     blockSize=INT32, firstScaleLane=INT32, firstScaleByte=INT32)

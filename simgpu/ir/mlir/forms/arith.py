@@ -2,9 +2,10 @@
 
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.mlir.elements import Draft
-from simgpu.ir.mlir.form import form
+from simgpu.ir.mlir.form import TYPE_FUNCTIONS, form
 from simgpu.ir.mlir.kinds import ANY, BOOL, SIZE, angled, flag, keyword, numbered, stripped
-from simgpu.ir.types import I1, I32, I64
+from simgpu.ir.mlir.parser import Parser
+from simgpu.ir.types import I1, I32, I64, Type
 
 FAST = angled("arith.fastmath", ",").defaults_to("none")
 OVERFLOW = angled("arith.overflow").defaults_to("none")
@@ -19,10 +20,17 @@ _CAST_FAST = angled("arith.fastmath", ",")
 
 def type_of_value(draft: Draft) -> None:
     value = draft.attributes["value"]
-    draft.types["R"] = (
-        I1 if isinstance(value, bool) else getattr(value, "type", I64 if isinstance(value, int) else None)
-    )
+    implied = I1 if isinstance(value, bool) else I64 if isinstance(value, int) else None
+    draft.types.setdefault("R", getattr(value, "type", implied))
 
+
+def _complex_part(type: Type) -> Type:
+    if not str(type).startswith("complex<"):
+        raise ValueError(f"expected a complex type, found {type}")
+    return Parser(str(type).removeprefix("complex<")).type()
+
+
+TYPE_FUNCTIONS["part"] = _complex_part
 
 # fmt: off
 form("arith.constant", "{} $value", "-> R", type_of_value, value=ANY)
@@ -66,6 +74,14 @@ form("index.cmp", "$pred(%a, %b) {}", "a:index b:index -> i1", pred=keyword("ind
 form("index.constant", "{} $value", "-> index", value=SIZE)
 form("index.bool.constant", "{} $value", "-> i1", value=BOOL)
 form("index.sizeof", "{}", "-> index")
+
+form("complex.add sub mul div pow atan2", f"%a, %b {_FLAGS} : T", TWO, fastmath=FAST)
+form("complex.conj cos exp expm1 log log1p neg rsqrt sign sin sqrt tan tanh", f"%a {_FLAGS} : T", ONE, fastmath=FAST)
+form("complex.abs angle im re", f"%a {_FLAGS} : T", "a:T -> part(T)", fastmath=FAST)
+form("complex.eq neq", "%a, %b {} : T", "a:T b:T -> i1")
+form("complex.create", "%a, %b {} : R", "a:part(R) b:part(R) -> R")
+form("complex.bitcast", "%a {} : A to R", CAST)
+form("complex.constant", "$value {} : R", "-> R", value=ANY)
 
 form("ub.poison", "{} `$value` : R", "-> R", value=stripped("ub.poison").defaults_to(Opaque("ub.poison")))
 form("ub.unreachable", "{}")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from simgpu.ir.attributes import Attribute, Dense, DenseArray
+from simgpu.ir.attributes import Attribute, Dense, DenseArray, Integer
 from simgpu.ir.core import Block, Region
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form
 from simgpu.ir.mlir.kinds import ARRAY32, NAME, STRING, SYMBOL, VISIBILITY
 from simgpu.ir.mlir.numbers import number
 from simgpu.ir.mlir.spelling import entries_text, type_text
-from simgpu.ir.types import I32, FunctionType, IntegerType, Type, VectorType
+from simgpu.ir.types import I32, INDEX, FunctionType, IntegerType, Type, VectorType
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader
@@ -26,16 +26,22 @@ class Signature(Element):
     """`(%a: i32 {attributes}) -> (f32 {attributes})`. That of a call goes to the types ARGS and R."""
 
     of: str = "function"
+    places = ("arg_attrs", "res_attrs")
 
     def read(self, reader: Reader, draft: Draft) -> None:
+        def result_type() -> Type:
+            """One of `util.func` may be tied to an argument: `%arg0`, or `%arg0 as type`."""
+            if not (reader.at("%") and draft.name == "util.func"):
+                ties.append(-1)
+                return reader.type()
+            names, tied = [name[0] for name, _ in draft.arguments], reader.use()
+            if tied[0] not in names:
+                raise reader.fail(f"{tied[0]} is not an argument", tied.start())
+            ties.append(names.index(tied[0]))
+            return reader.type() if reader.accept_word("as") else draft.arguments[ties[-1]][1]
+
         def annotated() -> Annotated:
-            if reader.at("%") and draft.name == "util.func":  # a result that is tied to an argument
-                tied = reader.use()[0]
-                types = {name[0]: type for name, type in draft.arguments}
-                if tied not in types:
-                    raise reader.fail(f"{tied} is not an argument")
-                return reader.type() if reader.accept_word("as") else types[tied], {}
-            return reader.type(), reader.dictionary() if reader.at_dictionary() else {}
+            return result_type(), reader.dictionary() if reader.at_dictionary() else {}
 
         def argument() -> Annotated:
             if reader.accept("..."):
@@ -49,6 +55,7 @@ class Signature(Element):
                 draft.arguments.append((name, type))
             return type, attributes
 
+        ties: list[int] = []
         inputs = reader.enclosed("(", argument)
         if inputs and "..." in inputs[-1][1]:
             inputs.pop()
@@ -58,7 +65,9 @@ class Signature(Element):
             if reader.at("("):
                 results = reader.enclosed("(", annotated)
             else:
-                results = [annotated() if reader.at("%") else (reader.type(), {})]
+                results = reader.separated(lambda: (result_type(), {}))
+        if results and draft.name == "util.func":
+            draft.attributes["tied_operands"] = tuple(Integer(tie, INDEX) for tie in ties[-len(results) :])
         for name, entries in (("arg_attrs", inputs), ("res_attrs", results)):
             if any(attributes for _, attributes in entries):
                 draft.attributes[name] = tuple(attributes for _, attributes in entries)

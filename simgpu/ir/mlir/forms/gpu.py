@@ -9,7 +9,21 @@ from simgpu.ir.attributes import Integer
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import FUNCTION, RETURN, with_block
-from simgpu.ir.mlir.kinds import ANY, ARRAY32, INT32, INT64, NAME, SIZE, STRING, angled, flag, keyword, list_of
+from simgpu.ir.mlir.kinds import (
+    ANY,
+    ARRAY32,
+    INT32,
+    INT64,
+    NAME,
+    PRESENT,
+    SIZE,
+    STRING,
+    angled,
+    flag,
+    keyword,
+    list_of,
+    one_of,
+)
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader
@@ -47,9 +61,26 @@ class Attributions(Element):
         return f"{self.space}({sheet.printer.declare(arguments).replace(': memref', ' : memref')})" if arguments else ""
 
 
-def _require_no_stride(sheet: Sheet) -> None:
-    if "cluster_stride" in sheet.attributes:
-        raise ValueError("the next form has a place for it")
+@directive
+class Cluster(Element):
+    """`(size = 4)`, or `(size = 4, stride = 16)`."""
+
+    places = ("cluster_size", "cluster_stride")
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        def entry() -> tuple[str, int]:
+            name = one_of("size stride").read(reader)
+            reader.expect("=")
+            return f"cluster_{name}", INT32.read(reader)
+
+        draft.attributes.update(reader.enclosed("(", entry))
+
+    def write(self, sheet: Sheet) -> str:
+        present = [name for name in self.places if name in sheet.attributes]
+        return f"({', '.join(f'{name[8:]} = {sheet.attributes.pop(name):d}' for name in present)})"
+
+    def is_present(self, sheet: Sheet) -> bool:
+        return "cluster_size" in sheet.attributes
 
 
 _REDUCTION = keyword("gpu.all_reduce_op")
@@ -73,15 +104,22 @@ form("gpu.rotate", "%value, $offset, $width {} : VALUE", "value -> VALUE i1", of
 form("gpu.ballot", "%if {} : R", "if:i1 -> R")
 form("gpu.subgroup_broadcast", "%value, $broadcast_type `%lane` {} : VALUE", "value lane?:i32 -> VALUE",
      broadcast_type=keyword("gpu.broadcast"))
-_REDUCE = {"op": _REDUCTION, "uniform": flag("uniform"), "cluster_size": INT32, "cluster_stride": INT32.defaults_to(1)}
-form("gpu.subgroup_reduce", "$op %value `$uniform` `cluster(size = $cluster_size)` {} : (VALUE) -> R", "value -> R",
-     prepare=_require_no_stride, **_REDUCE)
-form("gpu.subgroup_reduce", "$op %value `$uniform` cluster(size = $cluster_size, stride = $cluster_stride) {} "
-     ": (VALUE) -> R", "value -> R", **_REDUCE)
-form("gpu.all_reduce", "`$op` %value `$uniform` @Body {} : (VALUE) -> R", "value -> R",
+form("gpu.subgroup_reduce", "$op %value `$uniform` `cluster@Cluster` {} : (VALUE) -> @Results", "value -> R*",
+     op=_REDUCTION, uniform=flag("uniform"), cluster_size=INT32, cluster_stride=INT32.defaults_to(1))
+form("gpu.all_reduce", "`$op` %value `$uniform` @Body {} : (VALUE) -> @Results", "value -> R*",
      op=_REDUCTION, uniform=flag("uniform"))
 form("gpu.dynamic_shared_memory", "{} : R", "-> R")
 form("gpu.printf", "$format {} `, %values : VALUES*`", "values*", format=STRING)
 old_form("gpu.printf", "$format {} %values : VALUES*")
 form("gpu.warp_execute_on_lane_0", "(%lane)[$warp_size] `args(%values : VALUES*)` `-> @Results(always)` "
      "@Body(gpu.yield) {}", "lane:index values* -> R*", warp_size=INT64)
+form("gpu.initialize_named_barrier", "%count {} : COUNT -> R", "count -> R")
+form("gpu.subgroup_mma_load_matrix", "%src[%at] `leadDimension $leadDimension` `$transpose` {} : SRC -> R",
+     "src at*:index -> R", leadDimension=SIZE, transpose=flag("transpose"))
+form("gpu.subgroup_mma_store_matrix", "%value, %dst[%at] `leadDimension $leadDimension` `$transpose` {} : VALUE, DST",
+     "value dst at*:index", leadDimension=SIZE, transpose=flag("transpose"))
+form("gpu.subgroup_mma_compute", "%a, %b, %c {()} : A, B -> C", "a b c -> C", a_transpose=PRESENT, b_transpose=PRESENT)
+form("gpu.subgroup_mma_constant_matrix", "%value {} : R", "value -> R")
+form("gpu.subgroup_mma_elementwise", "$opType %args {} : (ARGS*) -> R", "args* -> R", opType=keyword("gpu.mma_element_wise"))
+form("gpu.subgroup_mma_extract_thread_local", "%src[%at] {} : SRC -> R", "src at*:index -> R")
+form("gpu.subgroup_mma_insert_thread_local", "%value, %dst[%at] {} : VALUE, DST -> R", "value dst at*:index -> R")

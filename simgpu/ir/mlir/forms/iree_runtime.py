@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from simgpu.ir.attributes import Attribute, Integer
+from simgpu.ir.attributes import Attribute, Integer, Symbol
 from simgpu.ir.core import Region
-from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
+from simgpu.ir.mlir.elements import Arguments, Draft, Element, Name, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
+from simgpu.ir.mlir.forms import scf  # noqa: F401  (its elements)
 from simgpu.ir.mlir.forms.arith import type_of_value
-from simgpu.ir.mlir.forms.func import FUNCTION, RETURN, with_region
+from simgpu.ir.mlir.forms.func import RETURN, with_region
 from simgpu.ir.mlir.kinds import (
     ANY,
+    NAME,
     SIZE,
     STRING,
     SYMBOL,
@@ -67,17 +69,16 @@ class Sized(Element):
 
         def sized() -> Type:
             type = reader.type()
-            if reader.at("{%"):
-                sizes.extend(reader.enclosed("{", reader.use))
+            sizes.extend(reader.sizes())
             return type
 
         draft.types[self.variable] = reader.separated(sized) if reader.at_type() else []
 
     def write(self, sheet: Sheet) -> str:
-        sizes, texts = sheet.groups[self.group], []
+        sizes, texts = sheet.groups.get(self.group, []), []
         for text in map(type_text, sheet.types[self.variable]):
             count = text.partition(",")[0].count("?")
-            texts.append(f"{text}{{{sheet.printer.names(sizes[:count])}}}" if count else text)
+            texts.append(f"{text}{{{sheet.printer.names(sizes[:count])}}}" if count and sizes else text)
             sizes = sizes[count:]
         return ", ".join(texts)
 
@@ -98,6 +99,89 @@ class Encoding(Element):
         return f"{encoding} as {type}" if encoding != type else str(type)
 
 
+@directive
+class Dispatched(Element):
+    """`(types) -> (types)`, with their sizes. A result may be tied to an operand: `%a`, or `%a as type`."""
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        reader.expect("(")
+        Sized("ARGS", "argument_sizes").read(reader, draft)
+        reader.expect(")")
+        reader.expect("->")
+        operands = {name[0]: at for at, name in enumerate(draft.groups["args"][: len(draft.types["ARGS"])])}
+        draft.groups["sizes"] = []
+
+        def result() -> tuple[int, Type]:
+            tied = reader.use() if reader.at("%") else None
+            if tied and tied[0] not in operands:
+                raise reader.fail(f"{tied[0]} is not an operand", tied.start())
+            tie = operands[tied[0]] if tied else -1
+            type = draft.types["ARGS"][tie] if tied and not reader.accept_word("as") else reader.type()
+            draft.groups["sizes"] += reader.sizes()
+            return tie, type
+
+        results = reader.enclosed("(", result) if reader.at("(") else [result()]
+        draft.types["R"] = [type for _, type in results]
+        if results:
+            draft.attributes["tied_operands"] = tuple(Integer(tie, INDEX) for tie, _ in results)
+
+    def write(self, sheet: Sheet) -> str:
+        results = Sized("R", "sizes").write(sheet)
+        results = results if len(sheet.op.results) == 1 else f"({results})"
+        return f"({Sized('ARGS', 'argument_sizes').write(sheet)}) -> {results}"
+
+
+@directive
+class EntryPoints(Element):
+    """`@a::@b`, or several in braces."""
+
+    places = ("entry_points",)
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        several = reader.enclosed("{", reader.attribute) if reader.at("{") else [SYMBOL.read(reader)]
+        draft.attributes["entry_points"] = tuple(several)
+
+    def write(self, sheet: Sheet) -> str:
+        (entry,) = sheet.attributes.pop("entry_points")
+        return SYMBOL.write(entry)
+
+
+@directive
+class Visibility(Element):
+    """IREE writes `public`, though it need not."""
+
+    places = ("sym_visibility",)
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        if not reader.at("@"):
+            draft.attributes["sym_visibility"] = VISIBILITY.read(reader)
+
+    def write(self, sheet: Sheet) -> str:
+        return str(sheet.attributes.pop("sym_visibility", "public"))
+
+
+@directive
+class Condition(Element):
+    """`(%device: !hal.device) -> i1 {...}`, of an export."""
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        arguments = reader.enclosed("(", reader.argument)
+        reader.expect("->")
+        draft.types["condition"] = reader.type()
+        draft.regions.append(reader.region(draft.name, arguments))
+
+    def write(self, sheet: Sheet) -> str:
+        return f"{Arguments('1').write(sheet)} -> i1 {sheet.printer.region(sheet.op, sheet.op.regions[1])}"
+
+    def is_present(self, sheet: Sheet) -> bool:
+        return Arguments("1").is_present(sheet)
+
+
+def _hide_result_type(sheet: Sheet) -> None:
+    if not isinstance(sheet.attributes["value"], Symbol):
+        del sheet.types["R"]
+
+
 def _read_flags(parser: Parser) -> str:
     return parser.string() if parser.at('"') else parser.word()
 
@@ -111,15 +195,21 @@ def _two_regions(draft: Draft) -> None:
     draft.regions += [Region() for _ in range(2 - len(draft.regions))]
 
 
-def _finish_util_function(draft: Draft) -> None:
-    with_region(draft)
-    if results := draft.attributes["function_type"].results:
-        draft.attributes.setdefault("tied_operands", (Integer(-1, INDEX),) * len(results))
-
-
-def _prepare_util_function(sheet: Sheet) -> None:
+def _hide_no_ties(sheet: Sheet) -> None:
     if set(sheet.attributes.pop("tied_operands", ())) - {-1}:
         raise ValueError("only the generic form is written with tied results")
+
+
+def _prepare_export(sheet: Sheet) -> None:
+    if sheet.attributes["sym_name"] == sheet.attributes["function_ref"].name:
+        del sheet.attributes["sym_name"]
+
+
+def _finish_hal_export(draft: Draft) -> None:
+    """The region that counts workgroups is the first, though it is written after the condition."""
+    if draft.types.get("condition"):
+        draft.regions = [*(draft.regions[1:] or [Region()]), draft.regions[0]]
+    _two_regions(draft)
 
 
 _FLAGS = bits(
@@ -127,10 +217,13 @@ _FLAGS = bits(
     lambda words: words[0] if len(words) == 1 else f'"{"|".join(words)}"',
     _read_flags,
 )
-_SYMBOL = "`$sym_visibility` $sym_name"
+_PUBLIC = VISIBILITY.defaults_to("public")
+_NAMED = {"sym_visibility": _PUBLIC, "sym_name": NAME}
+_SYMBOL = "@Visibility $sym_name"
 _COUNT = "@Arguments -> (index, index, index) @Body"
 _EXPORT = f"{_SYMBOL} `ordinal($ordinal)` layout($layout)"
 _SUBSPAN = "binding($binding) `alignment($alignment)` `offset(%offset)` `flags($descriptor_flags)` {} : R`{%sizes}`"
+_DISPATCH = "workload*:index args* argument_sizes*:index sizes*:index -> R*"
 
 # fmt: off
 form("hal.interface.binding.subspan", f"layout($layout) {_SUBSPAN}", "offset?:index sizes*:index -> R",
@@ -142,11 +235,12 @@ form("hal.interface.constant.load", "layout($layout) ordinal($ordinal) `alignmen
 old_form("hal.interface.constant.load", "[$ordinal] `alignment($alignment)` `values($values)` {} : R")
 form("hal.interface.workgroup.id interface.workgroup.count interface.workgroup.size",
      "[$dimension] `upper_bound $upper_bound` {} : R", "-> R", dimension=SIZE, upper_bound=SIZE)
-form("hal.executable", f"{_SYMBOL} {{attributes}} @Body(hal.executable_end)", **FUNCTION)
+form("hal.executable", f"{_SYMBOL} {{attributes}} @Body(hal.executable_end)", **_NAMED)
 form("hal.executable.variant", f"{_SYMBOL} target($target) `objects($objects)` `sources($sources)` {{attributes}} "
-     "@Body(hal.executable.variant_end)", **FUNCTION, target=stripped("hal.executable.target"), objects=ANY, sources=ANY)
-form("hal.executable.export", f"{_EXPORT} `count{_COUNT}` {{<>}} {{attributes}}", "", _two_regions,
-     **FUNCTION, ordinal=SIZE, layout=replace(_LAYOUT, write=ANY.write),
+     "@Body(hal.executable.variant_end)", **_NAMED, target=stripped("hal.executable.target"), objects=ANY, sources=ANY)
+form("hal.executable.export", f"{_EXPORT} `condition@Condition` `fallback($condition_fallback)` `count{_COUNT}` {{<>}} "
+     "{attributes}", "", _finish_hal_export, condition_fallback=SYMBOL, source_locs=ANY,
+     **_NAMED, ordinal=SIZE, layout=replace(_LAYOUT, write=ANY.write),
      workgroup_size=ANY, subgroup_size=SIZE, workgroup_local_memory=SIZE)
 old_form("hal.executable.export", f"{_EXPORT} {{attributes}} @Body")
 form("hal.executable_end executable.variant_end flow.executable_end stream.executable.end", "{}")
@@ -157,19 +251,39 @@ form("hal.tensor.import", "`on($affinity)` `wait(%fence) =>` `$consume` %src `$n
 form("hal.tensor.export", "`on($affinity)` %src `$name` : @Encoding(source_encoding,SRC)`{%sizes}` -> R {attributes}",
      "src sizes*:index -> R", affinity=ANY, name=STRING)
 
-form("util.func", f"{_SYMBOL}@Signature {{attributes}} `@Body`", "", _finish_util_function, _prepare_util_function, **FUNCTION)
-form("util.call", "$callee(%args) {} : (ARGS*) -> @Results", "args* -> R*", callee=SYMBOL)
+form("util.func", f"{_SYMBOL}@Signature {{attributes}} `@Body`", "", with_region, _hide_no_ties, **_NAMED)
+form("util.call", "$callee(%args) {} : @Dispatched", "args* -> R*", prepare=_hide_no_ties, callee=SYMBOL)
+form("util.hoistable_conversion", "$tag inverts($inverseTag) @Carried : (INITS*) -> @Results@Declare(INITS) {attributes} "
+     "@Body", "inits* -> R*", tag=STRING, inverseTag=STRING)
+form("util.global.load", "`$is_immutable` $global {} : R", "-> R", is_immutable=flag("immutable"), **{"global": SYMBOL})
+form("util.global.store", "%value, $global {} : VALUE", "value", **{"global": SYMBOL})
 form("util.assume.int", "@Assumptions : R* {}", "values*:R -> R*")
 form("util.optimization_barrier", "{} `%values : R*`", "values*:R -> R*")
-form("util.unfoldable_constant", "{} $value", "-> R", type_of_value, value=ANY)
+form("util.unfoldable_constant", "{} $value `: R`", "-> R", type_of_value, _hide_result_type, value=ANY)
 form("util.align", "%a, %b {} : T", "a:T b:T -> T")
 
-form("flow.executable", f"{_SYMBOL} {{attributes}} @Body(flow.executable_end)", **FUNCTION)
-form("stream.executable", f"{_SYMBOL} {{attributes}} @Body(stream.executable.end)", **FUNCTION)
-form("flow.executable.export stream.executable.export", f"`$sym_visibility` $function_ref `as($sym_name)` `workgroups{_COUNT}` "
-     "{attributes}", "", _finish_export, sym_visibility=VISIBILITY, function_ref=SYMBOL, sym_name=STRING)
-form("flow.dispatch.region", f"`[%workload]` `-> (@Sized(R,sizes))` {{attributes}} @Body `count@Arguments(1) -> (index, index, index) @Body(,1)`",
+form("flow.executable", f"{_SYMBOL} {{attributes}} @Body(flow.executable_end)", **_NAMED)
+form("stream.executable", f"{_SYMBOL} {{attributes}} @Body(stream.executable.end)", **_NAMED)
+form("flow.executable.export stream.executable.export", f"@Visibility $function_ref `as($sym_name)` `workgroups{_COUNT}` "
+     "{attributes}", "", _finish_export, _prepare_export, sym_visibility=_PUBLIC, function_ref=SYMBOL, sym_name=STRING)
+form("flow.dispatch.region", "`[%workload]` `-> (@Sized(R,sizes))` {attributes} @Body `count@Arguments(1) -> (index, index, index) @Body(,1)`",
      "sizes*:index workload*:index -> R*", _two_regions)
+form("flow.dispatch.workgroups", "`[%workload]`(%args) : @Dispatched {attributes} =@Newline@Arguments @Body "
+     "`count@Arguments(1) -> (index, index, index) @Body(,1)`", _DISPATCH, _two_regions, _hide_no_ties)
+form("flow.dispatch", "@EntryPoints`[%workload]`(%args) {} : @Dispatched", _DISPATCH, prepare=_hide_no_ties)
+form("hal.executable.constant.load", "$key {} : R", "-> R", key=STRING)
+form("flow.tensor.splat", "%value : R`{%sizes}` {attributes}", "value:element(R) sizes*:index -> R")
+form("flow.tensor.empty flow.tensor.alloca", ": R`{%sizes}` {attributes}", "sizes*:index -> R")
+form("flow.tensor.clone", "%src : SRC`{%sizes}` {attributes}", "src sizes*:index -> SRC")
+form("flow.tensor.constant", "{attributes} $value", "-> R", type_of_value, value=ANY)
+form("flow.tensor.load", "%src`[%at]` : SRC`{%sizes}` {attributes}", "src sizes*:index at*:index -> element(SRC)")
+form("flow.tensor.store", "%value, %dst`[%at]` : DST`{%sizes}` {attributes}",
+     "value:element(DST) dst sizes*:index at*:index -> DST")
+form("flow.tensor.slice", "%src[%at for %lengths] : SRC`{%from}` -> R`{%to}` {attributes}",
+     "src from*:index at*:index lengths*:index to*:index -> R")
+form("flow.tensor.update", "%src, %dst[%at] : SRC`{%from}` -> `%dst as` DST`{%to}` {attributes}",
+     "dst to*:index at*:index src from*:index -> DST")
+form("hal.buffer_view.dim", "<%view : VIEW>[$index] : R {attributes}", "view -> R", index=SIZE)
 form("flow.tensor.tie_shape", "%src : SRC`{%sizes}` {attributes}", "src sizes*:index -> SRC")
 form("flow.tensor.reshape flow.tensor.bitcast", "%src : SRC`{%from}` -> R`{%to}` {attributes}", "src from*:index to*:index -> R")
 form("flow.dispatch.workgroup.id dispatch.workgroup.count dispatch.workgroup.size stream.dispatch.workgroup.id "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import Opaque
@@ -101,24 +100,6 @@ def _finish_short_body(draft: Draft) -> None:
 
 
 @directive
-@dataclass
-class Traits(Element):
-    """The first dictionary of `linalg.generic`, in which iterator types are strings."""
-
-    def read(self, reader: Reader, draft: Draft) -> None:
-        start, traits = reader.position, reader.attribute()
-        if not isinstance(traits, dict):
-            raise reader.fail("expected a dictionary", start)
-        draft.attributes |= traits
-
-    def write(self, sheet: Sheet) -> str:
-        names = ("doc", "indexing_maps", "iterator_types", "library_call")
-        traits = {name: sheet.attributes.pop(name) for name in names if name in sheet.attributes}
-        traits["iterator_types"] = tuple(kind.body for kind in traits["iterator_types"])
-        return f"{{{entries_text(traits)}}}"
-
-
-@directive
 class MoreAttributes(Element):
     """The dictionary after `attrs =`."""
 
@@ -178,11 +159,11 @@ old_form(f"linalg.{_OLD_ELEMENTWISE}", _NAMED, _STRUCTURED, kind=_KIND)
 form("linalg.transpose", f"{OPERANDS} permutation = $permutation {{}}@NamedBody", _EVEN, _tensor_results, permutation=ARRAY64)
 form("linalg.broadcast", f"{OPERANDS} dimensions = $dimensions {{}}@NamedBody", _EVEN, _tensor_results, dimensions=ARRAY64)
 old_form("linalg.reduce", f"@ShortBody {OPERANDS} dimensions = $dimensions {{}}", _EVEN, _finish_short_body, dimensions=ARRAY64)
-form("linalg.reduce", f"{OPERANDS} dimensions = $dimensions {{}} @Arguments @Body", _EVEN, _tensor_results, dimensions=ARRAY64)
+form("linalg.reduce", f"{OPERANDS} dimensions = $dimensions {{}}@Newline@Arguments @Body", _EVEN, _tensor_results, dimensions=ARRAY64)
 old_form("linalg.map", f"@ShortBody {OPERANDS} {{}}", _ONE_OUTPUT, _finish_short_body)
-form("linalg.map", f"{OPERANDS} {{}} @Arguments @Body", _ONE_OUTPUT, _tensor_results)
+form("linalg.map", f"{OPERANDS} {{}}@Newline@Arguments @Body", _ONE_OUTPUT, _tensor_results)
 form("linalg.softmax", "{} dimension($dimension) ins(%src : SRC) outs(%dst : DST) `-> R*`", "src dst -> R*", dimension=INT64)
 form("linalg.pack tensor.pack", f"%src `padding_value(%padding : PADDING)` {_TILES} into %dst {{}} : SRC -> DST",
      "src dst padding? tiles*:index -> R?", _tensor_result, **_PACKING)
-form("linalg.unpack tensor.unpack", f"%src {_TILES} into %dst {{}} : SRC -> DST", "src dst tiles*:index -> R?",
+form("linalg.unpack tensor.unpack", f"%src {_TILES} into %dst {{}} : SRC -> DST", "src dst padding? tiles*:index -> R?",
      _tensor_result, **_PACKING)

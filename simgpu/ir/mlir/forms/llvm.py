@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import DenseArray
 from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
-from simgpu.ir.mlir.form import form, old_form
+from simgpu.ir.mlir.form import form, generic_only, old_form
 from simgpu.ir.mlir.forms.arith import CAST, FLOAT_PREDICATES, INTEGER_PREDICATES, ONE, TWO
 from simgpu.ir.mlir.forms.func import BRANCH, CONDITIONAL, with_region
 from simgpu.ir.mlir.kinds import (
     ANY,
     ARRAY32,
     ARRAY64,
+    BOOL,
+    INT32,
     INT64,
     NAME,
     PRESENT,
@@ -69,12 +71,15 @@ _SYMBOL = {
 }
 _ALIASING = dict.fromkeys(("access_groups", "alias_scopes", "noalias_scopes", "tbaa"), ANY)
 _ACCESS = {"volatile_": flag("volatile"), "syncscope": STRING, "alignment": INT64}
+_RANGE = stripped("llvm.constant_range")
 _LLVM_TYPE = Kind(Parser.llvm_type, type_text)
 
 
 @directive
 class Bundles(Element):
     """`["align"(%pointer, %bytes : !llvm.ptr, i64)]`."""
+
+    places = ("op_bundle_sizes", "op_bundle_tags")
 
     def read(self, reader: Reader, draft: Draft) -> None:
         def bundle() -> tuple[str, list[Name], list[Type]]:
@@ -131,6 +136,13 @@ def _finish_global(draft: Draft) -> None:
 
 def _prepare_global(sheet: Sheet) -> None:
     sheet.attributes.setdefault("addr_space", ZERO32.default)
+    if isinstance(sheet.attributes.get("value"), str):
+        del sheet.attributes["global_type"]
+
+
+def _finish_indirect_call(draft: Draft) -> None:
+    draft.groups["args"] = draft.groups["callee"] + draft.groups["args"]
+    draft.types["ARGS"] = [draft.types["PTR"], *draft.types["ARGS"]]
 
 
 _FLAGS = "`fastmath$fastmathFlags` {}"
@@ -178,12 +190,13 @@ form("llvm.shufflevector", "%a, %b $mask {} : T", "a:T b:T -> R", _finish_shuffl
 form("llvm.extractvalue", "%whole$position {} : WHOLE", "whole -> PART", _finish_member, position=ARRAY64)
 form("llvm.insertvalue", "%part, %whole$position {} : WHOLE", "whole part -> WHOLE", _finish_member, position=ARRAY64)
 
-form("llvm.getelementptr", "`$noWrapFlags` %base[@Mixed(rawConstantIndices,at,-2147483648)] {} : (BASE`, AT*`) -> R, "
-     "$elem_type", "base at* -> R", noWrapFlags=_NO_WRAP, rawConstantIndices=ARRAY32, elem_type=_LLVM_TYPE)
+form("llvm.getelementptr", "`$noWrapFlags` `inrange $inrange` %base[@Mixed(rawConstantIndices,at,-2147483648)] {} : (BASE`, AT*`) -> R, "
+     "$elem_type", "base at* -> R", noWrapFlags=_NO_WRAP, inrange=_RANGE,
+     rawConstantIndices=ARRAY32, elem_type=_LLVM_TYPE)
 form("llvm.alloca", "`$inalloca` %count x $elem_type {} : (COUNT) -> R", "count -> R",
      inalloca=flag("inalloca"), elem_type=_LLVM_TYPE, alignment=INT64)
-form("llvm.load", f"`$volatile_` %src {_ATOMIC} `$invariant` `$invariantGroup` `dereferenceable$dereferenceable` {{<>}} "
-     ": SRC -> R", "src -> R", **_PLAIN, **_ALIASING, invariant=flag("invariant"), noundef=PRESENT,
+form("llvm.load", f"`$volatile_` %src {_ATOMIC} `$invariant` `$invariantGroup` `dereferenceable$dereferenceable` "
+     "`range$range` {<>} : SRC -> R", "src -> R", **_PLAIN, **_ALIASING, invariant=flag("invariant"), noundef=PRESENT, range=_RANGE,
      dereferenceable=stripped("llvm.dereferenceable"))
 form("llvm.store", f"`$volatile_` %value, %dst {_ATOMIC} `$invariantGroup` {{<>}} : VALUE, DST", "value dst",
      **_PLAIN, **_ALIASING)
@@ -206,7 +219,9 @@ form("llvm.unreachable intr.trap intr.debugtrap", "{}")
 form("llvm.br", *BRANCH, loop_annotation=ANY)
 form("llvm.cond_br", *CONDITIONAL, branch_weights=ARRAY32, loop_annotation=ANY)
 form("llvm.switch", "%flag : FLAG, @Successor(default) [@Cases] {}", "flag default* cases*")
-form("llvm.call", f"`$CConv` `$TailCallKind` $callee(%args) `vararg($var_callee_type)` @Bundles {{}} : @Signature(call)", "args* bundled* -> R*", callee=SYMBOL, **_CALL)
+form("llvm.call", "`$CConv` `$TailCallKind` $callee(%args) `vararg($var_callee_type)` @Bundles {} : @Signature(call)", "args* bundled* -> R*", callee=SYMBOL, **_CALL)
+old_form("llvm.call", "`$CConv` `$TailCallKind` %callee(%args) `vararg($var_callee_type)` @Bundles {} : PTR, @Signature(call)",
+         "", _finish_indirect_call)
 form("llvm.call_intrinsic", "$intrin(%args) @Bundles {<>} : @Signature(call)", "args* bundled* -> R*",
      intrin=STRING, fastmathFlags=_FAST)
 form("llvm.inline_asm", "`$has_side_effects` `$is_align_stack` `tail_call_kind = $tail_call_kind` `$convergent` "
@@ -241,3 +256,7 @@ old_form("llvm.intr.masked.load intr.masked.gather", f"%args {{}} : {_INTRINSIC}
 form("llvm.intr.masked.store intr.masked.scatter", "(%value, %dst, %mask), alignment($alignment) {<>} : VALUE, MASK into DST",
      "value dst mask", alignment=INT64, nontemporal=PRESENT, **_ALIASING)
 old_form("llvm.intr.masked.store intr.masked.scatter", "%value, %dst, %mask {} : VALUE, MASK into DST")
+generic_only("llvm.intr.abs", is_int_min_poison=BOOL)
+generic_only("llvm.intr.ctlz intr.cttz", is_zero_poison=BOOL)
+generic_only("llvm.intr.is.fpclass", bit=INT32)
+generic_only("llvm.intr.memcpy intr.memcpy.inline intr.memmove intr.memset intr.memset.inline", isVolatile=BOOL)

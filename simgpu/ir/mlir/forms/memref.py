@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import DYNAMIC, UNIT
@@ -35,6 +36,12 @@ OFFSETS, SIZES, STRIDES = (f"[@Mixed(static_{group},{group})]" for group in ("of
 SLICE = f"{OFFSETS} {SIZES} {STRIDES}"
 SLICED = "offsets*:index sizes*:index strides*:index"
 STATIC = {"static_offsets": ARRAY64, "static_sizes": ARRAY64, "static_strides": ARRAY64}
+
+PREFETCH = {
+    "isWrite": replace(numbered("read write"), normal=BOOL.normal),
+    "localityHint": INT32,
+    "isDataCache": replace(numbered("instr data"), normal=BOOL.normal),
+}
 
 _RMW = numbered("addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli ori xori")
 
@@ -104,6 +111,7 @@ form("memref.store", "%value, %dst[%at] {()} : DST", "value:element(DST) dst at*
 form("memref.atomic_rmw", "$kind %value, %dst[%at] {} : (VALUE, DST) -> R", "value dst at*:index -> R", kind=_RMW)
 form("memref.generic_atomic_rmw", "%dst[%at] : DST @Body {}", "dst at*:index -> element(DST)")
 form("memref.atomic_yield tensor.yield", "%value {} : VALUE", "value")
+form("memref.prefetch", "%src[%at], $isWrite, locality<$localityHint>, $isDataCache {} : SRC", "src at*:index", **PREFETCH)
 form("memref.copy", "%src, %dst {} : SRC to DST", "src dst")
 form("memref.assume_alignment", "%src, $alignment {} : SRC", "src -> SRC", alignment=INT32)
 form("memref.distinct_objects", "%values {} : R*", "values*:R -> R*")

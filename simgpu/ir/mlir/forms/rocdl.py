@@ -50,6 +50,7 @@ _STAGES = keyword("rocdl.async_stages").defaults_to("all")
 _CALL = "%args {<>} : (ARGS*) -> R", "args* -> R"
 _ABC = "(A, B, C) -> R"
 _BUFFER = "rsrc:!llvm.ptr<8> offset:i32 soffset:i32"
+_VECTOR_BUFFER = "rsrc:vector<4xi32> offset:i32 soffset:i32"
 _OLD_BUFFER = f"{_BUFFER} aux:i32"
 _ATOMICS = "rocdl.raw.ptr.buffer.atomic.*"
 _TO_LDS = {"size": INT32, "offset": INT32, "aux": _POLICY}
@@ -77,6 +78,10 @@ old_form("rocdl.s.barrier.signal", "$id {}")
 form("rocdl.s.barrier.wait s.barrier.leave", "id = $id {}", id=INT16)
 old_form("rocdl.s.barrier.wait", "$id {}")
 form("rocdl.s.barrier.signal.isfirst s.get.barrier.state", "id = $id {} -> R", "-> R", id=INT32)
+form("rocdl.s.barrier.init s.barrier.signal.var", "%barrier member_cnt = $memberCnt {} : BARRIER", "barrier", memberCnt=INT32)
+form("rocdl.s.barrier.join s.wakeup.barrier ds.atomic.async.barrier.arrive.b64", "%barrier {} : BARRIER", "barrier")
+form("rocdl.s.get.named.barrier.state", "%barrier {} : BARRIER -> R", "barrier -> R")
+form("rocdl.ds.atomic.barrier.arrive.rtn.b64", "%barrier, %value {} : BARRIER, VALUE -> R", "barrier value -> R")
 form("rocdl.s.waitcnt waitcnt", "$bitfield {}", bitfield=INT32)
 form("rocdl.s.nop s.wait.*", "$count {}", count=INT16)
 form("rocdl.s.sleep", "$count {}", count=INT32)
@@ -98,6 +103,7 @@ form("rocdl.smfmac.*", "%a, %b, %c, %index, $cbsz, $abid {} : (A, B, C, INDEX) -
 for _family in ("rocdl.mfma.f64.*", "rocdl.mfma.*", "rocdl.mfma.scale.*", "rocdl.smfmac.*"):
     old_form(_family, *_CALL)
 form("rocdl.wmma.* swmmac.* dot4.* fdot2.bf16.bf16 fdot2.f16.f16", *_CALL)
+old_form("rocdl.wmma.*", "%args, {=} {<>} : (ARGS*) -> R", modC=keyword("rocdl.wmma_c_modifier"))
 form("rocdl.wmma.f16.16x16x16.f16 wmma.bf16.16x16x16.bf16", *_CALL, opsel=FALSE)
 form("rocdl.wmma.i32.* swmmac.i32.* sudot4 sudot8", *_CALL, signA=FALSE, signB=FALSE, clamp=FALSE)
 form("rocdl.fdot2 fdot2.f32.bf16 sdot2 sdot4 sdot8 udot2 udot4 udot8", *_CALL, clamp=FALSE)
@@ -126,6 +132,16 @@ form("rocdl.global.load.lds", "%src, %dst, $size, $offset, $aux {<>}", "src:!llv
 old_form("rocdl.global.load.lds", "%src, %dst, %size, %offset, %aux {}", "src dst size:i32 offset:i32 aux:i32")
 form("rocdl.global.load.async.to.lds.* global.store.async.from.lds.*", "%src, %dst, $offset, $aux {<>} : SRC, DST",
      "src dst", offset=INT32, aux=_POLICY)
+form("rocdl.cluster.load.async.to.lds.*", "%src, %dst, $offset, $cpol, %mask {<>} : SRC, DST", "src dst mask:i32",
+     offset=INT32, cpol=_POLICY)
+form("rocdl.tensor.load.to.lds rocdl.tensor.store.from.lds", "%a, %b, %c, %d, %e, $cachePolicy {<>} : A, B",
+     "a b c:A d:A e:B", cachePolicy=_POLICY)
+form("rocdl.flat.prefetch global.prefetch", "%src, $cachePolicy {<>} : SRC", "src", cachePolicy=_POLICY)
+form("rocdl.ptr.s.buffer.load", "%rsrc, %offset, $aux {<>} : R", "rsrc:!llvm.ptr<8> offset:i32 -> R", aux=_POLICY)
+form("rocdl.raw.buffer.load", "%rsrc, %offset, %soffset, $aux {} : R", f"{_VECTOR_BUFFER} -> R", aux=_POLICY)
+form("rocdl.raw.buffer.store", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE", f"value {_VECTOR_BUFFER}", aux=_POLICY)
+form("rocdl.raw.buffer.atomic.*", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE", f"value {_VECTOR_BUFFER} -> VALUE",
+     aux=_POLICY)
 form("rocdl.ds.read.*", "%src {<>} : @Pointer(SRC) -> R", "src -> R")
 form("rocdl.ds.load.* global.load.tr.* global.load.tr4.* global.load.tr6.*", "%src {<>} : PTR -> R", "src:PTR -> R")
 

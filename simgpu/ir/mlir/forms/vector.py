@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from simgpu.ir.affine import AffineMap, Dim
 from simgpu.ir.attributes import Attribute
 from simgpu.ir.core import Op
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
-from simgpu.ir.mlir.form import TYPE_FUNCTIONS, form, old_form
+from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.arith import FAST
 from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.kinds import ANY, ARRAY64, BOOL, INT64, STRING, angled, keyword, list_of
@@ -50,9 +51,13 @@ def _prepare_transfer(sheet: Sheet) -> None:
             del sheet.attributes[name]
 
 
-def _quote_iterators(sheet: Sheet) -> None:
-    sheet.attributes["iterator_types"] = tuple(kind.body for kind in sheet.attributes["iterator_types"])
+def _show_kind(sheet: Sheet) -> None:
     sheet.attributes.setdefault("kind", _ADD.default)
+
+
+def _show_kind_if_accumulating(sheet: Sheet) -> None:
+    if sheet.groups["acc"]:
+        _show_kind(sheet)
 
 
 def _finish_outer_product(draft: Draft) -> None:
@@ -66,9 +71,7 @@ def _finish_shuffle(draft: Draft) -> None:
 
 
 def _finish_to_elements(draft: Draft) -> None:
-    count = 1
-    for size in _vector(draft.types["SRC"]).shape:
-        count *= size
+    count = math.prod(_vector(draft.types["SRC"]).shape)
     if count > 100_000:
         raise ValueError("it has more than 100000 results")
     draft.types["R"] = [element_of(draft.types["SRC"])] * count
@@ -101,14 +104,11 @@ class Masked(Element):
         return f"{{ {text.partition(' = ')[2] if masked.results else text} }}"
 
 
-TYPE_FUNCTIONS["vector"] = _vector
-
 _AT = "[@Mixed(static_position,at)]"
 _ALIGNED = {"alignment": INT64}
 
 # fmt: off
-form("vector.broadcast shape_cast bitcast", "%src {} : SRC to R", "src -> R")
-form("vector.type_cast", "%src {} : SRC to R", "src -> R")
+form("vector.broadcast shape_cast bitcast type_cast", "%src {} : SRC to R", "src -> R")
 old_form("vector.splat", "%src {} : R", "src -> R")
 form("vector.step", "{} : R", "-> R")
 form("vector.vscale", "{}", "-> index")
@@ -142,8 +142,9 @@ form("vector.multi_reduction", "$kind, %src, %acc `fastmath$fastmath` {} $reduct
 form("vector.scan", "$kind, %src, %init reduction_dim = $reduction_dim, inclusive = $inclusive {} : SRC, INIT",
      "src init -> SRC INIT", kind=KIND, reduction_dim=INT64, inclusive=BOOL)
 old_form("vector.scan", "$kind, %src, %init {=} : SRC, INIT")
-form("vector.outerproduct", "%a, %b`, %acc` {} : A, B", "a b acc?:R -> R", _finish_outer_product, kind=_ADD)
-form("vector.contract", "{} %a, %b, %acc {} : A, B into R", "a b acc:R -> R", prepare=_quote_iterators,
+form("vector.outerproduct", "%a, %b`, %acc` {} : A, B", "a b acc?:R -> R", _finish_outer_product, _show_kind_if_accumulating,
+     kind=_ADD)
+form("vector.contract", "@Traits %a, %b, %acc {} : A, B`, ACC` into R", "a b acc:R -> R", prepare=_show_kind,
      kind=_ADD, fastmath=FAST, iterator_types=list_of(keyword("vector.iterator_type")))
 
 form("vector.load", "%base[%at] {=} : BASE, R", "base at*:index -> R", alignment=INT64, nontemporal=BOOL)
