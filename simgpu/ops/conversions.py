@@ -19,13 +19,14 @@ from simgpu.numerics.dtypes import Array
 from simgpu.numerics.formats import FORMATS
 from simgpu.numerics.rounding import Rounding
 from simgpu.ops.arith_float import narrowing_fidelity
-from simgpu.ops.float_rules import float_step
+from simgpu.ops.float_rules import float_step, saturates
 from simgpu.ops.indices import spread
 from simgpu.ops.instructions import flavour_of, immediates, need, small_float
 from simgpu.ops.registry import operation
 
 _PLAIN, _SCALED = "fp8_conversions", "scaled_conversions"
 _WIDE = {"f32": F32, "f16": F16, "bf16": BF16}
+_HUGE = 2.0**256  # finite, and too large for any format at any scale
 _EIGHT_BITS = ("fp8", "bf8")
 _FEWER_BITS = {"fp6": FloatType("f6E2M3FN"), "bf6": FloatType("f6E3M2FN"), "fp4": FloatType("f4E2M1FN")}
 
@@ -176,14 +177,18 @@ def _widen(code: Code, packed: Register, index: int, type: Type, scale: Register
 def _narrow(
     code: Code, values: Register, element: Type, scale: Register | None = None, seed: Register | None = None
 ) -> Register:
-    shape, dtype = values.shape, dtype_of(element)
+    shape, dtype, saturate = values.shape, dtype_of(element), saturates(code)
     controls = [] if scale is None else [spread(code, scale, shape)]
     if seed is not None:
         controls.append(spread(code, seed, shape))
 
     def compute(values: Array, *controls: Array) -> Array:
         rounding = Rounding.NEAREST_EVEN if seed is None else seed_sequence(controls[-1][..., 0], shape[0])
-        return convert(values, dtype, rounding) if scale is None else scale_down(values, controls[0], dtype, rounding)
+        if scale is None:
+            return convert(values, dtype, rounding, saturate)
+        if saturate and seed is not None:  # in this form alone, an infinity saturates too
+            values = np.clip(convert(values, np.float64), -_HUGE, _HUGE)
+        return scale_down(values, controls[0], dtype, rounding, saturate)
 
     measured = seed is None or code.target.generation == "rdna4"
     code.inexact(narrowing_fidelity(code, FORMATS[dtype]) if measured else Level.ASSUMED)

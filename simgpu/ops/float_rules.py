@@ -1,4 +1,4 @@
-"""What all float operations share: the function's denormal mode, fast-math flags, and the fusions left open."""
+"""What all float operations share: the denormal and overflow modes, fast-math flags, and the fusions left open."""
 
 import re
 from collections.abc import Iterator
@@ -18,6 +18,9 @@ from simgpu.numerics.arithmetic import flush
 from simgpu.numerics.convert import convert, widen
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.formats import FORMATS
+from simgpu.ops.registry import operation
+
+_OVERFLOW_MODE = 1 | 23 << 6  # how `s_setreg` names FP16_OVFL: register 1, MODE, and one bit of it from bit 23
 
 
 class Flushing(NamedTuple):
@@ -32,6 +35,8 @@ def float_step(op: Op, code: Code, function: Compute, *operands: Register, type:
     type = type or operands[0].type
     if not isinstance(operands[0].element, FloatType) or any(x.element != operands[0].element for x in operands):
         raise op.error(f"it needs floats of one type, not {' and '.join(str(x.type) for x in operands)}")
+    if element_of(type) == F16 and saturates(code):
+        function = _saturating(function, has_pole=op.name != "math.fma")
     compute = flushed(
         function, Flushing(flushing(code, element_of(type)).results, flushing(code, operands[0].element).operands)
     )
@@ -49,6 +54,33 @@ def flushing(code: Code, element: Type) -> Flushing:
         code.memo[Flushing] = _denormal_modes(code.entry)
     default, single = code.memo[Flushing]
     return single if element in (F32, BF16) else default if element in (F16, F64) else Flushing()
+
+
+@operation("rocdl.s.setreg")
+def set_mode(op: Op, code: Code, field: Register, value: Register) -> None:
+    """Triton sets FP16_OVFL as a kernel starts. That is modelled for conversions and f16 arithmetic alone."""
+    if field.integer != _OVERFLOW_MODE or value.integer is None or code.op not in code.entry.body.ops:
+        raise op.error("only setting FP16_OVFL to a constant, in the kernel's first block, is modelled")
+    code.memo[saturates] = bool(value.integer & 1)
+    code.inexact(Level.ASSUMED if saturates(code) else Level.EXACT)
+
+
+def saturates(code: Code) -> bool:
+    """Whether finite values that overflow f16 or an 8-bit format stop at its largest value."""
+    return bool(code.memo.get(saturates))
+
+
+def _saturating(function: Compute, has_pole: bool) -> Compute:
+    """A true infinity stays one: it comes from an infinite operand or, at a pole, from a last operand of zero."""
+
+    def compute(*operands: Array) -> Array:
+        result = function(*operands)
+        overflowed = np.isinf(result) & ~(has_pole & (widen(operands[-1]) == 0))
+        for operand in operands:
+            overflowed = overflowed & np.isfinite(widen(operand))
+        return np.where(overflowed, np.copysign(np.finfo(np.float16).max, result), result)
+
+    return compute
 
 
 def fast_math(op: Op, *flags: str) -> bool:

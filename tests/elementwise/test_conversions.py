@@ -256,3 +256,21 @@ def test_the_truncf_sample(entry, shape):
     kernel = simgpu.load(SHARED / "samples/truncf-to-pkrtz.mlir", target="gfx942", entry=entry)
     expected = [round_exactly(x, np.float16) if x and math.isfinite(x) else x for x in floats(values)]
     assert_same_values(kernel.launch(values, grid=1, block=64).results[0], expected)
+
+
+def test_the_overflow_mode_stops_finite_values_at_the_largest():
+    body = """
+      %field = arith.constant 1473 : i32
+      %one = arith.constant 1 : i32
+      "rocdl.s.setreg"(%field, %one) : (i32, i32) -> ()
+      %bytes = amdgpu.packed_trunc_2xfp8 %a, %b into undef[word 0] : f32 to vector<4xf8E5M2>
+      %half = arith.truncf %a : f32 to f16
+      %other = arith.truncf %b : f32 to f16
+      %quotient = arith.divf %half, %other : f16"""
+    arguments = {"%a: f32": [-1e6, 1e6, math.inf], "%b: f32": [0.5, 0.0, 1.0]}
+    run = launch(body, arguments, {"%bytes": "vector<4xf8E5M2>", "%half": "f16", "%quotient": "f16"}, target="gfx1201")
+    assert floats(run.results[0][:, 0]) == [-57344, 57344, math.inf]
+    assert run.results[1].tolist() == [-65504, 65504, math.inf]
+    assert run.results[2].tolist() == [-65504, math.inf, math.inf]
+    with pytest.raises(simgpu.InputError, match="only setting FP16_OVFL"):
+        launch(body.replace("1473", "1409"), arguments, {"%half": "f16"}, target="gfx1201")
