@@ -78,15 +78,15 @@ class Group:
         """How many trips of a loop around this place each lane has finished."""
         return self.values[loop.trips]
 
-    def who(self, step: Step, workgroup: int, wave: int, lane: int) -> str:
-        """A lane in words. `workgroup` counts within the batch."""
+    def who(self, step: Step, workgroup: int, wave: int, lane: int, trips: list[Array] | None = None) -> str:
+        """A lane in words. `workgroup` counts within the batch; `trips` are those of an earlier time at `step`."""
         batch = self.batch
         name = batch.launch.program.geometry.workgroup_name(int(batch.workgroups[workgroup]))
-        trips = "".join(
-            f", trip {np.broadcast_to(self.trips(loop), batch.shape)[workgroup, wave, lane]} of line {loop.line}"
-            for loop in step.node.loops
+        loops = "".join(
+            f", trip {np.broadcast_to(count, batch.shape)[workgroup, wave, lane]} of line {loop.line}"
+            for loop, count in zip(step.node.loops, trips or map(self.trips, step.node.loops))
         )
-        return f"{name}, wave {wave}, lane {lane}{trips}"
+        return f"{name}, wave {wave}, lane {lane}{loops}"
 
     def split(self, leaving: Array) -> Group:
         """Parts with some of its lanes, but not all."""

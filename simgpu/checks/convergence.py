@@ -1,0 +1,123 @@
+"""Barriers and matrix instructions need whole waves, and every wave of a workgroup must reach as many barriers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simgpu.checks.reporting import Culprits, lane_ranges
+from simgpu.engine.batch import Batch, Group
+from simgpu.engine.observer import Observer
+from simgpu.engine.program import Wait
+from simgpu.engine.steps import Action, Arrive, Matrix, Step
+from simgpu.errors import Finding, Site
+from simgpu.numerics.dtypes import Array
+
+DIVERGENT = "divergent-barrier"
+
+
+@dataclass
+class _Tally:
+    """By workgroup and wave."""
+
+    waited: Array  # barriers that the wave had arrived at when it last waited
+    arrivals: dict[int, Array] = field(default_factory=dict)  # by line
+
+
+class Convergence(Observer):
+    def begin(self, batch: Batch) -> None:
+        batch.state[self] = _Tally(np.zeros_like(batch.arrived))
+
+    def before(self, step: Step) -> Action | None:
+        if isinstance(step, Arrive):
+            return lambda group: self._arrive(step, group)
+        if isinstance(step, Wait):
+            return lambda group: self._wait(step, group)
+        if isinstance(step, Matrix):
+            mirrors = [_mirrors(layout) for layout in step.layouts[:2]]
+            return lambda group: _check_matrix(step, mirrors, group)
+        return None
+
+    def end(self, batch: Batch) -> None:
+        """Waves may wait at different lines, so only totals can convict. The blame goes where their counts differ."""
+        arrived, workgroups = batch.arrived, np.arange(len(batch.workgroups))
+        ahead, behind = arrived.argmax(axis=1), arrived.argmin(axis=1)
+        for line, arrivals in batch.state[self].arrivals.items():
+            extra = np.maximum(arrivals[workgroups, ahead] - arrivals[workgroups, behind], 0)
+            if not extra.any():
+                continue
+            first = np.flatnonzero(extra)[0]
+            waiter, absent, workgroup = ahead[first], behind[first], int(batch.workgroups[first])
+            message = (
+                f"wave {waiter} reaches this barrier {_times(arrivals[first, waiter])} and wave {absent} "
+                f"{_times(arrivals[first, absent])}; in all they arrive at {arrived[first, waiter]} and "
+                f"{arrived[first, absent]} barriers"
+            )
+            who = f"{batch.launch.program.geometry.workgroup_name(workgroup)}, wave {waiter}"
+            advice = "every wave of a workgroup must arrive at the same number of barriers"
+            finding = Finding(DIVERGENT, line, message, int(extra.sum()), workgroup, (Site(line, who),), advice)
+            batch.launch.findings.add(finding)
+
+    def _arrive(self, step: Arrive, group: Group) -> None:
+        batch = group.batch
+        arrivals = batch.state[self].arrivals
+        if step.op.line not in arrivals:
+            arrivals[step.op.line] = np.zeros_like(batch.arrived)
+        arrivals[step.op.line] += group.waves
+        if not group.whole and (culprits := _in_partial_waves(group, batch.present)):
+            absent = np.broadcast_to(batch.present & ~group.mask, batch.shape)[culprits.first[:2]]
+            message = f"wave {culprits.first[1]} reaches this barrier without its {lane_ranges(absent)}"
+            advice = "the conditions and trip counts around a barrier must be the same in all lanes of a wave"
+            batch.launch.findings.add(culprits.finding(group, step, DIVERGENT, message, advice))
+
+    def _wait(self, step: Wait, group: Group) -> None:
+        batch, waves = group.batch, group.waves
+        waited = batch.state[self].waited
+        unsignalled = (waited == batch.arrived) & waves
+        np.copyto(waited, batch.arrived, where=waves)
+        if unsignalled.any() and (culprits := Culprits.among(group, unsignalled[..., None])):
+            message = f"wave {culprits.first[1]} waits for a barrier that it has not signalled"
+            batch.launch.findings.add(culprits.finding(group, step, DIVERGENT, message))
+
+
+def _times(count: int) -> str:
+    return {0: "never", 1: "once", 2: "twice"}.get(int(count), f"{count} times")
+
+
+def _in_partial_waves(group: Group, needed: Array) -> Culprits | None:
+    return Culprits.among(group, (needed & ~group.mask).any(axis=2, keepdims=True))
+
+
+def _mirrors(layout: Array) -> Array | None:
+    """For each lane, the first that holds the same elements; None if no lanes mirror each other."""
+    _, first, alike = np.unique(layout.reshape(len(layout), -1), axis=0, return_index=True, return_inverse=True)
+    return first[alike.ravel()] if len(first) < len(layout) else None
+
+
+def _check_matrix(step: Matrix, mirrors: list[Array | None], group: Group) -> None:
+    findings = group.batch.launch.findings
+    whole_waves = group.mask.all(axis=2, keepdims=True) if group.mask.shape[2] > 1 else None
+    if whole_waves is not None and (culprits := Culprits.among(group, ~whole_waves)):
+        idle = lane_ranges(~culprits.mask[culprits.first[:2]])
+        message = f"wave {culprits.first[1]} runs {step.instruction} without its {idle}"
+        advice = "each result needs operands from other lanes: guard the loads and stores, not the instruction"
+        findings.add(culprits.finding(group, step, "inactive-lanes", message, advice))
+    for name, operand, layout, mirror in zip("AB", step.operands, step.layouts, mirrors):
+        values = group.values[operand.slot]
+        if mirror is None or values.shape[2] == 1:
+            continue
+        bits = values.view(f"u{values.itemsize}")
+        differs = bits != bits[:, :, mirror]
+        if whole_waves is not None:
+            differs = differs & whole_waves[..., None]
+        if differs.any() and (culprits := Culprits.among(group, differs)):
+            _, wave, lane = culprits.first
+            _, row, column = layout[lane, culprits.pick(differs).argmax()]
+            message = (
+                f"operand {name} is not replicated in {culprits.lanes} of wave {wave}: "
+                f"lanes {mirror[lane]} and {lane} hold different values of {name}[{row}, {column}]"
+            )
+            period = len(np.unique(mirror))
+            advice = f"every {period} lanes must hold all of {name}: load it, and guard it, by lane % {period}"
+            findings.add(culprits.finding(group, step, "unreplicated-operand", message, advice))

@@ -1,0 +1,50 @@
+"""What the kernel tells its compiler and must keep to: assumptions, assertions and alignments."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from simgpu.checks.reporting import Culprits
+from simgpu.engine.batch import Group
+from simgpu.engine.memory import MemoryStep
+from simgpu.engine.observer import Observer
+from simgpu.engine.steps import Action, Require, Step
+
+
+class Promises(Observer):
+    def before(self, step: Step) -> Action | None:
+        if isinstance(step, Require):
+            return lambda group: _check_requirement(step, group)
+        if isinstance(step, MemoryStep) and step.alignment > 1:
+            return _alignment_check(step)
+        return None
+
+
+def _check_requirement(step: Require, group: Group) -> None:
+    broken = step.broken(*step.read(group))
+    if broken.any() and (culprits := Culprits.among(group, broken)):
+        group.batch.launch.findings.add(culprits.finding(group, step, step.kind, step.message))
+
+
+def _alignment_check(step: MemoryStep) -> Action | None:
+    """Buffers are taken to start on a multiple of any alignment."""
+    offset, window, low_bits = step.pointer.offset, step.pointer.window, step.alignment - 1
+    terms = [offset] if window is None else [offset, window.start]
+    slots = [term.slot for term in terms if term.known is None or (term.known & low_bits).any()]
+
+    def check(group: Group) -> None:
+        if not any(int(np.bitwise_or.reduce(group.values[slot], axis=None)) & low_bits for slot in slots):
+            return
+        for access in step.accesses(group):
+            pieces = step.size // access.size  # a buffer resource may cut an access up
+            active = np.broadcast_to(access.active, access.active.shape[:-1] + access.offsets.shape[-1:])
+            offsets, wrong = access.offsets[..., ::pieces], (active & (access.offsets & low_bits != 0))[..., ::pieces]
+            if culprits := Culprits.among(group, wrong):
+                at = int(culprits.pick(offsets)[culprits.pick(wrong).argmax()])
+                message = (
+                    f"it {step.verb} {access.storage.buffer.element_at(at)} at byte {at}, "
+                    f"which breaks its promise of {step.alignment}-byte alignment"
+                )
+                group.batch.launch.findings.add(culprits.finding(group, step, "out-of-bounds", message))
+
+    return check if slots else None

@@ -1,0 +1,181 @@
+"""Tells the clocks and the histories what each step does, and reports what they find."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from simgpu.checks.races.clocks import EMITTED, PROMISED, Channel, Clocks
+from simgpu.checks.races.loops import LANE_BITS
+from simgpu.checks.races.sites import channel_of, watched_extents
+from simgpu.checks.races.uses import Uses
+from simgpu.checks.races.waves import Watch
+from simgpu.checks.races.workgroups import Ownership
+from simgpu.checks.reach import access_finder, buffers_reached
+from simgpu.engine.batch import Batch, Group
+from simgpu.engine.buffers import Space
+from simgpu.engine.memory import Atomic, MemoryStep
+from simgpu.engine.observer import Observer
+from simgpu.engine.ordering import CounterWait, Fence
+from simgpu.engine.packing import byte_size
+from simgpu.engine.program import Exit, Program, Wait
+from simgpu.engine.steps import Action, Arrive, Notice, Step
+from simgpu.engine.values import UNIFORM
+
+if TYPE_CHECKING:
+    from simgpu.engine.launch import Launch
+
+_INSTRUCTION_BYTES = 16  # the most that one machine instruction moves for a lane
+_MAX_ACCESSES = (1 << 32 - LANE_BITS) - 1  # in one batch: what a stamp can hold
+
+
+class Races(Observer):
+    def start(self, launch: Launch) -> None:
+        program = launch.program
+        events = [step.event for step in program.steps if isinstance(step, Notice)]
+        self._reached = buffers_reached(program)
+        extents = watched_extents(launch, self._reached)
+        self._sites = {(site.step, site.buffer): site for extent in extents for site in extent.sites}
+        has_agent_fences = any(isinstance(event, Fence) and event.agent for event in events)
+        self.ownerships = [Ownership(each, launch, has_agent_fences) for each in extents if each.space is Space.GLOBAL]
+        self._counted = {event.counter for event in events if isinstance(event, CounterWait) and event.count}
+        self._has_plain_copies = any(step.copy == "plain" for step in self._reached)
+
+        spaces = _unfenced_spaces(program) | ({Space.LDS} if any(step.copy for step in self._reached) else set())
+        reads = {site.step: site.buffer.space for site in self._sites.values() if site.step.result}
+        reads = {step: space for step, space in reads.items() if space in spaces and not step.copy}
+        self._use_channels = {step: len(Channel) + position for position, step in enumerate(reads)}
+        # The use of a global read must wait for it. So must that of an LDS read, but LLVM may sink it past a barrier.
+        self._sureties = {
+            self._use_channels[s]: EMITTED if space is Space.LDS else PROMISED for s, space in reads.items()
+        }
+        self._uses = Uses(program, self._use_channels)
+
+    def begin(self, batch: Batch) -> None:
+        channels = len(Channel) + len(self._use_channels)
+        clocks = Clocks(batch.launch.program.target, batch.shape[0], batch.shape[1], channels, self._counted)
+        batch.state[self] = Watch(batch, clocks)
+
+    def before(self, step: Step) -> Action | None:
+        actions = [action for action in (self._follow_reads(step), self._event(step)) if action]
+        if len(actions) < 2:
+            return actions[0] if actions else None
+
+        def both(group: Group) -> None:
+            actions[0](group)
+            actions[1](group)
+
+        return both
+
+    def after(self, step: Step) -> Action | None:
+        if isinstance(step, Wait):
+            return lambda group: self._clocks(group).pass_barrier(group.waves, step.op.line)
+        return None
+
+    def end(self, batch: Batch) -> None:
+        watch: Watch = batch.state.pop(self)
+        for ownership in self.ownerships:
+            if history := watch.histories.get(ownership.extent):
+                ownership.merge(batch, history.pages, watch.clocks.milestones)
+
+    def finish(self) -> None:
+        for ownership in self.ownerships:
+            ownership.report()
+
+    def _clocks(self, group: Group) -> Clocks:
+        return group.batch.state[self].clocks
+
+    def _event(self, step: Step) -> Action | None:
+        if isinstance(step, MemoryStep):
+            return self._access(step)
+        if isinstance(step, Notice):
+            return lambda group: self._clocks(group).notice(group.waves, step.event)
+        if isinstance(step, Arrive):
+            return lambda group: self._clocks(group).arrive(group.waves)
+        if isinstance(step, Exit):
+            return self._exit
+        return None
+
+    def _exit(self, group: Group) -> None:
+        if not group.whole:
+            watch: Watch = group.batch.state[self]
+            watch.running = watch.running & ~group.mask
+            watch.clocks.end(~watch.running.any(axis=2))
+
+    def _follow_reads(self, step: Step) -> Action | None:
+        carried = self._uses.carried_by(step)
+        used = [
+            (slot, surety, alike)
+            for slot, channels in self._uses.used_by(step)
+            for surety in (PROMISED, EMITTED)
+            if (alike := [channel for channel in channels if self._sureties[channel] == surety])
+        ]
+
+        def follow(group: Group) -> None:
+            shadow = group.shadows[self]
+            for slot, surety, channels in used:
+                if slot in shadow:
+                    self._clocks(group).use((shadow[slot] * group.mask).max(axis=2), channels, surety)
+            newest = None
+            for slot in carried:
+                if (reads := shadow.get(slot)) is not None:
+                    newest = reads if newest is None else np.maximum(newest, reads)
+            if newest is not None and step.result:
+                shadow[step.result.slot] = newest
+
+        return follow if carried or used else None
+
+    def _access(self, step: MemoryStep) -> Action | None:
+        buffers = [buffer for buffer in self._reached[step] if buffer.space is not Space.PRIVATE and not buffer.scratch]
+        sites = {buffer: self._sites[step, buffer] for buffer in buffers if (step, buffer) in self._sites}
+        if not buffers or not (sites or self._counted):
+            return None
+        accesses, channels = access_finder(step), {channel_of(step, buffer.space) for buffer in buffers}
+        aftermath = self._aftermath(step, channels)
+
+        def run(group: Group) -> None:
+            watch: Watch = group.batch.state[self]
+            clocks, issued = watch.clocks, watch.clocks.now
+            if issued >= _MAX_ACCESSES - len(sites):
+                raise step.op.error(f"a wave that makes over {_MAX_ACCESSES:,} accesses cannot be checked for races")
+            for access in accesses(group) if sites else ():
+                if site := sites.get(access.storage.buffer):
+                    watch.record(site, access, group, self._use_channels.get(step, site.channel))
+            if clocks.now == issued:  # no race is possible, but a counter may count it
+                clocks.issue(min(channels), min(channels))
+            for action in aftermath:
+                action(group, clocks)
+
+        return run
+
+    def _aftermath(self, step: MemoryStep, channels: set[Channel]) -> list[Callable[[Group, Clocks], object]]:
+        actions: list[Callable[[Group, Clocks], object]] = []
+        if self._counted and not (step.copy and step.writes):
+            channel, instructions = min(channels), -(-byte_size(step.type) // _INSTRUCTION_BYTES)
+            actions.append(lambda group, clocks: clocks.count(group.waves, channel, instructions))
+        if self._has_plain_copies and Channel.LDS in channels:
+            actions.append(lambda group, clocks: clocks.touch_lds(group.waves))
+        if isinstance(step, Atomic):
+            actions.append(lambda group, clocks: clocks.atomic(group.waves))
+        if step in self._use_channels and step.result:
+            slot = step.result.slot
+            actions.append(lambda group, clocks: group.shadows[self].update({slot: np.full(UNIFORM, clocks.now)}))
+        return actions
+
+
+def _unfenced_spaces(program: Program) -> set[Space]:
+    """Those whose reads may be pending at some barrier, so that it matters whether they were used."""
+    spaces = set()
+    for node in program.nodes:
+        pending = {Space.LDS, Space.GLOBAL}
+        for step in node.steps:
+            if isinstance(step, MemoryStep):
+                pending = {Space.LDS, Space.GLOBAL}
+            elif isinstance(step, Notice) and isinstance(fence := step.event, Fence) and fence.release:
+                pending -= {Space.LDS} if fence.lds else set()
+                pending -= {Space.GLOBAL} if fence.global_memory else set()
+            elif isinstance(step, Arrive):
+                spaces |= pending
+    return spaces

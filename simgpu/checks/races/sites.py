@@ -1,0 +1,78 @@
+"""Which memory needs watching for races, and the steps that touch it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from simgpu.checks.races.clocks import Channel
+from simgpu.engine.buffers import Buffer, Space
+from simgpu.engine.memory import Atomic, MemoryStep
+
+if TYPE_CHECKING:
+    from simgpu.engine.launch import Launch
+
+WRITE, READ, ATOMIC = 0, 1, 2
+
+
+@dataclass(eq=False)
+class Extent:
+    """One buffer, or several arguments that overlap."""
+
+    space: Space
+    size: int = 0
+    starts: dict[Buffer, int] = field(default_factory=dict)
+    sites: list[AccessSite] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class AccessSite:
+    """A step, as it touches one buffer."""
+
+    step: MemoryStep
+    buffer: Buffer
+    extent: Extent
+    number: int  # among the extent's sites
+
+    def __post_init__(self) -> None:
+        self.kind = ATOMIC if isinstance(self.step, Atomic) else WRITE if self.step.writes else READ
+        self.start = self.extent.starts[self.buffer]
+        self.channel = channel_of(self.step, self.buffer.space)
+        self.line = self.step.op.line
+
+
+def channel_of(step: MemoryStep, space: Space) -> Channel:
+    if step.copy == "async":
+        return Channel.ASYNC_TARGET if step.writes else Channel.ASYNC_SOURCE
+    if step.copy:
+        return Channel.COPY_TARGET if step.writes else Channel.COPY_SOURCE
+    return Channel.LDS if space is Space.LDS else Channel.GLOBAL_WRITE if step.writes else Channel.GLOBAL_READ
+
+
+def watched_extents(launch: Launch, reached: Mapping[MemoryStep, list[Buffer]]) -> list[Extent]:
+    """Those that lanes share and some step can write."""
+    written = {buffer for step, buffers in reached.items() if step.writes for buffer in buffers if not buffer.read_only}
+    shared = [each for each in launch.program.buffers if each.space is Space.LDS and each.size and not each.scratch]
+    extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in shared), *_global_extents(launch)]
+    extents = [extent for extent in extents if not written.isdisjoint(extent.starts)]
+    extent_of = {buffer: extent for extent in extents for buffer in extent.starts}
+    for step, buffers in reached.items():
+        for buffer in buffers:
+            if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
+                extent.sites.append(AccessSite(step, buffer, extent, len(extent.sites)))
+    return extents
+
+
+def _global_extents(launch: Launch) -> list[Extent]:
+    extents: list[Extent] = []
+    origin = 0
+    for storage in sorted(launch.storages.values(), key=lambda storage: storage.address):
+        if not storage.buffer.size:
+            continue
+        if not extents or storage.address >= origin + extents[-1].size:
+            origin = storage.address
+            extents.append(Extent(Space.GLOBAL))
+        extents[-1].starts[storage.buffer] = start = storage.address - origin
+        extents[-1].size = max(extents[-1].size, start + storage.buffer.size)
+    return sorted(extents, key=lambda extent: min(buffer.id for buffer in extent.starts))

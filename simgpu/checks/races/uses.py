@@ -1,0 +1,46 @@
+"""A read is complete once its value is used. Finds the uses, past whatever only moves bits."""
+
+from collections.abc import Iterable, Mapping
+
+from simgpu.checks.reach import flow
+from simgpu.engine.memory import MemoryStep
+from simgpu.engine.program import Program
+from simgpu.engine.steps import Finished, Move, Repack, Require, Step
+from simgpu.engine.values import Register
+
+
+class Uses:
+    """At run time, a register that holds bits of reads is tagged with the number of the newest."""
+
+    def __init__(self, program: Program, channels: Mapping[MemoryStep, int]) -> None:
+        """`channels` has the reads to follow, each with its own channel."""
+        self._channels = flow(program, {step.result: [own] for step, own in channels.items() if step.result}, _carried)
+        self._first_uses: dict[Step, list[Register]] = {}
+        for node in program.nodes:
+            seen: set[Register] = set()
+            for step in (*node.steps, node.end):
+                used = [each for each in _used(step) if each in self._channels and each not in seen]
+                if used:
+                    self._first_uses[step] = used
+                    seen.update(used)
+
+    def carried_by(self, step: Step) -> list[int]:
+        """The slots whose tags pass to the step's result."""
+        return [operand.slot for operand in _carried(step) if operand in self._channels]
+
+    def used_by(self, step: Step) -> list[tuple[int, list[int]]]:
+        """The slots that the step uses, each with the channels of the reads that it may hold."""
+        return [(operand.slot, sorted(self._channels[operand])) for operand in self._first_uses.get(step, ())]
+
+
+def _carried(step: Step) -> tuple[Register, ...]:
+    """A select or an exchange between lanes is an instruction, unless it is part of the load itself."""
+    if isinstance(step, Move):
+        source = step.operands[0].step
+        is_instruction = step.across_lanes or step.op.name.endswith(".select")
+        return () if is_instruction and not (source and source.op is step.op) else step.operands[: step.moved]
+    return step.operands if isinstance(step, Repack) else ()
+
+
+def _used(step: Step) -> Iterable[Register]:
+    return () if isinstance(step, Finished | Require) else step.operands[len(_carried(step)) :]

@@ -1,0 +1,98 @@
+"""Races among the waves of each workgroup of a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.checks.races import wording
+from simgpu.checks.races.clocks import PROMISED, Channel, Clocks, needs_acquire
+from simgpu.checks.races.history import History
+from simgpu.checks.races.loops import FAULT, LANE_BITS, NOTE
+from simgpu.checks.races.sites import READ, AccessSite, Extent
+from simgpu.engine.access import Access
+from simgpu.engine.batch import Batch, Group
+from simgpu.engine.buffers import Space
+from simgpu.engine.memory import Store
+from simgpu.errors import Finding, Site
+from simgpu.numerics.dtypes import Array
+
+
+class _Issued(NamedTuple):
+    site: AccessSite
+    trips: list[Array]  # of the loops around it
+
+
+class Watch:
+    def __init__(self, batch: Batch, clocks: Clocks) -> None:
+        self.clocks = clocks
+        self.running = batch.present  # the lanes that have not ended
+        self.histories: dict[Extent, History] = {}
+        self._issued: dict[int, _Issued] = {}  # by the access's number
+        self._conflicts = np.zeros((batch.shape[0] + 1, *batch.shape[1:], 4), np.int64)
+        self._needs_acquire = needs_acquire(batch.launch.program.target)
+
+    def record(self, site: AccessSite, access: Access, group: Group, use_channel: int) -> None:
+        """Called before the step runs."""
+        step, clocks = site.step, self.clocks
+        if step.writes and not access.storage.bytes.flags.writeable:
+            return  # the engine is about to refuse it
+        if site.extent not in self.histories:
+            self.histories[site.extent] = History(site.extent, *group.batch.shape[:2])
+        clocks.issue(site.channel, use_channel)
+        self._issued[clocks.now] = _Issued(site, [group.trips(loop) for loop in step.node.loops])
+        data = step.data(group) if isinstance(step, Store) else None
+        through_cache = self._needs_acquire and site.kind == READ and site.buffer.space is Space.GLOBAL
+        self.histories[site.extent].add(site, access, data, clocks, through_cache, self._conflicts)
+        if self._conflicts[-1, 0, 0, 0]:
+            self._report(site, group)
+            self._conflicts.fill(0)
+
+    def _report(self, site: AccessSite, group: Group) -> None:
+        """A race is filed under the line of its write: the later, if both are."""
+        lanes = np.argwhere(self._conflicts[:-1, ..., 0])
+        verdicts, stamps, others, _ = self._conflicts[tuple(lanes.T)].T
+        earlier = stamps >> LANE_BITS
+        verdicts = np.where(self._locked(lanes[:, 0], lanes[:, 1], others, earlier), NOTE, verdicts)
+        numbers, inverse = np.unique(earlier, return_inverse=True)
+        lines = np.array([(self._issued[n].site if site.kind == READ else site).line for n in numbers])[inverse]
+        launch = group.batch.launch
+        for _, first, count in zip(*np.unique(lines * 4 + verdicts, return_index=True, return_counts=True)):
+            is_note = verdicts[first] != FAULT
+            finding = self._finding(site, group, tuple(map(int, lanes[first])), is_note, int(count))
+            (launch.notes if is_note else launch.findings).add(finding)
+
+    def _locked(self, workgroups: Array, waves: Array, others: Array, earlier: Array) -> Array:
+        marks = self.clocks.milestones
+        rows = workgroups % len(marks.published)
+        return (
+            (waves != others) & (earlier <= marks.published[rows, others]) & (earlier < marks.subscribed[rows, waves])
+        )
+
+    def _finding(self, site: AccessSite, group: Group, thread: tuple[int, ...], is_note: bool, count: int) -> Finding:
+        workgroup, wave, lane = thread
+        _, stamp, other, offset = map(int, self._conflicts[thread])
+        number, other_lane = divmod(stamp, 1 << LANE_BITS)
+        (other_site, trips), address = self._issued[number], site.start + offset
+        later = wording.Party(site, f"wave {wave}", Site(site.line, group.who(site.step, *thread)))
+        place = Site(other_site.line, group.who(other_site.step, workgroup, other, other_lane, trips))
+        earlier = wording.Party(other_site, f"wave {other}", place)
+        if other != wave:
+            message = wording.between_waves(later, earlier, address)
+            advice = self._advice(site, workgroup, wave, other, number, is_note)
+        elif number == self.clocks.now:
+            message, advice = wording.between_lanes(site, (other_lane, lane), address)
+        else:
+            message, advice = wording.within_wave(later, earlier, address)
+        places = (earlier.place, later.place) if site.kind == READ else (later.place, earlier.place)
+        return Finding("race", places[0].line, message, count, int(group.batch.workgroups[workgroup]), places, advice)
+
+    def _advice(self, site: AccessSite, workgroup: int, wave: int, other: int, number: int, is_note: bool) -> str:
+        row, earlier = workgroup % len(self.clocks.known.passed), self._issued[number].site
+        told, barrier = self.clocks.told(row, wave, other), int(self.clocks.milestones.barrier_line[row, wave])
+        if self._locked(*map(np.array, (workgroup, wave, other, number))):
+            return wording.NOT_FOLLOWED
+        if number > told[PROMISED, Channel.ISSUED]:
+            return wording.no_barrier(site, earlier)
+        if number <= told[PROMISED, earlier.channel]:
+            return wording.not_acquired(barrier)
+        return wording.not_waited_for(earlier, barrier, is_note)

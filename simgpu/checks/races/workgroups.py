@@ -1,0 +1,211 @@
+"""Races between workgroups, which no barrier joins.
+
+Each batch hands in a claim for every cell that each of its workgroups touched. A cell keeps its strongest claim, and
+those that might conflict with it are set aside. The outcome is the same in whatever order the batches end.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from threading import Lock
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from simgpu.checks.races import wording
+from simgpu.checks.races.clocks import Milestones
+from simgpu.checks.races.loops import LANE_BITS, PAGE, READ_FIRST, UPDATED, VARIED, WRITTEN, Pages
+from simgpu.checks.races.sites import ATOMIC, READ, WRITE, Extent
+from simgpu.engine.batch import Batch
+from simgpu.errors import Finding, Site
+from simgpu.numerics.dtypes import Array
+
+if TYPE_CHECKING:
+    from simgpu.engine.launch import Launch
+
+# A claim is a number. From the top: its rank; its workgroup, thread and site, the lowest counting most; its flags.
+# Claims of the first two ranks never conflict with their like, so one stands for all.
+_READS, _UPDATES, _WRITES = 0, 1, 2
+_CHANGED = 1
+_UNSTEADY = 2  # the workgroup did more than store one value, so an equal store by another is not harmless
+_RELEASED, _ACQUIRED = 4, 8  # at agent scope: after the access, and before it
+_PAGES_AT_ONCE = 2048
+
+
+class _Claims(NamedTuple):
+    addresses: Array
+    codes: Array
+    values: Array  # [claim, byte]
+
+
+class Ownership:
+    """Of one extent of global memory, for a whole launch."""
+
+    def __init__(self, extent: Extent, launch: Launch, has_agent_fences: bool) -> None:
+        geometry = launch.program.geometry
+        self.extent, self._launch = extent, launch
+        self._per_workgroup = geometry.waves * geometry.wave * len(extent.sites)
+        self._per_rank = len(launch.workgroups) * self._per_workgroup
+        self._flag_span = 2 * (_ACQUIRED if has_agent_fences else _UNSTEADY)
+        self._dtype = np.min_scalar_type((3 * self._per_rank + 1) * self._flag_span)
+        self._slots = np.zeros(-(-extent.size // PAGE), np.int32)  # by page; slot 0 stays empty
+        self._used = 1
+        self._owners = np.zeros((1, 1), self._dtype)  # [slot, cell]
+        self._values = np.zeros((1, PAGE), np.uint8)  # what the owners stored
+        self._aside: list[_Claims] = []
+        self._lock = Lock()
+
+    def merge(self, batch: Batch, pages: Pages, milestones: Milestones) -> None:
+        position = bisect_left(self._launch.workgroups, batch.workgroups[0])
+        for start in range(1, pages.used[0], _PAGES_AT_ONCE):
+            part = slice(start, min(start + _PAGES_AT_ONCE, pages.used[0]))
+            for codes in self._claims(pages, part, position, milestones):
+                with self._lock:
+                    self._settle(pages.number[part], codes, pages.values[part, 0])
+
+    def written(self, start: int, stop: int) -> Array:
+        """Whether each of those bytes was written."""
+        owners = self._owners[self._slots[start // PAGE : -(-stop // PAGE)]]
+        written = (owners >= (self._per_rank + 1) * self._flag_span).repeat(PAGE // owners.shape[1])
+        return written[start % PAGE :][: stop - start]
+
+    def touched(self) -> Array:
+        """The numbers of the pages that were."""
+        return np.flatnonzero(self._slots)
+
+    def _claims(self, pages: Pages, part: slice, position: int, milestones: Milestones) -> Iterator[Array]:
+        """`[page, cell]`, zero where there is none. A workgroup that reads and atomically updates a cell makes two."""
+        flags, first, rows = pages.flags[part], pages.first[part], pages.row[part]
+        written, updated, read = (flags & flag != 0 for flag in (WRITTEN, UPDATED, READ_FIRST))
+        own_flags = (pages.changed[part, 0] != 0).view(np.uint8)
+        own_flags = own_flags | (flags & (READ_FIRST | VARIED | UPDATED) != 0).view(np.uint8) * np.uint8(_UNSTEADY)
+        if self._flag_span > _RELEASED:
+            own_flags = own_flags | _fence_flags(pages, part, milestones)
+        later = (self._per_rank + 1 - (position + rows.astype(np.int64)) * self._per_workgroup)[:, None]
+        for rank, kind, where in (
+            (_WRITES, WRITE, written),
+            (_WRITES, ATOMIC, updated & read & ~written),
+            (_UPDATES, ATOMIC, updated & ~read & ~written),
+            (_READS, READ, read & ~written),
+        ):
+            if where.any():
+                order = (later + rank * self._per_rank).astype(self._dtype) - first[:, kind].astype(self._dtype)
+                yield (order * self._dtype.type(self._flag_span) + own_flags) * where
+
+    def _settle(self, numbers: Array, codes: Array, values: Array) -> None:
+        if codes.shape[1] > self._owners.shape[1]:
+            self._owners = self._owners.repeat(codes.shape[1] // self._owners.shape[1], axis=1)
+        cells = self._owners.shape[1]
+        codes = codes.repeat(cells // codes.shape[1], axis=1) if cells > codes.shape[1] else codes
+        fresh = np.unique(numbers[self._slots[numbers] == 0])
+        self._allot(fresh)
+        slots = self._slots[numbers]
+        if len(fresh) == len(numbers):  # as is usual, nobody else has been on these pages
+            self._owners[slots], self._values[slots] = codes, values
+            return
+
+        page, cell = np.nonzero(codes)
+        places, claims = slots[page].astype(np.int64) * cells + cell, codes[page, cell]
+        owners, stored = self._owners.reshape(-1), self._values.reshape(-1, PAGE // cells)
+        before, values = owners[places], values.reshape(len(values), cells, -1)
+        np.maximum.at(owners, places, claims)
+        after = owners[places]
+        won = claims == after
+        if not won.all() or before.any():
+            addresses = numbers[page] * PAGE + cell * (PAGE // cells)
+            self._set_aside(~won, _Claims(addresses, claims, values[page, cell]), after)
+            self._set_aside(won & (before != 0), _Claims(addresses, before, stored[places]), after)
+        stored[places[won]] = values[page[won], cell[won]]
+
+    def _allot(self, numbers: Array) -> None:
+        self._slots[numbers] = np.arange(self._used, self._used + len(numbers))
+        self._used += len(numbers)
+        if self._used > len(self._owners):
+            room = min(self._used + self._used // 8, len(self._slots) + 1)
+            for array in (self._owners, self._values):  # in place, so that no second copy is ever held
+                array.resize((room, array.shape[1]), refcheck=False)
+
+    def _set_aside(self, lost: Array, claims: _Claims, winners: Array) -> None:
+        rank = self._rank(claims.codes)
+        kept = lost & ((rank == _WRITES) | (rank != self._rank(winners)))
+        if kept.any():
+            self._aside.append(_Claims._make(each[kept] for each in claims))
+
+    def _rank(self, codes: Array) -> Array:
+        return (codes // self._flag_span - 1) // self._per_rank
+
+    def _contested(self) -> _Claims:
+        """All claims on cells that have several, by address and then strongest first."""
+        cells = self._owners.shape[1]
+        size, parts = PAGE // cells, []
+        for addresses, codes, values in self._aside:
+            pieces = np.arange(0, values.shape[1], size)
+            parts.append(((addresses[:, None] + pieces).ravel(), codes.repeat(len(pieces)), values.reshape(-1, size)))
+        addresses = np.unique(np.concatenate([part[0] for part in parts]))
+        slots, cell = self._slots[addresses // PAGE], addresses % PAGE // size
+        parts.append((addresses, self._owners[slots, cell], self._values.reshape(-1, cells, size)[slots, cell]))
+        addresses, codes, values = map(np.concatenate, zip(*parts))
+        codes = codes.astype(np.int64)
+        order = np.lexsort((-codes, addresses))
+        return _Claims(addresses[order], codes[order], values[order])
+
+    def report(self) -> None:
+        if not self._aside:
+            return
+        addresses, codes, values = self._contested()
+        sites, flags = self.extent.sites, codes % self._flag_span
+        who = -(codes // self._flag_span) % self._per_rank
+        workgroups, kinds = who // self._per_workgroup, np.array([site.kind for site in sites])[who % len(sites)]
+        _, starts, cell = np.unique(addresses, return_index=True, return_inverse=True)
+        changed = np.bitwise_or.reduceat(flags, starts)[cell] & _CHANGED != 0
+
+        # Each claim is held against its cell's owner or, failing that, its first reader.
+        claims = np.arange(len(codes))
+        readers = np.minimum.reduceat(np.where(kinds == READ, claims, len(codes) - 1), starts)
+        a, b = np.concatenate([starts[cell], readers[cell]]), np.tile(claims, 2)
+        equal_stores = ((flags[a] | flags[b]) & _UNSTEADY == 0) & (values[a] == values[b]).all(axis=1)
+        harmless = (kinds[a] == kinds[b]) & ((kinds[a] != WRITE) | equal_stores)
+        conflict = changed[b] & (cell[a] == cell[b]) & (workgroups[a] != workgroups[b]) & ~harmless
+        a, b = a[conflict], b[conflict]
+        a, b = np.where(kinds[a] == READ, b, a), np.where(kinds[a] == READ, a, b)
+        locked = _hands_over(flags[a], flags[b]) | _hands_over(flags[b], flags[a])
+        order = np.lexsort((who[b], who[a], locked, cell[a]))
+        chosen = order[np.unique(cell[a[order]], return_index=True)[1]]  # a pair per cell
+        a, b, locked = a[chosen], b[chosen], locked[chosen]
+
+        lines = np.array([site.line for site in sites])[who[a] % len(sites)]
+        for line, is_note in np.unique(np.stack([lines, locked], axis=1), axis=0):
+            pairs = np.flatnonzero((lines == line) & (locked == is_note))
+            first, count = pairs[who[a[pairs]].argmin()], len(np.unique(who[a[pairs]]))
+            finding = self._finding(int(addresses[a[first]]), int(who[a[first]]), int(who[b[first]]), count, is_note)
+            (self._launch.notes if is_note else self._launch.findings).add(finding)
+
+    def _finding(self, address: int, writer: int, other: int, count: int, is_note: bool) -> Finding:
+        geometry, parties = self._launch.program.geometry, []
+        for who in (writer, other):
+            position, rest = divmod(who, self._per_workgroup)
+            thread, number = divmod(rest, len(self.extent.sites))
+            workgroup, site = self._launch.workgroups[position], self.extent.sites[number]
+            name = geometry.workgroup_name(workgroup)
+            place = Site(site.line, f"{name}, wave {thread // geometry.wave}, lane {thread % geometry.wave}")
+            parties.append(wording.Party(site, name, place))
+        message, advice = wording.between_workgroups(parties[0], parties[1], address, is_note)
+        workgroup = int(self._launch.workgroups[writer // self._per_workgroup])
+        places = tuple(party.place for party in parties)
+        return Finding("race", places[0].line, message, count, workgroup, places, advice)
+
+
+def _hands_over(giver: Array, taker: Array) -> Array:
+    return (giver & _RELEASED != 0) & (taker & _ACQUIRED != 0)
+
+
+def _fence_flags(pages: Pages, part: slice, milestones: Milestones) -> Array:
+    never = np.iinfo(np.uint32).max
+    accesses = pages.stamps[pages.blocks[part]] >> LANE_BITS  # [page, wave, kind, cell]
+    rows = pages.row[part] % len(milestones.atomic)
+    release = milestones.last_agent_release.max(axis=1)[rows, None]
+    acquire = np.where(milestones.first_agent_acquire, milestones.first_agent_acquire, never).min(axis=1)[rows, None]
+    released = accesses.max(axis=(1, 2)) <= release
+    acquired = np.where(accesses, accesses, never).min(axis=(1, 2)) > acquire
+    return (released * _RELEASED | acquired * _ACQUIRED).astype(np.uint8)

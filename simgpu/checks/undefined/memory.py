@@ -1,0 +1,54 @@
+"""Which bits of LDS and private memory are defined."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from simgpu.checks.tags import TaggedMemory, active_bytes
+from simgpu.engine.access import Access
+from simgpu.engine.buffers import Buffer
+from simgpu.engine.values import THREAD_AXES, UNIFORM
+from simgpu.numerics.dtypes import Array
+
+_ALL = 0xFF
+
+
+class Definedness:
+    """Of one buffer, in one batch. An undefined byte with no origin was never written."""
+
+    def __init__(self, buffer: Buffer, threads: tuple[int, ...]) -> None:
+        self._buffer, self._threads = buffer, threads
+        self._defined = TaggedMemory(buffer, threads, np.uint8)
+        self._origins: TaggedMemory | None = None  # until an undefined value is stored
+
+    def load(self, access: Access, unwritten: Callable[[Array], Array]) -> tuple[Array, Array] | None:
+        """Each byte's origin and undefined bits, if there are any. `unwritten` gives the origins of new ones."""
+        defined = self._defined.load(access)
+        if defined.min(initial=_ALL) == _ALL:
+            return None
+        masks = ~defined * active_bytes(access)
+        if not masks.any():
+            return None
+        offsets = (access.offsets[..., None] + np.arange(access.size)).reshape(*access.offsets.shape[:THREAD_AXES], -1)
+        stored = np.uint64(0) if self._origins is None else self._origins.load(access)
+        return np.where(stored, stored, unwritten(offsets)), masks
+
+    def define(self, access: Access) -> None:
+        self._defined.store(access, np.full((*UNIFORM, access.offsets.shape[-1] * access.size), _ALL, np.uint8))
+
+    def store(self, access: Access, origins: Array, masks: Array) -> None:
+        self._defined.store(access, ~masks)
+        self._origin_memory().store(access, origins)
+
+    def overwrite(self, access: Access, written: Array) -> None:
+        """An atomic gives those bits of each byte values that owe nothing to the old ones."""
+        self._defined.update(access, np.bitwise_or, written)
+
+    def spoil(self, access: Access, origins: Array, masks: Array) -> None:
+        """An atomic mixes undefined bits in."""
+        self._defined.update(access, np.bitwise_and, ~masks)
+        self._origin_memory().update(access, np.maximum, origins.astype(np.uint32))
+
+    def _origin_memory(self) -> TaggedMemory:
+        self._origins = self._origins or TaggedMemory(self._buffer, self._threads, np.uint32)
+        return self._origins

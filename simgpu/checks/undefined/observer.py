@@ -1,0 +1,183 @@
+"""An undefined value is a fault only when it reaches a global store, an address or a branch."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from simgpu.checks.reach import access_finder, buffers_reached
+from simgpu.checks.reporting import Culprits
+from simgpu.checks.tags import active_bytes
+from simgpu.checks.undefined import bits
+from simgpu.checks.undefined.bits import CLEAN
+from simgpu.checks.undefined.memory import Definedness
+from simgpu.checks.undefined.origins import Origins
+from simgpu.checks.undefined.rules import greatest, rule_for
+from simgpu.engine.access import Access
+from simgpu.engine.batch import Batch, Group
+from simgpu.engine.buffers import Space
+from simgpu.engine.memory import Atomic, MemoryStep
+from simgpu.engine.observer import Observer
+from simgpu.engine.packing import from_bytes, to_bytes
+from simgpu.engine.program import Branch
+from simgpu.engine.steps import Action, Indeterminate, Pure, Step
+from simgpu.engine.values import THREAD_AXES, UNIFORM, per_element, registers_in
+from simgpu.errors import Site
+from simgpu.ir.types import width_of
+from simgpu.numerics.dtypes import Array
+
+if TYPE_CHECKING:
+    from simgpu.engine.launch import Launch
+
+_ADVICE = {
+    "uninitialized": "write every element that is read, padding too: a leftover NaN survives a multiplication by zero",
+    "inactive-lanes": "move the cross-lane operation out of the divergent code, or keep its sources active",
+}
+# Bytes that, repeated, make the least and greatest integers, a NaN, and large floats of both signs.
+_PROBES = (0x00, 0xFF, 0x7B, 0xFB)
+
+
+class UndefinedValues(Observer):
+    def start(self, launch: Launch) -> None:
+        self._reached = buffers_reached(launch.program)
+        self._origins = Origins(launch.program, self._reached)
+
+    def begin(self, batch: Batch) -> None:
+        batch.state[self] = {}
+
+    def before(self, step: Step) -> Action | None:
+        if isinstance(step, Indeterminate):
+            slot, tag = step.result.slot, bits.whole(self._origins.of(step), width_of(step.result.type))
+            tags = np.broadcast_to(tag, UNIFORM + step.result.shape)
+            return lambda group: group.shadows[self].update({slot: tags})
+        if isinstance(step, Pure):
+            return self._computation(step)
+        if isinstance(step, MemoryStep):
+            return self._memory_step(step)
+        if isinstance(step, Branch):
+            return lambda group: self._report(step, group, group.shadows[self].get(step.operands[0].slot), "a branch")
+        return None
+
+    def _computation(self, step: Pure) -> Action | None:
+        slots = [operand.slot for operand in step.operands]
+        varying = {operand.slot for operand in step.operands if operand.known is None}
+        out, rule, width = step.result.slot, rule_for(step), width_of(step.result.type)
+        cases = [(case.where, bits.whole(self._origins.of(step, n), width)) for n, case in enumerate(step.undefined)]
+
+        def propagate(group: Group) -> None:
+            shadow = group.shadows[self]
+            if shadow and not varying.isdisjoint(shadow):
+                tags = rule(step, [shadow.get(slot) for slot in slots], group)
+                if tags is not None and tags.any():
+                    shadow[out] = tags
+
+        def originate(group: Group) -> None:
+            propagate(group)
+            operands = step.read(group)
+            for where, tag in cases:
+                undefined = where(*operands)
+                if undefined.any():
+                    self._originate(step, group, undefined, tag)
+
+        return originate if cases else propagate
+
+    def _originate(self, step: Pure, group: Group, undefined: Array, tag: np.uint64) -> None:
+        shadow, shape = group.shadows[self], step.result.shape
+        undefined = undefined.reshape(undefined.shape + (1,) * (THREAD_AXES + len(shape) - undefined.ndim))
+        undefined = undefined & per_element(group.mask, undefined)
+        if undefined.any():
+            # An operand that was undefined already is the better explanation.
+            earlier = shadow.get(step.result.slot, CLEAN)
+            fresh = np.where(earlier, earlier | tag & bits.ones(bits.HALF), tag)
+            tags = np.where(undefined, fresh, earlier)
+            shadow[step.result.slot] = np.broadcast_to(tags, tags.shape[:THREAD_AXES] + shape)
+
+    def _memory_step(self, step: MemoryStep) -> Action:
+        operands, accesses = {operand.slot for operand in step.operands}, access_finder(step)
+        local = any(buffer.space is not Space.GLOBAL for buffer in self._reached[step])
+
+        def run(group: Group) -> None:
+            shadow = group.shadows[self]
+            stored = None
+            if shadow and not operands.isdisjoint(shadow):
+                self._check_address(step, group)
+                stored = self._stored(step, shadow)
+            if not local and stored is None:
+                return
+            for access in accesses(group):
+                if access.storage.buffer.space is not Space.GLOBAL:
+                    self._touch(step, group, access, stored)
+                elif stored is not None:
+                    self._check_store(step, group, access, *stored)
+
+        return run
+
+    def _stored(self, step: MemoryStep, shadow: dict[int, Array]) -> tuple[Array, Array] | None:
+        """The origin and undefined bits of each byte that the step writes, if there are any."""
+        tags = greatest(*(shadow.get(value.slot) for value in step.values if value.shape == step.values[0].shape))
+        if tags is None:
+            return None
+        return bits.to_memory(bits.smeared(tags, width_of(step.type)) if isinstance(step, Atomic) else tags, step.type)
+
+    def _touch(self, step: MemoryStep, group: Group, access: Access, stored: tuple[Array, Array] | None) -> None:
+        """An access to LDS or private memory."""
+        buffer, memories, shadow = access.storage.buffer, group.batch.state[self], group.shadows[self]
+        if buffer not in memories:
+            memories[buffer] = Definedness(buffer, group.batch.shape)
+        memory: Definedness = memories[buffer]
+        if step.result is None:
+            return memory.define(access) if stored is None else memory.store(access, *stored)
+        if loaded := memory.load(access, partial(self._origins.unwritten, step, buffer)):
+            tags = bits.from_memory(*loaded, step.type)
+            shadow[step.result.slot] = np.maximum(tags, shadow.get(step.result.slot, CLEAN))
+        if isinstance(step, Atomic):
+            if loaded:
+                memory.overwrite(access, _bits_replaced(step, group))
+            if stored:
+                # A packed element is stored by an atomic on its byte, which spares its neighbours.
+                packed = buffer.element_bits < 8 and step.size == 1
+                memory.spoil(access, stored[0], stored[1] & _bits_replaced(step, group) if packed else stored[1])
+
+    def _check_address(self, step: MemoryStep, group: Group) -> None:
+        def per_run(values: Array) -> Array:
+            return values.reshape(*values.shape[:THREAD_AXES], -1)
+
+        shadow = group.shadows[self]
+        tags = greatest(*(per_run(shadow[part.slot]) for part in registers_in(step.pointer) if part.slot in shadow))
+        if step.mask is not None:
+            self._report(step, group, shadow.get(step.mask.slot), "the mask of an access")
+            if tags is not None:
+                tags = np.where(per_run(group.values[step.mask.slot]), tags, CLEAN)
+        self._report(step, group, tags, "an address")
+
+    def _check_store(self, step: MemoryStep, group: Group, access: Access, origins: Array, masks: Array) -> None:
+        wrong = (masks != 0) & active_bytes(access)
+        if culprits := Culprits.among(group, wrong):
+            byte = int(culprits.pick(wrong).argmax())
+            offset = int(culprits.pick(access.offsets)[byte // access.size]) + byte % access.size
+            element = access.storage.buffer.element_at(offset)
+            self._accuse(step, group, culprits, int(culprits.pick(origins)[byte]), element)
+
+    def _report(self, step: Step, group: Group, tags: Array | None, use: str) -> None:
+        if tags is not None and (culprits := Culprits.among(group, tags)):
+            self._accuse(step, group, culprits, int(bits.origin_of(culprits.pick(tags).max())), use)
+
+    def _accuse(self, step: Step, group: Group, culprits: Culprits, number: int, use: str) -> None:
+        origin = self._origins[number]
+        line, what = origin.step.op.line, "poison" if origin.kind == "poison" else "an undefined value"
+        message = (
+            f"{what} from line {line} reaches {use}, in {culprits.lanes} of wave {culprits.first[1]}: {origin.reason}"
+        )
+        source = Site(line, f"where it comes from: {origin.reason}")
+        finding = culprits.finding(group, step, origin.kind, message, _ADVICE.get(origin.kind, ""), [source])
+        group.batch.launch.findings.add(finding)
+
+
+def _bits_replaced(step: Atomic, group: Group) -> Array:
+    """By byte, the bits that come out alike whatever was there: all for an exchange, some for a packed element."""
+    unpack, values = from_bytes(step.type), [group.values[value.slot] for value in step.values]
+    olds = (unpack(np.full((*UNIFORM, step.size), byte, np.uint8)) for byte in _PROBES)
+    first, *others = (to_bytes(step.combine(old, *values), width_of(step.type)) for old in olds)
+    return ~reduce(np.bitwise_or, (first ^ other for other in others))

@@ -1,0 +1,66 @@
+"""Numbers the places where an undefined value can begin. The numbers depend on the program alone."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.checks.undefined.bits import HALF
+from simgpu.engine.buffers import Buffer, Space
+from simgpu.engine.memory import MemoryStep
+from simgpu.engine.program import Program
+from simgpu.engine.steps import Indeterminate, Pure, Step
+from simgpu.numerics.dtypes import Array
+
+
+class Origin(NamedTuple):
+    step: Step
+    kind: str
+    reason: str  # completes "it is undefined because ..."
+
+
+class Origins:
+    """Where two meet, the greater number is kept. `undef` and `poison` operands come first, as the least telling."""
+
+    def __init__(self, program: Program, reached: Mapping[MemoryStep, list[Buffer]]) -> None:
+        self._origins: list[Origin] = []
+        self._numbers: dict[tuple[Step, int], int] = {}
+        for step in program.steps:
+            if isinstance(step, Indeterminate):
+                is_poison = step.kind == "poison" and "poison" in step.reason
+                self._add(Origin(step, step.kind, step.reason), 0, is_poison)
+        for step in reversed(program.steps):
+            for position, case in enumerate(step.undefined if isinstance(step, Pure) else ()):
+                self._add(Origin(step, case.kind, case.reason), position, case.kind == "poison")
+
+        # A read of unwritten memory has a number for each byte, as far as numbers go, so that the element can be named.
+        self._reads = [
+            (step, buffer)
+            for step, buffers in reversed(list(reached.items()))
+            for buffer in buffers
+            if step.result and buffer.space is not Space.GLOBAL
+        ]
+        self._room = ((1 << HALF - 1) - len(self._origins) - 1) // max(len(self._reads), 1)
+        self._starts = [len(self._origins) + 1 + self._room * position for position in range(len(self._reads))]
+        self._start_of = dict(zip(self._reads, self._starts))
+
+    def of(self, step: Step, case: int = 0) -> int:
+        return self._numbers[step, case]
+
+    def unwritten(self, step: MemoryStep, buffer: Buffer, offsets: Array) -> Array:
+        last = self._room - 1
+        return (2 * (self._start_of[step, buffer] + last - np.clip(offsets, 0, last))).astype(np.uint64)
+
+    def __getitem__(self, number: int) -> Origin:
+        index = number // 2
+        if index <= len(self._origins):
+            return self._origins[index - 1]
+        position = bisect_right(self._starts, index) - 1
+        (step, buffer), spare = self._reads[position], index - self._starts[position]
+        what = buffer.element_at(self._room - 1 - spare) if spare else f"a part of {buffer.name}"
+        return Origin(step, "uninitialized", f"it reads {what}, which was never written")
+
+    def _add(self, origin: Origin, case: int, is_poison: bool) -> None:
+        self._origins.append(origin)
+        self._numbers[origin.step, case] = 2 * len(self._origins) + is_poison
