@@ -1,0 +1,121 @@
+"""Branches, calls, traps and promises."""
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.program import Node
+from simgpu.engine.values import Datum, Register
+from simgpu.errors import InputError
+from simgpu.ir.core import Op, Value
+from simgpu.ir.llvm.intrinsics import spelling_of
+from simgpu.ir.types import I1, I8, Type, VectorType
+from simgpu.ops import cf
+from simgpu.ops.llvm import library, memory
+from simgpu.ops.llvm.layout import layout_of
+from simgpu.ops.llvm.storage import private
+from simgpu.ops.registry import operation
+
+operation("llvm.br")(cf.jump)
+operation("llvm.cond_br")(cf.branch)
+operation("llvm.switch")(cf.switch)
+operation("llvm.unreachable")(cf.unreachable)
+
+
+@operation("llvm.intr.trap", "llvm.intr.ubsantrap")
+def trap(op: Op, code: Code, *_: Register) -> None:
+    code.require(np.logical_not, code.constant(0, I1), kind="assertion", message="the kernel traps")
+    end_program(op, code)
+
+
+@operation("rocdl.endpgm")
+def end_program(op: Op, code: Code) -> None:
+    code.exit()
+    code.enter(Node(parameters=[]))
+
+
+@operation("llvm.call")
+def call(op: Op, code: Code, *arguments: Datum) -> Datum:
+    if "callee" not in op.attributes:
+        raise op.error("a call through a pointer is not modelled")
+    name = op.attributes["callee"].name
+    if name.startswith("llvm."):
+        return _intrinsic(op, code, name, arguments)
+    callee = code.symbol(op.attributes["callee"])
+    if not callee.regions or not callee.regions[0].blocks:
+        return library.call(op, code, name, *arguments)
+    passed = list(arguments)
+    for position, attributes in enumerate(callee.attributes.get("arg_attrs", ())):
+        if type := attributes.get("llvm.byval"):  # the callee has a copy of its own
+            passed[position], octets = private(code, f"argument {position} of @{name}", type), _octets(type)
+            memory.write(code, passed[position], memory.read(code, arguments[position], octets), octets)
+    return code.inline(callee.regions[0], passed)
+
+
+@operation("llvm.unread")
+def unread(op: Op, code: Code) -> None:
+    """What the reader of LLVM IR leaves in place of a body that it cannot read."""
+    raise InputError(op.attributes["cause"], op.line)
+
+
+@operation("llvm.call_intrinsic")
+def call_intrinsic(op: Op, code: Code, *arguments: Datum) -> Datum:
+    count = op.attributes.get("operandSegmentSizes", [len(arguments)])[0]
+    return _intrinsic(op, code, op.attributes["intrin"], arguments[:count])
+
+
+@operation("llvm.intr.assume")
+def assume(op: Op, code: Code, condition: Register, *bundles: Datum) -> None:
+    code.require(np.logical_not, condition, kind="poison", message="the compiler's assumption does not hold")
+
+
+@operation(
+    "llvm.intr.expect",
+    "llvm.intr.expect.with.probability",
+    "llvm.intr.annotation",
+    "llvm.intr.ptr.annotation",
+    "llvm.intr.ssa.copy",
+    "llvm.intr.arithmetic.fence",
+    "llvm.intr.launder.invariant.group",
+    "llvm.intr.strip.invariant.group",
+)
+def first_operand(op: Op, code: Code, value: Datum, *_: Datum) -> Datum:
+    return value
+
+
+@operation(
+    "llvm.intr.lifetime.*",
+    "llvm.intr.invariant.*",
+    "llvm.intr.dbg.*",
+    "llvm.intr.stacksave",
+    "llvm.intr.stackrestore",
+    "llvm.intr.experimental.noalias.scope.decl",
+    "llvm.intr.var.annotation",
+    "llvm.intr.fake.use",
+    "llvm.intr.donothing",
+    "llvm.intr.sideeffect",
+    "llvm.intr.prefetch",
+    "llvm.intr.debugtrap",
+    "llvm.intr.is.constant",
+)
+def hint(op: Op, code: Code, *_: Datum) -> list[Datum]:
+    """For the optimiser or a debugger. Zero is a valid answer from those that give one."""
+    return [code.emit("llvm.mlir.zero", type=result.type) for result in op.results]
+
+
+def _intrinsic(op: Op, code: Code, intrinsic: str, arguments: tuple[Datum, ...]) -> Datum:
+    spelling = spelling_of(intrinsic, len(arguments))
+    operands, attributes = [], {"fastmathFlags": op.attributes.get("fastmathFlags")}
+    for parameter, argument, value in zip(spelling.parameters, arguments, op.operands):
+        if parameter is None:
+            operands.append(value)
+        elif argument.integer is None:
+            raise op.error(f"{intrinsic} needs a constant for {parameter}")
+        else:
+            attributes[parameter] = argument.integer
+    inner = Op(spelling.name, operands, [Value(result.type) for result in op.results], attributes, line=op.line)
+    code.decode([inner])
+    return code.each(inner.results)
+
+
+def _octets(type: Type) -> Type:
+    return VectorType((layout_of(type).size,), I8)
