@@ -3,20 +3,15 @@
 The kind says which elements each instruction will be given, and in what order, so the bits are already the final ones.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
 from math import prod
 
 import numpy as np
 
 from simgpu.engine.decoder import Code
 from simgpu.engine.values import THREAD_AXES, Register, vector_of
-from simgpu.errors import InputError
 from simgpu.fidelity import Level
-from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
-from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.matrix.matrices import multiply
 from simgpu.ops import indices
@@ -24,6 +19,7 @@ from simgpu.ops.linalg import tiles
 from simgpu.ops.linalg.generic import loop_sizes
 from simgpu.ops.linalg.tiles import Tile
 from simgpu.ops.matrix.kinds import Kind, outer_loops, read_kind
+from simgpu.ops.matrix.orientation import Turn, turns_of
 from simgpu.ops.views import View
 
 _MOST_GATHERED = 1 << 20  # elements of one operand, for one step
@@ -67,13 +63,11 @@ def on_views(op: Op, code: Code, *operands: View) -> None:
 def on_tiles(op: Op, code: Code, *operands: Register) -> Register:
     """Lines up all the instructions on one accumulator as a single product with a long K."""
     ranks = [len(map.results) for map in op.attributes["indexing_maps"]]
-    permutations = op.attributes.get("permutations")
-    kind, picks = _picks(
-        op.attributes["kind"],
-        code.target,
-        tuple(operand.shape[rank:] for operand, rank in zip(operands, ranks, strict=True)),
-        permutations and tuple(map(tuple, permutations)),
-    )
+    kind = read_kind(op.attributes["kind"], code.target)
+    shapes = tuple(operand.shape[rank:] for operand, rank in zip(operands, ranks, strict=True))
+    if list(map(prod, shapes)) != list(map(prod, kind.shapes)):
+        raise op.error(f"its kind takes tiles of {[list(shape) for shape in kind.shapes]}")
+    picks = [_picks(kind, operand, *each) for operand, each in enumerate(zip(shapes, turns_of(op, kind), strict=True))]
     instruction = kind.instruction
     code.inexact(instruction.fidelity)
     trips = np.array(outer_loops(op, [operand.shape for operand in operands]))
@@ -116,25 +110,17 @@ def _gather(code: Code, source: Register, flat: Array) -> Register:
     return code.move(gather, source, type=vector_of(flat.shape, source.element))
 
 
-@lru_cache(maxsize=64)
-def _picks(
-    attribute: Opaque, target: Target, shapes: Sequence[tuple[int, ...]], permutations: Sequence[Sequence[int]] | None
-) -> tuple[Kind, list[Array]]:
-    """For each operand, `[instruction, row, column]`: where in its tile the hardware's matrix finds that element."""
-    kind = read_kind(attribute, target)
-    if [prod(shape) for shape in shapes] != [prod(shape) for shape in kind.shapes]:
-        raise InputError(f"its kind takes tiles of {[list(shape) for shape in kind.shapes]}")
-    names = kind.instruction.operands
-    order = kind.in_hardware_order(range(len(shapes)))
-    picks = []
-    for operand, (shape, holding) in enumerate(zip(kind.shapes, kind.holdings)):
-        turn = permutations[operand] if permutations else range(len(shape))
-        stored = np.arange(prod(shape)).reshape([shape[axis] for axis in turn]).transpose(np.argsort(turn)).ravel()
-        layout = kind.instruction.layout(names[order.index(operand)], kind.wave)
-        coordinates = layout.coords[:, layout.coords[0, :, 0] >= 0]
-        by_wave = stored[holding].reshape(-1, kind.wave, holding.shape[1])
-        pick = np.empty((len(by_wave), len(kind.calls), *layout.shape), np.intp)
-        for call, slots in enumerate(kind.calls):
-            pick[:, call, *np.moveaxis(coordinates, -1, 0)] = by_wave[..., slots[operand]]
-        picks.append(pick.reshape(-1, *layout.shape[1:]))
-    return kind, picks
+def _picks(kind: Kind, operand: int, shape: tuple[int, ...], turn: Turn | None) -> Array:
+    """`[instruction, row, column]`: where in an operand's tile each element of the hardware's matrix is."""
+    places = np.arange(prod(shape))
+    if turn is not None:  # its axes are the kind's own, or those that they have been split into
+        stored = shape if len(turn) == len(shape) else [kind.shapes[operand][axis] for axis in turn]
+        places = places.reshape(stored).transpose(np.argsort(turn)).ravel()
+    name = kind.instruction.operands[kind.in_hardware_order(range(len(kind.shapes))).index(operand)]
+    layout, holding = kind.instruction.layout(name, kind.wave), kind.holdings[operand]
+    block, row, column = np.moveaxis(layout.coords[:, layout.coords[0, :, 0] >= 0], -1, 0)
+    by_wave = places[holding].reshape(-1, kind.wave, holding.shape[1])
+    picks = np.empty((len(by_wave), len(kind.calls), *layout.shape), np.intp)
+    for call, slots in enumerate(kind.calls):
+        picks[:, call, block, row, column] = by_wave[..., slots[operand]]
+    return picks.reshape(-1, *layout.shape[1:])
