@@ -186,7 +186,8 @@ class Body:
                 raise InputError(f"there is no block {label}")
             op.successors.append(self._blocks[label])
             sizes.append(len(self._phis.get(label, ())))
-            for self._line, incoming in self._phis.get(label, ()):
+            for line, incoming in self._phis.get(label, ()):
+                self._line = line
                 if source not in incoming:
                     raise InputError(f"this phi has no value for block {source}")
                 op.operands.append(self._use(*incoming[source], ops))

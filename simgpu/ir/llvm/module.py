@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 
 from simgpu.errors import InputError
+from simgpu.ir.attributes import DenseArray
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.llvm.body import Body, Templates
 from simgpu.ir.llvm.symbols import KERNEL, read_global, read_signature
 from simgpu.ir.llvm.tokens import NAME, Definitions, unquoted
+from simgpu.ir.types import I32
 
 UNREAD = "simgpu.unread"
 
@@ -65,8 +67,9 @@ def read_llvm(text: str) -> Op:
     entries = [op for op in functions if KERNEL in op.attributes] or functions
     if all(op in failures for op in entries):
         raise failures[entries[0]]
-    for function in functions if processor else ():
-        function.attributes.setdefault("target_cpu", processor)
+    from_triton = "global_smem" in symbols or 'producer: "triton"' in text
+    for function in functions:
+        _complete(function, processor, from_triton)
     return Op("builtin.module", regions=[Region([Block(ops=list(symbols.values()))])], line=1)
 
 
@@ -117,6 +120,15 @@ def _statements(name: str, start: int, lines: Iterator[tuple[int, str]]) -> Iter
             yield number + 1 - len(joined), " ".join(joined)
             joined = []
     raise InputError(f"@{name} has no closing '}}', so the file was cut short", start)
+
+
+def _complete(function: Op, processor: str | None, from_triton: bool) -> None:
+    """Adds what the module says of all its functions. Triton's kernels need the largest block that they allow."""
+    attributes = function.attributes
+    if processor:
+        attributes.setdefault("target_cpu", processor)
+    if from_triton and (sizes := re.fullmatch(r"\d+, ?(\d{1,9})", attributes.get("rocdl.flat_work_group_size", ""))):
+        attributes["gpu.known_block_size"] = DenseArray((int(sizes[1]), 1, 1), I32)
 
 
 def _processor(line: str, number: int) -> str | None:

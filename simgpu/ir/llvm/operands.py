@@ -29,24 +29,10 @@ from simgpu.ir.types import (
 
 GIVEN_BY_OPERAND = -(2**31)  # among a getelementptr's constant indices
 CONSTANT, AGGREGATE = "llvm.mlir.constant", "aggregate"  # the second is put together from its operands
-CASTS = frozenset(
-    [
-        "trunc",
-        "zext",
-        "sext",
-        "fptrunc",
-        "fpext",
-        "fptoui",
-        "fptosi",
-        "uitofp",
-        "sitofp",
-        "ptrtoint",
-        "ptrtoaddr",
-        "inttoptr",
-        "bitcast",
-        "addrspacecast",
-    ]
-)
+CASTS = frozenset({
+    "trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp",
+    "ptrtoint", "ptrtoaddr", "inttoptr", "bitcast", "addrspacecast",
+})  # fmt: skip
 
 _MOST_CONSTANT_INDEX = 1 << 28  # that the dialect keeps in a getelementptr's attribute
 _BLANKS = {"zeroinitializer": "zero", "null": "zero", "undef": "undef", "poison": "poison"}
@@ -114,8 +100,10 @@ class Operands(Tokens):
 
     def element_pointer(self, *, bracketed: bool = False) -> Template:
         flags = 0
-        for word in self.attributes():
-            flags |= _POINTER_FLAGS.get(word, 0)
+        while self.next in _POINTER_FLAGS:
+            flags |= _POINTER_FLAGS[self.take()]
+        if self.accept("inrange"):
+            self.group()
         if bracketed:
             self.expect("(")
         source = self.type()

@@ -15,19 +15,10 @@ from simgpu.ir.types import I32, FunctionType
 KERNEL = "rocdl.kernel"
 
 _LDS = 3
-_LINKAGES = [
-    "private",
-    "internal",
-    "available_externally",
-    "linkonce",
-    "weak",
-    "common",
-    "appending",
-    "extern_weak",
-    "linkonce_odr",
-    "weak_odr",
-    "external",
-]
+_LINKAGES = (
+    "private", "internal", "available_externally", "linkonce", "linkonce_odr", "weak", "weak_odr", "extern_weak",
+    "common", "appending", "external",
+)  # fmt: skip
 _ARGUMENT_FLAGS = ("noalias", "nonnull", "noundef", "readonly", "readnone", "writeonly", "inreg")
 _GLOBAL_KINDS = frozenset({"global", "constant", "alias", "ifunc"})
 _STRING_ATTRIBUTES = {"target-cpu": "target_cpu", "amdgpu-flat-work-group-size": "rocdl.flat_work_group_size"}
