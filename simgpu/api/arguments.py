@@ -85,9 +85,9 @@ def _check_contents(parameter: Parameter, memref: MemRefType, value: Array) -> N
 def _dynamic_shape(memref: MemRefType, value: Array) -> tuple[tuple[int, ...], int] | None:
     """A single dynamic size follows from the number of bytes; several, from an array of the memref's rank."""
     bits = stored_bits(memref.element)
-    if value.ndim == len(memref.shape) and bits == 8 * value.itemsize:
-        if all(size in (None, actual) for size, actual in zip(memref.shape, value.shape)):
-            return value.shape, bits
+    alike = value.ndim == len(memref.shape) and bits == 8 * value.itemsize
+    if alike and all(size in (None, actual) for size, actual in zip(memref.shape, value.shape)):
+        return value.shape, bits
     if memref.shape.count(None) != 1:
         return None
     missing = 8 * value.nbytes // bits // max(prod(size for size in memref.shape if size is not None), 1)

@@ -23,8 +23,9 @@ _ASKS_FOR_THREAD = (
     "rocdl.workgroup.dim", "hal.interface.workgroup.size", "__ockl_get_local", "__ockl_get_global",
 )  # fmt: skip
 _ASKS_FOR_WORKGROUP = (
-    "gpu.block_id", "gpu.global_id", "gpu.grid_dim", "rocdl.workgroup.id", "rocdl.grid.dim", "hal.interface.workgroup.id",
-    "hal.interface.workgroup.count", "__ockl_get_group", "__ockl_get_num_groups", "__ockl_get_global",
+    "gpu.block_id", "gpu.global_id", "gpu.grid_dim", "rocdl.workgroup.id", "rocdl.grid.dim",
+    "hal.interface.workgroup.id", "hal.interface.workgroup.count",
+    "__ockl_get_group", "__ockl_get_num_groups", "__ockl_get_global",
 )  # fmt: skip
 _WAVE_WIDE = ("gpu.", "amdgpu.", "rocdl.", "iree_codegen.inner_tiled")
 _PER_LANE = ("gpu.func", "gpu.return", "gpu.block_id", "gpu.grid_dim", "amdgpu.fat_raw_buffer_cast", "rocdl.cvt.")

@@ -1,0 +1,165 @@
+import gzip
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tests.api.test_launch import EXAMPLE, operands
+from tests.kernels import kernel_text
+from tests.support import ROOT, simgpu_command
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    a, b, _ = operands()
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    np.save("c.npy", a.astype(float) @ b.astype(float))
+    return tmp_path
+
+
+def run_example(*options, a="a.npy", file=EXAMPLE):
+    return simgpu_command("run", file, "--arg", a, "--arg", "b.npy", "--arg", "zeros", *options)
+
+
+def test_with_no_arguments_it_makes_seeded_ones():
+    first = simgpu_command("run", EXAMPLE)
+    assert first == simgpu_command("run", EXAMPLE)
+    assert first.status == 0
+    assert "arg2: 32x32xf32  min -" in first.out
+    assert "arg0:" not in first.out
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path, a: np.save(path, np.asfortranarray(a)),
+        lambda path, a: np.save(path, a.astype(">f2")),
+        lambda path, a: np.save(path, a.view(np.uint16).astype(">u2")),
+        lambda path, a: path.write(a.tobytes()),
+    ],
+)
+def test_arrays_as_users_save_them(files, save):
+    with open("saved", "wb") as file:
+        save(file, operands()[0])
+    outcome = run_example("--expect", "2=c.npy", a="saved")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "matches c.npy in all 1024 elements" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("name", "type"), [("bfloat16", "bf16"), ("float8_e5m2", "f8E5M2"), ("float8_e4m3fn", "f8E4M3FN")]
+)
+def test_narrow_floats_that_numpy_saved(files, name, type):
+    values = np.array([1.5, -2, 0.25], getattr(ml_dtypes, name))
+    np.save("in.npy", values)
+    np.save("negated.npy", -values)
+    body = f"""%x = memref.load %m[%tid] : memref<3x{type}>  %y = arith.negf %x : {type}
+  memref.store %y, %m[%tid] : memref<3x{type}>"""
+    (files / "k.mlir").write_text(kernel_text(f"%m: memref<3x{type}>", body))
+    options = "--target", "gfx950", "--grid", 1, "--block", 3, "--arg", "in.npy"
+    assert simgpu_command("run", "k.mlir", *options, "--expect", "0=negated.npy", "--save", "0=out.npy").status == 0
+    assert np.load("out.npy").view(values.dtype).tolist() == [-1.5, 2, -0.25]
+    assert (files / "in.npy").read_bytes().endswith(values.tobytes())
+
+
+def test_a_failed_expectation_says_how_many_where_and_how_far(files):
+    expected = np.load("c.npy").astype(np.float32)
+    expected.view(np.int32)[[3, 17], [9, 4]] += [2, 5]
+    np.save("off.npy", expected)
+    outcome = run_example("--expect", "2=off.npy")
+    assert outcome.status == 1
+    assert "in 2 of 1024 elements, within arg2[3:18, 4:10]" in outcome.out
+    assert "(2 ULPs)" in outcome.out
+    (report,) = json.loads(run_example("--expect", "2=off.npy", "--json").out)["expectations"]
+    assert (report["wrong"], report["worst"]["index"], report["worst"]["ulps"]) == (2, [17, 4], 5)
+    assert run_example("--expect", "2=off.npy", "--rtol", "1e-6").status == 0
+
+
+def test_outputs_are_saved(files):
+    assert run_example("--save", "2=out.npy", "--save", "arg2=out.bin").status == 0
+    assert (np.load("out.npy") == np.load("c.npy")).all()
+    assert (files / "out.bin").read_bytes() == np.load("out.npy").tobytes()
+
+
+def test_a_file_saved_on_windows_and_gzipped(files):
+    text = "compiling...\n" + EXAMPLE.read_text() + "done in 3 s\n"
+    (files / "k.mlir.gz").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-8-sig")))
+    assert run_example("--expect", "2=c.npy", file="k.mlir.gz").status == 0
+
+
+def test_a_finding_shows_its_line_and_lane(files):
+    outcome = run_example("--grid", "2,3")
+    assert outcome.status == 1
+    assert "mfma_matmul.mlir:21: out-of-bounds: it reads arg0[32, 0]" in outcome.out
+    assert "21 | %lhs = vector.load" in outcome.out
+    assert "workgroup (0,2,0), wave 0, lane 0" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("options", "a", "cause"),
+    [
+        ((), "missing.npy", "missing.npy: cannot read it"),
+        ((), "cut.npy", "cut.npy: it is not a whole .npy file"),
+        ((), "pickled.npy", "pickled.npy: it is not a whole .npy file"),
+        ((), "c.npy", "arg0 (32x64xf16) is given an array of float64"),
+        ((), "3", "is a buffer"),
+        ((), "4x4xf17=random", "not an element type"),
+        (("--arg", "1"), "a.npy", "4 --arg are given, but the kernel takes 3"),
+        (("--expect", "7=c.npy"), "a.npy", "I is one of arg0, arg1, arg2"),
+        (("--expect", "2=a.npy"), "a.npy", "a.npy: it has 2048 elements, but arg2 has 1024"),
+        (("--save", "2=no/such/folder.npy"), "a.npy", "cannot write it"),
+        (("--grid", "two"), "a.npy", "--grid takes whole numbers"),
+        (("--target", "gfx1100"), "a.npy", "mfma_matmul.mlir:24: amdgpu.mfma"),
+    ],
+)
+def test_bad_input_gets_a_short_message(files, options, a, cause):
+    (files / "cut.npy").write_bytes((files / "a.npy").read_bytes()[:-9])
+    np.save("pickled.npy", np.array([{}]), allow_pickle=True)
+    outcome = run_example(*options, a=a)
+    assert outcome.status == 2
+    assert cause in outcome.err
+    assert outcome.err.count("\n") == 1
+
+
+def test_a_truncated_kernel(files):
+    (files / "cut.mlir").write_text("\n".join(EXAMPLE.read_text().splitlines()[:21]))
+    outcome = run_example(file="cut.mlir")
+    assert outcome.status == 2
+    assert outcome.err.startswith("error: cut.mlir:21:")
+
+
+def test_help_imports_neither_numpy_nor_numba():
+    command = [sys.executable, "-X", "importtime", "-m", "simgpu", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Launch a kernel" in done.stdout
+    assert not {"numpy", "numba"} & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_stops_every_thread():
+    script = """
+import os, signal, threading, time, numpy
+from tests.kernels import execute, kernel_text
+
+def interrupt():
+    while not trips.all():
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+trips = numpy.zeros(2, numpy.int64)
+threading.Thread(target=interrupt, daemon=True).start()
+body = "scf.for %i = %c0 to %n step %c1 { memref.store %i, %m[%wg] : memref<?xindex> }"
+text = kernel_text("%m: memref<?xindex>, %n: index", body)
+execute(text, [trips, 2**60], grid=2, block=1, threads=2, batch_size=1, check=False)
+"""
+    environment = os.environ | {"SIMGPU_MAX_STEPS": str(2**62)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, cwd=ROOT, capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGINT
