@@ -1,4 +1,4 @@
-"""The matrix intrinsics. Operands come in whatever type carries their bits.
+"""The matrix intrinsics. The overloaded ones take whatever type carries their operands' bits.
 
 Modifiers are attributes in today's MLIR. In older releases, and in LLVM IR, they are constants among the operands.
 """
@@ -22,6 +22,11 @@ _SCALE_WORD = VectorType((4,), FloatType(SCALE_TYPE))
 def mfma(op: Op, code: Code, *operands: Register) -> Register:
     instruction = find_instruction(op.name, code.target)
     op, values = _split(op, operands, "_ _ _ cbsz abid blgp")
+    for name, value in zip("ABC", values):
+        length, element = instruction.registers(name)
+        wanted = f"vector<{length}x{element}>" if length > 1 else element
+        if str(value.type) != wanted:  # these intrinsics are not overloaded, so LLVM would reject the call
+            raise op.error(f"its {name} must be {wanted}, not {value.type}")
     return issue(
         code, instruction, *values, modifiers=Modifiers(*(number(op, name) for name in ("cbsz", "abid", "blgp")))
     )
