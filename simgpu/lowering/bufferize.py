@@ -29,11 +29,12 @@ from simgpu.lowering.config import choose_target, set_launch, set_target
 from simgpu.lowering.rewriter import functions, remove_dead_code
 from simgpu.lowering.structured import Dims, Structured, View, generic
 
-MAX_LINALG_OPS = 200  # fusion recurses through them
+MAX_LINALG_OPS = 100  # fusion recurses through them
 MAX_FUSED_OPS = 20_000
 _SCALAR_DIALECTS = ("arith.", "math.")
 _BITCASTS = ("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
-_TENSOR_OPS = (*structured.NAMES, *_BITCASTS, "arith.constant", "tensor.empty", "func.return")
+_RETURNS = ("func.return", "util.return")
+_TENSOR_OPS = (*structured.NAMES, *_BITCASTS, "arith.constant", "tensor.empty", *_RETURNS)
 
 
 def bufferize(module: Op, *, chipset: str = "") -> None:
@@ -50,6 +51,7 @@ def bufferize(module: Op, *, chipset: str = "") -> None:
             build.op("func.return")
         remove_dead_code(function)
         type = FunctionType(tuple(value.type for value in arguments + outputs), ())
+        function.name = "func.func"
         function.attributes = {"sym_name": function.attributes["sym_name"], "function_type": type}
         set_target(function, target)
         set_launch(function, grid=1, block=1)
@@ -57,11 +59,11 @@ def bufferize(module: Op, *, chipset: str = "") -> None:
 
 def _check(function: Op) -> None:
     ops = function.body.ops
-    for op in ops:
-        _check_op(op)
     for value in function.body.arguments:
         _check_type(function, value.type)
-    if len(function.regions[0].blocks) > 1 or not ops or ops[-1].name != "func.return" or not ops[-1].operands:
+    for op in ops:
+        _check_op(op)
+    if len(function.regions[0].blocks) > 1 or not ops or ops[-1].name not in _RETURNS or not ops[-1].operands:
         raise function.error("only a function of one block that returns tensors is compiled")
     for result in ops[-1].operands:
         if not isinstance(result.type, TensorType) or width_of(result.type) in range(2, 8):
@@ -74,7 +76,7 @@ def _check_op(op: Op) -> None:
     scalar = op.name.startswith(_SCALAR_DIALECTS) and not any(isinstance(v.type, TensorType) for v in op.results)
     if not scalar and op.name not in _TENSOR_OPS:
         names = ", ".join(name.removeprefix("linalg.") for name in structured.NAMES)
-        raise op.error(f"this operation is not compiled; linalg's {names} are")
+        raise op.error(f"this operation is not compiled; those that are: linalg.{{{names}}}")
     for value in op.operands + op.results:
         _check_type(op, value.type)
     if op.name in structured.NAMES:
@@ -110,6 +112,8 @@ class _Fusion:
     build: Builder
     buffers: dict[Value, Value]  # where each tensor that is in memory lies
     root: Structured | None = None
+    loops: tuple[int, ...] = ()  # the parallel ones: the axes of the results
+    accumulators: list[Value] = field(default_factory=list)
     root_loops: dict[int, int] = field(default_factory=dict)  # the kernel's loop for each of the root's
 
     def emit(self, end: Op, outputs: list[Value]) -> None:

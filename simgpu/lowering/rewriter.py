@@ -9,7 +9,7 @@ from simgpu.lowering.builder import Builder, editing
 Replacement: TypeAlias = Value | Sequence[Value] | None
 Pattern: TypeAlias = Callable[[Op, Builder], Replacement]
 
-_FUNCTIONS = ("func.func", "gpu.func", "llvm.func")
+_FUNCTIONS = ("func.func", "gpu.func", "llvm.func", "util.func")
 _PURE_PREFIXES = ("arith.", "math.", "llvm.mlir.", "rocdl.workitem.id.", "rocdl.workgroup.id.")
 _PURE = {
     "gpu.block_id", "gpu.thread_id", "llvm.bitcast", "llvm.trunc", "llvm.zext",
