@@ -4,7 +4,7 @@ Accesses are numbered as they are issued, and those of one channel complete in o
 how far a wave has got. A barrier orders nothing by itself: it hands the others what was complete on arrival.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -14,15 +14,15 @@ from simgpu.engine.ordering import AsyncMark, AsyncWait, Counter, CounterWait, F
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
 
-# How surely an access is complete: by what the IR promises, or only by what the backend happens to emit.
+# How surely an access is complete: by what the IR promises, or at least by what the backend happens to emit.
 PROMISED, EMITTED = 0, 1
-HISTORY = 4  # arrivals remembered; a split barrier lets a wave get one ahead of the slowest
-NOW = HISTORY
+NEVER = np.iinfo(np.uint32).max  # later than any access
+_ARRIVALS = 4  # remembered; a split barrier lets a wave get one ahead of the slowest
 _QUEUE = 64  # no counter holds more
 
 
 class Channel(IntEnum):
-    """After these, each read has a channel of its own, for the use of its value."""
+    """A read whose use matters has a channel of its own, numbered after these, which completes with its kind's too."""
 
     LDS = 0
     GLOBAL_READ = 1
@@ -38,26 +38,17 @@ def _set(*channels: Channel) -> Array:
     return np.isin(list(Channel), channels)
 
 
-_ISSUED, _LDS, _GLOBAL_READS, _GLOBAL_WRITES = (
-    _set(each) for each in (Channel.ISSUED, Channel.LDS, Channel.GLOBAL_READ, Channel.GLOBAL_WRITE)
-)
+_ISSUED, _LDS = _set(Channel.ISSUED), _set(Channel.LDS)
+_GLOBAL_READS, _GLOBAL_WRITES = _set(Channel.GLOBAL_READ), _set(Channel.GLOBAL_WRITE)
 _COPIES, _ASYNC = _set(Channel.COPY_TARGET, Channel.COPY_SOURCE), _set(Channel.ASYNC_TARGET, Channel.ASYNC_SOURCE)
-_GLOBAL = _GLOBAL_READS | _GLOBAL_WRITES | _set(Channel.COPY_SOURCE)
-
-
-class Knowledge(NamedTuple):
-    """A row stands for a workgroup or, while there is only one row, for all of the batch."""
-
-    complete: Array  # [arrival % HISTORY or NOW, row, wave, surety, channel]: the last access that is
-    arrived: Array  # [row, wave]: barriers
-    passed: Array  # [row, wave]
-    acquired: Array  # [row, reader, writer, surety]: the last global write that the reader's cache cannot hide
-    channels: Array  # [access]: its channel, and that of its use
+_GLOBAL = _GLOBAL_READS | _GLOBAL_WRITES | _set(Channel.COPY_SOURCE)  # as a fence sees it
+_ALL_GLOBAL = _GLOBAL | _set(Channel.ASYNC_SOURCE)
 
 
 class Milestones(NamedTuple):
     """By row and wave. Most are the number of the last access before something happened, and zero if it has not."""
 
+    arrived: Array  # at how many barriers
     barrier_line: Array  # of the last one passed
     non_copy: Array  # the newest of the `LOADS` that is not a copy
     atomic: Array
@@ -72,23 +63,30 @@ class Milestones(NamedTuple):
 
 
 class Clocks:
-    """Of one batch. `waves` is always a mask, `[workgroup, wave]`, of which either axis may be 1."""
+    """Of one batch. A row stands for a workgroup or, while they all do the same things, for all.
+
+    `waves` is always a mask, `[workgroup, wave]`, of which either axis may be 1.
+    """
 
     def __init__(
-        self, target: Target, workgroups: int, waves: int, channels: int, counted: Collection[Counter]
+        self, target: Target, threads: tuple[int, ...], reads: Sequence[Channel], counted: Collection[Counter]
     ) -> None:
-        """`counted` has the counters that some wait lets stay above zero."""
+        """`reads` has the kind of each read with its own channel; `counted`, the counters not always drained."""
+        self._workgroups, waves, _ = threads
+        self._kinds = np.array([*Channel, *reads])
         self.now = 0  # the number of the last access
-        self.known = Knowledge(
-            np.zeros((HISTORY + 1, 1, waves, 2, channels), np.uint32),
-            np.zeros((1, waves), np.int64),
-            np.zeros((1, waves), np.int64),
-            np.zeros((1, waves, waves, 2), np.uint32),
-            np.zeros((256, 2), np.int32),
-        )
+        self.channels = np.zeros(256, np.int32)  # by access
         self.milestones = Milestones(*np.zeros((len(Milestones._fields), 1, waves), np.uint32))
-        self._workgroups = workgroups
-        self._caches_global = needs_acquire(target)
+        # [row, wave, surety, channel]: the last access that is complete, now and at recent arrivals.
+        self._completed = np.zeros((1, waves, 2, len(self._kinds)), np.uint32)
+        self._arrivals = np.zeros((1, waves, _ARRIVALS, 2, len(self._kinds)), np.uint32)
+        # [row, wave, other, surety, channel]: the last access by `other` that precedes what `wave` does next.
+        self.told = np.zeros((1, waves, waves, 2, len(self._kinds)), np.uint32)
+        self._own = np.arange(waves)
+        self.told[:, self._own, self._own] = NEVER
+        # The waves of an RDNA workgroup may run on two compute units, and so read through two caches.
+        self.has_caches = target.major >= 10
+        self.acquired = self.told.copy()  # as it was when the cache was last emptied
         stores_apart = target.has("store_counter")
         self._counters = {
             Counter.LDS: _LDS,
@@ -100,13 +98,13 @@ class Clocks:
 
     @property
     def shared(self) -> bool:
-        return len(self.known.passed) == 1
+        return len(self.told) == 1
 
-    def issue(self, channel: Channel, use: int) -> None:
+    def issue(self, channel: int) -> None:
         self.now += 1
-        if self.now == len(self.known.channels):
-            self.known = self.known._replace(channels=np.tile(self.known.channels, (2, 1)))
-        self.known.channels[self.now] = channel, use
+        if self.now == len(self.channels):
+            self.channels = np.tile(self.channels, 2)
+        self.channels[self.now] = channel
 
     def count(self, waves: Array, channel: Channel, instructions: int) -> None:
         """The access that was just issued joins its counter's queue."""
@@ -117,38 +115,57 @@ class Clocks:
                 if counter is Counter.LOADS and not (_COPIES | _ASYNC)[channel]:
                     np.copyto(self.milestones.non_copy, self.now, where=waves)
 
+    def expose_copies(self, *, copying: bool) -> None:
+        """Before an access to LDS. All in a wave is in order, but for its async copies and what a copy overtakes."""
+        completed = self._settled(self._completed)
+        own = np.where(self._kinds == Channel.ASYNC_TARGET, completed, NEVER)
+        if copying:
+            np.copyto(own[:, :, PROMISED], completed[:, :, EMITTED], where=self._kinds == Channel.LDS)
+        self.told[:, self._own, self._own] = own
+
     def touch_lds(self, waves: Array) -> None:
         """LLVM waits for plain copies before any access to LDS that may alias them."""
         self._complete(self._rows(waves), EMITTED, _COPIES)
 
     def atomic(self, waves: Array) -> None:
-        waves, marks = self._rows(waves), self.milestones
+        waves = self._rows(waves)
+        marks = self.milestones
         np.copyto(marks.atomic, self.now, where=waves)
         np.copyto(marks.open_atomic, self.now, where=waves)
         np.maximum(marks.published, marks.open_release, out=marks.published, where=waves)
 
-    def use(self, reads: Array, channels: list[int], surety: int) -> None:
-        """`reads` gives, for each wave, the number of the newest read whose value it is using."""
+    def use(self, reads: Array, channels: list[int]) -> None:
+        """`reads` has, for each wave, the number of the newest read whose value it uses.
+
+        That waits for the read; but if it is of LDS, LLVM may sink the use past a barrier.
+        """
         reads = self._rows(reads)
-        complete = self.known.complete[NOW, :, :, surety]
-        complete[..., channels] = np.maximum(complete[..., channels], reads[..., None])
+        for channel in channels:
+            completed = self._completed[:, :, EMITTED if self._kinds[channel] == Channel.LDS else PROMISED, channel]
+            np.maximum(completed, reads, out=completed)
 
     def arrive(self, waves: Array) -> None:
         waves = self._rows(waves)
+        marks = self.milestones
         self._complete(waves, PROMISED, _ISSUED)
-        if not self._caches_global:  # there a barrier's code is the same, whatever it promises of global memory
-            self._complete(waves, EMITTED, _GLOBAL | _set(Channel.ASYNC_SOURCE))
-        complete, arrived = self.known.complete, self.known.arrived
-        arrived += waves
-        row, wave = np.nonzero(waves & np.ones(arrived.shape, bool))
-        complete[arrived[row, wave] % HISTORY, row, wave] = complete[NOW, row, wave]
-        for open_half in (self.milestones.open_release, self.milestones.open_atomic):
-            np.copyto(open_half, 0, where=waves)
+        if not self.has_caches:  # there a barrier's code is the same, whatever it promises of global memory
+            self._complete(waves, EMITTED, _ALL_GLOBAL)
+        np.add(marks.arrived, waves, out=marks.arrived)
+        row, wave = np.nonzero(waves & (marks.arrived > 0))
+        self._arrivals[row, wave, marks.arrived[row, wave] % _ARRIVALS] = self._settled(self._completed[row, wave])
+        marks.open_release[row, wave] = marks.open_atomic[row, wave] = 0
 
     def pass_barrier(self, waves: Array, line: int) -> None:
         waves = self._rows(waves)
-        np.copyto(self.known.passed, self.known.arrived, where=waves)
-        np.copyto(self.milestones.barrier_line, line, where=waves)
+        arrived = self.milestones.arrived
+        row, wave = np.nonzero(waves & (arrived > 0))
+        passed = arrived[row, wave, None]
+        told = self._arrivals[row[:, None], self._own, passed % _ARRIVALS]
+        if (ended := arrived[row] < passed).any():
+            told[ended] = self._settled(self._completed[row][ended])
+        told[np.arange(len(wave)), wave] = NEVER
+        self.told[row, wave] = told
+        self.milestones.barrier_line[row, wave] = line
 
     def end(self, waves: Array) -> None:
         self._complete(self._rows(waves), EMITTED, ~_ISSUED)
@@ -170,11 +187,6 @@ class Clocks:
             case AsyncWait(count) if count < _QUEUE:
                 self._complete(waves, PROMISED, _ASYNC, self._queues[AsyncMark][..., count])
 
-    def told(self, row: int, wave: int, other: int) -> Array:
-        """`[surety, channel]`: what `wave` knows to be complete in `other`."""
-        passed = self.known.passed[row, wave]
-        return self.known.complete[passed % HISTORY if self.known.arrived[row, other] >= passed else NOW, row, other]
-
     def _release(self, waves: Array, fence: Fence) -> None:
         self._complete(waves, PROMISED, (_LDS | _COPIES) & fence.lds | _GLOBAL & fence.global_memory)
         np.copyto(self.milestones.open_release, self.now, where=waves)
@@ -183,17 +195,13 @@ class Clocks:
             np.copyto(self.milestones.last_agent_release, self.now, where=waves)
 
     def _acquire(self, waves: Array, fence: Fence) -> None:
-        marks, known = self.milestones, self.known
+        marks = self.milestones
         np.maximum(marks.subscribed, marks.open_atomic, out=marks.subscribed, where=waves)
         if fence.agent and fence.global_memory:
             first = waves & (marks.first_agent_acquire == 0) & (marks.atomic > 0)
             np.copyto(marks.first_agent_acquire, self.now, where=first)
-        if fence.global_memory and self._caches_global:
-            passed = known.passed[:, :, None]
-            slots = np.where(known.arrived[:, None, :] >= passed, passed % HISTORY, NOW)
-            row, _, writer = np.indices(slots.shape, sparse=True)
-            writes = known.complete[..., Channel.GLOBAL_WRITE][slots, row, writer]
-            np.copyto(known.acquired, writes, where=waves[..., None, None])
+        if fence.global_memory and self.has_caches:
+            np.copyto(self.acquired, self.told, where=waves[..., None, None, None])
 
     def _wait(self, waves: Array, counter: Counter, count: int) -> None:
         channels = self._counters[counter]
@@ -207,10 +215,12 @@ class Clocks:
         self._complete(waves, EMITTED, channels, np.maximum(newest, 1) - 1)
 
     def _complete(self, waves: Array, surety: int, channels: Array, last: Array | None = None) -> None:
-        complete = self.known.complete[NOW, :, :, surety, : len(Channel)]
-        np.maximum(
-            complete, self.now if last is None else last[..., None], out=complete, where=waves[..., None] & channels
-        )
+        completed, which = self._completed[:, :, surety, : len(Channel)], waves[..., None] & channels
+        np.maximum(completed, self.now if last is None else last[..., None], out=completed, where=which)
+
+    def _settled(self, completed: Array) -> Array:
+        """With what follows from it: a read completes with its kind, and what is promised is also emitted."""
+        return np.maximum.accumulate(np.maximum(completed, completed[..., self._kinds]), axis=-2)
 
     def _push(self, key: Counter | type[AsyncMark], waves: Array, count: int) -> None:
         queue = self._queues[key]
@@ -224,14 +234,12 @@ class Clocks:
             return by_wave
         if (by_wave == by_wave[:1]).all():
             return by_wave[:1]
-        complete, *others, channels = self.known
-        rows = self._workgroups
-        self.known = Knowledge._make([complete.repeat(rows, 1), *(each.repeat(rows, 0) for each in others), channels])
-        self.milestones = Milestones._make(each.repeat(rows, 0) for each in self.milestones)
-        self._queues = {key: queue.repeat(rows, 0) for key, queue in self._queues.items()}
+
+        def parted(array: Array) -> Array:
+            return array.repeat(self._workgroups, axis=0)
+
+        self._completed, self._arrivals = parted(self._completed), parted(self._arrivals)
+        self.told, self.acquired = parted(self.told), parted(self.acquired)
+        self.milestones = Milestones._make(map(parted, self.milestones))
+        self._queues = {key: parted(queue) for key, queue in self._queues.items()}
         return by_wave
-
-
-def needs_acquire(target: Target) -> bool:
-    """The waves of an RDNA workgroup may run on two compute units, each with a cache of its own."""
-    return target.major >= 10

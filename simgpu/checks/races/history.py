@@ -1,125 +1,116 @@
 """What the waves of a batch have done to one extent of memory."""
 
-from math import gcd
+from math import gcd, prod
 
 import numpy as np
 
+from simgpu.checks.races import loops
 from simgpu.checks.races.clocks import Clocks
-from simgpu.checks.races.loops import PAGE, Pages, Visit, record
-from simgpu.checks.races.sites import AccessSite, Extent
+from simgpu.checks.races.loops import CELL, PAGE, PAGE_INDEX
+from simgpu.checks.races.sites import READ, AccessSite, Extent
 from simgpu.engine.access import Access
 from simgpu.engine.buffers import Space
 from simgpu.numerics.dtypes import Array
 
 _BUCKETS = 1 << 18  # for all rows together
-_BY_PAGE = ("following", "row", "number", "blocks", "values", "changed", "flags", "first")
-_BY_CELL = ("changed", "flags", "first", "stamps")
 _NO_DATA, _NO_MEMORY = np.zeros((1, 1, 1, 0), np.uint8), np.zeros(0, np.uint8)
 
 
 class History:
-    """Costs only the pages touched. One row serves LDS in all workgroups for as long as they do the same things."""
+    """It costs only the pages touched, which a hash table finds by row and address. Page 0 and block 0 mean none.
 
-    def __init__(self, extent: Extent, workgroups: int, waves: int) -> None:
-        self.extent = extent
-        is_global = extent.space is Space.GLOBAL
-        rows, kinds = workgroups if is_global else 1, 1 + max(site.kind for site in extent.sites)
+    A row stands for one workgroup. For LDS, one row stands for all of them while they do the same things, and only
+    what depends on values has a `copy` for each. A cell is a run of bytes that no access has split.
+    """
+
+    def __init__(self, extent: Extent, threads: tuple[int, ...]) -> None:
+        (workgroups, waves, self._lanes), self.extent = threads, extent
+        self._is_global = extent.space is Space.GLOBAL
+        rows, kinds = workgroups if self._is_global else 1, 1 + max(site.kind for site in extent.sites)
         copies = workgroups // rows
         buckets = min(1 << (extent.size // PAGE).bit_length(), max(_BUCKETS >> (rows - 1).bit_length(), 1))
-        self.pages = Pages(
-            used=np.ones(2, np.int64),
-            heads=np.zeros((rows, buckets), np.int32),
-            following=np.zeros(1, np.int32),
-            row=np.zeros(1, np.int32),
-            number=np.zeros(1, np.int64),
-            blocks=np.zeros((1, waves), np.int32),
-            values=np.zeros((1, copies, PAGE), np.uint8),
-            changed=np.zeros((1, copies, 1), np.uint32),
-            flags=np.zeros((1, 1), np.uint8),
-            first=np.zeros((1, kinds * is_global, 1), np.uint32),
-            stamps=np.zeros((1, kinds, 1), np.uint32),
-        )
+        self.used = np.ones(2, np.int64)  # pages and blocks
+        self.heads = np.zeros((rows, buckets), np.int32)  # [row, bucket]: a page
+        self.keys = np.zeros((1, 3), np.int64)  # [page]: its address / PAGE, its row, and the next in its bucket
+        self.blocks = np.zeros((1, waves), np.int32)  # [page, wave]
+        self.stamps = np.zeros((1, kinds, 1), np.uint32)  # [block, kind, cell]: of the wave's last access of each kind
+        self.values = np.zeros((1, copies, PAGE), np.uint8)  # [page, copy, byte]: as last stored
+        self.changed = np.zeros((1, copies, 1), np.uint32)  # [page, copy, cell]: the stamp of the last change
+        self.flags = np.zeros((1, copies, 1), np.uint8)  # [page, copy, cell]
+        # [page, kind, cell], for global memory: 1 + thread * sites + site, of the first access of each kind
+        self.first = np.zeros((1, kinds * self._is_global, 1), np.uint32)
 
     @property
     def cell_size(self) -> int:
-        return PAGE // self.pages.flags.shape[1]
+        return PAGE // self.flags.shape[2]
 
     def add(
-        self,
-        site: AccessSite,
-        access: Access,
-        data: Array | None,
-        clocks: Clocks,
-        through_cache: bool,
-        conflicts: Array,
-    ) -> None:
-        """Records the access that was just issued. See `record` for `conflicts`."""
-        if self.pages.values.shape[1] > 1 and not (clocks.shared and _alike(access.offsets) and _alike(access.active)):
+        self, site: AccessSite, access: Access, data: Array | None, clocks: Clocks, told: Array, conflicts: Array
+    ) -> bool:
+        """Records the access that was just issued, and says whether it conflicts with any.
+
+        If so, `conflicts[workgroup, wave, lane]` has a verdict, the other's stamp and wave, and the address.
+        """
+        if self.flags.shape[1] > 1 and not (clocks.shared and _alike(access.offsets) and _alike(access.active)):
             self._part_ways()
-        self._split_cells(site, access)
-        has_values = data is not None and self.extent.space is Space.GLOBAL
-        visit = Visit(
-            _plain(access.offsets),
-            _plain(access.active),
-            _NO_DATA if data is None else _plain(data),
-            access.storage.bytes[0] if has_values else _NO_MEMORY,
-            site.start,
-            access.size,
-            site.kind,
-            site.number,
-            len(self.extent.sites),
-            clocks.now,
-            through_cache,
-        )
-        changes, resume = np.empty(self.pages.values.shape[1], bool), 0
-        while resume >= 0:
-            self._reserve(access.offsets.shape[-1] * (access.size // PAGE + 2))
-            resume = record(self.pages, clocks.known, visit, conflicts, changes, resume)
+        visits = self._locate(access.offsets + site.start if site.start else access.offsets, access.active, access.size)
+        changes = np.empty((self.flags.shape[1], len(visits)), bool)
+        if self._is_global or site.kind != READ:
+            memory = access.storage.bytes[0] if self._is_global and data is not None else _NO_MEMORY
+            stored = (_NO_DATA if data is None else _plain(data), memory, site.start)
+            kept = (self.keys, self.values, self.changed, self.flags)
+            loops.follow_values(visits, site.kind, clocks.now, *stored, *kept, changes)
+        this = (site.kind, clocks.now, site.number, len(self.extent.sites))
+        past = (self.blocks, self.stamps, self.first, self.changed)
+        if not loops.compare(visits, *this, told, clocks.channels, *past, changes, conflicts):
+            return False
+        guilty = visits[conflicts[..., 3]]
+        conflicts[..., 3] = self.keys[guilty[..., PAGE_INDEX], 0] * PAGE + guilty[..., CELL] * self.cell_size
+        return True
 
-    def _reserve(self, more: int) -> None:
-        pages = self.pages
-        for used, names in zip(pages.used.tolist(), (_BY_PAGE, ("stamps",))):
-            if used + more > len(getattr(pages, names[0])):
-                self.pages = self.pages._replace(
-                    **{name: _lengthened(getattr(pages, name)[:used], 4 * used + more + 64) for name in names}
-                )
+    def _locate(self, offsets: Array, active: Array, size: int) -> Array:
+        cell_size = gcd(self.cell_size, size)
+        if cell_size > 1 and np.bitwise_or.reduce(offsets, axis=None) % cell_size:
+            cell_size = gcd(cell_size, int(np.bitwise_or.reduce(offsets * active, axis=None)))
+        if (pieces := self.cell_size // cell_size) > 1:
+            by_cell = (self.stamps, self.changed, self.flags, self.first)
+            self.stamps, self.changed, self.flags, self.first = (each.repeat(pieces, axis=-1) for each in by_cell)
 
-    def _split_cells(self, site: AccessSite, access: Access) -> None:
-        size = gcd(self.cell_size, access.size, site.start)
-        if size > 1 and np.bitwise_or.reduce(access.offsets, axis=None) % size:
-            size = gcd(size, int(np.bitwise_or.reduce(access.offsets * access.active, axis=None)))
-        if size < self.cell_size:
-            pieces = self.cell_size // size
-            self.pages = self.pages._replace(
-                **{name: getattr(self.pages, name).repeat(pieces, -1) for name in _BY_CELL}
-            )
+        rows, waves = len(self.heads), self.blocks.shape[1]
+        active = active[:rows]
+        runs = np.count_nonzero(active) * prod((rows, waves, self._lanes, offsets.shape[-1])) // active.size
+        visits = np.empty((runs * size // cell_size, 6), np.int32)
+        room = int(self.used[0]) + min(runs * (size // PAGE + 2), rows * (self.extent.size // PAGE + 1))
+        if room > len(self.keys):
+            self.keys, self.blocks = (_lengthened(each[: self.used[0]], room) for each in (self.keys, self.blocks))
+        where = (_plain(offsets), _plain(active), size, cell_size.bit_length() - 1, self._lanes)
+        loops.locate(*where, self.heads, self.keys, self.blocks, self.used, visits)
+
+        pages, blocks = self.used.tolist()
+        if pages > len(self.flags):
+            by_page = (self.values, self.changed, self.flags, self.first)
+            self.values, self.changed, self.flags, self.first = (_lengthened(each, pages) for each in by_page)
+        if blocks > len(self.stamps):
+            self.stamps = _lengthened(self.stamps, blocks)
+        return visits
 
     def _part_ways(self) -> None:
         """Gives each workgroup a row."""
-        old, (pages, blocks), rows = self.pages, self.pages.used, self.pages.values.shape[1]
+        (pages, blocks), rows = self.used.tolist(), self.flags.shape[1]
 
-        def tiled(array: Array, renumbered_by: int = 0) -> Array:
-            copies = np.repeat(array[None], rows, axis=0)
-            if renumbered_by:
-                copies += (array != 0) * (np.arange(rows) * renumbered_by).reshape(-1, *[1] * array.ndim)
-            return copies.reshape(rows * len(array), *array.shape[1:])
+        def renumbered(indices: Array, count: int) -> Array:
+            shifts = np.arange(rows, dtype=indices.dtype).reshape(-1, 1, 1) * count
+            return (indices + shifts * (indices != 0)).reshape(-1, indices.shape[1])
 
         def by_copy(array: Array) -> Array:
             return np.ascontiguousarray(array[:pages].swapaxes(0, 1)).reshape(rows * pages, 1, -1)
 
-        self.pages = Pages(
-            used=old.used * rows,
-            heads=tiled(old.heads, pages),
-            following=tiled(old.following[:pages], pages),
-            row=np.arange(rows, dtype=np.int32).repeat(pages),
-            number=tiled(old.number[:pages]),
-            blocks=tiled(old.blocks[:pages], blocks),
-            values=by_copy(old.values),
-            changed=by_copy(old.changed),
-            flags=tiled(old.flags[:pages]),
-            first=tiled(old.first[:pages]),
-            stamps=tiled(old.stamps[:blocks]),
-        )
+        numbers, following = np.tile(self.keys[:pages, 0], rows), renumbered(self.keys[:pages, 2:], pages)
+        self.keys = np.column_stack([numbers, np.arange(rows).repeat(pages), following])
+        self.heads, self.blocks = renumbered(self.heads, pages), renumbered(self.blocks[:pages], blocks)
+        self.values, self.changed, self.flags = map(by_copy, (self.values, self.changed, self.flags))
+        self.stamps = np.tile(self.stamps[:blocks], (rows, 1, 1))
+        self.used *= rows
 
 
 def _alike(array: Array) -> bool:
@@ -127,11 +118,12 @@ def _alike(array: Array) -> bool:
 
 
 def _plain(array: Array) -> Array:
-    """Numba would compile the loop again for a strided or read-only array."""
+    """Numba would compile the loops again for a strided or read-only array."""
     return array if array.flags.carray else array.copy()
 
 
-def _lengthened(array: Array, length: int) -> Array:
-    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+def _lengthened(array: Array, least: int) -> Array:
+    """With room to spare, which costs nothing until it is touched."""
+    longer = np.zeros((2 * least, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer

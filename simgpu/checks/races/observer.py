@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simgpu.checks.races.clocks import EMITTED, PROMISED, Channel, Clocks
+from simgpu.checks.races.clocks import Channel, Clocks
 from simgpu.checks.races.loops import LANE_BITS
 from simgpu.checks.races.sites import channel_of, watched_extents
 from simgpu.checks.races.uses import Uses
@@ -23,6 +23,7 @@ from simgpu.engine.packing import byte_size
 from simgpu.engine.program import Exit, Program, Wait
 from simgpu.engine.steps import Action, Arrive, Notice, Step
 from simgpu.engine.values import UNIFORM
+from simgpu.numerics.dtypes import Array
 
 if TYPE_CHECKING:
     from simgpu.engine.launch import Launch
@@ -41,21 +42,17 @@ class Races(Observer):
         has_agent_fences = any(isinstance(event, Fence) and event.agent for event in events)
         self.ownerships = [Ownership(each, launch, has_agent_fences) for each in extents if each.space is Space.GLOBAL]
         self._counted = {event.counter for event in events if isinstance(event, CounterWait) and event.count}
-        self._has_plain_copies = any(step.copy == "plain" for step in self._reached)
+        self._copies = {step.copy for step in self._reached if step.copy}
 
-        spaces = _unfenced_spaces(program) | ({Space.LDS} if any(step.copy for step in self._reached) else set())
+        spaces = _unfenced_spaces(program) | ({Space.LDS} if self._copies else set())
         reads = {site.step: site.buffer.space for site in self._sites.values() if site.step.result}
         reads = {step: space for step, space in reads.items() if space in spaces and not step.copy}
         self._use_channels = {step: len(Channel) + position for position, step in enumerate(reads)}
-        # The use of a global read must wait for it. So must that of an LDS read, but LLVM may sink it past a barrier.
-        self._sureties = {
-            self._use_channels[s]: EMITTED if space is Space.LDS else PROMISED for s, space in reads.items()
-        }
+        self._read_kinds = [channel_of(step, space) for step, space in reads.items()]
         self._uses = Uses(program, self._use_channels)
 
     def begin(self, batch: Batch) -> None:
-        channels = len(Channel) + len(self._use_channels)
-        clocks = Clocks(batch.launch.program.target, batch.shape[0], batch.shape[1], channels, self._counted)
+        clocks = Clocks(batch.launch.program.target, batch.shape, self._read_kinds, self._counted)
         batch.state[self] = Watch(batch, clocks)
 
     def before(self, step: Step) -> Action | None:
@@ -78,7 +75,7 @@ class Races(Observer):
         watch: Watch = batch.state.pop(self)
         for ownership in self.ownerships:
             if history := watch.histories.get(ownership.extent):
-                ownership.merge(batch, history.pages, watch.clocks.milestones)
+                ownership.merge(batch, history, watch.clocks.milestones)
 
     def finish(self) -> None:
         for ownership in self.ownerships:
@@ -106,18 +103,13 @@ class Races(Observer):
 
     def _follow_reads(self, step: Step) -> Action | None:
         carried = self._uses.carried_by(step)
-        used = [
-            (slot, surety, alike)
-            for slot, channels in self._uses.used_by(step)
-            for surety in (PROMISED, EMITTED)
-            if (alike := [channel for channel in channels if self._sureties[channel] == surety])
-        ]
+        used = self._uses.used_by(step)
 
         def follow(group: Group) -> None:
             shadow = group.shadows[self]
-            for slot, surety, channels in used:
+            for slot, channels in used:
                 if slot in shadow:
-                    self._clocks(group).use((shadow[slot] * group.mask).max(axis=2), channels, surety)
+                    self._clocks(group).use((shadow[slot] * group.mask).max(axis=2), channels)
             newest = None
             for slot in carried:
                 if (reads := shadow.get(slot)) is not None:
@@ -133,6 +125,7 @@ class Races(Observer):
         if not buffers or not (sites or self._counted):
             return None
         accesses, channels = access_finder(step), {channel_of(step, buffer.space) for buffer in buffers}
+        meets_copies = any(buffer.space is Space.LDS for buffer in sites) and self._copies
         aftermath = self._aftermath(step, channels)
 
         def run(group: Group) -> None:
@@ -140,11 +133,13 @@ class Races(Observer):
             clocks, issued = watch.clocks, watch.clocks.now
             if issued >= _MAX_ACCESSES - len(sites):
                 raise step.op.error(f"a wave that makes over {_MAX_ACCESSES:,} accesses cannot be checked for races")
+            if meets_copies:
+                clocks.expose_copies(copying=step.copy is not None)
             for access in accesses(group) if sites else ():
                 if site := sites.get(access.storage.buffer):
                     watch.record(site, access, group, self._use_channels.get(step, site.channel))
             if clocks.now == issued:  # no race is possible, but a counter may count it
-                clocks.issue(min(channels), min(channels))
+                clocks.issue(min(channels))
             for action in aftermath:
                 action(group, clocks)
 
@@ -155,14 +150,18 @@ class Races(Observer):
         if self._counted and not (step.copy and step.writes):
             channel, instructions = min(channels), -(-byte_size(step.type) // _INSTRUCTION_BYTES)
             actions.append(lambda group, clocks: clocks.count(group.waves, channel, instructions))
-        if self._has_plain_copies and Channel.LDS in channels:
+        if "plain" in self._copies and Channel.LDS in channels:
             actions.append(lambda group, clocks: clocks.touch_lds(group.waves))
         if isinstance(step, Atomic):
             actions.append(lambda group, clocks: clocks.atomic(group.waves))
         if step in self._use_channels and step.result:
             slot = step.result.slot
-            actions.append(lambda group, clocks: group.shadows[self].update({slot: np.full(UNIFORM, clocks.now)}))
+            actions.append(lambda group, clocks: group.shadows[self].update({slot: _number(clocks)}))
         return actions
+
+
+def _number(clocks: Clocks) -> Array:
+    return np.full(UNIFORM, clocks.now, np.uint32)
 
 
 def _unfenced_spaces(program: Program) -> set[Space]:

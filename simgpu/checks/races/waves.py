@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.checks.races import wording
-from simgpu.checks.races.clocks import PROMISED, Channel, Clocks, needs_acquire
+from simgpu.checks.races.clocks import PROMISED, Channel, Clocks
 from simgpu.checks.races.history import History
 from simgpu.checks.races.loops import FAULT, LANE_BITS, NOTE
 from simgpu.checks.races.sites import READ, AccessSite, Extent
@@ -28,28 +28,27 @@ class Watch:
         self.running = batch.present  # the lanes that have not ended
         self.histories: dict[Extent, History] = {}
         self._issued: dict[int, _Issued] = {}  # by the access's number
-        self._conflicts = np.zeros((batch.shape[0] + 1, *batch.shape[1:], 4), np.int64)
-        self._needs_acquire = needs_acquire(batch.launch.program.target)
+        self._conflicts = np.zeros((*batch.shape, 4), np.int64)
 
-    def record(self, site: AccessSite, access: Access, group: Group, use_channel: int) -> None:
+    def record(self, site: AccessSite, access: Access, group: Group, channel: int) -> None:
         """Called before the step runs."""
         step, clocks = site.step, self.clocks
         if step.writes and not access.storage.bytes.flags.writeable:
             return  # the engine is about to refuse it
         if site.extent not in self.histories:
-            self.histories[site.extent] = History(site.extent, *group.batch.shape[:2])
-        clocks.issue(site.channel, use_channel)
+            self.histories[site.extent] = History(site.extent, group.batch.shape)
+        clocks.issue(channel)
         self._issued[clocks.now] = _Issued(site, [group.trips(loop) for loop in step.node.loops])
         data = step.data(group) if isinstance(step, Store) else None
-        through_cache = self._needs_acquire and site.kind == READ and site.buffer.space is Space.GLOBAL
-        self.histories[site.extent].add(site, access, data, clocks, through_cache, self._conflicts)
-        if self._conflicts[-1, 0, 0, 0]:
+        through_cache = clocks.has_caches and site.kind == READ and site.buffer.space is Space.GLOBAL
+        told = clocks.acquired if through_cache else clocks.told
+        if self.histories[site.extent].add(site, access, data, clocks, told, self._conflicts):
             self._report(site, group)
             self._conflicts.fill(0)
 
     def _report(self, site: AccessSite, group: Group) -> None:
         """A race is filed under the line of its write: the later, if both are."""
-        lanes = np.argwhere(self._conflicts[:-1, ..., 0])
+        lanes = np.argwhere(self._conflicts[..., 0])
         verdicts, stamps, others, _ = self._conflicts[tuple(lanes.T)].T
         earlier = stamps >> LANE_BITS
         verdicts = np.where(self._locked(lanes[:, 0], lanes[:, 1], others, earlier), NOTE, verdicts)
@@ -70,9 +69,9 @@ class Watch:
 
     def _finding(self, site: AccessSite, group: Group, thread: tuple[int, ...], is_note: bool, count: int) -> Finding:
         workgroup, wave, lane = thread
-        _, stamp, other, offset = map(int, self._conflicts[thread])
+        _, stamp, other, address = map(int, self._conflicts[thread])
         number, other_lane = divmod(stamp, 1 << LANE_BITS)
-        (other_site, trips), address = self._issued[number], site.start + offset
+        other_site, trips = self._issued[number]
         later = wording.Party(site, f"wave {wave}", Site(site.line, group.who(site.step, *thread)))
         place = Site(other_site.line, group.who(other_site.step, workgroup, other, other_lane, trips))
         earlier = wording.Party(other_site, f"wave {other}", place)
@@ -87,8 +86,8 @@ class Watch:
         return Finding("race", places[0].line, message, count, int(group.batch.workgroups[workgroup]), places, advice)
 
     def _advice(self, site: AccessSite, workgroup: int, wave: int, other: int, number: int, is_note: bool) -> str:
-        row, earlier = workgroup % len(self.clocks.known.passed), self._issued[number].site
-        told, barrier = self.clocks.told(row, wave, other), int(self.clocks.milestones.barrier_line[row, wave])
+        row, earlier = workgroup % len(self.clocks.told), self._issued[number].site
+        told, barrier = self.clocks.told[row, wave, other], int(self.clocks.milestones.barrier_line[row, wave])
         if self._locked(*map(np.array, (workgroup, wave, other, number))):
             return wording.NOT_FOLLOWED
         if number > told[PROMISED, Channel.ISSUED]:

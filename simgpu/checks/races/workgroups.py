@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from simgpu.checks.races import wording
-from simgpu.checks.races.clocks import Milestones
-from simgpu.checks.races.loops import LANE_BITS, PAGE, READ_FIRST, UPDATED, VARIED, WRITTEN, Pages
+from simgpu.checks.races.clocks import NEVER, Milestones
+from simgpu.checks.races.history import History
+from simgpu.checks.races.loops import LANE_BITS, PAGE, READ_FIRST, UPDATED, VARIED, WRITTEN
 from simgpu.checks.races.sites import ATOMIC, READ, WRITE, Extent
 from simgpu.engine.batch import Batch
 from simgpu.errors import Finding, Site
@@ -56,13 +57,13 @@ class Ownership:
         self._aside: list[_Claims] = []
         self._lock = Lock()
 
-    def merge(self, batch: Batch, pages: Pages, milestones: Milestones) -> None:
+    def merge(self, batch: Batch, history: History, milestones: Milestones) -> None:
         position = bisect_left(self._launch.workgroups, batch.workgroups[0])
-        for start in range(1, pages.used[0], _PAGES_AT_ONCE):
-            part = slice(start, min(start + _PAGES_AT_ONCE, pages.used[0]))
-            for codes in self._claims(pages, part, position, milestones):
+        for start in range(1, history.used[0], _PAGES_AT_ONCE):
+            part = slice(start, min(start + _PAGES_AT_ONCE, history.used[0]))
+            for codes in self._claims(history, part, position, milestones):
                 with self._lock:
-                    self._settle(pages.number[part], codes, pages.values[part, 0])
+                    self._settle(history.keys[part, 0], codes, history.values[part, 0])
 
     def written(self, start: int, stop: int) -> Array:
         """Whether each of those bytes was written."""
@@ -74,15 +75,15 @@ class Ownership:
         """The numbers of the pages that were."""
         return np.flatnonzero(self._slots)
 
-    def _claims(self, pages: Pages, part: slice, position: int, milestones: Milestones) -> Iterator[Array]:
+    def _claims(self, history: History, part: slice, position: int, milestones: Milestones) -> Iterator[Array]:
         """`[page, cell]`, zero where there is none. A workgroup that reads and atomically updates a cell makes two."""
-        flags, first, rows = pages.flags[part], pages.first[part], pages.row[part]
+        flags, first, rows = history.flags[part, 0], history.first[part], history.keys[part, 1]
         written, updated, read = (flags & flag != 0 for flag in (WRITTEN, UPDATED, READ_FIRST))
-        own_flags = (pages.changed[part, 0] != 0).view(np.uint8)
+        own_flags = (history.changed[part, 0] != 0).view(np.uint8)
         own_flags = own_flags | (flags & (READ_FIRST | VARIED | UPDATED) != 0).view(np.uint8) * np.uint8(_UNSTEADY)
         if self._flag_span > _RELEASED:
-            own_flags = own_flags | _fence_flags(pages, part, milestones)
-        later = (self._per_rank + 1 - (position + rows.astype(np.int64)) * self._per_workgroup)[:, None]
+            own_flags = own_flags | _fence_flags(history, part, milestones)
+        later = (self._per_rank + 1 - (position + rows) * self._per_workgroup)[:, None]
         for rank, kind, where in (
             (_WRITES, WRITE, written),
             (_WRITES, ATOMIC, updated & read & ~written),
@@ -200,12 +201,11 @@ def _hands_over(giver: Array, taker: Array) -> Array:
     return (giver & _RELEASED != 0) & (taker & _ACQUIRED != 0)
 
 
-def _fence_flags(pages: Pages, part: slice, milestones: Milestones) -> Array:
-    never = np.iinfo(np.uint32).max
-    accesses = pages.stamps[pages.blocks[part]] >> LANE_BITS  # [page, wave, kind, cell]
-    rows = pages.row[part] % len(milestones.atomic)
+def _fence_flags(history: History, part: slice, milestones: Milestones) -> Array:
+    accesses = history.stamps[history.blocks[part]] >> LANE_BITS  # [page, wave, kind, cell]
+    rows = history.keys[part, 1] % len(milestones.atomic)
     release = milestones.last_agent_release.max(axis=1)[rows, None]
-    acquire = np.where(milestones.first_agent_acquire, milestones.first_agent_acquire, never).min(axis=1)[rows, None]
+    acquire = np.where(milestones.first_agent_acquire, milestones.first_agent_acquire, NEVER).min(axis=1)[rows, None]
     released = accesses.max(axis=(1, 2)) <= release
-    acquired = np.where(accesses, accesses, never).min(axis=(1, 2)) > acquire
+    acquired = np.where(accesses, accesses, NEVER).min(axis=(1, 2)) > acquire
     return (released * _RELEASED | acquired * _ACQUIRED).astype(np.uint8)
