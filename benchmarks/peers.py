@@ -1,4 +1,4 @@
-"""Side by side with `mmasim` and Triton's interpreter, on one thread. Both are timed on a part of the job, and scaled."""
+"""Side by side with `mmasim` and Triton's interpreter, on one thread. They run a part of the job, scaled up."""
 
 import os
 from collections.abc import Iterator
