@@ -1,0 +1,119 @@
+"""Runs seeded kernels from a real compiler against NumPy, with checks on.
+
+A sweep is a list of families. A family takes a random generator and gives a `Trial`; kernel n of a sweep comes from
+family n modulo their number, seeded with n, so any one can be run again alone.
+"""
+
+import argparse
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import simgpu
+
+RIGHT, NOT_COMPILED = "right", "not compiled"  # the verdicts that are not failures of simgpu
+
+
+class NotCompiled(Exception):
+    """The compiler declines the kernel, so there is nothing to run."""
+
+
+class Compiled(NamedTuple):
+    stages: dict[str, str]  # by file name: the IR
+    launch: dict  # the sizes that the IR does not hold
+
+
+@dataclass
+class Trial:
+    name: str
+    target: str
+    compile: Callable[[], Compiled]
+    arguments: list
+    expected: dict[int, np.ndarray]  # by argument
+    rtol: float = 0
+    atol: float = 0
+    # What to compare in place of an output that is not fixed element by element, such as its sorted values.
+    views: dict[int, Callable] = field(default_factory=dict)
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    detail: str = ""
+
+    @property
+    def failed(self):
+        return self.verdict not in (RIGHT, NOT_COMPILED)
+
+
+def trial_of(families, number):
+    return families[number % len(families)](np.random.default_rng(number))
+
+
+def choose(rng, *options):
+    return options[rng.integers(len(options))]
+
+
+def run_trial(trial, keep=None):
+    """The first stage's failure, if any. `keep` is a folder for the IR."""
+    try:
+        compiled = trial.compile()
+    except NotCompiled as error:
+        return Outcome(NOT_COMPILED, str(error))
+    for file, text in compiled.stages.items():
+        if keep:
+            keep.mkdir(parents=True, exist_ok=True)
+            (keep / file).write_text(text)
+        outcome = _run_stage(trial, text, compiled.launch)
+        if outcome.failed:
+            return Outcome(outcome.verdict, f"{file}: {outcome.detail}")
+    return Outcome(RIGHT)
+
+
+def _run_stage(trial, text, sizes):
+    arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in trial.arguments]
+    try:
+        simgpu.parse(text, target=trial.target).launch(*arguments, **sizes)
+    except simgpu.InputError as error:
+        return Outcome("refused", str(error))
+    except simgpu.KernelFault as error:
+        return Outcome("finding", str(error))
+    for position, expected in trial.expected.items():
+        got = trial.views.get(position, np.asarray)(arguments[position]).reshape(expected.shape)
+        if expected.dtype.kind in "biu":
+            wrong = got != expected
+        else:
+            wide, reference = got.astype(np.float64), expected.astype(np.float64)
+            wrong = ~np.isclose(wide, reference, rtol=trial.rtol, atol=trial.atol, equal_nan=True)
+        if wrong.any():
+            at = tuple(map(int, np.argwhere(wrong)[0]))
+            count = f"{wrong.sum()} of {wrong.size} differ"
+            return Outcome("wrong", f"arg{position}{list(at)} is {got[at]}, not {expected[at]}; {count}")
+    return Outcome(RIGHT)
+
+
+def main(families, count):
+    """The command line of a sweep. It exits with 1 on any refusal, finding or wrong value."""
+    parser = argparse.ArgumentParser(description="Runs seeded kernels from a real compiler against NumPy.")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first kernel")
+    parser.add_argument("--count", type=int, default=count, help="how many kernels")
+    parser.add_argument("--only", default="", help="run only those whose name matches this pattern")
+    parser.add_argument("--keep", type=Path, help="write each kernel's IR under this folder")
+    options = parser.parse_args()
+    outcomes = []
+    for number in range(options.first, options.first + options.count):
+        trial, start = trial_of(families, number), time.perf_counter()
+        if re.search(options.only, f"{trial.target} {trial.name}"):
+            outcomes.append(outcome := run_trial(trial, options.keep and options.keep / str(number)))
+            seconds, detail = time.perf_counter() - start, " ".join(outcome.detail.split())[:300]
+            print(
+                f"{number} {trial.target} {trial.name} {seconds:.1f}s: {outcome.verdict} {detail}".strip(), flush=True
+            )
+    print(", ".join(f"{n} {verdict}" for verdict, n in Counter(outcome.verdict for outcome in outcomes).most_common()))
+    sys.exit(any(outcome.failed for outcome in outcomes))
