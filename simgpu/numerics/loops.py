@@ -33,7 +33,7 @@ def host_converts_f16() -> bool:
 def flat(values: Array) -> Array:
     """A contiguous, read-only vector of the same elements."""
     vector = np.ascontiguousarray(values).ravel()  # `ravel` alone copies several times as slowly
-    vector.setflags(False)
+    vector.setflags(write=False)
     return vector
 
 
