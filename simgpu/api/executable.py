@@ -106,12 +106,12 @@ class Executable:
         geometry = self._geometry(described, settings, threads)
         workgroups = chosen_workgroups(geometry, settings.only_workgroups)
         observers = [*(suite.observers() if settings.check else ()), *settings.observers]
-        shared_bytes = _whole_number(settings.shared_bytes or 0, "shared_bytes", least=0)
+        shared_bytes = _whole_number(settings.shared_bytes or self.stated.shared_bytes, "shared_bytes", least=0)
         program = self._program(geometry, described, shared_bytes, bool(observers), settings.trace is not None)
         launch = Launch(program, [each.data for each in bound], observers)
         progress = settings.progress and (lambda done: settings.progress(done, len(workgroups)))
         try:
-            launch.run(workgroups, _threads(settings.threads), settings.batch_size, progress)
+            launch.run(workgroups, host_threads(settings.threads), settings.batch_size, progress)
         except InputError:
             if not launch.findings.sorted():  # otherwise they are the likely cause, of an endless loop for one
                 raise
@@ -166,7 +166,7 @@ class Executable:
         return last[1]
 
 
-def _threads(given: int | None) -> int:
+def host_threads(given: int | None) -> int:
     if given is not None:
         return _whole_number(given, "threads", least=1)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,10 +5,11 @@ import os
 from simgpu.api.entries import find_entry
 from simgpu.api.executable import Executable, Source
 from simgpu.api.kernel import Kernel
+from simgpu.api.logs import Log
 from simgpu.api.stated import stated_in
 from simgpu.errors import InputError
 from simgpu.ir.core import Op
-from simgpu.ir.dumps import select_dump, split_dumps
+from simgpu.ir.dumps import Dump, select_dump, split_dumps
 from simgpu.ir.llvm import looks_like_llvm, read_llvm
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.source import read_text
@@ -37,7 +38,10 @@ def source_at(path: str | os.PathLike[str]) -> Source:
 def executable_of(source: Source, target: str | None, entry: str | None, stage: str | int | None) -> Executable:
     chosen = None if target is None else find_target(target)
     with source.named_in_errors():
-        module = _module_in(source.text, stage)
+        dumps = split_dumps(source.text)
+        if len(dumps) > 1 and (log := Log(source, dumps)).functions:
+            return log.executable(log.version(entry, stage), chosen)
+        module = _module_in(source.text, dumps, stage)
         function = find_entry(module, entry)
         stated = stated_in(module, function)
         if chosen is None and stated.target is None:
@@ -45,9 +49,8 @@ def executable_of(source: Source, target: str | None, entry: str | None, stage: 
         return Executable(source, module, function, chosen or find_target(str(stated.target)), stated)
 
 
-def _module_in(text: str, stage: str | int | None) -> Op:
+def _module_in(text: str, dumps: list[Dump], stage: str | int | None) -> Op:
     if stage is None and looks_like_llvm(text):
         return read_llvm(text)
-    dumps = split_dumps(text)
     dump = dumps[-1] if stage is None else select_dump(dumps, stage)
     return read_mlir(dump.text, dump.line)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from simgpu.api.entries import members_of, name_of, scopes_around
 from simgpu.engine.decoder import Code
@@ -16,7 +16,7 @@ from simgpu.ops import forall, indices
 # Works the grid out with a scratch decoder that knows the launch's scalars.
 GridRule: TypeAlias = Callable[[Code], Sequence[Register] | None]
 
-_TARGET = re.compile(r'(?:chip|arch|target_arch)\s*=\s*"(gfx\w+)')
+TARGET = re.compile(r'(?:chip|arch|target_arch)\s*=\s*"(gfx\w+)')
 _BLOCK = (
     "known_block_size",
     "gpu.known_block_size",
@@ -33,6 +33,7 @@ class Stated:
     target: str | None = None
     block: Sequence[int] | None = None
     wave: int | None = None
+    shared_bytes: int = 0
     grids: list[GridRule] = field(default_factory=list)  # the first that can be worked out counts
 
 
@@ -44,6 +45,7 @@ def stated_in(module: Op, entry: Op) -> Stated:
         information = op.attributes.get("translation_info")
         attributes |= (fields(information) if isinstance(information, Opaque) else {}) | op.attributes
     stated = Stated(_target(scopes), _first(attributes, _BLOCK), _first(attributes, _WAVE))
+    stated.shared_bytes = int(attributes.get("workgroup_local_memory", 0))
     features = str(attributes.get("target_features", ""))
     if stated.wave is None and (size := re.search(r"\+wavefrontsize(\d+)", features)):
         stated.wave = int(size[1])
@@ -69,7 +71,7 @@ def _target(scopes: list[Op]) -> str | None:
         if isinstance(cpu := scope.attributes.get("target_cpu"), str):
             return cpu
         values = (each for value in scope.attributes.values() for each in (value if type(value) is tuple else [value]))
-        if names := {name for value in values if isinstance(value, Opaque) for name in _TARGET.findall(str(value))}:
+        if names := {name for value in values if isinstance(value, Opaque) for name in TARGET.findall(str(value))}:
             return names.pop() if len(names) == 1 else None
     return None
 
@@ -80,9 +82,21 @@ def _grid_rules(entry: Op, records: list[Op]) -> Iterator[GridRule]:
             yield lambda code, op=op: _workgroups_of(op, code)  # type: ignore[misc]
         elif op.name == "iree_codegen.workgroup_count_hint":
             yield lambda code, op=op: _worked_out(code, op.mixed("static_sizes", op.operands))  # type: ignore[misc]
-    for record in records:
-        if record.regions and record.regions[0].blocks and record.body.ops:
-            yield lambda code, op=record: _worked_out(code, op.body.ops[-1].operands)  # type: ignore[misc]
+    yield from (count_rule(record, []) for record in records)
+
+
+def count_rule(record: Op, workload: list[Op]) -> GridRule:
+    """An export's region takes a device, then the workload: the values of a kernel's `workload.ordinal` operations."""
+
+    def rule(code: Code) -> list[Register] | None:
+        if not (record.regions and record.regions[0].blocks and record.body.ops):
+            return None
+        sizes = _worked_out(code, [op.result for op in workload]) or []
+        arguments = dict(enumerate(value for value in record.body.arguments if str(value.type) == "index"))
+        known = {arguments.get(op.attributes["ordinal"]): size for op, size in zip(workload, sizes)}
+        return _worked_out(code, record.body.ops[-1].operands, known)
+
+    return rule
 
 
 def _workgroups_of(op: Op, code: Code) -> list[Register] | None:
@@ -92,11 +106,13 @@ def _workgroups_of(op: Op, code: Code) -> list[Register] | None:
     return [indices.multiply(code, *forall.trip_counts(op, code))]
 
 
-def _worked_out(code: Code, values: Sequence[Value | int]) -> list[Register] | None:
+def _worked_out(
+    code: Code, values: Sequence[Value | int], known: dict[Any, Register] | None = None
+) -> list[Register] | None:
     """Decodes only what the values depend on. None if that includes a block's argument."""
     needed: list[Op] = []
     pending = [value for value in values if isinstance(value, Value)]
-    parameters = dict(zip(code.entry.body.arguments, code.arguments))
+    parameters = dict(zip(code.entry.body.arguments, code.arguments)) | (known or {})
     while pending:
         value = pending.pop()
         if value in parameters and isinstance(parameters[value], Register):

@@ -4,10 +4,13 @@ import sys
 
 import typer
 
+from simgpu.cli.bisect import bisect
 from simgpu.cli.compile import compile
+from simgpu.cli.layout import layout
 from simgpu.cli.opt import opt
 from simgpu.cli.output import CANNOT_RUN, say
 from simgpu.cli.run import run
+from simgpu.cli.targets import targets
 from simgpu.cli.verify import PASSES_FLAGS_THROUGH, verify
 from simgpu.errors import InputError
 
@@ -20,8 +23,11 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command(context_settings=PASSES_FLAGS_THROUGH)(verify)
+app.command()(bisect)
 app.command()(compile)
 app.command()(opt)
+app.command()(layout)
+app.command()(targets)
 
 
 @app.callback()

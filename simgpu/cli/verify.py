@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -113,9 +112,10 @@ def _read(file: str) -> str | InputError:
 def _run(cases: list[Case], jobs: int | None, scheduler: str | None) -> Iterator[tuple[int, Report]]:
     from dataclasses import replace
 
+    from simgpu.api.executable import host_threads
     from simgpu.verify.cases import dask_executor, in_processes, on_executor, verify_case
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = host_threads(None)
     if scheduler:
         with dask_executor(scheduler) as executor:
             yield from on_executor([replace(case, threads=1) for case in cases], executor)

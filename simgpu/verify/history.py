@@ -13,10 +13,12 @@ _NUMBERED = re.compile(r"%\d+\b|(?<=%)([a-z_]+[a-z0-9]*?)_\d+\b")
 
 def describe(history: History, trials: Sequence[Trial]) -> None:
     """A reference that allows anything would pass any kernel, so that is said, or refused."""
-    history.inputs = [
+    history.inputs += [
         str(trial) + f": {trial.unchecked} results are not bounded" * bool(trial.unchecked) for trial in trials
     ]
-    if all(trial.unchecked == sum(span.low.size for span in trial.expected.values()) > 0 for trial in trials):
+    if trials and all(
+        trial.unchecked == sum(span.low.size for span in trial.expected.values()) > 0 for trial in trials
+    ):
         history.error = "the source does not bound any result: does it accumulate into a tensor that was never filled?"
 
 

@@ -120,7 +120,12 @@ class Report:
 
     @property
     def first_bad_pass(self) -> str | None:
-        return next((history.first_bad_pass for history in self.histories if history.first_bad is not None), None)
+        return self._first_bad.first_bad_pass if self._first_bad else None
+
+    @property
+    def _first_bad(self) -> History | None:
+        bad = {each.rows[each.first_bad].number or 0: each for each in self.histories if each.first_bad is not None}
+        return bad[min(bad)] if bad else None
 
     @property
     def verdict(self) -> Verdict:
@@ -130,7 +135,7 @@ class Report:
 
     @property
     def summary(self) -> str:
-        if problem := next((history.blame for history in self.histories if history.blame), self._doubt):
+        if problem := self._first_bad.blame if self._first_bad else self._doubt:
             return problem
         rows = [row for history in self.histories for row in history.rows if not row.unchanged]
         right = sum(row.verdict is Verdict.RIGHT for row in rows)

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.errors import InputError
 from simgpu.ir.types import FloatType, TensorType
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.reference import Latitude, Outcome, Slot, Source, Span
 from simgpu.verify.reference.source import DYNAMIC_SIZE
-from simgpu.verify.reference.spans import widen
+from simgpu.verify.reference.spans import dtype_of, widen
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _MILD = Recipe(3)  # for exp and its kind, which larger numbers would saturate
@@ -85,7 +86,7 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
     def attempt(kind: str, recipe: Recipe) -> tuple[Trial, Outcome]:
         random = np.random.default_rng([seed, kind == "exact"])
         recipe = replace(recipe, indices_below=indices_below)
-        inputs = {slot: recipe.draw(slot, random) for slot in source.slots if slot.read}
+        inputs = {slot: recipe.draw(slot, random) for slot in source.inputs}
         outcome = source.evaluate(inputs, latitude)
         return Trial(kind, str(recipe), inputs, outcome.results, source.constants), outcome
 
@@ -106,9 +107,14 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
     return [replace(best, kind="small"), random] if best else [random]
 
 
-def given_trial(source: Source, latitude: Latitude, arguments: Sequence[Any], description: str) -> Trial:
-    inputs = {slot: contents(slot, arguments[slot.argument]) for slot in source.slots if slot.read}
-    return Trial("given", description, inputs, source.evaluate(inputs, latitude).results, source.constants)
+def given_trial(source: Source, latitude: Latitude, arguments: Sequence[Any]) -> Trial:
+    inputs = {}
+    for slot in source.inputs:
+        value = arguments[slot.argument]
+        if not slot.scalar and (value is None or value.nbytes < slot.offset + slot.size):
+            raise InputError(f"arg{slot.argument} must hold at least {slot.offset + slot.size} bytes")
+        inputs[slot] = np.array(value).astype(dtype_of(slot.element)) if slot.scalar else contents(slot, value)
+    return Trial("given", "--arg", inputs, source.evaluate(inputs, latitude).results, source.constants)
 
 
 def _informative(trial: Trial) -> float:

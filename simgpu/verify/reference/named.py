@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from simgpu.ir.affine import Binary, Dim, Expr
 from simgpu.ir.core import Op
+from simgpu.verify.reference.buffers import View
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.loops import Indexing, Nest
 from simgpu.verify.reference.spans import Span
@@ -66,10 +67,13 @@ _ELEMENTWISE = """
 
 
 @meaning(*(f"linalg.{name}" for name in (*_CONTRACTIONS, *_WINDOWS, *_ELEMENTWISE, "transpose", "broadcast", "reduce")))
-def structured(evaluator: Evaluator, op: Op, *operands: Span) -> list[Span]:
-    if not op.results:
-        raise op.error("the NumPy reference takes it on tensors, not on memrefs")
-    return Nest(evaluator, op.body, operands, _maps(op, [len(operand.shape) for operand in operands])).results()
+def structured(evaluator: Evaluator, op: Op, *given: Span | View) -> list[Span]:
+    operands = [each.read() if isinstance(each, View) else each for each in given]
+    results = Nest(evaluator, op.body, operands, _maps(op, [len(operand.shape) for operand in operands])).results()
+    for view, result in zip(given[-len(results) :], results):
+        if isinstance(view, View):
+            view.write(result)
+    return results[: len(op.results)]
 
 
 def _maps(op: Op, ranks: list[int]) -> Sequence[Indexing]:

@@ -14,17 +14,15 @@ from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir import read_type
 from simgpu.ir.types import FloatType, IndexType, IntegerType, MemRefType, TensorType, Type, element_of
 from simgpu.numerics.dtypes import Array
-from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.verify.reference.buffers import LOADS, STORES, Cell, View
+from simgpu.verify.reference.evaluator import Evaluator, shape_with
 from simgpu.verify.reference.latitude import Latitude
-from simgpu.verify.reference.spans import Span, dtype_of, wrap
+from simgpu.verify.reference.spans import Span, dtype_of
 from simgpu.verify.reference.storage import byte_size
-from simgpu.verify.reference.tensors import extracted, inserted, window
 
 DYNAMIC_SIZE = 101  # for sizes that a source leaves open: more than one tile, and a multiple of none
 
 _SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
-_LOADS = ("iree_tensor_ext.dispatch.tensor.load", "flow.dispatch.tensor.load")
-_STORES = ("iree_tensor_ext.dispatch.tensor.store", "flow.dispatch.tensor.store")
 _SCALARS = (IntegerType, IndexType, FloatType)
 
 
@@ -54,18 +52,6 @@ class Outcome(NamedTuple):
     reorders: bool
 
 
-@dataclass
-class Cell:
-    """The tensor that a binding holds. A reshaped memref shares the cell of its source."""
-
-    contents: Span | None = None
-
-
-class View(NamedTuple):
-    cell: Cell
-    shape: tuple[int, ...]
-
-
 class Source:
     """Either a function from tensors to tensors, or one of IREE's dispatches, which loads and stores bindings."""
 
@@ -76,8 +62,10 @@ class Source:
         symbols = module.walk() if module else ()
         self.functions = {op.attributes["sym_name"]: op for op in symbols if op.name.endswith(".func")}
         self.places: dict[Value, Slot] = {}
-        self.workload: dict[int, int] = {}  # by ordinal: what the number of workgroups is computed from
-        self.is_dispatch = any(op.name in (*_SUBSPANS, *_STORES) for op in function.body.ops)
+        self.used: list[Slot] = []  # in the order of their loads, then of their stores
+        self.is_dispatch = any(op.name in (*_SUBSPANS, *STORES) for op in function.body.ops) or any(
+            isinstance(argument.type, MemRefType) for argument in function.body.arguments
+        )
         if self.is_dispatch:
             self._find_bindings()
         else:
@@ -86,7 +74,11 @@ class Source:
     @property
     def slots(self) -> list[Slot]:
         """Less the results of a function, whose shapes are known once it has been evaluated."""
-        return list(dict.fromkeys(self.places.values()))
+        return list(dict.fromkeys((*self.used, *self.places.values())))
+
+    @property
+    def inputs(self) -> list[Slot]:
+        return [slot for slot in self.slots if slot.read]
 
     def evaluate(self, inputs: dict[Slot, Array], latitude: Latitude) -> Outcome:
         evaluator, body = Evaluator(latitude, self.functions, constants=self.constants), self.function.body
@@ -100,7 +92,7 @@ class Source:
                 evaluator.values |= self._scalar_arguments()
                 evaluator.values |= {value: View(cells[slot], slot.shape) for value, slot in self.places.items()}
                 evaluator.run(op for op in body.ops[:-1] if op.name not in _SUBSPANS)
-                results = {slot: cell.contents or starts[slot] for slot, cell in cells.items() if slot.written}
+                results = {slot: cell.contents for slot, cell in cells.items() if slot.written}
             else:
                 spans = evaluator.call(body, list(starts.values()))
                 types = [_returned_type(value) for value in body.ops[-1].operands]
@@ -121,7 +113,9 @@ class Source:
                 self.places[argument] = Slot(number, type, (), scalar=True)
             else:
                 tensor = self._plain(type, self.function)
-                self.places[argument] = Slot(number, tensor.element, shape_with(tensor.shape, [size] * 64))
+                self.places[argument] = Slot(
+                    number, tensor.element, shape_with(tensor.shape, [size] * len(tensor.shape))
+                )
 
     def _scalar_arguments(self) -> dict[Value, Any]:
         """Before IREE has its interface, push constants are arguments, as bindings are."""
@@ -136,9 +130,11 @@ class Source:
         evaluator.values |= self._scalar_arguments()
         roots: dict[Value, Value] = {}
         for number, argument in enumerate(body.arguments):
-            if "dispatch.tensor<" in str(argument.type):
+            if "dispatch.tensor<" in str(argument.type) or isinstance(argument.type, MemRefType):
                 tensor = self._plain(argument.type, self.function)
-                self.places[argument] = Slot(number, tensor.element, shape_with(tensor.shape, ()), read=False)
+                self.places[argument] = Slot(
+                    number, tensor.element, shape_with(tensor.shape, [DYNAMIC_SIZE] * len(tensor.shape)), read=False
+                )
         for op in body.ops[:-1]:
             if op.name in _SUBSPANS:
                 self.places[op.result] = self._subspan(op, evaluator)
@@ -146,12 +142,14 @@ class Source:
                 if all(operand in evaluator.values for operand in op.operands):
                     with np.errstate(all="ignore"):
                         evaluator.run([op])
-                    if op.name.endswith("workload.ordinal"):
-                        self.workload[op.attributes["ordinal"]] = int(evaluator.values[op.result])
             elif op.results and isinstance(op.results[0].type, MemRefType) and op.operands:
                 roots[op.results[0]] = roots.get(op.operands[0], op.operands[0])
-        loaded = [op.operands[0] for op in body.ops if op.name in (*_LOADS, "iree_codegen.load_from_buffer")]
-        stored = [op.operands[1] for op in body.ops if op.name in (*_STORES, "iree_codegen.store_to_buffer")]
+        loaded = [op.operands[0] for op in body.ops if op.name in (*LOADS, "iree_codegen.load_from_buffer")]
+        stored = [op.operands[1] for op in body.ops if op.name in (*STORES, "iree_codegen.store_to_buffer")]
+        for op in body.ops:  # linalg on whole memrefs
+            if op.name.startswith("linalg.") and op.regions and not op.results:
+                loaded += op.operands
+                stored += op.operands[-len(op.body.ops[-1].operands) :]
         read, written = ({self.places.get(roots.get(value, value)) for value in each} for each in (loaded, stored))
         if not written - {None}:
             raise self.function.error("it stores no whole tensor")
@@ -160,6 +158,7 @@ class Source:
         self.places = {
             value: replace(slot, read=slot in read, written=slot in written) for value, slot in self.places.items()
         }
+        self.used = [self.places[root] for value in loaded + stored if (root := roots.get(value, value)) in self.places]
 
     def _subspan(self, op: Op, evaluator: Evaluator) -> Slot:
         tensor, operands = self._plain(op.result.type, op), op.operands
@@ -177,7 +176,7 @@ class Source:
     def _plain(type: Type, op: Op) -> TensorType:
         if bound := re.fullmatch(r"!\w+\.dispatch\.tensor<\w+:(.*)>", str(type), re.DOTALL):
             type = read_type(bound[1])
-        if isinstance(type, MemRefType) and op.name in _SUBSPANS:
+        if isinstance(type, MemRefType) and (op.name in _SUBSPANS or type.layout is None):
             return TensorType(type.shape, type.element)
         if not isinstance(type, TensorType) or type.encoding is not None:
             raise op.error(f"the NumPy reference takes scalars and tensors with no encoding, not {str(type)[:80]}")
@@ -214,48 +213,3 @@ def dynamic_size(function: Op) -> int:
             if promise.get("umin", 0) != promise.get("umax"):
                 size = allowed(promise, size)
     return size
-
-
-@meaning("hal.interface.constant.load")
-def _push_constant(evaluator: Evaluator, op: Op) -> Span:
-    return Span.point(wrap(np.int64(evaluator.constants[op.attributes["ordinal"]]), 32))
-
-
-def _contents(view: View) -> Span:
-    assert view.cell.contents
-    return view.cell.contents.map(lambda end: end.reshape(view.shape))
-
-
-@meaning(*_LOADS)
-def _load(evaluator: Evaluator, op: Op, view: View, *_: Span) -> Span:
-    return extracted(_contents(view), window(evaluator, op, op.segments()[2:], view.shape), op.result.type)
-
-
-@meaning("iree_codegen.load_from_buffer")
-def _load_whole(_: Evaluator, op: Op, view: View) -> Span:
-    return _contents(view)
-
-
-@meaning(*_STORES, "iree_codegen.store_to_buffer")
-def _store(evaluator: Evaluator, op: Op, value: Span, view: View, *_: Span) -> list[Span]:
-    where = window(evaluator, op, op.segments()[3:], view.shape) if op.name in _STORES else (...,)
-    stored, before = inserted(value, _contents(view), where), view.cell.contents
-    assert before
-    view.cell.contents = stored.map(lambda end: end.reshape(before.shape))
-    return []
-
-
-@meaning("amdgpu.fat_raw_buffer_cast", "memref.assume_alignment", "memref.cast")
-def _same_view(_: Evaluator, op: Op, view: View, *rest: Span) -> list[View]:
-    return [view] * len(op.results)
-
-
-@meaning("memref.expand_shape")
-def _expanded_view(evaluator: Evaluator, op: Op, view: View, *_: Span) -> View:
-    return View(view.cell, tuple(evaluator.mixed(op, "static_output_shape", op.operands[1:])))
-
-
-@meaning("memref.collapse_shape")
-def _collapsed_view(_: Evaluator, op: Op, view: View) -> View:
-    groups = op.attributes["reassociation"]
-    return View(view.cell, tuple(int(np.prod([view.shape[axis] for axis in group])) for group in groups))

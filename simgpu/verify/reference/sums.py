@@ -59,7 +59,7 @@ def sum_of_products(
     format, count = format_of(dtype), prod(loops.values())
     cores = evaluator.latitude.cores(*(x.values.low.dtype for x in factors)) if len(factors) == 2 else Cores()
     one = Factor(Span.point(np.ones((1,) * factors[0].values.low.ndim)))
-    a, b, c = (_Terms(factor, cores) for factor in (*factors, one)[:2] + (Factor(start),))
+    a, b, c = (_Terms(factor, cores) for factor in (factors[0], (*factors, one)[1], Factor(start)))
 
     total = dot(a.middle, b.middle, loops) + c.middle
     products = dot(a.size, b.size, loops)

@@ -1,0 +1,46 @@
+"""`simgpu bisect`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from simgpu.cli.options import Arguments, Entry, TargetName, sizes
+from simgpu.cli.output import Json, say_json
+from simgpu.cli.progress import explaining_compilation, progress_bar
+from simgpu.cli.verify import Seed, exit_for, print_report
+
+
+def bisect(
+    log: Annotated[str, typer.Argument(help="The output of --mlir-print-ir-after-all; gzip'd or not; - is stdin.")],
+    target: TargetName = None,
+    entry: Entry = None,
+    arg: Arguments = None,
+    grid: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Workgroups, if the log does not say.")] = None,
+    block: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Threads in a workgroup, likewise.")] = None,
+    wave: Annotated[int | None, typer.Option(help="Lanes in a wave, likewise.")] = None,
+    shared_bytes: Annotated[int, typer.Option(help="Dynamic LDS for each workgroup, likewise.")] = 0,
+    seed: Seed = 0,
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes; by default one per core.")] = None,
+    json: Json = False,
+) -> None:
+    """Name the first pass in a log that breaks a kernel."""
+    from simgpu.api.executable import Settings
+    from simgpu.api.loading import source_at
+    from simgpu.cli.arrays import arguments_from
+    from simgpu.verify import bisection
+    from simgpu.verify.report import Report
+
+    source = source_at(log)
+    with explaining_compilation(), progress_bar("stages") as advance:
+        launch = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes
+        settings = Settings(*launch, threads=jobs, progress=advance)
+        arguments = partial(arguments_from, arg) if arg else None
+        report = Report(
+            log, *bisection.bisect(source, target, entry, arguments=arguments, seed=seed, settings=settings)
+        )
+    if json:
+        say_json(report.as_json())
+    else:
+        print_report(report)
+    exit_for([report])

@@ -1,0 +1,108 @@
+"""Trials whose expected results come from a stage of the kernel itself, where a log has no source to evaluate."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from simgpu.api.executable import Executable, Settings
+from simgpu.api.signature import Parameter
+from simgpu.errors import InputError
+from simgpu.fidelity import Level
+from simgpu.ir.types import FloatType, IntegerType, MemRefType, element_of, shape_of
+from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
+from simgpu.verify.perturbation import Reach
+from simgpu.verify.reference import Latitude, Slot, Span
+from simgpu.verify.reference.spans import dtype_of, format_of
+from simgpu.verify.reference.storage import stored_width
+from simgpu.verify.trials import Trial, contents
+
+_PAIRS = 4
+_MARGIN = 4  # later stages round in more places than the one that was nudged
+_HEADROOM = 8  # partial sums may be this much larger than the results
+
+
+def baseline_trials(executable: Executable, given: Sequence[Any] | None, seed: int, settings: Settings) -> list[Trial]:
+    typed = executable.parameters
+    if given is not None:
+        inputs = {slot: value for at, each in enumerate(typed) for slot, value in _given(at, each, given[at])}
+        return [_with_results(Trial("given", "--arg", inputs, {}), executable, settings, exact=False)]
+    slots = [_slot(at, parameter) for at, parameter in enumerate(typed) if parameter.type or parameter.line]
+
+    def trial(kind: str, recipe: Recipe) -> Trial:
+        random = np.random.default_rng([seed, kind == "exact"])
+        inputs = {slot: recipe.draw(slot, random) for slot in slots}
+        return _with_results(Trial(kind, str(recipe), inputs, {}), executable, settings, exact=kind == "exact")
+
+    half = np.dtype(np.float16)
+    positive = Latitude(executable.target).cores(half, half).signs_matter
+    attempts = (trial("exact", replace(recipe, positive=positive)) for recipe in WHOLE_NUMBERS[2::2])
+    return [*islice((each for each in attempts if each.expected), 1), trial("random", Recipe())]
+
+
+def _slot(at: int, parameter: Parameter) -> Slot:
+    type = parameter.type
+    if isinstance(type, FloatType):
+        return Slot(at, type, (), scalar=True)
+    if not isinstance(type, MemRefType) or None in type.shape:
+        raise InputError(f"no value can be made up for {parameter}: give every argument with --arg", parameter.line)
+    element = element_of(type.element)
+    whole = (*type.shape, *shape_of(type.element))
+    return Slot(at, element, whole if parameter.size else (8 * parameter.least_size // stored_width(element),))  # type: ignore[arg-type]
+
+
+def _given(at: int, parameter: Parameter, value: Any) -> list[tuple[Slot, Any]]:
+    if value is None or not parameter.is_buffer:
+        return [] if value is None else [(Slot(at, parameter.type or IntegerType(64), (), scalar=True), value)]
+    element = FloatType(FLOAT_NAMES[value.dtype]) if value.dtype in FLOAT_NAMES else IntegerType(8 * value.itemsize)
+    slot = Slot(at, element, value.shape)
+    if value.dtype.kind == "u" and parameter.size == value.nbytes:
+        slot = _slot(at, parameter)
+    return [(slot, contents(slot, value))]
+
+
+def _with_results(trial: Trial, executable: Executable, settings: Settings, *, exact: bool) -> Trial:
+    """An exact trial gets none unless they are whole numbers, small enough to be the same in any order."""
+    count = len(executable.parameters)
+    arguments = trial.arguments(count)
+    outcome = executable.execute(arguments, replace(settings, check=False))
+    slots = [slot for slot in trial.inputs if not slot.scalar and not executable.parameters[slot.argument].read_only]
+    changed = [slot for slot in slots if arguments[slot.argument].tobytes() != trial.buffers[slot.argument].tobytes()]
+    slots = changed or slots
+
+    def read(launched: Sequence[Any], _: list[Array]) -> list[Array]:
+        return [contents(slot, launched[slot.argument]) for slot in slots]
+
+    results = read(arguments, [])
+    if exact:
+        sure = all(record.level is not Level.APPROXIMATE for record in outcome.fidelity) and all(
+            map(_is_whole, results)
+        )
+        return replace(trial, expected=dict(zip(slots, map(Span.point, results))) if sure else {})
+    reach = Reach(executable, settings, lambda: trial.arguments(count), read, results)
+    for _ in reach.explore(outcome.fidelity, everything=True, pairs=_PAIRS):
+        pass
+    # Matrix cores that this stage does not use yet may keep fewer bits than its own arithmetic.
+    narrow = [
+        dtype for slot in trial.inputs if (dtype := dtype_of(slot.element)) in FLOAT_NAMES and dtype.itemsize == 1
+    ]
+    bits = min((Latitude(executable.target).cores(dtype, dtype).fraction_bits for dtype in narrow), default=24)
+    margin = _MARGIN * 2.0 ** max(24 - bits, 0) if outcome.fidelity else _MARGIN
+    return replace(trial, expected={s: _around(r, margin * d) for s, r, d in zip(slots, results, reach.distances)})
+
+
+def _is_whole(values: Array) -> bool:
+    if values.dtype.kind == "i":
+        return True
+    wide = values.astype(np.float64)
+    return bool(((wide == np.rint(wide)) & (np.abs(wide) * _HEADROOM <= 2 ** format_of(values.dtype).precision)).all())
+
+
+def _around(values: Array, distance: Array) -> Span:
+    if values.dtype.kind == "i":
+        steps = np.minimum(distance, 2**32).astype(np.int64)
+        return Span.between(values - steps, values + steps)
+    return Span.point(values).blurred(0, distance).rounded(values.dtype)

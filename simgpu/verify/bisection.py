@@ -1,0 +1,235 @@
+"""Names the first pass of a log after which a kernel is wrong."""
+
+from __future__ import annotations
+
+import multiprocessing
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from simgpu.api.arguments import bind
+from simgpu.api.executable import Executable, Settings, Source, host_threads
+from simgpu.api.logs import Log, Version
+from simgpu.api.signature import Parameter
+from simgpu.errors import InputError
+from simgpu.ir.dumps import split_dumps
+from simgpu.machine.targets import Target, find_target
+from simgpu.verify import reference
+from simgpu.verify.baseline import baseline_trials
+from simgpu.verify.constants import source_with_constants, uses_of_constants
+from simgpu.verify.history import conclude, describe
+from simgpu.verify.judge import judge, not_run
+from simgpu.verify.on_tensors import as_evaluated_by, judge_on_tensors
+from simgpu.verify.report import History, Row, Verdict
+from simgpu.verify.trials import Trial, given_trial, seeded_trials
+
+Arguments = Callable[[Sequence[Parameter]], list[Any]]
+
+_BEFORE_THE_INTERFACE = re.compile(r"!stream\.binding|%\w+: !\w+\.dispatch\.tensor<")
+_PAST_TENSORS = re.compile(r"\bstream\.(?:tensor|async|cmd)\.|hal\.command_buffer")
+_WORTH_A_PROCESS = 8  # distinct stages
+
+
+@dataclass
+class Bisection:
+    log: Log
+    target: Target
+    arguments: Arguments | None = None  # the user's own, in place of seeded ones
+    seed: int = 0
+    settings: Settings = Settings()  # noqa: RUF009
+
+    def histories(self, entry: str | None = None) -> list[History]:
+        kernels = self.log.kernels(entry)
+        if not kernels:
+            raise InputError("no dump holds a function")
+        if self.arguments and len(kernels) > 1:
+            raise InputError(f"--arg is for one kernel: choose an entry among {', '.join(kernels)}")
+        programs = [] if entry or self.arguments or not self.log.dispatches else self._programs()
+        return [*programs, *map(self._kernel, kernels)]
+
+    def _kernel(self, name: str) -> History:
+        stages, history = _stages(self.log.versions(name)), History(name)
+        distinct = list({version.key: version for version, _ in reversed(stages)}.values())
+        distinct.sort(key=lambda version: version.dump.number)
+        early = [version for version in distinct if _BEFORE_THE_INTERFACE.search(version.function.text)]
+        launched = [version for version in distinct if version not in early]
+        if not launched:
+            early, launched = [], early
+        rows: dict[object, Row] = {}
+        try:
+            trials, source = self._trials(history, launched)
+        except InputError as error:
+            history.error = str(InputError(error.cause, error.line))
+            return history
+        for version in early:
+            try:
+                trials, rows[version.key] = self._before_interface(history, version, trials, source, rows)
+            except InputError as error:
+                rows[version.key] = not_run(error)
+        describe(history, trials)
+
+        def run(version: Version, settings: Settings) -> Row:
+            try:
+                return judge(self.log.executable(version, self.target), trials, settings)
+            except InputError as error:
+                return not_run(error)
+
+        rows |= zip((version.key for version in launched), _each(run, launched, self.settings))
+        _conclude(history, stages, rows)
+        return history
+
+    def _trials(self, history: History, versions: list[Version]) -> tuple[list[Trial], reference.Source | None]:
+        """From the earliest stage that the NumPy reference can evaluate or, before that, that runs."""
+        latitude, refusal = reference.Latitude(self.target), None
+        for version in versions:
+            after = f"{version.dump} (stage {version.dump.number})"
+            try:
+                executable = self.log.executable(version, self.target)
+            except InputError as error:
+                refusal = refusal or error
+                continue
+            given = self.arguments(executable.parameters) if self.arguments else None
+            if given is not None:
+                bind(executable.parameters, given)  # a wrong --arg is no reason to try a later stage
+            try:
+                source = _source(executable, given)
+                history.reference = f"its source {after}, evaluated with NumPy"
+                if given is None:
+                    return seeded_trials(source, latitude, self.seed), source
+                return [given_trial(source, latitude, given)], source
+            except InputError as error:
+                no_source = InputError(error.cause, error.line)
+            try:
+                trials = baseline_trials(executable, given, self.seed, self.settings)
+                history.reference = f"its earliest stage that runs, {after}"
+                history.inputs.append(f"NumPy cannot evaluate it ({no_source}), so the bounds are estimates")
+                return trials, None
+            except InputError as error:
+                refusal = refusal or error
+        assert refusal
+        history.reference = ""
+        raise refusal
+
+    def _before_interface(
+        self,
+        history: History,
+        version: Version,
+        trials: list[Trial],
+        owner: reference.Source | None,
+        rows: dict[object, Row],
+    ) -> tuple[list[Trial], Row]:
+        """Until IREE fixes a dispatch's bindings, its arguments change. The first such form becomes the reference."""
+        module, function = self.log.read(version)
+        if owner is None or not all(use.is_offset for use in uses_of_constants(function).values()):
+            raise InputError("its arguments cannot be matched with those of later stages", function.line)
+        source, latitude = source_with_constants(function, module, 0), reference.Latitude(self.target)
+        if all(row.verdict is Verdict.NOT_RUN for row in rows.values()):
+            trials = [as_evaluated_by(source, trial, owner, latitude) for trial in trials]
+            history.reference = f"its source {version.dump} (stage {version.dump.number}), evaluated with NumPy"
+        return trials, judge_on_tensors(source, trials[:1], owner, latitude)
+
+    def _programs(self) -> Iterator[History]:
+        """The public functions that the dispatches were cut from, for as long as they compute on tensors."""
+        for name in self.log.functions:
+            first = next(member for member in self.log.members[name] if member.is_function)
+            header = first.text.partition("\n")[0]
+            if name not in self.log.dispatches and "private" not in header and "tensor<" in first.text:
+                yield self._program(name)
+
+    def _program(self, name: str) -> History:
+        stages = [each for each in _stages(self.log.versions(name)) if "tensor<" in each[0].function.text]
+        stages = [each for each in stages if not _PAST_TENSORS.search(each[0].function.text)]
+        history, rows = History(name, is_kernel=False), dict[object, Row]()
+        owner, trials, latitude = None, [], reference.Latitude(self.target)
+        for version, _ in stages:
+            if version.key not in rows:
+                try:
+                    module, function = self.log.read(version)
+                    source = reference.Source(function, module)
+                    if owner is None:
+                        trials, owner = seeded_trials(source, latitude, self.seed), source
+                        history.reference = (
+                            f"its source {version.dump} (stage {version.dump.number}), evaluated with NumPy"
+                        )
+                    rows[version.key] = judge_on_tensors(source, trials[:1], owner, latitude)
+                except InputError as error:
+                    rows[version.key] = not_run(error)
+        describe(history, trials[:1])
+        _conclude(history, stages, rows)
+        return history
+
+
+def bisect(source: Source, target: str | None, entry: str | None, **options: Any) -> tuple[str, list[History]]:
+    """The target, and each kernel's history."""
+    with source.named_in_errors():
+        dumps = split_dumps(source.text)
+        if not dumps[0].pass_name:
+            raise InputError("it has no `IR Dump` headers: make a log with --mlir-print-ir-after-all 2> LOG")
+        log = Log(source, dumps)
+        chip = find_target(target) if target else log.target
+        return chip.name, Bisection(log, chip, **options).histories(entry)
+
+
+def _source(executable: Executable, given: Sequence[Any] | None) -> reference.Source:
+    function, module = executable.entry, executable.module
+    if function.body.arguments or not any(op.name.startswith("hal.interface.") for op in function.body.ops):
+        return reference.Source(function, module)
+    constants = [at for at, parameter in enumerate(executable.parameters) if not parameter.is_buffer]
+    if given is None:
+        return source_with_constants(function, module, len(constants))
+    bound = bind(executable.parameters, given)
+    words = [int.from_bytes(getattr(bound[at].argument, "bits", b""), "little") for at in constants]
+    return reference.Source(function, module, words)
+
+
+def _stages(versions: list[Version]) -> list[tuple[Version, str]]:
+    """Each with the pass that left it. A dump from before a pass shows what the one before it did."""
+    if any(not version.dump.before for version in versions):
+        kept = [version for at, version in enumerate(versions) if not version.dump.before or at == 0]
+        return [(version, "the input" if version.dump.before else version.dump.pass_name) for version in kept]
+    return list(zip(versions, ["the input", *(version.dump.pass_name for version in versions)]))
+
+
+def _conclude(history: History, stages: list[tuple[Version, str]], rows: dict[object, Row]) -> None:
+    keys = [None, *(version.key for version, _ in stages)]
+    named = [
+        replace(
+            rows[version.key],
+            name=name,
+            number=version.dump.number,
+            line=version.dump.line,
+            unchanged=version.key == key,
+        )
+        for (version, name), key in zip(stages, keys)
+    ]
+    conclude(history, named, lambda at: stages[at][0].text)
+
+
+_inherited: list[Callable[[int], Row]] = []  # how a forked worker gets its job, which cannot be pickled
+
+
+def _run_inherited(at: int) -> Row:
+    return _inherited[-1](at)
+
+
+def _each(run: Callable[[Version, Settings], Row], versions: list[Version], settings: Settings) -> Iterator[Row]:
+    """Reading and decoding stages is Python's work, which only processes can share."""
+    jobs, progress = host_threads(settings.threads), settings.progress or (lambda *_: None)
+    settings = replace(settings, progress=None)
+    if jobs == 1 or len(versions) < _WORTH_A_PROCESS or sys.platform != "linux":
+        for version in versions:
+            yield run(version, settings)
+            progress(1, len(versions))
+        return
+    _inherited.append(lambda at: run(versions[at], replace(settings, threads=1)))
+    pool = ProcessPoolExecutor(min(jobs, len(versions)), multiprocessing.get_context("fork"))
+    try:
+        for row in pool.map(_run_inherited, range(len(versions))):
+            yield row
+            progress(1, len(versions))
+    finally:
+        _inherited.pop()
+        pool.shutdown(wait=False, cancel_futures=True)

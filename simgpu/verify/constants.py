@@ -1,0 +1,83 @@
+"""Makes up a dispatch's push constants from how it uses them, and from what IREE promises of them."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simgpu.ir.core import Op, Value
+from simgpu.ir.types import FloatType, IndexType, IntegerType
+from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
+from simgpu.verify.reference import Source
+from simgpu.verify.reference.source import DYNAMIC_SIZE, allowed, assumptions
+
+_FLOAT = 1.5
+_ALIGNMENT = 4096  # of tensors that share a buffer
+_CARRIERS = (
+    "arith.extui", "arith.extsi", "arith.trunci", "arith.shli", "arith.ori", "arith.index_cast", "arith.index_castui",
+    "util.assume.int", "iree_tensor_ext.dispatch.workload.ordinal", "flow.dispatch.workload.ordinal",
+)  # fmt: skip
+
+
+@dataclass
+class Use:
+    """What becomes of a constant. A 64-bit value comes as two."""
+
+    whole: Value
+    is_high_word: bool = False
+    is_offset: bool = False
+    float_bits: int | None = None
+    promises: list[dict[str, int]] = field(default_factory=list)  # to the dispatch's first caller
+
+
+def uses_of_constants(function: Op) -> dict[int, Use]:
+    users: dict[Value, list[Op]] = defaultdict(list)
+    roots = dict(
+        enumerate(a for a in function.body.arguments if isinstance(a.type, IntegerType | IndexType | FloatType))
+    )
+    for op in function.body.ops:
+        for operand in op.operands:
+            users[operand].append(op)
+        if op.name == "hal.interface.constant.load":
+            roots[int(op.attributes["ordinal"])] = op.result
+    return {ordinal: _follow(root, users) for ordinal, root in roots.items()}
+
+
+def _follow(value: Value, users: dict[Value, list[Op]]) -> Use:
+    use, pending = Use(value), [value]
+    while pending:
+        value = pending.pop()
+        for op in users[value]:
+            if op.name in _CARRIERS:
+                place = op.operands.index(value) if op.name == "util.assume.int" else 0
+                pending += [op.results[place]] * (op.results[place] not in pending)
+                use.promises += assumptions(op, place)[:1] if op.name == "util.assume.int" else []
+                use.is_high_word |= op.name == "arith.shli"
+                use.whole = op.result if op.name == "arith.ori" else use.whole
+            elif op.name == "arith.bitcast" and isinstance(op.result.type, FloatType):
+                use.float_bits = int(bits_of(np.array(_FLOAT, FLOAT_DTYPES[op.result.type.name])))
+            elif op.name.endswith("binding.subspan"):
+                offsets = op.operands[1:2] if op.name.startswith("stream") else op.segments()[0]
+                use.is_offset |= value in offsets
+    return use
+
+
+def source_with_constants(function: Op, module: Op, count: int) -> Source:
+    """Every open size is the same, so that operands agree. Tensors at open offsets are put apart."""
+    uses, size = uses_of_constants(function), DYNAMIC_SIZE
+    for use in uses.values():
+        for promise in () if use.is_offset else use.promises:
+            size = size if promise.get("umin", 0) == promise.get("umax") else allowed(promise, size)
+
+    def source(distance: int) -> Source:
+        places = list(dict.fromkeys(use.whole for use in uses.values() if use.is_offset))
+        words = [0] * max(count, max(uses, default=-1) + 1)
+        for ordinal, use in uses.items():
+            value = places.index(use.whole) * distance if use.is_offset else use.float_bits or size
+            for promise in use.promises:
+                value = allowed(promise, value)
+            words[ordinal] = (value >> 32 if use.is_high_word else value) % 2**32
+        return Source(function, module, words)
+
+    largest = max(slot.size for slot in source(0).slots)
+    return source(-(-largest // _ALIGNMENT) * _ALIGNMENT)

@@ -1,0 +1,58 @@
+"""Verifies IREE: compiles a source with the installed `iree-compile`, and bisects its log."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+from simgpu.api.executable import Settings, Source
+from simgpu.errors import InputError
+from simgpu.machine.targets import Target, find_target
+from simgpu.verify.bisection import bisect
+from simgpu.verify.report import History
+
+_ERROR_LINES = 8
+
+
+def verify_iree(
+    text: str, target: Target, flags: Sequence[str], entry: str | None, seed: int, settings: Settings
+) -> list[History]:
+    log = Source(None, pass_log(text, target, flags))
+    return bisect(log, target.name, entry, seed=seed, settings=settings)[1]
+
+
+def pass_log(text: str, target: Target, flags: Sequence[str]) -> str:
+    """The host code that follows the executables is not compiled."""
+    given = dict(flag.partition("=")[::2] for flag in flags)
+    chip = given.get("--iree-rocm-target") or given.get("--iree-hip-target")
+    if chip and find_target(chip) != target:
+        raise InputError(f"the flags compile for {chip}, but the target is {target}")
+    defaults = {"--compile-to": "executable-targets", "--mlir-print-ir-after-all": "", "--mlir-disable-threading": ""}
+    if not chip:
+        defaults["--iree-rocm-target"] = target.sku.name if target.sku else target.name
+    if "--iree-hal-target-backends" not in given:
+        defaults["--iree-hal-target-device"] = "hip"
+    own = [f"{name}={value}".removesuffix("=") for name, value in defaults.items() if name not in given]
+    done = subprocess.run(
+        [_iree_compile(), "-", *own, *flags, "-o", os.devnull],
+        input=text,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode:
+        lines = done.stderr.splitlines()
+        errors = [line[:300] for line in lines if "error:" in line or "iree-compile:" in line] or lines[-1:]
+        raise InputError("\n".join([f"iree-compile failed with status {done.returncode}:", *errors[:_ERROR_LINES]]))
+    return done.stderr
+
+
+def _iree_compile() -> str:
+    """A build of the user's own, on the path, comes before the package's."""
+    if found := shutil.which("iree-compile"):
+        return found
+    try:
+        from iree.compiler.tools.binaries import find_tool
+    except ImportError:
+        raise InputError("iree-compile is not on the path: put it there, or pip install 'simgpu[iree]'") from None
+    return str(find_tool("iree-compile"))

@@ -1,0 +1,46 @@
+"""Judges stages that are no kernels yet, by evaluating each with the reference: their results must be able to agree."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.verify.judge import measure, mismatch
+from simgpu.verify.reference import Latitude, Slot, Source, Span
+from simgpu.verify.reference.spans import dtype_of
+from simgpu.verify.report import Row, Verdict
+from simgpu.verify.trials import Trial
+
+BY_NUMPY = ("evaluated with NumPy",)
+
+
+def as_evaluated_by(source: Source, trial: Trial, owner: Source, latitude: Latitude) -> Trial:
+    """A trial of `owner`, with the results of another form of it. Tensors match by their order of use."""
+    inputs = {slot: trial.inputs[own] for slot, own in _matched(source, source.inputs, owner.inputs)}
+    results = source.evaluate(inputs, latitude).results
+    pairs = _matched(source, list(results), list(trial.expected))
+    return replace(trial, expected={own: results[slot] for slot, own in pairs})
+
+
+def _matched(source: Source, slots: Sequence[Slot], others: Sequence[Slot]) -> list[tuple[Slot, Slot]]:
+    if [(slot.shape, slot.element) for slot in slots] != [(slot.shape, slot.element) for slot in others]:
+        raise InputError("its tensors are not those of the other stages", source.function.line)
+    return list(zip(slots, others))
+
+
+def judge_on_tensors(source: Source, trials: Sequence[Trial], owner: Source, latitude: Latitude) -> Row:
+    for trial in trials:
+        for slot, span in as_evaluated_by(source, trial, owner, latitude).expected.items():
+            expected = trial.expected[slot]
+            got = _nearest(span, expected).astype(dtype_of(slot.element))
+            if evidence := mismatch(slot, got, measure(got, expected), trial):
+                return Row(Verdict.WRONG, fidelity=BY_NUMPY, evidence=tuple(evidence))
+    return Row(Verdict.RIGHT, fidelity=BY_NUMPY)
+
+
+def _nearest(span: Span, expected: Span) -> np.ndarray:
+    """The value within `span` that comes closest to being expected."""
+    span, expected = span.wide(), expected.wide()
+    nearest = np.clip(expected.low, span.low, span.high)
+    return np.where(np.isnan(expected.low) & ~span.unbounded, span.low, nearest)

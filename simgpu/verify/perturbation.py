@@ -1,0 +1,131 @@
+"""Estimates how far a kernel's results can move, by running it again with the results of some operations nudged.
+
+This serves where there is no source to derive a bound from. Each nudge is several times what the operation may be off
+by. Runs come in pairs of opposite sign: all one way, and then at random.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+
+from simgpu.api.executable import Executable, Settings
+from simgpu.engine.batch import Group
+from simgpu.engine.launch import Launch
+from simgpu.engine.memory import Atomic
+from simgpu.engine.observer import Observer
+from simgpu.engine.steps import Action, Elementwise, Matrix, Reduce, Step
+from simgpu.fidelity import Inexact, Level
+from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
+from simgpu.verify.reference.spans import format_of, widen
+
+_ROUNDING_ULPS = 2  # four times one rounding
+_APPROXIMATION_ULPS = 8  # in f32 and f64; narrower types hide all but the last rounding
+_ROUNDS = ("addf", "subf", "mulf", "divf", "fma", "fadd", "fsub", "fmul", "fdiv", "dot")
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Nudger(Observer):
+    """Nudges the operations in `inexact` and, with `everything`, all float arithmetic."""
+
+    def __init__(self, inexact: Collection[Inexact], everything: bool, pattern: int, sign: int) -> None:
+        self.levels = {(record.line, record.operation): record.level for record in sorted(inexact, reverse=True)}
+        self.everything, self.pattern, self.sign = everything, pattern, sign
+        self.reached: set[tuple[int, str]] = set()
+
+    def start(self, launch: Launch) -> None:
+        self.threads = len(launch.workgroups) * launch.program.geometry.threads
+
+    def before(self, step: Step) -> Action | None:
+        """The error of adding n terms in another order grows with n^1.5 at most, so each takes its share of that."""
+        if not isinstance(step, Atomic) or step.result.dtype not in FLOAT_NAMES or self._level(step) is None:
+            return None
+        self.reached.add((step.op.line, step.op.name))
+        slot, ulps = step.values[0].slot, _ROUNDING_ULPS * sqrt(self.threads)
+
+        def nudge(group: Group) -> None:
+            group.values[slot] = self._nudged(group.values[slot], ulps, 0.0, step)
+
+        return nudge
+
+    def after(self, step: Step) -> Action | None:
+        if not isinstance(step, Elementwise | Reduce | Matrix) or step.result.dtype not in FLOAT_NAMES:
+            return None
+        sums, level = not isinstance(step, Elementwise), self._level(step)
+        converts = not sums and step.result.dtype not in (operand.dtype for operand in step.operands)
+        rounds = sums or any(word in step.name for word in _ROUNDS)
+        if not (level is Level.APPROXIMATE or (level and not converts) or (self.everything and rounds)):
+            return None
+        self.reached.add((step.op.line, step.op.name))
+        wide = step.result.dtype.itemsize >= 4
+        ulps = _APPROXIMATION_ULPS if level is Level.APPROXIMATE and wide else _ROUNDING_ULPS
+        slot, share = step.result.slot, _share_of_magnitude(step) if sums else 0.0
+
+        def nudge(group: Group) -> None:
+            error: Any = 0.0
+            if sums:  # where terms cancel, the error is still that of their magnitudes
+                magnitudes = [np.abs(each) if each.dtype in FLOAT_NAMES else each for each in step.read(group)]
+                error = share * widen(step.compute(*magnitudes))
+            group.values[slot] = self._nudged(group.values[slot], ulps, error, step)
+
+        return nudge
+
+    def _level(self, step: Step) -> Level | None:
+        return self.levels.get((step.op.line, step.op.name))
+
+    def _nudged(self, values: Array, ulps: float, error: Any, step: Step) -> Array:
+        """The sign depends on the value alone, so lanes that agree go on agreeing."""
+        format, wide = format_of(values.dtype), widen(values)
+        spacing = np.maximum(np.ldexp(1.0, np.frexp(wide)[1] - format.precision), format.spacing) * (wide != 0)
+        signs: Any = self.sign
+        if self.pattern:
+            hashed = (bits_of(values) + np.uint64(self.pattern * 0x51ED270B + step.op.line)) * _MIX
+            signs = np.where((hashed ^ hashed >> np.uint64(32)) * _MIX >> np.uint64(63), self.sign, -self.sign)
+        moved = np.clip(wide + signs * (ulps * spacing + error), -format.largest, format.largest)
+        return np.where(np.isfinite(wide + error), moved.astype(values.dtype), values)
+
+
+def _share_of_magnitude(step: Reduce | Matrix) -> float:
+    """Roundings add up like a random walk."""
+    unit = format_of(step.result.dtype).unit
+    if isinstance(step, Matrix):
+        return float(
+            _ROUNDING_ULPS * (unit * sqrt(step.instruction.k) + 2.0**-step.instruction.arithmetic.fraction_bits)
+        )
+    terms = max(prod(operand.shape) for operand in step.operands) // prod(step.result.shape)
+    return _ROUNDING_ULPS * unit * sqrt(terms * (64 if step.across_lanes else 1))
+
+
+class Reach:
+    """How far each element of some results has been seen to move."""
+
+    def __init__(
+        self,
+        executable: Executable,
+        settings: Settings,
+        fresh_arguments: Callable[[], Sequence[Any]],
+        read: Callable[[Sequence[Any], list[Array]], list[Array]],
+        results: Sequence[Array],
+    ) -> None:
+        """`read` picks the results out of a launch's arguments and returned values; `results` are those unnudged."""
+        self.executable, self.fresh_arguments, self.read = executable, fresh_arguments, read
+        self.settings = replace(settings, check=False, trace=None, progress=None)
+        self.results = [values.astype(np.float64) for values in results]
+        self.distances = [np.zeros(values.shape) for values in results]
+        self.reached: set[tuple[int, str]] = set()  # the operations that could be nudged
+
+    def explore(self, inexact: Collection[Inexact], *, everything: bool, pairs: int) -> Iterator[int]:
+        """Yields the number of pairs so far, after each."""
+        for pattern in range(pairs):
+            for sign in (1, -1):
+                nudger, arguments = Nudger(inexact, everything, pattern, sign), self.fresh_arguments()
+                outcome = self.executable.execute(arguments, replace(self.settings, observers=[nudger]))
+                self.reached |= nudger.reached
+                for distance, result, moved in zip(self.distances, self.results, self.read(arguments, outcome.results)):
+                    with np.errstate(invalid="ignore"):
+                        np.fmax(distance, np.abs(moved.astype(np.float64).reshape(result.shape) - result), out=distance)
+            yield pattern + 1
