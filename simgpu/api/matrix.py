@@ -72,8 +72,8 @@ def _checked(instruction: MatrixInstruction, operand: str, array: Array) -> Arra
     if array.dtype.name not in (dtype.name, f"uint{dtype.itemsize * 8}", *integers):
         expected = integers[0] if integers else dtype.name
         owners = [chip for chip in all_targets() if FLOAT_NAMES.get(array.dtype, "") in (chip.fp8, chip.bf8)]
-        foreign = f"; {instruction.target} has no such type, but {who_has(owners)}"
-        advice = foreign if owners and instruction.target not in owners else ""
+        foreign = owners and instruction.target not in owners
+        advice = f"; {instruction.target} does not have that type, but {who_has(owners)}" if foreign else ""
         raise InputError(f"{argument} is {array.dtype.name}, but {instruction} takes {expected}{advice}")
     if bits < 8 and array.dtype.name in ("int8", "uint8") and array.size:
         low = -(1 << bits - 1) if array.dtype.name == "int8" else 0

@@ -79,10 +79,10 @@ class Layout:
         """Every (lane, slot) that holds an element."""
         return [divmod(int(place), self.slot_count) for place in self.places[:, block, row, col]]
 
-    def register(self, slot: int) -> str:
-        """Where a slot lies among the operand's registers: `v1`, `v0[31:16]`, `v[2:3]`, `v0[31:30]+v1[3:0]`."""
-        (first, low), (last, high) = divmod(slot * self.bits, 32), divmod((slot + 1) * self.bits - 1, 32)
-        if self.bits >= 32:
+    def register(self, slot: int, count: int = 1) -> str:
+        """Where slots lie among the operand's registers: `v1`, `v0[31:16]`, `v[2:3]`, `v0[31:30]+v1[3:0]`."""
+        (first, low), (last, high) = divmod(slot * self.bits, 32), divmod((slot + count) * self.bits - 1, 32)
+        if (low, high) == (0, 31):
             return f"v{first}" if first == last else f"v[{first}:{last}]"
         return f"v{first}[{high}:{low}]" if first == last else f"v{first}[31:{low}]+v{last}[{high}:0]"
 

@@ -190,6 +190,12 @@ def find_instruction(name: str, target: Target | None) -> MatrixInstruction:
     raise InputError(f"unknown matrix instruction {name[:80]!r}; {advice}")
 
 
+def find_everywhere(name: str) -> list[MatrixInstruction]:
+    """The instruction of that name on each target that has one."""
+    found = [_by_name(target).get(_key(name)) for target in all_targets()]
+    return [each for each in found if each] or [find_instruction(name, None)]
+
+
 def select_instruction(
     family: str,
     shape: tuple[int, int, int],

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from simgpu.machine.layouts import Digit, Layout
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, select_instruction
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
+
+Operand = TypeVar("Operand")
 
 _MAX_UNROLL = 4096  # of a data-tiled kind, all its counts multiplied
 
@@ -37,7 +39,7 @@ class Kind:
     ]  # per operand: [thread, slot] = a flat index into its tile; threads may be several waves
     calls: tuple[tuple[Array, ...], ...]  # per instruction, in order, and per operand: the slots that it takes
 
-    def in_hardware_order(self, operands: Sequence) -> list:  # type: ignore[type-arg]
+    def in_hardware_order(self, operands: Sequence[Operand]) -> list[Operand]:
         """As the instruction takes them: A, B, C and any scales."""
         *inputs, accumulator = operands
         turn = -1 if self.col_major else 1
@@ -54,8 +56,8 @@ class _Axis(NamedTuple):
     sharers: int = 1  # consecutive values of this digit of the thread id that hold the same elements
 
 
-def read_kind(attribute: Opaque, target: Target, *, interleaved_k: bool = False) -> Kind:
-    """Older releases always interleave the K of a data-tiled kind, and do not say so: pass `interleaved_k` for those."""
+def read_kind(attribute: Opaque, target: Target, tiles: Sequence[tuple[int, ...]] = ()) -> Kind:
+    """Older releases interleave the K of a data-tiled kind without saying so. The shapes of whole `tiles` show it."""
     body = attribute.body or ""
     options = dict(re.findall(r"(\w+)\s*=\s*(\[[^\]]*\]|array<[^>]*>|\w+)", body))
     family, named = attribute.name.removeprefix("iree_gpu."), re.search(r"\b(V?D?MFMA|WMMA|NV_)\w+", body)
@@ -67,9 +69,9 @@ def read_kind(attribute: Opaque, target: Target, *, interleaved_k: bool = False)
     names = ["A", "B", *(["scale_A", "scale_B"] if instruction.scaled else []), "C"]
     layouts = [_layout(instruction, name, wave, repeats, halved=named[0].startswith("VMFMA")) for name in names]
     if family.startswith("data_tiled"):
-        if interleaved_k:
-            options.setdefault("operands_interleaving_intrinsics_k", "[0, 1]")
-        return _data_tiled(instruction, names, layouts, options)
+        older = _data_tiled(instruction, names, layouts, {"operands_interleaving_intrinsics_k": "[0, 1]"} | options)
+        stated = _data_tiled(instruction, names, layouts, options)
+        return older if stated.shapes != tuple(tiles) == older.shapes else stated
 
     shapes, holdings = [], []
     for name, layout in zip(names, layouts):

@@ -63,8 +63,8 @@ def on_views(op: Op, code: Code, *operands: View) -> None:
 def on_tiles(op: Op, code: Code, *operands: Register) -> Register:
     """Lines up all the instructions on one accumulator as a single product with a long K."""
     ranks = [len(map.results) for map in op.attributes["indexing_maps"]]
-    kind = read_kind(op.attributes["kind"], code.target)
     shapes = tuple(operand.shape[rank:] for operand, rank in zip(operands, ranks, strict=True))
+    kind = read_kind(op.attributes["kind"], code.target, shapes)
     if list(map(prod, shapes)) != list(map(prod, kind.shapes)):
         raise op.error(f"its kind takes tiles of {[list(shape) for shape in kind.shapes]}")
     picks = [_picks(kind, operand, *each) for operand, each in enumerate(zip(shapes, turns_of(op, kind), strict=True))]
