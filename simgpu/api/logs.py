@@ -23,7 +23,7 @@ from simgpu.ir.mlir import read_mlir
 from simgpu.machine.targets import Target, find_target
 
 _LISTED = 8
-_DISPATCH = re.compile(r"hal\.interface\.|\.dispatch\.tensor<")
+_DISPATCH = re.compile(r"hal\.interface\.|\.func [^\n]*\.dispatch\.tensor<")
 _ASKS_FOR_WORKGROUP = re.compile(r"workgroup\.(?:id|count)|block_id|grid_dim|__ockl_get_group")
 _ASKS_FOR_THREAD = re.compile(r"thread_id|workitem\.id")
 
@@ -69,7 +69,8 @@ class Log:
 
     def kernels(self, entry: str | None = None) -> list[str]:
         """The one called `entry`, or all: IREE's dispatches, or else the functions that no other calls."""
-        names = self.dispatches
+        # A dispatch that never gets an export was renamed, or merged with its double.
+        names = [name for name in self.dispatches if any(m.is_record for m in self.members[name])] or self.dispatches
         if not names:
             used = {member.name for name in self.functions for member in self.versions(name)[-1].support}
             names = [name for name in self.functions if name not in used]
@@ -86,7 +87,7 @@ class Log:
         """The last that `stage` names."""
         names = self.kernels(entry)
         dumps = {dump.number for dump in (self.dumps if stage is None else matching_dumps(self.dumps, stage))}
-        for candidates in (names, [] if entry else self.functions):
+        for candidates in [names] if entry else [names, self.dispatches, self.functions]:
             found = {name: [v for v in self.versions(name) if v.dump.number in dumps] for name in candidates}
             held = [name for name, versions in found.items() if versions]
             if len(held) > 1:

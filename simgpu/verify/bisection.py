@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
 from simgpu.api.arguments import bind
-from simgpu.api.executable import Executable, Settings, Source, host_threads
+from simgpu.api.executable import Executable, Settings, Source
 from simgpu.api.logs import Log, Version
 from simgpu.api.signature import Parameter
 from simgpu.errors import InputError
@@ -25,12 +22,13 @@ from simgpu.verify.judge import judge, not_run
 from simgpu.verify.on_tensors import as_evaluated_by, judge_on_tensors
 from simgpu.verify.report import History, Row, Verdict
 from simgpu.verify.trials import Trial, given_trial, seeded_trials
+from simgpu.verify.workers import run_each
 
 Arguments = Callable[[Sequence[Parameter]], list[Any]]
 
 _BEFORE_THE_INTERFACE = re.compile(r"!stream\.binding|%\w+: !\w+\.dispatch\.tensor<")
 _PAST_TENSORS = re.compile(r"\bstream\.(?:tensor|async|cmd)\.|hal\.command_buffer")
-_WORTH_A_PROCESS = 8  # distinct stages
+_UNDISTRIBUTED = re.compile(r"scf\.forall")
 
 
 @dataclass
@@ -77,7 +75,8 @@ class Bisection:
             except InputError as error:
                 return not_run(error)
 
-        rows |= zip((version.key for version in launched), _each(run, launched, self.settings))
+        rows |= zip([version.key for version in launched], run_each(run, launched, self.settings), strict=True)
+        _excuse_passing_races(launched, rows)
         _conclude(history, stages, rows)
         return history
 
@@ -123,7 +122,7 @@ class Bisection:
     ) -> tuple[list[Trial], Row]:
         """Until IREE fixes a dispatch's bindings, its arguments change. The first such form becomes the reference."""
         module, function = self.log.read(version)
-        if owner is None or not all(use.is_offset for use in uses_of_constants(function).values()):
+        if owner is None or any(use.is_data for use in uses_of_constants(function).values()):
             raise InputError("its arguments cannot be matched with those of later stages", function.line)
         source, latitude = source_with_constants(function, module, 0), reference.Latitude(self.target)
         if all(row.verdict is Verdict.NOT_RUN for row in rows.values()):
@@ -193,6 +192,21 @@ def _stages(versions: list[Version]) -> list[tuple[Version, str]]:
     return list(zip(versions, ["the input", *(version.dump.pass_name for version in versions)]))
 
 
+def _excuse_passing_races(versions: list[Version], rows: dict[object, Row]) -> None:
+    """Bufferizing leaves copies of buffers onto themselves, and barriers may be placed only afterwards.
+
+    So a race before threads are handed out is a fault only if it changes results, or is still there once they are.
+    """
+    ends_well = False
+    for version in reversed(versions):
+        row = rows[version.key]
+        harmless = row.digest and all(finding.kind == "race" for finding in row.findings)
+        if row.verdict is Verdict.FAULT and ends_well and harmless and _UNDISTRIBUTED.search(version.function.text):
+            rows[version.key] = replace(row, verdict=Verdict.RIGHT)
+        elif row.verdict is not Verdict.NOT_RUN:
+            ends_well = row.verdict is Verdict.RIGHT
+
+
 def _conclude(history: History, stages: list[tuple[Version, str]], rows: dict[object, Row]) -> None:
     keys = [None, *(version.key for version, _ in stages)]
     named = [
@@ -206,30 +220,3 @@ def _conclude(history: History, stages: list[tuple[Version, str]], rows: dict[ob
         for (version, name), key in zip(stages, keys)
     ]
     conclude(history, named, lambda at: stages[at][0].text)
-
-
-_inherited: list[Callable[[int], Row]] = []  # how a forked worker gets its job, which cannot be pickled
-
-
-def _run_inherited(at: int) -> Row:
-    return _inherited[-1](at)
-
-
-def _each(run: Callable[[Version, Settings], Row], versions: list[Version], settings: Settings) -> Iterator[Row]:
-    """Reading and decoding stages is Python's work, which only processes can share."""
-    jobs, progress = host_threads(settings.threads), settings.progress or (lambda *_: None)
-    settings = replace(settings, progress=None)
-    if jobs == 1 or len(versions) < _WORTH_A_PROCESS or sys.platform != "linux":
-        for version in versions:
-            yield run(version, settings)
-            progress(1, len(versions))
-        return
-    _inherited.append(lambda at: run(versions[at], replace(settings, threads=1)))
-    pool = ProcessPoolExecutor(min(jobs, len(versions)), multiprocessing.get_context("fork"))
-    try:
-        for row in pool.map(_run_inherited, range(len(versions))):
-            yield row
-            progress(1, len(versions))
-    finally:
-        _inherited.pop()
-        pool.shutdown(wait=False, cancel_futures=True)

@@ -26,6 +26,7 @@ class Use:
     whole: Value
     is_high_word: bool = False
     is_offset: bool = False
+    is_data: bool = False  # a size, or a number to compute with
     float_bits: int | None = None
     promises: list[dict[str, int]] = field(default_factory=list)  # to the dispatch's first caller
 
@@ -54,19 +55,24 @@ def _follow(value: Value, users: dict[Value, list[Op]]) -> Use:
                 use.promises += assumptions(op, place)[:1] if op.name == "util.assume.int" else []
                 use.is_high_word |= op.name == "arith.shli"
                 use.whole = op.result if op.name == "arith.ori" else use.whole
-            elif op.name == "arith.bitcast" and isinstance(op.result.type, FloatType):
-                use.float_bits = int(bits_of(np.array(_FLOAT, FLOAT_DTYPES[op.result.type.name])))
-            elif op.name.endswith("binding.subspan"):
-                offsets = op.operands[1:2] if op.name.startswith("stream") else op.segments()[0]
-                use.is_offset |= value in offsets
+            elif op.name.endswith("binding.subspan") and value in _offset_of(op):
+                use.is_offset = True
+            else:
+                use.is_data = True
+                if op.name == "arith.bitcast" and isinstance(op.result.type, FloatType):
+                    use.float_bits = int(bits_of(np.array(_FLOAT, FLOAT_DTYPES[op.result.type.name])))
     return use
+
+
+def _offset_of(subspan: Op) -> list[Value]:
+    return subspan.operands[1:2] if subspan.name.startswith("stream") else subspan.segments()[0]
 
 
 def source_with_constants(function: Op, module: Op, count: int) -> Source:
     """Every open size is the same, so that operands agree. Tensors at open offsets are put apart."""
     uses, size = uses_of_constants(function), DYNAMIC_SIZE
     for use in uses.values():
-        for promise in () if use.is_offset else use.promises:
+        for promise in use.promises if use.is_data else ():
             size = size if promise.get("umin", 0) == promise.get("umax") else allowed(promise, size)
 
     def source(distance: int) -> Source:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgpu.api.executable import Executable, Settings
+from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, InputError
 from simgpu.fidelity import Level
 from simgpu.numerics.dtypes import Array
@@ -45,22 +46,23 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings) -
     levels: set[Level] = set()
     findings: list[Finding] = []
     evidence: list[str] = []
+    unchecked = replace(settings, check=False, observers=[Observer()])  # still observed, so not decoded again
     digest = blake2b(digest_size=8)
     for trial in trials:
         try:
             arguments = _arguments(executable, trial)
-            outcome = executable.execute(arguments, replace(settings, check=settings.check and trial is trials[0]))
+            outcome = executable.execute(arguments, settings if trial is trials[0] else unchecked)
         except InputError as error:
             return not_run(error)
         levels |= {record.level for record in outcome.fidelity}
-        findings = outcome.findings
+        findings = findings or outcome.findings
         for slot, expected in trial.expected.items():
             got = contents(slot, arguments[slot.argument])
             digest.update(got.tobytes())
             measures.append(measure(got, expected))
             evidence += mismatch(slot, got, measures[-1], trial)
         evidence += _overwritten(trial, arguments)
-        if findings or evidence:
+        if evidence:
             break
     error, share = (float(np.max([measured[field] for measured in measures], initial=0)) for field in (-2, -1))
     return Row(
@@ -121,6 +123,6 @@ def _overwritten(trial: Trial, arguments: Sequence[Any]) -> list[str]:
                 changed[slot.offset : slot.offset + slot.size] = False
         if changed.any():
             lines.append(
-                f"arg{argument}: {changed.sum()} bytes that are no result were overwritten, from byte {changed.argmax()}"
+                f"arg{argument}: {changed.sum()} bytes of no result were overwritten, from byte {changed.argmax()}"
             )
     return lines

@@ -36,6 +36,7 @@ def _details(row: Row) -> str:
     error = "-" if row.worst_error is None else f"{row.worst_error:.3g}"
     share = "-" if row.share_of_bound is None else f"{row.share_of_bound:.1%}" if row.share_of_bound < 10 else ">1000%"
     remark = " (unchanged)" if row.unchanged else " (rounding changed)" * row.rounding_changed
+    remark += " (races, which a later pass removes)" * (row.verdict is Verdict.RIGHT and bool(row.findings))
     return f"{error:11}  {share:8}  {', '.join(row.fidelity)}{remark}"
 
 

@@ -1,0 +1,53 @@
+"""Shares the stages of a log among processes: reading and decoding them is Python's work, which threads cannot share."""
+
+import gc
+import multiprocessing
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+from simgpu.api.executable import Settings, host_threads
+from simgpu.errors import InputError
+from simgpu.verify.report import Row
+
+_WORTH_A_PROCESS = 16  # stages
+
+_Stage = TypeVar("_Stage")
+_inherited: list[Callable[[int], Row]] = []  # how a forked worker gets its job, which cannot be pickled
+
+
+def run_each(run: Callable[[_Stage, Settings], Row], stages: Sequence[_Stage], settings: Settings) -> Iterator[Row]:
+    jobs = host_threads(settings.threads) if len(stages) >= _WORTH_A_PROCESS and sys.platform == "linux" else 1
+    own = replace(settings, progress=None, threads=1 if jobs > 1 else settings.threads)
+
+    def job(at: int) -> Row:
+        """A stage makes many objects, which the collector would go over again and again while they are in use."""
+        gc.disable()
+        try:
+            return run(stages[at], own)
+        finally:
+            gc.enable()
+            gc.collect(0)
+
+    for row in map(job, range(len(stages))) if jobs == 1 else _forked(job, len(stages), jobs):
+        yield row
+        if settings.progress:
+            settings.progress(1, len(stages))
+
+
+def _forked(job: Callable[[int], Row], count: int, jobs: int) -> Iterator[Row]:
+    _inherited.append(job)
+    pool = ProcessPoolExecutor(min(jobs, count), multiprocessing.get_context("fork"))
+    try:
+        yield from pool.map(_run_inherited, range(count))
+    except BrokenExecutor:
+        raise InputError("a worker process died, perhaps for want of memory: try --jobs 1") from None
+    finally:
+        _inherited.pop()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _run_inherited(at: int) -> Row:
+    return _inherited[-1](at)
