@@ -1,8 +1,6 @@
 """Decodes a region that was written for one element on whole tiles of them."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from math import prod
 
 import numpy as np
 
@@ -11,16 +9,14 @@ from simgpu.engine.values import Register, vector_of
 from simgpu.ir.affine import Dim
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import Shaped
-from simgpu.numerics.dtypes import Array
-from simgpu.ops import indices, views
-from simgpu.ops.linalg.tiles import Tile, rearrange
+from simgpu.ops import indices
+from simgpu.ops.linalg.tiles import Tile
 from simgpu.ops.registry import operation
 
 _ELEMENTWISE = ("arith.", "math.", "index.", "affine.", "ub.poison", "iree_codegen.index_hint")
 _LOADS = ("tensor.extract", "memref.load")
 _INDICES = ("linalg.index", "iree_linalg_ext.index")
 _SIZES = ("tensor.dim", "memref.dim")
-_MAY_FAULT = ("divsi", "divui", "remsi", "remui")
 
 
 def is_vectorisable(body: Block) -> bool:
@@ -30,11 +26,6 @@ def is_vectorisable(body: Block) -> bool:
         or (op.name.startswith(_ELEMENTWISE) and not op.regions and _on_scalars(op))
         for op in body.ops[:-1]
     )
-
-
-def is_foldable(ops: Sequence[Op]) -> bool:
-    """Whether `fold` can run these operations: they are plain functions of their operands."""
-    return all(op.name.startswith(("arith.", "math.")) and not op.name.endswith(_MAY_FAULT) for op in ops)
 
 
 def depending_on(ops: Sequence[Op], values: Sequence[Value]) -> tuple[list[Op], set[Value]]:
@@ -93,54 +84,6 @@ def loop_index(op: Op, code: Code) -> Register:
     if tile is None:
         raise op.error("it is not inside a structured operation")
     return tile.index(Dim(op.attributes["dim"]))
-
-
-def fold(
-    tile: Tile,
-    reduced: Sequence[int],
-    ops: Sequence[Op],
-    carried: dict[Value, Value],
-    totals: Sequence[Register],
-) -> list[Register]:
-    """Runs `ops` once for each of the tile's trips of the `reduced` loops, in order.
-
-    `carried` maps each value that holds a running total to the one that replaces it. All else that the operations
-    use has been decoded on the whole tile.
-    """
-    code, depth = tile.code, sum(loop in reduced for loop in tile.axes)
-    trips, kept = tile.shape[:depth], tile.shape[depth:]
-    own = {*carried, *(result for op in ops for result in op.results)}
-    used = dict.fromkeys([*(operand for op in ops for operand in op.operands), *carried.values()])
-    given = {value: code[value] for value in used if value not in own}
-    inside = tile.inside(reduced)
-    streams = [*given.values(), *filter(None, [inside])]
-
-    def trip(which: int, *inputs: Register) -> Register:
-        for value, register in zip([*carried, *given], inputs):
-            code[value] = register
-        evaluate(tile, ops)
-        total = indices.spread(code, code[[*carried.values()][which]], kept)
-        return views.select(code, inside and inputs[-1], total, inputs[which])
-
-    types = [vector_of(kept, register.element) for register in (*totals, *streams)]
-    functions = [code.function(partial(trip, which), *types) for which in range(len(totals))]
-    for value, register in given.items():
-        code[value] = register
-
-    def repeat(which: int, *arrays: Array) -> Array:
-        running = arrays[: len(totals)]
-        by_trip = [
-            np.moveaxis(x.reshape(*x.shape[: x.ndim - depth], prod(trips)), -1, 0) for x in arrays[len(totals) :]
-        ]
-        for elements in zip(*by_trip) if by_trip else [()] * prod(trips):
-            running = tuple([function(*running, *elements) for function in functions])
-        return running[which]
-
-    order = [*range(depth, len(tile.axes)), *range(depth)]
-    operands = [indices.reshape(code, indices.spread(code, total, (1,) * depth + kept), kept) for total in totals]
-    operands += [rearrange(code, indices.spread(code, x, tile.shape), tile.shape, order, kept + trips) for x in streams]
-    folded = [code.reduce(partial(repeat, which), *operands, type=types[which]) for which in range(len(totals))]
-    return [indices.reshape(code, total, (1,) * depth + kept) for total in folded]
 
 
 def _on_scalars(op: Op) -> bool:

@@ -8,7 +8,7 @@ from simgpu.fidelity import Level
 from simgpu.ir.affine import Dim, Expr
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ops import indices
-from simgpu.ops.linalg import bodies, named, tiles
+from simgpu.ops.linalg import bodies, folding, named, tiles
 from simgpu.ops.linalg.tiles import Tile
 from simgpu.ops.registry import operation
 from simgpu.ops.views import View
@@ -115,7 +115,7 @@ class Nest:
             Tile.of(self.code, self.sizes, parallel=()).sweep(loops, self._update)
         elif (
             totals
-            and bodies.is_foldable(ops)
+            and folding.is_foldable(ops)
             and all(len(self.maps[out]) - self._unit_indices(out) == len(parallel) for out in totals)
             and not any(self.yields[out] in running for out in self.outputs if out not in totals)
         ):
@@ -149,7 +149,7 @@ class Nest:
             for out in self.outputs:
                 if out not in totals:
                     self._write(tile, out, code[self.yields[out]])
-            return bodies.fold(tile, reduced, ops, carried, running)
+            return folding.fold(tile, reduced, ops, carried, running)
 
         first = [
             self._element(outer, out) if argument in self.used else code.zeros(argument.type)
