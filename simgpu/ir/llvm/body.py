@@ -4,49 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
 from simgpu.errors import InputError
 from simgpu.ir.attributes import DenseArray, Integer
 from simgpu.ir.core import Block, Op, Region, Value
-from simgpu.ir.llvm.instructions import NOTHING, PHI, Instruction
+from simgpu.ir.llvm.instructions import NOTHING, PHI
 from simgpu.ir.llvm.operands import AGGREGATE, CONSTANT, Local, Operand, Template, type_of
-from simgpu.ir.llvm.tokens import NAME, Definitions
+from simgpu.ir.llvm.templates import Templates
+from simgpu.ir.llvm.tokens import NAME
 from simgpu.ir.types import I32, Type, VectorType
 
-_LOCAL = re.compile(rf"(%{NAME})", re.ASCII)
 _LABEL = re.compile(rf"(?:({NAME}):|; <label>:(\d+):?)\s*(?:;.*)?", re.ASCII)
 _INDETERMINATE = ("llvm.mlir.poison", "llvm.mlir.undef")  # made anew at each use, so that findings name its line
-_TERMINATORS = ("llvm.br", "llvm.cond_br", "llvm.switch", "llvm.return", "llvm.unreachable")
-
-
-@dataclass
-class Templates:
-    """Most lines repeat another but for their names, so each shape of line is parsed once."""
-
-    definitions: Definitions
-    constants: dict[tuple[str, Type], Template] = field(default_factory=dict)
-    _by_shape: dict[str, tuple[Template, bool]] = field(default_factory=dict)
-
-    def read(self, text: str) -> tuple[Template, str | None, list[str]]:
-        """A line's template, the name that it defines, and all its local names."""
-        pieces = _LOCAL.split(text)
-        shape, names = "%".join(pieces[::2]), pieces[1::2]
-        known = self._by_shape.get(shape)
-        if known is None:
-            reader = self.reader(text)
-            named = reader.next[:1] == "%"
-            if named:
-                reader.local()
-                reader.expect("=")
-            known = reader.read(), named
-            if reader.names == names:  # and so none of them is a type's, or inside a string
-                self._by_shape[shape] = known
-            names = reader.names
-        return known[0], names[0] if known[1] else None, names
-
-    def reader(self, text: str) -> Instruction:
-        return Instruction(text, self.definitions, self.constants)
+_TERMINATORS = frozenset({"llvm.br", "llvm.cond_br", "llvm.switch", "llvm.return", "llvm.unreachable"})
 
 
 class Body:
@@ -101,32 +71,29 @@ class Body:
         self._blocks[self._label] = self._block
 
     def _instruction(self, text: str) -> None:
-        template, name, names = self._templates.read(text)
-        ops = self._block.ops
+        (template, named), names = self._templates.read(text)
+        ops, name, type = self._block.ops, template.name, template.type
         if ops and ops[-1].name in _TERMINATORS:
             raise InputError("expected a label after the block's terminator")
-        if template.name == NOTHING:
-            return
-        results = []
-        if template.type is not None:
-            results.append(self._define(name, template.type))
-        elif name is not None:
-            raise InputError(f"{name} names an instruction that gives no value")
-        if template.name == PHI:
-            if not self._blocks:
-                raise InputError("the first block cannot have a phi")
-            self._block.arguments += results
-            incoming = {names[label]: (operand, names) for label, operand in zip(template.labels, template.operands)}
-            self._phis.setdefault(self._label, []).append((self._line, incoming))
-            return
-        operands = [self._use(operand, names, ops) for operand in template.operands]
-        ops.append(Op(template.name, operands, results, template.attributes.copy(), [], [], self._line))
-        if template.labels:
-            self._branches.append((self._label, ops[-1], [names[label] for label in template.labels]))
+        if type is None and named:
+            raise InputError(f"{names[0]} names an instruction that gives no value")
+        results = [] if type is None else [self._define(names[0], type) if named else Value(type)]
+        if name == PHI:
+            self._phi(template, names, results[0])
+        elif name != NOTHING:
+            operands = [self._use(operand, names, ops) for operand in template.operands]
+            ops.append(Op(name, operands, results, template.attributes.copy(), [], [], self._line))
+            if template.labels:
+                self._branches.append((self._label, ops[-1], [names[label] for label in template.labels]))
 
-    def _define(self, name: str | None, type: Type) -> Value:
-        if name is None:
-            return Value(type)
+    def _phi(self, template: Template, names: list[str], result: Value) -> None:
+        if not self._blocks:
+            raise InputError("the first block cannot have a phi")
+        self._block.arguments.append(result)
+        incoming = {names[label]: (operand, names) for label, operand in zip(template.labels, template.operands)}
+        self._phis.setdefault(self._label, []).append((self._line, incoming))
+
+    def _define(self, name: str, type: Type) -> Value:
         value = self._values.get(name)
         if value is None:
             value = self._values[name] = Value(type, name)
@@ -158,14 +125,15 @@ class Body:
 
     def _make(self, constant: Template, ops: list[Op]) -> Value:
         type = type_of(constant)
+        operands = [self._use(operand, [], ops) for operand in constant.operands]
+        if constant.name not in (AGGREGATE, "splat"):
+            ops.append(Op(constant.name, operands, [Value(type)], constant.attributes.copy(), [], [], self._line))
+            return ops[-1].results[0]
 
         def add(name: str, operands: list[Value], type: Type = type, **attributes: object) -> Value:
             ops.append(Op(name, operands, [Value(type)], attributes, line=self._line))
             return ops[-1].result
 
-        operands = [self._use(operand, [], ops) for operand in constant.operands]
-        if constant.name not in (AGGREGATE, "splat"):
-            return add(constant.name, operands, **constant.attributes)
         whole = add("llvm.mlir.poison", [])
         for index, part in enumerate(operands):
             if isinstance(type, VectorType):

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from simgpu.errors import InputError
 from simgpu.ir.attributes import DenseArray
 from simgpu.ir.core import Block, Op, Region
-from simgpu.ir.llvm.body import Body, Templates
+from simgpu.ir.llvm.body import Body
 from simgpu.ir.llvm.symbols import KERNEL, read_global, read_signature
+from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import NAME, Definitions, unquoted
 from simgpu.ir.types import I32
 

@@ -92,8 +92,7 @@ class Operands(Tokens):
             self.take()
             return known
         start = self.at
-        with self.nested():
-            constant = self._constant(type)
+        constant = self.nested(self._constant, type)
         if self.at == start + 1:
             self.constants[token, type] = constant
         return constant

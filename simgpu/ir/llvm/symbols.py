@@ -7,8 +7,9 @@ import re
 from simgpu.errors import InputError
 from simgpu.ir.attributes import UNIT, Attribute, DenseArray, Integer, Opaque
 from simgpu.ir.core import Op, Region, Value
-from simgpu.ir.llvm.body import Body, Templates
+from simgpu.ir.llvm.body import Body
 from simgpu.ir.llvm.operands import CONSTANT
+from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import VOID, Definitions, Tokens, unquoted
 from simgpu.ir.types import I32, FunctionType
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
 from simgpu.errors import InputError
 from simgpu.ir.types import (
@@ -44,6 +45,10 @@ _PLAIN_TYPES: dict[str, Type] = {
     **{f"i{width}": IntegerType(width) for width in (1, 8, 16, 32, 64)},
     **{name: OpaqueType(name) for name in ("fp128", "x86_fp80", "ppc_fp128", "label", "token", "metadata", "opaque")},
 }
+
+# Each use of a value checks its type, which is quickest when equal types are one object.
+_pointer = lru_cache(PointerType)
+_vector = lru_cache(lambda count, element: VectorType((count,), element))
 
 
 @dataclass
@@ -96,13 +101,13 @@ class Tokens:
                 yield
             self.expect(closer)
 
-    @contextmanager
-    def nested(self) -> Iterator[None]:
+    def nested(self, read: Callable[..., Any], *arguments: Any) -> Any:
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise InputError(f"types or constants are nested more than {MAX_DEPTH} deep")
-        yield
+        result = read(*arguments)
         self._depth -= 1
+        return result
 
     def count(self) -> int:
         if not (self.next.isdecimal() and len(self.next) < 20):
@@ -147,10 +152,9 @@ class Tokens:
         self._type_size += 1
         type = _PLAIN_TYPES.get(self.next)
         if type is None:
-            with self.nested():
-                type = self._compound_type()
+            type = self.nested(self._compound_type)
         elif self.take() == "ptr" and self.next == "addrspace":
-            type = PointerType(self.address_space())
+            type = _pointer(self.address_space())
         while self.next in ("*", "addrspace"):  # as pointers were written until LLVM 15
             type = PointerType(self.address_space())
             self.expect("*")
@@ -181,7 +185,7 @@ class Tokens:
                 return ArrayType(count, element)
             if not count or not isinstance(element, IntegerType | FloatType | PointerType):
                 raise InputError(f"there is no vector of {count} x {element}")
-            return VectorType((count,), element)
+            return _vector(count, element)
         if self.next in self.definitions.texts and self.next[0] == "%":
             return self._named_type(self.take())
         if not _INTEGER_TYPE.fullmatch(self.next) or int(self.next[1:]) > MAX_INTEGER_WIDTH:
