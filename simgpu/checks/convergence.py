@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Convergence(Observer):
         if isinstance(step, Wait):
             return lambda group: self._wait(step, group)
         if isinstance(step, Matrix):
-            mirrors = [_mirrors(layout) for layout in step.layouts[:2]]
+            mirrors = [_mirrors(layout.tobytes(), len(layout)) for layout in step.layouts[:2]]
             return lambda group: _check_matrix(step, mirrors, group)
         return None
 
@@ -89,10 +90,12 @@ def _in_partial_waves(group: Group, needed: Array) -> Culprits | None:
     return Culprits.among(group, (needed & ~group.mask).any(axis=2, keepdims=True))
 
 
-def _mirrors(layout: Array) -> Array | None:
+@cache
+def _mirrors(layout: bytes, lanes: int) -> Array | None:
     """For each lane, the first that holds the same elements; None if no lanes mirror each other."""
-    _, first, alike = np.unique(layout.reshape(len(layout), -1), axis=0, return_index=True, return_inverse=True)
-    return first[alike.ravel()] if len(first) < len(layout) else None
+    held = np.frombuffer(layout, np.uint8).reshape(lanes, -1).tolist()
+    mirrors = [held.index(elements) for elements in held]
+    return None if len(set(mirrors)) == lanes else np.array(mirrors)
 
 
 def _check_matrix(step: Matrix, mirrors: list[Array | None], group: Group) -> None:

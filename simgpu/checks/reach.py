@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from operator import is_
 from typing import TypeVar
 
 from simgpu.engine.access import Access
@@ -13,6 +14,8 @@ from simgpu.engine.steps import Move, Step
 from simgpu.engine.values import Register, registers_in
 
 Label = TypeVar("Label")
+
+_MAX_REMEMBERED = 1 << 14  # addresses, for each step
 
 
 def flow(
@@ -74,19 +77,16 @@ def moved(step: Step) -> tuple[Register, ...]:
 
 
 def access_finder(step: MemoryStep) -> Callable[[Group], list[Access]]:
-    """`step.accesses`, worked out only once where decoding knew the addresses and no lane is elsewhere.
-
-    The storage of such an access may be an earlier batch's.
-    """
-    if any(register.known is None for register in registers_in((step.pointer, step.mask))):
-        return step.accesses
-    remembered: list[list[Access]] = []
+    """`step.accesses`. Where all workgroups agree, the very same accesses serve until their operands change."""
+    slots = [register.slot for register in registers_in((step.pointer, step.mask)) if register.known is None]
 
     def accesses(group: Group) -> list[Access]:
-        if not group.whole:
-            return step.accesses(group)
-        if not remembered:
-            remembered.append(step.accesses(group))
-        return remembered[0]
+        inputs, state = [group.mask, *(group.values[slot] for slot in slots)], group.batch.state
+        if step in state and all(map(is_, inputs, state[step][0])):
+            return state[step][1]
+        found = step.accesses(group)
+        if all(len(each) == 1 and each.size <= _MAX_REMEMBERED for each in inputs):
+            state[step] = inputs, found
+        return found
 
     return accesses

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from simgpu.api.executable import Executable, Outcome
+from simgpu.checks.coverage import unwritten
 from simgpu.cli.diagnostics import finding_json, print_finding
 from simgpu.cli.output import say
 from simgpu.cli.outputs import Expectation
@@ -48,6 +49,8 @@ class RunReport:
         for name, values in self.outputs.items():
             figures = "  ".join(f"{key} {value:.6g}" for key, value in self._summary(values).items())
             say(f"{name}: {'x'.join(map(str, (*values.shape, _type_name(values))))}  {figures}")
+        for gap in unwritten(launch):
+            say(str(gap), color="yellow")
         if launch.clamped:
             say(f"{launch.clamped} accesses went past the end of a buffer resource, which is legal")
         self._print_fidelity()
@@ -72,6 +75,7 @@ class RunReport:
             "findings": [finding_json(finding) for finding in self.outcome.findings],
             "notes": [finding_json(note) for note in self.outcome.notes],
             "clamped": launch.clamped,
+            "unwritten": [gap._asdict() for gap in unwritten(launch)],
             "fidelity": [record._asdict() for record in self.outcome.fidelity],
             "outputs": [
                 {"name": name, "shape": values.shape, "type": _type_name(values), **self._summary(values)}

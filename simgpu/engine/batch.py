@@ -31,7 +31,7 @@ class Batch:
         self.arrived = np.zeros(self.shape[:2], np.int64)  # barriers, by workgroup and wave
         self.writes = 0  # rises whenever memory may have changed
         self.clamped = 0  # lanes' accesses that a buffer resource cut short
-        self.state: dict[Observer, Any] = {}  # each observer's own
+        self.state: dict[Observer | Step, Any] = {}  # each observer's own, and what they share about a step
         self._storages = dict(launch.storages)
 
     def storage(self, buffer_id: int) -> Storage:

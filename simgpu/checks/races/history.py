@@ -13,6 +13,7 @@ from simgpu.engine.buffers import Space
 from simgpu.numerics.dtypes import Array
 
 _BUCKETS = 1 << 18  # for all rows together
+_MAX_REMEMBERED = 1 << 17  # bytes of visits, for each site
 _NO_DATA, _NO_MEMORY = np.zeros((1, 1, 1, 0), np.uint8), np.zeros(0, np.uint8)
 
 
@@ -34,11 +35,12 @@ class History:
         self.keys = np.zeros((1, 3), np.int64)  # [page]: its address / PAGE, its row, and the next in its bucket
         self.blocks = np.zeros((1, waves), np.int32)  # [page, wave]
         self.stamps = np.zeros((1, kinds, 1), np.uint32)  # [block, kind, cell]: of the wave's last access of each kind
-        self.values = np.zeros((1, copies, PAGE), np.uint8)  # [page, copy, byte]: as last stored
-        self.changed = np.zeros((1, copies, 1), np.uint32)  # [page, copy, cell]: the stamp of the last change
-        self.flags = np.zeros((1, copies, 1), np.uint8)  # [page, copy, cell]
+        self.values = np.zeros((copies, 1, PAGE), np.uint8)  # [copy, page, byte]: as last stored
+        self.changed = np.zeros((copies, 1, 1), np.uint32)  # [copy, page, cell]: the stamp of the last change
+        self.flags = np.zeros((copies, 1, 1), np.uint8)  # [copy, page, cell]
         # [page, kind, cell], for global memory: 1 + thread * sites + site, of the first access of each kind
         self.first = np.zeros((1, kinds * self._is_global, 1), np.uint32)
+        self._visits: dict[AccessSite, tuple[Access, Array]] = {}  # the last, while they hold
 
     @property
     def cell_size(self) -> int:
@@ -51,10 +53,15 @@ class History:
 
         If so, `conflicts[workgroup, wave, lane]` has a verdict, the other's stamp and wave, and the address.
         """
-        if self.flags.shape[1] > 1 and not (clocks.shared and _alike(access.offsets) and _alike(access.active)):
+        if len(self.flags) > 1 and not (clocks.shared and _alike(access.offsets) and _alike(access.active)):
             self._part_ways()
-        visits = self._locate(access.offsets + site.start if site.start else access.offsets, access.active, access.size)
-        changes = np.empty((self.flags.shape[1], len(visits)), bool)
+        last, visits = self._visits.get(site, (None, _NO_MEMORY))
+        if last is not access:
+            offsets = access.offsets + site.start if site.start else access.offsets
+            visits = self._locate(offsets, access.active, access.size)
+            if len(self.heads) == 1 and visits.nbytes <= _MAX_REMEMBERED:
+                self._visits[site] = access, visits
+        changes = np.empty((len(self.flags), len(visits)), bool)
         if self._is_global or site.kind != READ:
             memory = access.storage.bytes[0] if self._is_global and data is not None else _NO_MEMORY
             stored = (_NO_DATA if data is None else _plain(data), memory, site.start)
@@ -73,6 +80,7 @@ class History:
         if cell_size > 1 and np.bitwise_or.reduce(offsets, axis=None) % cell_size:
             cell_size = gcd(cell_size, int(np.bitwise_or.reduce(offsets * active, axis=None)))
         if (pieces := self.cell_size // cell_size) > 1:
+            self._visits.clear()
             by_cell = (self.stamps, self.changed, self.flags, self.first)
             self.stamps, self.changed, self.flags, self.first = (each.repeat(pieces, axis=-1) for each in by_cell)
 
@@ -82,35 +90,38 @@ class History:
         visits = np.empty((runs * size // cell_size, 6), np.int32)
         room = int(self.used[0]) + min(runs * (size // PAGE + 2), rows * (self.extent.size // PAGE + 1))
         if room > len(self.keys):
-            self.keys, self.blocks = (_lengthened(each[: self.used[0]], room) for each in (self.keys, self.blocks))
+            self.keys, self.blocks = (_lengthened(each[: self.used[0]], 2 * room) for each in (self.keys, self.blocks))
         where = (_plain(offsets), _plain(active), size, cell_size.bit_length() - 1, self._lanes)
         loops.locate(*where, self.heads, self.keys, self.blocks, self.used, visits)
 
         pages, blocks = self.used.tolist()
-        if pages > len(self.flags):
-            by_page = (self.values, self.changed, self.flags, self.first)
-            self.values, self.changed, self.flags, self.first = (_lengthened(each, pages) for each in by_page)
+        if pages > len(self.first):
+            room = 2 * pages if self._is_global else max(pages, rows * (self.extent.size // PAGE + 2))
+            by_copy = (self.values, self.changed, self.flags)
+            self.values, self.changed, self.flags = (_lengthened(each, room, axis=1) for each in by_copy)
+            self.first = _lengthened(self.first, room)
         if blocks > len(self.stamps):
-            self.stamps = _lengthened(self.stamps, blocks)
+            self.stamps = _lengthened(self.stamps, 2 * blocks)
         return visits
 
     def _part_ways(self) -> None:
         """Gives each workgroup a row."""
-        (pages, blocks), rows = self.used.tolist(), self.flags.shape[1]
+        (pages, blocks), rows = self.used.tolist(), len(self.flags)
 
         def renumbered(indices: Array, count: int) -> Array:
             shifts = np.arange(rows, dtype=indices.dtype).reshape(-1, 1, 1) * count
             return (indices + shifts * (indices != 0)).reshape(-1, indices.shape[1])
 
         def by_copy(array: Array) -> Array:
-            return np.ascontiguousarray(array[:pages].swapaxes(0, 1)).reshape(rows * pages, 1, -1)
+            return np.ascontiguousarray(array[:, :pages]).reshape(1, rows * pages, -1)
 
         numbers, following = np.tile(self.keys[:pages, 0], rows), renumbered(self.keys[:pages, 2:], pages)
         self.keys = np.column_stack([numbers, np.arange(rows).repeat(pages), following])
         self.heads, self.blocks = renumbered(self.heads, pages), renumbered(self.blocks[:pages], blocks)
         self.values, self.changed, self.flags = map(by_copy, (self.values, self.changed, self.flags))
-        self.stamps = np.tile(self.stamps[:blocks], (rows, 1, 1))
+        self.stamps, self.first = (np.tile(each, (rows, 1, 1)) for each in (self.stamps[:blocks], self.first[:pages]))
         self.used *= rows
+        self._visits.clear()
 
 
 def _alike(array: Array) -> bool:
@@ -122,8 +133,8 @@ def _plain(array: Array) -> Array:
     return array if array.flags.carray else array.copy()
 
 
-def _lengthened(array: Array, least: int) -> Array:
-    """With room to spare, which costs nothing until it is touched."""
-    longer = np.zeros((2 * least, *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
+def _lengthened(array: Array, length: int, axis: int = 0) -> Array:
+    """Spare room costs nothing until it is touched."""
+    longer = np.zeros((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype)
+    longer[tuple(map(slice, array.shape))] = array
     return longer

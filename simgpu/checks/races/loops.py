@@ -3,7 +3,11 @@
 See `History` for the arrays. A visit is one lane's access to one cell.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from simgpu.checks.races.sites import ATOMIC, READ, WRITE
 from simgpu.numerics.dtypes import Array
@@ -22,6 +26,19 @@ UPDATED = 2  # by an atomic
 READ_FIRST = 4  # before any plain store
 VARIED = 8  # its stores were of several values
 _STALE = 16  # an atomic has changed it since the last store
+
+
+@intrinsic
+def _keep(typing_context: Any, kept: Any, old: Any, new: Any, word: Any) -> Any:
+    """Copies an integer like `word` from the address `new` to `kept`; says whether it differs from that at `old`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kept, old, new = (builder.inttoptr(address, arguments[3].type.as_pointer()) for address in arguments[:3])
+        before, after = builder.load(old, align=1), builder.load(new, align=1)
+        builder.store(after, kept, align=1)
+        return builder.icmp_unsigned("!=", before, after)
+
+    return types.boolean(types.int64, types.int64, types.int64, word), generate
 
 
 @kernel
@@ -91,33 +108,40 @@ def follow_values(
 
     `memory` has the buffer's bytes, and is empty if they are undefined until written. The buffer begins at `start`.
     """
-    size = PAGE // flags.shape[2]
-    waves_vary, lanes_vary = data.shape[1] > 1, data.shape[2] > 1
-    for copy in range(flags.shape[1]):
+    size, pages = PAGE // flags.shape[2], values.shape[1]
+    workgroups_vary, waves_vary, lanes_vary = data.shape[0] > 1, data.shape[1] > 1, data.shape[2] > 1
+    per_workgroup, per_wave, per_lane = (
+        data.strides[0] * workgroups_vary,
+        data.strides[1] * waves_vary,
+        data.strides[2] * lanes_vary,
+    )
+    for copy in range(flags.shape[0]):
         for visit in range(visits.shape[0]):
-            page, cell = visits[visit, PAGE_INDEX], visits[visit, CELL]
-            state, difference = flags[page, copy, cell], 1
+            page, cell = np.uint32(visits[visit, PAGE_INDEX]), np.uint32(visits[visit, CELL])
+            state, differs = flags[copy, page, cell], True
             if kind == READ:
-                flags[page, copy, cell] = state if state & WRITTEN else state | READ_FIRST
+                flags[copy, page, cell] = state if state & WRITTEN else state | READ_FIRST
                 continue
             if kind == ATOMIC:
-                flags[page, copy, cell] = state | UPDATED | _STALE
+                flags[copy, page, cell] = state | UPDATED | _STALE
             else:
-                workgroup = (visits[visit, ROW] + copy) * (data.shape[0] > 1)
-                wave, lane = visits[visit, WAVE] * waves_vary, visits[visit, LANE] * lanes_vary
-                source, at = np.uint64(visits[visit, BYTE]), np.uint64(cell * size)
-                initial = keys[page, 0] * PAGE + cell * size - start
-                difference = state & _STALE | (not state & WRITTEN and memory.size == 0)
-                for byte in range(np.uint64(0 if state & WRITTEN or difference else size)):
-                    values[page, copy, at + byte] = memory[np.uint64(initial) + byte]
-                for byte in range(np.uint64(size)):
-                    new = data[workgroup, wave, lane, source + byte]
-                    difference |= new ^ values[page, copy, at + byte]
-                    values[page, copy, at + byte] = new
-                flags[page, copy, cell] = state & ~_STALE | (VARIED if difference and state & WRITTEN else WRITTEN)
-            changes[copy, visit] = difference != 0
-            if difference:
-                changed[page, copy, cell] = now << LANE_BITS | visits[visit, WAVE]
+                kept = np.int64(values.ctypes.data) + (copy * pages + page) * PAGE + cell * size
+                new = np.int64(data.ctypes.data) + (visits[visit, ROW] + copy) * per_workgroup + visits[visit, BYTE]
+                new += visits[visit, WAVE] * per_wave + visits[visit, LANE] * per_lane
+                old = kept
+                if not state & WRITTEN and memory.size:
+                    old = np.int64(memory.ctypes.data) + keys[page, 0] * PAGE + cell * size - start
+                differs = state & _STALE != 0 or (not state & WRITTEN and not memory.size)
+                if size >= 8:
+                    for byte in range(0, size, 8):
+                        differs |= _keep(kept + byte, old + byte, new + byte, np.uint64(0))
+                else:
+                    for byte in range(size):
+                        differs |= _keep(kept + byte, old + byte, new + byte, np.uint8(0))
+                flags[copy, page, cell] = state & ~_STALE | (VARIED if differs and state & WRITTEN else WRITTEN)
+            changes[copy, visit] = differs
+            if differs:
+                changed[copy, page, cell] = now << LANE_BITS | visits[visit, WAVE]
 
 
 @kernel
@@ -158,8 +182,8 @@ def compare(
                 )
                 if earlier == now and other == wave:
                     verdict = NOTE * (stamp & _LOW != lane)
-                for copy in range(changed.shape[1] if verdict else 0):
-                    change, final = np.int64(changed[page, copy, cell]), verdict
+                for copy in range(changed.shape[0] if verdict else 0):
+                    change, final = np.int64(changed[copy, page, cell]), verdict
                     if earlier >= change >> LANE_BITS and their_kind != ATOMIC:  # equal values are harmless
                         if kind != READ:
                             final *= changes[copy, visit]

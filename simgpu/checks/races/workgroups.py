@@ -63,7 +63,7 @@ class Ownership:
             part = slice(start, min(start + _PAGES_AT_ONCE, history.used[0]))
             for codes in self._claims(history, part, position, milestones):
                 with self._lock:
-                    self._settle(history.keys[part, 0], codes, history.values[part, 0])
+                    self._settle(history.keys[part, 0], codes, history.values[0, part])
 
     def written(self, start: int, stop: int) -> Array:
         """Whether each of those bytes was written."""
@@ -71,15 +71,11 @@ class Ownership:
         written = (owners >= (self._per_rank + 1) * self._flag_span).repeat(PAGE // owners.shape[1])
         return written[start % PAGE :][: stop - start]
 
-    def touched(self) -> Array:
-        """The numbers of the pages that were."""
-        return np.flatnonzero(self._slots)
-
     def _claims(self, history: History, part: slice, position: int, milestones: Milestones) -> Iterator[Array]:
         """`[page, cell]`, zero where there is none. A workgroup that reads and atomically updates a cell makes two."""
-        flags, first, rows = history.flags[part, 0], history.first[part], history.keys[part, 1]
+        flags, first, rows = history.flags[0, part], history.first[part], history.keys[part, 1]
         written, updated, read = (flags & flag != 0 for flag in (WRITTEN, UPDATED, READ_FIRST))
-        own_flags = (history.changed[part, 0] != 0).view(np.uint8)
+        own_flags = (history.changed[0, part] != 0).view(np.uint8)
         own_flags = own_flags | (flags & (READ_FIRST | VARIED | UPDATED) != 0).view(np.uint8) * np.uint8(_UNSTEADY)
         if self._flag_span > _RELEASED:
             own_flags = own_flags | _fence_flags(history, part, milestones)

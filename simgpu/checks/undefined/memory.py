@@ -20,14 +20,16 @@ class Definedness:
         self._buffer, self._threads = buffer, threads
         self._defined = TaggedMemory(buffer, threads, np.uint8)
         self._origins: TaggedMemory | None = None  # until an undefined value is stored
+        self._clean: dict[object, Access] = {}  # by reader: what it found defined, which stays so until then
 
-    def load(self, access: Access, unwritten: Callable[[Array], Array]) -> tuple[Array, Array] | None:
+    def load(self, reader: object, access: Access, unwritten: Callable[[Array], Array]) -> tuple[Array, Array] | None:
         """Each byte's origin and undefined bits, if there are any. `unwritten` gives the origins of new ones."""
-        defined = self._defined.load(access)
-        if defined.min(initial=_ALL) == _ALL:
+        if self._origins is None and self._clean.get(reader) is access:
             return None
-        masks = ~defined * active_bytes(access)
-        if not masks.any():
+        defined = self._defined.load(access)
+        if defined.min(initial=_ALL) == _ALL or not (masks := ~defined * active_bytes(access)).any():
+            if len(access.offsets) == 1:
+                self._clean[reader] = access
             return None
         offsets = (access.offsets[..., None] + np.arange(access.size)).reshape(*access.offsets.shape[:THREAD_AXES], -1)
         stored = np.uint64(0) if self._origins is None else self._origins.load(access)

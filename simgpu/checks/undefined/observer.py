@@ -129,7 +129,7 @@ class UndefinedValues(Observer):
         memory: Definedness = memories[buffer]
         if step.result is None:
             return memory.define(access) if stored is None else memory.store(access, *stored)
-        if loaded := memory.load(access, partial(self._origins.unwritten, step, buffer)):
+        if loaded := memory.load(step, access, partial(self._origins.unwritten, step, buffer)):
             tags = bits.from_memory(*loaded, step.type)
             shadow[step.result.slot] = np.maximum(tags, shadow.get(step.result.slot, CLEAN))
         if isinstance(step, Atomic):

@@ -1,0 +1,57 @@
+"""Which parts of its outputs a launch left unwritten. That is no fault, but it is seldom meant."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.checks.races.observer import Races
+from simgpu.checks.races.workgroups import Ownership
+from simgpu.engine.buffers import Buffer
+from simgpu.engine.launch import Launch
+
+_CHUNK = 1 << 20  # elements looked at together
+
+
+class Unwritten(NamedTuple):
+    name: str
+    count: int  # type: ignore[assignment]
+    total: int
+    box: tuple[tuple[int, int], ...]  # the smallest that holds them all: a start and a stop for each axis
+
+    def __str__(self) -> str:
+        box = ", ".join(f"{start}:{stop}" for start, stop in self.box)
+        return f"{self.name}: {self.count} of {self.total} elements were left unwritten, within {self.name}[{box}]"
+
+
+def unwritten(launch: Launch) -> list[Unwritten]:
+    """Of the arguments that some step can write. Nothing is said of an unchecked launch, or of part of a grid."""
+    if len(launch.workgroups) < launch.program.geometry.workgroups:
+        return []
+    gaps = [
+        _gaps(buffer, ownership)
+        for observer in launch.observers
+        if isinstance(observer, Races)
+        for ownership in observer.ownerships
+        for buffer in dict.fromkeys(site.buffer for site in ownership.extent.sites if site.step.writes)
+        if buffer.argument is not None
+    ]
+    return [each for each in gaps if each.count]
+
+
+def _gaps(buffer: Buffer, ownership: Ownership) -> Unwritten:
+    bits, start = buffer.element_bits, ownership.extent.starts[buffer]
+    total = buffer.size * 8 // bits
+    shape = buffer.shape if buffer.shape and prod(buffer.shape) == total else (total,)
+    count, least, most = 0, np.array(shape), np.zeros(len(shape), int)
+    for first in range(0, total, _CHUNK):
+        last = min(first + _CHUNK, total)
+        written = ownership.written(start + first * bits // 8, start + -(-last * bits // 8))
+        if written.all():
+            continue
+        missing = np.flatnonzero(~written[np.arange(last - first) * bits // 8])
+        if len(missing):
+            indices = np.array(np.unravel_index(first + missing, shape))
+            count += len(missing)
+            least, most = np.minimum(least, indices.min(axis=1)), np.maximum(most, indices.max(axis=1))
+    return Unwritten(buffer.name, count, total, tuple(zip(least.tolist(), (most + 1).tolist())))
