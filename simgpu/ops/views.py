@@ -129,9 +129,19 @@ def read(
         return code.load(pointer, type, mask=mask, **options)
     position, mask = _in_runs(code, position, shape_of(type), mask, 1)
     octets = code.load(pointer_to(code, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
-    ones, dtype = _ones(type), dtype_of(type)
-    shifts = _shifts(code, view, position)
-    return code.elementwise(lambda values, by: (values >> by & ones).view(dtype), octets, shifts, type=type)
+    width, dtype, shifts = width_of(type), dtype_of(type), _shifts(code, view, position)
+    last = octets
+    if 8 % width:  # an element may end in the next byte
+        ends = indices.combine(
+            code, np.floor_divide, indices.add(code, _bit_offset(code, view, position), width - 1), 8
+        )
+        pointer = view.base._replace(offset=indices.add(code, view.base.offset, ends))
+        last = code.load(pointer, octets.type, mask=mask, **options)
+
+    def extract(first: Array, last: Array, by: Array) -> Array:
+        return ((first >> by | last << (7 - by) << 1) & (1 << width) - 1).view(dtype)
+
+    return code.elementwise(extract, octets, last, shifts, type=type)
 
 
 def write(

@@ -19,7 +19,8 @@ from simgpu.ops.linalg.tiles import Tile, rearrange
 
 _MAY_FAULT = ("divsi", "divui", "remsi", "remui")
 _ASSOCIATIVE = (
-    "maximumf", "minimumf", "maxnumf", "minnumf", "maxsi", "maxui", "minsi", "minui", "addi", "muli", "andi", "ori", "xori",
+    "maximumf", "minimumf", "maxnumf", "minnumf",
+    "maxsi", "maxui", "minsi", "minui", "addi", "muli", "andi", "ori", "xori",
 )  # fmt: skip
 _FEW_TOTALS = 2048  # with fewer, a call for each trip costs more than its arithmetic
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from math import prod
 
+from simgpu.engine.buffers import Space
 from simgpu.engine.decoder import Code
-from simgpu.engine.values import Datum, Pointer, Register
+from simgpu.engine.values import Datum, Pointer, vector_of
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import MemRefType, TensorType
 from simgpu.ops import views
@@ -34,25 +35,30 @@ def result_types(function: Op) -> list[MemRefType | None]:
 
 
 def deliver(code: Code, results: Sequence[Datum], outputs: Sequence[Pointer]) -> list[Datum]:
-    """Copies the tensors to the outputs or, if there are none, makes them values that the launch keeps."""
+    """Stores the tensors in the outputs. Without any, each gets a buffer, and becomes a value that the launch keeps."""
     kept, remaining = [], list(outputs)
-    for result, type in zip(results, result_types(code.entry), strict=True):
-        if type is None or not isinstance(result, View):
+    for at, (result, declared) in enumerate(zip(results, result_types(code.entry), strict=True)):
+        if declared is None or not isinstance(result, View):
             kept.append(result)
-        elif not remaining:
-            kept.append(read_whole(code, result))
-        else:
-            storage.assign(code, result, _output(code, remaining.pop(0), result.sizes, type))
+            continue
+        type = MemRefType(result.type.shape, declared.element)
+        if None in type.shape:
+            raise code.entry.error("a result whose size is known only at run time is not modelled")
+        output = (
+            _given(code, remaining.pop(0), type) if outputs else views.allocate(code, f"result{at}", Space.GLOBAL, type)
+        )
+        storage.assign(code, result, output)
+        if not outputs:
+            kept.append(
+                read_whole(code, output) if all(type.shape) else code.zeros(vector_of(type.shape, type.element))
+            )  # type: ignore[arg-type]
     return kept
 
 
-def _output(code: Code, output: Pointer, sizes: Sequence[Register], type: MemRefType) -> View:
-    shape, buffer = tuple(size.integer for size in sizes), code.buffers[output.buffer.integer or 0]
-    if None in shape:
-        raise code.entry.error("a result whose size is known only at run time is not modelled")
-    needed = -(-prod(shape) * views.stored_bits(type.element) // 8)  # type: ignore[arg-type]
+def _given(code: Code, output: Pointer, type: MemRefType) -> View:
+    buffer = code.buffers[output.buffer.integer or 0]
+    needed = -(-prod(type.shape) * views.stored_bits(type.element) // 8)  # type: ignore[arg-type]
     if buffer.size != needed:
-        raise code.entry.error(
-            f"a result of shape {list(shape)} takes {needed} bytes, but {buffer.name} has {buffer.size}"
-        )
-    return views.view_of(code, output, MemRefType(shape, type.element))
+        cause = f"a result of shape {list(type.shape)} takes {needed} bytes, but {buffer.name} has {buffer.size}"
+        raise code.entry.error(cause)
+    return views.view_of(code, output, type)
