@@ -1,6 +1,5 @@
 """A kernel that is ready to launch. `Kernel` is its public face; simgpu's own commands use it directly."""
 
-import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from simgpu.api import arguments
+from simgpu.api.counts import host_threads, whole_number
 from simgpu.api.entries import name_of
 from simgpu.api.geometry import Sizes, chosen_workgroups, settle
 from simgpu.api.packed import split_packed
@@ -106,7 +106,7 @@ class Executable:
         geometry = self._geometry(described, settings, threads)
         workgroups = chosen_workgroups(geometry, settings.only_workgroups)
         observers = [*(suite.observers() if settings.check else ()), *settings.observers]
-        shared_bytes = _whole_number(settings.shared_bytes or self.stated.shared_bytes, "shared_bytes", least=0)
+        shared_bytes = whole_number(settings.shared_bytes or self.stated.shared_bytes, "shared_bytes", least=0)
         program = self._program(geometry, described, shared_bytes, bool(observers), settings.trace is not None)
         launch = Launch(program, [each.data for each in bound], observers)
         progress = settings.progress and (lambda done: settings.progress(done, len(workgroups)))
@@ -164,15 +164,3 @@ class Executable:
             decoder = partial(self._decoder, observed=observed, traced=traced, shared_bytes=shared_bytes)
             last = self._last_program = key, decode_entry(decoder(geometry), described)
         return last[1]
-
-
-def host_threads(given: int | None) -> int:
-    if given is not None:
-        return _whole_number(given, "threads", least=1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _whole_number(given: Any, name: str, *, least: int) -> int:
-    if not hasattr(given, "__index__") or operator.index(given) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {given!r}")
-    return operator.index(given)

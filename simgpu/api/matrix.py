@@ -1,16 +1,18 @@
 """`simgpu.mma`."""
 
-import os
 from typing import Any
 
 import numpy as np
 
+from simgpu.api.counts import host_threads
 from simgpu.errors import InputError
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, type_bits
 from simgpu.machine.targets import all_targets, find_target, who_has
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.numerics.matrix.matrices import multiply
-from simgpu.numerics.matrix.plans import IntegerMode, dtype_of
+from simgpu.numerics.matrix.plans import Mode, dtype_of
+
+_ARGUMENTS = {"A": "a", "B": "b", "C": "c", "scale_A": "a_scale", "scale_B": "b_scale"}
 
 
 def mma(
@@ -44,8 +46,6 @@ def mma(
         raise InputError(f"{found} takes {'both a_scale and b_scale' if found.scaled else 'no scales'}")
     if clamp and "clamp" not in found.modifiers:
         raise InputError(f"{found} has no clamp")
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
     if found.formats:
         found = found.with_formats(*(FLOAT_NAMES.get(arrays[name].dtype, found.type_of(name)) for name in "AB"))
 
@@ -54,11 +54,8 @@ def mma(
     if c is None:
         operands.insert(2, np.zeros(arrays["A"].shape[-2:-1] + arrays["B"].shape[-1:], dtype_of(found.c)))
     _check_shapes(found, operands)
-    d = multiply(found, *operands, mode=IntegerMode(*signed, clamp=clamp), threads=threads or _cores())
+    d = multiply(found, *operands, mode=Mode(signed[0], signed[1], clamp), threads=host_threads(threads))
     return d.view(np.int32 if found.c == "i32" else dtype_of(found.c))
-
-
-_ARGUMENTS = {"A": "a", "B": "b", "C": "c", "scale_A": "a_scale", "scale_B": "b_scale"}
 
 
 def _checked(instruction: MatrixInstruction, operand: str, array: Array) -> Array:
@@ -95,7 +92,3 @@ def _check_shapes(instruction: MatrixInstruction, operands: list[Array]) -> None
     except ValueError:
         shown = ", ".join(str(array.shape) for array in operands)
         raise InputError(f"the leading axes of {shown} do not broadcast") from None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

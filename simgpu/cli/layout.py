@@ -56,7 +56,7 @@ def layout(
     say(f"{found} on {', '.join(targets)}, wave{wave}")
     for name, each in layouts.items():
         if place:
-            holders = each.holders(*place[1:], block=place[0])
+            holders = each.holders(*place)
             lanes = f"lane{'s' * (len(holders) > 1)} {', '.join(str(lane) for lane, _ in holders)}"
             say(f"{_name(name, each, place)}: {lanes}, slot {holders[0][1]}, {each.register(holders[0][1])}")
         elif lane is not None:
@@ -96,7 +96,7 @@ def _report(
 ) -> dict[str, object]:
     report = {"type": instruction.type_of(name), "shape": layout.shape}
     if place:
-        holders = layout.holders(*place[1:], block=place[0])
+        holders = layout.holders(*place)
         where = [{"lane": lane, "slot": slot, "register": layout.register(slot)} for lane, slot in holders]
         return report | {"element": place, "holders": where}
     registers = [layout.register(slot) for slot in range(layout.slot_count)]
@@ -123,30 +123,30 @@ def _draw(name: str, type: str, layout: Layout) -> None:
     for block, places in enumerate(layout.places[0]):
         if layout.shape[0] > 1:
             say(f"block {block}")
-        lanes, slots = divmod(places, layout.slot_count)
+        lanes = places // layout.slot_count
         if name.endswith("A"):
-            runs = [[k for k, _ in run] for _, run in groupby(enumerate(lanes[0]), lambda each: each[1])]
-            heads, lanes = [_span(run[0], run[-1]) for run in runs], lanes[:, [run[0] for run in runs]]
-            held = [_registers(layout, slots[0, run[0]], slots[0, run[-1]]) for run in runs]
-            width = max(map(len, heads + held)) + 2
-            _row(across, heads, width)
-            for row, cells in enumerate(lanes.tolist()):
+            starts, spans, registers = _runs(layout, places[0].tolist())
+            width = max(map(len, spans + registers)) + 2
+            _row(across, spans, width)
+            for row, cells in enumerate(lanes[:, starts].tolist()):
                 _row(str(row), cells, width)
-            _row("in", held, width)
-            continue
-        _row(across, list(map(str, range(lanes.shape[1]))), 3, "in")
-        for _, group in groupby(range(len(lanes)), lambda row: (lanes[row, 0], slots[row, 0] - row)):
-            first, *_, last = [*group] * 2
-            _row(_span(first, last), lanes[first].tolist(), 3, _registers(layout, slots[first, 0], slots[last, 0]))
+            _row("in", registers, width)
+        else:
+            _row(across, list(map(str, range(lanes.shape[1]))), 3, "in")
+            for row, span, register in zip(*_runs(layout, places[:, 0].tolist())):
+                _row(span, lanes[row].tolist(), 3, register)
 
 
-def _span(first: int, last: int) -> str:
-    return str(first) if first == last else f"{first}-{last}"
-
-
-def _registers(layout: Layout, first: int, last: int) -> str:
-    """Where a run of slots lies."""
-    return layout.register(int(first), int(last - first) + 1)
+def _runs(layout: Layout, places: list[int]) -> tuple[list[int], list[str], list[str]]:
+    """Splits a line of the matrix into runs of consecutive slots: their starts, their extents and their registers."""
+    keys = [(place // layout.slot_count, place - index) for index, place in enumerate(places)]
+    runs = [list(run) for _, run in groupby(range(len(places)), keys.__getitem__)]
+    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return (
+        [run[0] for run in runs],
+        spans,
+        [layout.register(places[run[0]] % layout.slot_count, len(run)) for run in runs],
+    )
 
 
 def _row(head: str, cells: list[int] | list[str], width: int, tail: str = "") -> None:

@@ -75,7 +75,7 @@ class Layout:
         places.flags.writeable = False
         return places
 
-    def holders(self, row: int, col: int, block: int = 0) -> list[tuple[int, int]]:
+    def holders(self, block: int, row: int, col: int) -> list[tuple[int, int]]:
         """Every (lane, slot) that holds an element."""
         return [divmod(int(place), self.slot_count) for place in self.places[:, block, row, col]]
 

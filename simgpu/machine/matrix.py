@@ -264,7 +264,7 @@ def _key(name: str) -> str:
 
 @cache
 def _by_name(target: Target) -> dict[str, MatrixInstruction]:
-    names = {}
+    names: dict[str, MatrixInstruction] = {}
     for each in instructions_of(target):
         mixes = [each.with_formats(a, b) for a in each.formats[:2] for b in each.formats[:2] if not each.scaled]
         names |= {_key(mix.iree_name): mix for mix in (each, *mixes) if mix.iree_name}

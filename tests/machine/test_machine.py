@@ -120,6 +120,8 @@ def test_layout_command(arguments, expected):
 def test_layout_command_as_json():
     report = json.loads(simgpu_command("layout", "WMMAR4_F32_16x16x16_F16", "--wave", 64, "--json").out)
     assert report["operands"]["A"]["coords"][17][2] == [0, 1, 6]
+    report = json.loads(simgpu_command("layout", "v_mfma_f64_4x4x4f64", "--element", "D[1,2,3]", "--json").out)
+    assert report["operands"]["D"]["holders"] == [{"lane": 39, "slot": 0, "register": "v[0:1]"}]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ SAMPLE = [
     ("gfx1100", f"data_tiled_mma_layout<intrinsic = WMMAR3_F32_16x16x16_F16, {UNROLLED}>"),
     (
         "gfx942",
-        f"data_tiled_mma_layout<intrinsic = MFMA_I32_16x16x32_I8, {UNROLLED}, operands_interleaving_intrinsics_k = [0, 1]>",
+        f"data_tiled_mma_layout<intrinsic = MFMA_I32_16x16x32_I8, {UNROLLED}, "
+        "operands_interleaving_intrinsics_k = [0, 1]>",
     ),
     (
         "gfx950",
@@ -66,10 +67,11 @@ def inner_tiled(text, kind, container, inner_shapes, outer, distributed):
     shapes = [(*(outer.get(dim, 1) for dim in each.split(", ")), *inner) for each, inner in zip(maps, inner_shapes)]
     types = [f"{container}<{'x'.join(map(str, shape))}x{type}>" for shape, type in zip(shapes, types_of(kind))]
     iterators = ["parallel", "parallel", "reduction", "reduction"][: dims.count(",") + 1]
+    semantics = f"distributed = {distributed}, opaque = {distributed or 'data_tiled' not in text}".lower()
     operation = f"""%d = iree_codegen.inner_tiled ins({", ".join(f"%{at}" for at in range(len(maps) - 1))})
       outs(%{len(maps) - 1}) <indexing_maps = [{", ".join(f"affine_map<({dims}) -> ({each})>" for each in maps)}],
       iterator_types = [{", ".join(f"#linalg.iterator_type<{each}>" for each in iterators)}], kind = #iree_gpu.{text},
-      semantics = #iree_gpu.mma_semantics<distributed = {str(distributed).lower()}, opaque = {str(distributed or "data_tiled" not in text).lower()}>>
+      semantics = #iree_gpu.mma_semantics<{semantics}>>
       : {", ".join(types[:-1])} into {types[-1]}"""
     return function(types, types[-1], operation), shapes
 

@@ -164,6 +164,30 @@ def test_tied_forms_keep_the_other_half(opsel):
     np.testing.assert_array_equal(bits(launch(text, "gfx1100", 32, *arguments)[1]), expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "target", "a", "c", "expected"),
+    [
+        ("v_mfma_f32_16x16x16_f16", "gfx942", -np.inf, 0, np.finfo(np.float32).min),
+        ("v_mfma_f32_16x16x16_f16", "gfx942", 1, np.nan, 8),  # the first of its two steps gives 0
+        ("v_mfma_f32_16x16x16_f16", "gfx90a", np.inf, 0, np.inf),
+        ("v_mfma_i32_16x16x32_i8", "gfx942", 1, 2**31 - 5, 2**31 - 1),
+        ("v_wmma_f16_16x16x16_f16", "gfx1201", 60000, 0, 65504),
+        ("v_wmma_f16_16x16x16_f16", "gfx1201", np.inf, 0, np.inf),
+    ],
+)
+def test_fp16_overflow_mode(name, target, a, c, expected):
+    instruction = find(name, target)
+    wave, operands = instruction.target.default_wave, matrices(instruction)
+    registers = registers_of(instruction, wave, map(np.full_like, operands, (a, 1, c)))
+    sets_mode = """%field = arith.constant 1473 : i32
+        %one = arith.constant 1 : i32
+        "rocdl.s.setreg"(%field, %one) : (i32, i32) -> ()
+        %d ="""
+    run, result = launch(amdgpu(instruction, wave).replace("%d =", sets_mode), target, wave, *registers)
+    assert (result == expected).all()
+    assert ("amdgpu" in str(run.fidelity)) == (target != "gfx90a")
+
+
 def test_a_scale_of_zero_at_run_time_is_the_least_scale():
     instruction = find("v_mfma_scale_f32_16x16x128_f8f6f4", "gfx950")
     a, b, c, a_scale, b_scale = matrices(instruction)

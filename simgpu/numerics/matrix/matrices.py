@@ -8,15 +8,13 @@ import numpy as np
 
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction
 from simgpu.numerics.dtypes import Array
-from simgpu.numerics.matrix.plans import IntegerMode, Offsets, Plan, dtype_of
+from simgpu.numerics.matrix.plans import Mode, Offsets, Plan, dtype_of
 from simgpu.numerics.matrix.tiles import MAX_TILE
 
 _PRODUCTS_PER_THREAD = 1 << 22  # about a millisecond; less is not worth starting a thread for
 
 
-def multiply(
-    instruction: MatrixInstruction, *operands: Array, mode: IntegerMode | None = None, threads: int = 1
-) -> Array:
+def multiply(instruction: MatrixInstruction, *operands: Array, mode: Mode | None = None, threads: int = 1) -> Array:
     """D from A [..., M, K], B [..., K, N], C [..., M, N] and any scales, [..., M, K/32] and [..., K/32, N].
 
     K is a multiple of the instruction's step, M and N are free, and the leading axes broadcast. D has C's dtype.
@@ -45,7 +43,7 @@ def multiply(
         blocks = k // SCALE_BLOCK
         tiles.append(offsets(scales[0], blocks, 0, rows * blocks, ks // SCALE_BLOCK))
         tiles.append(offsets(scales[1], 0, 1, columns, ks // SCALE_BLOCK * n))
-    plan, arrays = Plan(instruction, mode or IntegerMode(), tiles), [a, b, c, d, *scales]
+    plan, arrays = Plan(instruction, mode or Mode(), tiles), [a, b, c, d, *scales]
 
     threads = min(threads, plan.tiles, d.size * k // _PRODUCTS_PER_THREAD)
     if threads <= 1:

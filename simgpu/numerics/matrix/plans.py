@@ -25,15 +25,22 @@ class Offsets(NamedTuple):
     ys: Array
 
 
-class IntegerMode(NamedTuple):
+class Mode(NamedTuple):
+    """What changes the arithmetic, beyond the instruction itself."""
+
     a_signed: bool = True
     b_signed: bool = True
     clamp: bool = False
+    fp16_overflow: bool = False  # the wave's MODE.FP16_OVFL is set
 
 
 def dtype_of(name: str) -> np.dtype:
     """How an operand of that type is held: integers unsigned, narrow types one to a byte."""
     return FLOAT_DTYPES.get(name.removeprefix("x")) or integer_dtype(type_bits(name))
+
+
+def obeys_fp16_overflow(instruction: MatrixInstruction) -> bool:
+    return instruction.target.generation in ("cdna3", "cdna4") or instruction.c == "f16"
 
 
 class Plan:
@@ -42,8 +49,8 @@ class Plan:
     Nothing checks the offsets: they must lie within the arrays that `run` is given.
     """
 
-    def __init__(self, instruction: MatrixInstruction, mode: IntegerMode, offsets: Sequence[Offsets]) -> None:
-        recipe = _recipe(instruction, mode.clamp)
+    def __init__(self, instruction: MatrixInstruction, mode: Mode, offsets: Sequence[Offsets]) -> None:
+        recipe = _recipe(instruction, mode)
         self._loop = compiled(recipe)
         rows, columns, depth = len(offsets[0].xs), len(offsets[1].xs), len(offsets[0].ys)
         assert max(rows, columns) <= MAX_TILE and depth % recipe.step == 0
@@ -73,8 +80,9 @@ class Plan:
         self._loop(words)
 
 
-def _recipe(instruction: MatrixInstruction, clamp: bool) -> Recipe:
+def _recipe(instruction: MatrixInstruction, mode: Mode) -> Recipe:
     rule = instruction.arithmetic
+    clamp = mode.clamp or (mode.fp16_overflow and obeys_fp16_overflow(instruction))
     step, group = (_WRAPPING_STEP,) * 2 if rule.model == "integer" and not clamp else (rule.step, rule.group)
     return Recipe(
         rule.model,

@@ -6,7 +6,7 @@ import numpy as np
 
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction
 from simgpu.numerics.dtypes import Array
-from simgpu.numerics.matrix.plans import IntegerMode, Offsets, Plan, dtype_of
+from simgpu.numerics.matrix.plans import Mode, Offsets, Plan, dtype_of
 
 Geometry = tuple[tuple[int, ...], tuple[int, ...], int]  # an array's shape, strides and item size
 
@@ -19,8 +19,8 @@ class RegisterProduct:
     slots.
     """
 
-    def __init__(self, instruction: MatrixInstruction, wave: int, mode: IntegerMode | None = None, opsel: bool = False):
-        self.instruction, self.wave, self.mode, self.opsel = instruction, wave, mode or IntegerMode(), opsel
+    def __init__(self, instruction: MatrixInstruction, wave: int, mode: Mode | None = None, opsel: bool = False):
+        self.instruction, self.wave, self.mode, self.opsel = instruction, wave, mode or Mode(), opsel
         self._has_gaps = "opsel" in instruction.modifiers
         self._plan = lru_cache(maxsize=64)(self._make_plan)
 

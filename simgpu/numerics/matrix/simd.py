@@ -15,7 +15,7 @@ from numba.core import cgutils
 
 WIDTH = 16  # lanes of a vector: several host registers, so that their latencies overlap
 
-I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
 Operand: TypeAlias = "Value | float"
@@ -47,7 +47,7 @@ class Value:
         self.is_float = self.element in (F32, F64)
 
     __add__, __sub__, __mul__ = _binary("add", "fadd"), _binary("sub", "fsub"), _binary("mul", "fmul")
-    __and__, __or__, __xor__, __mod__ = _binary("and_"), _binary("or_"), _binary("xor"), _binary("srem")
+    __and__, __or__, __xor__ = _binary("and_"), _binary("or_"), _binary("xor")
     __lshift__, __truediv__ = _binary("shl"), _binary("sdiv", "fdiv")
     __lt__, __gt__, __ge__ = _comparison("<"), _comparison(">"), _comparison(">=")
     equals, differs = _comparison("=="), _comparison("!=")

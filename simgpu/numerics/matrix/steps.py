@@ -17,6 +17,7 @@ LEAST_NORMAL = 2.0**-126  # of f32 and bf16
 LEAST_EXPONENT_F16 = 127 - 14
 ZERO_EXPONENT = -4096  # stands for minus infinity: no sum with other exponents or scales is positive
 SIGNIFICAND_BITS = 12  # below the point, so that a product has 24
+_LARGEST = {"f16": 65504.0, "f32": (2 - 2**-23) * 2.0**127, "f64": (2 - 2**-52) * 2.0**1023}
 DEFAULT_NAN = 0xFFC00000
 # What RDNA gives for a NaN among A and B, by accumulator: 0xfe3d and 0xfffd are widened to f32.
 _OPERAND_NAN = {"f32": 0xFFC00A3D, "f16": 0xFFC7A000, "bf16": 0xFFFD0000}
@@ -34,7 +35,7 @@ class Recipe(NamedTuple):
     input: str  # a type's name, or "byte" for all that a table decodes
     accumulator: str
     scaled: bool
-    clamp: bool
+    clamp: bool  # each step saturates: integers by their modifier, and anything under FP16_OVFL
 
     @property
     def wide(self) -> bool:
@@ -89,7 +90,7 @@ class Step(ABC):
 
 def fma(step: Step) -> Value:
     a, b = step.factors[0]
-    return a.value.call("fma", b.value, step.c)
+    return _clamped(step, a.value.call("fma", b.value, step.c))
 
 
 def integer(step: Step) -> Value:
@@ -154,7 +155,7 @@ def aligned(step: Step) -> Value:
         last_bit = maximum(_power_of(x), LEAST_NORMAL) * 2.0**-31
         return ((x / last_bit).call("floor") * last_bit).to(F32) + 0
 
-    return _unless_special(step.c, _scale(step, rounded * 2.0**-32, top, slowly))
+    return _clamped(step, _unless_special(step.c, _scale(step, rounded * 2.0**-32, top, slowly)))
 
 
 def rdna3(step: Step) -> Value:
@@ -179,8 +180,8 @@ def rdna4(step: Step) -> Value:
     sums = []
     for group in step.groups():
         largest = step.largest_exponent(group)
-        pairs = [(*step.factors[k], largest - step.exponent(k)) for k in group]
-        sums += [largest, _sum([(a.significand * b.significand) >> distance for a, b, distance in pairs])]
+        products = [step.factors[k][0].significand * step.factors[k][1].significand for k in group]
+        sums += [largest, _sum([product >> (largest - step.exponent(k)) for k, product in zip(group, products)])]
     first, first_sum, second, second_sum = step.hand_over(*sums)
 
     c_exponent, c_magnitude, c_sign = unpack(step.c)
@@ -255,6 +256,13 @@ def _scale(step: Step, rounded: Value, exponent: Value, slowly: Callable[[], Val
     return rarely(extreme.any(), slowly, rounded * _power(minimum(exponent, 254), F32))
 
 
+def _clamped(step: Step, x: Value) -> Value:
+    if not step.recipe.clamp:
+        return x
+    largest = _LARGEST[step.recipe.accumulator]
+    return where(x.is_nan(), 0, maximum(minimum(x, largest), -largest))
+
+
 def _unless_special(c: Value, result: Value) -> Value:
     return where(c.is_finite(), result, c)
 
@@ -314,7 +322,7 @@ def _narrow(step: Step, units: Value, unit: Value, slowly: Callable[[], Value]) 
         cut = minimum(maximum(maximum(length - 11, LEAST_EXPONENT_F16 - 10 - unit), 0), 31)
         below = (cut.like(1) << cut) - 1
         rounded = (units + (below >> 1) + ((units >> cut) & 1 & below)) & ~below
-        result = rounded.to(F32) * _power(unit, F32) * 2.0**112 * 2.0**-112  # overflows from 2^16 on
+        result = _clamped(step, rounded.to(F32) * _power(unit, F32)) * 2.0**112 * 2.0**-112  # overflows from 2^16 on
     else:
         result = _scale(step, units.to(F32) * 2.0**-26, unit + 26, slowly) + 0
         if step.recipe.accumulator == "bf16":

@@ -9,7 +9,7 @@ from simgpu.engine.values import Register
 from simgpu.ir.core import Op
 from simgpu.ir.types import IntegerType, VectorType
 from simgpu.machine.matrix import SCALE_TYPE, select_instruction
-from simgpu.numerics.matrix.plans import IntegerMode
+from simgpu.numerics.matrix.plans import Mode
 from simgpu.ops.matrix.immediates import flag, number
 from simgpu.ops.matrix.issue import Modifiers, issue, mean_no_scaling, select
 from simgpu.ops.registry import operation
@@ -50,11 +50,9 @@ def wmma(op: Op, code: Code, a: Register, b: Register, c: Register) -> Register:
     signed = [_is_signed(op, operand, each) for operand, each in zip("AB", (a, b))]
     if nibbles and a.shape == b.shape == (4,):
         a, b = (_zero_extended(code, each) for each in (a, b))
-    integers = IntegerMode(*signed, clamp=flag(op, "clamp")) if types[2] == "i32" else IntegerMode()
+    mode = Mode(signed[0], signed[1], flag(op, "clamp")) if types[2] == "i32" else Mode()
     halves = types[2] in ("f16", "bf16")
-    return issue(
-        code, instruction, a, b, c, modifiers=Modifiers(opsel=halves and flag(op, "subwordOffset"), integers=integers)
-    )
+    return issue(code, instruction, a, b, c, modifiers=Modifiers(opsel=halves and flag(op, "subwordOffset"), mode=mode))
 
 
 @operation("amdgpu.sparse_mfma", "amdgpu.sparse_wmma", "rocdl.smfmac.*", "rocdl.swmmac.*")

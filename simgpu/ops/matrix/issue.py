@@ -14,9 +14,9 @@ from simgpu.fidelity import Level
 from simgpu.ir.types import FloatType, IntegerType, Type, VectorType
 from simgpu.machine.matrix import MatrixInstruction, type_bits
 from simgpu.numerics.dtypes import Array, bits_of
-from simgpu.numerics.matrix.plans import IntegerMode
+from simgpu.numerics.matrix.plans import Mode, obeys_fp16_overflow
 from simgpu.numerics.matrix.registers import RegisterProduct
-from simgpu.ops.float_rules import flushing
+from simgpu.ops.float_rules import flushing, saturates
 
 # By blgp: lane l takes the B of lane `(l + rotation) % period + first`, given as (rotation, period, first).
 _B_LANES = [(0, 64, 0), (0, 32, 0), (0, 32, 32), (16, 64, 0), (0, 16, 0), (0, 16, 16), (0, 16, 32), (0, 16, 48)]
@@ -29,7 +29,7 @@ class Modifiers:
     blgp: int = 0  # on the f64 instructions of gfx942 and later, its bits negate A, B and C
     opsel: bool = False
     tied: bool = False
-    integers: IntegerMode = IntegerMode()  # noqa: RUF009
+    mode: Mode = Mode()  # noqa: RUF009
 
 
 def operand_type(code: Code, instruction: MatrixInstruction, operand: str) -> VectorType:
@@ -76,15 +76,16 @@ def _multiply(code: Code, instruction: MatrixInstruction, modifiers: Modifiers, 
         _require(instruction, "blgp")
         rotation, period, first = _B_LANES[modifiers.blgp]
         b = _from_lanes(code, b, (np.arange(code.wave) + rotation) % period + first)
-    for name, used in (("opsel", modifiers.opsel or modifiers.tied), ("clamp", modifiers.integers.clamp)):
+    for name, used in (("opsel", modifiers.opsel or modifiers.tied), ("clamp", modifiers.mode.clamp)):
         if used:
             _require(instruction, name)
 
-    product, layouts = _product(instruction, code.wave, modifiers.integers, modifiers.opsel)
+    mode = modifiers.mode._replace(fp16_overflow=saturates(code))
+    product, layouts = _product(instruction, code.wave, mode, modifiers.opsel)
     d = code.matrix(product, a, b, c, *scales, instruction=instruction, layouts=layouts)
     if "opsel" not in instruction.modifiers:
         return d
-    unused = (layouts[2][0, :, 0] < 0).reshape(*UNIFORM, -1)
+    unused: Array = (layouts[2][0, :, 0] < 0).reshape(*UNIFORM, -1)
     if modifiers.tied:
         return code.move(lambda d, c: np.where(unused, c, d), d, c, type=d.type)
     return code.promise(d, Undefined(lambda _: unused, f"{instruction} writes only the other half of that register"))
@@ -100,9 +101,7 @@ def _as_operand(code: Code, instruction: MatrixInstruction, operand: str, value:
 
 
 @cache
-def _product(
-    instruction: MatrixInstruction, wave: int, mode: IntegerMode, opsel: bool
-) -> tuple[RegisterProduct, list[Array]]:
+def _product(instruction: MatrixInstruction, wave: int, mode: Mode, opsel: bool) -> tuple[RegisterProduct, list[Array]]:
     product = RegisterProduct(instruction, wave, mode, opsel)
     layouts = [instruction.layout(operand, wave).coords for operand in instruction.operands]
     layouts[2] = np.roll(layouts[2], opsel, axis=1)
@@ -115,8 +114,9 @@ def _fidelity(code: Code, instruction: MatrixInstruction, modifiers: Modifiers) 
         instruction.a in ("f32", "f64")
         and target.generation != "cdna1"
         and any(flushing(code, FloatType(instruction.a))),
+        saturates(code) and obeys_fp16_overflow(instruction),
         modifiers.blgp and target.generation == "cdna4",
-        modifiers.integers.clamp and not target.measured,
+        modifiers.mode.clamp and not target.measured,
     )
     return Level.ASSUMED if any(unknown) else instruction.fidelity
 

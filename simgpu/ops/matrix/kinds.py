@@ -73,11 +73,12 @@ def read_kind(attribute: Opaque, target: Target, tiles: Sequence[tuple[int, ...]
         stated = _data_tiled(instruction, names, layouts, options)
         return older if stated.shapes != tuple(tiles) == older.shapes else stated
 
-    shapes, holdings = [], []
+    shapes: list[tuple[int, ...]] = []
+    holdings = []
     for name, layout in zip(names, layouts):
         block, row, column = np.moveaxis(layout.coords, -1, 0)
         turned = (column, row) if name == "C" and col_major else (row, column)
-        holdings.append(np.ravel_multi_index((block, *turned), layout.shape))
+        holdings.append(np.asarray(np.ravel_multi_index((block, *turned), layout.shape)))
         blocks, rows, columns = layout.shape
         if instruction.scaled and name in "AB":
             split = (instruction.k // SCALE_BLOCK, SCALE_BLOCK)
@@ -124,7 +125,7 @@ def _instruction(name: str, options: dict[str, str], target: Target, col_major: 
 
 
 def _layout(instruction: MatrixInstruction, operand: str, wave: int, repeats: int, halved: bool) -> Layout:
-    """With `halved`, a lane of a single instruction holds a run from each half of K, as two accumulators would."""
+    """With `halved`, a lane of a single instruction holds a run from each half of K, as it holds two accumulators."""
     layout = instruction.layout(operand, wave)
     if operand not in "AB":
         return Layout(layout.lanes, tuple(digit for digit in layout.slots if digit.axis != "gap"), layout.bits)

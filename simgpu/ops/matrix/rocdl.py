@@ -10,7 +10,7 @@ from simgpu.engine.values import Register
 from simgpu.ir.core import Op
 from simgpu.ir.types import I32, FloatType, VectorType
 from simgpu.machine.matrix import SCALE_TYPE, find_instruction
-from simgpu.numerics.matrix.plans import IntegerMode
+from simgpu.numerics.matrix.plans import Mode
 from simgpu.ops.matrix.immediates import flag, number
 from simgpu.ops.matrix.issue import Modifiers, issue, mean_no_scaling, select
 from simgpu.ops.registry import operation
@@ -22,13 +22,14 @@ _SCALE_WORD = VectorType((4,), FloatType(SCALE_TYPE))
 def mfma(op: Op, code: Code, *operands: Register) -> Register:
     instruction = find_instruction(op.name, code.target)
     op, values = _split(op, operands, "_ _ _ cbsz abid blgp")
+    # These intrinsics are not overloaded, so LLVM rejects other types. Compilers that lack bf16 write i16.
     for name, value in zip("ABC", values):
         length, element = instruction.registers(name)
         wanted = f"vector<{length}x{element}>" if length > 1 else element
-        if str(value.type) != wanted:  # these intrinsics are not overloaded, so LLVM would reject the call
+        if str(value.type) not in (wanted, wanted.replace("bf16", "i16")):
             raise op.error(f"its {name} must be {wanted}, not {value.type}")
     return issue(
-        code, instruction, *values, modifiers=Modifiers(*(number(op, name) for name in ("cbsz", "abid", "blgp")))
+        code, instruction, *values, modifiers=Modifiers(number(op, "cbsz"), number(op, "abid"), number(op, "blgp"))
     )
 
 
@@ -63,7 +64,7 @@ def wmma(op: Op, code: Code, *operands: Register) -> Register:
     instruction = find_instruction(name, code.target)
     if instruction.c == "i32":
         op, values = _split(op, operands, "signA _ signB _ _ clamp")
-        modifiers = Modifiers(integers=IntegerMode(*(flag(op, name) for name in ("signA", "signB", "clamp"))))
+        modifiers = Modifiers(mode=Mode(*(flag(op, name) for name in ("signA", "signB", "clamp"))))
     else:
         op, values = _split(op, operands, "_ _ _" if instruction.c == "f32" else "_ _ _ opsel")
         modifiers = Modifiers(opsel=flag(op, "opsel"), tied=bool(tied))
