@@ -33,6 +33,7 @@ def run(
     from simgpu.api.executable import Settings
     from simgpu.api.loading import executable_of, source_at
     from simgpu.cli.arrays import arguments_from
+    from simgpu.cli.mismatch import Diagnoser
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
 
@@ -43,12 +44,14 @@ def run(
             arguments = arguments_from(arg or [], executable.parameters)
         outputs = Outputs(executable, arguments, save or [], expect or [])
         with progress_bar("workgroups") as advance:
-            outcome = executable.execute(
-                arguments, Settings(*launch_sizes, threads, not no_check, trace, progress=advance)
-            )
+            settings = Settings(*launch_sizes, threads, not no_check, trace, progress=advance)
+            diagnoser = Diagnoser(executable, arguments, settings) if expect else None
+            outcome = executable.execute(arguments, settings)
         outputs.add_results(outcome.results)
         outputs.save()
         report = RunReport(executable, outcome, outputs.written(outcome), outputs.compare(rtol, atol), not no_check)
+        if diagnoser:
+            report.patterns, report.judgement = diagnoser.diagnose(outcome, report.expectations, bool(rtol or atol))
     if json:
         say_json(report.as_json())
     else:

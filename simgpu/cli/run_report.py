@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from simgpu.cli.diagnostics import finding_json, print_finding
 from simgpu.cli.output import say
 from simgpu.cli.outputs import Expectation
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.verify.backend import Judgement, Origin
 from simgpu.verify.compare import Difference
 
 _CHUNK = 1 << 22  # elements summarised at a time
@@ -26,10 +27,13 @@ class RunReport:
     outputs: dict[str, Array]
     expectations: list[Expectation]
     checked: bool
+    patterns: dict[str, list[str]] = field(default_factory=dict)  # of the differences, by output
+    judgement: Judgement | None = None
 
     @property
     def right(self) -> bool:
-        return not self.outcome.findings and not any(each.comparison.count for each in self.expectations)
+        allowed = self.judgement is not None and self.judgement.origin is Origin.ALLOWED
+        return not self.outcome.findings and (allowed or not any(each.comparison.count for each in self.expectations))
 
     def print(self) -> None:
         executable, launch = self.executable, self.outcome.launch
@@ -56,6 +60,10 @@ class RunReport:
         self._print_fidelity()
         for expectation in self.expectations:
             _print_expectation(expectation)
+            for line in self.patterns.get(expectation.name, ()):
+                say(f"  {line}")
+        if self.judgement:
+            say(self.judgement.text)
         if self.right:
             checks = "No faults found" if self.checked else "Only bounds were checked"
             say(f"{checks}. That covers this IR on these inputs, not the backend that compiles it.", color="green")
@@ -81,7 +89,10 @@ class RunReport:
                 {"name": name, "shape": values.shape, "type": _type_name(values), **self._summary(values)}
                 for name, values in self.outputs.items()
             ],
-            "expectations": [_expectation_json(expectation) for expectation in self.expectations],
+            "expectations": [
+                _expectation_json(each) | {"pattern": self.patterns.get(each.name, [])} for each in self.expectations
+            ],
+            "backend": self.judgement and self.judgement._asdict(),
         }
 
     def _summary(self, values: Array) -> dict[str, float]:

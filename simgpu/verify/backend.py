@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.fidelity import Inexact, Level
-from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
+from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.verify.perturbation import Reach
 
-_MOST_PAIRS, _ROUNDING_PAIRS = 8, 3
+_MOST_PAIRS, _ROUNDING_PAIRS = 8, 4
 _MARGIN = 2  # on the farthest that an element was seen to move
 _HOPELESS = 1000  # times the farthest that any element moved: more runs will not get there
 
@@ -23,74 +23,76 @@ class Origin(StrEnum):
 
 
 class Judgement(NamedTuple):
-    origin: Origin
+    origin: Origin | None  # None if what was expected is not a GPU's result
+    rounding_accounts: bool  # the same arithmetic in another order, as NumPy's, could give it
     text: str
-    rounding_accounts: bool | None = None  # another order of the arithmetic, as in NumPy, could give it
 
 
-def judge_origin(got: Sequence[Array], expected: Sequence[Array], inexact: list[Inexact], reach: Reach) -> Judgement:
-    differing = [_differs(*pair) for pair in zip(got, expected)]
-    if not any(each.any() for each in differing):
-        return Judgement(Origin.IDENTICAL, "It equals the simulation bit for bit: any error is in the IR itself.")
+def judge_origin(
+    got: Sequence[Array], expected: Sequence[Array], inexact: list[Inexact], reach: Reach, from_gpu: bool
+) -> Judgement:
+    gaps = _Gaps(got, expected, reach)
+    if not from_gpu:
+        accounts = gaps.closed(inexact, everything=True, pairs=_ROUNDING_PAIRS)
+        return Judgement(None, accounts, _rounding(accounts))
+    if not any(each.any() for each in gaps.differing):
+        return Judgement(Origin.IDENTICAL, True, "It equals the simulation bit for bit: any error is in the IR itself.")
     free = [record for record in inexact if record.level is not Level.ASSUMED]
-    if free and _reaches(reach, expected, differing, free, everything=False, pairs=_MOST_PAIRS):
-        text = "It differs only as far as the approximate and order-dependent operations allow"
-        return Judgement(Origin.ALLOWED, f"{text}: the backend is not to blame.", True)
-    beyond = sum(int(each.sum()) for each in _beyond(reach, expected, differing))
-    unknown = [record for record in free if (record.line, record.operation) not in reach.reached]
-    if unknown := [record for record in unknown if "atomic" in record.operation or "cmpxchg" in record.operation]:
-        text = f"The order of {unknown[0].operation} at line {unknown[0].line} is open"
-        return Judgement(Origin.UNDECIDED, f"{text}, and what other orders give is not modelled.")
-    floats = all(values.dtype in FLOAT_NAMES for values, differs in zip(got, differing) if differs.any())
-    rounding = floats and _reaches(reach, expected, differing, inexact, everything=True, pairs=_ROUNDING_PAIRS)
-    if rounding and len(free) < len(inexact):
-        text = "It differs by no more than rounding, and some of this target's rounding is assumed"
-        return Judgement(Origin.UNDECIDED, f"{text}, so the simulation may be what is off.", True)
-    why = "by more than its inexact operations allow" if free else "and no operation is approximate or order-dependent"
-    size = (
-        "Rounding in another order, as NumPy's or a reassociating backend's, accounts for the differences"
-        if rounding
-        else "Rounding does not account for the differences. If a GPU gave it, suspect the backend, or the launch"
-    )
-    return Judgement(
-        Origin.IMPOSSIBLE, f"It cannot come from this IR: {beyond} elements differ, {why}. {size}.", rounding
-    )
+    if gaps.widest == 0:
+        text = "It equals the simulation but for the signs of some zeros"
+        if free:
+            return Judgement(Origin.ALLOWED, True, f"{text}, which its inexact operations allow.")
+        return Judgement(Origin.IMPOSSIBLE, True, f"{text}. This IR fixes those too.")
+    if free and gaps.closed(free, everything=False, pairs=_MOST_PAIRS):
+        text = "It differs only as far as the approximate and order-dependent operations allow."
+        return Judgement(Origin.ALLOWED, True, text)
+    beyond = gaps.beyond()
+    for record in free:
+        if (record.line, record.operation) not in reach.reached and "atomic" in record.operation:
+            text = f"The order of {record.operation} at line {record.line} is open, and other orders are not modelled."
+            return Judgement(Origin.UNDECIDED, False, text)
+    accounts = gaps.closed(inexact, everything=True, pairs=_ROUNDING_PAIRS)
+    if accounts and len(free) < len(inexact):
+        text = "It differs by no more than rounding. Some of this target's is assumed, so the simulation may be off."
+        return Judgement(Origin.UNDECIDED, True, text)
+    why = " by more than its inexact operations allow" if free else ", and this IR fixes every bit"
+    text = f"It cannot come from this IR: {beyond} element{'s differ' if beyond > 1 else ' differs'}{why}."
+    advice = "If a GPU gave it, from the same arguments and launch sizes, suspect the backend."
+    return Judgement(Origin.IMPOSSIBLE, accounts, f"{text} {advice}\n{_rounding(accounts)}")
 
 
-def _differs(got: Array, expected: Array) -> Array:
-    """No operation's NaN payload is relied on."""
-    with np.errstate(all="ignore"):
-        held = expected.astype(got.dtype)
-        return (bits_of(got) != bits_of(held)) & ~((got != got) & (held != held))
+def _rounding(accounts: bool) -> str:
+    if accounts:
+        return "Rounding accounts for the differences: the same arithmetic in another order could give them."
+    return "Rounding does not account for the differences."
 
 
-def _gaps(reach: Reach, expected: Sequence[Array]) -> list[Array]:
-    with np.errstate(invalid="ignore"):
-        return [np.abs(wanted.astype(np.float64) - result) for wanted, result in zip(expected, reach.results)]
+class _Gaps:
+    def __init__(self, got: Sequence[Array], expected: Sequence[Array], reach: Reach) -> None:
+        self.reach = reach
+        with np.errstate(all="ignore"):
+            held = [wanted.astype(values.dtype) for values, wanted in zip(got, expected)]
+            # No NaN's payload is relied on.
+            self.differing = [(bits_of(a) != bits_of(b)) & ~((a != a) & (b != b)) for a, b in zip(got, held)]
+            self.sizes = [
+                np.where(differs, np.nan_to_num(np.abs(b.astype(np.float64) - a), nan=np.inf), 0)
+                for differs, a, b in zip(self.differing, reach.results, held)
+            ]
+        # Float64 cannot tell the widest integers apart, so those that differ do so by 1 at least.
+        self.sizes = [
+            size if a.dtype.kind not in "iu" else np.maximum(size, differs)
+            for size, differs, a in zip(self.sizes, self.differing, got)
+        ]
+        self.widest = max(float(size.max(initial=0)) for size in self.sizes)
 
+    def beyond(self) -> int:
+        return sum(int((size > _MARGIN * moved).sum()) for size, moved in zip(self.sizes, self.reach.distances))
 
-def _beyond(reach: Reach, expected: Sequence[Array], differing: list[Array]) -> list[Array]:
-    return [
-        differs & ~((gap <= _MARGIN * distance) & (distance > 0))
-        for differs, gap, distance in zip(differing, _gaps(reach, expected), reach.distances)
-    ]
-
-
-def _reaches(
-    reach: Reach,
-    expected: Sequence[Array],
-    differing: list[Array],
-    inexact: list[Inexact],
-    everything: bool,
-    pairs: int,
-) -> bool:
-    widest = max(
-        float(np.nan_to_num(gap[d], nan=np.inf).max(initial=0)) for gap, d in zip(_gaps(reach, expected), differing)
-    )
-    for done in reach.explore(inexact, everything=everything, pairs=pairs):
-        if not any(each.any() for each in _beyond(reach, expected, differing)):
-            return True
-        farthest = max(float(distance.max(initial=0)) for distance in reach.distances)
-        if not reach.reached or (done > 1 and 0 < _HOPELESS * farthest < widest):
-            break
-    return False
+    def closed(self, inexact: list[Inexact], *, everything: bool, pairs: int) -> bool:
+        for done in self.reach.explore(inexact, everything=everything, pairs=pairs):
+            if not self.beyond():
+                return True
+            farthest = max(float(distance.max(initial=0)) for distance in self.reach.distances)
+            if not self.reach.reached or (done > 1 and 0 < _HOPELESS * farthest < self.widest):
+                break
+        return False

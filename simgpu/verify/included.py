@@ -22,8 +22,8 @@ def verify_included(
     text: str, target: Target, options: Options, entry: str | None, seed: int, settings: Settings
 ) -> History:
     module = read_mlir(text)
-    stages = list(lower(module, target, options, entry))
     function = find_entry(module, entry)
+    stages = list(lower(function, target, options))
     latitude = reference.Latitude(
         target,
         saturates_fp8=options.saturate_fp8_truncf,
@@ -37,7 +37,7 @@ def verify_included(
     def rows() -> Iterator[Row]:
         row = Row(Verdict.NOT_RUN)
         for at, stage in enumerate(stages):
-            if at and stage.text == stages[at - 1].text:
+            if at and stage.same_kernel(stages[at - 1]):
                 row = replace(row, unchanged=True)
             else:
                 try:

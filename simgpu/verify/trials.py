@@ -107,14 +107,14 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
     return [replace(best, kind="small"), random] if best else [random]
 
 
-def given_trial(source: Source, latitude: Latitude, arguments: Sequence[Any]) -> Trial:
+def given_trial(source: Source, latitude: Latitude, arguments: Sequence[Any], description: str = "--arg") -> Trial:
     inputs = {}
     for slot in source.inputs:
         value = arguments[slot.argument]
         if not slot.scalar and (value is None or value.nbytes < slot.offset + slot.size):
             raise InputError(f"arg{slot.argument} must hold at least {slot.offset + slot.size} bytes")
         inputs[slot] = np.array(value).astype(dtype_of(slot.element)) if slot.scalar else contents(slot, value)
-    return Trial("given", "--arg", inputs, source.evaluate(inputs, latitude).results, source.constants)
+    return Trial("given", description, inputs, source.evaluate(inputs, latitude).results, source.constants)
 
 
 def _informative(trial: Trial) -> float:

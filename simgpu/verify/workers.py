@@ -1,4 +1,4 @@
-"""Shares the stages of a log among processes: reading and decoding them is Python's work, which threads cannot share."""
+"""Shares the stages of a log among processes: reading and decoding is Python's work, which threads cannot share."""
 
 import gc
 import multiprocessing

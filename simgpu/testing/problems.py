@@ -1,0 +1,75 @@
+"""Small source programs, with inputs."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simgpu.ir.mlir import read_mlir, read_type
+from simgpu.machine.targets import find_target
+from simgpu.numerics.dtypes import Array
+from simgpu.verify.reference import Latitude, Source
+from simgpu.verify.reference.spans import dtype_of
+from simgpu.verify.trials import seeded_trials
+
+_START = {"add": "0.0", "maximum": "-6.0e4", "minimum": "6.0e4"}
+COMBINERS = tuple(_START)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """It prints as the few values that Hypothesis shrinks."""
+
+    operation: str
+    shape: tuple[int, ...]
+    types: tuple[str, ...]  # of the inputs, then of the result
+    target: str
+    exact: bool  # the inputs are whole numbers, whose sums are the same in any order
+    seed: int
+    source: str = field(repr=False)
+    result_shape: tuple[int, ...] = field(repr=False)
+
+    @property
+    def inputs(self) -> list[Array]:
+        module = read_mlir(self.source)
+        trials = seeded_trials(Source(module.body.ops[0]), Latitude(find_target(self.target)), self.seed)
+        return list(trials[0 if self.exact else -1].inputs.values())
+
+    def output(self) -> Array:
+        """A new buffer for the result."""
+        return np.zeros(self.result_shape, dtype_of(read_type(self.types[-1])))
+
+
+def matmul(shape: tuple[int, ...], types: tuple[str, ...], target: str, exact: bool, seed: int) -> Problem:
+    (m, n, k), (a, b, c) = shape, types
+    a, b, out = f"tensor<{m}x{k}x{a}>", f"tensor<{k}x{n}x{b}>", f"tensor<{m}x{n}x{c}>"
+    source = f"""func.func @matmul(%a: {a}, %b: {b}) -> {out} {{
+{_filled(out, c, "0" if c.startswith("i") else "0.0")}
+  %result = linalg.matmul ins(%a, %b : {a}, {b}) outs(%start : {out}) -> {out}
+  return %result : {out}
+}}
+"""
+    return Problem("matmul", shape, types, target, exact, seed, source, (m, n))
+
+
+def reduction(combiner: str, shape: tuple[int, ...], type: str, target: str, exact: bool, seed: int) -> Problem:
+    rows, length = shape
+    x, out = f"tensor<{rows}x{length}x{type}>", f"tensor<{rows}x{type}>"
+    source = f"""func.func @reduce(%x: {x}) -> {out} {{
+{_filled(out, type, _START[combiner])}
+  %result = linalg.generic {{
+      indexing_maps = [affine_map<(i, k) -> (i, k)>, affine_map<(i, k) -> (i)>],
+      iterator_types = ["parallel", "reduction"]}} ins(%x : {x}) outs(%start : {out}) {{
+  ^bb0(%term: {type}, %so_far: {type}):
+    %next = arith.{combiner}f %term, %so_far : {type}
+    linalg.yield %next : {type}
+  }} -> {out}
+  return %result : {out}
+}}
+"""
+    return Problem(combiner, shape, (type, type), target, exact, seed, source, (rows,))
+
+
+def _filled(tensor: str, element: str, value: str) -> str:
+    return f"""  %value = arith.constant {value} : {element}
+  %empty = tensor.empty() : {tensor}
+  %start = linalg.fill ins(%value : {element}) outs(%empty : {tensor}) -> {tensor}"""
