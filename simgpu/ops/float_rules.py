@@ -58,7 +58,7 @@ def flushing(code: Code, element: Type) -> Flushing:
 
 @operation("rocdl.s.setreg")
 def set_mode(op: Op, code: Code, field: Register, value: Register) -> None:
-    """Triton sets FP16_OVFL as a kernel starts. That is modelled for conversions, f16 arithmetic and the matrix cores."""
+    """Triton sets FP16_OVFL as a kernel starts. Conversions, f16 arithmetic and the matrix cores obey it."""
     if field.integer != _OVERFLOW_MODE or value.integer is None or code.op not in code.entry.body.ops:
         raise op.error("only setting FP16_OVFL to a constant, in the kernel's first block, is modelled")
     code.memo[saturates] = bool(value.integer & 1)
