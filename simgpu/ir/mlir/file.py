@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 
 from simgpu.errors import InputError
@@ -32,6 +33,8 @@ def read_mlir(text: str, first_line: int = 1) -> Op:
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     reader = Reader(text.removeprefix("\ufeff"), first_line)
+    collecting = gc.isenabled()
+    gc.disable()  # nothing made here is garbage, yet the collector would search it again and again
     try:
         parts = _read_parts(reader, loose=False)
         if not parts:
@@ -39,6 +42,9 @@ def read_mlir(text: str, first_line: int = 1) -> Op:
             parts = _read_parts(reader, loose=True)
     except Mismatch as mismatch:
         raise reader.error(mismatch) from None
+    finally:
+        if collecting:
+            gc.enable()
     if not parts:
         raise InputError("found no MLIR here: no module, function or operation")
     module = _module([_module(ops) for ops in parts])

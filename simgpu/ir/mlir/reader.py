@@ -27,6 +27,7 @@ ISOLATED = {"builtin.module", "func.func", "llvm.func", "gpu.func", "util.func",
 
 _NEW_NAME = re.compile(r"%[\w$.-]+", re.ASCII)
 _RESULT = re.compile(r"(%[\w$.-]+)\s*(?::\s*(\d+))?", re.ASCII)
+_ONE_RESULT = re.compile(r"(%[\w$.-]+) =", re.ASCII)
 _LABEL = re.compile(r"\^[\w$.-]+", re.ASCII)
 _DICTIONARY = re.compile(r'\{\s*(?:\}|(?:[\w$.]+|"[^"\n]*")\s*[=,}])')
 _MAY_FOLLOW = re.compile(rf"[}}^]|\Z|{OP_START.pattern}", re.ASCII)
@@ -37,8 +38,7 @@ _LOCATION_ALIAS = re.compile(r" loc\(#\w+\)$")
 
 class _Template(NamedTuple):
     name: str
-    uses: list[int]  # which part of the split line names each operand
-    operand_types: list[Type]
+    uses: list[tuple[int, Type]]  # which part of the split line names each operand, and its type
     results: list[tuple[int, str, Type]]  # the same for each result, with its `#1`
     attributes: dict[str, Attribute]
 
@@ -186,7 +186,7 @@ class Reader(Parser):
             else:
                 start = self.position
                 op, uses = self.operation()
-                if self.end == whole.end(1):
+                if self.end == start + len(whole[1].rstrip()):
                     self._remember(op, uses, key, parts, start)
             ops.append(op)
 
@@ -203,8 +203,7 @@ class Reader(Parser):
             return  # a string holds something like a name, or the results have none
         self.templates[key] = _Template(
             op.name,
-            [part_at[use.start()] for use in uses],
-            [operand.type for operand in op.operands],
+            [(part_at[use.start()], operand.type) for use, operand in zip(uses, op.operands)],
             [
                 (2 * defined.index(name) + 1, mark + n, value.type)
                 for (name, mark, n), value in zip(results, op.results)
@@ -214,15 +213,15 @@ class Reader(Parser):
 
     def _copy(self, template: _Template, parts: list[str]) -> Op | None:
         """None if anything is out of the ordinary: reading the line in full will then cope, or say what is wrong."""
-        name, uses, operand_types, named_results, attributes = template
+        name, uses, named_results, attributes = template
         scope = self.scope
         values = scope.values
-        try:
-            operands = [values[parts[at]] for at in uses]
-        except KeyError:
-            return None
-        if [operand.type for operand in operands] != operand_types:
-            return None
+        operands = []
+        for at, type in uses:
+            operand = values.get(parts[at])
+            if operand is None or (operand.type is not type and operand.type != type):
+                return None
+            operands.append(operand)
         results = []
         for at, suffix, type in named_results:
             result = parts[at] + suffix
@@ -269,6 +268,8 @@ class Reader(Parser):
     def _result_names(self) -> list[str]:
         if not self.at("%"):
             return []
+        if found := self.match(_ONE_RESULT):
+            return [found[1]]
         names: list[str] = []
         for found in self.separated(lambda: self.take(_RESULT, "a value's name")):
             count = int((found[2] or "1")[:9])

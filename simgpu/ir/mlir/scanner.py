@@ -19,7 +19,8 @@ _STRING = re.compile(STRING)
 _SYMBOL = re.compile(rf"@(?:[\w$.-]+|{STRING})", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t"}
-_FLAT_ANGLES = re.compile(r'<[^<>"\n]*+(?<!-)>(?!=)').match
+_PLAIN = r'[^<>"\n/()\[\]]++|\([^<>"\n/()\[\]]*+\)|\[[^<>"\n/()\[\]]*+\]'
+_SHALLOW_ANGLES = re.compile(rf"<(?:{_PLAIN}|<(?:{_PLAIN})*+(?<!-)>)*+(?<!-)>(?!=)").match  # most types, at one go
 _BRACKET = re.compile(rf'{STRING}|//[^\n]*|->|[<>]=?|[()\[\]{{}}"]')
 _CLOSER = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _FOUND = re.compile(r"[%@#!^]?[\w$.]{1,40}|.")
@@ -120,8 +121,8 @@ class Scanner:
 
     def group_end(self, start: int) -> int:
         """Where the brackets that open at `start` have closed."""
-        if flat := _FLAT_ANGLES(self.text, start):
-            return flat.end()
+        if shallow := _SHALLOW_ANGLES(self.text, start):
+            return shallow.end()
         closers: list[str] = []
         for found in _BRACKET.finditer(self.text, start):
             token = found[0]

@@ -53,10 +53,10 @@ _ATOMICS = "amdgpu.raw_buffer_atomic_fadd raw_buffer_atomic_fmax raw_buffer_atom
 # fmt: off
 form("amdgpu.mfma", "`blocks($blocks)` @Shape %a * %b + %c {()} : A, B, C", "a b c -> C", **_MNK,
      blocks=INT32.defaults_to(1), abid=ZERO32, blgp=PERMUTE_B, cbsz=ZERO32,
-     negateA=PRESENT, negateB=PRESENT, negateC=PRESENT, reducePrecision=PRESENT)
+     reducePrecision=PRESENT, negateA=PRESENT, negateB=PRESENT, negateC=PRESENT)
 old_form("amdgpu.mfma", "%a * %b + %c {()} : A, B, C")
 form("amdgpu.wmma", "@Shape %a * %b + %c {()} : A, B, C", "a b c -> C", **_MNK,
-     clamp=PRESENT, subwordOffset=ZERO32, unsignedA=PRESENT, unsignedB=PRESENT)
+     subwordOffset=ZERO32, unsignedA=PRESENT, unsignedB=PRESENT, clamp=PRESENT)
 old_form("amdgpu.wmma", "%a * %b + %c {} : A, B, C")
 _SCALED = "(%sa[$scalesIdxA] * %a) * (%sb[$scalesIdxB] * %b) + %c {} : SA, A, SB, B, C"
 form("amdgpu.scaled_mfma", f"@Shape {_SCALED}", "a b c sa sb -> C", **_MNK, scalesIdxA=INT32, scalesIdxB=INT32)
@@ -68,7 +68,7 @@ form("amdgpu.sparse_mfma", "@Shape %a * %b + %c sparse(%index : INDEX) {()} : A,
      abid=ZERO32, cbsz=ZERO32)
 form("amdgpu.sparse_wmma", "@Shape %a * %b + %c sparse(%index : INDEX) {()} : A, B, C", "a b c index -> C", **_MNK,
      **dict.fromkeys(("clamp", "reuseA", "reuseB", "unsignedA", "unsignedB", "wave64"), PRESENT))
-form("amdgpu.dot", "%a * %b + %c {()} : A, B, C", "a b c -> C", clamp=PRESENT, unsignedA=PRESENT, unsignedB=PRESENT)
+form("amdgpu.dot", "%a * %b + %c {()} : A, B, C", "a b c -> C", unsignedA=PRESENT, unsignedB=PRESENT, clamp=PRESENT)
 
 form("amdgpu.dpp", "%old %src $kind`($permArgument)` {()} : T", "old:T src:T -> T", kind=keyword("amdgpu.dpp_perm"),
      permArgument=ANY, row_mask=INT32.defaults_to(15), bank_mask=INT32.defaults_to(15), bound_ctrl=FALSE)
@@ -109,5 +109,15 @@ form("amdgpu.packed_stoch_round_fp8", "{} %src + %random into @OrUndef(old)[$sto
      "src random:i32 old? -> R", storeIndex=INT32)
 form("amdgpu.packed_trunc_2xfp8", "{} %a, @OrUndef(b) into @OrUndef(old)[word $wordIndex] : A to R `into OLD`",
      "a b?:A old? -> R", wordIndex=INT32)
-form("amdgpu.scaled_ext_packed_matrix", "{} %src scale(%scale) {()} : SRC, SCALE -> R", "src scale -> R",
+form("amdgpu.scaled_ext_packed_matrix", "%src scale(%scale) {()} : SRC, SCALE -> R", "src scale -> R",
      blockSize=INT32, firstScaleLane=INT32, firstScaleByte=INT32)
+
+form("amdgpu.ds_barrier_init", "%base[%at], %count {} : BASE, COUNT", "base at*:index count")
+form("amdgpu.ds_barrier_arrive", "%base[%at], %count {} : BASE, COUNT -> R", "base at*:index count -> R")
+form("amdgpu.ds_async_barrier_arrive", "%base[%at] {} : BASE", "base at*:index")
+form("amdgpu.ds_barrier_poll_state", "%base[%at] {} : BASE -> R", "base at*:index -> R")
+form("amdgpu.ds_barrier_state_init_count ds_barrier_state_pending_count ds_barrier_state_phase "
+     "ds_barrier_state_phase_parity", "%state {} : STATE -> R", "state -> R")
+form("amdgpu.make_dma_base make_gather_dma_base", "%src[%from], %dst[%to] {} : SRC, DST -> R",
+     "src from*:index dst to*:index -> R")
+form("amdgpu.tensor_load_to_lds tensor_store_from_lds", "%descriptor {} : DESCRIPTOR", "descriptor")

@@ -80,6 +80,7 @@ form("complex.conj cos exp expm1 log log1p neg rsqrt sign sin sqrt tan tanh", f"
 form("complex.abs angle im re", f"%a {_FLAGS} : T", "a:T -> part(T)", fastmath=FAST)
 form("complex.eq neq", "%a, %b {} : T", "a:T b:T -> i1")
 form("complex.create", "%a, %b {} : R", "a:part(R) b:part(R) -> R")
+form("complex.powi", f"%a, %b {_FLAGS} : A, B", "a b -> A", fastmath=_CAST_FAST)
 form("complex.bitcast", "%a {} : A to R", CAST)
 form("complex.constant", "$value {} : R", "-> R", value=ANY)
 

@@ -9,7 +9,7 @@ from simgpu.ir.attributes import Attribute, Dense, DenseArray, Integer
 from simgpu.ir.core import Block, Region
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form
-from simgpu.ir.mlir.kinds import ARRAY32, NAME, STRING, SYMBOL, VISIBILITY
+from simgpu.ir.mlir.kinds import ANY, ARRAY32, NAME, PRESENT, STRING, SYMBOL, VISIBILITY
 from simgpu.ir.mlir.numbers import number
 from simgpu.ir.mlir.spelling import entries_text, type_text
 from simgpu.ir.types import I32, INDEX, FunctionType, IntegerType, Type, VectorType
@@ -158,7 +158,8 @@ form("builtin.unrealized_conversion_cast", "`%values : VALUES*` to R* {}", "valu
 
 form("func.func", "`$sym_visibility` $sym_name@Signature {attributes} `@Body`", "", with_region, **FUNCTION)
 form("func.return", *RETURN)
-form("func.call", "$callee(%args) {} : (ARGS*) -> @Results", "args* -> R*", callee=SYMBOL)
+form("func.call", "$callee(%args) {<>} : (ARGS*) -> @Results", "args* -> R*",
+     callee=SYMBOL, arg_attrs=ANY, res_attrs=ANY, no_inline=PRESENT)
 form("func.call_indirect", "%callee(%args) {} : (ARGS*) -> @Results", "callee args* -> R*", _indirect_call)
 form("func.constant", "{} $value : R", "-> R", value=SYMBOL)
 

@@ -24,6 +24,7 @@ from simgpu.ir.mlir.kinds import (
     list_of,
     one_of,
 )
+from simgpu.ir.types import OpaqueType
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader
@@ -83,6 +84,18 @@ class Cluster(Element):
         return "cluster_size" in sheet.attributes
 
 
+@directive
+class Async(Element):
+    """`async`: the operation returns a token."""
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        if reader.accept_word("async"):
+            draft.types["TOKEN"] = OpaqueType("!gpu.async.token")
+
+    def write(self, sheet: Sheet) -> str:
+        return "async" if sheet.op.results else ""
+
+
 _REDUCTION = keyword("gpu.all_reduce_op")
 
 # fmt: off
@@ -109,7 +122,7 @@ form("gpu.subgroup_reduce", "$op %value `$uniform` `cluster@Cluster` {} : (VALUE
 form("gpu.all_reduce", "`$op` %value `$uniform` @Body {} : (VALUE) -> @Results", "value -> R*",
      op=_REDUCTION, uniform=flag("uniform"))
 form("gpu.dynamic_shared_memory", "{} : R", "-> R")
-form("gpu.printf", "$format {} `, %values : VALUES*`", "values*", format=STRING)
+form("gpu.printf", "$format {}`, %values : VALUES*`", "values*", format=STRING)
 old_form("gpu.printf", "$format {} %values : VALUES*")
 form("gpu.warp_execute_on_lane_0", "(%lane)[$warp_size] `args(%values : VALUES*)` `-> @Results(always)` "
      "@Body(gpu.yield) {}", "lane:index values* -> R*", warp_size=INT64)
@@ -123,3 +136,10 @@ form("gpu.subgroup_mma_constant_matrix", "%value {} : R", "value -> R")
 form("gpu.subgroup_mma_elementwise", "$opType %args {} : (ARGS*) -> R", "args* -> R", opType=keyword("gpu.mma_element_wise"))
 form("gpu.subgroup_mma_extract_thread_local", "%src[%at] {} : SRC -> R", "src at*:index -> R")
 form("gpu.subgroup_mma_insert_thread_local", "%value, %dst[%at] {} : VALUE, DST -> R", "value dst at*:index -> R")
+
+_ASYNC = "@Async `[%waits]`"
+form("gpu.wait", f"{_ASYNC} {{}}", "waits* -> TOKEN?")
+form("gpu.dealloc", f"{_ASYNC} %src {{}} : SRC", "waits* src -> TOKEN?")
+form("gpu.memcpy memset", f"{_ASYNC} %dst, %src {{}} : DST, SRC", "waits* dst src -> TOKEN?")
+form("gpu.host_register host_unregister", "%src {} : SRC", "src")
+form("gpu.set_default_device", "{} %index", "index:i32")

@@ -57,7 +57,7 @@ form("iree_codegen.ukernel.generic", "{} $u_kernel_fn_name `ins(%ins : INS*)` `o
 form("iree_codegen.workgroup_count_hint", "(@Mixed(static_sizes,sizes)) {}", "sizes*:index", static_sizes=ARRAY64)
 
 form("iree_gpu.barrier_region", "`ins(%ins : INS*)` @Body {} `: R*`", "ins* -> R*")
-form("iree_gpu.value_barrier", "%values {} `: R*`", "values*:R -> R*")
+form("iree_gpu.value_barrier", "%values {} : R*", "values*:R -> R*")
 form("iree_gpu.buffer_resource_cast", "%src `cacheSwizzleStride(%stride)` {} : SRC", "src stride?:index -> SRC")
 form("iree_gpu.global_subgroup_barrier", "{}")
 form("iree_gpu.coalesced_gather_dma", "%src`[%at]` into %dst lane(%lane) `in_bounds $in_bounds` {} : TYPES* `-> R`",

@@ -196,12 +196,12 @@ form("llvm.getelementptr", "`$noWrapFlags` `inrange $inrange` %base[@Mixed(rawCo
 form("llvm.alloca", "`$inalloca` %count x $elem_type {} : (COUNT) -> R", "count -> R",
      inalloca=flag("inalloca"), elem_type=_LLVM_TYPE, alignment=INT64)
 form("llvm.load", f"`$volatile_` %src {_ATOMIC} `$invariant` `$invariantGroup` `dereferenceable$dereferenceable` "
-     "`range$range` {<>} : SRC -> R", "src -> R", **_PLAIN, **_ALIASING, invariant=flag("invariant"), noundef=PRESENT, range=_RANGE,
+     "`$noundef` `range$range` {<>} : SRC -> R", "src -> R", **_PLAIN, **_ALIASING, invariant=flag("invariant"), noundef=flag("noundef"), range=_RANGE,
      dereferenceable=stripped("llvm.dereferenceable"))
 form("llvm.store", f"`$volatile_` %value, %dst {_ATOMIC} `$invariantGroup` {{<>}} : VALUE, DST", "value dst",
      **_PLAIN, **_ALIASING)
 form("llvm.atomicrmw", f"`$volatile_` $bin_op %dst, %value {_SCOPE} $ordering {{<>}} : DST, VALUE", "dst value -> VALUE",
-     **_ACCESS, **_ALIASING, bin_op=_RMW, ordering=_ORDERING)
+     **_ACCESS, **_ALIASING, bin_op=_RMW, ignore_denormal_mode=PRESENT, ordering=_ORDERING)
 form("llvm.cmpxchg", f"`$weak` `$volatile_` %dst, %old, %new {_SCOPE} $success_ordering $failure_ordering {{<>}} : DST, T",
      "dst old:T new:T -> R", _finish_exchange, **_ACCESS, **_ALIASING, weak=flag("weak"),
      success_ordering=_ORDERING, failure_ordering=_ORDERING)
@@ -239,12 +239,24 @@ form("llvm.intr.acos intr.asin intr.atan intr.atan2 intr.ceil intr.copysign intr
      "intr.vector.reduce.fminimumnum", f"(%args) {_FLAGS} : {_INTRINSIC}", "args* -> R", fastmathFlags=_FAST)
 form("llvm.intr.bitreverse intr.bswap intr.ctpop intr.smax intr.smin intr.umax intr.umin intr.sadd.sat intr.ssub.sat "
      "intr.uadd.sat intr.usub.sat intr.sshl.sat intr.ushl.sat intr.scmp intr.ucmp intr.fshl intr.fshr intr.lrint "
-     "intr.llrint intr.lround intr.llround intr.clmul intr.pdep intr.pext intr.smulh intr.umulh",
+     "intr.llrint intr.lround intr.llround intr.clmul intr.pdep intr.pext intr.smulh intr.umulh "
+     "intr.arithmetic.fence intr.vector.repeat",
      f"(%args) {{}} : {_INTRINSIC}", "args* -> R")
 form("llvm.intr.assume", "%if @Bundles {} : IF", "if bundled*")
 form("llvm.intr.expect", "%a, %b {} : T", TWO)
 form("llvm.intr.ptrmask", "%a, %b {} : (A, B) -> R", "a b -> R")
-form("llvm.intr.lifetime.start intr.lifetime.end intr.stackrestore", "%pointer {} : POINTER", "pointer")
+form("llvm.intr.lifetime.start intr.lifetime.end intr.stackrestore intr.vastart intr.vaend resume",
+     "%pointer {} : POINTER", "pointer")
+form("llvm.intr.launder.invariant.group intr.strip.invariant.group intr.ssa.copy", "%a {} : T", ONE)
+form("llvm.intr.invariant.start", "$size, %pointer {} : POINTER", "pointer -> !llvm.ptr", size=INT64)
+form("llvm.intr.invariant.end", "%start, $size, %pointer {} : POINTER", "start:!llvm.ptr pointer", size=INT64)
+form("llvm.intr.fake.use", "%args {} : ARGS*", "args*")
+form("llvm.intr.vacopy", "%src to %dst {} : SRC, DST", "dst src")
+form("llvm.va_arg intr.eh.typeid.for", "%a {} : (A) -> R", CAST)
+form("llvm.intr.expect.with.probability", "%a, %b, $prob {} : T", TWO, prob=ANY)
+form("llvm.intr.dbg.value intr.dbg.declare", "$varInfo `$locationExpr` = %value {} : VALUE", "value",
+     varInfo=ANY, locationExpr=ANY)
+form("llvm.intr.dbg.label", "$label {}", label=ANY)
 old_form("llvm.intr.lifetime.start intr.lifetime.end", "$size, %pointer {} : POINTER", size=INT64)
 form("llvm.intr.experimental.noalias.scope.decl", "$scope {}", scope=stripped("llvm.alias_scope"))
 form("llvm.intr.get.active.lane.mask", "%a, %b {} : A, B to R", "a b -> R")

@@ -112,6 +112,7 @@ form("memref.atomic_rmw", "$kind %value, %dst[%at] {} : (VALUE, DST) -> R", "val
 form("memref.generic_atomic_rmw", "%dst[%at] : DST @Body {}", "dst at*:index -> element(DST)")
 form("memref.atomic_yield tensor.yield", "%value {} : VALUE", "value")
 form("memref.prefetch", "%src[%at], $isWrite, locality<$localityHint>, $isDataCache {} : SRC", "src at*:index", **PREFETCH)
+form("memref.dma_wait", "%tag[%at], %count {} : TAG", "tag at*:index count:index")
 form("memref.copy", "%src, %dst {} : SRC to DST", "src dst")
 form("memref.assume_alignment", "%src, $alignment {} : SRC", "src -> SRC", alignment=INT32)
 form("memref.distinct_objects", "%values {} : R*", "values*:R -> R*")

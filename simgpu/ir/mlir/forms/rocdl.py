@@ -103,9 +103,27 @@ form("rocdl.smfmac.*", "%a, %b, %c, %index, $cbsz, $abid {} : (A, B, C, INDEX) -
 for _family in ("rocdl.mfma.f64.*", "rocdl.mfma.*", "rocdl.mfma.scale.*", "rocdl.smfmac.*"):
     old_form(_family, *_CALL)
 form("rocdl.wmma.* swmmac.* dot4.* fdot2.bf16.bf16 fdot2.f16.f16", *_CALL)
-old_form("rocdl.wmma.*", "%args, {=} {<>} : (ARGS*) -> R", modC=keyword("rocdl.wmma_c_modifier"))
 form("rocdl.wmma.f16.16x16x16.f16 wmma.bf16.16x16x16.bf16", *_CALL, opsel=FALSE)
 form("rocdl.wmma.i32.* swmmac.i32.* sudot4 sudot8", *_CALL, signA=FALSE, signB=FALSE, clamp=FALSE)
+_REUSE = {"reuseA": FALSE, "reuseB": FALSE}
+_SIGNED = {"signA": FALSE, "signB": FALSE, **_REUSE}
+_MODIFY_C = keyword("rocdl.wmma_c_modifier").defaults_to("none")
+form("rocdl.wmma.f32.16x16x4.* wmma.f32.16x16x32.* wmma.f32.16x16x64.* wmma.f32.16x16x128.* wmma.f16.16x16x32.* "
+     "wmma.f16.16x16x64.* wmma.f16.16x16x128.* wmma.bf16.16x16x32.* wmma.bf16f32.*",
+     "%args, modC = $modC {<>} : (ARGS*) -> R", "args* -> R", modC=_MODIFY_C, **_REUSE)
+form("rocdl.wmma.i32.16x16x64.iu8 swmmac.i32.16x16x128.iu8", *_CALL, **_SIGNED, clamp=FALSE)
+form("rocdl.swmmac.f32.16x16x64.* swmmac.f16.16x16x64.* swmmac.bf16.16x16x64.* swmmac.bf16f32.*", *_CALL, **_SIGNED)
+form("rocdl.swmmac.f32.16x16x128.* swmmac.f16.16x16x128.*", *_CALL, **_REUSE)
+_SCALES = {
+    **dict.fromkeys(("scaleAType", "scaleBType"), keyword("rocdl.wmma_matrix_scale").defaults_to("row0")),
+    **dict.fromkeys(("fmtScaleA", "fmtScaleB"), keyword("rocdl.wmma_matrix_scale_format").defaults_to("e8")),
+    "modC": _MODIFY_C, **_REUSE,
+}
+_SCALED = "".join(f", {name} = ${name}" for name in ("modC", "scaleAType", "fmtScaleA", "scaleBType", "fmtScaleB"))
+form("rocdl.wmma.scale.f32.32x16x128.f4 wmma.scale16.f32.32x16x128.f4", f"%args{_SCALED} {{<>}} : (ARGS*) -> R",
+     "args* -> R", **_SCALES)
+form("rocdl.wmma.scale.* wmma.scale16.*", f"%args, fmtA = $fmtA, fmtB = $fmtB{_SCALED} {{<>}} : (ARGS*) -> R",
+     "args* -> R", **_SCALES, fmtA=_FORMAT, fmtB=_FORMAT)
 form("rocdl.fdot2 fdot2.f32.bf16 sdot2 sdot4 sdot8 udot2 udot4 udot8", *_CALL, clamp=FALSE)
 
 form("rocdl.make.buffer.rsrc", "%base, %stride, %size, %flags {} : @Pointer(BASE), SIZE to @Pointer(R)",
@@ -142,6 +160,8 @@ form("rocdl.raw.buffer.load", "%rsrc, %offset, %soffset, $aux {} : R", f"{_VECTO
 form("rocdl.raw.buffer.store", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE", f"value {_VECTOR_BUFFER}", aux=_POLICY)
 form("rocdl.raw.buffer.atomic.*", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE", f"value {_VECTOR_BUFFER} -> VALUE",
      aux=_POLICY)
+form("rocdl.raw.buffer.atomic.cmpswap", "{}(%value, %old, %rsrc, %offset, %soffset, $aux) : T, RSRC",
+     "value:T old:T rsrc offset:i32 soffset:i32 -> T", aux=_POLICY)
 form("rocdl.ds.read.*", "%src {<>} : @Pointer(SRC) -> R", "src -> R")
 form("rocdl.ds.load.* global.load.tr.* global.load.tr4.* global.load.tr6.*", "%src {<>} : PTR -> R", "src:PTR -> R")
 
