@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from simgpu.api.entries import find_entry
 from simgpu.api.executable import Source
 from simgpu.api.kernel import Kernel
 from simgpu.api.loading import executable_of, source_at
@@ -45,4 +46,4 @@ def compile(
 def stages_of(source: Source, target: str, options: Options, entry: str | None) -> Iterator[Stage]:
     chip = find_target(target)
     with source.named_in_errors():
-        yield from lower(read_mlir(source.text), chip, options, entry)
+        yield from lower(find_entry(read_mlir(source.text), entry), chip, options)

@@ -59,6 +59,10 @@ class Config:
         del function.attributes[_CONFIG]
 
 
+def without_config(text: str) -> str:
+    return re.sub(rf"{_CONFIG} = \{{[^{{}}]*\}}, ", "", text)
+
+
 def require(function: Op, holds: bool, what: str) -> None:
     """A user may edit the configuration between passes, so each checks what it relies on."""
     if not holds:
@@ -90,4 +94,7 @@ def choose_target(function: Op, chipset: str = "") -> Target:
 
 
 def wave_size(function: Op, chipset: str = "") -> int:
-    return choose_target(function, chipset).wave_size(function.attributes.get("subgroup_size"))
+    """That which the function states, in our way or in IREE's, or else the target's default."""
+    iree = re.search(r"subgroup_size = (\d+)", str(function.attributes.get("translation_info", "")))
+    stated = function.attributes.get("subgroup_size", iree and int(iree[1]))
+    return choose_target(function, chipset).wave_size(stated)

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from simgpu.errors import InputError
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.mlir import print_mlir
-from simgpu.lowering.config import Config
+from simgpu.lowering.config import Config, without_config
 from simgpu.lowering.passes import Pass
 from simgpu.lowering.rewriter import functions
 from simgpu.machine.targets import Target
@@ -33,10 +32,14 @@ class Stage(NamedTuple):
     name: str  # of the pass that left it
     text: str  # a kernel that takes the source's arguments, and then a buffer for each of its results
 
+    def same_kernel(self, other: "Stage") -> bool:
+        """Whether a launch could not tell them apart. It does not read the configuration."""
+        return without_config(self.text) == without_config(other.text)
 
-def lower(module: Op, target: Target, options: Options = Options(), entry: str | None = None) -> Iterator[Stage]:
-    """The IR after each pass, ending in ROCDL. `module` is left as it is."""
-    source = _entry(module, entry)
+
+def lower(module: Op, target: Target, options: Options = Options()) -> Iterator[Stage]:
+    """The IR after each pass, ending in ROCDL. `module` is one function, or holds just one, and is left as it is."""
+    (source,) = functions(module)
     # bufferize gives the function a new body, and only reads the old one.
     function = Op(
         source.name, [], [], dict(source.attributes), [Region(list(source.regions[0].blocks))], [], source.line
@@ -59,13 +62,3 @@ def _passes(function: Op, target: Target, options: Options) -> Iterator[Pass]:
     yield Pass("convert-gpu-to-rocdl")
     yield Pass("canonicalize")
     yield Pass("cse")
-
-
-def _entry(module: Op, entry: str | None) -> Op:
-    named = {function.attributes["sym_name"]: function for function in functions(module)}
-    if entry in named or (entry is None and len(named) == 1):
-        return named[entry] if entry else next(iter(named.values()))
-    if not named:
-        raise InputError("it holds no function to compile")
-    problem = f"it has no function {entry}" if entry else "it holds several functions"
-    raise InputError(f"{problem}; name the entry, one of {', '.join(named)}")
