@@ -59,7 +59,7 @@ class Launch:
             observer.start(self)
         self.routines = {node: weave(node, self.observers) for node in self.program.nodes}
         if self._has_global_atomics():  # their order shows in results, so it must not vary
-            threads, batch_size = 1, None
+            threads, batch_size = 1, 1 if self._may_take_locks() else None
         size = batch_size or self._batch_size(len(workgroups), threads)
         starts = iter(range(0, len(workgroups), size))
         failures: dict[int, Exception] = {}
@@ -125,6 +125,10 @@ class Launch:
     def _has_global_atomics(self) -> bool:
         ids = [step.pointer.buffer.integer for step in self.program.steps if isinstance(step, Atomic)]
         return any(id is None or self.program.buffers[id].space is Space.GLOBAL for id in ids)
+
+    def _may_take_locks(self) -> bool:
+        """If so, workgroups run one by one, since those that spin would keep the holder from going on."""
+        return any(isinstance(step, Atomic) and step.compares and step.node.loops for step in self.program.steps)
 
     def _batch_size(self, workgroups: int, threads: int) -> int:
         program = self.program

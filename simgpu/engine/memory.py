@@ -177,8 +177,9 @@ class Atomic(MemoryStep):
 
     result: Register
     combine: Compute
+    writes: bool = True  # not so an atomic load
+    compares: bool = False  # a compare-and-swap, which in a loop may be taking a lock
     verb = "atomically updates"
-    writes = True
 
     def action(self) -> Action:
         if self.runs != 1:
@@ -202,8 +203,10 @@ class Atomic(MemoryStep):
                 lanes, where = threads[turn], places[turn, None] + np.arange(self.size)
                 old[lanes] = before = memory[where]
                 new = self.combine(unpack(before[:, None, None]), *(operand[lanes] for operand in operands))
-                memory[where] = after = to_bytes(new, width)[:, 0, 0]
-                batch.writes += before.tobytes() != after.tobytes()
+                after = to_bytes(new, width)[:, 0, 0]
+                if before.tobytes() != after.tobytes():
+                    memory[where] = after
+                    batch.writes += 1
         group.values[self.result.slot] = unpack(old.reshape(*batch.shape, -1))
 
 

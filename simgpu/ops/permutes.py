@@ -3,7 +3,7 @@
 import numpy as np
 
 from simgpu.engine.decoder import Code
-from simgpu.engine.values import Register
+from simgpu.engine.values import Datum, Register, map_registers
 from simgpu.fidelity import Level
 from simgpu.ir.core import Op
 from simgpu.ir.types import I32
@@ -178,13 +178,13 @@ def _exchange(code: Code, value: Register, distance: int, fallback: Register | N
 
 
 @operation("rocdl.readlane")
-def read_lane(op: Op, code: Code, value: Register, lane: Register) -> Register:
-    return lanes.read_one_lane(code, value, lane)
+def read_lane(op: Op, code: Code, value: Datum, lane: Register) -> Datum:
+    return map_registers(lambda part: lanes.read_one_lane(code, part, lane), value)
 
 
 @operation("rocdl.readfirstlane")
-def read_first_lane(op: Op, code: Code, value: Register) -> Register:
-    return lanes.read_first_lane(code, value)
+def read_first_lane(op: Op, code: Code, value: Datum) -> Datum:
+    return map_registers(lambda part: lanes.read_first_lane(code, part), value)
 
 
 @operation("rocdl.mbcnt.lo", "rocdl.mbcnt.hi")

@@ -12,7 +12,7 @@ from simgpu.ir.llvm.body import Body
 from simgpu.ir.llvm.symbols import KERNEL, read_global, read_signature
 from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import NAME, Definitions, unquoted
-from simgpu.ir.types import I32
+from simgpu.ir.types import I32, FunctionType
 
 UNREAD = "simgpu.unread"
 
@@ -32,7 +32,7 @@ _COMMAND = re.compile(r"; opt .*?-mcpu=(gfx\w+)")  # IREE says in a comment how 
 
 
 def looks_like_llvm(text: str) -> bool:
-    return _SIGN.search(text) is not None
+    return "define " in text and _SIGN.search(text) is not None
 
 
 def read_llvm(text: str) -> Op:
@@ -92,16 +92,17 @@ def _read_symbol(
             kind = "llvm.mlir.global" if line[0] == "@" else "llvm.func"
             return Op(kind, attributes={"sym_name": name, UNREAD: line}, regions=[Region()], line=number)
     statements = list(_statements(name, number, rest))
+    attributes = {"sym_name": name, "function_type": FunctionType((), ())}
+    function, arguments = Op("llvm.func", attributes=attributes, line=number), None
     try:
         function, arguments = read_signature(line, number, templates.definitions)
-    except InputError as error:
-        raise InputError(error.cause, number) from None
-    try:
         function.regions = [Body(templates, arguments).read(statements)]
     except InputError as error:
-        failures[function] = InputError(error.cause, error.line or number)
-        unread = Op("llvm.unread", attributes={"cause": error.cause}, line=error.line or number)
-        function.regions = [Region([Block(arguments, [unread])])]
+        failure = failures[function] = InputError(error.cause, error.line or number)
+        if arguments is None and "amdgpu_kernel" in line:
+            raise failure from None
+        unread = Op("llvm.unread", attributes={"cause": failure.cause}, line=error.line or number)
+        function.regions = [Region([Block(arguments or [], [unread])])]
     return function
 
 

@@ -34,7 +34,7 @@ class Templates:
     def read(self, text: str) -> tuple[Shape, list[str]]:
         """A line's shape, and its local names."""
         pieces = _split_at_names(text)
-        key, names = "%".join(pieces[::2]), pieces[1::2]
+        key, names = "\n".join(pieces[::2]), pieces[1::2]
         if shape := self._shapes.get(key):
             return shape, names
         head, _, last = key.rpartition(" ")

@@ -33,7 +33,7 @@ VOID = OpaqueType("!llvm.void")
 
 _TOKEN = re.compile(rf'[%@!$#]{NAME}|c?"[^"]*+"|[-+\w.]++|;.*|\S', re.ASCII)
 _ESCAPE = re.compile(rb"\\(\\|[0-9a-fA-F]{2})")
-_INTEGER_TYPE = re.compile(r"i[1-9]\d{0,8}", re.ASCII)
+_INTEGER_TYPE = re.compile(r"[ib][1-9]\d{0,8}", re.ASCII)  # `b8` is LLVM 23's byte type
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _PLAIN_TYPES: dict[str, Type] = {
     "half": F16,
@@ -134,7 +134,7 @@ class Tokens:
         """Keywords and strings, each with the tokens of its argument, up to a type, a value or a word in `stop`."""
         found: dict[str, list[str]] = {}
         while (self.next[:1].isalpha() or self.next[:1] == '"') and self.next not in stop and not self.at_type():
-            if self.next.startswith(("f0x", 'c"')):
+            if self.next.startswith(("f0x", "u0x", "s0x", 'c"')):
                 break
             word = self.take()
             if self.next == "(":

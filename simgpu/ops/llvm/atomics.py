@@ -14,6 +14,7 @@ from simgpu.ir.core import Op
 from simgpu.ir.llvm.enumerations import ATOMIC_KINDS, ORDERINGS
 from simgpu.ir.types import FloatType, Type, width_of
 from simgpu.numerics import arithmetic
+from simgpu.numerics.dtypes import Array
 from simgpu.ops.arith_integer import wrapping
 from simgpu.ops.llvm.layout import address_space, is_pointer
 from simgpu.ops.llvm.pointers import address_of, integer_type, pointer_at
@@ -71,8 +72,7 @@ def atomic_load(op: Op, code: Code, pointer: Pointer) -> Datum:
     type = op.result.type
     unused = code.zeros(integer_type(type) if is_pointer(type) else type)
     with _ordered(op, code, pointer, "ordering", releases=False):
-        old = code.atomic(pointer, lambda old, _: old, unused)
-    old.step.writes = False  # type: ignore[union-attr]
+        old = code.atomic(pointer, lambda old, _: old, unused, writes=False)
     return _from_bits(code, old, type)
 
 
@@ -94,7 +94,11 @@ def update(code: Code, pointer: Pointer, kind: str, value: Register) -> Register
 
 def swap_if_equal(code: Code, pointer: Pointer, expected: Register, new: Register) -> Register:
     code.inexact(Level.ORDER_DEPENDENT)
-    return code.atomic(pointer, lambda old, new, expected: np.where(old == expected, new, old), new, expected)
+    return code.atomic(pointer, _swapped, new, expected, compares=True)
+
+
+def _swapped(old: Array, new: Array, expected: Array) -> Array:
+    return np.where(old == expected, new, old)
 
 
 @contextmanager

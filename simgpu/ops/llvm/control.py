@@ -43,6 +43,8 @@ def call(op: Op, code: Code, *arguments: Datum) -> Datum:
     callee = code.symbol(op.attributes["callee"])
     if not callee.regions or not callee.regions[0].blocks:
         return library.call(op, code, name, *arguments)
+    if callee.body.ops and callee.body.ops[0].name == "llvm.unread":
+        code.decode(callee.body.ops)
     passed = list(arguments)
     for position, attributes in enumerate(callee.attributes.get("arg_attrs", ())):
         if type := attributes.get("llvm.byval"):  # the callee has a copy of its own

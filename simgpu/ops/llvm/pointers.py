@@ -47,6 +47,8 @@ def element_pointer(op: Op, code: Code, base: Pointer, *given: Register) -> Poin
         index = remaining.pop() if raw == GIVEN_BY_OPERAND else raw
         if isinstance(type, StructType):
             field = index.integer if isinstance(index, Register) else index
+            if field is None or not 0 <= field < len(type.fields):
+                raise op.error("an index into a struct must be the constant number of a field")
             terms.append((layout_of(type).offsets[field],))
             type = type.fields[field]
         elif isinstance(type, ArrayType | VectorType):

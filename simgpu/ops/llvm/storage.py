@@ -102,7 +102,7 @@ def _initial_bytes(code: Code, definition: Op, type: Type) -> Array:
     elif not blocks:
         raise InputError(f"@{attributes['sym_name']} is declared here but defined elsewhere")
     elif len(blocks[0].ops) != 2 or blocks[0].ops[0].name not in _BLANK:
-        _write(code, image, *code.inline(definition.regions[0]), type)
+        _write(code, image, code.inline(definition.regions[0])[0], type)
     return image
 
 

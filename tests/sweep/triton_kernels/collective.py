@@ -172,7 +172,14 @@ def atomics(rng):
 def exchange(a, table, old, counter, tickets, OP: tl.constexpr, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     x = tl.load(a + at)
-    if OP == "cas":
+    if OP == "lock":
+        while tl.atomic_cas(counter + 1, 0, 1) == 1:
+            pass
+        before = tl.load(table + at)
+        tl.store(table + at, before + x)
+        tl.debug_barrier()
+        tl.atomic_xchg(counter + 1, 0)
+    elif OP == "cas":
         before = tl.atomic_cas(table + at, tl.zeros_like(x), x)
     elif OP == "xchg":
         before = tl.atomic_xchg(table + at, x)
@@ -183,12 +190,12 @@ def exchange(a, table, old, counter, tickets, OP: tl.constexpr, BLOCK: tl.conste
 
 
 def atomics_with_results(rng):
-    op, block, grid = choose(rng, "cas", "xchg", "add"), choose(rng, 16, 128, 512), 3
+    op, block, grid = choose(rng, "cas", "xchg", "add", "lock"), choose(rng, 16, 128, 512), 3
     type = choose(rng, "i32", "u64", "fp32", "fp64", *("fp16", "bf16") * (op == "add"))
     x, table = small(rng, grid * block, type), small(rng, grid * block, type, 1)
-    after = {"cas": np.where(table == 0, x, table), "xchg": x, "add": table + x}[op]
-    arguments = [x, table, rubbish(x), np.zeros(1, np.int32), np.zeros(grid, np.int32)]
-    expected = {1: after, 2: table, 3: np.array([grid]), 4: np.arange(grid)}
+    after = {"cas": np.where(table == 0, x, table), "xchg": x}.get(op, table + x)
+    arguments = [x, table, rubbish(x), np.zeros(2, np.int32), np.zeros(grid, np.int32)]
+    expected = {1: after, 2: table, 3: np.array([grid, 0]), 4: np.arange(grid)}
     return trial(rng, exchange, arguments, expected, {"OP": op, "BLOCK": block}, grid=grid, views={4: np.sort})
 
 

@@ -1,0 +1,86 @@
+"""Mutates the samples of LLVM IR, and runs them: `python -m tests.fuzz.llvm --minutes N`.
+
+A mutant may run, be refused or be found at fault. It must not crash, hang or get a long message.
+"""
+
+import argparse
+import os
+import random
+import re
+import sys
+import time
+import traceback
+from itertools import count
+from unittest import mock
+
+import simgpu
+from tests.llvm.support import sample
+
+_TOKEN = re.compile(r'[%@!#]?[-\w.]+|"[^"\n]*"|\S')
+_ODD_TOKENS = (
+    *("0", "-1", "2147483648", "99999999999999999999", "poison", "undef", "null", "zeroinitializer", "1.5", "0xK00"),
+    *("i1", "i3", "i128", "i99999", "half", "void", "label", "ptr", "ptr addrspace(7)", "{}", "[0 x i8]", "<2 x ptr>"),
+    *("[99999999999 x i64]", "<99999999 x i8>", '"', "%", "@", "!", "#", "\0", "é", "²", "(" * 200, "<" * 200, ""),
+)
+_LONGEST_MESSAGE = 400
+
+
+def mutate(text, rng):
+    lines = text.split("\n")
+    for _ in range(rng.choice((1, 1, 1, 2, 5))):
+        at, other = rng.randrange(len(lines)), rng.choice(lines)
+        tokens, kind = list(_TOKEN.finditer(lines[at])), rng.random()
+        if kind < 0.15 or not tokens:
+            lines[at : at + 1] = rng.choice(([""], [lines[at]] * 2, [other], [other, lines[at]]))
+        elif kind < 0.2:
+            lines[at:] = [lines[at][: rng.choice(tokens).start()], *lines[at + 1 :] * (kind < 0.18)]
+        else:
+            old = rng.choice(tokens)
+            alike = [token for token in _TOKEN.findall(text) if _kind(token) == _kind(old[0])]
+            new = rng.choice(alike if kind < 0.7 else _ODD_TOKENS)
+            if kind > 0.9:  # everywhere, which keeps types in agreement
+                lines = [_TOKEN.sub(lambda found: new if found[0] == old[0] else found[0], line) for line in lines]  # noqa: B023
+            else:
+                lines[at] = lines[at][: old.start()] + new + lines[at][old.end() :]
+    return "\n".join(lines)
+
+
+def _kind(token):
+    return "0" if token[0].isdigit() else "a" if token[0].isalpha() else token[0]
+
+
+def fuzz(seed):
+    """What went wrong with that seed's mutant, or None."""
+    rng = random.Random(seed)
+    text, arguments, sizes = sample(rng.choice(("records", "squares", "staged", "staged")))
+    try:
+        with mock.patch.dict(os.environ, SIMGPU_MAX_STEPS="5000"):
+            simgpu.parse(mutate(text, rng)).launch(*arguments, **sizes, check=seed % 2 == 0)
+    except simgpu.KernelFault:
+        pass
+    except simgpu.InputError as error:
+        if len(str(error)) > _LONGEST_MESSAGE:
+            return f"seed {seed}: a message of {len(str(error))} characters: {str(error)[:200]}"
+    except Exception:
+        return f"seed {seed}: {traceback.format_exc(limit=-3)}"
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--seed", type=int, default=0, help="the first")
+    options = parser.parse_args()
+    end, failures = time.monotonic() + 60 * options.minutes, 0
+    for seed in count(options.seed):
+        start = time.process_time()
+        if failure := fuzz(seed) or (time.process_time() - start > 10 and f"seed {seed}: over 10 seconds"):
+            print(failure, flush=True)
+            failures += 1
+        if time.monotonic() > end:
+            print(f"{seed + 1 - options.seed} mutants, {failures} failures")
+            sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()
