@@ -29,21 +29,21 @@ _ROUNDING = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
 @operation("memref.copy")
 def copy(op: Op, code: Code, source: View, destination: View) -> None:
     loop_sizes(op, [source, destination], [tiles.identity(len(source.sizes))] * 2)
-    if not _are_equal(*op.operands):
+    if not _are_equal(code, *op.operands):
         tiles.copy(code, source, destination)
 
 
 @operation("linalg.copy")
 def linalg_copy(op: Op, code: Code, *operands: View | Register) -> None:
-    if op.results or not _are_equal(*op.operands):
+    if op.results or not _are_equal(code, *op.operands):
         structured(op, code, *operands)
 
 
-def _are_equal(first: Value, second: Value) -> bool:
+def _are_equal(code: Code, first: Value, second: Value) -> bool:
     """Bufferization leaves copies of a view onto itself, for every thread to run. They touch no memory."""
     pending, seen = [(first, second)], set()
     while pending:
-        pair = one, other = pending.pop()
+        pair = one, other = tuple(_origin(code, value) for value in pending.pop())
         if one is other or pair in seen:
             continue
         seen.add(pair)
@@ -54,6 +54,17 @@ def _are_equal(first: Value, second: Value) -> bool:
             return False
         pending += zip(one.op.operands, other.op.operands)
     return True
+
+
+def _origin(code: Code, value: Value) -> Value:
+    """Looks through subviews that take the whole."""
+
+    def layout(view: View) -> list[Register | int]:
+        return [x if x.integer is None else x.integer for x in (view.offset, *view.sizes, *view.strides)]
+
+    while value.op and value.op.name == "memref.subview" and layout(code[value]) == layout(code[value.op.operands[0]]):
+        value = value.op.operands[0]
+    return value
 
 
 @operation("linalg.*")

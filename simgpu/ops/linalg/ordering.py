@@ -11,7 +11,7 @@ from simgpu.ir.types import INDEX, FloatType
 from simgpu.ops import indices, views
 from simgpu.ops.control import counted_loop
 from simgpu.ops.indices import Index
-from simgpu.ops.linalg import bodies
+from simgpu.ops.linalg import bodies, tiles
 from simgpu.ops.linalg.composing import Body, Operand, generic
 from simgpu.ops.linalg.tiles import Position, Tile
 from simgpu.ops.registry import operation
@@ -88,6 +88,10 @@ def arg_compare(op: Op, code: Code, *operands: View | Register) -> None:
 @operation("iree_linalg_ext.sort")
 def sort(op: Op, code: Code, *operands: View) -> None:
     """A bubble sort, as IREE's is: neighbours that the comparator does not accept change places."""
+    count = len(op.body.arguments) // 2
+    given, operands = operands[:-count], operands[-count:]  # older releases have no inputs, and sort in place
+    for source, destination in zip(given, operands):
+        tiles.copy(code, source, destination)
     length = operands[0].sizes[op.attributes["dimension"]]
 
     def along(lines: _Lines) -> None:

@@ -12,7 +12,7 @@ from simgpu.ops.control import counted_loop
 from simgpu.ops.forall import Worker
 from simgpu.ops.linalg import bounds
 from simgpu.ops.registry import operation
-from simgpu.ops.tensors import bindings, storage, tensor
+from simgpu.ops.tensors import bindings, destinations, storage, tensor
 from simgpu.ops.tensors.lifetimes import is_tensor
 from simgpu.ops.views import View
 
@@ -97,7 +97,7 @@ def forall_loop(op: Op, code: Code, *operands: Datum) -> list[View]:
     if forall.worker_of(op) is Worker.WORKGROUP and code.geometry.workgroups > 1:
         homes = [bindings.destination_of(op, code, result) for result in op.results]
     else:
-        homes = [storage.updatable(op, code, at) for at in range(first, len(operands))]
+        homes = [destinations.home_of(op, code, at, result) for at, result in enumerate(op.results, first)]
     # Reading what was never written stays a fault, even where the home is an output that holds something already.
     seen = [view if storage.is_empty(code, view) and not cooperative else home for view, home in zip(initial, homes)]
     *ops, in_parallel = op.body.ops

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from simgpu.engine.decoder import Code
 from simgpu.engine.values import Datum
 from simgpu.ir.affine import Dim
-from simgpu.ir.core import Op
+from simgpu.ir.core import Op, Value
 from simgpu.ir.types import shape_of
 from simgpu.ops.linalg import named
 from simgpu.ops.registry import meaning_on_memrefs, operation
-from simgpu.ops.tensors import storage
+from simgpu.ops.tensors import bindings, storage
 from simgpu.ops.tensors.lifetimes import is_tensor
 from simgpu.ops.views import View
 
@@ -33,11 +33,24 @@ def update(op: Op, code: Code, *operands: Datum, **options: Datum) -> list[View]
     """The destinations are its last tensor operands, one for each result."""
     positions = [at for at, value in enumerate(op.operands) if is_tensor(value)][-len(op.results) :]
     results = [
-        storage.updatable(op, code, at, overwritten=not options and _overwrites(op, operands, at)) for at in positions
+        home_of(op, code, at, result, overwritten=not options and _overwrites(op, operands, at))
+        for at, result in zip(positions, op.results)
     ]
     replaced = dict(zip(positions, results))
     meaning_on_memrefs(op.name)(op, code, *(replaced.get(at, each) for at, each in enumerate(operands)), **options)
     return results
+
+
+def home_of(op: Op, code: Code, operand: int, result: Value, *, overwritten: bool = False) -> View:
+    """Where a result is made from its destination.
+
+    One that is scattered into an empty tensor and then stored goes straight to the buffer: the elements that it leaves
+    out are another loop's to write, as padding is.
+    """
+    scattered = storage.is_empty(code, code[op.operands[operand]]) and storage.cooperates(op)
+    if scattered and op in code.entry.body.ops and bindings.store_of(code.entry, result):
+        return bindings.destination_of(op, code, result)
+    return storage.updatable(op, code, operand, overwritten=overwritten)
 
 
 def _overwrites(op: Op, operands: Sequence[Datum], at: int) -> bool:

@@ -10,6 +10,8 @@ from simgpu.ops.tensors.lifetimes import is_tensor
 _WORKGROUP_IDS = ("hal.interface.workgroup.id", "gpu.block_id", "stream.dispatch.workgroup.id", "rocdl.workgroup.id")
 _ACROSS_LANES = ("gpu.subgroup", "gpu.shuffle", "amdgpu.mfma", "amdgpu.wmma", "amdgpu.dpp", "rocdl.")
 _INNER_TILED = ("iree_codegen.inner_tiled", "iree_gpu.multi_mma")
+_WHOLE_TILES = (*_INNER_TILED, "iree_vector_ext.to_layout")
+_STRUCTURED = ("linalg.", "iree_linalg_ext.")
 _FRESH = ("tensor.empty", "bufferization.alloc_tensor")
 _VIEWS = (
     *_FRESH, *bindings.LOADS, *bindings.SLICE_LOADS, "arith.constant", "iree_gpu.buffer_resource_cast",
@@ -19,30 +21,31 @@ _VIEWS = (
 
 def has_no_threads(function: Op) -> bool:
     """Whether it describes the work of a whole workgroup, which is then done once, whatever block it will have."""
-    undistributed = False
-    for op in function.walk():
-        inner_tiled, loop = op.name in _INNER_TILED, op.name == "scf.forall"
-        if op.name.startswith((*THREAD_IDS, *_ACROSS_LANES)) or (inner_tiled and is_distributed(op)):
+    ops = list(function.walk())
+    for op in ops:
+        if op.name.startswith((*THREAD_IDS, *_ACROSS_LANES)) or (op.name in _INNER_TILED and is_distributed(op)):
             return False
-        if loop and worker_of(op) not in (Worker.WORKGROUP, Worker.EVERYONE):
+        if op.name == "scf.forall" and worker_of(op) not in (Worker.WORKGROUP, Worker.EVERYONE):
             return False
-        undistributed = undistributed or inner_tiled or op.name == "iree_vector_ext.to_layout" or _on_tensors(op)
-    return undistributed
+    in_iree = any(op.name == "hal.interface.binding.subspan" for op in ops)
+    return any(
+        _on_tensors(op) or op.name in _WHOLE_TILES or (in_iree and op.name.startswith(_STRUCTURED)) for op in ops
+    )
 
 
 def has_no_workgroups(function: Op) -> bool:
-    """Whether one workgroup must do it all: it is on tensors, and is not yet one loop over workgroups, stored."""
+    """Whether one workgroup must do it all: it is on tensors, and they are not just made by workgroups and stored."""
     ops = list(function.walk())
     if not any(map(_on_tensors, ops)) or any(op.name.startswith(_WORKGROUP_IDS) for op in ops):
         return False
     loops = [op for op in ops if op.name == "scf.forall" and worker_of(op) is Worker.WORKGROUP]
-    if len(loops) != 1 or loops[0] not in function.body.ops:
+    making = [loop for loop in loops if loop.results]
+    if not loops or len(making) > 1 or not all(loop in function.body.ops for loop in making):
         return True
-    (loop,) = loops
-    stores = [bindings.store_of(function, result) for result in loop.results]
-    initial = loop.operands[len(loop.operands) - len(loop.results) :]
+    stores = [bindings.store_of(function, result) for loop in making for result in loop.results]
+    initial = [value for loop in making for value in loop.operands[-len(loop.results) :]]
     return not all(map(_starts_in_place, initial, stores)) or any(
-        _on_tensors(op) and op is not loop and op not in stores and op.name not in (*_VIEWS, "tensor.dim")
+        _on_tensors(op) and op not in loops and op not in stores and op.name not in (*_VIEWS, "tensor.dim")
         for op in function.body.ops
     )
 
