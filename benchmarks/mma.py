@@ -27,8 +27,8 @@ def numpy_model(a: Array, b: Array, c: Array) -> Array:
 
     a, b, d = a.astype(np.float32), b.astype(np.float32), c.copy()
     a_powers, b_powers = (powers(x, 2.0**-14) * (x != 0) for x in (a, b))
-    for first in range(0, len(a), 32):
-        rows = slice(first, first + 32)
+    for first in range(0, len(a), 64):
+        rows = slice(first, first + 64)
         for k in range(0, a.shape[1], 8):
             ks = slice(k, k + 8)
             largest = (a_powers[rows, ks].T[:, :, None] * b_powers[ks, None]).max(axis=0)

@@ -154,3 +154,12 @@ def test_every_intrinsic_multiplies_the_tiles_that_iree_describes(instruction):
     d = run(source, target, kind.wave, [tile.ravel()[held][:, None, None] for tile, held in zip(tiles, kind.holdings)])
     a, b, c = (tile.astype(np.float64) for tile in tiles)
     np.testing.assert_array_equal(d[:, 0, 0].astype(np.float64), (a @ b + c).ravel()[kind.holdings[2]])
+
+
+def test_an_older_multi_mma_keeps_the_unused_halves_of_rdna3s_accumulator():
+    operation = """%d = iree_gpu.multi_mma %0, %1, %2 {indexing_maps = [affine_map<() -> ()>, affine_map<() -> ()>,
+      affine_map<() -> ()>], iterator_types = [], kind = #iree_gpu.mma_layout<WMMA_F16_16x16x16_F16>}
+      : vector<16xf16>, vector<16xf16> into vector<16xf16>"""
+    ones = np.ones(16, np.float16)
+    d = run(function(["vector<16xf16>"] * 3, "vector<16xf16>", operation), "gfx1100", 32, [ones, ones, np.cumsum(ones)])
+    assert (d[:, ::2] == np.arange(17, 33, 2)).all()

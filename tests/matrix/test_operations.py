@@ -11,7 +11,7 @@ from simgpu.machine.matrix import find_instruction, type_bits
 from simgpu.machine.targets import find_target
 from tests.matrix import oracle
 from tests.matrix.cases import INSTRUCTIONS, bits, name_of
-from tests.matrix.kernels import amdgpu, generic, launch, matrices, packed, to_registers, vector
+from tests.matrix.kernels import amdgpu, function, generic, launch, matrices, packed, to_registers, vector
 from tests.support import SHARED, iree
 
 
@@ -227,6 +227,14 @@ def test_what_a_target_lacks_is_refused_by_line(name, written_for, run_on, attri
     with pytest.raises(simgpu.InputError, match=message) as caught:
         launch(amdgpu(instruction, wave, attributes), run_on, wave, *registers)
     assert caught.value.line == 2
+
+
+@pytest.mark.parametrize(("nibbles", "k"), [(8, 16), (16, 32)])
+def test_an_old_wmma_takes_its_k_from_its_operands(nibbles, k):
+    types = [f"vector<{nibbles}xi4>"] * 2 + ["vector<8xi32>"]
+    text = function(types, types[2], f"%d = amdgpu.wmma %0 * %1 + %2 : {', '.join(types)}")
+    minus_ones = np.full((32, nibbles), 15, np.uint8)
+    assert (launch(text, "gfx1201", 32, minus_ones, minus_ones, np.zeros((32, 8), np.int32))[1] == k).all()
 
 
 def test_sparse_forms_are_refused_by_name():

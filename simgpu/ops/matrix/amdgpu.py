@@ -1,7 +1,5 @@
 """The matrix operations of the amdgpu dialect, which name an instruction by its shape and types."""
 
-from math import prod
-
 import numpy as np
 
 from simgpu.engine.decoder import Code
@@ -43,9 +41,8 @@ def scaled_mfma(op: Op, code: Code, a: Register, b: Register, c: Register, *scal
 def wmma(op: Op, code: Code, a: Register, b: Register, c: Register) -> Register:
     types = _types(a, b, c)
     nibbles = types[0] == "i4" and code.target.generation == "rdna4"
-    # The old spelling has no shape. K is 16, unless the wave holds twice as many nibbles as that needs.
-    deep = nibbles and prod(a.shape) * code.wave == 16 * 32
-    shape = _shape(op) if "k" in op.attributes else (16, 16, 32 if deep else 16)
+    # The old spelling has no shape, and is read as 16x16x16. On RDNA4 a lane's 16 nibbles can only mean a K of 32.
+    shape = (16, 16, 32) if nibbles and a.shape == (16,) else _shape(op)
     instruction = select_instruction("wmma", shape, types, code.target)
     signed = [_is_signed(op, operand, each) for operand, each in zip("AB", (a, b))]
     if nibbles and a.shape == b.shape == (4,):

@@ -87,7 +87,7 @@ def _multiply(code: Code, instruction: MatrixInstruction, modifiers: Modifiers, 
         return d
     unused: Array = (layouts[2][0, :, 0] < 0).reshape(*UNIFORM, -1)
     if modifiers.tied:
-        return code.move(lambda d, c: np.where(unused, c, d), d, c, type=d.type)
+        return code.move(lambda c, d: np.asarray(np.where(unused, c, d)), c, d, type=d.type)
     return code.promise(d, Undefined(lambda _: unused, f"{instruction} writes only the other half of that register"))
 
 
