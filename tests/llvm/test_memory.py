@@ -71,6 +71,14 @@ def test_only_rdna_can_turn_the_bounds_check_off(target, expected):
     assert evaluate(f"{GLOBAL} %p", body, "i32", np.arange(8, dtype=np.int32), target=target)[0] == expected
 
 
+def test_a_resource_keeps_its_bound_as_a_flat_pointer():
+    body = f"""{resource(8)}
+        %fat = addrspacecast ptr addrspace(8) %rsrc to ptr addrspace(7)
+        %flat = addrspacecast ptr addrspace(7) %fat to ptr
+        %r = load <3 x i32>, ptr %flat"""
+    assert evaluate(f"{GLOBAL} %p", body, "<3 x i32>", np.array([4, 5, 6], np.int32))[0].tolist() == [4, 5, 0]
+
+
 def test_a_resource_built_from_four_words():
     body = f"""%address = ptrtoint {GLOBAL} %p to i64
         %halves = insertelement <2 x i64> <i64 poison, i64 {0x27000 << 32 | 12}>, i64 %address, i32 0

@@ -25,6 +25,10 @@ def test_a_slice_of_the_sweep(number):
     assert run_trial(trial_of(FAMILIES, number)) == (RIGHT, "")
 
 
+def test_tritons_unsigned_combining_of_a_signed_atomic_is_not_blamed_on_simgpu():
+    assert not run_trial(trial_of(FAMILIES, 395)).failed
+
+
 def test_the_sweep_notices_a_wrong_value_and_a_finding():
     trial = trial_of(FAMILIES, 0)
     trial.expected[2][-1] ^= 1

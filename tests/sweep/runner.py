@@ -18,7 +18,7 @@ import numpy as np
 
 import simgpu
 
-RIGHT, NOT_COMPILED = "right", "not compiled"  # the verdicts that are not failures of simgpu
+RIGHT, NOT_COMPILED, COMPILER_BUG = "right", "not compiled", "compiler bug"  # none is a failure of simgpu
 
 
 class NotCompiled(Exception):
@@ -41,6 +41,8 @@ class Trial:
     atol: float = 0
     # What to compare in place of an output that is not fixed element by element, such as its sorted values.
     views: dict[int, Callable] = field(default_factory=dict)
+    # By a known bug of the compiler, the edit of the IR that mends it. It is blamed only if the edit cures a failure.
+    repairs: dict[str, Callable[[str], str]] = field(default_factory=dict)
 
 
 class Outcome(NamedTuple):
@@ -49,7 +51,7 @@ class Outcome(NamedTuple):
 
     @property
     def failed(self):
-        return self.verdict not in (RIGHT, NOT_COMPILED)
+        return self.verdict not in (RIGHT, NOT_COMPILED, COMPILER_BUG)
 
 
 def trial_of(families, number):
@@ -72,6 +74,9 @@ def run_trial(trial, keep=None):
             (keep / file).write_text(text)
         outcome = _run_stage(trial, text, compiled.launch)
         if outcome.failed:
+            for bug, repair in trial.repairs.items():
+                if not _run_stage(trial, repair(text), compiled.launch).failed:
+                    return Outcome(COMPILER_BUG, f"{bug}; {file}: {outcome.detail}")
             return Outcome(outcome.verdict, f"{file}: {outcome.detail}")
     return Outcome(RIGHT)
 

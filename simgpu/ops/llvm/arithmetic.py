@@ -11,7 +11,8 @@ from simgpu.ir.types import IntegerType, width_of
 from simgpu.ops.arith_integer import MAX_WIDTH
 from simgpu.ops.llvm import wide
 from simgpu.ops.llvm.elements import pick, rearrange
-from simgpu.ops.llvm.pointers import comparable
+from simgpu.ops.llvm.layout import FLAT
+from simgpu.ops.llvm.pointers import address_of
 from simgpu.ops.registry import operation
 
 
@@ -48,7 +49,7 @@ _KEPT = ("isExact", "isDisjoint", "nonNeg", "predicate")
 @operation(*_SAME)
 def same(op: Op, code: Code, *operands: Datum) -> Register:
     if op.name == "llvm.icmp" and isinstance(operands[0], Pointer):
-        operands = tuple(comparable(code, pointer) for pointer in operands)
+        operands = tuple(address_of(code, pointer, FLAT) for pointer in operands)
     if _is_wide(op.result.type) or _is_wide(operands[0].type):
         return wide.compute(op, code, *operands)
     if "simgpu.fpmath" in op.attributes:  # LLVM's metadata, which allows an error of some ulps

@@ -68,8 +68,9 @@ def element_pointer(op: Op, code: Code, base: Pointer, *given: Register) -> Poin
 
 @operation("llvm.addrspacecast")
 def cast_space(op: Op, code: Code, pointer: Pointer) -> Pointer:
-    if (pointer.window is None) == (address_space(op.result.type) >= FAT_BUFFER):
-        raise op.error("a cast between a buffer resource and a plain pointer is not modelled")
+    """A buffer resource stays one: the backend cannot make a flat pointer of it, so optimisation removes the cast."""
+    if pointer.window is None and address_space(op.result.type) >= FAT_BUFFER:
+        raise op.error("a cast from a plain pointer to a buffer resource is not modelled")
     return pointer
 
 
@@ -126,6 +127,8 @@ def address_of(code: Code, pointer: Pointer, space: int) -> Register:
     bits = _address_bits(space)
     if len(code.buffers) > _MAX_BUFFERS:
         raise InputError(f"pointers as integers are not modelled in a kernel with over {_MAX_BUFFERS:,} buffers")
+    if pointer.window is not None:
+        pointer = moved(code, pointer, pointer.window.start)
     shift, dtype = np.uint64(_OFFSET_BITS[bits]), np.dtype(f"uint{bits}")
     return code.elementwise(
         lambda ids, offsets: ((ids.astype(np.uint64) << shift) + offsets).astype(dtype),
@@ -152,13 +155,6 @@ def pointer_at(code: Code, address: Register, space: int) -> Pointer:
         code.elementwise(ids, address, type=with_element(address.type, I32)),
         code.elementwise(offsets, address, type=with_element(address.type, INDEX)),
     )
-
-
-def comparable(code: Code, pointer: Pointer) -> Register:
-    """An integer that orders as the pointer does."""
-    if pointer.window is None:
-        return address_of(code, pointer, 0)
-    return address_of(code, moved(code, pointer, pointer.window.start), 0)
 
 
 def resized(code: Code, value: Register, type: Type) -> Register:

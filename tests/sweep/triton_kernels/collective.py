@@ -1,5 +1,7 @@
 """Families in which the threads of a workgroup, or the workgroups, work together."""
 
+import re
+
 import numpy as np
 import triton
 import triton.language as tl
@@ -154,6 +156,13 @@ def update(a, places, table, n, OP: tl.constexpr, SEM: tl.constexpr, SCOPE: tl.c
     getattr(tl, OP)(table + place, x, mask=at < n, sem=SEM, scope=SCOPE)
 
 
+_REPAIRS = {
+    "Triton 3.9 combines the lanes of a signed atomic_min or atomic_max as unsigned": lambda text: re.sub(
+        r"@llvm\.u(min|max)\.", r"@llvm.s\1.", text
+    ),
+}
+
+
 def atomics(rng):
     op = choose(rng, "add", "add", "max", "min", "and", "or", "xor")
     floats = FLOATS * 2 if op == "add" else ("fp32", "fp64") * (op in ("max", "min"))
@@ -165,7 +174,7 @@ def atomics(rng):
     function.at(expected, places, x)
     order = {"SEM": choose(rng, "relaxed", "acquire", "release", "acq_rel"), "SCOPE": choose(rng, "gpu", "sys")}
     constants = {"OP": f"atomic_{op}", **order, "BLOCK": block}
-    return trial(rng, update, [x, places, table, n], {2: expected}, constants, grid=-(-n // block))
+    return trial(rng, update, [x, places, table, n], {2: expected}, constants, grid=-(-n // block), repairs=_REPAIRS)
 
 
 @triton.jit
