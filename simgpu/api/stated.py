@@ -103,7 +103,9 @@ def _workgroups_of(op: Op, code: Code) -> list[Register] | None:
     """IREE flattens its grid into x."""
     if _worked_out(code, [bound for bounds in forall.bounds_of(op) for bound in bounds]) is None:
         return None
-    return [indices.multiply(code, *forall.trip_counts(op, code))]
+    inner = None if op.results else forall.inner_workgroup_loop(op)
+    each = inner and _workgroups_of(inner, code)
+    return [indices.multiply(code, *forall.trip_counts(op, code), *each or ())]
 
 
 def _worked_out(

@@ -19,6 +19,7 @@ class Worker(Enum):
     WORKGROUP, WAVE, THREAD, LANE, EVERYONE = range(5)
 
 
+_TEAM = "team"  # in `code.memo`: this workgroup's number among those that share an iteration, and how many do
 _WORKERS = {
     "iree_codegen.workgroup_mapping": Worker.WORKGROUP,
     "gpu.block": Worker.WORKGROUP,
@@ -26,7 +27,7 @@ _WORKERS = {
     "gpu.thread": Worker.THREAD,
     "gpu.lane": Worker.LANE,
     "iree_gpu.lane_id": Worker.LANE,
-    "iree_linalg_ext.split_reduction_mapping": Worker.EVERYONE,  # the loop inside it covers the workgroups
+    "iree_linalg_ext.split_reduction_mapping": Worker.WORKGROUP,
 }
 
 
@@ -70,13 +71,31 @@ def distribute(op: Op, code: Code, body: Callable[[list[Register]], None]) -> No
         return ()
 
     first, workers = _share(code, worker)
-    total = indices.multiply(code, *counts)
+    total, outer = indices.multiply(code, *counts), code.memo.get(_TEAM)
+    if worker is Worker.WORKGROUP:
+        # A split reduction has a second such loop inside. Each iteration gets a team for it, unless tensors pass.
+        team = workers // total.integer if total.integer and not workers % total.integer and _splits(op) else 1
+        first, member = indices.delinearize(code, first, [team])
+        code.memo[_TEAM], workers = (member, team), workers // team
     code.memo[Worker] = {Worker.WAVE: worker, Worker.THREAD: worker, Worker.LANE: Worker.THREAD}.get(worker, around)
     if total.integer == workers:
         trip(first)
     else:
         counted_loop(code, first, total, code[workers], (), trip)
-    code.memo[Worker] = around
+    code.memo[Worker], code.memo[_TEAM] = around, outer
+
+
+def inner_workgroup_loop(op: Op) -> Op | None:
+    return next((each for each in op.body.ops if each.name == op.name and worker_of(each) is Worker.WORKGROUP), None)
+
+
+def _splits(op: Op) -> bool:
+    return not op.results and inner_workgroup_loop(op) is not None
+
+
+def workgroups_available(code: Code) -> int:
+    """To a loop over workgroups at this place."""
+    return (code.memo.get(_TEAM) or (None, code.geometry.workgroups))[1]
 
 
 @operation("scf.forall")
@@ -103,7 +122,7 @@ def _share(code: Code, worker: Worker) -> tuple[Register, int]:
     geometry = code.geometry
     match worker:
         case Worker.WORKGROUP:
-            return ids.flat_workgroup_id(code), geometry.workgroups
+            return code.memo.get(_TEAM) or (ids.flat_workgroup_id(code), geometry.workgroups)
         case Worker.WAVE:
             return ids.wave_id(code), geometry.waves
         case Worker.THREAD:

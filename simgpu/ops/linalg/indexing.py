@@ -11,7 +11,7 @@ from simgpu.engine.values import Datum, Register, vector_of
 from simgpu.ir.affine import Dim
 from simgpu.ir.attributes import DYNAMIC
 from simgpu.ir.core import Op
-from simgpu.ir.types import I1
+from simgpu.ir.types import I1, shape_of
 from simgpu.ops import indices, views
 from simgpu.ops.linalg import bodies, tiles
 from simgpu.ops.linalg.tiles import Position, Tile
@@ -187,3 +187,22 @@ def gather_dma(op: Op, code: Code, source: View, *operands: Datum) -> None:
         tile.write(destination, place, values, wanted)
 
     tiles.each_tile(code, [-(-total // code.wave)], move)
+
+
+@operation("iree_gpu.async_dma")
+def async_dma(op: Op, code: Code, *_: Datum) -> None:
+    """A copy of a box, whose source indices may be gathered."""
+    (source,), starts, (destination,), corner = map(code.each, op.segments())
+    shape, map_given = shape_of(op.attributes["transfer_type"]), op.attributes.get("permutation_map")
+    axes = [result.position for result in map_given.results] if map_given else list(range(len(shape)))
+    in_bounds = op.attributes.get("in_bounds") or [True] * len(shape)
+    if not all(in_bounds) or len(corner) != len(shape):
+        raise op.error("a transfer that may leave its source, or that drops dimensions, is not modelled")
+    tile, position = Tile.of(code, shape, whole=range(len(shape))), list(starts)
+    for loop, axis in enumerate(axes):
+        if starts[axis].shape:
+            position[axis] = indices.reshape(code, starts[axis], tile.shape_along([loop]))
+        else:
+            position[axis] = indices.add(code, starts[axis], tile.index(Dim(loop)))
+    places = [indices.add(code, start, tile.index(Dim(loop))) for loop, start in enumerate(corner)]
+    tile.write(destination, places, tile.read(source, position))

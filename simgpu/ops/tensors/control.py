@@ -94,7 +94,7 @@ def not_modelled(op: Op, code: Code, *_: Datum) -> None:
 def forall_loop(op: Op, code: Code, *operands: Datum) -> list[View]:
     first, known = len(operands) - len(op.results), storage.ledger(code)
     initial, cooperative = operands[first:], storage.cooperates(op)
-    if forall.worker_of(op) is Worker.WORKGROUP and code.geometry.workgroups > 1:
+    if forall.worker_of(op) is Worker.WORKGROUP and forall.workgroups_available(code) > 1:
         homes = [bindings.destination_of(op, code, result) for result in op.results]
     else:
         homes = [destinations.home_of(op, code, at, result) for at, result in enumerate(op.results, first)]

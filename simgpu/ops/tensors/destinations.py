@@ -21,6 +21,7 @@ _WRITE_ALL = ("pack", "unpack", "softmax", "im2col", "attention", "map_load", "m
     "iree_linalg_ext.*",
     "iree_codegen.inner_tiled",
     "iree_gpu.multi_mma",
+    "iree_gpu.async_dma",
     "iree_gpu.coalesced_gather_dma",
     "iree_vector_ext.transfer_scatter",
     "tensor.pack",

@@ -39,6 +39,7 @@ def has_no_workgroups(function: Op) -> bool:
     if not any(map(_on_tensors, ops)) or any(op.name.startswith(_WORKGROUP_IDS) for op in ops):
         return False
     loops = [op for op in ops if op.name == "scf.forall" and worker_of(op) is Worker.WORKGROUP]
+    loops = [loop for loop in loops if not any(loop in outer.body.ops for outer in loops)]
     making = [loop for loop in loops if loop.results]
     if not loops or len(making) > 1 or not all(loop in function.body.ops for loop in making):
         return True
