@@ -7,7 +7,7 @@ from simgpu.engine.values import Register
 from simgpu.errors import InputError
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
-from simgpu.ops.synchronization import combined_wait, need, single_wait, split_barrier, wait_for
+from simgpu.ops.synchronization import combined_wait, need, single_wait, split_barrier, wait_for, wait_until_idle
 
 _COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
 _OPERAND = re.compile(r"\$\{?(\d+)(?::\w)?\}?")
@@ -16,8 +16,9 @@ _HINTS = ("s_nop", "s_setprio", "s_sleep", "s_wakeup", "s_delay_alu", "s_wait_al
 
 
 @operation("llvm.inline_asm")
-def inline_asm(op: Op, code: Code, *operands: Register) -> None:
-    if op.results:
+def inline_asm(op: Op, code: Code, *operands: Register) -> Register | None:
+    """Its one result may be its first operand, tied to it: that only hides the value from the optimiser."""
+    if op.results and not re.match(r"=&?[vsa],0(,|$)", op.attributes["constraints"]):
         raise op.error("assembly that gives a result is not modelled")
 
     def constant(match: re.Match[str]) -> str:
@@ -27,6 +28,7 @@ def inline_asm(op: Op, code: Code, *operands: Register) -> None:
     for line in _COMMENT.sub("", op.attributes["asm_string"]).splitlines():
         if words := _OPERAND.sub(constant, line).lower().split(maxsplit=1):
             _instruction(code, words[0], "".join(words[1:]).strip())
+    return operands[0] if op.results else None
 
 
 def _instruction(code: Code, name: str, arguments: str) -> None:
@@ -46,10 +48,12 @@ def _instruction(code: Code, name: str, arguments: str) -> None:
         combined_wait(code, counts if counts and named else _number(arguments))
     elif re.fullmatch(r"s_waitcnt_(vs|vm|lgkm|exp)cnt", name):
         need(code, "store_counter", name)
-        combined_wait(code, {name.removeprefix("s_waitcnt_"): _number(re.sub(r"^null\s*,?", "", arguments))})
+        if code.target.has("split_counters"):
+            raise InputError(f"{code.target} does not have {name}: it has s_wait_storecnt, s_wait_loadcnt and so on")
+        wait_for(code, {name.removeprefix("s_waitcnt_"): _number(re.sub(r"^null\s*,?", "", arguments))})
     elif name == "s_wait_idle":
         need(code, "store_counter", name)
-        wait_for(code, dict.fromkeys(("dscnt", "loadcnt", "storecnt"), 0))
+        wait_until_idle(code)
     elif name.startswith("s_wait_"):
         single_wait(code, name.removeprefix("s_wait_"), _number(arguments))
     else:

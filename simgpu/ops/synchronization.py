@@ -138,10 +138,16 @@ def wait_for(code: Code, counts: dict[str, int]) -> None:
             code.notice(CounterWait(_COUNTERS[name], count))
 
 
+def wait_until_idle(code: Code) -> None:
+    wait_for(code, dict.fromkeys(("dscnt", "loadcnt", "storecnt"), 0))
+
+
 def combined_wait(code: Code, counts: int | dict[str, int]) -> None:
+    """`s_waitcnt`. gfx12 keeps it for old code: it ignores the operand, and waits for everything."""
     if code.target.has("split_counters"):
-        raise InputError(f"{code.target} does not have s_waitcnt: it waits with s_wait_dscnt, s_wait_loadcnt and so on")
-    wait_for(code, code.target.wait_counts(counts & 0xFFFF) if isinstance(counts, int) else counts)
+        wait_until_idle(code)
+    else:
+        wait_for(code, code.target.wait_counts(counts & 0xFFFF) if isinstance(counts, int) else counts)
 
 
 def single_wait(code: Code, counter: str, count: int) -> None:

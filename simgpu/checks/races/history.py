@@ -6,13 +6,13 @@ import numpy as np
 
 from simgpu.checks.races import loops
 from simgpu.checks.races.clocks import Clocks
-from simgpu.checks.races.loops import CELL, PAGE, PAGE_INDEX
-from simgpu.checks.races.sites import READ, AccessSite, Extent
+from simgpu.checks.races.loops import CELL, LANE, LANE_BITS, NOTE, OUTVOTED, PAGE, PAGE_INDEX, ROW, WAVE
+from simgpu.checks.races.sites import READ, WRITE, AccessSite, Extent
 from simgpu.engine.access import Access
 from simgpu.engine.buffers import Space
 from simgpu.numerics.dtypes import Array
 
-_BUCKETS = 1 << 18  # for all rows together
+_BUCKETS = 1 << 16  # for all rows together
 _MAX_REMEMBERED = 1 << 17  # bytes of visits, for each site
 _NO_DATA, _NO_MEMORY = np.zeros((1, 1, 1, 0), np.uint8), np.zeros(0, np.uint8)
 
@@ -61,15 +61,18 @@ class History:
             visits = self._locate(offsets, access.active, access.size)
             if len(self.heads) == 1 and visits.nbytes <= _MAX_REMEMBERED:
                 self._visits[site] = access, visits
-        changes = np.empty((len(self.flags), len(visits)), bool)
+        changes, winners = np.empty((len(self.flags), len(visits)), np.uint8), np.empty(len(visits), np.int32)
         if self._is_global or site.kind != READ:
             memory = access.storage.bytes[0] if self._is_global and data is not None else _NO_MEMORY
             stored = (_NO_DATA if data is None else _plain(data), memory, site.start)
-            kept = (self.keys, self.values, self.changed, self.flags)
-            loops.follow_values(visits, site.kind, clocks.now, *stored, *kept, changes)
+            kept = (self.keys, self.values, self.changed, self.flags, np.empty(self.flags.shape[1:], np.int32))
+            loops.follow_values(visits, site.kind, clocks.now, *stored, *kept, winners, changes)
         this = (site.kind, clocks.now, site.number, len(self.extent.sites))
         past = (self.blocks, self.stamps, self.first, self.changed)
-        if not loops.compare(visits, *this, told, clocks.channels, *past, changes, conflicts):
+        found = loops.compare(visits, *this, told, clocks.channels, *past, changes, conflicts)
+        if site.kind == WRITE and changes.max(initial=0) == OUTVOTED:
+            _note_outvoted(visits, winners, changes, clocks.now, conflicts)
+        elif not found:
             return False
         guilty = visits[conflicts[..., 3]]
         conflicts[..., 3] = self.keys[guilty[..., PAGE_INDEX], 0] * PAGE + guilty[..., CELL] * self.cell_size
@@ -88,9 +91,11 @@ class History:
         active = active[:rows]
         runs = np.count_nonzero(active) * prod((rows, waves, self._lanes, offsets.shape[-1])) // active.size
         visits = np.empty((runs * size // cell_size, 6), np.int32)
-        room = int(self.used[0]) + min(runs * (size // PAGE + 2), rows * (self.extent.size // PAGE + 1))
+        room = int(self.used[0]) + min(len(visits), runs * (size // PAGE + 2), rows * (self.extent.size // PAGE + 1))
         if room > len(self.keys):
-            self.keys, self.blocks = (_lengthened(each[: self.used[0]], 2 * room) for each in (self.keys, self.blocks))
+            self.keys, self.blocks = (
+                _lengthened(each[: self.used[0]], room + self.used[0]) for each in (self.keys, self.blocks)
+            )
         where = (_plain(offsets), _plain(active), size, cell_size.bit_length() - 1, self._lanes)
         loops.locate(*where, self.heads, self.keys, self.blocks, self.used, visits)
 
@@ -122,6 +127,19 @@ class History:
         self.stamps, self.first = (np.tile(each, (rows, 1, 1)) for each in (self.stamps[:blocks], self.first[:pages]))
         self.used *= rows
         self._visits.clear()
+
+
+def _note_outvoted(visits: Array, winners: Array, changes: Array, now: int, conflicts: Array) -> None:
+    copies, losers = np.nonzero(changes == OUTVOTED)
+    threads = np.ravel_multi_index(
+        (visits[losers, ROW] + copies, visits[losers, WAVE], visits[losers, LANE]), conflicts.shape[:-1]
+    )
+    threads, firsts = np.unique(threads, return_index=True)
+    by_thread = conflicts.reshape(-1, conflicts.shape[-1])
+    free = by_thread[threads, 0] == 0
+    threads, losers = threads[free], losers[firsts[free]]
+    stamps = now << LANE_BITS | visits[winners[losers], LANE].astype(np.int64)
+    by_thread[threads] = np.column_stack([np.full(len(losers), NOTE), stamps, visits[losers, WAVE], losers])
 
 
 def _alike(array: Array) -> bool:

@@ -18,6 +18,7 @@ PAGE = 1 << PAGE_BITS
 LANE_BITS = 6  # a stamp is an access's number above its lane or, for a change, above its wave
 _LOW = (1 << LANE_BITS) - 1
 ORDERED, NOTE, FAULT = 0, 1, 2
+ALTERS, OUTVOTED = 1, 2  # what a store's visit may do
 ROW, WAVE, LANE, PAGE_INDEX, CELL, BYTE = range(6)  # the columns of a visit; `BYTE` counts within the lane's value
 
 # What a workgroup has done to a cell.
@@ -102,19 +103,29 @@ def follow_values(
     values: Array,
     changed: Array,
     flags: Array,
+    latest: Array,
+    winners: Array,
     changes: Array,
 ) -> None:
-    """Keeps what the visits store, and marks in `changes[copy, visit]` those that alter their cell.
+    """Keeps what the visits store, and marks in `changes[copy, visit]` each that `ALTERS` its cell.
 
     `memory` has the buffer's bytes, and is empty if they are undefined until written. The buffer begins at `start`.
+    Of a wave's stores to one cell only the last counts: `winners` takes its visit. The others are marked `OUTVOTED` if
+    their values differ from it. `latest[page, cell]` is scratch, and may hold anything.
     """
+    for visit in range(visits.shape[0] - 1, -1 if kind == WRITE else visits.shape[0], -1):
+        page, cell = np.uint32(visits[visit, PAGE_INDEX]), np.uint32(visits[visit, CELL])
+        rival = latest[page, cell]
+        is_current = (
+            visit < rival < visits.shape[0] and visits[rival, PAGE_INDEX] == page and visits[rival, CELL] == cell
+        )
+        winners[visit] = latest[page, cell] = (
+            rival if is_current and visits[rival, WAVE] == visits[visit, WAVE] else visit
+        )
+
     size, pages = PAGE // flags.shape[2], values.shape[1]
-    workgroups_vary, waves_vary, lanes_vary = data.shape[0] > 1, data.shape[1] > 1, data.shape[2] > 1
-    per_workgroup, per_wave, per_lane = (
-        data.strides[0] * workgroups_vary,
-        data.strides[1] * waves_vary,
-        data.strides[2] * lanes_vary,
-    )
+    per_workgroup = data.strides[0] * (data.shape[0] > 1)
+    per_wave, per_lane = data.strides[1] * (data.shape[1] > 1), data.strides[2] * (data.shape[2] > 1)
     for copy in range(flags.shape[0]):
         for visit in range(visits.shape[0]):
             page, cell = np.uint32(visits[visit, PAGE_INDEX]), np.uint32(visits[visit, CELL])
@@ -125,21 +136,33 @@ def follow_values(
             if kind == ATOMIC:
                 flags[copy, page, cell] = state | UPDATED | _STALE
             else:
-                kept = np.int64(values.ctypes.data) + (copy * pages + page) * PAGE + cell * size
-                new = np.int64(data.ctypes.data) + (visits[visit, ROW] + copy) * per_workgroup + visits[visit, BYTE]
-                new += visits[visit, WAVE] * per_wave + visits[visit, LANE] * per_lane
-                old = kept
-                if not state & WRITTEN and memory.size:
+                winner = np.uint32(winners[visit])
+                of_wave = (
+                    np.int64(data.ctypes.data)
+                    + (visits[visit, ROW] + copy) * per_workgroup
+                    + visits[visit, WAVE] * per_wave
+                )
+                new = of_wave + visits[visit, LANE] * per_lane + visits[visit, BYTE]
+                old = kept = np.int64(values.ctypes.data) + (copy * pages + page) * PAGE + cell * size
+                differs = winner == visit and (state & _STALE != 0 or not (state & WRITTEN or memory.size))
+                if winner != visit:
+                    old, kept = (
+                        of_wave + visits[winner, LANE] * per_lane + visits[winner, BYTE],
+                        np.int64(values.ctypes.data),
+                    )
+                elif not state & WRITTEN and memory.size:
                     old = np.int64(memory.ctypes.data) + keys[page, 0] * PAGE + cell * size - start
-                differs = state & _STALE != 0 or (not state & WRITTEN and not memory.size)
                 if size >= 8:
                     for byte in range(0, size, 8):
                         differs |= _keep(kept + byte, old + byte, new + byte, np.uint64(0))
                 else:
                     for byte in range(size):
                         differs |= _keep(kept + byte, old + byte, new + byte, np.uint8(0))
+                if winner != visit:  # its bytes went to page 0
+                    changes[copy, visit] = OUTVOTED * (differs and visits[winner, LANE] != visits[visit, LANE])
+                    continue
                 flags[copy, page, cell] = state & ~_STALE | (VARIED if differs and state & WRITTEN else WRITTEN)
-            changes[copy, visit] = differs
+            changes[copy, visit] = ALTERS * differs
             if differs:
                 changed[copy, page, cell] = now << LANE_BITS | visits[visit, WAVE]
 
@@ -181,12 +204,12 @@ def compare(
                     earlier > told[clock, wave, other, 1, channel]
                 )
                 if earlier == now and other == wave:
-                    verdict = NOTE * (stamp & _LOW != lane)
+                    continue
                 for copy in range(changed.shape[0] if verdict else 0):
                     change, final = np.int64(changed[copy, page, cell]), verdict
                     if earlier >= change >> LANE_BITS and their_kind != ATOMIC:  # equal values are harmless
                         if kind != READ:
-                            final *= changes[copy, visit]
+                            final *= changes[copy, visit] == ALTERS
                         # A read need follow only one of the writes since the change, which itself comes first.
                         for candidate in range(-1, blocks.shape[1] if kind == READ else -1):
                             writer = change & _LOW if candidate < 0 else candidate

@@ -34,9 +34,9 @@ class AccessSite:
     buffer: Buffer
     extent: Extent
     number: int  # among the extent's sites
+    kind: int
 
     def __post_init__(self) -> None:
-        self.kind = ATOMIC if isinstance(self.step, Atomic) else WRITE if self.step.writes else READ
         self.start = self.extent.starts[self.buffer]
         self.channel = channel_of(self.step, self.buffer.space)
         self.line = self.step.op.line
@@ -57,10 +57,16 @@ def watched_extents(launch: Launch, reached: Mapping[MemoryStep, list[Buffer]]) 
     extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in shared), *_global_extents(launch)]
     extents = [extent for extent in extents if not written.isdisjoint(extent.starts)]
     extent_of = {buffer: extent for extent in extents for buffer in extent.starts}
+    updated = {
+        each for step, buffers in reached.items() if isinstance(step, Atomic) and step.writes for each in buffers
+    }
     for step, buffers in reached.items():
         for buffer in buffers:
             if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
-                extent.sites.append(AccessSite(step, buffer, extent, len(extent.sites)))
+                # An atomic load is only a read, unless there are atomic updates that it must be at peace with.
+                is_atomic = isinstance(step, Atomic) and not updated.isdisjoint(extent.starts)
+                kind = ATOMIC if is_atomic else WRITE if step.writes else READ
+                extent.sites.append(AccessSite(step, buffer, extent, len(extent.sites), kind))
     return extents
 
 

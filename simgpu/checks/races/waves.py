@@ -79,7 +79,7 @@ class Watch:
             message = wording.between_waves(later, earlier, address)
             advice = self._advice(site, workgroup, wave, other, number, is_note)
         elif number == self.clocks.now:
-            message, advice = wording.between_lanes(site, (other_lane, lane), address)
+            message, advice = wording.between_lanes(site, (lane, other_lane), address)
         else:
             message, advice = wording.within_wave(later, earlier, address)
         places = (earlier.place, later.place) if site.kind == READ else (later.place, earlier.place)
