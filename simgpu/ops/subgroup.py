@@ -9,7 +9,7 @@ from simgpu.ir.core import Op
 from simgpu.ir.types import I1, I32
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import lanes
-from simgpu.ops.combiners import combine
+from simgpu.ops.combiners import combine, combiner
 from simgpu.ops.float_rules import note_fusions
 from simgpu.ops.indices import spread
 from simgpu.ops.instructions import immediates
@@ -73,10 +73,11 @@ def reduce(op: Op, code: Code, value: Register) -> Register:
     size, stride = op.attributes.get("cluster_size", code.wave), op.attributes.get("cluster_stride", 1)
     if not (_is_power_of_two(size) and _is_power_of_two(stride)) or size * stride > code.wave:
         raise op.error(f"a cluster of {size} lanes with a stride of {stride} does not fit a wave of {code.wave}")
+    join = combiner(code, kind, value.type)  # which also says that the order is open
     if size == code.wave:
         if kind == "add":
             note_fusions(code, value)
-        return _reduce_wave(code, value, code.function(lambda a, b: combine(code, kind, a, b), value.type, value.type))
+        return _reduce_wave(code, value, join)
     for level in range(size.bit_length() - 1):
         partners = lanes.pattern(code, np.arange(code.wave) ^ stride << level)
         value = combine(code, kind, value, lanes.read_lanes(code, value, partners))
