@@ -9,6 +9,7 @@ import ml_dtypes
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import F16, F32, FloatType, Type, VectorType, element_of
 from simgpu.lowering.builder import Builder, i32, length_of, segments
+from simgpu.lowering.combiners import rounds_its_own_way
 from simgpu.lowering.config import named_target
 from simgpu.lowering.rewriter import functions, rewrite
 from simgpu.machine.targets import Target
@@ -59,7 +60,7 @@ def _extend(op: Op, build: Builder, target: Target | None) -> Value | None:
 def _truncate(op: Op, build: Builder, target: Target | None, saturate: bool, to_zero: bool) -> Value | None:
     (source,) = op.operands
     element = element_of(op.result.type)
-    if not _in_registers(op) or op.attributes.get("roundingmode") is not None:
+    if not _in_registers(op) or rounds_its_own_way(op):
         return None
     if to_zero and (element_of(source.type), element) == (F32, F16):
         return _by_elements(build, source, 2, partial(_pack_f16, build))

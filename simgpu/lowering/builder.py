@@ -52,14 +52,14 @@ def length_of(value: Value) -> int:
 
 def constant_of(value: Value) -> Attribute | None:
     """The attribute of a constant; None for any other value."""
-    return value.op.attributes["value"] if value.op and value.op.name == "arith.constant" else None
+    return value.op.attributes.get("value") if value.op and value.op.name == "arith.constant" else None
 
 
 @contextmanager
 def editing(function: Op) -> Iterator[Builder]:
     """A builder whose operations become the function's entry block, after the constants that it had or gains."""
     entry = function.body
-    leading = list(takewhile(lambda op: op.name == "arith.constant", entry.ops))
+    leading = list(takewhile(lambda op: op.name == "arith.constant" and "value" in op.attributes, entry.ops))
     known = {_key(op.attributes["value"], op.result.type): op.result for op in reversed(leading)}
     entry.ops = entry.ops[len(leading) :]
     build = Builder([], function.line, leading, known)

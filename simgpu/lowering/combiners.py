@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from simgpu.ir.core import Op
 from simgpu.ir.types import FloatType, Type, width_of
 from simgpu.lowering.structured import Structured
 
@@ -43,6 +44,10 @@ def combiner_of_kind(kind: str, type: Type) -> Combiner | None:
     )
 
 
+def rounds_its_own_way(op: Op) -> bool:
+    return op.attributes.get("roundingmode") is not None
+
+
 def combiners_of(root: Structured) -> list[Combiner]:
     """One for each accumulator; none at all unless every accumulator is only ever combined with a new term."""
     body = root.op.body
@@ -50,7 +55,7 @@ def combiners_of(root: Structured) -> list[Combiner]:
     found = []
     for accumulator, result in zip(body.arguments[len(root.inputs) :], root.yielded):
         op = result.op
-        if op is None or op.name not in COMBINERS or accumulator not in op.operands:
+        if op is None or op.name not in COMBINERS or accumulator not in op.operands or rounds_its_own_way(op):
             return []
         if uses.count(accumulator) > 1 or uses.count(result) > 1:
             return []

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from simgpu.ir.core import Value
+from simgpu.ir.types import F32
+from simgpu.lowering.combiners import rounds_its_own_way
 from simgpu.lowering.structured import Structured, View
 from simgpu.machine.matrix import SCALE_BLOCK, SCALE_TYPE, MatrixInstruction, type_bits
 
@@ -27,7 +29,7 @@ class Contraction:
         if len(root.outputs) > 1 or not total or total.name not in _PRODUCTS or accumulator not in total.operands:
             return None
         product = total.operands[total.operands[0] is accumulator].op
-        if not product or product.name != _PRODUCTS[total.name]:
+        if not product or product.name != _PRODUCTS[total.name] or any(map(rounds_its_own_way, (total, product))):
             return None
         match [_factor(root, factor) for factor in product.operands]:
             case [[a], [b]]:
@@ -79,7 +81,7 @@ def _factor(root: Structured, value: Value) -> list[View]:
     """The input that a factor is, extended exactly, and its scale if it has one; nothing if it is anything else."""
     while value.op and value.op.name in ("arith.extf", "arith.extsi"):
         value = value.op.operands[0]
-    parts = value.op.operands if value.op and value.op.name == "arith.scaling_extf" else [value]
+    parts = value.op.operands if value.op and value.op.name == "arith.scaling_extf" and value.type == F32 else [value]
     views = [view for part in parts if (view := root.view_of(part)) and view in root.inputs]
     return views if len(views) == len(parts) else []
 

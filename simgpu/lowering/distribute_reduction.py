@@ -26,7 +26,7 @@ def _emit(build: Builder, function: Op, config: Config, nest: Nest) -> None:
         raise root.op.error("its terms cannot be reordered, so lanes cannot share them")
     for value in root.yielded:
         assert value.op
-        value.op.attributes.pop("overflowFlags", None)  # a promise about the source's order, not about ours
+        value.op.attributes = {}  # its flags promise things of the source's order, and nothing of an identity
     require(function, len(config.dims) == 1 and config.dims[0] in root.reductions, "one reduction loop in `dims`")
     (dim,) = config.dims
     length, lanes = config.vector_length(function, dim), config.threads[dim]

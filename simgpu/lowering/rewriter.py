@@ -1,6 +1,7 @@
 """Applies patterns. A pattern builds what replaces its operation and returns the new results, or None to decline."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeAlias
 
 from simgpu.ir.core import Block, Op, Value
@@ -50,13 +51,27 @@ def _rewrite_block(block: Block, patterns: Mapping[str, Pattern], outer: Builder
         for inner in blocks_of(op):
             _rewrite_block(inner, patterns, outer, replaced)
         build = outer.into([], op.line)
-        results = patterns[op.name](op, build) if op.name in patterns else None
+        results = _apply(patterns[op.name], op, build) if op.name in patterns else None
         if results is None:
             ops.append(op)
         else:
             ops += build.ops
             replaced.update(zip(op.results, [results] if isinstance(results, Value) else results, strict=True))
     block.ops = ops
+
+
+def _apply(pattern: Pattern, op: Op, build: Builder) -> Replacement:
+    with well_formed(op):
+        return pattern(op, build)
+
+
+@contextmanager
+def well_formed(op: Op) -> Iterator[None]:
+    """The reader takes any operation in the generic form, even one that lacks operands or attributes."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise op.error(f"its operands or attributes are not those of this operation ({error!r})") from error
 
 
 def replace_uses(within: Op, replaced: Mapping[Value, Value]) -> None:

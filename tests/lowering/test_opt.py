@@ -113,6 +113,12 @@ def test_the_other_familys_fp8_is_not_selected(opt, chipset, element):
     assert f"in.mlir:2: amdgpu.mfma: {chipset} does not have" in outcome.err
 
 
+def test_a_malformed_operation_is_refused_by_line(opt):
+    outcome = opt('func.func @f() {\n  %x = "arith.muli"() : () -> i32\n  return\n}', "canonicalize")
+    assert outcome.status == 2
+    assert "in.mlir:2: arith.muli" in outcome.err
+
+
 def test_cse_tells_zeros_apart_and_keeps_loads(opt):
     text = """func.func @f(%m: memref<f32>) -> (f32, f32, f32, f32, f32) {
       %a = arith.constant 0.0 : f32

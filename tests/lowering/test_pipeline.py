@@ -52,6 +52,12 @@ PROGRAMS = {
     "long rows": (matvec(3, 2053), "gfx1100", Options(), "rocdl.s.barrier"),
     "fp8 matvec": (matvec(3, 131, "f8E5M2"), "gfx950", Options(), "cvt.pk.f32.bf8"),
     "short rows": (reduction("mk->m", (21, 5), "maximumf", "f16", "-6.0e4"), "gfx942", Options(), "size = 8"),
+    "fast maximum": (
+        reduction("mk->m", (3, 5), "maximumf").replace("%x0 : f32\n", "%x0 fastmath<fast> : f32\n"),
+        "gfx942",
+        Options(),
+        "fastmath<fast>",
+    ),
     "columns": (reduction("km->m", (50, 13), "minsi", "i8", "127"), "gfx1201", Options(), "subgroup_reduce minsi"),
     "everything": (reduction("mk->", (5, 13), "addi", "i64"), "gfx942", Options(), "rocdl.readlane"),
     "in order": (reduction("mk->m", (5, 13), "subf"), "gfx942", Options(), '"parallel", threads'),
