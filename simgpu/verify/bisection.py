@@ -74,6 +74,8 @@ class Bisection:
                 return judge(self.log.executable(version, self.target), trials, settings)
             except InputError as error:
                 return not_run(error)
+            except Exception as error:  # the other stages can still tell
+                return not_run(InputError(f"simgpu itself failed, which is a bug: {error!r}", version.dump.line))
 
         rows |= zip([version.key for version in launched], run_each(run, launched, self.settings), strict=True)
         _excuse_passing_races(launched, rows)

@@ -9,7 +9,7 @@ from simgpu.ir.core import Op, Value
 from simgpu.ir.types import FloatType, IndexType, IntegerType
 from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
 from simgpu.verify.reference import Source
-from simgpu.verify.reference.source import DYNAMIC_SIZE, allowed, assumptions
+from simgpu.verify.reference.source import allowed, assumptions, open_size
 
 _FLOAT = 1.5
 _ALIGNMENT = 4096  # of tensors that share a buffer
@@ -70,7 +70,8 @@ def _offset_of(subspan: Op) -> list[Value]:
 
 def source_with_constants(function: Op, module: Op, count: int) -> Source:
     """Every open size is the same, so that operands agree. Tensors at open offsets are put apart."""
-    uses, size = uses_of_constants(function), DYNAMIC_SIZE
+    uses = uses_of_constants(function)
+    size = open_size(len({use.whole for use in uses.values() if use.is_data and use.float_bits is None}))
     for use in uses.values():
         for promise in use.promises if use.is_data else ():
             size = size if promise.get("umin", 0) == promise.get("umax") else allowed(promise, size)

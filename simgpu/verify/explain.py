@@ -1,6 +1,7 @@
 """Says what pattern the wrong elements of a result make, since that points to the kind of bug."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,9 @@ def _places(wrong: Array) -> Iterator[str]:
     if wrong.all() or wrong.sum() == 1:
         return
     names = {1: ["elements"], 2: ["rows", "columns"]}.get(wrong.ndim) or [f"axis {n} at" for n in range(wrong.ndim)]
-    along = [wrong.any(tuple(other for other in range(wrong.ndim) if other != axis)) for axis in range(wrong.ndim)]
+    along: list[Any] = [
+        wrong.any(tuple(other for other in range(wrong.ndim) if other != axis)) for axis in range(wrong.ndim)
+    ]
     parts = [f"{name} {_indices(hit)}" for name, hit in zip(names, along) if not hit.all()]
     if parts:
         fills = wrong.sum() == np.prod([hit.sum() for hit in along])

@@ -36,14 +36,14 @@ def conclude(history: History, rows: Iterable[Row], text_of: Callable[[int], str
         history.diff = diff(text_of(history.last_right), text_of(history.first_bad), *names)
 
 
-def diff(before: str, after: str, *names: str) -> str:
+def diff(before: str, after: str, old_name: str, new_name: str) -> str:
     """One new operation renumbers every value after it, so lines that differ only in such numbers count as equal."""
     old, new = before.splitlines(), after.splitlines()
     keys = [[_NUMBERED.sub("", line.strip()) for line in lines] for lines in (old, new)]
     if keys[0] == keys[1]:
-        return "\n".join(unified_diff(old, new, *names, n=1, lineterm=""))
+        return "\n".join(unified_diff(old, new, old_name, new_name, n=1, lineterm=""))
     lines, places = [], {"-": 0, "+": 0}
-    for number, line in enumerate(unified_diff(*keys, *names, n=1, lineterm="")):
+    for number, line in enumerate(unified_diff(keys[0], keys[1], old_name, new_name, n=1, lineterm="")):
         if hunk := re.match(r"@@ -(\d+)\S* \+(\d+)", line):
             places = {"-": int(hunk[1]) - 1, "+": int(hunk[2]) - 1}
         elif number > 1:

@@ -64,10 +64,11 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings) -
         evidence += _overwritten(trial, arguments)
         if evidence:
             break
-    error, share = (float(np.max([measured[field] for measured in measures], initial=0)) for field in (-2, -1))
+    worst = float(np.max([measured.worst_error for measured in measures], initial=0))
+    share = float(np.max([measured.share_of_bound for measured in measures], initial=0))
     return Row(
         Verdict.FAULT if findings else Verdict.WRONG if evidence else Verdict.RIGHT,
-        worst_error=error if np.isfinite(error) else None,
+        worst_error=worst if np.isfinite(worst) else None,
         share_of_bound=share if np.isfinite(share) else None,
         fidelity=tuple(sorted(levels)) or (Level.EXACT,),
         evidence=(*(line for finding in findings for line in _quoted(finding, executable)), *evidence),

@@ -24,7 +24,7 @@ def junit(reports: Sequence[Report], describe: Callable[[Report], str]) -> bytes
             tag = "failure" if report.verdict is Verdict.WRONG else "error"
             ElementTree.SubElement(case, tag, message=_legal(report.summary)).text = _legal(describe(report))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "utf-8", xml_declaration=True)  # type: ignore[no-any-return]
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True)
 
 
 def _legal(text: str) -> str:

@@ -18,7 +18,7 @@ from simgpu.engine.batch import Group
 from simgpu.engine.launch import Launch
 from simgpu.engine.memory import Atomic
 from simgpu.engine.observer import Observer
-from simgpu.engine.steps import Action, Elementwise, Matrix, Reduce, Step
+from simgpu.engine.steps import Action, Elementwise, Matrix, Pure, Reduce, Step
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
 from simgpu.verify.reference.spans import format_of, widen
@@ -26,6 +26,7 @@ from simgpu.verify.reference.spans import format_of, widen
 _ROUNDING_ULPS = 2  # four times one rounding
 _APPROXIMATION_ULPS = 8  # in f32 and f64; narrower types hide all but the last rounding
 _ROUNDS = ("addf", "subf", "mulf", "divf", "fma", "fadd", "fsub", "fmul", "fdiv", "dot")
+_WAVE = 64  # lanes, at most
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -89,7 +90,7 @@ class Nudger(Observer):
         return np.where(np.isfinite(wide + error), moved.astype(values.dtype), values)
 
 
-def _share_of_magnitude(step: Reduce | Matrix) -> float:
+def _share_of_magnitude(step: Pure) -> float:
     """Roundings add up like a random walk."""
     unit = format_of(step.result.dtype).unit
     if isinstance(step, Matrix):
@@ -97,7 +98,7 @@ def _share_of_magnitude(step: Reduce | Matrix) -> float:
             _ROUNDING_ULPS * (unit * sqrt(step.instruction.k) + 2.0**-step.instruction.arithmetic.fraction_bits)
         )
     terms = max(prod(operand.shape) for operand in step.operands) // prod(step.result.shape)
-    return _ROUNDING_ULPS * unit * sqrt(terms * (64 if step.across_lanes else 1))
+    return _ROUNDING_ULPS * unit * sqrt(terms * (_WAVE if isinstance(step, Reduce) and step.across_lanes else 1))
 
 
 class Reach:
@@ -113,7 +114,7 @@ class Reach:
     ) -> None:
         """`read` picks the results out of a launch's arguments and returned values; `results` are those unnudged."""
         self.executable, self.fresh_arguments, self.read = executable, fresh_arguments, read
-        self.settings = replace(settings, check=False, trace=None, progress=None)
+        self.settings = replace(settings, check=False, replayable=False, progress=None)
         self.results = [values.astype(np.float64) for values in results]
         self.distances = [np.zeros(values.shape) for values in results]
         self.reached: set[tuple[int, str]] = set()  # the operations that could be nudged

@@ -14,7 +14,7 @@ from simgpu.ir.types import FloatType, TensorType
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.reference import Latitude, Outcome, Slot, Source, Span
-from simgpu.verify.reference.source import DYNAMIC_SIZE
+from simgpu.verify.reference.source import open_size
 from simgpu.verify.reference.spans import dtype_of, widen
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
@@ -127,7 +127,7 @@ def _informative(trial: Trial) -> float:
 def _least_extent(source: Source) -> int | None:
     """Of the tensors that are gathered from: integer inputs below it are valid indices."""
     extents = [
-        size or DYNAMIC_SIZE
+        size or open_size(2)
         for op in source.function.walk()
         if op.name == "tensor.extract" and isinstance(type := op.operands[0].type, TensorType)
         for size in type.shape

@@ -84,7 +84,9 @@ def destination_of(op: Op, code: Code, result: Value) -> View:
         raise op.error("its result is not simply stored, so it is modelled only in a grid of one workgroup")
 
     def ensure(value: Value) -> None:
-        if code.get(value) is None and value.op is not None:
+        if value.op is op:  # only its sizes can be asked for, and they are its destination's
+            code[value] = code[op.operands[op.results.index(value) - len(op.results)]]
+        elif code.get(value) is None and value.op is not None:
             for operand in value.op.operands:
                 ensure(operand)
             code.decode([value.op])

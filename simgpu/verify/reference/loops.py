@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +25,7 @@ Indexing = Sequence[Expr]  # an index for each axis of an operand
 
 _BLOCK_ELEMENTS = 1 << 20  # of any array that one block needs
 _MAX_SEQUENTIAL_STEPS = 1 << 20
-_FOLDS = EXTREMES | {f"arith.{name}": integers.SIGNED[name] for name in ("maxsi", "minsi")}
+_FOLDS: dict[str, Any] = EXTREMES | {f"arith.{name}": integers.SIGNED[name] for name in ("maxsi", "minsi")}
 _EXACT_FOLDS = ("arith.andi", "arith.ori", "arith.xori", "arith.muli", "arith.maxui", "arith.minui")
 _ADDS = ("arith.addf", "arith.subf", "arith.addi", "math.fma")
 
@@ -56,9 +58,9 @@ def spread(operand: Span, indexing: Indexing, box: Sequence[range]) -> Span:
         if any((index < 0).any() for index in where):
             raise IndexError("an index is negative")
         return operand.map(lambda end: end[where])
-    window = tuple(slice(box[loop].start, box[loop].stop) for loop in loops)
+    window: Any = (*(slice(box[loop].start, box[loop].stop) for loop in loops), ...)
     absent = tuple(loop for loop in range(len(box)) if loop not in loops)
-    return operand.map(lambda end: np.expand_dims(end[(*window, ...)].transpose(np.argsort(loops)), absent))
+    return operand.map(lambda end: np.expand_dims(end[window].transpose(np.argsort(loops)), absent))
 
 
 def gather(result: Span, indexing: Indexing, sizes: Sequence[int]) -> Span:
@@ -233,7 +235,7 @@ class Nest:
                     slice(at[loop], at[loop] + 1) if loop in at and size > 1 else slice(None)
                     for loop, size in enumerate(term.shape)
                 )
-                values[value] = term.map(lambda end, window=window: end[window])  # type: ignore[misc]
+                values[value] = term.map(itemgetter(window))
             values.update(zip(self.accumulators, accumulators))
             self.evaluator.run(ops)
             accumulators = [values[value] for value in self.yielded]

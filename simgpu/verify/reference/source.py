@@ -20,8 +20,6 @@ from simgpu.verify.reference.latitude import Latitude
 from simgpu.verify.reference.spans import Span, dtype_of
 from simgpu.verify.reference.storage import byte_size
 
-DYNAMIC_SIZE = 101  # for sizes that a source leaves open: more than one tile, and a multiple of none
-
 _SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
 _SCALARS = (IntegerType, IndexType, FloatType)
 
@@ -133,7 +131,10 @@ class Source:
             if "dispatch.tensor<" in str(argument.type) or isinstance(argument.type, MemRefType):
                 tensor = self._plain(argument.type, self.function)
                 self.places[argument] = Slot(
-                    number, tensor.element, shape_with(tensor.shape, [DYNAMIC_SIZE] * len(tensor.shape)), read=False
+                    number,
+                    tensor.element,
+                    shape_with(tensor.shape, [open_size(tensor.shape.count(None))] * len(tensor.shape)),
+                    read=False,
                 )
         for op in body.ops[:-1]:
             if op.name in _SUBSPANS:
@@ -204,9 +205,17 @@ def allowed(promise: dict[str, int], wanted: int) -> int:
     return min(max(-(-wanted // step), least), most) * step
 
 
+def open_size(count: int) -> int:
+    """For sizes that a source leaves open: more than a tile, a multiple of none, and less if there are several."""
+    return 101 if count < 2 else 19
+
+
 def dynamic_size(function: Op) -> int:
     """One value for every open size, so that operands agree, within what the function assumes of them."""
-    size = DYNAMIC_SIZE
+    types = {str(value.type) for value in function.body.arguments} | {
+        str(op.result.type) for op in function.body.ops if op.name == "hal.tensor.import"
+    }
+    size = open_size(sum(type.count("?") for type in types))
     for op in function.walk():
         for number in range(len(op.operands)) if op.name == "util.assume.int" else ():
             promise = assumptions(op, number)[0]

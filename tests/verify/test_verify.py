@@ -1,0 +1,117 @@
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import pytest
+
+from simgpu.verify.cases import Case, in_processes, on_executor
+from simgpu.verify.report import Report
+from tests.lowering import sources
+from tests.support import simgpu_command
+
+TWO_DISPATCHES = """
+func.func @main(%x: tensor<?xf32>, %scale: f32) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %length = tensor.dim %x, %c0 : tensor<?xf32>
+  %empty = tensor.empty(%length) : tensor<?xf32>
+  %roots = flow.dispatch.region -> (tensor<?xf32>{%length}) {
+    %each = linalg.map { math.sqrt } ins(%x : tensor<?xf32>) outs(%empty : tensor<?xf32>)
+    flow.return %each : tensor<?xf32>
+  }
+  %scaled = linalg.map ins(%roots : tensor<?xf32>) outs(%empty : tensor<?xf32>) (%root: f32, %unused: f32) {
+    %product = arith.mulf %root, %scale : f32
+    linalg.yield %product : f32
+  }
+  return %scaled : tensor<?xf32>
+}
+"""
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "matmul.mlir").write_text(sources.matmul(5, 7, 9))
+    return tmp_path / "matmul.mlir"
+
+
+def test_a_row_for_each_stage(source):
+    outcome = simgpu_command("verify", source, "--target", "gfx1100", "--json")
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["verdict"], report["first_bad_pass"]) == (0, "right", None)
+    assert [row["pass"] for row in report["stages"]][:2] == ["bufferize", "select-config"]
+    assert all(0 < row["share_of_bound"] <= 1 for row in report["stages"])
+    assert report["stages"][-1]["fidelity"] == ["exact"]
+
+
+def test_a_source_that_bounds_nothing_is_not_called_right(source):
+    source.write_text(sources.matmul(5, 7, 9).replace("outs(%c :", "outs(%c_empty :"))
+    assert simgpu_command("verify", source, "--target", "gfx942").status == 2
+
+
+def test_iree_on_two_dispatches_with_push_constants(tmp_path):
+    (tmp_path / "two.mlir").write_text(TWO_DISPATCHES)
+    outcome = simgpu_command("verify", tmp_path / "two.mlir", "--compiler=iree", "--iree-rocm-target=gfx90a", "--json")
+    report = json.loads(outcome.out)
+    assert outcome.status == 0, report["summary"]
+    ends = {row["kernel"]: row["verdict"] for row in report["stages"] if row["pass"] == "ConvertToROCDLPass"}
+    assert list(ends.values()) == ["right", "right"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--target=gfx942", "--iree-nothing=1"], "only with --compiler iree"),
+        (["--target=gfx942", "--compiler=iree", "--iree-nothing=1"], "Unknown command line argument"),
+        (["--target=gfx942", "--compiler=iree", "--iree-rocm-target=gfx90a"], "the flags compile for gfx90a"),
+        (["--target=gfx942", "--compiler=iree", "--data-tiled"], "do not apply to IREE"),
+        (["--target=gfx1"], "gfx1"),
+        ([], "give a source and a target"),
+    ],
+)
+def test_refusals(source, options, message):
+    outcome = simgpu_command("verify", source, *options)
+    assert outcome.status == 2
+    assert message in outcome.err
+
+
+def test_many_cases_in_processes_with_junit(source, tmp_path):
+    junit, missing = tmp_path / "junit.xml", tmp_path / "<missing>\x01.mlir"
+    outcome = simgpu_command("verify", source, missing, "--target=gfx942,gfx1201", "-j1", "--junit", junit, "--json")
+    assert outcome.status == 2
+    assert [case["verdict"] for case in json.loads(outcome.out)["cases"]] == ["right", "right", "not run", "not run"]
+    assert "[2/2]" in outcome.err
+    suite = ElementTree.parse(junit).getroot()[0]
+    assert (suite.get("tests"), suite.get("errors"), suite.get("failures")) == ("4", "2", "0")
+    assert [len(case) for case in suite] == [0, 0, 1, 1]
+
+
+def crashing(case):
+    if case.file == "dies":
+        os._exit(1)
+    if case.file == "raises":
+        raise ZeroDivisionError("on purpose")
+    return Report(case.file)
+
+
+def test_a_crash_costs_only_its_own_case():
+    cases = [Case(name, "", "gfx942") for name in ("raises", "fine", "dies", "fine")]
+    errors = {at: report.error for at, report in in_processes(cases, 1, crashing)}
+    assert errors == {0: "it crashed: ZeroDivisionError: on purpose", 1: None, 2: "its process died", 3: None}
+    with ThreadPoolExecutor(2) as executor:
+        assert {at: report.error is None for at, report in on_executor(cases[:2], executor, crashing)} == {0: 0, 1: 1}
+
+
+def test_on_a_dask_cluster(source):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "scheduler_port": 0}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+        outcome = simgpu_command("verify", source, "--target=gfx942,gfx90a", "--scheduler", cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks == 2
+    assert outcome.status == 0, outcome.out + outcome.err
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, simgpu.cli, simgpu.testing.plugin; print({'numpy', 'numba', 'hypothesis'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
