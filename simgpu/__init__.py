@@ -12,22 +12,26 @@ __all__ = [
     "Kernel",
     "KernelFault",
     "Run",
+    "Trace",
     "compile",
     "layout",
     "load",
     "mma",
     "parse",
+    "read_trace",
 ]
 
 # Imported on first use: NumPy, ml_dtypes and Numba take a second between them.
 _HOMES = {
     "Kernel": "simgpu.api.kernel",
     "Run": "simgpu.api.kernel",
+    "Trace": "simgpu.trace.trace",
     "compile": "simgpu.api.compiling",
     "layout": "simgpu.api.layouts",
     "load": "simgpu.api.loading",
     "mma": "simgpu.api.matrix",
     "parse": "simgpu.api.loading",
+    "read_trace": "simgpu.trace.trace",
 }
 
 if TYPE_CHECKING:
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
     from simgpu.api.layouts import layout
     from simgpu.api.loading import load, parse
     from simgpu.api.matrix import mma
+    from simgpu.trace.trace import Trace, read_trace
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,6 +1,5 @@
 """A kernel that is ready to launch. `Kernel` is its public face; simgpu's own commands use it directly."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from simgpu.api.geometry import Sizes, chosen_workgroups, settle
 from simgpu.api.packed import split_packed
 from simgpu.api.signature import parameters_of
 from simgpu.api.stated import Stated
+from simgpu.api.tracing import Replay
 from simgpu.checks import suite
 from simgpu.engine.decoder import Code
 from simgpu.engine.launch import Launch
@@ -29,6 +29,7 @@ from simgpu.numerics.integers import signed
 from simgpu.ops.entry import Argument, Memory, Scalar, bind_arguments, decode_entry
 from simgpu.ops.registry import meaning_of
 from simgpu.ops.tensors import functions
+from simgpu.trace.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Settings:
     only_workgroups: Sequence[int] | None = None
     threads: int | None = None
     check: bool = True
-    trace: str | os.PathLike[str] | None = None
+    replayable: bool = False  # so that a trace can be recorded afterwards
     batch_size: int | None = None  # in workgroups
     progress: Callable[[int, int], None] | None = None  # hears how many more workgroups are done, and the total
     observers: Sequence[Observer] = ()
@@ -75,6 +76,7 @@ class Outcome:
     fidelity: list[Inexact]
     results: list[Array]
     launch: Launch
+    replay: Replay | None
 
 
 class Executable:
@@ -106,8 +108,10 @@ class Executable:
         geometry = self._geometry(described, settings, threads)
         workgroups = chosen_workgroups(geometry, settings.only_workgroups)
         observers = [*(suite.observers() if settings.check else ()), *settings.observers]
+        journal = Journal()
+        observers += [journal] * settings.replayable
         shared_bytes = whole_number(settings.shared_bytes or self.stated.shared_bytes, "shared_bytes", least=0)
-        program = self._program(geometry, described, shared_bytes, bool(observers), settings.trace is not None)
+        program = self._program(geometry, described, shared_bytes, bool(observers), traced=False)
         launch = Launch(program, [each.data for each in bound], observers)
         progress = settings.progress and (lambda done: settings.progress(done, len(workgroups)))
         try:
@@ -123,7 +127,12 @@ class Executable:
         if len(bound) < len(self.parameters):  # a tensor is the launch's, not a thread's
             tensors = functions.result_types(self.entry)
             results = [values[0, ...] if tensor else values for values, tensor in zip(results, tensors)]
-        return Outcome(launch.findings.sorted(), launch.notes.sorted(), launch.inexact, results, launch)
+        replay = None
+        if settings.replayable:
+            traced = partial(self._program, geometry, described, shared_bytes, observed=True, traced=True)
+            chosen = settings.only_workgroups is not None
+            replay = Replay(launch, journal, traced, self.entry, self.source.name or "", self.source.text, chosen)
+        return Outcome(launch.findings.sorted(), launch.notes.sorted(), launch.inexact, results, launch, replay)
 
     def _check_dynamic_shapes(self, described: Sequence[Argument]) -> None:
         for parameter, value, argument in zip(self.parameters, self.entry.body.arguments, described):

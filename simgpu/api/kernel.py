@@ -46,8 +46,10 @@ class Kernel:
 
         Raises `KernelFault` if the kernel is wrong, and `InputError` if it cannot be run.
         """
-        settings = Settings(grid, block, wave, shared_bytes, only_workgroups, threads, check, trace)
+        settings = Settings(grid, block, wave, shared_bytes, only_workgroups, threads, check, trace is not None)
         outcome = self._executable.execute(arguments, settings)
+        if outcome.replay and trace is not None:
+            outcome.replay.record(trace)
         if outcome.findings:
             raise KernelFault(outcome.findings)
         return Run(outcome.fidelity, outcome.notes, outcome.results)

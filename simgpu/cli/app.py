@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from simgpu.cli import trace
 from simgpu.cli.bisect import bisect
 from simgpu.cli.compile import compile
 from simgpu.cli.layout import layout
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.command()(run)
 app.command(context_settings=PASSES_FLAGS_THROUGH)(verify)
 app.command()(bisect)
+app.add_typer(trace.app, name="trace")
 app.command()(compile)
 app.command()(opt)
 app.command()(layout)

@@ -7,7 +7,7 @@ import typer
 
 from simgpu.errors import InputError
 
-MAX_LISTED_WORKGROUPS = 1 << 24
+MAX_LISTED = 1 << 24
 
 TargetName = Annotated[str | None, typer.Option("--target", help="A chip or product, such as gfx942 or MI300X.")]
 Entry = Annotated[str | None, typer.Option("--entry", help="The function to run, if the file has several.")]
@@ -31,16 +31,16 @@ def sizes(text: str | None, option: str) -> list[int] | None:
     return [int(part) for part in parts]
 
 
-def workgroup_ids(text: str | None) -> list[int] | None:
+def id_list(text: str | None, option: str) -> list[int] | None:
     """`0,5`, `8-11` (both ends included) or `8:12` (as in Python)."""
     if text is None:
         return None
     ids: list[int] = []
     for part in text.split(","):
         if not (found := re.fullmatch(r"(\d+)(?:([-:])(\d+))?", part.strip())):
-            raise InputError(f"--only-workgroups takes flat ids such as 0,5,8-11, not {text!r}")
+            raise InputError(f"{option} takes numbers such as 0,5,8-11, not {text!r}")
         first, end = int(found[1]), int(found[3] or found[1]) + (found[2] != ":")
-        if not 0 < end - first <= MAX_LISTED_WORKGROUPS - len(ids):
-            raise InputError(f"--only-workgroups: {part} must name from 1 to {MAX_LISTED_WORKGROUPS:,} workgroups")
+        if not 0 < end - first <= MAX_LISTED - len(ids):
+            raise InputError(f"{option}: {part} must name from 1 to {MAX_LISTED:,} numbers")
         ids += range(first, end)
     return ids

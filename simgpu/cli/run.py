@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from simgpu.cli.options import Arguments, Entry, TargetName, sizes, workgroup_ids
-from simgpu.cli.output import WRONG, Json, say_json
+from simgpu.cli.options import Arguments, Entry, TargetName, id_list, sizes
+from simgpu.cli.output import WRONG, Json, say, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
 
 
@@ -37,14 +37,15 @@ def run(
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
 
-    launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroup_ids(only_workgroups)
+    workgroups = id_list(only_workgroups, "--only-workgroups")
+    launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroups
     executable = executable_of(source_at(file), target, entry, stage)
     with explaining_compilation():
         with executable.source.named_in_errors():
             arguments = arguments_from(arg or [], executable.parameters)
         outputs = Outputs(executable, arguments, save or [], expect or [])
         with progress_bar("workgroups") as advance:
-            settings = Settings(*launch_sizes, threads, not no_check, trace, progress=advance)
+            settings = Settings(*launch_sizes, threads, not no_check, bool(trace), progress=advance)
             diagnoser = Diagnoser(executable, arguments, settings) if expect else None
             outcome = executable.execute(arguments, settings)
         outputs.add_results(outcome.results)
@@ -52,9 +53,15 @@ def run(
         report = RunReport(executable, outcome, outputs.written(outcome), outputs.compare(rtol, atol), not no_check)
         if diagnoser:
             report.patterns, report.judgement = diagnoser.diagnose(outcome, report.expectations, bool(rtol or atol))
+        if outcome.replay and trace:
+            from simgpu.cli.tracing import record_and_explain
+
+            report.trace = record_and_explain(outcome.replay, trace, report.expectations)
     if json:
         say_json(report.as_json())
     else:
         report.print()
+        if report.trace:
+            say(report.trace["text"])
     if not report.right:
         raise typer.Exit(WRONG)

@@ -29,6 +29,7 @@ class RunReport:
     checked: bool
     patterns: dict[str, list[str]] = field(default_factory=dict)  # of the differences, by output
     judgement: Judgement | None = None
+    trace: dict[str, Any] | None = None
 
     @property
     def right(self) -> bool:
@@ -92,6 +93,7 @@ class RunReport:
             "expectations": [
                 _expectation_json(each) | {"pattern": self.patterns.get(each.name, [])} for each in self.expectations
             ],
+            "trace": self.trace,
             "backend": self.judgement and self.judgement._asdict(),
         }
 

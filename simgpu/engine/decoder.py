@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any, TypeAlias
 
@@ -117,10 +117,14 @@ class Code(Builder):
         self._nodes.update({block: Node() for block in blocks[1:]})
         after = Node() if len(blocks) > 1 else None
         yielded: list[Datum] = []
-        for block in blocks:
+        for block in self._reached(blocks):
             if block is not blocks[0]:
                 arguments = self.enter(self._nodes[block])
             self.bind(block.arguments, arguments)
+            if any(isinstance(argument, Register) for argument in arguments):
+                outer, self.op = self.op, self.op if block is blocks[0] else _label_of(block)
+                self._announce(block.arguments, arguments)
+                self.op = outer
             if not block.ops or not block.ops[-1].name.endswith(_YIELDS):
                 self.decode(block.ops)
                 if not hasattr(self.node, "end"):
@@ -137,6 +141,18 @@ class Code(Builder):
             return yielded
         # A region that never yields leaves what follows unreachable.
         return self.enter(after if after and after.parameters is not None else Node(parameters=[]))
+
+    def _reached(self, blocks: list[Block]) -> Iterator[Block]:
+        """Skips what only a branch on a constant leads to: libraries keep other targets' instructions there."""
+        yield from blocks[:1]
+        waiting = blocks[1:]
+        while any(self._nodes[block] in self._led_to for block in waiting):
+            candidates, waiting = waiting, []
+            for block in candidates:
+                if self._nodes[block] in self._led_to:
+                    yield block
+                else:
+                    waiting.append(block)
 
     def bind(self, values: Sequence[Value], data: Sequence[Datum]) -> None:
         if len(values) != len(data):
@@ -159,8 +175,12 @@ class Code(Builder):
         outcome = self._apply(op)
         data = outcome if isinstance(outcome, list) else [] if outcome is None else [outcome]
         self.bind(op.results, data)
-        if self._traced and not op.successors:
-            self.add(Finished(operands=tuple(registers_in(data)), data=data))
+        if not op.successors:
+            self._announce(op.results, data)
+
+    def _announce(self, values: list[Value], data: Sequence[Datum]) -> None:
+        if self._traced:
+            self.add(Finished(operands=tuple(registers_in(list(data))), values=values, data=list(data)))
 
     def _apply(self, op: Op) -> Any:
         meaning = self._meaning_of(op.name)
@@ -171,6 +191,11 @@ class Code(Builder):
         outcome = meaning(op, self, *self.each(op.operands))
         self.name = outer
         return outcome
+
+
+def _label_of(block: Block) -> Op:
+    """Stands for a block's label, which is the line above its first operation."""
+    return Op("block arguments", line=block.ops[0].line - 1)
 
 
 def _holds(register: Register, type: Type) -> bool:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from simgpu.engine.values import UNIFORM, Datum, Register
-from simgpu.ir.core import Op
+from simgpu.ir.core import Op, Value
 from simgpu.numerics.dtypes import Array
 
 if TYPE_CHECKING:
@@ -189,6 +189,7 @@ class Arrive(Step):
 
 @dataclass(eq=False, kw_only=True)
 class Finished(Step):
-    """The user's operation is done, and `data` hold its results. Only traced programs have these."""
+    """The user's operation is done, and `data` hold its result `values`. Only traced programs have these."""
 
+    values: list[Value]  # or the arguments of a block that it enters
     data: list[Datum]

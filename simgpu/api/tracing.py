@@ -1,0 +1,96 @@
+"""Records a trace by running workgroups again, alone, on the buffers as they were before the launch.
+
+The launch itself then goes at full speed, and the workgroup to record can be chosen once its outcome is known.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.engine.launch import Launch
+from simgpu.engine.program import Program
+from simgpu.errors import InputError
+from simgpu.ir.core import Op
+from simgpu.numerics.dtypes import Array
+from simgpu.trace import archive, records
+from simgpu.trace.journal import Journal
+from simgpu.trace.recorder import Full, Recorder
+
+MAX_WORKGROUPS = 8  # of those that `only_workgroups` names
+MAX_MISMATCHES = 1 << 20
+_CONTEXT_LINES = 3
+
+
+class WrongElements(NamedTuple):
+    argument: int
+    got: Array
+    expected: Array
+    wrong: Array
+
+
+@dataclass
+class Replay:
+    launch: Launch
+    journal: Journal
+    traced_program: Callable[[], Program]
+    entry: Op
+    file: str
+    text: str
+    chosen: bool  # the caller named the workgroups
+
+    def record(self, path: str | os.PathLike[str], wrong: Sequence[WrongElements] = ()) -> records.Recording:
+        program, launch = self.traced_program(), self.launch
+        geometry, findings = program.geometry, launch.findings.sorted()
+        at_fault = [finding.workgroup for finding in findings[:1]] + [
+            writer
+            for each in wrong[:1]
+            if (writer := self.journal.writer_of(each.argument, int(each.wrong.argmax()) * each.got.itemsize))
+            is not None
+        ]
+        usual = list(launch.workgroups[: MAX_WORKGROUPS if self.chosen else 0 if at_fault else 1])
+        with self.journal.rewound():
+            workgroups = [self._run_again(program, id) for id in dict.fromkeys(at_fault + usual)]
+        lines = [op.line for op in self.entry.walk()] + [op.line for each in workgroups for op in each.operations]
+        first, last = max(min(filter(None, lines), default=1) - _CONTEXT_LINES, 1), max(lines) + _CONTEXT_LINES
+        recording = records.Recording(
+            *(str(self.entry.attributes["sym_name"]), program.target.name),
+            *(list(geometry.grid), list(geometry.block), geometry.wave),
+            *(os.path.basename(self.file), first, self.text.split("\n", last)[first - 1 : last]),
+            buffers=[
+                records.Named(
+                    each.name, "private" if each.scratch else each.space.value, list(each.shape), each.element_bits
+                )
+                for each in program.buffers
+            ],
+            workgroups=workgroups,
+            remarks=[
+                records.Remark(each.kind, each.line, each.message, each not in findings)
+                for each in findings + launch.notes.sorted()
+            ],
+            mismatches=[_mismatch(program, each) for each in wrong],
+        )
+        archive.write(recording, path)
+        return recording
+
+    def _run_again(self, program: Program, id: int) -> records.Workgroup:
+        workgroup, journal = records.Workgroup(id, program.geometry.workgroup_name(id)), Journal()
+        recorder = Recorder(workgroup)
+        try:
+            Launch(program, self.launch.arguments, [journal, recorder]).run([id])
+        except (Full, InputError):  # what was recorded until then shows why
+            workgroup.complete = False
+        finally:
+            journal.undo()
+        recorder.close()
+        return workgroup
+
+
+def _mismatch(program: Program, each: WrongElements) -> records.Mismatch:
+    buffer = next(buffer for buffer in program.buffers if buffer.argument == each.argument)
+    places = np.flatnonzero(each.wrong)
+    shown = places[:MAX_MISMATCHES]
+    got, expected = (values.reshape(-1)[shown].astype(np.float64) for values in (each.got, each.expected))
+    return records.Mismatch(buffer.id, len(places), shown * 8 * each.got.itemsize // buffer.element_bits, got, expected)

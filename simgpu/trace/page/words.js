@@ -1,0 +1,61 @@
+// Numbers, elements and sets of them as text, and text as nodes.
+
+function make(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+const byId = (id) => document.getElementById(id);
+const ascending = (numbers) => [...new Set(numbers)].sort((a, b) => a - b);
+
+function tabs(id, labels, chosen, choose) {
+  byId(id).replaceChildren(
+    ...labels.map((label, at) => make("button", { ariaPressed: at === chosen, onclick: () => choose(at) }, label)),
+  );
+}
+
+function numberText(number, digits = 5) {
+  if (Object.is(number, -0)) return "-0";
+  return String(typeof number === "bigint" ? number : Number(number.toPrecision(digits)));
+}
+
+function indexOf(buffer, flat) {
+  const index = [];
+  for (const size of buffer.shape.slice(1).reverse()) {
+    index.unshift(flat % size);
+    flat = Math.floor(flat / size);
+  }
+  return [flat, ...index];
+}
+
+function elementName(buffer, flat) {
+  return `${buffer.name}[${indexOf(buffer, flat).join(", ")}]`;
+}
+
+function runTexts(numbers, span) {
+  const runs = [];
+  for (const number of ascending(numbers)) {
+    if (runs.at(-1)?.[1] === number - 1) runs.at(-1)[1] = number;
+    else runs.push([number, number]);
+  }
+  const texts = runs.map(([first, last]) => (first === last ? String(first) : span(first, last)));
+  return texts.length > 6 ? [...texts.slice(0, 4), "...", texts.at(-1)] : texts;
+}
+
+function listed(noun, numbers) {
+  const plural = new Set(numbers).size > 1 ? "s" : "";
+  return `${noun}${plural} ${runTexts(numbers, (first, last) => `${first}-${last}`).join(", ")}`;
+}
+
+// The least box that holds the elements; it says so if they do not fill it.
+function describe(buffer, elements) {
+  const indices = [...new Set(elements)].map((flat) => indexOf(buffer, flat));
+  const axes = indices[0].map((_, axis) => ascending(indices.map((index) => index[axis])));
+  const slices = axes.map((values) => {
+    const texts = runTexts(values, (first, last) => `${first}:${last + 1}`);
+    return texts.length > 1 ? `{${texts.join(", ")}}` : texts[0];
+  });
+  const filled = axes.reduce((count, values) => count * values.length, 1) === indices.length;
+  return `${filled ? "" : `${indices.length} of `}${buffer.name}[${slices.join(", ")}]`;
+}

@@ -1,0 +1,230 @@
+"""The observer that records one workgroup."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from simgpu.checks.tags import through_move
+from simgpu.engine import steps
+from simgpu.engine.access import Access
+from simgpu.engine.batch import Batch, Group
+from simgpu.engine.buffers import Space
+from simgpu.engine.memory import Atomic, MemoryStep
+from simgpu.engine.observer import Observer
+from simgpu.engine.packing import byte_size
+from simgpu.engine.values import THREAD_AXES, Register, registers_in
+from simgpu.ir.core import Op
+from simgpu.ir.types import VectorType
+from simgpu.numerics.dtypes import UNSIGNED, Array, bits_of
+from simgpu.trace import records, tags
+from simgpu.trace.sparse import Sparse, bytes_touched, lanes_of
+from simgpu.trace.tags import TAG
+
+MAX_BYTES = 400 << 20  # before compression; a workgroup of a matmul with K = 1024 takes about a tenth of that
+MAX_OPERATIONS = 200_000
+
+_MULTIPLICATIONS = ("arith.mulf", "arith.muli", "math.fma", "llvm.mul")
+
+
+class Full(Exception):
+    """The recording has reached its limit."""
+
+
+class Recorder(Observer):
+    def __init__(self, workgroup: records.Workgroup) -> None:
+        self.workgroup = workgroup
+        self._next_id = 1
+        self._bytes = 0
+        self._memories: dict[int, Sparse] = {}
+        self._unclaimed: dict[Op, list[records.Step]] = defaultdict(list)  # steps of operations still under way
+        self._products: dict[int, records.Product] = {}
+
+    def begin(self, batch: Batch) -> None:
+        self._threads = lanes_of(batch.shape, batch.launch.program.geometry.threads)
+
+    def after(self, step: steps.Step) -> steps.Action | None:
+        handlers: dict[Any, Callable[..., None]] = {
+            steps.Finished: self._finished,
+            steps.Move: self._move,
+            steps.Repack: self._repack,
+            steps.Matrix: self._matrix,
+            steps.Elementwise | steps.Reduce: self._compute,
+            MemoryStep: self._access,
+        }
+        return next((partial(handler, step) for kind, handler in handlers.items() if isinstance(step, kind)), None)
+
+    def close(self) -> None:
+        """Gives an operation to the steps of any that never finished."""
+        for op, unclaimed in self._unclaimed.items():
+            for step in unclaimed:
+                step.operation = len(self.workgroup.operations)
+            self.workgroup.operations.append(records.Operation(op.line, op.name, [], np.ones(self._threads[1:], bool)))
+
+    def _finished(self, step: steps.Finished, group: Group) -> None:
+        operations, mask = self.workgroup.operations, self._flat(group.mask)[..., 0]
+        named = [(value.name, datum) for value, datum in zip(step.values, step.data) if isinstance(datum, Register)]
+        values = [self._value(name, register, group) for name, register in named if register.dtype.itemsize in UNSIGNED]
+        trips = [[loop.line, int(self._flat(group.trips(loop))[mask].max())] for loop in step.node.loops]
+        for unclaimed in self._unclaimed.pop(step.op, ()):
+            unclaimed.operation = len(operations)
+        operations.append(records.Operation(step.op.line, step.op.name, trips, mask, values))
+        if len(operations) >= MAX_OPERATIONS:
+            raise Full
+
+    def _move(self, step: steps.Move, group: Group) -> None:
+        moved, type = through_move(step, self._tags(step.operands, group), step.read(group)), step.result.type
+        if moved is None:
+            return
+        if step.across_lanes:
+            parents = self._flat(tags.as_bytes(moved, type))
+            moved = tags.from_bytes(self._add(step, "shuffle", byte_size(type), [parents]) * (parents != 0), type)
+        group.shadows[self][step.result.slot] = moved
+
+    def _repack(self, step: steps.Repack, group: Group) -> None:
+        (source,), shadow = step.operands, group.shadows[self]
+        if source.slot in shadow:
+            shadow[step.result.slot] = tags.from_bytes(
+                tags.as_bytes(shadow[source.slot], source.type), step.result.type
+            )
+
+    def _compute(self, step: steps.Pure, group: Group) -> None:
+        own, result = self._tags(step.operands, group), step.result
+        if all(each is None for each in own):
+            return
+        packed = tags.through_packing(step, result, own) if isinstance(step, steps.Elementwise) else None
+        if packed is None:
+            kind = "wave" if isinstance(step, steps.Reduce) and step.across_lanes else "compute"
+            if step.name == "vector.contract" and isinstance(step, steps.Reduce):
+                own = [*own[1:3], own[0]]  # its accumulator comes first
+            if step.name in (*_MULTIPLICATIONS, "vector.contract") and len(own) > 1:
+                kind = "product" if own[0] is not None and own[1] is not None else kind
+            parents = [self._flat(tags.opened(each)) for each in own if each is not None]
+            ids = self._add(step, kind, prod(result.shape), parents)
+            if kind != "wave":
+                ids = ids * np.any([each.reshape(*ids.shape, -1).any(axis=-1) for each in parents], axis=0)
+            packed = tags.from_elements(ids, result.type)
+        group.shadows[self][result.slot] = packed
+
+    def _matrix(self, step: steps.Matrix, group: Group) -> None:
+        names = ("A", "B", "C", "A scale", "B scale")
+        values = [self._value(name, register, group) for name, register in zip(names, step.operands)]
+        parents = [np.zeros(value.bits.shape, TAG) if value.tags is None else value.tags for value in values]
+        if id(step.layouts[0]) not in self._products:
+            self._products[id(step.layouts[0])] = _product(str(step.instruction), step.layouts)
+        product, result = self._products[id(step.layouts[0])], step.result
+        if self._threads[2] == len(step.layouts[0]):
+            ids = self._add(step, "matrix", result.shape[0], parents, values=values, product=product)
+            group.shadows[self][result.slot] = tags.from_elements(ids, result.type)
+            values.append(self._value("D", result, group))
+
+    def _access(self, step: MemoryStep, group: Group) -> None:
+        shadow, size = group.shadows[self], byte_size(step.type)
+        given = [
+            self._flat(tags.as_bytes(shadow[value.slot], value.type))
+            for value in step.values
+            if value.slot in shadow and value.type == step.type
+        ]
+        indirect = any(register.slot in shadow for register in registers_in(step.pointer))
+        values = [self._value("stored", value, group) for value in step.values[:1] if value.dtype.itemsize in UNSIGNED]
+        loaded = np.zeros((*self._threads, size), TAG)
+        for access in step.accesses(group):
+            memory, places, active = self._locate(access)
+            offsets, runs = self._flat(access.offsets), active[0, ..., :: access.size]
+            touched = records.Memory(access.storage.buffer.id, offsets * runs, access.size, runs, indirect)
+            add = partial(self._add, step, width=size, values=values, memory=touched)
+            if not step.writes:
+                loaded += add("load", parents=[(memory[places] * active)[0]]) * active
+                continue
+            if isinstance(step, Atomic):
+                old = _in_turn(memory[places] * active, self._ids(size), places, active)
+                ids, loaded = add("atomic", parents=[old[0], *given]), loaded + old
+            else:
+                ids = add("store", parents=given or [np.zeros_like(loaded[0])])
+            memory[places[active]] = ids[active]
+        if step.result:
+            shadow[step.result.slot] = tags.from_bytes(loaded, step.type)
+
+    def _locate(self, access: Access) -> tuple[Sparse, Array, Array]:
+        """The tags of a buffer's bytes, where in them each lane's bytes are, and which are accessed."""
+        buffer, (places, active) = access.storage.buffer, bytes_touched(access, self._threads)
+        copies = prod(self._threads) if buffer.space is Space.PRIVATE else 1
+        if buffer.id not in self._memories:
+            self._memories[buffer.id] = Sparse(buffer.size * copies, TAG)
+        if copies > 1:
+            places = places + np.arange(copies).reshape(*self._threads, 1) * buffer.size
+        return self._memories[buffer.id], places * active, active
+
+    def _ids(self, width: int) -> Array:
+        count = prod(self._threads) * width
+        return np.arange(self._next_id, self._next_id + count, dtype=TAG).reshape(*self._threads, width)
+
+    def _add(self, step: steps.Step, kind: str, width: int, parents: list[Array], **details: Any) -> Array:
+        """Records a step, and gives its ids."""
+        ids, record = self._ids(width), records.Step(kind, self._next_id, width, parents, **details)
+        self._spend(*parents)
+        self._next_id += ids.size
+        self.workgroup.steps.append(record)
+        self._unclaimed[step.op].append(record)
+        return ids
+
+    def _value(self, name: str, register: Register, group: Group) -> records.Value:
+        (own,) = self._tags([register], group)
+        bits = self._flat(bits_of(group.values[register.slot]))
+        self._spend(bits)
+        type = str(VectorType(register.shape, register.element) if register.shape else register.element)
+        first_bytes = None if own is None else self._flat(_first_tags(tags.opened(own)))
+        return records.Value(name, type, str(register.element), bits, first_bytes)
+
+    def _tags(self, registers: Sequence[Register], group: Group) -> list[Array | None]:
+        return [group.shadows[self].get(register.slot) for register in registers]
+
+    def _flat(self, values: Array) -> Array:
+        """`[wave, lane, element]`, whole."""
+        lanes = values[:, :, : self._threads[2]]
+        return np.broadcast_to(lanes, self._threads + values.shape[THREAD_AXES:]).reshape(*self._threads[1:], -1)
+
+    def _spend(self, *arrays: Array) -> None:
+        self._bytes += sum(array.nbytes for array in arrays)
+        if self._bytes > MAX_BYTES:
+            raise Full
+
+
+def _first_tags(by_byte: Array) -> Array:
+    """The tag of each element's first byte that has one."""
+    first = by_byte[..., 0]
+    return first if first.all() else np.take_along_axis(by_byte, (by_byte != 0).argmax(-1, keepdims=True), -1)[..., 0]
+
+
+def _in_turn(old: Array, ids: Array, places: Array, active: Array) -> Array:
+    """Where several lanes update one byte, each sees what the lane before it left."""
+    taking_part = np.flatnonzero(active)
+    order = taking_part[np.argsort(places.ravel()[taking_part], kind="stable")]
+    follows = np.diff(places.ravel()[order]) == 0
+    old.flat[order[1:][follows]] = ids.ravel()[order[:-1][follows]]
+    return old
+
+
+def _product(instruction: str, layouts: Sequence[Array]) -> records.Product:
+    own = np.arange(layouts[2][..., 0].size, dtype=TAG).reshape(*layouts[2].shape[:2], 1)
+    sides = (1, 2, None, 1, 2)  # an operand shares its row with D, or its column
+    sources = [own if side is None else _sources(each, layouts[2], side) for each, side in zip(layouts, sides)]
+    return records.Product(instruction, [layout.astype(TAG) for layout in layouts], sources)
+
+
+def _sources(layout: Array, result: Array, side: int) -> Array:
+    """Where elements are replicated, every 16 lanes use their own copy."""
+    coords = layout.reshape(-1, 3)
+    lanes = np.arange(len(coords)) // layout.shape[1]
+    depth = int(coords[:, 3 - side].max()) + 1
+    sources = np.zeros((*result.shape[:2], depth), TAG)
+    for lane, slot in np.argwhere(result[..., 0] >= 0):
+        held = np.flatnonzero((coords[:, [0, side]] == result[lane, slot, [0, side]]).all(axis=1))
+        held = held if len(held) == depth else held[lanes[held] // 16 == lane // 16]
+        sources[lane, slot] = held[np.argsort(coords[held, 3 - side])]
+    return sources

@@ -1,0 +1,170 @@
+"""Puts an element's lineage into words."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.numerics.dtypes import Array
+from simgpu.trace.lineage import Lineage, Role, last_write, slots_used, trace_back
+from simgpu.trace.origins import Origins, offsets_of
+from simgpu.trace.ranges import describe, element_name, elements_at, index_of, listed
+from simgpu.trace.records import Named, Recording, Step
+from simgpu.trace.values import number_text, trips_text
+
+_SIDES = {Role.LEFT: "A", Role.RIGHT: "B", Role.LEFT_SCALE: "A's scale", Role.RIGHT_SCALE: "B's scale"}
+_VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
+
+
+@dataclass
+class Hop:
+    """All that one kind of operation did for the element, however often it ran."""
+
+    operation: str
+    side: str  # of the product, if it serves one: `A` or `B`
+    lines: list[int] = field(default_factory=list)
+    waves: list[int] = field(default_factory=list)
+    lanes: list[int] = field(default_factory=list)
+    times: int = 0
+    what: str = ""
+
+    def __str__(self) -> str:
+        side, times = f"{self.side}: " * bool(self.side), f" (x{self.times})" * (self.times > 1)
+        who = f"{listed('wave', self.waves)}, {listed('lane', self.lanes)}"
+        return f"{side}{listed('line', self.lines)}: {self.operation}{times} in {who}{self.what}"
+
+
+@dataclass
+class Explanation:
+    element: str
+    writer: str
+    inputs: str  # `arg0[17, 0:512] x arg1[0:512, 3]`
+    place: str  # the row and column that were computed, against those that were stored
+    chain: list[Hop]
+
+    def __str__(self) -> str:
+        place = [f"  {self.place}"] if self.place else []
+        heading = [f"{self.element} {self.writer}", f"  from {self.inputs}", *place, "by way of, latest first:"]
+        return "\n".join(heading + [f"  {hop}" for hop in self.chain])
+
+
+def explain(recording: Recording, traced: list[Origins], text: str) -> Explanation:
+    position, flat = find_element(recording.buffers, text)
+    buffer = recording.buffers[position]
+    name = element_name(buffer, flat)
+    first, end = flat * buffer.element_bits // 8, -(-(flat + 1) * buffer.element_bits // 8)
+    for origins in reversed(traced):
+        if writes := [write for offset in range(first, end) if (write := last_write(origins, position, offset))]:
+            lineage = trace_back(origins, np.array([step.first + at for step, at in writes]))
+            inputs = _inputs(recording, lineage)
+            writer = _writer(origins, *writes[0], buffer.element_bits) + _expected(recording, position, flat)
+            return Explanation(name, writer, _formula(inputs), _place(inputs, buffer, flat), _chain(origins, lineage))
+    recorded = listed("workgroup", (origins.workgroup.id for origins in traced))
+    cut = "" if all(origins.workgroup.complete for origins in traced) else " before the recording reached its limit"
+    raise InputError(f"{name} was not written by {recorded}{cut}; to trace another, run with --only-workgroups")
+
+
+def find_element(buffers: list[Named], text: str) -> tuple[int, int]:
+    """A buffer's position and a flat index. One index alone is flat already."""
+    found = re.fullmatch(r"\s*([^\[\s]+)\s*\[\s*(\d{1,18}(?:\s*,\s*\d{1,18})*)?\s*\]\s*", text)
+    if not found:
+        raise InputError(f"an element is written like 'arg2[17,3]', not {text!r}")
+    names = [buffer.name for buffer in buffers]
+    if found[1] not in names[1:]:
+        raise InputError(f"there is no buffer called {found[1]}; there are {', '.join(names[1:])}")
+    position, index = names.index(found[1]), [int(part) for part in (found[2] or "0").split(",")]
+    shape = buffers[position].shape if len(index) > 1 else [int(np.prod(buffers[position].shape))]
+    if len(index) != len(shape) or any(at >= size for at, size in zip(index, shape)):
+        raise InputError(f"{found[1]} has the shape {buffers[position].shape}, so it has no element {index}")
+    return position, int(np.ravel_multi_index(index, shape))
+
+
+def _writer(origins: Origins, step: Step, position: int, element_bits: int) -> str:
+    operation = origins.workgroup.operations[step.operation]
+    wave, lane, byte = np.unravel_index(position, (*operation.mask.shape, step.width))
+    value = ""
+    if step.kind == "store" and step.values and 8 * (stored := step.values[0]).bits.itemsize == element_bits:
+        value = f"= {number_text(stored.bits[wave, lane, byte // stored.bits.itemsize], stored.element)} "
+    who = f"{origins.workgroup.name}, wave {wave}, lane {lane}{trips_text(operation)}"
+    return f"{value}was written at line {operation.line} by {who}"
+
+
+def _expected(recording: Recording, buffer: int, flat: int) -> str:
+    for mismatch in recording.mismatches:
+        if mismatch.buffer == buffer and flat in mismatch.elements:
+            return f"; {mismatch.expected[mismatch.elements == flat][0]:.9g} was expected"
+    return ""
+
+
+Inputs = dict[Role, list[tuple[Named, Array]]]
+
+
+def _inputs(recording: Recording, lineage: Lineage) -> Inputs:
+    inputs: Inputs = defaultdict(list)
+    for (role, position), parts in sorted(lineage.inputs.items()):
+        buffer = recording.buffers[position]
+        if len(elements := elements_at(buffer, np.concatenate(parts))):
+            inputs[role].append((buffer, elements))
+    if inputs[Role.LEFT] and inputs[Role.RIGHT] and inputs[Role.LEFT][0][0].name > inputs[Role.RIGHT][0][0].name:
+        swapped = {Role.LEFT: Role.RIGHT, Role.LEFT_SCALE: Role.RIGHT_SCALE}  # as kernels do, to transpose the result
+        for one, other in swapped.items():
+            inputs[one], inputs[other] = inputs[other], inputs[one]
+    return inputs
+
+
+def _formula(inputs: Inputs) -> str:
+    def text(*roles: Role) -> str:
+        return ", ".join(dict.fromkeys(describe(*each) for role in roles for each in inputs[role]))
+
+    left, right, scales = text(Role.LEFT), text(Role.RIGHT), text(Role.LEFT_SCALE, Role.RIGHT_SCALE)
+    if not left or not right or left == right:
+        return text(*Role) or "no input element: only constants and ids"
+    terms = text(Role.TERM)
+    return f"{left} x {right}" + f", scaled by {scales}" * bool(scales) + f", and {terms}" * bool(terms)
+
+
+def _place(inputs: Inputs, output: Named, flat: int) -> str:
+    """Only for plain matrices, where a row and a column can be told."""
+    factors, computed = inputs[Role.LEFT] + inputs[Role.RIGHT], []
+    if len(factors) != 2 or any(len(buffer.shape) != 2 for buffer in (output, *(each for each, _ in factors))):
+        return ""
+    for buffer, elements in factors:
+        fixed = [int(axis[0]) for axis in index_of(buffer, elements) if (axis == axis[0]).all()]
+        computed += fixed if len(fixed) == 1 else []
+    if len(computed) != 2:
+        return ""
+    stored = [int(axis) for axis in index_of(output, flat)]
+    where = "and stored there" if computed == stored else f"but stored at row {stored[0]}, column {stored[1]}"
+    return f"that is, computed as row {computed[0]}, column {computed[1]}, {where}"
+
+
+def _chain(origins: Origins, lineage: Lineage) -> list[Hop]:
+    groups: dict[tuple[object, ...], list[tuple[Step, Array]]] = defaultdict(list)
+    for step, role, positions in lineage.visits:
+        name = origins.workgroup.operations[step.operation].name
+        groups[role, name, step.kind, step.memory and step.memory.buffer].append((step, positions))
+    in_order = sorted(groups.items(), key=lambda group: group[0][0])  # type: ignore[arg-type,return-value]
+    return [_hop(origins, str(name), _SIDES.get(role, ""), visits) for (role, name, *_), visits in in_order]  # type: ignore[call-overload]
+
+
+def _hop(origins: Origins, name: str, side: str, visits: list[tuple[Step, Array]]) -> Hop:
+    operations, (latest, positions) = origins.workgroup.operations, visits[0]
+    threads = np.unique(np.concatenate([at // step.width for step, at in visits]))
+    lanes = operations[latest.operation].mask.shape[1]
+    lines = sorted({operations[step.operation].line for step, _ in visits})
+    hop = Hop(name, side, lines, np.unique(threads // lanes).tolist(), np.unique(threads % lanes).tolist(), len(visits))
+    if latest.memory:
+        buffer = origins.buffers[latest.memory.buffer]
+        offsets = np.concatenate([offsets_of(step.memory)[at] for step, at in visits if step.memory])
+        hop.what = f" {_VERBS[latest.kind]} {describe(buffer, elements_at(buffer, offsets))}"
+    elif latest.product and len(positions) == 1:
+        lane, slot = divmod(int(positions[0]) % (lanes * latest.width), latest.width)
+        _, row, column = latest.product.layouts[2][lane, slot]
+        a, b = (
+            listed("lane", slots_used(latest, each, positions).ravel() // latest.parents[each].shape[2] % lanes)
+            for each in (0, 1)
+        )
+        hop.what = f", slot {slot}, is D[{row}, {column}]: A from {a}, B from {b}"
+    return hop
