@@ -40,6 +40,7 @@ class Builder:
         self.name = entry.name  # the operation whose meaning is at work
         self.buffers = [null_buffer()]
         self.node = self._entry = Node(parameters=[])
+        self._led_to: set[Node] = set()
         self._registers: list[Array | None] = []
         self._integers: dict[tuple[int, Type], Register] = {}
 
@@ -249,6 +250,7 @@ class Builder:
 
     def _end(self, terminator: Terminator) -> None:
         self.node.end = self._stamp(terminator)
+        self._led_to.update(edge.target for edge in terminator.edges)
 
     def _edge(self, node: Node, data: Sequence[Datum]) -> Edge:
         if node.parameters is None:

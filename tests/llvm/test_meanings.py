@@ -131,6 +131,32 @@ def test_refusals_name_their_line(line, cause):
         launch("", line, rest="declare float @__ocml_j0_f32(float)", block=4)
 
 
+def test_another_targets_code_behind_a_constant_is_not_refused():
+    body = """%version = load i32, ptr addrspace(4) @__oclc_ISA_version
+        %new = icmp sgt i32 %version, 9999
+        br i1 %new, label %rdna, label %done
+        rdna:
+        %x = call i32 @llvm.amdgcn.permlane64.i32(i32 1)
+        br label %done
+        done:
+        %r = phi i32 [%x, %rdna], [2, %0]"""
+    assert evaluate("", body, "i32", rest="@__oclc_ISA_version = addrspace(4) constant i32 9402").ravel()[0] == 2
+
+
+def test_a_loop_with_two_entries_of_which_one_is_never_taken():
+    body = """br i1 %flag, label %a, label %b
+        a:
+        %x = phi i32 [0, %0], [%next, %b]
+        br label %b
+        b:
+        %r = phi i32 [1, %0], [%x, %a]
+        %next = add i32 %r, 2
+        %more = icmp ult i32 %r, 6
+        br i1 %more, label %a, label %done
+        done:"""
+    assert [evaluate("i1 %flag", body, "i32", flag)[0] for flag in (True, False)] == [6, 7]
+
+
 def test_empty_assembly_passes_its_operand_on():
     assert stores('%r = call i32 asm sideeffect "", "=v,0"(i32 41)') == 41
 

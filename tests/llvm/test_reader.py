@@ -40,6 +40,7 @@ def test_operations_keep_their_lines():
             f"warning: declare it {{ first\n[3/7] define things\n// -----// AMDGCN Dump //----- //\n{text}\nok\n"
         ),
         lambda text: text.replace("\n", " ; %a note: here\n"),
+        lambda text: text.replace(", i32 ", ", /* (pinf zero) */ i32 "),
     ],
 )
 def test_files_as_they_are_saved(save, tmp_path):
@@ -129,6 +130,12 @@ def test_target_wave_and_block_are_read():
         attributes #0 = { "target-cpu"="gfx1100" "target-features"="+dpp,-wavefrontsize32,+wavefrontsize64" }
         !0 = !{i32 32, i32 4, i32 1}"""
     assert simgpu.parse(text).launch().results[0].ravel().tolist() == [0] * 64 + [1] * 64
+
+
+@pytest.mark.parametrize(("lane", "wave"), [(31, 32), (63, 64)])
+def test_a_high_lane_shows_the_wave_size(lane, wave):
+    body = f"%size = call i32 @llvm.amdgcn.wavefrontsize()\n%r = call i32 @llvm.amdgcn.readlane(i32 %size, i32 {lane})"
+    assert evaluate("", body, "i32", target="gfx1100").ravel()[0] == wave
 
 
 def test_what_cannot_be_read_matters_only_if_it_is_reached():

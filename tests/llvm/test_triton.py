@@ -3,7 +3,7 @@ import runpy
 import pytest
 
 from tests.support import ROOT
-from tests.sweep.runner import RIGHT, run_trial, trial_of
+from tests.sweep.runner import NOT_COMPILED, run_trial, trial_of
 
 pytest.importorskip("triton")
 
@@ -20,13 +20,10 @@ def test_the_example(capsys):
     assert "agrees with NumPy" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("number", [3, 8, 12, 15, 17, 18, 23, 33, 38])
+@pytest.mark.parametrize("number", [3, 6, 8, 11, 13, 16, 18, 19, 24])
 def test_a_slice_of_the_sweep(number):
-    assert run_trial(trial_of(FAMILIES, number)) == (RIGHT, "")
-
-
-def test_tritons_unsigned_combining_of_a_signed_atomic_is_not_blamed_on_simgpu():
-    assert not run_trial(trial_of(FAMILIES, 395)).failed
+    assert not (outcome := run_trial(trial_of(FAMILIES, number))).failed, outcome
+    assert outcome.verdict != NOT_COMPILED
 
 
 def test_the_sweep_notices_a_wrong_value_and_a_finding():

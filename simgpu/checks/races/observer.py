@@ -10,6 +10,7 @@ import numpy as np
 from simgpu.checks.races.clocks import Channel, Clocks
 from simgpu.checks.races.loops import LANE_BITS
 from simgpu.checks.races.sites import channel_of, watched_extents
+from simgpu.checks.races.surplus import Surplus, in_place_updates
 from simgpu.checks.races.uses import Uses
 from simgpu.checks.races.waves import Watch
 from simgpu.checks.races.workgroups import Ownership
@@ -39,6 +40,7 @@ class Races(Observer):
         self._reached = buffers_reached(program)
         extents = watched_extents(launch, self._reached)
         self._sites = {(site.step, site.buffer): site for extent in extents for site in extent.sites}
+        self._updates = in_place_updates(program, list(self._sites.values()))
         has_agent_fences = any(isinstance(event, Fence) and event.agent for event in events)
         self.ownerships = [Ownership(each, launch, has_agent_fences) for each in extents if each.space is Space.GLOBAL]
         self._counted = {event.counter for event in events if isinstance(event, CounterWait) and event.count}
@@ -53,7 +55,7 @@ class Races(Observer):
 
     def begin(self, batch: Batch) -> None:
         clocks = Clocks(batch.launch.program.target, batch.shape, self._read_kinds, self._counted)
-        batch.state[self] = Watch(batch, clocks)
+        batch.state[self] = Watch(batch, clocks, Surplus(batch, self._updates))
 
     def before(self, step: Step) -> Action | None:
         actions = [action for action in (self._follow_reads(step), self._event(step)) if action]
@@ -73,6 +75,7 @@ class Races(Observer):
 
     def end(self, batch: Batch) -> None:
         watch: Watch = batch.state.pop(self)
+        watch.surplus.report()
         for ownership in self.ownerships:
             if history := watch.histories.get(ownership.extent):
                 ownership.merge(batch, history, watch.clocks.milestones)

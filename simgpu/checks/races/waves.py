@@ -9,6 +9,7 @@ from simgpu.checks.races.clocks import PROMISED, Channel, Clocks
 from simgpu.checks.races.history import History
 from simgpu.checks.races.loops import FAULT, LANE_BITS, NOTE
 from simgpu.checks.races.sites import READ, AccessSite, Extent
+from simgpu.checks.races.surplus import Surplus
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.buffers import Space
@@ -23,8 +24,9 @@ class _Issued(NamedTuple):
 
 
 class Watch:
-    def __init__(self, batch: Batch, clocks: Clocks) -> None:
+    def __init__(self, batch: Batch, clocks: Clocks, surplus: Surplus) -> None:
         self.clocks = clocks
+        self.surplus = surplus
         self.running = batch.present  # the lanes that have not ended
         self.histories: dict[Extent, History] = {}
         self._issued: dict[int, _Issued] = {}  # by the access's number
@@ -39,6 +41,8 @@ class Watch:
             self.histories[site.extent] = History(site.extent, group.batch.shape)
         clocks.issue(channel)
         self._issued[clocks.now] = _Issued(site, [group.trips(loop) for loop in step.node.loops])
+        if step.writes:
+            self.surplus.wrote(access, clocks.now)
         data = step.data(group) if isinstance(step, Store) else None
         through_cache = clocks.has_caches and site.kind == READ and site.buffer.space is Space.GLOBAL
         told = clocks.acquired if through_cache else clocks.told
@@ -55,10 +59,15 @@ class Watch:
         numbers, inverse = np.unique(earlier, return_inverse=True)
         lines = np.array([(self._issued[n].site if site.kind == READ else site).line for n in numbers])[inverse]
         launch = group.batch.launch
-        for _, first, count in zip(*np.unique(lines * 4 + verdicts, return_index=True, return_counts=True)):
+        keys = lines * 4 + verdicts
+        in_place = np.array([(self._issued[n].site.step, site.step) in self.surplus.updates for n in numbers])[inverse]
+        for key, first, count in zip(*np.unique(keys, return_index=True, return_counts=True)):
             is_note = verdicts[first] != FAULT
             finding = self._finding(site, group, tuple(map(int, lanes[first])), is_note, int(count))
-            (launch.notes if is_note else launch.findings).add(finding)
+            if not is_note and in_place[these := keys == key].all():
+                self.surplus.hold(finding, lanes[these, 0], others[these], earlier[these])
+            else:
+                (launch.notes if is_note else launch.findings).add(finding)
 
     def _locked(self, workgroups: Array, waves: Array, others: Array, earlier: Array) -> Array:
         marks = self.clocks.milestones

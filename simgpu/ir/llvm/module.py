@@ -29,6 +29,11 @@ _HOST_BUNDLE = re.compile(
 _TRIPLE = re.compile(r'target triple = "(([^-"]*)[^"]*)"')
 _VERSIONED_TRIPLE = re.compile(r"amdgpu(\d+)\.(\w\w)")
 _COMMAND = re.compile(r"; opt .*?-mcpu=(gfx\w+)")  # IREE says in a comment how to repeat its optimisation
+# IREE tells only the backend its wave size, but the device library's setting or a lane past 31 gives it away.
+_SIGNS_OF_WAVE_64 = (
+    re.compile(r"@__oclc_wavefrontsize64 = [^\n]{0,99} i8 1\b"),
+    re.compile(r"@llvm\.amdgcn\.readlane[^\n]{0,99}, i32 63\)"),
+)
 
 
 def looks_like_llvm(text: str) -> bool:
@@ -69,8 +74,11 @@ def read_llvm(text: str) -> Op:
     if all(op in failures for op in entries):
         raise failures[entries[0]]
     from_triton = "global_smem" in symbols or 'producer: "triton"' in text
+    wave_64 = any(sign.search(text) for sign in _SIGNS_OF_WAVE_64)
     for function in functions:
         _complete(function, processor, from_triton)
+        if wave_64 and "wavefrontsize" not in str(function.attributes.get("target_features")):
+            function.attributes["gpu.known_subgroup_size"] = 64
     return Op("builtin.module", regions=[Region([Block(ops=list(symbols.values()))])], line=1)
 
 

@@ -50,7 +50,8 @@ def call(op: Op, code: Code, *arguments: Datum) -> Datum:
         if type := attributes.get("llvm.byval"):  # the callee has a copy of its own
             passed[position], octets = private(code, f"argument {position} of @{name}", type), _octets(type)
             memory.write(code, passed[position], memory.read(code, arguments[position], octets), octets)
-    return code.inline(callee.regions[0], passed)
+    # A callee that never returns gives nothing.
+    return code.inline(callee.regions[0], passed) or hint(op, code)
 
 
 @operation("llvm.unread")

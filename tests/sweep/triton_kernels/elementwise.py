@@ -276,6 +276,18 @@ def indirect_load(rng):
     return _over(rng, look_up, [first, second, rows], expected, {"CACHE": choose(rng, "", ".ca", ".cg", ".cv")})
 
 
+@triton.jit
+def accumulate(a, total, n, BLOCK: tl.constexpr):
+    at, inside = _positions(n, BLOCK)
+    tl.store(total + at, tl.load(total + at, mask=inside) + tl.load(a + at, mask=inside), mask=inside)
+
+
+def in_place(rng):
+    type, n, block = choose(rng, *INTEGERS, *FLOATS), _length(rng), choose(rng, 16, 64, 256)
+    x, total = values(rng, n, type), values(rng, n, type)
+    return trial(rng, accumulate, [x, total, n], {1: total + x}, {"BLOCK": block}, grid=-(-n // block))
+
+
 FAMILIES = [
     integer_arithmetic,
     float_arithmetic,
@@ -288,4 +300,5 @@ FAMILIES = [
     while_loop,
     philox,
     indirect_load,
+    in_place,
 ]

@@ -66,6 +66,31 @@ def eight_bit_dot(rng):
 
 
 @triton.jit
+def pipelined(a, b, c, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, B_T: tl.constexpr):
+    rows, columns, steps = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :], tl.arange(0, K)
+    x, y = a + rows * k + steps[None, :], b + (columns * k + steps[:, None] if B_T else steps[:, None] * N + columns)
+    total = tl.zeros((M, N), tl.float32)
+    tl.assume(k >= K)
+    for _ in range(k // K):
+        total = tl.dot(tl.load(x), tl.load(y), total)
+        x, y = x + K, y + (K if B_T else K * N)
+    tl.store(c + rows * N + columns, total)
+
+
+def pipelined_dot(rng):
+    """Large, unmasked tiles, which get Triton's ping-pong schedules and its loads straight into LDS."""
+    target, turned = choose(rng, "gfx942", "gfx950"), rng.random() < 0.5
+    m, n, step, warps = choose(rng, (128, 128, 64, 4), (256, 128, 64, 8), (256, 256, 64, 8), (128, 128, 32, 8))
+    dtype = DTYPES[choose(rng, "fp16", "bf16", eight_bit_floats(target)[0])]
+    a, b = (rng.integers(-3, 4, shape) for shape in ((m, 5 * step), (5 * step, n)))
+    expected = (a @ b).astype(np.float32)
+    arguments = [a.astype(dtype), (b.T if turned else b).astype(dtype, order="C"), rubbish(expected), 5 * step]
+    options = _matrix_options(rng, target) | {"num_warps": warps, "num_stages": choose(rng, 2, 2, 3)}
+    constants = {"M": m, "N": n, "K": step, "B_T": turned}
+    return trial(rng, pipelined, arguments, {2: expected}, constants, target=target, options=options)
+
+
+@triton.jit
 def batched(a, b, c, B: tl.constexpr, M: tl.constexpr):
     at = tl.arange(0, B)[:, None, None] * M * M + tl.arange(0, M)[None, :, None] * M + tl.arange(0, M)[None, None, :]
     tl.store(c + at, tl.dot(tl.load(a + at), tl.permute(tl.load(b + at), (0, 2, 1))))
@@ -149,4 +174,4 @@ def causal_attention(rng):
     return trial(rng, attend, [*inputs, rubbish(expected), n], {3: expected}, constants, grid=grid, atol=atol)
 
 
-FAMILIES = [half_dot, wide_dot, eight_bit_dot, batched_dot, scaled_dot, causal_attention]
+FAMILIES = [half_dot, wide_dot, eight_bit_dot, pipelined_dot, batched_dot, scaled_dot, causal_attention]
