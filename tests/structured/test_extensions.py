@@ -62,15 +62,18 @@ def test_scan(inclusive):
     check(body, [a, start], expected, expected[-1])
 
 
-def test_sort_moves_all_its_operands():
+@pytest.mark.parametrize("inputs", ["ins(%a, %b : $a, $b)", ""], ids=["with inputs", "older, in place"])
+def test_sort_moves_all_its_operands(inputs):
     keys, labels = normal(3, 7), np.arange(21, dtype=np.int32).reshape(3, 7)
     order = np.argsort(-keys)
-    body = """%r:2 = iree_linalg_ext.sort dimension(1) outs(%a, %b : $a, $b) {
+    body = """%r:2 = iree_linalg_ext.sort dimension(1) INPUTS outs(%a, %b : $a, $b) {
         ^bb0(%x: f32, %y: f32, %i: i32, %j: i32):
           %more = arith.cmpf ogt, %x, %y : f32
           iree_linalg_ext.yield %more : i1
         } -> $a, $b"""
-    check(body, [keys, labels], *(np.take_along_axis(each, order, 1) for each in (keys, labels)))
+    check(
+        body.replace("INPUTS", inputs), [keys, labels], *(np.take_along_axis(each, order, 1) for each in (keys, labels))
+    )
 
 
 def test_top_k_prefers_the_first_of_equals():
@@ -128,3 +131,27 @@ def test_transfer_gather():
         %e = tensor.empty() : $r0
         %r = vector.transfer_write %v, %e[%c0, %c0] : vector<3x4xf32>, $r0"""
     check(body, [table, rows], np.pad(table[rows + 1, 2:], ((0, 0), (0, 1)), constant_values=7))
+
+
+def test_async_dma_gathers_rows():
+    table = normal(6, 5)
+    body = """%rows = arith.constant dense<[4, 1]> : vector<2xindex>
+        %r = iree_gpu.async_dma %a[%rows, %c2] to %a[%c3, %c1], vector<2x3xf32>
+          : $a [vector<2xindex>, index], $a -> $a"""
+    expected = table.copy()
+    expected[3:5, 1:4] = table[[4, 1], 2:]
+    check(body, [table], expected)
+
+
+def test_arg_compare_on_vectors():
+    a = integers(2, 9)
+    body = f"""%zero = arith.constant 0.0 : f32
+        %v = vector.transfer_read %a[%c0, %c0], %zero : $a, vector<2x9xf32>
+        %least = arith.constant dense<-9.0> : vector<2xf32>
+        %none = arith.constant dense<0> : vector<2xi32>
+        %most, %at = iree_vector_ext.arg_compare dimension(1) ins(%v : vector<2x9xf32>)
+          inits(%least, %none : vector<2xf32>, vector<2xi32>) {GREATER.replace("linalg", "vector")}
+          -> vector<2xf32>, vector<2xi32>
+        %e = tensor.empty() : $r0
+        %r = vector.transfer_write %at, %e[%c0] : vector<2xi32>, $r0"""
+    check(body, [a], a.argmax(1).astype(np.int32))

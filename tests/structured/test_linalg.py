@@ -23,7 +23,8 @@ def generic(maps, iterators, ins, outs, body, results="$r0"):
     kinds = ", ".join('"parallel"' if kind == "p" else '"reduction"' for kind in iterators)
     count = f":{results.count('$')}" * ("," in results)
     operands = f"ins({ins}) outs({outs})"
-    return f"%r{count} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} {operands} {{ {body} }} -> ({results})"
+    attributes = f"{{indexing_maps = [{maps}], iterator_types = [{kinds}]}}"
+    return f"%r{count} = linalg.generic {attributes} {operands} {{ {body} }} -> ({results})"
 
 
 @pytest.mark.parametrize(

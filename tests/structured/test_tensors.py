@@ -161,3 +161,19 @@ def test_refusals(body, cause):
     a = normal(4)
     with pytest.raises(simgpu.InputError, match=cause):
         check(body, [a, np.array([4], np.int32)], a)
+
+
+@pytest.mark.parametrize("grid", [None, 2, 5])
+def test_a_split_reduction_and_the_loop_inside_it_share_the_workgroups(grid):
+    text = """func.func @f(%out: memref<2x3xindex>) {
+      scf.forall (%split) in (2) {
+        scf.forall (%tile) in (3) {
+          %id = gpu.block_id x
+          memref.store %id, %out[%split, %tile] : memref<2x3xindex>
+        } {mapping = [#iree_codegen.workgroup_mapping<x>]}
+      } {mapping = [#iree_linalg_ext.split_reduction_mapping<0>]}
+      return
+    }"""
+    out = np.full((2, 3), -1)
+    simgpu.parse(text, target="gfx942").launch(out, grid=grid)
+    assert out.tolist() == ([[0, 0, 0], [1, 1, 1]] if grid else [[0, 1, 2], [3, 4, 5]])

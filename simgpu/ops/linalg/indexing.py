@@ -190,9 +190,10 @@ def gather_dma(op: Op, code: Code, source: View, *operands: Datum) -> None:
 
 
 @operation("iree_gpu.async_dma")
-def async_dma(op: Op, code: Code, *_: Datum) -> None:
+def async_dma(op: Op, code: Code, source: View, *operands: Datum) -> None:
     """A copy of a box, whose source indices may be gathered."""
-    (source,), starts, (destination,), corner = map(code.each, op.segments())
+    rank = len(source.sizes)
+    starts, (destination, *corner) = operands[:rank], operands[rank:]
     shape, map_given = shape_of(op.attributes["transfer_type"]), op.attributes.get("permutation_map")
     axes = [result.position for result in map_given.results] if map_given else list(range(len(shape)))
     in_bounds = op.attributes.get("in_bounds") or [True] * len(shape)
