@@ -12,6 +12,7 @@ from simgpu.checks.coverage import unwritten
 from simgpu.cli.diagnostics import finding_json, print_finding
 from simgpu.cli.output import say
 from simgpu.cli.outputs import Expectation
+from simgpu.fidelity import Level
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.verify.backend import Judgement, Origin
 from simgpu.verify.compare import Difference
@@ -103,7 +104,7 @@ class RunReport:
         return _figures(values) if len(launch.workgroups) == launch.program.geometry.workgroups else {}
 
     def _print_fidelity(self) -> None:
-        lines: dict[tuple[str, str], list[int]] = defaultdict(list)
+        lines: dict[tuple[Level, str], list[int]] = defaultdict(list)
         for line, operation, level in self.outcome.fidelity:
             lines[level, operation].append(line)
         if not lines:

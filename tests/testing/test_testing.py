@@ -67,7 +67,7 @@ def test_a_drawn_instruction_is_the_targets_own(data):
 def test_verify_on_an_executor():
     with ThreadPoolExecutor(1) as executor:
         testing.verify(sources.matmul(3, 3, 3), ["gfx90a"], executor=executor)
-        with pytest.raises(AssertionError, match="dynamic|static"):
+        with pytest.raises(AssertionError, match=r"dynamic|static"):
             testing.verify(sources.matmul(3, 3, "?"), "gfx90a", executor=executor)
 
 
