@@ -12,7 +12,7 @@ from simgpu.engine.packing import bit_size
 from simgpu.engine.values import Pointer, Register, dtype_of, per_element, vector_of
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute, Opaque
-from simgpu.ir.types import I1, I8, MemRefType, StridedLayout, Type, element_of, shape_of, width_of
+from simgpu.ir.types import I1, I8, IntegerType, MemRefType, StridedLayout, Type, element_of, shape_of, width_of
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import indices
 from simgpu.ops.indices import Index
@@ -130,13 +130,14 @@ def read(
     position, mask = _in_runs(code, position, shape_of(type), mask, 1)
     octets = code.load(pointer_to(code, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
     width, dtype, shifts = width_of(type), dtype_of(type), _shifts(code, view, position)
-    last = octets
-    if 8 % width:  # an element may end in the next byte
-        ends = indices.combine(
-            code, np.floor_divide, indices.add(code, _bit_offset(code, view, position), width - 1), 8
-        )
-        pointer = view.base._replace(offset=indices.add(code, view.base.offset, ends))
-        last = code.load(pointer, octets.type, mask=mask, **options)
+    if 8 % width == 0:  # as integer operations, so that an unwritten neighbour does not spoil it
+        narrow = vector_of(shape_of(type), IntegerType(width))
+        return code.repack(code.emit("arith.trunci", code.emit("arith.shrui", octets, shifts), type=narrow), type)
+    # An element may end in the next byte.
+    ends = indices.combine(code, np.floor_divide, indices.add(code, _bit_offset(code, view, position), width - 1), 8)
+    last = code.load(
+        view.base._replace(offset=indices.add(code, view.base.offset, ends)), octets.type, mask=mask, **options
+    )
 
     def extract(first: Array, last: Array, by: Array) -> Array:
         return ((first >> by | last << (7 - by) << 1) & (1 << width) - 1).view(dtype)

@@ -32,12 +32,42 @@ _CHANGED = 1
 _UNSTEADY = 2  # the workgroup did more than store one value, so an equal store by another is not harmless
 _RELEASED, _ACQUIRED = 4, 8  # at agent scope: after the access, and before it
 _PAGES_AT_ONCE = 2048
+_TABLE = 1024  # pages
 
 
 class _Claims(NamedTuple):
     addresses: Array
     codes: Array
     values: Array  # [claim, byte]
+
+
+class _PageTable:
+    """Gives each page that is touched a slot, from 1 up. It has two levels, so that a huge buffer costs little."""
+
+    def __init__(self, pages: int) -> None:
+        self.used = 1
+        self._directory = np.zeros(pages // _TABLE + 1, np.int32)
+        self._tables = np.zeros((1, _TABLE), np.int32)  # the first stays empty
+
+    def __getitem__(self, pages: Array) -> Array:
+        return self._tables[self._directory[pages // _TABLE], pages % _TABLE]
+
+    def allot(self, pages: Array) -> int:
+        """Says how many were new."""
+        fresh = np.unique(pages[self[pages] == 0])
+        tables = np.unique(fresh[self._directory[fresh // _TABLE] == 0] // _TABLE)
+        first = self._directory.max() + 1
+        self._directory[tables] = first + np.arange(len(tables))
+        _make_room(self._tables, first + len(tables))
+        self._tables[self._directory[fresh // _TABLE], fresh % _TABLE] = self.used + np.arange(len(fresh))
+        self.used += len(fresh)
+        return len(fresh)
+
+
+def _make_room(array: Array, rows: int) -> None:
+    """In place, so that no second copy is ever held."""
+    if rows > len(array):
+        array.resize((rows + rows // 32, array.shape[1]), refcheck=False)
 
 
 class Ownership:
@@ -50,8 +80,7 @@ class Ownership:
         self._per_rank = len(launch.workgroups) * self._per_workgroup
         self._flag_span = 2 * (_ACQUIRED if has_agent_fences else _UNSTEADY)
         self._dtype = np.min_scalar_type((3 * self._per_rank + 1) * self._flag_span)
-        self._slots = np.zeros(-(-extent.size // PAGE), np.int32)  # by page; slot 0 stays empty
-        self._used = 1
+        self._slots = _PageTable(-(-extent.size // PAGE))
         self._owners = np.zeros((1, 1), self._dtype)  # [slot, cell]
         self._values = np.zeros((1, PAGE), np.uint8)  # what the owners stored
         self._aside: list[_Claims] = []
@@ -67,7 +96,7 @@ class Ownership:
 
     def written(self, start: int, stop: int) -> Array:
         """Whether each of those bytes was written."""
-        owners = self._owners[self._slots[start // PAGE : -(-stop // PAGE)]]
+        owners = self._owners[self._slots[np.arange(start // PAGE, -(-stop // PAGE))]]
         written = (owners >= (self._per_rank + 1) * self._flag_span).repeat(PAGE // owners.shape[1])
         return written[start % PAGE :][: stop - start]
 
@@ -95,10 +124,11 @@ class Ownership:
             self._owners = self._owners.repeat(codes.shape[1] // self._owners.shape[1], axis=1)
         cells = self._owners.shape[1]
         codes = codes.repeat(cells // codes.shape[1], axis=1) if cells > codes.shape[1] else codes
-        fresh = np.unique(numbers[self._slots[numbers] == 0])
-        self._allot(fresh)
+        fresh = self._slots.allot(numbers)
+        for array in (self._owners, self._values):
+            _make_room(array, self._slots.used)
         slots = self._slots[numbers]
-        if len(fresh) == len(numbers):  # as is usual, nobody else has been on these pages
+        if fresh == len(numbers):  # as is usual, nobody else has been on these pages
             self._owners[slots], self._values[slots] = codes, values
             return
 
@@ -114,14 +144,6 @@ class Ownership:
             self._set_aside(~won, _Claims(addresses, claims, values[page, cell]), after)
             self._set_aside(won & (before != 0), _Claims(addresses, before, stored[places]), after)
         stored[places[won]] = values[page[won], cell[won]]
-
-    def _allot(self, numbers: Array) -> None:
-        self._slots[numbers] = np.arange(self._used, self._used + len(numbers))
-        self._used += len(numbers)
-        if self._used > len(self._owners):
-            room = min(self._used + self._used // 8, len(self._slots) + 1)
-            for array in (self._owners, self._values):  # in place, so that no second copy is ever held
-                array.resize((room, array.shape[1]), refcheck=False)
 
     def _set_aside(self, lost: Array, claims: _Claims, winners: Array) -> None:
         rank = self._rank(claims.codes)

@@ -170,7 +170,7 @@ class UndefinedValues(Observer):
         message = (
             f"{what} from line {line} reaches {use}, in {culprits.lanes} of wave {culprits.first[1]}: {origin.reason}"
         )
-        source = Site(line, f"where it comes from: {origin.reason}")
+        source = Site(line, "it comes from here")
         finding = culprits.finding(group, step, origin.kind, message, _ADVICE.get(origin.kind, ""), [source])
         group.batch.launch.findings.add(finding)
 

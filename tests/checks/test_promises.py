@@ -1,0 +1,64 @@
+"""Alignments and assumptions; and what a run leaves unwritten."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from simgpu.checks.coverage import unwritten
+from tests.checks.kernels import llvm_outcome, outcome, verdict
+from tests.kernels import execute, kernel_text
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("%x = load <2 x i32>, ptr addrspace(1) %source, align 4", "clean"),
+        ("%x = load <2 x i32>, ptr addrspace(1) %source, align 8", "out-of-bounds"),
+        ("store i32 %v, ptr addrspace(3) %mine, align 16", "out-of-bounds"),
+        (
+            "%odd = trunc i32 %tid to i1\nbr i1 %odd, label %b, label %a\na:\n"
+            "store i32 %v, ptr addrspace(3) %mine, align 8\nbr label %b\nb:",
+            "clean",
+        ),
+        ("%b = icmp ult i32 %tid, 128\ncall void @llvm.assume(i1 %b)", "clean"),
+        ("%b = icmp ult i32 %tid, 127\ncall void @llvm.assume(i1 %b)", "poison"),
+    ],
+)
+def test_promises(body, expected):
+    assert verdict(llvm_outcome(body)) == expected
+
+
+def test_a_broken_alignment_names_the_element():
+    (finding,) = outcome("%x = vector.load %in[%tid] {alignment = 16} : G, vector<4xi32>").findings
+    assert finding.message == "it reads arg0[1] at byte 4, which breaks its promise of 16-byte alignment"
+    assert finding.count == 96
+
+
+def test_what_is_left_unwritten():
+    text = kernel_text(
+        "%out: memref<4x10xi16>", "%x = arith.constant 0 : i16  memref.store %x, %out[%wg, %tid] : memref<4x10xi16>"
+    )
+
+    def gaps(**settings):
+        return [
+            str(each) for each in unwritten(execute(text, [np.zeros((4, 10), np.int16)], grid=4, **settings).launch)
+        ]
+
+    assert gaps(block=10) == []
+    assert gaps(block=7) == ["arg0: 12 of 40 elements were left unwritten, within arg0[0:4, 7:10]"]
+    assert gaps(block=7, only_workgroups=[1]) == []
+
+
+def test_a_huge_buffer_costs_only_what_is_touched():
+    body = "%x = arith.constant 1 : i8  memref.store %x, %out[%gid] : memref<?xi8>"
+    out = np.zeros(1 << 32, np.int8)
+    execute(kernel_text("%out: memref<?xi8>", body), [out[:256]], grid=1, block=256)  # compiles the loops
+    tracemalloc.start()
+    result = execute(
+        kernel_text("%out: memref<?xi8>", body), [out], grid=1 << 24, block=256, only_workgroups=[5, (1 << 24) - 1]
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (verdict(result), out[-1]) == ("clean", 1)
+    assert peak < 16 << 20
