@@ -1,6 +1,7 @@
 """What a kernel's IR says about its arguments."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -115,7 +116,7 @@ def _byte_offset(subspan: Op) -> int:
     return 0 if not given else int(source.attributes["value"]) if source and source.name == "arith.constant" else -1
 
 
-def _buffer(name: str, uses: list[tuple[MemRefType, int | None]], read_only: bool, line: int) -> Parameter:
+def _buffer(name: str, uses: Sequence[tuple[MemRefType, int | None]], read_only: bool, line: int) -> Parameter:
     """Each use is a type and its byte offset, or None where only the type gives that."""
     if not uses:
         return Parameter(name, True, read_only=read_only, line=line)

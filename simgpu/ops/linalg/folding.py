@@ -66,7 +66,7 @@ def fold(
         if (
             shortcut
             and by_trip[0][0].size < _FEW_TOTALS
-            and (total := shortcut(*functions, *running, *by_trip)) is not None
+            and (total := shortcut(functions[0], running[0], by_trip[0])) is not None
         ):
             return total
         for elements in zip(*by_trip) if by_trip else [()] * count:

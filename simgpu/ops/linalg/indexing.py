@@ -111,7 +111,7 @@ def scatter(op: Op, code: Code, updates: View, starts: View, *others: View) -> N
     def update(tile: Tile) -> None:
         position, wanted = slices.position(tile), slices.wanted(tile)
         new, old = tile.read(updates, tiles.identity(slices.loops)), tile.read(result, position, wanted)
-        tile.write(result, position, *bodies.call(tile, op.body, new, old), wanted)
+        tile.write(result, position, bodies.call(tile, op.body, new, old)[0], wanted)
 
     together = range(0 if op.attributes.get("unique_indices", True) else slices.batch, slices.loops)
     Tile.of(code, updates.sizes, together if bodies.is_vectorisable(op.body) else ()).sweep(range(slices.loops), update)
@@ -122,16 +122,17 @@ def im2col(op: Op, code: Code, image: View, result: View, *_: Register) -> None:
     attributes = op.attributes
     if "static_output_sizes" not in attributes:
         raise op.error("the form of it that has no `output_sizes` is not modelled")
-    _, _, _, own_offsets, own_bases, *own_pads, padding = op.segments()
+    own_offsets, own_bases, *own_pads, padding = op.segments()[3:]
     offsets, dynamic = code.each(op.mixed("static_offsets", own_offsets)), iter(code.each(own_bases))
     bases = [
         [next(dynamic) if size == DYNAMIC else size for size in basis] for basis in attributes["static_output_sizes"]
     ]
     names = "input_pad_low", "input_pad_high", "output_pad_low", "output_pad_high"
-    before, _, first, last = (
+    pads = [
         code.each(op.mixed(f"static_{name}", own)) if attributes.get(f"static_{name}") else []
         for name, own in zip(names, own_pads, strict=True)
-    )
+    ]
+    before, (first, last) = pads[0], pads[2:]
     batch, slid = attributes["batch_pos"], attributes["m_pos"]
     windowed = [axis for axis in range(len(image.sizes)) if axis not in batch]
 
@@ -169,15 +170,15 @@ def im2col(op: Op, code: Code, image: View, result: View, *_: Register) -> None:
 def gather_dma(op: Op, code: Code, source: View, *operands: Datum) -> None:
     """A wave's lanes copy the source between them. Rows past its end are zero where `in_bounds` allows them."""
     *lookups, destination, lane = operands
-    shape = tuple(size.integer for size in destination.sizes)
-    if None in shape or not all(isinstance(lookup, View) for lookup in lookups):
+    shape = tuple(size.integer or 0 for size in destination.sizes)
+    if 0 in shape or not all(isinstance(lookup, View) for lookup in lookups):
         raise op.error("a destination of dynamic size, or indices in a vector, is not modelled")
     in_bounds = op.attributes.get("in_bounds") or [True] * len(shape)
-    total = prod(shape)  # type: ignore[arg-type]
+    total = prod(shape)
 
     def move(tile: Tile) -> None:
         flat = indices.linear(code, (tile.index(Dim(0)), code.wave), (lane,))
-        place, wanted = indices.delinearize(code, flat, shape[1:]), indices.within(code, flat, total)  # type: ignore[arg-type]
+        place, wanted = indices.delinearize(code, flat, shape[1:]), indices.within(code, flat, total)
         looked_up = [indices.to_index(code, tile.read(lookup, [at], wanted)) for lookup, at in zip(lookups, place)]
         position = [*looked_up, *place[len(lookups) :]]
         masks = [

@@ -17,9 +17,8 @@ def maps_of(op: Op, ranks: Sequence[int]) -> list[tuple[Expr, ...]]:
         case "transpose":
             return [tuple(Dim(op.attributes["permutation"].index(loop.position)) for loop in loops), loops]
         case "broadcast" | "reduce" as name:
-            fewer, count = (
-                tuple(loop for loop in loops if loop.position not in op.attributes["dimensions"]),
-                len(ranks) // 2,
-            )
-            return [fewer, loops] if name == "broadcast" else [loops] * count + [fewer] * count
+            fewer = tuple(loop for loop in loops if loop.position not in op.attributes["dimensions"])
+            if name == "broadcast":
+                return [fewer, loops]
+            return [loops if rank == len(loops) else fewer for rank in ranks]
     raise op.error("this operation is not modelled")

@@ -35,12 +35,14 @@ class _Lines:
         return [*self.across[: self.axis], index, *self.across[self.axis :]]
 
     def call(self, *arguments: Register) -> Register:
-        return indices.spread(self.code, *bodies.call(self.tile, self.op.body, *arguments), self.tile.shape)
+        return indices.spread(self.code, bodies.call(self.tile, self.op.body, *arguments)[0], self.tile.shape)
 
     def loop(self, start: Index, stop: Index, body: Callable[..., Sequence[Datum]], *carried: Register) -> list[Datum]:
         code = self.code
         spread = [indices.spread(code, value, self.tile.shape) for value in carried]
-        return counted_loop(code, *(indices.as_register(code, each) for each in (start, stop, 1)), spread, body)
+        return counted_loop(
+            code, indices.as_register(code, start), indices.as_register(code, stop), code[1], spread, body
+        )
 
 
 @operation("iree_linalg_ext.scan")

@@ -34,6 +34,11 @@ _TILE_ELEMENTS = 1 << 18  # in one workgroup: a few such vectors fit the process
 _FEWEST_ELEMENTS = 1 << 10  # in one thread
 _REDUCED_TOGETHER = 32  # trips of a reduction that a tile has room for, however large the other loops
 _UNBOUNDED = 256  # trips taken at a time from a loop whose length has no bound
+_OPERATORS: dict[str, Callable[..., Register]] = {
+    "+": indices.add,
+    "*": indices.multiply,
+    "ceildiv": indices.ceil_divide,
+}
 _DIVISIONS = {"mod": np.mod, "floordiv": np.floor_divide}
 
 
@@ -106,7 +111,7 @@ class Tile:
                 sides = self.index(left), self.index(right)
                 if operator in _DIVISIONS:
                     return indices.combine(code, _DIVISIONS[operator], *sides)
-                return {"+": indices.add, "*": indices.multiply, "ceildiv": indices.ceil_divide}[operator](code, *sides)
+                return _OPERATORS[operator](code, *sides)
             case Register() | int():
                 return indices.as_register(code, expression)
         raise code.op.error("an indexing map with symbols is not modelled")
@@ -172,7 +177,8 @@ class Tile:
             for entry, stride in zip(position, view.strides, strict=True)
             if isinstance(entry, Dim) and varied.count(entry.position) == 1 and not self._ragged(entry.position)
         }
-        run, length = [], 1
+        run: list[int] = []
+        length = 1
         while view.swizzle is None and length in by_stride:
             run.insert(0, by_stride[length])
             length *= self.extents[run[0]]

@@ -145,7 +145,7 @@ def dispatch_workgroups(op: Op, code: Code, *_: Datum) -> list[View]:
     """The body takes the arguments, then each result that is not tied to one."""
     if any(inner.name.startswith("flow.dispatch.workgroup.") for inner in op.walk()):
         raise op.error("a body that is already divided among workgroups is not modelled")
-    _, given, _, dynamic = map(code.each, op.segments())
+    given, dynamic = map(code.each, op.segments()[1::2])
     ties, results = op.attributes.get("tied_operands") or [-1] * len(op.results), []
     for result, tie in zip(op.results, ties, strict=True):
         type = tensor_type(result)

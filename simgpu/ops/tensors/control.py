@@ -28,8 +28,7 @@ def for_loop(op: Op, code: Code, start: Register, stop: Register, step: Register
         return [homes[at] if at in homes else next(remaining) for at in range(len(initial))]
 
     def body(counter: Register, *others: Datum) -> list[Datum]:
-        if start.integer is not None and start.integer >= 0:
-            bounds.limit(code, counter, bounds.largest(code, stop))
+        _bound(code, counter, start, stop)
         yielded = code.inline(op.regions[0], [counter, *with_tensors(others)])
         _move(code, [yielded[at] for at in homes], list(homes.values()))
         return [datum for at, datum in enumerate(yielded) if at not in homes]
@@ -41,6 +40,11 @@ def for_loop(op: Op, code: Code, start: Register, stop: Register, step: Register
     for home in private:
         storage.own(code, home, storage.block_of(code, op))
     return with_tensors(final)
+
+
+def _bound(code: Code, counter: Register, start: Register, stop: Register) -> None:
+    if start.integer is not None and start.integer >= 0:
+        bounds.limit(code, counter, bounds.largest(code, stop))
 
 
 def _move(code: Code, sources: Sequence[View], homes: Sequence[View]) -> None:
@@ -62,27 +66,31 @@ def if_else(op: Op, code: Code, condition: Register) -> list[Datum]:
         sides.append(code.inline(region))
         ends.append(code.node)
 
-    # A tensor that both sides give from one buffer stays there. Any other is copied to a new one that fits either.
-    homes, room = {}, {}
-    for at, (first, second) in enumerate(zip(*sides)):
-        if is_tensor(op.results[at]):
-            most = [[bounds.largest(code, size) for size in pair] for pair in zip(first.sizes, second.sizes)]
-            room[at] = [None if None in pair else max(pair) for pair in most]  # type: ignore[type-var]
-            if first != second:
-                if None in room[at]:
-                    raise op.error("a tensor whose size has no bound until run time is not modelled")
-                homes[at] = storage.new(code, first.element, room[at])  # type: ignore[arg-type]
-    for code.node, data in zip(ends, sides):
+    # A tensor that the sides disagree on is copied to a place that fits either, and only its sizes are passed on.
+    pairs = zip(op.results, *sides, strict=True)
+    homes = {
+        at: _room_for(code, *pair) for at, (value, *pair) in enumerate(pairs) if is_tensor(value) and pair[0] != pair[1]
+    }
+    for end, data in zip(ends, sides):
+        code.node = end
         for at, home in homes.items():
             storage.assign(code, data[at], home._replace(sizes=data[at].sizes))
-        code.jump(after, [datum.sizes if at in room else datum for at, datum in enumerate(data)])
+        code.jump(after, [datum.sizes if is_tensor(value) else datum for value, datum in zip(op.results, data)])
     results = list(code.enter(after))
-    for at in room:
-        for size, most in zip(results[at], room[at]):
-            bounds.limit(code, size, most)
-        sizes = (one if one is other else size for one, other, size in zip(*(s[at].sizes for s in sides), results[at]))
-        results[at] = homes.get(at, sides[0][at])._replace(sizes=tuple(sizes))
+    for at, (value, first, second) in enumerate(zip(op.results, *sides)):
+        if at in homes:
+            for size, room in zip(results[at], homes[at].sizes):
+                bounds.limit(code, size, room.integer)
+            sizes = (one if one is other else size for one, other, size in zip(first.sizes, second.sizes, results[at]))
+            results[at] = homes[at]._replace(sizes=tuple(sizes))
+        elif is_tensor(value):
+            results[at] = first
     return results
+
+
+def _room_for(code: Code, first: View, second: View) -> View:
+    sizes = [max(storage.room_for(code, size) for size in pair) for pair in zip(first.sizes, second.sizes, strict=True)]
+    return storage.new(code, first.element, sizes)
 
 
 @operation("scf.while", "scf.index_switch", "scf.parallel", on_tensors=True)
@@ -104,8 +112,7 @@ def forall_loop(op: Op, code: Code, *operands: Datum) -> list[View]:
 
     def body(counters: list[Register]) -> None:
         for counter, (start, stop, _) in zip(counters, forall.bounds_of(op)):
-            if (code[start].integer or 0) >= 0 and code[start].integer is not None:
-                bounds.limit(code, counter, bounds.largest(code, code[stop]))
+            _bound(code, counter, code[start], code[stop])
         code.bind(op.body.arguments, [*counters, *seen])
         code.decode(ops)
         code.bind(op.body.arguments, [*counters, *homes])

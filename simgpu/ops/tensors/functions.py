@@ -31,7 +31,7 @@ def result_types(function: Op) -> list[MemRefType | None]:
         for at, value in enumerate(returned[: len(types)]):
             if value.op is not None and value.op.name == "hal.tensor.export":
                 types[at] = storage.tensor_type(value.op.operands[0])
-    return [type and bindings.memref_of(type) for type in types]
+    return [bindings.memref_of(type) if type else None for type in types]
 
 
 def deliver(code: Code, results: Sequence[Datum], outputs: Sequence[Pointer]) -> list[Datum]:
@@ -49,9 +49,8 @@ def deliver(code: Code, results: Sequence[Datum], outputs: Sequence[Pointer]) ->
         )
         storage.assign(code, result, output)
         if not outputs:
-            kept.append(
-                read_whole(code, output) if all(type.shape) else code.zeros(vector_of(type.shape, type.element))
-            )  # type: ignore[arg-type]
+            shape = tuple(size or 0 for size in type.shape)
+            kept.append(read_whole(code, output) if all(shape) else code.zeros(vector_of(shape, type.element)))
     return kept
 
 

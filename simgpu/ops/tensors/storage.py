@@ -72,9 +72,7 @@ def new(
 ) -> View:
     """A tensor that has yet to be written, with room for the largest that its sizes can be."""
     registers = tuple(indices.as_register(code, size) for size in sizes)
-    room = tuple(bounds.largest(code, size) for size in registers)
-    if None in room:
-        raise InputError("a tensor whose size has no bound until run time is not modelled")
+    room = tuple(room_for(code, size) for size in registers)
     worker, unpacked = worker or sharing.worker(code), not packed and views.stored_bits(element) < 8
     waves = code.geometry.waves if worker is Worker.WAVE else 1
     space = Space.PRIVATE if worker is Worker.THREAD else Space.LDS
@@ -89,6 +87,13 @@ def new(
         )
     own(code, view, block_of(code, code.op))
     return view._replace(sizes=registers, element=element, unpacked=unpacked)
+
+
+def room_for(code: Code, size: Register) -> int:
+    most = bounds.largest(code, size)
+    if most is None:
+        raise InputError("a tensor whose size has no bound until run time is not modelled")
+    return most
 
 
 def empty(code: Code, element: Type, sizes: Sequence[Register]) -> View:
@@ -135,8 +140,8 @@ def updatable(op: Op, code: Code, operand: int, *, overwritten: bool = False) ->
     return copy
 
 
-def duplicate(code: Code, view: View, **options: bool) -> View:
-    copy = new(code, view.element, view.sizes, **options)  # type: ignore[arg-type]
+def duplicate(code: Code, view: View, *, packed: bool = False) -> View:
+    copy = new(code, view.element, view.sizes, packed=packed)
     assign(code, view, copy)
     return copy
 
@@ -184,8 +189,8 @@ def sliced(
         sizes=tuple(sizes[axis] for axis in kept),
         strides=tuple(strides[axis] for axis in kept),
     )
-    for size, whole in zip(sizes, view.sizes, strict=True):
-        bounds.limit(code, size, bounds.largest(code, whole))
+    for own_size, whole in zip(sizes, view.sizes, strict=True):
+        bounds.limit(code, own_size, bounds.largest(code, whole))
     origins = ledger(code).origins
     if part != view:
         origins[part] = (origins.get(view, view), *map(tuple, slice), *kept)

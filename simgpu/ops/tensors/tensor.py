@@ -239,7 +239,7 @@ def _generated(op: Op, code: Code, sizes: Sequence[Register]) -> View:
 
 @operation("tensor.pad")
 def pad(op: Op, code: Code, source: View, *_: Register) -> View:
-    _, low, high = op.segments()
+    low, high = op.segments()[1:]
     before, after = code.each(op.mixed("static_low", low)), code.each(op.mixed("static_high", high))
     if all(amount.integer == 0 for amount in (*before, *after)):
         return cast(op, code, source)

@@ -17,14 +17,14 @@ from simgpu.ops.views import View
 
 @operation("iree_vector_ext.transfer_gather")
 def transfer_gather(op: Op, code: Code, view: View, *_: Datum) -> Register:
-    _, corner, lookups, (padding,), masks = map(code.each, op.segments())
+    corner, lookups, (padding,), masks = map(code.each, op.segments()[1:])
     position, mask = _elements(op, code, shape_of(op.result.type), corner, lookups, masks)
     return views.select(code, mask, views.read(code, view, position, op.result.type, mask), padding)
 
 
 @operation("iree_vector_ext.transfer_scatter")
 def transfer_scatter(op: Op, code: Code, view: View, value: Register, *_: Datum) -> None:
-    *_, corner, lookups, masks = map(code.each, op.segments())
+    corner, lookups, masks = map(code.each, op.segments()[2:])
     position, mask = _elements(op, code, value.shape, corner, lookups, masks)
     views.write(code, view, position, value, mask)
 
