@@ -178,12 +178,12 @@ class Rest(Element):
     It reads any mixture of `name(value)`, `name = value`, `<name = value>` and `{name = value}`, and writes today's.
     """
 
-    style: str  # "", "()", "=", "<>" or "attributes"
+    style: str  # "", "()", "=", "<>", "<{}>" or "attributes"
     kinds: dict[str, Kind]
     placed: list[str]
 
     def read(self, reader: Reader, draft: Draft) -> None:
-        while True:
+        while not reader.at(":"):
             if reader.at("<{") or (reader.at("<") and self.style == "<>"):
                 reader.expect("<")
                 if reader.at("{"):
@@ -229,6 +229,8 @@ class Rest(Element):
                 elif name in sheet.attributes:
                     text = kind.write(sheet.attributes.pop(name))
                     parts.append(f"{name}({text})" if self.style == "()" else f"{name} = {text}")
+        if self.style == "<{}>" and (own := self.kinds.keys() & sheet.attributes.keys()):
+            parts.append(f"<{{{entries_text({name: sheet.attributes.pop(name) for name in own})}}}>")
         if parts and self.style == "<>":
             parts = [f"<{', '.join(parts)}>"]
         if others := {name: sheet.attributes.pop(name) for name in list(sheet.attributes) if name not in self.placed}:
@@ -296,8 +298,8 @@ class Results(Element):
 
 @directive
 @dataclass
-class Pointer(Element):
-    """`<3>`, for `!llvm.ptr<3>`."""
+class Stripped(Element):
+    """`<3>` for `!llvm.ptr<3>`, or `<(i32, i32)>` for such a struct."""
 
     variable: str
 
@@ -305,8 +307,7 @@ class Pointer(Element):
         draft.types[self.variable] = reader.llvm_type()
 
     def write(self, sheet: Sheet) -> str:
-        type = sheet.types[self.variable]
-        return f"<{type.space}>" if type.space else str(type)
+        return re.sub(r"^!llvm\.(ptr|struct)(?=<)", "", type_text(sheet.types[self.variable]))
 
 
 @directive

@@ -20,7 +20,7 @@ _SEPARATOR = re.compile(r"\n// -----(?:[ \t]*(?=\n)|// IR Dump)")
 _BLOB = re.compile(r'(?<![\w$.-])([\w$.-]++|"[^"\n]*"): *"0x([0-9a-fA-F]*)"')
 _CONTAINER = re.compile(
     r'(?:builtin\.)?module\s*(?:[@{]|attributes\b)|"[\w.]+"\(\)|\w+\.func\b'
-    r"|[a-z_]\w*+\.[\w.]++ (?:(?:\w++ )*+@|[^\n%:]*\{[ \t]*\n|\{)",
+    r"|[a-z_]\w*+\.[\w.]++ (?:(?:[\w\"]++ )*+@|[^\n%:]*\{[ \t]*\n|\{)",
     re.ASCII,
 )
 _DIAGNOSTIC = re.compile(r"[^\n]*?\b(?:error|warning|remark|note): [^\n]*+(?:\n[^\n]*+\n[ \t]*+\^~*+(?=\n|\Z))?")

@@ -9,7 +9,7 @@ The **syntax** is what follows the operation's name, spaced as it is printed:
 | `%src` | a group of operands |
 | `SRC`, `SRC*` | a type, or a list of types |
 | `$alignment` | an attribute, spelled as its kind says (`kinds.py`) |
-| `{}` | the other attributes; `{()}`, `{=}`, `{<>}` and `{attributes}` print them in other styles |
+| `{}` | the other attributes; `{()}`, `{=}`, `{<>}`, `{<{}>}` and `{attributes}` print them in other styles |
 | `` `...` `` | an optional part |
 | `@Mixed(a,b)` | an element written by hand (`elements.py`, and beside the forms that need it) |
 
@@ -72,7 +72,9 @@ _MOVED = {  # old operations that are listed with their successors
         for name in ("tensor.load", "tensor.store", "workload.ordinal", "workgroup")
     },
 }
-_TOKEN = re.compile(r"(\s*)(`|[%$]\w+|[A-Z]+\b\*?|\{(?:|\(\)|=|<>|attributes)\}|@[A-Z]\w+(?:\([\w.,-]+\))?|\w+|->|\S)")
+_TOKEN = re.compile(
+    r"(\s*)(`|[%$]\w+|[A-Z]+\b\*?|\{(?:|\(\)|=|<>|<\{\}>|attributes)\}|@[A-Z]\w+(?:\((?:[\w.,-]+)?\))?|\w+|->|\S)"
+)
 _FORMS: dict[str, list[Form]] = {}
 
 TYPE_FUNCTIONS: dict[str, Callable[[Any], Any]] = {"element": element_of, "bool": lambda type: with_element(type, I1)}
@@ -118,6 +120,10 @@ class Form:
         return sum(bool(group.count) for group in self.groups) > 1 and "EVEN" not in self.signature
 
     @cached_property
+    def tokens(self) -> set[str]:
+        return {token for _, token in _TOKEN.findall(self.syntax)}
+
+    @cached_property
     def elements(self) -> list[Element]:
         syntax = self.syntax if self.syntax.startswith(("(", "[", "<", "`[", "`(")) else f" {self.syntax}"
         levels: list[list[Element]] = [[]]
@@ -139,7 +145,7 @@ class Form:
             return Attr(token[1:], self.kinds[token[1:]])
         if token[0] == "@" and len(token) > 1:
             name, *arguments = re.split("[(,]", token[1:].removesuffix(")"))
-            return DIRECTIVES[name](*arguments)
+            return DIRECTIVES[name](*(arguments if any(arguments) else ()))
         if token[0] == "{" and len(token) > 1:
             placed = re.findall(r"(?:\$|@\w+\()(\w+)", self.syntax)
             placed += [name for each in re.findall(r"@(\w+)", self.syntax) for name in DIRECTIVES[each].places]
@@ -233,7 +239,7 @@ class Form:
         else:
             slots += [(result, False, [value]) for result, value in zip(self.results, op.results, strict=True)]
         variables: dict[str, Any] = {}
-        slots = [(type, many or f"{type}*" in self.syntax, values) for type, many, values in slots]
+        slots = [(type, many or f"{type}*" in self.tokens, values) for type, many, values in slots]
         for expression, many, values in sorted(slots, key=lambda slot: slot[1]):
             if expression.isupper() and (many or values):
                 variables.setdefault(expression, [value.type for value in values] if many else values[0].type)

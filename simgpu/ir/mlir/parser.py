@@ -156,11 +156,11 @@ class Parser(Scanner):
         return FunctionType(tuple(inputs), tuple(self.result_types()))
 
     def llvm_type(self) -> Type:
-        """One that may lack its `!llvm.`, as it does inside another. A pointer may be a bare `<3>`."""
+        """One that may lack its `!llvm.`, as it does inside another. A pointer or a struct may be a bare `<...>`."""
         if self.at_type():
             return self.type()
         start = self.position
-        name = "ptr" if self.at("<") else self.next_word()
+        name = "struct" if self.at("<(") else "ptr" if self.at("<") else self.next_word()
         if name not in ("ptr", "array", "struct", "vec", "void", "func", "metadata", "label", "target"):
             raise self.expected("a type")
         after = start if self.at("<") else start + len(name)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute
 from simgpu.ir.core import Block, Op, Region, Value
+from simgpu.ir.mlir.edges import check_edges
 from simgpu.ir.mlir.elements import Draft, Name
 from simgpu.ir.mlir.form import Form, forms_of
 from simgpu.ir.mlir.parser import Parser
@@ -52,6 +53,7 @@ class Reader(Parser):
         self.names_read: set[str] = set()
         self._furthest: Mismatch | None = None
         self._owner_known = True  # an unknown operation may let those inside it leave out their dialect
+        self._regions_read = 0
         self._counted = 0
         self._line = first_line
 
@@ -65,7 +67,8 @@ class Reader(Parser):
 
     def error(self, mismatch: Mismatch, name: str = "") -> InputError:
         position = min(mismatch.position, len(self.text.rstrip()))
-        return InputError(f"{name}: {mismatch.cause}" if name else mismatch.cause, self.line_at(position))
+        cause = f"{name}: {mismatch.cause}" if name else mismatch.cause
+        return InputError(" ".join(cause[:600].split()) + "..." * (len(cause) > 600), self.line_at(position))
 
     def note(self, mismatch: Mismatch) -> None:
         """Of all the spellings tried, the one that got furthest explains a failure best."""
@@ -137,6 +140,7 @@ class Reader(Parser):
         if owner in ISOLATED:
             self.scope = Scope()
         self.nesting += 1
+        self._regions_read += 1
         try:
             if self.nesting > MAX_NESTING:
                 raise self.fail(f"regions are nested more than {MAX_NESTING} deep")
@@ -263,7 +267,10 @@ class Reader(Parser):
             raise self.error(mismatch, name) from None
         self.names_read.add(draft.name)
         results = results or [Value(type) for type in result_types]
-        return Op(draft.name, operands, results, draft.attributes, draft.regions, draft.successors, line), uses
+        op = Op(draft.name, operands, results, draft.attributes, draft.regions, draft.successors, line)
+        if op.regions:
+            check_edges(op)
+        return op, uses
 
     def _result_names(self) -> list[str]:
         if not self.at("%"):
@@ -280,7 +287,7 @@ class Reader(Parser):
         return names
 
     def _custom(self, name: str, forms: list[Form]) -> tuple[Draft, list[Name], list[Type | None], list[Type]]:
-        end = self.end
+        end, regions_read = self.end, self._regions_read
         self._furthest = None
         for form in forms:
             draft = Draft(name)
@@ -289,7 +296,7 @@ class Reader(Parser):
                 self._finish_operation()
                 return draft, uses, types, result_types
             except Mismatch as mismatch:
-                if draft.regions:
+                if self._regions_read != regions_read:
                     raise
                 self.note(mismatch)
             self.advance(end)

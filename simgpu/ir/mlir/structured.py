@@ -56,7 +56,7 @@ SUBSCRIPTS = {
 SUBSCRIPTS |= {
     f"{name}_q": " - - ".join(SUBSCRIPTS[name].rsplit(" ", 1))
     for name in SUBSCRIPTS
-    if name.startswith(("conv_2d_", "conv_3d_ndhwc", "depthwise_conv_2d_nhwc"))
+    if name.startswith(("conv_2d_", "conv_3d_ndhwc", "depthwise_conv_2d_nhwc")) and name != "conv_2d_ngchw_fgchw"
 }
 SUBSCRIPTS |= {
     f"pooling_{layout}_{reduction}": subscripts

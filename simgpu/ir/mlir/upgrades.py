@@ -118,7 +118,7 @@ def _element_access(op: Op) -> list[Op]:
 
 
 def _wmma_shape(op: Op) -> None:
-    """It had none, when k was 16 for all but RDNA4's 16 values of i4 a lane, with 8 of the result."""
+    """It had none, while every instruction that it stood for was 16x16x16."""
     if "k" not in op.attributes:
         op.attributes |= {"m": 16, "n": 16, "k": 16}
 
@@ -131,6 +131,13 @@ def _multi_mma(op: Op) -> None:
         maps = op.attributes["indexing_maps"]
         ranks = [len(getattr(value.type, "shape", ())) - len(map.results) for value, map in zip(op.operands, maps)]
         op.attributes["permutations"] = tuple(DenseArray(order or range(rank)) for order, rank in zip(orders, ranks))
+
+
+def _sort_inputs(op: Op) -> None:
+    """It sorted its outputs in place."""
+    if not op.segments()[0]:
+        op.attributes[SEGMENTS] = DenseArray([len(op.operands)] * 2, I32)
+        op.operands *= 2
 
 
 def _gpu_function(op: Op) -> None:
@@ -152,6 +159,7 @@ _UPGRADES: dict[str, Upgrade] = {
     **{f"amdgpu.raw_buffer_atomic_{kind}": _add_result for kind in ("fadd", "fmax", "smax", "umin")},
     "amdgpu.wmma": _wmma_shape,
     "iree_gpu.multi_mma": _multi_mma,
+    "iree_linalg_ext.sort": _sort_inputs,
     "gpu.func": _gpu_function,
     "llvm.getelementptr": _in_bounds_flag,
 }

@@ -8,7 +8,7 @@ from simgpu.ir.attributes import DenseArray
 from simgpu.ir.mlir.elements import Draft, Element, Mixed, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import RETURN
-from simgpu.ir.mlir.kinds import ANY, ARRAY64, BOOL, INT64, flag
+from simgpu.ir.mlir.kinds import ANY, ARRAY64, BOOL, FALSE, INT64, flag
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader
@@ -69,8 +69,8 @@ form("iree_linalg_ext.scatter", f"{{}} dimension_map = $dimension_map unique_ind
 form("iree_linalg_ext.gather", f"{{}} dimension_map = $dimension_map {_IN_OUT} {_RESULTS}", _LAST_OUT, dimension_map=ARRAY64)
 form("iree_linalg_ext.map_load map_store map_gather map_scatter", f"{{}} %src into %dst @Body : SRC into DST {_RESULTS}",
      "src dst -> R*")
-form("iree_linalg_ext.sort", f"{{}} dimension($dimension) {_ANY_IN_OUT} @Body {_RESULTS}", "ins* outs* -> R*",
-     dimension=INT64)
+form("iree_linalg_ext.sort", f"{{}} dimension($dimension) {{()}} {_ANY_IN_OUT} @Body {_RESULTS}", "ins* outs* -> R*",
+     dimension=INT64, is_stable=FALSE)
 form("iree_linalg_ext.fft", "{} ins(%stage`, %real, %imaginary` : STAGE`, REAL, IMAGINARY`) outs(%a, %b : A, B) `: R*`",
      "stage real? imaginary? a b -> R*")
 form("iree_linalg_ext.scan", f"{{}} dimension($dimension) inclusive($inclusive) ins(%src : SRC) outs(%outs : OUTS*) @Body "

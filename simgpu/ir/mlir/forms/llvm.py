@@ -104,6 +104,14 @@ class Bundles(Element):
         return f"[{', '.join(bundles)}]" if bundles else ""
 
 
+@directive
+class Callee(Element):
+    """The pointer that an indirect call goes through."""
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        draft.groups["callee"] = [reader.use()]
+
+
 def _finish_member(draft: Draft) -> None:
     type = draft.types["WHOLE"]
     for index in draft.attributes["position"]:
@@ -220,7 +228,7 @@ form("llvm.br", *BRANCH, loop_annotation=ANY)
 form("llvm.cond_br", *CONDITIONAL, branch_weights=ARRAY32, loop_annotation=ANY)
 form("llvm.switch", "%flag : FLAG, @Successor(default) [@Cases] {}", "flag default* cases*")
 form("llvm.call", "`$CConv` `$TailCallKind` $callee(%args) `vararg($var_callee_type)` @Bundles {} : @Signature(call)", "args* bundled* -> R*", callee=SYMBOL, **_CALL)
-old_form("llvm.call", "`$CConv` `$TailCallKind` %callee(%args) `vararg($var_callee_type)` @Bundles {} : PTR, @Signature(call)",
+old_form("llvm.call", "`$CConv` `$TailCallKind` @Callee(%args) `vararg($var_callee_type)` @Bundles {} : PTR, @Signature(call)",
          "", _finish_indirect_call)
 form("llvm.call_intrinsic", "$intrin(%args) @Bundles {<>} : @Signature(call)", "args* bundled* -> R*",
      intrin=STRING, fastmathFlags=_FAST)

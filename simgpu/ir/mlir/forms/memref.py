@@ -148,7 +148,7 @@ form("tensor.gather", "%src[%at] gather_dims($gather_dims) {()} : (SRC, AT) -> R
 form("tensor.scatter", "%src into %dst[%at] scatter_dims($scatter_dims) {()} : (SRC, DST, AT) -> R", "src dst at -> R",
      scatter_dims=ARRAY64, unique=PRESENT)
 
-form("bufferization.alloc_tensor", "(%sizes) `copy(%copy)` `size_hint=%hint` {} : R",
+form("bufferization.alloc_tensor", "(%sizes) `copy(%copy)` `size_hint=%hint` {<{}>} : R",
      "sizes*:index copy?:R hint?:index -> R", memory_space=ANY)
 form("bufferization.dealloc_tensor", "%src {} : SRC", "src")
 form("bufferization.to_tensor", "%src {()} : SRC to R", "src -> R", restrict=PRESENT, writable=PRESENT)

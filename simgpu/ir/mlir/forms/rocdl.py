@@ -67,7 +67,7 @@ form("rocdl.update.dpp", "{} %old, %src with $dppCtrl, $rowMask, $bankMask, $bou
      dppCtrl=INT32, rowMask=INT32, bankMask=INT32, boundCtrl=BOOL)
 form("rocdl.permlanex16", "{} %old, %src, %low, %high, $fi, $boundControl : T, S", "old:T src:T low:S high:S -> T",
      fi=BOOL, boundControl=BOOL)
-form("rocdl.permlane16.swap permlane32.swap", "{} %old, %src, $fi, $boundControl : (OLD, SRC) -> R", "old src -> R",
+form("rocdl.permlane16.swap permlane32.swap", "{} %old, %src, $fi, $boundControl : (OLD, SRC) -> @Stripped(R)", "old src -> R",
      fi=BOOL, boundControl=BOOL)
 form("rocdl.permlane16.var permlanex16.var", "{} %old, %src, %lane, $fi, $boundControl : (OLD, SRC, LANE) -> R",
      "old src lane -> R", fi=BOOL, boundControl=BOOL)
@@ -126,9 +126,9 @@ form("rocdl.wmma.scale.* wmma.scale16.*", f"%args, fmtA = $fmtA, fmtB = $fmtB{_S
      "args* -> R", **_SCALES, fmtA=_FORMAT, fmtB=_FORMAT)
 form("rocdl.fdot2 fdot2.f32.bf16 sdot2 sdot4 sdot8 udot2 udot4 udot8", *_CALL, clamp=FALSE)
 
-form("rocdl.make.buffer.rsrc", "%base, %stride, %size, %flags {} : @Pointer(BASE), SIZE to @Pointer(R)",
+form("rocdl.make.buffer.rsrc", "%base, %stride, %size, %flags {} : @Stripped(BASE), SIZE to @Stripped(R)",
      "base stride:i16 size flags:i32 -> R")
-old_form("rocdl.make.buffer.rsrc", "%base, %stride, %size, %flags {} : @Pointer(BASE) to @Pointer(R)")
+old_form("rocdl.make.buffer.rsrc", "%base, %stride, %size, %flags {} : @Stripped(BASE) to @Stripped(R)")
 form("rocdl.raw.ptr.buffer.load", "%rsrc, %offset, %soffset, $aux {<>} : R", f"{_BUFFER} -> R", aux=_POLICY)
 old_form("rocdl.raw.ptr.buffer.load", "%rsrc, %offset, %soffset, %aux {} : R", f"{_OLD_BUFFER} -> R")
 form("rocdl.raw.ptr.buffer.store", "%value, %rsrc, %offset, %soffset, $aux {<>} : VALUE", f"value {_BUFFER}", aux=_POLICY)
@@ -144,7 +144,7 @@ form("rocdl.raw.ptr.buffer.load.lds raw.ptr.buffer.load.async.lds",
      "%rsrc, %lds, %size, %voffset, %soffset, %offset, $aux {<>}", _BUFFER_TO_LDS, aux=_POLICY)
 old_form("rocdl.raw.ptr.buffer.load.lds raw.ptr.buffer.load.async.lds",
          "%rsrc, %lds, %size, %voffset, %soffset, %offset, %aux {}", f"{_BUFFER_TO_LDS} aux:i32")
-form("rocdl.load.to.lds", "%src, %dst, $size, $offset, $aux {<>} : @Pointer(SRC)", "src dst:!llvm.ptr<3>", **_TO_LDS)
+form("rocdl.load.to.lds", "%src, %dst, $size, $offset, $aux {<>} : @Stripped(SRC)", "src dst:!llvm.ptr<3>", **_TO_LDS)
 form("rocdl.load.async.to.lds global.load.async.lds", "%src, %dst, $size, $offset, $aux {<>} : SRC, DST", "src dst", **_TO_LDS)
 form("rocdl.global.load.lds", "%src, %dst, $size, $offset, $aux {<>}", "src:!llvm.ptr<1> dst:!llvm.ptr<3>", **_TO_LDS)
 old_form("rocdl.global.load.lds", "%src, %dst, %size, %offset, %aux {}", "src dst size:i32 offset:i32 aux:i32")
@@ -162,7 +162,7 @@ form("rocdl.raw.buffer.atomic.*", "%value, %rsrc, %offset, %soffset, $aux {} : V
      aux=_POLICY)
 form("rocdl.raw.buffer.atomic.cmpswap", "{}(%value, %old, %rsrc, %offset, %soffset, $aux) : T, RSRC",
      "value:T old:T rsrc offset:i32 soffset:i32 -> T", aux=_POLICY)
-form("rocdl.ds.read.*", "%src {<>} : @Pointer(SRC) -> R", "src -> R")
+form("rocdl.ds.read.*", "%src {<>} : @Stripped(SRC) -> R", "src -> R")
 form("rocdl.ds.load.* global.load.tr.* global.load.tr4.* global.load.tr6.*", "%src {<>} : PTR -> R", "src:PTR -> R")
 
 form("rocdl.cos exp exp2 log rcp rsq sin sqrt tanh", "%src SRC {} -> R", "src -> R")
