@@ -155,6 +155,19 @@ def test_accumulating_into_an_empty_tensor_is_a_fault():
             %r = tensor.cast %t : tensor<?xf32> to $a""",
             "line 12: scf.for: a tensor does not have the size of the one that it replaces",
         ),
+        (
+            """%n = tensor.extract %b[%c0] : $b
+            %size = arith.index_cast %n : i32 to index
+            %short = tensor.extract_slice %a[0] [2] [1] : $a to tensor<2xf32>
+            %small = arith.cmpi ule, %size, %c2 : index
+            scf.if %small {
+              %part = tensor.extract_slice %short[0] [%size] [1] : tensor<2xf32> to tensor<?xf32>
+            }
+            %all = tensor.extract_slice %a[0] [%size] [1] : $a to tensor<?xf32>
+            %t = arith.negf %all : tensor<?xf32>
+            %r = tensor.cast %t : tensor<?xf32> to $a""",
+            "line 19: arith.negf: a tensor's size is past 2",
+        ),
     ],
 )
 def test_refusals(body, cause):

@@ -7,10 +7,12 @@ exceptions are the tensors that several workers fill together.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from simgpu.engine.batch import Group
 from simgpu.engine.buffers import Space
 from simgpu.engine.decoder import Code
-from simgpu.engine.steps import Action, Step
+from simgpu.engine.steps import Action, Compute, Step
 from simgpu.engine.values import Register
 from simgpu.errors import InputError
 from simgpu.ir.core import Block, Op, Value
@@ -73,6 +75,10 @@ def new(
     """A tensor that has yet to be written, with room for the largest that its sizes can be."""
     registers = tuple(indices.as_register(code, size) for size in sizes)
     room = tuple(room_for(code, size) for size in registers)
+    for size, most in zip(registers, room):
+        if size.known is None:
+            cause = f"a tensor's size is past {most}, the bound that its other uses imply"
+            code.add(_Refusal(operands=(size, code[most]), applies=np.greater, cause=cause))
     worker, unpacked = worker or sharing.worker(code), not packed and views.stored_bits(element) < 8
     waves = code.geometry.waves if worker is Worker.WAVE else 1
     space = Space.PRIVATE if worker is Worker.THREAD else Space.LDS
@@ -200,15 +206,21 @@ def sliced(
 def require_sizes(code: Code, first: View, second: View) -> None:
     for one, other in zip(first.sizes, second.sizes, strict=True):
         if one is not other and (one.integer is None or one.integer != other.integer):
-            code.add(_SameSize(operands=(one, other)))
+            cause = "a tensor does not have the size of the one that it replaces or is stored in"
+            code.add(_Refusal(operands=(one, other), applies=np.not_equal, cause=cause))
 
 
-class _SameSize(Step):
+@dataclass(eq=False, kw_only=True)
+class _Refusal(Step):
+    """Stops a run that a buffer's fixed size cannot serve."""
+
+    applies: Compute  # to the operands, as signed numbers
+    cause: str
+
     def action(self) -> Action:
         def check(group: Group) -> None:
-            first, second = self.read(group)
-            if ((first != second) & group.mask).any():
-                raise InputError("a tensor does not have the size of the one that it replaces or is stored in")
+            if (self.applies(*map(indices.signed, self.read(group))) & group.mask).any():
+                raise InputError(self.cause)
 
         return check
 
