@@ -86,8 +86,13 @@ def _times(count: int) -> str:
     return {0: "never", 1: "once", 2: "twice"}.get(int(count), f"{count} times")
 
 
+def _throughout(lanes: Array) -> Array:
+    """Whether a mask holds in all lanes of each wave."""
+    return np.asarray(lanes.all(axis=2, keepdims=True))
+
+
 def _in_partial_waves(group: Group, needed: Array) -> Culprits | None:
-    return Culprits.among(group, (needed & ~group.mask).any(axis=2, keepdims=True))
+    return Culprits.among(group, ~_throughout(group.mask | ~needed))
 
 
 @cache
@@ -100,7 +105,7 @@ def _mirrors(layout: bytes, lanes: int) -> Array | None:
 
 def _check_matrix(step: Matrix, mirrors: list[Array | None], group: Group) -> None:
     findings = group.batch.launch.findings
-    whole_waves = group.mask.all(axis=2, keepdims=True) if group.mask.shape[2] > 1 else None
+    whole_waves = _throughout(group.mask) if group.mask.shape[2] > 1 else None
     if whole_waves is not None and (culprits := Culprits.among(group, ~whole_waves)):
         idle = lane_ranges(~culprits.mask[culprits.first[:2]])
         message = f"wave {culprits.first[1]} runs {step.instruction} without its {idle}"

@@ -102,7 +102,7 @@ def signal_or_wait(op: Op, code: Code, *operands: Register) -> None:
 
 @operation("llvm.fence")
 def llvm_fence(op: Op, code: Code) -> None:
-    ordering = _ORDERINGS.get(op.attributes["ordering"], op.attributes["ordering"])
+    ordering = str(_ORDERINGS.get(op.attributes["ordering"], op.attributes["ordering"]))
     if ordering not in _ORDERINGS.values():
         raise op.error(f"its ordering must be one of {', '.join(_ORDERINGS.values())}")
     tags = op.attributes.get("llvm.mmra", ())

@@ -94,7 +94,7 @@ def test_our_own_matmul(target):
     [
         ("iree-gfx942-matmul-f16", "distributed.mlir.gz"),
         ("iree-gfx950-matmul-bf16-direct-load", "gpu.mlir.gz"),
-        ("iree-gfx1100-matmul-f16", "kernel.ll.gz"),
+        ("iree-gfx1100-matmul-f16", "gpu.mlir.gz"),
         ("iree-gfx1201-matmul-f16", "gpu.mlir.gz"),
     ],
 )

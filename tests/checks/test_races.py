@@ -320,3 +320,13 @@ def test_an_atomic_load_races_with_stores_but_not_with_loads():
     unrelated = "%p = getelementptr i32, ptr addrspace(1) %my_out, i32 128\nstore i32 %v, ptr addrspace(1) %p"
     assert verdict(llvm_outcome(f"%y = load i32, ptr addrspace(1) %my_out\n{load}\n{unrelated}")) == "clean"
     assert verdict(llvm_outcome(f"store i32 %v, ptr addrspace(1) %my_out\n{load}")) == "race"
+
+
+def test_surplus_waves_are_judged_workgroup_by_workgroup():
+    """The second wave reads what the first updates in place, and stores only in workgroup 1."""
+    body = f"""%at = affine.apply affine_map<(g, t) -> (g * 64 + t mod 64)>(%wg, %tid)
+        %x = memref.load %in[%at] : G; {USE}; scf.if %first {{; memref.store %y, %in[%at] : G; }}
+        %z = arith.cmpi eq, %wg, %c1 : index; scf.if %z {{; memref.store %y, %out[%tid] : G; }}"""
+    together, apart = (outcome(body, grid=3, batch_size=size) for size in (3, 1))
+    assert [(each.workgroup, each.count) for each in together.findings + together.notes] == [(1, 64), (0, 128)]
+    assert (together.findings, together.notes) == (apart.findings, apart.notes)

@@ -153,6 +153,7 @@ def test_packed_neighbours_are_followed_bit_by_bit(filler, unpacking, matters):
         ("%b = and i1 undef, false\n%r = zext i1 %b to i32", "clean"),
         ("%b = and i1 poison, false\n%r = zext i1 %b to i32", "poison"),
         ("%b = select i1 false, i1 poison, i1 false\n%r = zext i1 %b to i32", "clean"),
+        ("%o = add nuw i32 %v, -1\n%z = zext i32 %o to i64\n%s = lshr i64 %z, 32\n%r = trunc i64 %s to i32", "poison"),
         ("%r = or disjoint i32 %tid, 1", "poison"),
         ("%r = or disjoint i32 %tid, 128", "clean"),
         ("store i16 1, ptr addrspace(3) %mine\n%r = load i32, ptr addrspace(3) %mine", "uninitialized"),

@@ -34,12 +34,12 @@ class History:
         self.heads = np.zeros((rows, buckets), np.int32)  # [row, bucket]: a page
         self.keys = np.zeros((1, 3), np.int64)  # [page]: its address / PAGE, its row, and the next in its bucket
         self.blocks = np.zeros((1, waves), np.int32)  # [page, wave]
-        self.stamps = np.zeros((1, kinds, 1), np.uint32)  # [block, kind, cell]: of the wave's last access of each kind
-        self.values = np.zeros((copies, 1, PAGE), np.uint8)  # [copy, page, byte]: as last stored
-        self.changed = np.zeros((copies, 1, 1), np.uint32)  # [copy, page, cell]: the stamp of the last change
-        self.flags = np.zeros((copies, 1, 1), np.uint8)  # [copy, page, cell]
+        self.stamps: Array = np.zeros((1, kinds, 1), np.uint32)  # [block, kind, cell]: of a wave's last accesses
+        self.values: Array = np.zeros((copies, 1, PAGE), np.uint8)  # [copy, page, byte]: as last stored
+        self.changed: Array = np.zeros((copies, 1, 1), np.uint32)  # [copy, page, cell]: the last change's stamp
+        self.flags: Array = np.zeros((copies, 1, 1), np.uint8)  # [copy, page, cell]
         # [page, kind, cell], for global memory: 1 + thread * sites + site, of the first access of each kind
-        self.first = np.zeros((1, kinds * self._is_global, 1), np.uint32)
+        self.first: Array = np.zeros((1, kinds * self._is_global, 1), np.uint32)
         self._visits: dict[AccessSite, tuple[Access, Array]] = {}  # the last, while they hold
 
     @property

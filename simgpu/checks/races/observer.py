@@ -102,7 +102,7 @@ class Races(Observer):
         if not group.whole:
             watch: Watch = group.batch.state[self]
             watch.running = watch.running & ~group.mask
-            watch.clocks.end(~watch.running.any(axis=2))
+            watch.clocks.end(np.logical_not(watch.running.any(axis=2)))
 
     def _follow_reads(self, step: Step) -> Action | None:
         carried = self._uses.carried_by(step)

@@ -59,12 +59,18 @@ class Watch:
         numbers, inverse = np.unique(earlier, return_inverse=True)
         lines = np.array([(self._issued[n].site if site.kind == READ else site).line for n in numbers])[inverse]
         launch = group.batch.launch
-        keys = lines * 4 + verdicts
         in_place = np.array([(self._issued[n].site.step, site.step) in self.surplus.updates for n in numbers])[inverse]
-        for key, first, count in zip(*np.unique(keys, return_index=True, return_counts=True)):
-            is_note = verdicts[first] != FAULT
-            finding = self._finding(site, group, tuple(map(int, lanes[first])), is_note, int(count))
-            if not is_note and in_place[these := keys == key].all():
+        held = in_place & (verdicts == FAULT)
+        # What is held back is judged workgroup by workgroup, so that the outcome does not depend on the batch.
+        keys = np.ravel_multi_index(
+            (lines, verdicts, held * (lanes[:, 0] + 1)), (lines.max() + 1, FAULT + 1, len(self._conflicts) + 1)
+        )
+        firsts, counts = np.unique(keys, return_index=True, return_counts=True)[1:]
+        for first, count in zip(firsts, counts):
+            (workgroup, wave, lane), is_note = lanes[first].tolist(), verdicts[first] != FAULT
+            finding = self._finding(site, group, (workgroup, wave, lane), is_note, int(count))
+            if held[first]:
+                these = keys == keys[first]
                 self.surplus.hold(finding, lanes[these, 0], others[these], earlier[these])
             else:
                 (launch.notes if is_note else launch.findings).add(finding)
@@ -76,7 +82,9 @@ class Watch:
             (waves != others) & (earlier <= marks.published[rows, others]) & (earlier < marks.subscribed[rows, waves])
         )
 
-    def _finding(self, site: AccessSite, group: Group, thread: tuple[int, ...], is_note: bool, count: int) -> Finding:
+    def _finding(
+        self, site: AccessSite, group: Group, thread: tuple[int, int, int], is_note: bool, count: int
+    ) -> Finding:
         workgroup, wave, lane = thread
         _, stamp, other, address = map(int, self._conflicts[thread])
         number, other_lane = divmod(stamp, 1 << LANE_BITS)

@@ -52,7 +52,7 @@ def smeared(tags: Array, width: int) -> Array:
 
 
 def is_poison(tags: Array, width: int) -> Array:
-    """Poison in only part of an element is a packed neighbour, which masks do remove."""
+    """Poison in only part of an element is a packed neighbour, which masks and shifts do remove."""
     return tags & whole(1, width) == whole(1, width)
 
 

@@ -56,11 +56,12 @@ def _under(tags: Array, shape: tuple[int, ...]) -> Array:
     return tags.reshape(tags.shape + (1,) * (len(shape) - kept))
 
 
-def _repack(step: Repack, tags: Sequence[Array], group: Group) -> Array:
-    source, result = step.operands[0].type, step.result.type
+def _repack(step: Repack, tags: Tags, group: Group) -> Array:
+    (own,), source, result = tags, step.operands[0].type, step.result.type
+    assert own is not None
     if width_of(source) == width_of(result):
-        return tags[0].reshape(tags[0].shape[:THREAD_AXES] + step.result.shape)
-    return bits.repacked(tags[0], source, result)
+        return own.reshape(own.shape[:THREAD_AXES] + step.result.shape)
+    return bits.repacked(own, source, result)
 
 
 def _reduce(step: Reduce, tags: Tags, group: Group) -> Array | None:
@@ -117,8 +118,8 @@ def _bitwise(mask_rule: MaskRule, heals_poison: bool = False) -> Rule:
         own = [_or_clean(each, operand) for each, operand in zip(tags, step.operands)]
         values = [each.astype(np.uint64) for each in step.read(group)]
         masks = mask_rule(step, [bits.mask_of(each, old) for each in own], values)
-        if mask_rule in (_and, _or) and not heals_poison:
-            masks = np.where(bits.is_poison(own[0], old) | bits.is_poison(own[1], old), bits.ones(new), masks)
+        for each in () if heals_poison else own:
+            masks = np.where(bits.is_poison(each, old), bits.ones(new), masks)
         return bits.tagged(bits.origin_of(reduce(np.maximum, own)), masks & bits.ones(new), new)
 
     return rule
@@ -143,7 +144,7 @@ def _xor(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
 def _carrying(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
     """A sum or product is undefined from its operands' lowest undefined bit up."""
     either = masks[0] | masks[1]
-    return either | -either
+    return either | np.negative(either)
 
 
 def _alike(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
