@@ -15,8 +15,8 @@ The **syntax** is what follows the operation's name, spaced as it is printed:
 
 The **signature** lists the groups of operands in their generic order (`*` any number, `?` at most one), then the
 results. A type is a variable, a type as written, or a function of a variable. A group `src` with no type has `SRC`,
-and is unchecked if the syntax does not give that. `EVEN` says that the groups are of one size, with no `operandSegmentSizes`.
- Keyword arguments declare the operation's own attributes.
+and is unchecked if the syntax does not give that. `EVEN` says that the groups are of one size, with no
+`operandSegmentSizes`. Keyword arguments declare the operation's own attributes.
 """
 
 from __future__ import annotations
@@ -266,16 +266,16 @@ def form(
     names: str,
     syntax: str,
     signature: str = "",
-    /,
     finish: Callable[[Draft], None] | None = None,
     prepare: Callable[[Sheet], None] | None = None,
+    /,
     **kinds: Kind,
 ) -> None:
     """Declares a spelling of today's. After the first of `names`, the dialect may be left out."""
     _declare(names, Form(syntax, signature, kinds, finish, prepare, printed=True))
 
 
-def old_form(names: str, syntax: str, signature: str = "", /, finish: Any = None, **kinds: Kind) -> None:
+def old_form(names: str, syntax: str, signature: str = "", finish: Any = None, /, **kinds: Kind) -> None:
     """Declares a spelling that is read but never printed. It inherits the attributes, and any signature, of today's."""
     today = _FORMS.get(names.split()[0])
     if today:

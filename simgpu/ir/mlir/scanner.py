@@ -60,7 +60,8 @@ class Scanner:
 
     def accept(self, punctuation: str) -> bool:
         if self.text.startswith(punctuation, self.position):
-            self.advance(self.position + len(punctuation))
+            self.end = end = self.position + len(punctuation)
+            self.position = _SPACE(self.text, end).end()  # type: ignore[union-attr]
             return True
         return False
 

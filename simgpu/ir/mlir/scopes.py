@@ -62,7 +62,7 @@ class Scope:
     def define(self, name: str, type: Type, position: int) -> Value:
         if self.find(name):
             raise Mismatch(f"{name} is defined twice", position)
-        value, uses = self.awaited.pop(name.removesuffix("#0"), None) or (Value(type), [])
+        value, uses = self.awaited.pop(name.removesuffix("#0"), (Value(type), []))
         region = self.regions[-1].region
         for use, blocks in uses:
             if region not in blocks:

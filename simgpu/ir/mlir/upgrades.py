@@ -8,7 +8,7 @@ from simgpu.ir.attributes import DYNAMIC, UNIT, DenseArray
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.mlir.form import SEGMENTS, forms_of
 from simgpu.ir.mlir.unread import UNREAD
-from simgpu.ir.types import I32, INDEX
+from simgpu.ir.types import I32, INDEX, width_of
 
 RENAMED = {
     "vector.splat": "vector.broadcast",
@@ -59,7 +59,7 @@ def upgrade(module: Op, names: set[str]) -> None:
 
 
 def _upgrade_block(block: Block, upgrades: dict[str, Upgrade]) -> None:
-    ops = []
+    ops: list[Op] = []
     for op in block.ops:
         if op.name in upgrades and UNREAD not in op.attributes:
             try:
@@ -118,8 +118,8 @@ def _element_access(op: Op) -> list[Op]:
 
 
 def _wmma_shape(op: Op) -> None:
-    """It had none, while every instruction that it stood for was 16x16x16."""
-    if "k" not in op.attributes:
+    """It had none. All were 16x16x16, but for i4, whose k only the target can tell."""
+    if "k" not in op.attributes and width_of(op.operands[0].type) != 4:
         op.attributes |= {"m": 16, "n": 16, "k": 16}
 
 

@@ -85,7 +85,8 @@ form("amdgpu.memory_counter_wait", "{()}", **dict.fromkeys(("load", "store", "ds
 
 form("amdgpu.fat_raw_buffer_cast", "%src `validBytes(%bytes)` `cacheSwizzleStride(%stride)` {()} : SRC to R",
      "src bytes? stride?:i14 -> R", boundsCheck=_TRUE, resetOffset=PRESENT)
-form("amdgpu.raw_buffer_load", f"{_CHECK} %base[%at] {_OFFSETS} : BASE`, AT*` -> R", "base at* sgpr?:i32 -> R", **_BUFFER)
+form("amdgpu.raw_buffer_load", f"{_CHECK} %base[%at] {_OFFSETS} : BASE`, AT*` -> R", "base at* sgpr?:i32 -> R",
+     **_BUFFER)
 old_form("amdgpu.raw_buffer_load", f"{{}} %base[%at] {_OLD_OFFSET} : BASE`, AT*` -> R")
 form(_WRITES, f"{_CHECK} %value -> %base[%at] {_OFFSETS} : VALUE -> BASE`, AT*`", "value base at* sgpr?:i32", **_BUFFER)
 form(_ATOMICS, f"{_CHECK} %value -> %base[%at] {_OFFSETS} : VALUE -> BASE`, AT*`", "value base at* sgpr?:i32 -> VALUE",

@@ -105,7 +105,8 @@ class Cases(Element):
     """The default and the cases of `cf.switch` (`default: ^a, 1: ^b`), or the cases of `llvm.switch`."""
 
     def read(self, reader: Reader, draft: Draft) -> None:
-        flag, values, sizes = draft.types["FLAG"], [], []
+        flag, sizes = draft.types["FLAG"], []
+        values: list[int | float] = []
         if not isinstance(flag, IntegerType):
             raise reader.fail(f"cannot switch on {flag}")
         draft.groups["cases"], draft.types["CASES"] = [], []

@@ -133,7 +133,8 @@ form("gpu.subgroup_mma_store_matrix", "%value, %dst[%at] `leadDimension $leadDim
      "value dst at*:index", leadDimension=SIZE, transpose=flag("transpose"))
 form("gpu.subgroup_mma_compute", "%a, %b, %c {()} : A, B -> C", "a b c -> C", a_transpose=PRESENT, b_transpose=PRESENT)
 form("gpu.subgroup_mma_constant_matrix", "%value {} : R", "value -> R")
-form("gpu.subgroup_mma_elementwise", "$opType %args {} : (ARGS*) -> R", "args* -> R", opType=keyword("gpu.mma_element_wise"))
+form("gpu.subgroup_mma_elementwise", "$opType %args {} : (ARGS*) -> R", "args* -> R",
+     opType=keyword("gpu.mma_element_wise"))
 form("gpu.subgroup_mma_extract_thread_local", "%src[%at] {} : SRC -> R", "src at*:index -> R")
 form("gpu.subgroup_mma_insert_thread_local", "%value, %dst[%at] {} : VALUE, DST -> R", "value dst at*:index -> R")
 

@@ -62,33 +62,40 @@ _ATTENTION = {"indexing_maps": ANY, "decomposition_config": ANY}
 form("iree_linalg_ext.yield", *RETURN)
 form("iree_linalg_ext.index", "$dim {} : R", "-> R", dim=INT64)
 form("iree_linalg_ext.attention", f"{{<>}} {_IN_OUT} @Body {_RESULTS}", _LAST_OUT, **_ATTENTION)
-form("iree_linalg_ext.online_attention", f"{{<>}} ins(%ins : INS*) outs(%out, %max, %sum : OUT, MAX, SUM) @Body {_RESULTS}",
-     "ins* out max sum -> R*", **_ATTENTION)
+form("iree_linalg_ext.online_attention",
+     f"{{<>}} ins(%ins : INS*) outs(%out, %max, %sum : OUT, MAX, SUM) @Body {_RESULTS}", "ins* out max sum -> R*",
+     **_ATTENTION)
 form("iree_linalg_ext.scatter", f"{{}} dimension_map = $dimension_map unique_indices($unique_indices) {_IN_OUT} @Body "
      f"{_RESULTS}", _LAST_OUT, dimension_map=ARRAY64, unique_indices=BOOL.defaults_to(True))
-form("iree_linalg_ext.gather", f"{{}} dimension_map = $dimension_map {_IN_OUT} {_RESULTS}", _LAST_OUT, dimension_map=ARRAY64)
-form("iree_linalg_ext.map_load map_store map_gather map_scatter", f"{{}} %src into %dst @Body : SRC into DST {_RESULTS}",
-     "src dst -> R*")
+form("iree_linalg_ext.gather", f"{{}} dimension_map = $dimension_map {_IN_OUT} {_RESULTS}", _LAST_OUT,
+     dimension_map=ARRAY64)
+form("iree_linalg_ext.map_load map_store map_gather map_scatter",
+     f"{{}} %src into %dst @Body : SRC into DST {_RESULTS}", "src dst -> R*")
 form("iree_linalg_ext.sort", f"{{}} dimension($dimension) {{()}} {_ANY_IN_OUT} @Body {_RESULTS}", "ins* outs* -> R*",
      dimension=INT64, is_stable=FALSE)
 form("iree_linalg_ext.fft", "{} ins(%stage`, %real, %imaginary` : STAGE`, REAL, IMAGINARY`) outs(%a, %b : A, B) `: R*`",
      "stage real? imaginary? a b -> R*")
-form("iree_linalg_ext.scan", f"{{}} dimension($dimension) inclusive($inclusive) ins(%src : SRC) outs(%outs : OUTS*) @Body "
+form("iree_linalg_ext.scan",
+     f"{{}} dimension($dimension) inclusive($inclusive) ins(%src : SRC) outs(%outs : OUTS*) @Body "
      f"{_RESULTS}", "src outs* -> R*", dimension=INT64, inclusive=BOOL)
-form("iree_linalg_ext.topk", f"{{}} dimension($dimension) ins(%ins : INS*) outs(%best, %at : BEST, AT) @Body {_RESULTS}",
-     "ins* best at -> R*", dimension=INT64)
-form("iree_linalg_ext.topk_v2", f"{{}} dimension($dimension) `$is_sorted` {_OPTIONAL_IN} outs(%best`, %at` : BEST`, AT`) "
+form("iree_linalg_ext.topk",
+     f"{{}} dimension($dimension) ins(%ins : INS*) outs(%best, %at : BEST, AT) @Body {_RESULTS}", "ins* best at -> R*",
+     dimension=INT64)
+form("iree_linalg_ext.topk_v2",
+     f"{{}} dimension($dimension) `$is_sorted` {_OPTIONAL_IN} outs(%best`, %at` : BEST`, AT`) "
      f"@Body {_RESULTS}", "src index? best at? -> R*", dimension=INT64, is_sorted=flag("is_sorted"))
 form("iree_linalg_ext.arg_compare", f"{{}} dimension($dimension) {_OPTIONAL_IN} outs(%best, %at : BEST, AT) "
      f"`index_base(%base : BASE)` @Body {_RESULTS}", "src index? best at base? -> R*", dimension=INT64)
-old_form("iree_linalg_ext.custom_op exp_reduction", f"{{}} {{attributes}} {_ANY_IN_OUT} @Body {_RESULTS}", "ins* outs* -> R*",
-     exp_reduced_operands=ARRAY64, indexing_maps=ANY, iterator_types=ANY)
+old_form("iree_linalg_ext.custom_op exp_reduction", f"{{}} {{attributes}} {_ANY_IN_OUT} @Body {_RESULTS}",
+         "ins* outs* -> R*", exp_reduced_operands=ARRAY64, indexing_maps=ANY, iterator_types=ANY)
 form("iree_linalg_ext.im2col",
-     f"{{}} strides = $strides dilations = $dilations {_list('kernel_size')} {_list('offsets')} output_sizes = @OutputSizes "
-     f"{_POSITIONS} {' '.join(f'`{_list(pad)}`' for pad in _PADS)} `pad_value(%pad : PAD)` ins(%src : SRC) outs(%dst : DST) "
+     f"{{}} strides = $strides dilations = $dilations {_list('kernel_size')} {_list('offsets')} output_sizes = "
+     "@OutputSizes "
+     f"{_POSITIONS} {' '.join(f'`{_list(pad)}`' for pad in _PADS)} `pad_value(%pad : PAD)` ins(%src : SRC) "
+     "outs(%dst : DST) "
      f"{_RESULTS}",
-     f"src dst kernel_size*:index offsets*:index sizes*:index {' '.join(f'{pad}*:index' for pad in _PADS)} pad? -> R*",
-     **_IM2COL, **{f"static_{pad}": ARRAY64.defaults_to(()) for pad in _PADS})
+     f"src dst kernel_size*:index offsets*:index sizes*:index {' '.join(f'{pad}*:index' for pad in _PADS)} pad? "
+     "-> R*", **_IM2COL, **{f"static_{pad}": ARRAY64.defaults_to(()) for pad in _PADS})
 for _part, _dimensions in (("input", "image"), ("filter", "kernel"), ("output", "image")):
     form(f"iree_linalg_ext.winograd.{_part}_transform", f"{{()}} {_IN_OUT} {_RESULTS}", _LAST_OUT,
          output_tile_size=INT64, kernel_size=INT64, **{f"{_dimensions}_dimensions": ARRAY64})

@@ -230,8 +230,9 @@ form("hal.interface.binding.subspan", f"layout($layout) {_SUBSPAN}", "offset?:in
      layout=_LAYOUT, binding=SIZE, alignment=SIZE, descriptor_flags=_FLAGS)
 old_form("hal.interface.binding.subspan", f"`layout($layout)` set($set) binding($binding) `type($descriptor_type)` "
          f"{_SUBSPAN.partition(' ')[2]}", set=SIZE, descriptor_type=keyword("hal.descriptor_type"))
-form("hal.interface.constant.load", "layout($layout) ordinal($ordinal) `alignment($alignment)` `values($values)` {} : R",
-     "-> R", layout=_LAYOUT, ordinal=SIZE, alignment=SIZE, values=ANY)
+form("hal.interface.constant.load",
+     "layout($layout) ordinal($ordinal) `alignment($alignment)` `values($values)` {} : R", "-> R", layout=_LAYOUT,
+     ordinal=SIZE, alignment=SIZE, values=ANY)
 old_form("hal.interface.constant.load", "[$ordinal] `alignment($alignment)` `values($values)` {} : R")
 form("hal.interface.workgroup.id interface.workgroup.count interface.workgroup.size",
      "[$dimension] `upper_bound $upper_bound` {} : R", "-> R", dimension=SIZE, upper_bound=SIZE)
@@ -252,8 +253,9 @@ form("hal.tensor.export", "`on($affinity)` %src `$name` : @Encoding(source_encod
      "src sizes*:index -> R", affinity=ANY, name=STRING)
 
 form("util.func", f"{_SYMBOL}@Signature {{attributes}} `@Body`", "", with_region, _hide_no_ties, **_NAMED)
-form("util.call", "$callee(%args) {} : @Dispatched", "args* -> R*", prepare=_hide_no_ties, callee=SYMBOL)
-form("util.hoistable_conversion", "$tag inverts($inverseTag) @Carried : (INITS*) -> @Results@Declare(INITS) {attributes} "
+form("util.call", "$callee(%args) {} : @Dispatched", "args* -> R*", None, _hide_no_ties, callee=SYMBOL)
+form("util.hoistable_conversion",
+     "$tag inverts($inverseTag) @Carried : (INITS*) -> @Results@Declare(INITS) {attributes} "
      "@Body", "inits* -> R*", tag=STRING, inverseTag=STRING)
 form("util.global.load", "`$is_immutable` $global {} : R", "-> R", is_immutable=flag("immutable"), **{"global": SYMBOL})
 form("util.global.store", "%value, $global {} : VALUE", "value", **{"global": SYMBOL})
@@ -264,13 +266,15 @@ form("util.align", "%a, %b {} : T", "a:T b:T -> T")
 
 form("flow.executable", f"{_SYMBOL} {{attributes}} @Body(flow.executable_end)", **_NAMED)
 form("stream.executable", f"{_SYMBOL} {{attributes}} @Body(stream.executable.end)", **_NAMED)
-form("flow.executable.export stream.executable.export", f"@Visibility $function_ref `as($sym_name)` `workgroups{_COUNT}` "
+form("flow.executable.export stream.executable.export",
+     f"@Visibility $function_ref `as($sym_name)` `workgroups{_COUNT}` "
      "{attributes}", "", _finish_export, _prepare_export, sym_visibility=_PUBLIC, function_ref=SYMBOL, sym_name=STRING)
-form("flow.dispatch.region", "`[%workload]` `-> (@Sized(R,sizes))` {attributes} @Body `count@Arguments(1) -> (index, index, index) @Body(,1)`",
-     "sizes*:index workload*:index -> R*", _two_regions)
+form("flow.dispatch.region",
+     "`[%workload]` `-> (@Sized(R,sizes))` {attributes} @Body `count@Arguments(1) -> (index, index, index) "
+     "@Body(,1)`", "sizes*:index workload*:index -> R*", _two_regions)
 form("flow.dispatch.workgroups", "`[%workload]`(%args) : @Dispatched {attributes} =@Newline@Arguments @Body "
      "`count@Arguments(1) -> (index, index, index) @Body(,1)`", _DISPATCH, _two_regions, _hide_no_ties)
-form("flow.dispatch", "@EntryPoints`[%workload]`(%args) {} : @Dispatched", _DISPATCH, prepare=_hide_no_ties)
+form("flow.dispatch", "@EntryPoints`[%workload]`(%args) {} : @Dispatched", _DISPATCH, None, _hide_no_ties)
 form("hal.executable.constant.load", "$key {} : R", "-> R", key=STRING)
 form("flow.tensor.splat", "%value : R`{%sizes}` {attributes}", "value:element(R) sizes*:index -> R")
 form("flow.tensor.empty flow.tensor.alloca", ": R`{%sizes}` {attributes}", "sizes*:index -> R")
@@ -285,8 +289,10 @@ form("flow.tensor.update", "%src, %dst[%at] : SRC`{%from}` -> `%dst as` DST`{%to
      "dst to*:index at*:index src from*:index -> DST")
 form("hal.buffer_view.dim", "<%view : VIEW>[$index] : R {attributes}", "view -> R", index=SIZE)
 form("flow.tensor.tie_shape", "%src : SRC`{%sizes}` {attributes}", "src sizes*:index -> SRC")
-form("flow.tensor.reshape flow.tensor.bitcast", "%src : SRC`{%from}` -> R`{%to}` {attributes}", "src from*:index to*:index -> R")
+form("flow.tensor.reshape flow.tensor.bitcast", "%src : SRC`{%from}` -> R`{%to}` {attributes}",
+     "src from*:index to*:index -> R")
 form("flow.dispatch.workgroup.id dispatch.workgroup.count dispatch.workgroup.size stream.dispatch.workgroup.id "
      "stream.dispatch.workgroup.count stream.dispatch.workgroup.size", "[$dimension] {} : R", "-> R", dimension=SIZE)
 form("flow.dispatch.tie_shape", "%src : SRC`{%sizes}` {}", "src sizes*:index -> SRC")
-form("stream.binding.subspan", "%binding[%offset] {attributes} : BINDING -> R`{%sizes}`", "binding offset:index sizes*:index -> R")
+form("stream.binding.subspan", "%binding[%offset] {attributes} : BINDING -> R`{%sizes}`",
+     "binding offset:index sizes*:index -> R")

@@ -49,7 +49,7 @@ class NamedBody(Element):
         if name in _OLD_ELEMENTWISE.split() or name == "elementwise":
             kind = attributes.setdefault("kind", {"max": "max_signed", "min": "min_signed"}.get(name, name))
             draft.name, builder = "linalg.elementwise", BodyBuilder(types, line)
-            block = builder.yielding(builder.apply(getattr(kind, "body", kind), *builder.block.arguments[:-1]))
+            block = builder.yielding(builder.apply(str(getattr(kind, "body", kind)), *builder.block.arguments[:-1]))
             attributes.setdefault("indexing_maps", (whole,) * len(types))
         elif name in ("transpose", "broadcast"):
             builder = BodyBuilder(types, line)
@@ -139,7 +139,8 @@ OPERANDS = "`ins(%ins : INS*)` `outs(%outs : OUTS*)`"
 _NAMED = f"{{}} {OPERANDS} {{}}@NamedBody `-> @Results`"
 _STRUCTURED, _EVEN, _ONE_OUTPUT = "ins* outs* -> R*", "ins* outs* -> R* EVEN", "ins* outs -> R*"
 _OTHERS = " ".join(name for name in SUBSCRIPTS if name not in _MATMULS and "_transpose_" not in name)
-_TILES = "`outer_dims_perm = $outer_dims_perm` inner_dims_pos = $inner_dims_pos inner_tiles = [@Mixed(static_inner_tiles,tiles)]"
+_TILES = "`outer_dims_perm = $outer_dims_perm` inner_dims_pos = $inner_dims_pos "
+_TILES += "inner_tiles = [@Mixed(static_inner_tiles,tiles)]"
 _PACKING = dict.fromkeys(("outer_dims_perm", "inner_dims_pos", "static_inner_tiles"), ARRAY64)
 _MAPS = "`indexing_maps = $indexing_maps`"
 _KIND = angled("linalg.elementwise_kind")
@@ -149,20 +150,27 @@ form("linalg.generic", f"@Traits {OPERANDS} `attrs = @MoreAttributes` @Body `-> 
      iterator_types=ITERATORS)
 form("linalg.yield", *RETURN)
 form("linalg.index", "$dim {} : R", "-> R", dim=INT64)
-form(f"linalg.fill copy {_OTHERS}", _NAMED, _STRUCTURED, prepare=_hide_implied_maps)
-form(f"linalg.{' '.join(_MATMULS)}", f"{_MAPS} {_NAMED}", _STRUCTURED, prepare=_hide_implied_maps, indexing_maps=ANY)
+form(f"linalg.fill copy {_OTHERS}", _NAMED, _STRUCTURED, None, _hide_implied_maps)
+form(f"linalg.{' '.join(_MATMULS)}", f"{_MAPS} {_NAMED}", _STRUCTURED, None, _hide_implied_maps, indexing_maps=ANY)
 old_form("linalg.matmul batch_matmul", f"{{}} {OPERANDS} `-> @Results` indexing_maps = $indexing_maps@NamedBody")
-old_form("linalg.matmul_transpose_a matmul_transpose_b batch_matmul_transpose_a batch_matmul_transpose_b", _NAMED, _STRUCTURED)
-form("linalg.elementwise", f"$kind {_MAPS} {_NAMED}", _STRUCTURED, prepare=_hide_implied_maps, kind=_KIND, indexing_maps=ANY)
+old_form("linalg.matmul_transpose_a matmul_transpose_b batch_matmul_transpose_a batch_matmul_transpose_b", _NAMED,
+         _STRUCTURED)
+form("linalg.elementwise", f"$kind {_MAPS} {_NAMED}", _STRUCTURED, None, _hide_implied_maps, kind=_KIND,
+     indexing_maps=ANY)
 old_form("linalg.elementwise", f"kind=$kind {_MAPS} {_NAMED}")
 old_form(f"linalg.{_OLD_ELEMENTWISE}", _NAMED, _STRUCTURED, kind=_KIND)
-form("linalg.transpose", f"{OPERANDS} permutation = $permutation {{}}@NamedBody", _EVEN, _tensor_results, permutation=ARRAY64)
-form("linalg.broadcast", f"{OPERANDS} dimensions = $dimensions {{}}@NamedBody", _EVEN, _tensor_results, dimensions=ARRAY64)
-old_form("linalg.reduce", f"@ShortBody {OPERANDS} dimensions = $dimensions {{}}", _EVEN, _finish_short_body, dimensions=ARRAY64)
-form("linalg.reduce", f"{OPERANDS} dimensions = $dimensions {{}}@Newline@Arguments @Body", _EVEN, _tensor_results, dimensions=ARRAY64)
+form("linalg.transpose", f"{OPERANDS} permutation = $permutation {{}}@NamedBody", _EVEN, _tensor_results,
+     permutation=ARRAY64)
+form("linalg.broadcast", f"{OPERANDS} dimensions = $dimensions {{}}@NamedBody", _EVEN, _tensor_results,
+     dimensions=ARRAY64)
+old_form("linalg.reduce", f"@ShortBody {OPERANDS} dimensions = $dimensions {{}}", _EVEN, _finish_short_body,
+         dimensions=ARRAY64)
+form("linalg.reduce", f"{OPERANDS} dimensions = $dimensions {{}}@Newline@Arguments @Body", _EVEN, _tensor_results,
+     dimensions=ARRAY64)
 old_form("linalg.map", f"@ShortBody {OPERANDS} {{}}", _ONE_OUTPUT, _finish_short_body)
 form("linalg.map", f"{OPERANDS} {{}}@Newline@Arguments @Body", _ONE_OUTPUT, _tensor_results)
-form("linalg.softmax", "{} dimension($dimension) ins(%src : SRC) outs(%dst : DST) `-> R*`", "src dst -> R*", dimension=INT64)
+form("linalg.softmax", "{} dimension($dimension) ins(%src : SRC) outs(%dst : DST) `-> R*`", "src dst -> R*",
+     dimension=INT64)
 form("linalg.pack tensor.pack", f"%src `padding_value(%padding : PADDING)` {_TILES} into %dst {{}} : SRC -> DST",
      "src dst padding? tiles*:index -> R?", _tensor_result, **_PACKING)
 form("linalg.unpack tensor.unpack", f"%src {_TILES} into %dst {{}} : SRC -> DST", "src dst padding? tiles*:index -> R?",

@@ -184,7 +184,8 @@ form("llvm.fcmp", f"$predicate %a, %b {_FLAGS} : T", "a:T b:T -> bool(T)",
 form("llvm.select", f"%c, %a, %b {_FLAGS} : C, T", "c a:T b:T -> T", fastmathFlags=_FAST)
 form("llvm.freeze", "%a {} : T", ONE)
 form("llvm.addrspacecast bitcast fptosi fptoui ptrtoaddr ptrtoint sext sitofp", "%a {} : A to R", CAST)
-form("llvm.inttoptr", "%a `dereferenceable$dereferenceable` {} : A to R", CAST, dereferenceable=stripped("llvm.dereferenceable"))
+form("llvm.inttoptr", "%a `dereferenceable$dereferenceable` {} : A to R", CAST,
+     dereferenceable=stripped("llvm.dereferenceable"))
 form("llvm.trunc", f"%a {_WRAP} : A to R", CAST, overflowFlags=_OVERFLOW)
 form("llvm.zext uitofp", "`$nonNeg` %a {} : A to R", CAST, nonNeg=flag("nneg"))
 form("llvm.fpext fptrunc", f"%a {_FLAGS} : A to R", CAST, fastmathFlags=_FAST)
@@ -198,50 +199,58 @@ form("llvm.shufflevector", "%a, %b $mask {} : T", "a:T b:T -> R", _finish_shuffl
 form("llvm.extractvalue", "%whole$position {} : WHOLE", "whole -> PART", _finish_member, position=ARRAY64)
 form("llvm.insertvalue", "%part, %whole$position {} : WHOLE", "whole part -> WHOLE", _finish_member, position=ARRAY64)
 
-form("llvm.getelementptr", "`$noWrapFlags` `inrange $inrange` %base[@Mixed(rawConstantIndices,at,-2147483648)] {} : (BASE`, AT*`) -> R, "
-     "$elem_type", "base at* -> R", noWrapFlags=_NO_WRAP, inrange=_RANGE,
-     rawConstantIndices=ARRAY32, elem_type=_LLVM_TYPE)
+form("llvm.getelementptr",
+     "`$noWrapFlags` `inrange $inrange` %base[@Mixed(rawConstantIndices,at,-2147483648)] {} : (BASE`, AT*`) -> R, "
+     "$elem_type", "base at* -> R", noWrapFlags=_NO_WRAP, inrange=_RANGE, rawConstantIndices=ARRAY32,
+     elem_type=_LLVM_TYPE)
 form("llvm.alloca", "`$inalloca` %count x $elem_type {} : (COUNT) -> R", "count -> R",
      inalloca=flag("inalloca"), elem_type=_LLVM_TYPE, alignment=INT64)
 form("llvm.load", f"`$volatile_` %src {_ATOMIC} `$invariant` `$invariantGroup` `dereferenceable$dereferenceable` "
-     "`$noundef` `range$range` {<>} : SRC -> R", "src -> R", **_PLAIN, **_ALIASING, invariant=flag("invariant"), noundef=flag("noundef"), range=_RANGE,
-     dereferenceable=stripped("llvm.dereferenceable"))
+     "`$noundef` `range$range` {<>} : SRC -> R", "src -> R", **_PLAIN, **_ALIASING, invariant=flag("invariant"),
+     noundef=flag("noundef"), range=_RANGE, dereferenceable=stripped("llvm.dereferenceable"))
 form("llvm.store", f"`$volatile_` %value, %dst {_ATOMIC} `$invariantGroup` {{<>}} : VALUE, DST", "value dst",
      **_PLAIN, **_ALIASING)
-form("llvm.atomicrmw", f"`$volatile_` $bin_op %dst, %value {_SCOPE} $ordering {{<>}} : DST, VALUE", "dst value -> VALUE",
-     **_ACCESS, **_ALIASING, bin_op=_RMW, ignore_denormal_mode=PRESENT, ordering=_ORDERING)
-form("llvm.cmpxchg", f"`$weak` `$volatile_` %dst, %old, %new {_SCOPE} $success_ordering $failure_ordering {{<>}} : DST, T",
-     "dst old:T new:T -> R", _finish_exchange, **_ACCESS, **_ALIASING, weak=flag("weak"),
-     success_ordering=_ORDERING, failure_ordering=_ORDERING)
+form("llvm.atomicrmw", f"`$volatile_` $bin_op %dst, %value {_SCOPE} $ordering {{<>}} : DST, VALUE",
+     "dst value -> VALUE", **_ACCESS, **_ALIASING, bin_op=_RMW, ignore_denormal_mode=PRESENT, ordering=_ORDERING)
+form("llvm.cmpxchg",
+     f"`$weak` `$volatile_` %dst, %old, %new {_SCOPE} $success_ordering $failure_ordering {{<>}} : DST, T",
+     "dst old:T new:T -> R", _finish_exchange, **_ACCESS, **_ALIASING, weak=flag("weak"), success_ordering=_ORDERING,
+     failure_ordering=_ORDERING)
 form("llvm.fence", f"{_SCOPE} $ordering {{}}", syncscope=STRING, ordering=_ORDERING)
 
-form("llvm.func", "`$linkage` `$visibility_` `$unnamed_addr` `$CConv` $sym_name@Signature `comdat($comdat)` {attributes} "
+form("llvm.func",
+     "`$linkage` `$visibility_` `$unnamed_addr` `$CConv` $sym_name@Signature `comdat($comdat)` {attributes} "
      "`@Body`", "", with_region, **_SYMBOL, CConv=_CONVENTION.defaults_to("ccc"))
 form("llvm.mlir.global", "$linkage `$visibility_` `$thread_local_` `$unnamed_addr` `$constant` $sym_name(`$value`) "
      "`comdat($comdat)` {} `: $global_type` `@Body`", "", _finish_global, _prepare_global, **_SYMBOL,
      thread_local_=flag("thread_local"), tls_mode=INT64.defaults_to(0), constant=flag("constant"), value=ANY,
      global_type=TYPE, addr_space=ZERO32, alignment=INT64)
-old_form("llvm.mlir.global", "`$visibility_` `$unnamed_addr` `$constant` $sym_name(`$value`) {} `: $global_type` `@Body`")
+old_form("llvm.mlir.global",
+         "`$visibility_` `$unnamed_addr` `$constant` $sym_name(`$value`) {} `: $global_type` `@Body`")
 form("llvm.return", "{} `%value : VALUE`", "value?")
 form("llvm.unreachable intr.trap intr.debugtrap", "{}")
 form("llvm.br", *BRANCH, loop_annotation=ANY)
 form("llvm.cond_br", *CONDITIONAL, branch_weights=ARRAY32, loop_annotation=ANY)
 form("llvm.switch", "%flag : FLAG, @Successor(default) [@Cases] {}", "flag default* cases*")
-form("llvm.call", "`$CConv` `$TailCallKind` $callee(%args) `vararg($var_callee_type)` @Bundles {} : @Signature(call)", "args* bundled* -> R*", callee=SYMBOL, **_CALL)
-old_form("llvm.call", "`$CConv` `$TailCallKind` @Callee(%args) `vararg($var_callee_type)` @Bundles {} : PTR, @Signature(call)",
-         "", _finish_indirect_call)
+form("llvm.call", "`$CConv` `$TailCallKind` $callee(%args) `vararg($var_callee_type)` @Bundles {} : @Signature(call)",
+     "args* bundled* -> R*", callee=SYMBOL, **_CALL)
+old_form("llvm.call",
+         "`$CConv` `$TailCallKind` @Callee(%args) `vararg($var_callee_type)` @Bundles {} : PTR, @Signature(call)", "",
+         _finish_indirect_call)
 form("llvm.call_intrinsic", "$intrin(%args) @Bundles {<>} : @Signature(call)", "args* bundled* -> R*",
      intrin=STRING, fastmathFlags=_FAST)
 form("llvm.inline_asm", "`$has_side_effects` `$is_align_stack` `tail_call_kind = $tail_call_kind` `$convergent` "
-     "`asm_dialect = $asm_dialect` `operand_attrs = $operand_attrs` {} $asm_string, $constraints %args : (ARGS*) -> @Results",
-     "args* -> R*", **{name: flag(name) for name in ("has_side_effects", "is_align_stack", "convergent")},
-     tail_call_kind=angled("llvm.tailcallkind").defaults_to("none"), asm_dialect=numbered("att intel"), operand_attrs=ANY,
-     asm_string=STRING, constraints=STRING)
+     "`asm_dialect = $asm_dialect` `operand_attrs = $operand_attrs` {} $asm_string, $constraints %args : "
+     "(ARGS*) -> @Results", "args* -> R*",
+     **{name: flag(name) for name in ("has_side_effects", "is_align_stack", "convergent")},
+     tail_call_kind=angled("llvm.tailcallkind").defaults_to("none"), asm_dialect=numbered("att intel"),
+     operand_attrs=ANY, asm_string=STRING, constraints=STRING)
 
 form("llvm.intr.acos intr.asin intr.atan intr.atan2 intr.ceil intr.copysign intr.cos intr.cosh intr.exp intr.exp10 "
      "intr.exp2 intr.fabs intr.floor intr.fma intr.fmuladd intr.frexp intr.ldexp intr.log intr.log10 intr.log2 "
      "intr.maximum intr.maximumnum intr.maxnum intr.minimum intr.minimumnum intr.minnum intr.modf intr.nearbyint "
-     "intr.pow intr.powi intr.rint intr.round intr.roundeven intr.sin intr.sincos intr.sinh intr.sqrt intr.tan intr.tanh "
+     "intr.pow intr.powi intr.rint intr.round intr.roundeven intr.sin intr.sincos intr.sinh intr.sqrt intr.tan "
+     "intr.tanh "
      "intr.trunc intr.vector.reduce.fadd intr.vector.reduce.fmul intr.vector.reduce.fmax intr.vector.reduce.fmin "
      "intr.vector.reduce.fmaximum intr.vector.reduce.fminimum intr.vector.reduce.fmaximumnum "
      "intr.vector.reduce.fminimumnum", f"(%args) {_FLAGS} : {_INTRINSIC}", "args* -> R", fastmathFlags=_FAST)
@@ -273,8 +282,9 @@ form("llvm.intr.vector.insert", "%value, %dst[$pos] {} : VALUE into DST", "dst v
 form("llvm.intr.masked.load intr.masked.gather", f"(%args), alignment($alignment) {{<>}} : {_INTRINSIC}", "args* -> R",
      alignment=INT64, nontemporal=PRESENT, **_ALIASING)
 old_form("llvm.intr.masked.load intr.masked.gather", f"%args {{}} : {_INTRINSIC}")
-form("llvm.intr.masked.store intr.masked.scatter", "(%value, %dst, %mask), alignment($alignment) {<>} : VALUE, MASK into DST",
-     "value dst mask", alignment=INT64, nontemporal=PRESENT, **_ALIASING)
+form("llvm.intr.masked.store intr.masked.scatter",
+     "(%value, %dst, %mask), alignment($alignment) {<>} : VALUE, MASK into DST", "value dst mask", alignment=INT64,
+     nontemporal=PRESENT, **_ALIASING)
 old_form("llvm.intr.masked.store intr.masked.scatter", "%value, %dst, %mask {} : VALUE, MASK into DST")
 generic_only("llvm.intr.abs", is_int_min_poison=BOOL)
 generic_only("llvm.intr.ctlz intr.cttz", is_zero_poison=BOOL)

@@ -107,11 +107,13 @@ form("memref.global", "`$sym_visibility` `$constant` $sym_name : $type `= @Initi
 form("memref.get_global", "$name : R {}", "-> R", name=SYMBOL)
 form("memref.load", "%src[%at] {()} : SRC", "src at*:index -> element(SRC)",
      alignment=INT64, nontemporal=BOOL, invariant=BOOL)
-form("memref.store", "%value, %dst[%at] {()} : DST", "value:element(DST) dst at*:index", alignment=INT64, nontemporal=BOOL)
+form("memref.store", "%value, %dst[%at] {()} : DST", "value:element(DST) dst at*:index", alignment=INT64,
+     nontemporal=BOOL)
 form("memref.atomic_rmw", "$kind %value, %dst[%at] {} : (VALUE, DST) -> R", "value dst at*:index -> R", kind=_RMW)
 form("memref.generic_atomic_rmw", "%dst[%at] : DST @Body {}", "dst at*:index -> element(DST)")
 form("memref.atomic_yield tensor.yield", "%value {} : VALUE", "value")
-form("memref.prefetch", "%src[%at], $isWrite, locality<$localityHint>, $isDataCache {} : SRC", "src at*:index", **PREFETCH)
+form("memref.prefetch", "%src[%at], $isWrite, locality<$localityHint>, $isDataCache {} : SRC", "src at*:index",
+     **PREFETCH)
 form("memref.dma_wait", "%tag[%at], %count {} : TAG", "tag at*:index count:index")
 form("memref.copy", "%src, %dst {} : SRC to DST", "src dst")
 form("memref.assume_alignment", "%src, $alignment {} : SRC", "src -> SRC", alignment=INT32)
@@ -121,7 +123,8 @@ form("memref.dim tensor.dim", "{} %src, %axis : SRC", "src axis:index -> index")
 form("memref.rank tensor.rank", "%src {} : SRC", "src -> index")
 form("memref.extract_aligned_pointer_as_index", "%src : SRC -> R {}", "src -> R")
 form("memref.extract_strided_metadata", "%src : SRC -> R* {}", "src -> R*")
-form("memref.collapse_shape tensor.collapse_shape", "%src $reassociation {} : SRC into R", "src -> R", reassociation=ANY)
+form("memref.collapse_shape tensor.collapse_shape", "%src $reassociation {} : SRC into R", "src -> R",
+     reassociation=ANY)
 form("memref.expand_shape tensor.expand_shape", _EXPAND, "src sizes*:index -> R",
      reassociation=ANY, static_output_shape=ARRAY64)
 old_form("memref.expand_shape tensor.expand_shape", "%src $reassociation {} : SRC into R", "", _shape_from_result)

@@ -49,8 +49,8 @@ class Execute(Element):
 _PROPERTIES = {"scope": ANY, "is_tied": ANY, "sync_on_return": FALSE}
 
 # fmt: off
-old_form("pcf.generic", "`sync $sync_on_return` scope($scope) `initialize @Body` @Execute {}", "inits* sizes*:index -> R*",
-         **_PROPERTIES, num_index_args=INT64, num_leading_args=INT64)
+old_form("pcf.generic", "`sync $sync_on_return` scope($scope) `initialize @Body` @Execute {}",
+         "inits* sizes*:index -> R*", **_PROPERTIES, num_index_args=INT64, num_leading_args=INT64)
 old_form("pcf.loop", "`sync $sync_on_return` scope($scope) count(%count) @Execute {}",
          "count*:index inits* sizes*:index -> R*", **_PROPERTIES)
 form("pcf.alloc", "(%sizes) {} : R", "sizes*:index -> R")

@@ -67,8 +67,8 @@ form("rocdl.update.dpp", "{} %old, %src with $dppCtrl, $rowMask, $bankMask, $bou
      dppCtrl=INT32, rowMask=INT32, bankMask=INT32, boundCtrl=BOOL)
 form("rocdl.permlanex16", "{} %old, %src, %low, %high, $fi, $boundControl : T, S", "old:T src:T low:S high:S -> T",
      fi=BOOL, boundControl=BOOL)
-form("rocdl.permlane16.swap permlane32.swap", "{} %old, %src, $fi, $boundControl : (OLD, SRC) -> @Stripped(R)", "old src -> R",
-     fi=BOOL, boundControl=BOOL)
+form("rocdl.permlane16.swap permlane32.swap", "{} %old, %src, $fi, $boundControl : (OLD, SRC) -> @Stripped(R)",
+     "old src -> R", fi=BOOL, boundControl=BOOL)
 form("rocdl.permlane16.var permlanex16.var", "{} %old, %src, %lane, $fi, $boundControl : (OLD, SRC, LANE) -> R",
      "old src lane -> R", fi=BOOL, boundControl=BOOL)
 
@@ -78,7 +78,8 @@ old_form("rocdl.s.barrier.signal", "$id {}")
 form("rocdl.s.barrier.wait s.barrier.leave", "id = $id {}", id=INT16)
 old_form("rocdl.s.barrier.wait", "$id {}")
 form("rocdl.s.barrier.signal.isfirst s.get.barrier.state", "id = $id {} -> R", "-> R", id=INT32)
-form("rocdl.s.barrier.init s.barrier.signal.var", "%barrier member_cnt = $memberCnt {} : BARRIER", "barrier", memberCnt=INT32)
+form("rocdl.s.barrier.init s.barrier.signal.var", "%barrier member_cnt = $memberCnt {} : BARRIER", "barrier",
+     memberCnt=INT32)
 form("rocdl.s.barrier.join s.wakeup.barrier ds.atomic.async.barrier.arrive.b64", "%barrier {} : BARRIER", "barrier")
 form("rocdl.s.get.named.barrier.state", "%barrier {} : BARRIER -> R", "barrier -> R")
 form("rocdl.ds.atomic.barrier.arrive.rtn.b64", "%barrier, %value {} : BARRIER, VALUE -> R", "barrier value -> R")
@@ -131,7 +132,8 @@ form("rocdl.make.buffer.rsrc", "%base, %stride, %size, %flags {} : @Stripped(BAS
 old_form("rocdl.make.buffer.rsrc", "%base, %stride, %size, %flags {} : @Stripped(BASE) to @Stripped(R)")
 form("rocdl.raw.ptr.buffer.load", "%rsrc, %offset, %soffset, $aux {<>} : R", f"{_BUFFER} -> R", aux=_POLICY)
 old_form("rocdl.raw.ptr.buffer.load", "%rsrc, %offset, %soffset, %aux {} : R", f"{_OLD_BUFFER} -> R")
-form("rocdl.raw.ptr.buffer.store", "%value, %rsrc, %offset, %soffset, $aux {<>} : VALUE", f"value {_BUFFER}", aux=_POLICY)
+form("rocdl.raw.ptr.buffer.store", "%value, %rsrc, %offset, %soffset, $aux {<>} : VALUE", f"value {_BUFFER}",
+     aux=_POLICY)
 old_form("rocdl.raw.ptr.buffer.store", "%value, %rsrc, %offset, %soffset, %aux {} : VALUE", f"value {_OLD_BUFFER}")
 form(_ATOMICS, "%value, %rsrc, %offset, %soffset, $aux {<>} : VALUE", f"value {_BUFFER} -> VALUE", aux=_POLICY)
 old_form(_ATOMICS, "%value, %rsrc, %offset, %soffset, %aux {} : VALUE", f"value {_OLD_BUFFER} -> VALUE")
@@ -145,7 +147,8 @@ form("rocdl.raw.ptr.buffer.load.lds raw.ptr.buffer.load.async.lds",
 old_form("rocdl.raw.ptr.buffer.load.lds raw.ptr.buffer.load.async.lds",
          "%rsrc, %lds, %size, %voffset, %soffset, %offset, %aux {}", f"{_BUFFER_TO_LDS} aux:i32")
 form("rocdl.load.to.lds", "%src, %dst, $size, $offset, $aux {<>} : @Stripped(SRC)", "src dst:!llvm.ptr<3>", **_TO_LDS)
-form("rocdl.load.async.to.lds global.load.async.lds", "%src, %dst, $size, $offset, $aux {<>} : SRC, DST", "src dst", **_TO_LDS)
+form("rocdl.load.async.to.lds global.load.async.lds", "%src, %dst, $size, $offset, $aux {<>} : SRC, DST", "src dst",
+     **_TO_LDS)
 form("rocdl.global.load.lds", "%src, %dst, $size, $offset, $aux {<>}", "src:!llvm.ptr<1> dst:!llvm.ptr<3>", **_TO_LDS)
 old_form("rocdl.global.load.lds", "%src, %dst, %size, %offset, %aux {}", "src dst size:i32 offset:i32 aux:i32")
 form("rocdl.global.load.async.to.lds.* global.store.async.from.lds.*", "%src, %dst, $offset, $aux {<>} : SRC, DST",
@@ -157,9 +160,10 @@ form("rocdl.tensor.load.to.lds rocdl.tensor.store.from.lds", "%a, %b, %c, %d, %e
 form("rocdl.flat.prefetch global.prefetch", "%src, $cachePolicy {<>} : SRC", "src", cachePolicy=_POLICY)
 form("rocdl.ptr.s.buffer.load", "%rsrc, %offset, $aux {<>} : R", "rsrc:!llvm.ptr<8> offset:i32 -> R", aux=_POLICY)
 form("rocdl.raw.buffer.load", "%rsrc, %offset, %soffset, $aux {} : R", f"{_VECTOR_BUFFER} -> R", aux=_POLICY)
-form("rocdl.raw.buffer.store", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE", f"value {_VECTOR_BUFFER}", aux=_POLICY)
-form("rocdl.raw.buffer.atomic.*", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE", f"value {_VECTOR_BUFFER} -> VALUE",
+form("rocdl.raw.buffer.store", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE", f"value {_VECTOR_BUFFER}",
      aux=_POLICY)
+form("rocdl.raw.buffer.atomic.*", "%value, %rsrc, %offset, %soffset, $aux {} : VALUE",
+     f"value {_VECTOR_BUFFER} -> VALUE", aux=_POLICY)
 form("rocdl.raw.buffer.atomic.cmpswap", "{}(%value, %old, %rsrc, %offset, %soffset, $aux) : T, RSRC",
      "value:T old:T rsrc offset:i32 soffset:i32 -> T", aux=_POLICY)
 form("rocdl.ds.read.*", "%src {<>} : @Stripped(SRC) -> R", "src -> R")
@@ -171,7 +175,8 @@ form("rocdl.cvt.pkrtz", "{} %a, %b : R", "a:f32 b:f32 -> R")
 form("rocdl.cvt.f32.fp8 cvt.f32.bf8", "{} %src[$byteSel] : R", "src:i32 -> R", byteSel=INT32)
 form("rocdl.cvt.pk.f32.fp8 cvt.pk.f32.bf8", "{} %src[$wordSel] : R", "src:i32 -> R", wordSel=BOOL)
 form("rocdl.cvt.pk.fp8.f32 cvt.pk.bf8.f32", "{} %a, %b -> %old[$wordSel] : R", "a:f32 b:f32 old:i32 -> R", wordSel=BOOL)
-form("rocdl.cvt.sr.fp8.f32 cvt.sr.bf8.f32", "{} %a, %b -> %old[$byteSel] : R", "a:f32 b:i32 old:i32 -> R", byteSel=INT32)
+form("rocdl.cvt.sr.fp8.f32 cvt.sr.bf8.f32", "{} %a, %b -> %old[$byteSel] : R", "a:f32 b:i32 old:i32 -> R",
+     byteSel=INT32)
 for _names in ("rocdl.cvt.f32.fp8 cvt.f32.bf8", "rocdl.cvt.pk.f32.fp8 cvt.pk.f32.bf8"):
     old_form(_names, "{} %src[%part] : R", "src:i32 part -> R")
 for _names in ("rocdl.cvt.pk.fp8.f32 cvt.pk.bf8.f32", "rocdl.cvt.sr.fp8.f32 cvt.sr.bf8.f32"):
@@ -180,8 +185,8 @@ form("rocdl.cvt.scale.*", "{} %src, %scale[$scaleSel] : R", "src scale:i32 -> R"
 form("rocdl.cvt.scalef32.*", "{} %src, %scale : R", f"src {_SCALE} -> R")
 form("rocdl.cvt.scalef32.2xpk16.* cvt.scalef32.sr.pk8.* cvt.scalef32.sr.pk16.* cvt.scalef32.sr.pk32.*",
      "{} %a, %b, %scale : R", f"a b {_SCALE} -> R")
-form("rocdl.cvt.scalef32.f16.*", "{} %src[$srcSelIndex], %scale -> %old[$dstLoHiSel] : R", f"old:R src:i32 {_SCALE} -> R",
-     srcSelIndex=INT32, dstLoHiSel=BOOL)
+form("rocdl.cvt.scalef32.f16.*", "{} %src[$srcSelIndex], %scale -> %old[$dstLoHiSel] : R",
+     f"old:R src:i32 {_SCALE} -> R", srcSelIndex=INT32, dstLoHiSel=BOOL)
 form("rocdl.cvt.scalef32.f32.* cvt.scalef32.pk.f32.fp4 cvt.scalef32.pk.f16.fp4 cvt.scalef32.pk.bf16.fp4",
      "{} %src[$srcSelIndex], %scale : R", f"src:i32 {_SCALE} -> R", srcSelIndex=INT32)
 form("rocdl.cvt.scalef32.pk.f32.* cvt.scalef32.pk.f16.* cvt.scalef32.pk.bf16.*", "{} %src[$srcLoHiSel], %scale : R",

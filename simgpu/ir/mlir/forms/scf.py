@@ -104,7 +104,8 @@ def _check_rank(draft: Draft) -> None:
     """`in (4, 8)` counts from 0, by 1."""
     rank = len(draft.groups["counters"])
     for name, default in (("staticLowerBound", 0), ("staticUpperBound", 0), ("staticStep", 1)):
-        if len(draft.attributes.setdefault(name, ARRAY64.normal([default] * rank))) != rank:
+        draft.attributes.setdefault(name, ARRAY64.normal([default] * rank))
+        if len(draft.attributes[name]) != rank:
             raise ValueError("it needs a bound and a step for each counter")
 
 
@@ -120,11 +121,12 @@ _BOUNDS = {"staticLowerBound": ARRAY64, "staticUpperBound": ARRAY64, "staticStep
 
 # fmt: off
 form("scf.for", "`$unsignedCmp` @Counters = %lower to %upper step %step `iter_args@Carried -> @Results(always)` ` : T`"
-     "@Declare @Body(scf.yield) {}", "lower:T upper:T step:T inits*:R -> R*", prepare=_hide_index,
+     "@Declare @Body(scf.yield) {}", "lower:T upper:T step:T inits*:R -> R*", None, _hide_index,
      unsignedCmp=flag("unsigned"))
 form("scf.forall", f" (@Counters) in {_UPPER} {_SHARED}", _FORALL, _check_rank, _hide_plain_counting, **_BOUNDS)
-form("scf.forall", f" (@Counters) = (@Mixed(staticLowerBound,lower)) to {_UPPER} step (@Mixed(staticStep,step)) {_SHARED}",
-     _FORALL, _check_rank, **_BOUNDS)
+form("scf.forall",
+     f" (@Counters) = (@Mixed(staticLowerBound,lower)) to {_UPPER} step (@Mixed(staticStep,step)) {_SHARED}", _FORALL,
+     _check_rank, **_BOUNDS)
 form("scf.forall.in_parallel", "@Body {}", "", with_block)
 form("scf.parallel", "`$unsignedCmp` (@Counters) = (%lower) to (%upper) step (%step) `init (%starts)` `-> @Results`"
      "@Declare(NONE) @Body(scf.reduce) {}", "lower*:index upper*:index step*:index starts*:R -> R*",
@@ -137,5 +139,5 @@ form("scf.while", "`@Carried` : (INITS*) -> @Results@Declare(INITS) @Body do @Bo
 form("scf.condition", "(%if) {} `%values : VALUES*`", "if:i1 values*")
 form("scf.execute_region", "`-> @Results` `$no_inline` @Body {}", "-> R*", no_inline=flag("no_inline"))
 form("scf.index_switch", "%index {} `-> R*` @SwitchRegions", "index:index -> R*",
-     prepare=lambda sheet: sheet.attributes.pop("cases"), cases=ARRAY64)
+     None, lambda sheet: sheet.attributes.pop("cases"), cases=ARRAY64)
 form("scf.yield", *RETURN)

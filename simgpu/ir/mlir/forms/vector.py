@@ -118,7 +118,8 @@ form("vector.from_elements", "%values {} : R", "values* -> R")
 form("vector.to_elements", "%src {} : SRC", "src -> R*", _finish_to_elements)
 form("vector.extract", f"%src{_AT} {{}} : R from SRC", "src at*:index -> R", static_position=ARRAY64)
 old_form("vector.extract", f"%src{_AT} {{}} : SRC", "", _finish_extract)
-form("vector.insert", f"%value, %dst {_AT} {{}} : VALUE into DST", "value dst at*:index -> DST", static_position=ARRAY64)
+form("vector.insert", f"%value, %dst {_AT} {{}} : VALUE into DST", "value dst at*:index -> DST",
+     static_position=ARRAY64)
 old_form("vector.extractelement", "%src[`%at : AT`] {} : SRC", "src at? -> element(SRC)")
 old_form("vector.insertelement", "%value, %dst[`%at : AT`] {} : DST", "value:element(DST) dst at? -> DST")
 form("vector.extract_strided_slice", "%src offsets = $offsets, sizes = $sizes, strides = $strides {} : SRC to R",
@@ -142,9 +143,9 @@ form("vector.multi_reduction", "$kind, %src, %acc `fastmath$fastmath` {} $reduct
 form("vector.scan", "$kind, %src, %init reduction_dim = $reduction_dim, inclusive = $inclusive {} : SRC, INIT",
      "src init -> SRC INIT", kind=KIND, reduction_dim=INT64, inclusive=BOOL)
 old_form("vector.scan", "$kind, %src, %init {=} : SRC, INIT")
-form("vector.outerproduct", "%a, %b`, %acc` {} : A, B", "a b acc?:R -> R", _finish_outer_product, _show_kind_if_accumulating,
-     kind=_ADD)
-form("vector.contract", "@Traits %a, %b, %acc {} : A, B`, ACC` into R", "a b acc:R -> R", prepare=_show_kind,
+form("vector.outerproduct", "%a, %b`, %acc` {} : A, B", "a b acc?:R -> R", _finish_outer_product,
+     _show_kind_if_accumulating, kind=_ADD)
+form("vector.contract", "@Traits %a, %b, %acc {} : A, B`, ACC` into R", "a b acc:R -> R", None, _show_kind,
      kind=_ADD, fastmath=FAST, iterator_types=list_of(keyword("vector.iterator_type")))
 
 form("vector.load", "%base[%at] {=} : BASE, R", "base at*:index -> R", alignment=INT64, nontemporal=BOOL)
