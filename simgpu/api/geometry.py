@@ -20,12 +20,14 @@ MAX_WORKGROUPS = 1 << 26  # in one run: at a microsecond or more each, further o
 
 _ASKS_FOR_THREAD = (
     "gpu.thread_id", "gpu.global_id", "gpu.block_dim", "gpu.subgroup_id", "gpu.num_subgroups", "rocdl.workitem.",
-    "rocdl.workgroup.dim", "hal.interface.workgroup.size", "__ockl_get_local", "__ockl_get_global",
+    "rocdl.workgroup.dim", "hal.interface.workgroup.size", "rocdl.wave.id", "_Z12get_local_id", "_Z13get_global_id",
+    "__ockl_get_local", "__ockl_get_global",
 )  # fmt: skip
 _ASKS_FOR_WORKGROUP = (
     "gpu.block_id", "gpu.global_id", "gpu.grid_dim", "rocdl.workgroup.id", "rocdl.grid.dim",
     "hal.interface.workgroup.id", "hal.interface.workgroup.count",
     "__ockl_get_group", "__ockl_get_num_groups", "__ockl_get_global",
+    "_Z12get_group_id", "_Z13get_global_id",
 )  # fmt: skip
 _WAVE_WIDE = ("gpu.", "amdgpu.", "rocdl.", "iree_codegen.inner_tiled")
 _PER_LANE = ("gpu.func", "gpu.return", "gpu.block_id", "gpu.grid_dim", "amdgpu.fat_raw_buffer_cast", "rocdl.cvt.")

@@ -37,7 +37,7 @@ def mutate(text, rng):
         else:
             old = rng.choice(tokens)
             alike = [token for token in _TOKEN.findall(text) if _kind(token) == _kind(old[0])]
-            new = rng.choice(alike if kind < 0.7 else _ODD_TOKENS)
+            new = rng.choice(alike if alike and kind < 0.7 else _ODD_TOKENS)
             if kind > 0.9:  # everywhere, which keeps types in agreement
                 lines = [_TOKEN.sub(lambda found: new if found[0] == old[0] else found[0], line) for line in lines]  # noqa: B023
             else:

@@ -157,6 +157,11 @@ def test_a_loop_with_two_entries_of_which_one_is_never_taken():
     assert [evaluate("i1 %flag", body, "i32", flag)[0] for flag in (True, False)] == [6, 7]
 
 
+def test_an_old_ballot():
+    body = "%r = call i64 @llvm.amdgcn.icmp.i64.i32(i32 %x, i32 0, i32 40)"  # signed less than
+    assert evaluate("i32 %x", body, "i64", np.array([-1, 0, 5, -7], np.int32)).tolist() == [0b1001] * 4
+
+
 def test_empty_assembly_passes_its_operand_on():
     assert stores('%r = call i32 asm sideeffect "", "=v,0"(i32 41)') == 41
 

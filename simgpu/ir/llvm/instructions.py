@@ -282,7 +282,7 @@ class Instruction(Operands):
         if callee is not None and callee.startswith("llvm."):
             _as_intrinsic(template, callee, arguments, promises)
             return template
-        template.operands += tuple(map(_operand, arguments))
+        template.operands += tuple(_operand(argument, callee) for argument in arguments)
         if template.name == name:
             sizes = DenseArray((len(template.operands), 0), I32)
             template.attributes = {"op_bundle_sizes": DenseArray((), I32), "operandSegmentSizes": sizes}
@@ -319,7 +319,7 @@ def _as_intrinsic(
         return
     for parameter, argument in zip(parameters, arguments):
         if parameter is None:
-            template.operands += (_operand(argument),)
+            template.operands += (_operand(argument, callee),)
         elif (value := argument if isinstance(argument, str) else integer_of(argument)) is not None:
             template.attributes[parameter] = value
         else:
@@ -330,9 +330,9 @@ def _as_intrinsic(
         template.attributes["op_bundle_sizes"] = DenseArray((), I32)
 
 
-def _operand(argument: Operand | str) -> Operand:
+def _operand(argument: Operand | str, callee: str | None) -> Operand:
     if isinstance(argument, str):
-        raise InputError("a call that takes metadata is not modelled")
+        raise InputError(f"@{callee} takes metadata, and is not modelled")
     return argument
 
 
