@@ -1,4 +1,4 @@
-"""Remembers what a launch overwrote, so that a workgroup can be run again once it is known to be the one of interest."""
+"""Remembers what a launch overwrote, so that any of its workgroups can be run again."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from simgpu.numerics.dtypes import Array
-from simgpu.trace.origins import Origins, offsets_of
+from simgpu.trace.origins import Origins
 from simgpu.trace.records import Step
 
 
@@ -30,9 +30,10 @@ def last_write(origins: Origins, buffer: int, offset: int) -> tuple[Step, int] |
     for step in reversed(origins.steps):
         memory = step.memory
         if memory and memory.buffer == buffer and step.kind != "load":
-            positions = np.flatnonzero(offsets_of(memory) == offset)
-            if len(positions):
-                return step, int(positions[-1])
+            within = (offset - memory.offsets).ravel()
+            runs = np.flatnonzero((within.view(np.uint64) < memory.size) & memory.active.ravel())
+            if len(runs):
+                return step, int(runs[-1] * memory.size + within[runs[-1]])
     return None
 
 
@@ -56,8 +57,8 @@ def trace_back(origins: Origins, ids: Array) -> Lineage:
         step, role, reached = origins.steps[-key[0]], key[1], np.unique(np.concatenate(waiting.pop(key)))
         positions = reached - step.first
         lineage.visits.append((step, role, positions))
-        if step.memory and (offsets := origins.inputs_read(step)) is not None:
-            lineage.inputs[role, step.memory.buffer].append(offsets[positions][offsets[positions] >= 0])
+        if step.memory and (offsets := origins.inputs_read(step, positions)) is not None:
+            lineage.inputs[role, step.memory.buffer].append(offsets[offsets >= 0])
         for tags, parent_role in _parents(origins, step, role, positions):
             if tags.max(initial=0) >= reached[-1]:
                 raise ValueError("a value comes from its own future")

@@ -91,12 +91,13 @@ def executions(opened: Opened, selection: Selection) -> Iterator[dict[str, Any]]
                 for value in filter(selection.names, values)
             ]
             if threads and (tables or not selection.values):
+                where = f"{origins.workgroup.name}{trips_text(operation)}"
                 yield {
                     "workgroup": origins.workgroup.id,
                     "line": operation.line,
                     "operation": operation.name,
                     "trips": operation.trips,
-                    "heading": f"line {operation.line}: {operation.name}, {origins.workgroup.name}{trips_text(operation)}",
+                    "heading": f"line {operation.line}: {operation.name}, {where}",
                     "active": int(operation.mask.sum()),
                     "traffic": traffic(opened.recording, own),
                     "values": [_addresses(origins, step, threads) for step in own if step.memory] + tables,

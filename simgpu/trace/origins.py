@@ -11,8 +11,11 @@ from simgpu.trace.records import COPIES, Memory, Named, Recording, Step, Workgro
 _OFFSET_BITS = 44
 
 
-def offsets_of(memory: Memory) -> Array:
-    """The byte that each of a memory step's ids stands for, or -1."""
+def offsets_of(memory: Memory, positions: Array | None = None) -> Array:
+    """The byte that each of a memory step's ids stands for, or -1; or only for those at the given positions."""
+    if positions is not None:
+        runs, within = np.divmod(positions, memory.size)
+        return np.where(memory.active.ravel()[runs], memory.offsets.ravel()[runs] + within, -1)
     return np.where(memory.active[..., None], memory.offsets[..., None] + np.arange(memory.size), -1).ravel()
 
 
@@ -35,14 +38,18 @@ class Origins:
     def total(self) -> int:
         return 1 + sum(map(self.count, self.steps))
 
+    def line_of(self, step: Step) -> int:
+        return self.workgroup.operations[step.operation].line
+
     def steps_of(self, ids: Array) -> Array:
         return np.searchsorted(self._firsts, ids, side="right") - 1
 
-    def inputs_read(self, step: Step) -> Array | None:
+    def inputs_read(self, step: Step, positions: Array | None = None) -> Array | None:
         """For each id of the step, the offset of the byte of input that it reads, or -1."""
         if step.memory is None or step.kind == "store" or self.buffers[step.memory.buffer].space != "global":
             return None
-        return np.where(step.parents[0].ravel() == 0, offsets_of(step.memory), -1)
+        parents = step.parents[0].ravel()[slice(None) if positions is None else positions]
+        return np.where(parents == 0, offsets_of(step.memory, positions), -1)
 
     def input_of(self, origins: Array) -> tuple[Named, Array] | None:
         """The one buffer that all those with any origin come from, and the byte that each is, or -1."""
@@ -53,7 +60,7 @@ class Origins:
 
     def name(self, origin: int) -> str:
         if origin > 0:
-            return f"line {self.workgroup.operations[self.steps[self.steps_of(np.array(origin))].operation].line}"
+            return f"line {self.line_of(self.steps[int(self.steps_of(np.array(origin)))])}"
         if origin == 0:
             return "-"
         buffer, offset = divmod(~origin, 1 << _OFFSET_BITS)

@@ -1,4 +1,4 @@
-"""Tags as the recorder holds them: one for each byte, but in one array element per element, so that moves carry them."""
+"""Tags as the recorder holds them: one for each byte, with an element's bundled so that moves carry them as one."""
 
 from collections.abc import Sequence
 

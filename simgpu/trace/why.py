@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,10 +24,10 @@ class Hop:
 
     operation: str
     side: str  # of the product, if it serves one: `A` or `B`
-    lines: list[int] = field(default_factory=list)
-    waves: list[int] = field(default_factory=list)
-    lanes: list[int] = field(default_factory=list)
-    times: int = 0
+    lines: list[int]
+    waves: list[int]
+    lanes: list[int]
+    times: int
     what: str = ""
 
     def __str__(self) -> str:
@@ -141,12 +141,11 @@ def _place(inputs: Inputs, output: Named, flat: int) -> str:
 
 
 def _chain(origins: Origins, lineage: Lineage) -> list[Hop]:
-    groups: dict[tuple[object, ...], list[tuple[Step, Array]]] = defaultdict(list)
-    for step, role, positions in lineage.visits:
+    groups: dict[tuple[Role, str, object], list[tuple[Step, Array]]] = defaultdict(list)
+    for step, role, positions in sorted(lineage.visits, key=lambda visit: visit[1]):
         name = origins.workgroup.operations[step.operation].name
-        groups[role, name, step.kind, step.memory and step.memory.buffer].append((step, positions))
-    in_order = sorted(groups.items(), key=lambda group: group[0][0])  # type: ignore[arg-type,return-value]
-    return [_hop(origins, str(name), _SIDES.get(role, ""), visits) for (role, name, *_), visits in in_order]  # type: ignore[call-overload]
+        groups[role, name, step.memory and (step.kind, step.memory.buffer)].append((step, positions))
+    return [_hop(origins, name, _SIDES.get(role, ""), visits) for (role, name, _), visits in groups.items()]
 
 
 def _hop(origins: Origins, name: str, side: str, visits: list[tuple[Step, Array]]) -> Hop:
@@ -154,10 +153,11 @@ def _hop(origins: Origins, name: str, side: str, visits: list[tuple[Step, Array]
     threads = np.unique(np.concatenate([at // step.width for step, at in visits]))
     lanes = operations[latest.operation].mask.shape[1]
     lines = sorted({operations[step.operation].line for step, _ in visits})
-    hop = Hop(name, side, lines, np.unique(threads // lanes).tolist(), np.unique(threads % lanes).tolist(), len(visits))
+    times = len({step.operation for step, _ in visits})
+    hop = Hop(name, side, lines, np.unique(threads // lanes).tolist(), np.unique(threads % lanes).tolist(), times)
     if latest.memory:
         buffer = origins.buffers[latest.memory.buffer]
-        offsets = np.concatenate([offsets_of(step.memory)[at] for step, at in visits if step.memory])
+        offsets = np.concatenate([offsets_of(step.memory, at) for step, at in visits if step.memory])
         hop.what = f" {_VERBS[latest.kind]} {describe(buffer, elements_at(buffer, offsets))}"
     elif latest.product and len(positions) == 1:
         lane, slot = divmod(int(positions[0]) % (lanes * latest.width), latest.width)

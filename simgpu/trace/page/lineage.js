@@ -83,11 +83,11 @@ function formulaOf(inputs) {
 // One for each kind of operation on each side of the product, however often it ran.
 function hopsOf(trace, workgroup, visits) {
   const operation = (visit) => workgroup.operations[visit.step.operation];
-  const key = (visit) => [visit.role, operation(visit).name, visit.step.kind, visit.step.memory?.buffer].join();
+  const key = (visit) => [visit.role, operation(visit).name, visit.step.memory && [visit.step.kind, visit.step.memory.buffer]].join();
   return [...Map.groupBy(visits, key).values()].map((own) => {
     const { step, role } = own[0], lanes = trace.array(step.parents[0]).shape[1];
     const threads = own.map((visit) => Math.floor(visit.position / visit.step.width));
-    const lines = own.map((visit) => operation(visit).line), times = new Set(own.map((visit) => visit.step)).size;
+    const lines = own.map((visit) => operation(visit).line), times = new Set(own.map(operation)).size;
     let text = `${["", "A: ", "B: ", "A's scale: ", "B's scale: "][role]}${listed("line", lines)}: `;
     text += `${operation(own[0]).name}${times > 1 ? ` (x${times})` : ""}`;
     text += ` in ${listed("wave", threads.map((thread) => Math.floor(thread / lanes)))}`;
