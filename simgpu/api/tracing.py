@@ -56,9 +56,14 @@ class Replay:
         lines = [op.line for op in self.entry.walk()] + [op.line for each in workgroups for op in each.operations]
         first, last = max(min(filter(None, lines), default=1) - _CONTEXT_LINES, 1), max(lines) + _CONTEXT_LINES
         recording = records.Recording(
-            *(str(self.entry.attributes["sym_name"]), program.target.name),
-            *(list(geometry.grid), list(geometry.block), geometry.wave),
-            *(os.path.basename(self.file), first, self.text.split("\n", last)[first - 1 : last]),
+            entry=str(self.entry.attributes["sym_name"]),
+            target=program.target.name,
+            grid=list(geometry.grid),
+            block=list(geometry.block),
+            wave=geometry.wave,
+            file=os.path.basename(self.file),
+            first_line=first,
+            lines=self.text.split("\n", last)[first - 1 : last],
             buffers=[
                 records.Named(
                     each.name, "private" if each.scratch else each.space.value, list(each.shape), each.element_bits

@@ -81,8 +81,11 @@ def test_wrong_elements_are_red_in_either_theme(open_page):
     page = open_page(ROOT / "traces/rdna3-second-subgroup/before.trace")
     assert "as wave 0 does" in page.inner_text("#remarks")
     assert page.inner_text("#whole-caption") == "All of arg2: 256 of 512 wrong"
-    redness = """(share) => { const map = document.getElementById("whole");
-        const [red, green] = map.getContext("2d").getImageData(1, map.height * share, 1, 1).data; return red - green }"""
+    redness = """(share) => {
+        const map = document.getElementById("whole");
+        const [red, green] = map.getContext("2d").getImageData(1, map.height * share, 1, 1).data;
+        return red - green;
+    }"""
     assert page.evaluate(redness, 0.25) < 10 < 100 < page.evaluate(redness, 0.75)
     paper = "() => getComputedStyle(document.body).backgroundColor"
     light = page.evaluate(paper)

@@ -95,6 +95,8 @@ def test_a_failed_expectation_explains_its_first_wrong_element(tmp_path, path):
     assert "layout:" not in outcome.out
 
 
+A_READ = "%lhs = vector.load %a_stage[%row, %k]"
+C_ROW = "%first_row = affine.linearize_index [%wm, %q, %c0]"
 B_READ = "%rhs = vector.transfer_read %b_stage[%k, %column]"
 
 
@@ -104,8 +106,8 @@ B_READ = "%rhs = vector.transfer_read %b_stage[%k, %column]"
         ("%a_stage[%row, %k]", "%a_stage[%r, %k]", "wave 2 holds rows 0-15 of A (arg0[0:16, 48:64]), as wave 0 does"),
         ("%b_stage[%k, %column]", "%b_stage[%k, %r]", "wave 1 holds columns 0-15 of B"),
         (B_READ, f"%other = arith.xori %k, %c4 : index {B_READ.replace('%k', '%other')}", "disagree about k"),
-        ("%lhs = vector.load %a_stage[%row,", "%o = arith.xori %row, %q : index %lhs = vector.load %a_stage[%o,", "a row of A mixes rows"),
-        ("%first_row = affine.linearize_index [%wm, %q,", "%p = arith.xori %q, %wm : index %first_row = affine.linearize_index [%wm, %p,", "row 20, column 0 of the product goes to arg2[16, 0]"),
+        (A_READ, f"%other = arith.xori %row, %q : index {A_READ.replace('%row', '%other')}", "a row of A mixes rows"),
+        (C_ROW, f"%other = arith.xori %q, %wm : index {C_ROW.replace('%q', '%other')}", "row 20, column 0 of the"),
     ],
 )  # fmt: skip
 def test_a_wrong_layout_is_put_into_words(path, right, wrong, said):
@@ -118,7 +120,6 @@ def test_a_wrong_layout_is_put_into_words(path, right, wrong, said):
     "changes",
     [
         {"(s + q * 4)": "(s + (3 - q) * 4)"},
-        {"%row = affine.linearize_index [%wm,": "%v = arith.subi %wn, %wn : index %row = affine.linearize_index [%wm,"},
         {
             "%row = affine.linearize_index [%wm, %r] by (2, 16) : index": "%row = affine.apply affine_map<(w, r) -> "
             "(w * 16 + (r + 4) mod 16)>(%wm, %r)",

@@ -47,5 +47,5 @@ def _pairing_faults(a: Factor, b: Factor, axes: list[int], valid: list[Array]) -
     wrong = (ks[0].max(axis=2) != ks[1].max(axis=2)) & valid[0].any(axis=2)
     if wrong.any():
         wave, block, k = np.argwhere(wrong)[0]
-        first, second = (f.at(wave, block, own[wave, block, :, k].argmax(), k) for f, own in zip((a, b), valid))
+        first, second = (f.at(wave, block, int(own[wave, block, :, k].argmax()), k) for f, own in zip((a, b), valid))
         yield "k", f"A and B disagree about k: as k = {k} in wave {wave}, {first} of A, but {second} of B"
