@@ -18,6 +18,7 @@ from simgpu.errors import InputError
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import I8, MemRefType, TensorType, Type
 from simgpu.ops import ids, indices, sharing, views
+from simgpu.ops.control import conditional
 from simgpu.ops.forall import Worker
 from simgpu.ops.indices import Index
 from simgpu.ops.linalg import bounds, tiles
@@ -158,14 +159,19 @@ def assign(code: Code, source: View, destination: View) -> None:
     require_sizes(code, source, destination)
     if buffer_of(source) == buffer_of(destination):  # they may overlap
         source = duplicate(code, source)
-    # All the waves do a workgroup's work, so they must not be caught at different points of it.
     buffer = buffer_of(destination)
-    fenced = sharing.copies(code) == 1 < code.geometry.waves and not (buffer and code.buffers[buffer].scratch)
-    if fenced:
-        code.emit("gpu.barrier", type=[])
-    tiles.copy(code, source, destination)
-    if fenced:
-        code.emit("gpu.barrier", type=[])
+    if sharing.copies(code) > 1 or code.geometry.threads == 1 or (buffer and code.buffers[buffer].scratch):
+        tiles.copy(code, source, destination)
+        return
+
+    def copy() -> tuple[()]:
+        tiles.copy(code, source, destination)
+        return ()
+
+    # What a workgroup stores once, its first thread stores, while no other is at work.
+    code.emit("gpu.barrier", type=[])
+    conditional(code, indices.combine(code, np.equal, ids.flat_thread_id(code), 0), copy)
+    code.emit("gpu.barrier", type=[])
 
 
 def same(code: Code, first: View, second: View) -> bool:

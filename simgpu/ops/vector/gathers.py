@@ -51,7 +51,7 @@ def _elements(
 
 
 def _laid_out(code: Code, vector: Register, map: AffineMap, shape: tuple[int, ...]) -> Register:
-    axes = [result.position for result in map.results]  # type: ignore[union-attr]
+    axes = [result.position for result in map.results if isinstance(result, Dim)]
     unbroadcast = tuple(size if axis in axes else 1 for axis, size in enumerate(shape))
     return indices.spread(
         code, indices.reshape(code, transposed(code, vector, np.argsort(axes).tolist()), unbroadcast), shape
