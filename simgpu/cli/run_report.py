@@ -41,9 +41,10 @@ class RunReport:
         executable, launch = self.executable, self.outcome.launch
         geometry = launch.program.geometry
         share = f"{len(launch.workgroups)} of " * (len(launch.workgroups) != geometry.workgroups)
+        threads = f" of {_plural(geometry.threads, 'thread')}, wave{geometry.wave}"
         say(
             f"{executable.name} on {executable.target}: {share}{_plural(geometry.workgroups, 'workgroup')}"
-            f" of {_plural(geometry.threads, 'thread')}, wave{geometry.wave}"
+            + (threads if geometry.wave > 1 else ", not yet divided among threads")
         )
         for note in self.outcome.notes:
             print_finding(note, executable.source, note=True)
