@@ -1,7 +1,9 @@
 """Checks a launch's arguments against the kernel's parameters. Buffers are never copied."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from math import prod
+from operator import le
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from simgpu.numerics.convert import convert
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
 from simgpu.numerics.integers import SIGNED, wrap
 from simgpu.ops.entry import Argument, Memory, Scalar
-from simgpu.ops.views import stored_bits
+from simgpu.ops.layouts import layout_of, least_elements, stored_bits
 
 
 class Bound(NamedTuple):
@@ -31,9 +33,9 @@ def bind(parameters: Sequence[Parameter], given: Sequence[Any]) -> list[Bound]:
 
 
 def numpy_dtype(type: Type) -> np.dtype[Any]:
-    """How users hold a type: integers signed."""
+    """How users hold a type: integers signed, unless it says that they are not."""
     dtype = dtype_of(type)
-    return SIGNED[dtype.itemsize] if dtype.kind == "u" else dtype
+    return SIGNED[dtype.itemsize] if dtype.kind == "u" and not str(element_of(type)).startswith("ui") else dtype
 
 
 def _wrong(parameter: Parameter, cause: str) -> InputError:
@@ -56,14 +58,10 @@ def _buffer(parameter: Parameter, value: Any) -> Bound:
         raise _wrong(parameter, "is updated in place, so it must be C-contiguous: use np.ascontiguousarray")
     if not value.dtype.isnative:
         raise _wrong(parameter, "is updated in place, so it must have this machine's byte order")
-    shape, bits = value.shape, 8 * value.itemsize
+    memory = Memory(value.nbytes, value.shape, 8 * value.itemsize, parameter.read_only)
     if isinstance(memref := parameter.type, MemRefType):
         _check_contents(parameter, memref, value)
-        if None in memref.shape:
-            shape, bits = _dynamic_shape(memref, value) or (shape, bits)
-        elif value.ndim < 2 and parameter.size is not None:  # a flat array is named by the IR's shape
-            shape, bits = memref.shape, stored_bits(memref.element)  # type: ignore[assignment]
-    memory = Memory(value.nbytes, shape, bits, parameter.read_only)
+        memory = _as_memref(memory, memref, whole=parameter.size is not None)
     return Bound(memory, np.asarray(value).reshape(-1).view(np.uint8))
 
 
@@ -82,16 +80,29 @@ def _check_contents(parameter: Parameter, memref: MemRefType, value: Array) -> N
         raise _wrong(parameter, f"takes {least}{parameter.least_size} bytes{packing}, but {given}")
 
 
-def _dynamic_shape(memref: MemRefType, value: Array) -> tuple[tuple[int, ...], int] | None:
-    """A single dynamic size follows from the number of bytes; several, from an array of the memref's rank."""
-    bits = stored_bits(memref.element)
-    alike = value.ndim == len(memref.shape) and bits == 8 * value.itemsize
-    if alike and all(size in (None, actual) for size, actual in zip(memref.shape, value.shape)):
-        return value.shape, bits
+def _as_memref(array: Memory, memref: MemRefType, *, whole: bool) -> Memory:
+    """An array of the memref's rank gives it any dynamic sizes and strides. A single size follows from bytes alone."""
+    bits, layout, static = stored_bits(memref.element), layout_of(memref), [size or 0 for size in memref.shape]
+    if None not in memref.shape and whole:  # a flat array is named by the IR's shape
+        return array._replace(shape=tuple(static), element_bits=bits) if len(array.shape) < 2 else array
+    elements = 8 * array.size // bits - (layout.offset or 0)
+    if (len(array.shape), array.element_bits) == (len(static), bits):
+        sizes = [actual if size is None else size for size, actual in zip(memref.shape, array.shape)]
+        own = tuple(prod(array.shape[axis + 1 :]) for axis in range(len(sizes)))
+        alike = all(stride in (None, actual) for stride, actual in zip(layout.strides, own))
+        if memref.layout is not None and alike and all(map(le, sizes, array.shape)):  # its leading corner
+            array = array._replace(strides=own)
+        if (array.strides or tuple(sizes) == array.shape) and least_elements(memref, sizes) <= max(elements, 0):
+            return array._replace(sizes=tuple(sizes))
     if memref.shape.count(None) != 1:
-        return None
-    missing = 8 * value.nbytes // bits // max(prod(size for size in memref.shape if size is not None), 1)
-    return tuple(missing if size is None else size for size in memref.shape), bits
+        return array
+
+    def with_size(missing: int) -> tuple[int, ...]:
+        return tuple(missing if size is None else size for size in memref.shape)
+
+    fitting = bisect_right(range(1, elements + 1), elements, key=lambda size: least_elements(memref, with_size(size)))
+    shape = with_size(fitting) if memref.layout is None else (8 * array.size // bits,)
+    return array._replace(shape=shape, element_bits=bits, sizes=with_size(fitting), strides=())
 
 
 def _scalar(parameter: Parameter, value: Any) -> Bound:
@@ -103,7 +114,7 @@ def _scalar(parameter: Parameter, value: Any) -> Bound:
         return Bound(Scalar(type, np.broadcast_to(values, shape).tobytes()), None)
     if values.shape[1:] != shape or not len(values):
         raise _wrong(parameter, f"takes the shape {list(shape)}, or one such per thread, not {list(values.shape)}")
-    return Bound(Scalar(type, None), values)
+    return Bound(Scalar(type, None, len(values)), values)
 
 
 def _converted(parameter: Parameter, type: Type, value: Any) -> Array:
@@ -116,6 +127,7 @@ def _converted(parameter: Parameter, type: Type, value: Any) -> Array:
         values = np.asarray(value)
     except ValueError:
         values = np.asarray(None)
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if values.dtype.kind not in "biu" and values.dtype not in FLOAT_NAMES:
         raise _wrong(parameter, f"must be a number that it can hold, not {value!r:.40}")
     if values.dtype == dtype and dtype.kind != "u":

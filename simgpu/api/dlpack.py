@@ -41,7 +41,7 @@ class _AsUnsigned:
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.array.__dlpack_device__()
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: Any) -> Any:
         capsule = self.array.__dlpack__(**options)
         name = _capsule_name(capsule)
         tensor = _Tensor.from_address(_capsule_pointer(capsule, name) + _TENSOR_AT[name])
@@ -57,5 +57,5 @@ def as_numpy(array: Any) -> Array:
     if array.__dlpack_device__()[0] != _CPU:
         raise BufferError("it is not in CPU memory")
     relabelled = _AsUnsigned(array)
-    shared = np.from_dlpack(relabelled)  # type: ignore[arg-type]
+    shared = np.from_dlpack(relabelled)
     return shared if relabelled.dtype is None else shared.view(relabelled.dtype)

@@ -66,5 +66,5 @@ def _is_kernel(function: Op) -> bool:
     return (
         any(mark in attributes for mark in _KERNEL_MARKS)
         or "amdgpu_kernel" in str(attributes.get("CConv"))
-        or any(op.name.startswith("hal.interface.") for op in function.walk())
+        or any(op.name.startswith("hal.interface.") or op.name == "gpu.launch" for op in function.walk())
     )

@@ -12,7 +12,7 @@ from simgpu.api.entries import name_of
 from simgpu.api.geometry import Sizes, chosen_workgroups, settle
 from simgpu.api.packed import split_packed
 from simgpu.api.signature import parameters_of
-from simgpu.api.stated import Stated
+from simgpu.api.stated import Stated, first_worked_out
 from simgpu.api.tracing import Replay
 from simgpu.checks import suite
 from simgpu.engine.decoder import Code
@@ -22,11 +22,11 @@ from simgpu.engine.program import Geometry, Program
 from simgpu.errors import Finding, InputError
 from simgpu.fidelity import Inexact
 from simgpu.ir.core import Op
-from simgpu.ir.types import MemRefType
+from simgpu.ir.types import width_of
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
-from simgpu.ops.entry import Argument, Memory, Scalar, bind_arguments, decode_entry
+from simgpu.ops.entry import Argument, Scalar, bind_arguments, decode_entry
 from simgpu.ops.registry import meaning_of
 from simgpu.ops.tensors import functions
 from simgpu.trace.journal import Journal
@@ -93,27 +93,32 @@ class Executable:
     def execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
         """A faulty kernel is an outcome too."""
         with self.source.named_in_errors():
-            return self._execute(given, settings)
+            try:
+                return self._execute(given, settings)
+            except MemoryError:
+                raise InputError("there is not enough memory for this launch") from None
 
     def _execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
         bound = arguments.bind(self.parameters, given)
         for packing in self._packings:
             bound += arguments.bind([packing.parameter], [packing.apply(bound[packing.argument].data)])
         described = tuple(each.argument for each in bound)
-        self._check_dynamic_shapes(described)
-        own_values = {len(data) for each, data in bound if isinstance(each, Scalar) and data is not None}
+        own_values = {each.threads for each in described if isinstance(each, Scalar) and each.threads}
         if len(own_values) > 1:
             raise InputError(f"the arguments are for different numbers of threads: {sorted(own_values)}")
         threads = next(iter(own_values), None)
-        geometry = self._geometry(described, settings, threads)
+        geometry, shared_bytes = self._sizes(described, settings, threads)
         workgroups = chosen_workgroups(geometry, settings.only_workgroups)
         observers = [*(suite.observers() if settings.check else ()), *settings.observers]
         journal = Journal()
         observers += [journal] * settings.replayable
-        shared_bytes = whole_number(settings.shared_bytes or self.stated.shared_bytes, "shared_bytes", least=0)
         program = self._program(geometry, described, shared_bytes, bool(observers), traced=False)
         launch = Launch(program, [each.data for each in bound], observers)
-        progress = settings.progress and (lambda done: settings.progress(done, len(workgroups)))
+
+        def progress(done: int) -> None:
+            if settings.progress:
+                settings.progress(done, len(workgroups))
+
         try:
             launch.run(workgroups, host_threads(settings.threads), settings.batch_size, progress)
         except InputError:
@@ -121,7 +126,7 @@ class Executable:
                 raise
         results = [values.reshape(-1, *values.shape[2:])[:threads] for values in launch.results]
         results = [
-            signed(values, register.element.width) if values.dtype.kind == "u" else values  # type: ignore[attr-defined]
+            values if values.dtype == arguments.numpy_dtype(register.type) else signed(values, width_of(register.type))
             for values, register in zip(results, program.results)
         ]
         if len(bound) < len(self.parameters):  # a tensor is the launch's, not a thread's
@@ -134,16 +139,9 @@ class Executable:
             replay = Replay(launch, journal, traced, self.entry, self.source.name or "", self.source.text, chosen)
         return Outcome(launch.findings.sorted(), launch.notes.sorted(), launch.inexact, results, launch, replay)
 
-    def _check_dynamic_shapes(self, described: Sequence[Argument]) -> None:
-        for parameter, value, argument in zip(self.parameters, self.entry.body.arguments, described):
-            type = functions.argument_type(self.entry, value) or value.type
-            if isinstance(type, MemRefType) and None in type.shape and isinstance(argument, Memory):
-                sizes = zip(type.shape, argument.shape)
-                if len(argument.shape) != len(type.shape) or any(a not in (None, b) for a, b in sizes):
-                    cause = f"{parameter} takes its dynamic sizes from the array, whose shape {list(argument.shape)}"
-                    raise InputError(f"{cause} does not fit", parameter.line)
+    def _sizes(self, described: Sequence[Argument], settings: Settings, own_values: int | None) -> tuple[Geometry, int]:
+        """The geometry, and the bytes of dynamic LDS."""
 
-    def _geometry(self, described: Sequence[Argument], settings: Settings, own_values: int | None) -> Geometry:
         def scratch_decoder(geometry: Geometry) -> Code:
             code = self._decoder(geometry)
             bind_arguments(code, described)
@@ -159,7 +157,10 @@ class Executable:
         total = geometry.workgroups * geometry.threads
         if own_values and not total - geometry.threads < own_values <= total:
             raise InputError(f"the arguments are for {own_values} threads, but the launch has {total}")
-        return geometry
+        shared_bytes = settings.shared_bytes or self.stated.shared_bytes
+        if not shared_bytes and (stated := first_worked_out(self.stated.shared, lambda: scratch_decoder(geometry))):
+            (shared_bytes,) = stated
+        return geometry, whole_number(shared_bytes, "shared_bytes", least=0)
 
     def _decoder(self, geometry: Geometry, **options: Any) -> Code:
         return Code(self.module, self.entry, self.target, geometry, meaning_of, **options)

@@ -2,10 +2,11 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from simgpu.api.stated import Stated
+from simgpu.api.stated import Stated, first_worked_out
 from simgpu.engine.decoder import Code
 from simgpu.engine.program import Geometry
 from simgpu.errors import InputError
@@ -19,7 +20,7 @@ Sizes: TypeAlias = int | Sequence[int]
 MAX_WORKGROUPS = 1 << 26  # in one run: at a microsecond or more each, further ones call for `only_workgroups`
 
 _ASKS_FOR_THREAD = (
-    "gpu.thread_id", "gpu.global_id", "gpu.block_dim", "gpu.subgroup_id", "gpu.num_subgroups", "rocdl.workitem.",
+    "gpu.thread_id", "gpu.global_id", "gpu.all_reduce", "gpu.block_dim", "gpu.subgroup_id", "gpu.num_subgroups", "rocdl.workitem.",
     "rocdl.workgroup.dim", "hal.interface.workgroup.size", "rocdl.wave.id", "_Z12get_local_id", "_Z13get_global_id",
     "__ockl_get_local", "__ockl_get_global",
 )  # fmt: skip
@@ -30,7 +31,15 @@ _ASKS_FOR_WORKGROUP = (
     "_Z12get_group_id", "_Z13get_global_id",
 )  # fmt: skip
 _WAVE_WIDE = ("gpu.", "amdgpu.", "rocdl.", "iree_codegen.inner_tiled")
-_PER_LANE = ("gpu.func", "gpu.return", "gpu.block_id", "gpu.grid_dim", "amdgpu.fat_raw_buffer_cast", "rocdl.cvt.")
+_PER_LANE = (
+    "gpu.func",
+    "gpu.return",
+    "gpu.printf",
+    "gpu.block_id",
+    "gpu.grid_dim",
+    "amdgpu.fat_raw_buffer_cast",
+    "rocdl.cvt.",
+)
 
 
 def settle(
@@ -53,16 +62,19 @@ def settle(
     if stages.has_no_threads(entry):
         block = wave = 1
     if block is None:
-        block = stated.block or _default_block(reached, target, wave, own_values)
+        block = first_worked_out(stated.blocks, lambda: scratch_decoder(Geometry((1, 1, 1), (1, 1, 1), wave)))
+        block = block or stated.block or _default_block(reached, target, wave, own_values)
     block = _three(block, "block", target.max_block, target, entry)
     if prod(block) > target.max_threads:
         cause = f"a workgroup of {prod(block)} threads is past {target}'s limit of {target.max_threads}"
         raise InputError(cause, entry.line)
-    if grid is None:
-        grid = _stated_grid(stated, lambda: scratch_decoder(Geometry((1, 1, 1), block, wave)))
+    if grid is None and (
+        sizes := first_worked_out(stated.grids, partial(scratch_decoder, Geometry((1, 1, 1), block, wave)))
+    ):
+        grid = [max(size, 1) for size in sizes]
     if grid is None and own_values:
         grid = -(-own_values // prod(block))
-    if grid is None and (asker := _first_of(reached, _ASKS_FOR_WORKGROUP)):
+    if grid is None and (asker := reached.get("gpu.launch") or _first_of(reached, _ASKS_FOR_WORKGROUP)):
         raise asker.error("the file does not say how many workgroups there are: give the grid (--grid)")
     return Geometry(_three(1 if grid is None else grid, "grid", target.max_grid, target, entry), block, wave)
 
@@ -86,26 +98,14 @@ def _default_block(reached: dict[str, Op], target: Target, wave: int, own_values
     """A kernel that never asks which thread it is runs alike in any block."""
     if own_values:
         return min(own_values, target.max_threads)
-    if asker := _first_of(reached, _ASKS_FOR_THREAD):
+    if asker := reached.get("gpu.launch") or _first_of(reached, _ASKS_FOR_THREAD):
         raise asker.error("the file does not say how many threads a workgroup has: give the block (--block)")
     return wave if any(name.startswith(_WAVE_WIDE) and not name.startswith(_PER_LANE) for name in reached) else 1
 
 
-def _stated_grid(stated: Stated, scratch_decoder: Callable[[], Code]) -> list[int] | None:
-    for rule in stated.grids:
-        try:
-            registers = rule(scratch_decoder()) or []
-        except InputError:
-            continue  # it needs the host's workload, which a kernel does not have
-        sizes = [max(register.integer, 1) for register in registers if register.integer is not None]
-        if sizes and len(sizes) == len(registers):
-            return sizes
-    return None
-
-
-def _three(given: Sizes, what: str, limits: Sequence[int], target: Target, entry: Op) -> tuple[int, int, int]:
+def _three(given: Any, what: str, limits: Sequence[int], target: Target, entry: Op) -> tuple[int, int, int]:
     try:
-        sizes = [operator.index(size) for size in (given if hasattr(given, "__iter__") else [given])]  # type: ignore[arg-type]
+        sizes = [operator.index(size) for size in (given if hasattr(given, "__iter__") else [given])]
     except TypeError:
         sizes = []
     if not 1 <= len(sizes) <= 3 or min(sizes) < 1:

@@ -48,6 +48,8 @@ class Kernel:
         """
         settings = Settings(grid, block, wave, shared_bytes, only_workgroups, threads, check, trace is not None)
         outcome = self._executable.execute(arguments, settings)
+        if printed := str(outcome.launch.printed):
+            print(printed, end="")
         if outcome.replay and trace is not None:
             outcome.replay.record(trace)
         if outcome.findings:

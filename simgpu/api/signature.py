@@ -19,11 +19,12 @@ from simgpu.ir.types import (
     Type,
     VectorType,
 )
+from simgpu.ops.layouts import layout_of, least_elements, stored_bits
 from simgpu.ops.tensors import functions
 from simgpu.ops.tensors.bindings import is_read_only, is_writable, memref_of
-from simgpu.ops.views import stored_bits
 
 _READ_ONLY_FLAG = 1  # of a binding's descriptor_flags
+_MAX_ARGUMENTS = 1024
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,11 @@ def _pipeline_layout(entry: Op) -> list[Parameter]:
         if isinstance(layout := op.attributes.get("layout"), Opaque):
             stated = fields(layout)
             bindings = max(bindings, len(stated.get("bindings", ())))
-            constants = max(constants, stated.get("constants", stated.get("push_constants", 0)))
+            constants = max(constants, int(stated.get("constants") or stated.get("push_constants", 0)))
         if bindings + constants > _MAX_ARGUMENTS:
             raise op.error(f"a dispatch with more than {_MAX_ARGUMENTS} arguments is not modelled")
     buffers = [_binding(f"arg{binding}", subspans[binding]) for binding in range(bindings)]
     return buffers + [Parameter(f"arg{bindings + ordinal}", False, I32) for ordinal in range(constants)]
-
-
-_MAX_ARGUMENTS = 1024
 
 
 def _binding(name: str, subspans: list[Op]) -> Parameter:
@@ -128,15 +126,15 @@ def _buffer(name: str, uses: Sequence[tuple[MemRefType, int | None]], read_only:
 
 
 def _is_dense(type: MemRefType) -> bool:
+    """Whether its type leaves no room for gaps."""
     shape = [size or 1 for size in type.shape]
-    return type.layout in (None, StridedLayout(tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))))
+    dense = StridedLayout(tuple(prod(shape[axis + 1 :]) for axis in range(len(shape))))
+    return type.layout is None or layout_of(type) == dense
 
 
 def _span(type: MemRefType, byte_offset: int | None) -> int:
     """The least bytes that the use needs."""
-    shape = [size or 0 for size in type.shape]
-    elements = prod(shape)
-    if elements and isinstance(type.layout, StridedLayout):
-        elements = 1 + sum((size - 1) * (stride or 0) for size, stride in zip(shape, type.layout.strides))
-        elements += (type.layout.offset or 0) if byte_offset is None else 0
+    elements = least_elements(type, [size or 0 for size in type.shape])
+    if elements and byte_offset is None:
+        elements += layout_of(type).offset or 0
     return max(byte_offset or 0, 0) + -(-elements * stored_bits(type.element) // 8)

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 from simgpu.api.entries import members_of, name_of, scopes_around
 from simgpu.engine.decoder import Code
-from simgpu.engine.values import Register
+from simgpu.engine.flow import reverse_postorder
+from simgpu.engine.values import Datum, Register
+from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute, Opaque, Symbol
 from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir import fields
 from simgpu.ops import forall, indices
 
-# Works the grid out with a scratch decoder that knows the launch's scalars.
+# Works the grid, or other sizes, out with a scratch decoder that knows the launch's scalars.
 GridRule: TypeAlias = Callable[[Code], Sequence[Register] | None]
 
 TARGET = re.compile(r'(?:chip|arch|target_arch)\s*=\s*"(gfx\w+)')
@@ -24,6 +27,7 @@ _BLOCK = (
     "reqd_work_group_size",
     "workgroup_size",
 )
+_KERNEL_OPERANDS = 11  # the segment of a `gpu.launch_func`
 _GRID = "known_grid_size", "gpu.known_grid_size"
 _WAVE = "subgroup_size", "gpu.known_subgroup_size", "known_subgroup_size"
 
@@ -35,6 +39,8 @@ class Stated:
     wave: int | None = None
     shared_bytes: int = 0
     grids: list[GridRule] = field(default_factory=list)  # the first that can be worked out counts
+    blocks: list[GridRule] = field(default_factory=list)  # likewise, ahead of `block`
+    shared: list[GridRule] = field(default_factory=list)  # likewise, for bytes of dynamic LDS
 
 
 def stated_in(module: Op, entry: Op) -> Stated:
@@ -49,10 +55,34 @@ def stated_in(module: Op, entry: Op) -> Stated:
     features = str(attributes.get("target_features", ""))
     if stated.wave is None and (size := re.search(r"\+wavefrontsize(\d+)", features)):
         stated.wave = int(size[1])
+    if launches := _launches_of(entry, module):
+        stated.grids.append(partial(_launched_with, launches, slice(1, 4)))
+        stated.blocks.append(partial(_launched_with, launches, slice(4, 7)))
+        stated.shared.append(partial(_launched_with, launches, slice(10, 11)))
     if grid := _first(attributes, _GRID):
         stated.grids.append(lambda code: code.each([int(size) for size in grid]))
     stated.grids += _grid_rules(entry, records)
     return stated
+
+
+def _launches_of(entry: Op, module: Op) -> list[Op]:
+    if entry.name not in ("gpu.func", "llvm.func"):
+        return [op for op in entry.body.ops if op.name == "gpu.launch"]
+    if "gpu.container_module" not in module.attributes:
+        return []
+    launches = (op for op in module.walk() if op.name == "gpu.launch_func" and "kernel" in op.attributes)
+    return [op for op in launches if op.attributes["kernel"].name == name_of(entry)]
+
+
+def _launched_with(launches: list[Op], segments: slice, code: Code) -> list[Register] | None:
+    """Some of the sizes that the host gives, if all of its launches agree. They may follow from what it passes."""
+    found = []
+    for op in launches:
+        passed = op.segments()[_KERNEL_OPERANDS] if op.name == "gpu.launch_func" else []
+        variables = [value for value in passed if value.op is None or not value.op.name.endswith(".constant")]
+        known = {value: code.get(own) for value, own in zip(passed, code.entry.body.arguments) if value in variables}
+        found.append(_worked_out(code, [value for group in op.segments()[segments] for value in group], known))
+    return found[0] if len({tuple(size.integer for size in sizes or ()) for sizes in found}) == 1 else None
 
 
 def _first(attributes: dict[str, Attribute], names: Sequence[str]) -> Attribute:
@@ -79,9 +109,9 @@ def _target(scopes: list[Op]) -> str | None:
 def _grid_rules(entry: Op, records: list[Op]) -> Iterator[GridRule]:
     for op in entry.walk():
         if op.name == "scf.forall" and forall.worker_of(op) is forall.Worker.WORKGROUP:
-            yield lambda code, op=op: _workgroups_of(op, code)  # type: ignore[misc]
+            yield partial(_workgroups_of, op)
         elif op.name == "iree_codegen.workgroup_count_hint":
-            yield lambda code, op=op: _worked_out(code, op.mixed("static_sizes", op.operands))  # type: ignore[misc]
+            yield partial(_worked_out, values=op.mixed("static_sizes", op.operands))
     yield from (count_rule(record, []) for record in records)
 
 
@@ -109,20 +139,32 @@ def _workgroups_of(op: Op, code: Code) -> list[Register] | None:
 
 
 def _worked_out(
-    code: Code, values: Sequence[Value | int], known: dict[Any, Register] | None = None
+    code: Code, values: Sequence[Value | int], known: dict[Any, Datum] | None = None
 ) -> list[Register] | None:
-    """Decodes only what the values depend on. None if that includes a block's argument."""
-    needed: list[Op] = []
-    pending = [value for value in values if isinstance(value, Value)]
-    parameters = dict(zip(code.entry.body.arguments, code.arguments)) | (known or {})
-    while pending:
-        value = pending.pop()
-        if value in parameters and isinstance(parameters[value], Register):
-            code[value] = parameters[value]
+    """Decodes only what the values depend on. None if that includes a block's argument, other than the entry's."""
+    given = {value: datum for value in code.entry.body.arguments if (datum := code.get(value))} | (known or {})
+
+    def sources(value: Value) -> list[Value]:
+        return [] if value in given or value.op is None else value.op.operands
+
+    needed = reverse_postorder([value for value in values if isinstance(value, Value)], sources)
+    for value in reversed(needed):
+        if value in given:
+            code[value] = given[value]
         elif value.op is None or value.op.regions:
             return None
-        elif value.op not in needed:
-            needed.append(value.op)
-            pending += value.op.operands
-    code.decode(sorted(needed, key=lambda op: op.line))
+        else:
+            code.decode([value.op])
     return code.each(values)
+
+
+def first_worked_out(rules: Sequence[GridRule], scratch_decoder: Callable[[], Code]) -> list[int] | None:
+    for rule in rules:
+        try:
+            registers = rule(scratch_decoder()) or []
+        except InputError:
+            continue  # it needs the host's workload, which a kernel does not have
+        sizes = [register.integer for register in registers if register.integer is not None]
+        if sizes and len(sizes) == len(registers):
+            return sizes
+    return None

@@ -1,11 +1,14 @@
 """Arrays as the command line names them, and as users save them."""
 
+import gzip
 import io
+import os
 import re
 import zipfile
+import zlib
 from collections.abc import Sequence
 from math import prod
-from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -31,8 +34,10 @@ from simgpu.numerics.dtypes import FLOAT_DTYPES, Array
 from simgpu.numerics.integers import wrap
 
 MAX_MADE_BYTES = 1 << 36
+MAX_STREAMED_BYTES = 1 << 30  # from a pipe or through gzip
 
-_TYPED = re.compile(r"((?:\d+x)*)([a-z]\w*)=(.+)")
+_TYPED = re.compile(r"((?:\d{1,20}x){,32})([a-z]\w*)=(.+)")
+_NOT_ARRAYS = ".txt", ".csv", ".json", ".pt", ".pth", ".pkl", ".safetensors", ".mlir", ".ll"
 _CHUNK = 1 << 22  # random elements made at a time, which bounds the memory beyond the array itself
 _FLOATS = {name.lower(): name for name in FLOAT_WIDTHS} | {dtype.name: name for name, dtype in FLOAT_DTYPES.items()}
 
@@ -50,14 +55,24 @@ def arguments_from(specs: Sequence[str], parameters: Sequence[Parameter]) -> lis
 
 def read_array(path: str, dtype: np.dtype[Any] | None) -> Array:
     """Native and C-contiguous. `dtype` is that of a raw file, and of what NumPy saved as void: bf16 and fp8."""
+    if path.lower().endswith(_NOT_ARRAYS):
+        raise InputError(
+            "this is not a format of arrays that is read: save it as .npy, or as raw bytes in .bin", file=path
+        )
     try:
-        with open(path, "rb") as file:
-            start = file.read(len(np.lib.format.MAGIC_PREFIX))
-        described = start == np.lib.format.MAGIC_PREFIX or path.lower().endswith((".npy", ".npz"))
-        values = _read_numpy(path) if described else np.fromfile(path, np.uint8)
+        values, described = _read(path)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}", file=path) from None
-    except (ValueError, EOFError, SyntaxError, OverflowError, MemoryError, zipfile.BadZipFile) as error:
+    except (
+        ValueError,
+        EOFError,
+        SyntaxError,
+        OverflowError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+        TokenError,
+    ) as error:
         raise InputError(f"it is not a whole .npy file of numbers ({str(error).split('. ')[0]})", file=path) from None
     values = np.asarray(values, values.dtype.newbyteorder("="), order="C")
     if dtype is not None and not described:
@@ -76,7 +91,7 @@ def read_array(path: str, dtype: np.dtype[Any] | None) -> Array:
 def save_array(path: str, values: Array) -> None:
     with replacing(path) as file:
         if path.lower().endswith((".bin", ".raw")):
-            file.write(np.ascontiguousarray(values).view(np.uint8).data)
+            file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
         else:  # as void, NumPy can load again the types that it does not know
             np.save(file, values if values.dtype.isbuiltin == 1 else values.view(f"V{values.itemsize}"))
 
@@ -89,18 +104,27 @@ def dtype_held(parameter: Parameter) -> np.dtype[Any] | None:
     return np.dtype(np.uint8) if parameter.is_buffer and _is_packed(element) else numpy_dtype(element)
 
 
-def _read_numpy(path: str) -> Array:
-    with open(path, "rb") as file:
+def _read(path: str) -> tuple[Array, bool]:
+    """Its contents, and whether it is NumPy's. A plain file is mapped, so that only the pages in use cost anything."""
+    name = path.lower()
+    with (gzip.open if name.endswith(".gz") else open)(path, "rb") as file:
+        start = file.readline(1 << 16)
+        described = start.startswith(np.lib.format.MAGIC_PREFIX) or name.removesuffix(".gz").endswith((".npy", ".npz"))
         # NumPy saves ml_dtypes' E5M2 under a name that it cannot load.
-        header = file.readline(1 << 16)
-        saved = io.BytesIO(header.replace(b"'<f1'", b"'|V1'") + file.read()) if b"'<f1'" in header else None
-    loaded = np.load(saved or path, mmap_mode=None if saved else "c", allow_pickle=False)
+        mended = start.replace(b"'<f1'", b"'|V1'") if described else start
+        mappable = start and mended == start and os.path.isfile(path) and not name.endswith(".gz")
+        contents = b"" if mappable else mended + file.read(MAX_STREAMED_BYTES)
+        if not mappable and file.read(1):
+            raise InputError(f"it has more than {MAX_STREAMED_BYTES:,} bytes: give it as a plain file", file=path)
+    if not described:
+        return np.memmap(path, np.uint8, "c") if mappable else np.frombuffer(contents, np.uint8).copy(), False
+    loaded = np.load(path, mmap_mode="c") if mappable else np.load(io.BytesIO(contents))  # neither unpickles
     if isinstance(loaded, np.ndarray):
-        return loaded
+        return loaded, True
     with loaded:
         if len(loaded.files) != 1:
             raise InputError(f"it holds several arrays ({', '.join(loaded.files)}): save one by itself", file=path)
-        return loaded[loaded.files[0]]
+        return np.asarray(loaded[loaded.files[0]]), True
 
 
 def _made_up(parameter: Parameter, seed: int, marks_inputs: bool) -> Any:
@@ -115,7 +139,7 @@ def _made_up(parameter: Parameter, seed: int, marks_inputs: bool) -> Any:
 def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
     if spec == "null":
         return None
-    typed = None if Path(spec).exists() else _TYPED.fullmatch(spec)
+    typed = None if os.path.exists(spec) else _TYPED.fullmatch(spec)
     content = typed[3] if typed else spec
     number = _number(content)
     is_file = number is None and content not in ("random", "zeros")
@@ -133,16 +157,24 @@ def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
         return _shaped(read_array(content, dtype_held(Parameter("", True, element))), shape, element, content)
     if prod(shape) * width_of(element) > 8 * MAX_MADE_BYTES:
         raise InputError(f"{parameter} would take more than {MAX_MADE_BYTES:,} bytes")
+    if number is not None and not _can_hold(element, number):
+        raise InputError(f"{parameter}: {element} cannot hold {content:.40}", parameter.line)
     values = _filled(shape, element, content, number, seed)
     if parameter.is_buffer and _is_packed(element):
         return to_bytes(values.reshape(1, 1, 1, -1), width_of(element)).ravel()
     return values
 
 
+def _can_hold(element: Type, number: float) -> bool:
+    if isinstance(element, FloatType):
+        return isinstance(number, float) or abs(number) < 2**1023
+    return number % 1 == 0 and -(2 ** (width_of(element) - 1)) <= number < 2 ** width_of(element)
+
+
 def _filled(shape: tuple[int, ...], element: Type, content: str, number: float | None, seed: int) -> Array:
     try:
         values = np.zeros(shape, numpy_dtype(element))
-    except MemoryError:
+    except (MemoryError, ValueError):
         raise InputError(f"there is not enough memory for {prod(shape):,} elements of {element}") from None
     flat, random = values.reshape(-1), np.random.default_rng(seed)
     for start in range(0, flat.size if content != "zeros" else 0, _CHUNK):
@@ -168,7 +200,7 @@ def _stated_shape(parameter: Parameter) -> tuple[tuple[int, ...], Type]:
     element = _scalar_of(type)
     if parameter.size is None:
         return (parameter.least_size * 8 // (8 if element == I1 else width_of(element)),), element
-    return (*type.shape, *shape_of(type.element)), element  # type: ignore[return-value]
+    return (*(size or 0 for size in type.shape), *shape_of(type.element)), element
 
 
 def _shaped(values: Array, shape: tuple[int, ...], element: Type, path: str) -> Array:

@@ -1,10 +1,14 @@
 """Printing. Names and lines from users' files stay text: no markup, and no control characters."""
 
 import json
+import os
 import re
+import sys
 from typing import Annotated
 
 import typer
+
+from simgpu.errors import InputError
 
 WRONG, CANNOT_RUN = 1, 2  # exit statuses
 
@@ -18,8 +22,13 @@ def plain(text: str) -> str:
 
 
 def say(text: str = "", *, color: str | None = None, err: bool = False) -> None:
-    typer.secho(plain(text), fg=color, err=err)
+    try:
+        typer.secho(plain(text), fg=color, err=err)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        if not isinstance(error, BrokenPipeError):  # a reader that has seen enough leaves the exit status as it is
+            raise InputError(f"cannot write the report: {error.strerror}") from None
 
 
 def say_json(report: object) -> None:
-    typer.echo(json.dumps(report, indent=2))
+    say(json.dumps(report, indent=2))

@@ -9,6 +9,7 @@ import numpy as np
 from simgpu.api.arguments import numpy_dtype
 from simgpu.api.executable import Executable, Outcome
 from simgpu.cli.arrays import dtype_held, read_array, save_array
+from simgpu.cli.footprint import Footprint
 from simgpu.engine.memory import MemoryStep
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
@@ -57,12 +58,15 @@ class Outputs:
         names = {b.name for b in program.buffers if not b.read_only and (b.id in ids or None in ids)}
         return {name: values for name, values in self.arrays.items() if name in names or name in self._result_types}
 
-    def compare(self, rtol: float, atol: float) -> list[Expectation]:
+    def compare(self, rtol: float, atol: float, footprint: Footprint | None = None) -> list[Expectation]:
         expectations = []
         for name, path, expected in self._expected:
             got, wanted = _aligned(name, self.arrays[name], expected, path)
             raw = expected.dtype.kind == "u" and got.dtype in FLOAT_NAMES
-            comparison = compare(got, wanted, rtol, atol, bitwise=raw and not (rtol or atol))
+            among = footprint.elements(name, got) if footprint else None
+            if among is not None and not len(among):
+                raise InputError(f"the chosen workgroups write nothing to {name}, so there is nothing to compare")
+            comparison = compare(got, wanted, rtol, atol, bitwise=raw and not (rtol or atol), among=among)
             expectations.append(Expectation(name, path, got, wanted, comparison))
         return expectations
 

@@ -1,5 +1,7 @@
 """`simgpu run`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -7,6 +9,7 @@ import typer
 from simgpu.cli.options import Arguments, Entry, TargetName, id_list, sizes
 from simgpu.cli.output import WRONG, Json, say, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
+from simgpu.errors import InputError
 
 
 def run(
@@ -33,24 +36,30 @@ def run(
     from simgpu.api.executable import Settings
     from simgpu.api.loading import executable_of, source_at
     from simgpu.cli.arrays import arguments_from
+    from simgpu.cli.footprint import Footprint
     from simgpu.cli.mismatch import Diagnoser
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
 
-    workgroups = id_list(only_workgroups, "--only-workgroups")
-    launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroups
-    executable = executable_of(source_at(file), target, entry, stage)
-    with explaining_compilation():
+    with _errors_as_json(json), explaining_compilation():
+        workgroups = id_list(only_workgroups, "--only-workgroups")
+        launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroups
+        executable = executable_of(source_at(file), target, entry, stage)
         with executable.source.named_in_errors():
             arguments = arguments_from(arg or [], executable.parameters)
         outputs = Outputs(executable, arguments, save or [], expect or [])
         with progress_bar("workgroups") as advance:
-            settings = Settings(*launch_sizes, threads, not no_check, bool(trace), progress=advance)
-            diagnoser = Diagnoser(executable, arguments, settings) if expect else None
+            footprint = Footprint() if expect and workgroups else None
+            observers = [footprint] if footprint else []
+            settings = Settings(
+                *launch_sizes, threads, not no_check, bool(trace), progress=advance, observers=observers
+            )
+            diagnoser = Diagnoser(executable, arguments, settings) if expect and not workgroups else None
             outcome = executable.execute(arguments, settings)
         outputs.add_results(outcome.results)
         outputs.save()
-        report = RunReport(executable, outcome, outputs.written(outcome), outputs.compare(rtol, atol), not no_check)
+        expectations = outputs.compare(rtol, atol, footprint)
+        report = RunReport(executable, outcome, outputs.written(outcome), expectations, not no_check, made_up=not arg)
         if diagnoser:
             report.patterns, report.judgement = diagnoser.diagnose(outcome, report.expectations, bool(rtol or atol))
         if outcome.replay and trace:
@@ -65,3 +74,13 @@ def run(
             say(report.trace["text"])
     if not report.right:
         raise typer.Exit(WRONG)
+
+
+@contextmanager
+def _errors_as_json(wanted: bool) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if wanted:
+            say_json({"verdict": "not run", "error": str(error), "file": error.file, "line": error.line})
+        raise

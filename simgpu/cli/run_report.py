@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from simgpu.api.executable import Executable, Outcome
+from simgpu.api.signature import Parameter
 from simgpu.checks.coverage import unwritten
 from simgpu.cli.diagnostics import finding_json, print_finding
 from simgpu.cli.output import say
 from simgpu.cli.outputs import Expectation
 from simgpu.fidelity import Level
+from simgpu.ir.types import FloatType, element_of
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.verify.backend import Judgement, Origin
 from simgpu.verify.compare import Difference
@@ -28,6 +30,7 @@ class RunReport:
     outputs: dict[str, Array]
     expectations: list[Expectation]
     checked: bool
+    made_up: bool = False  # the arguments are not the user's
     patterns: dict[str, list[str]] = field(default_factory=dict)  # of the differences, by output
     judgement: Judgement | None = None
     trace: dict[str, Any] | None = None
@@ -46,12 +49,18 @@ class RunReport:
             f"{executable.name} on {executable.target}: {share}{_plural(geometry.workgroups, 'workgroup')}"
             + (threads if geometry.wave > 1 else ", not yet divided among threads")
         )
+        if printed := str(launch.printed):
+            say(printed.removesuffix("\n"))
         for note in self.outcome.notes:
             print_finding(note, executable.source, note=True)
         for finding in self.outcome.findings:
             print_finding(finding, executable.source)
         if self.outcome.findings:
             say(f"The kernel is wrong: {_plural(len(self.outcome.findings), 'finding')}.", color="red")
+            if self.made_up and any(map(_holds_integers, executable.parameters)):
+                say(
+                    "Its integer inputs were made up, from -8 to 7. If they are indices or sizes, give them with --arg."
+                )
             return
         for name, values in self.outputs.items():
             figures = "  ".join(f"{key} {value:.6g}" for key, value in self._summary(values).items())
@@ -85,6 +94,7 @@ class RunReport:
             "checked": self.checked,
             "findings": [finding_json(finding) for finding in self.outcome.findings],
             "notes": [finding_json(note) for note in self.outcome.notes],
+            "printed": str(launch.printed),
             "clamped": launch.clamped,
             "unwritten": [gap._asdict() for gap in unwritten(launch)],
             "fidelity": [record._asdict() for record in self.outcome.fidelity],
@@ -134,11 +144,13 @@ def _figures(values: Array) -> dict[str, float]:
 
 def _print_expectation(expectation: Expectation) -> None:
     name, path, got, _, comparison = expectation
+    which = " that these workgroups wrote" * (comparison.compared < got.size)
     if comparison.worst is None:
-        say(f"{name} matches {path} in all {_plural(got.size, 'element')}")
+        say(f"{name} matches {path} in all {_plural(comparison.compared, 'element')}{which}")
         return
     box = ", ".join(f"{start}:{end}" for start, end in comparison.box)
-    say(f"{name} differs from {path} in {comparison.count} of {got.size} elements, within {name}[{box}]", color="red")
+    heading = f"{name} differs from {path} in {comparison.count} of {comparison.compared} elements{which}"
+    say(f"{heading}, within {name}[{box}]", color="red")
     for difference in comparison.first:
         say(f"  {_described(name, difference, got)}")
     if comparison.count > 1:
@@ -164,11 +176,15 @@ def _expectation_json(expectation: Expectation) -> dict[str, Any]:
     return {
         "name": expectation.name,
         "file": expectation.path,
-        "elements": expectation.got.size,
+        "elements": comparison.compared,
         "wrong": comparison.count,
         "first": [record(difference) for difference in comparison.first],
         "worst": comparison.worst and record(comparison.worst),
     }
+
+
+def _holds_integers(parameter: Parameter) -> bool:
+    return parameter.type is not None and not isinstance(element_of(element_of(parameter.type)), FloatType)
 
 
 def _type_name(values: Array) -> str:

@@ -53,7 +53,7 @@ def write(
     if space is not Space.PRIVATE:
         for axis in (1, 2):  # lanes that all store the same thing to the same place need do so only once
             if active.shape[axis] > 1 == offsets.shape[axis] == data.shape[axis]:
-                active = active.any(axis, keepdims=True)
+                active = np.logical_or.reduce(active, axis, keepdims=True)
         shape = tuple(map(max, offsets.shape[:THREAD_AXES], active.shape, data.shape))
     outer = THREAD_AXES if space is Space.PRIVATE else 1
     rows = prod((threads if space is Space.LDS else shape)[:outer])

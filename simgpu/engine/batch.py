@@ -72,7 +72,7 @@ class Group:
     @property
     def waves(self) -> Array:
         """`[workgroup, wave]`: which have a lane here. Either axis may be 1."""
-        return self.mask.any(axis=2)  # type: ignore[return-value]
+        return np.logical_or.reduce(self.mask, axis=2)
 
     def trips(self, loop: Loop) -> Array:
         """How many trips of a loop around this place each lane has finished."""

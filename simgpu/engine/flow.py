@@ -15,7 +15,7 @@ def reverse_postorder(roots: Iterable[Vertex], successors: Callable[[Vertex], It
     """Every vertex that the roots reach, each after those that dominate it."""
     order: list[Vertex] = []
     seen: set[Vertex] = set()
-    path = [(None, iter(roots))]  # type: list[tuple[Vertex | None, Iterable[Vertex]]]
+    path: list[tuple[Vertex | None, Iterable[Vertex]]] = [(None, iter(roots))]
     while path:
         vertex, pending = path[-1]
         unseen = next((other for other in pending if other not in seen), None)

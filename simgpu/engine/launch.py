@@ -14,6 +14,7 @@ from simgpu.engine.buffers import Space, Storage
 from simgpu.engine.findings import Findings
 from simgpu.engine.memory import Atomic
 from simgpu.engine.observer import Observer
+from simgpu.engine.printing import Printed
 from simgpu.engine.program import Exit, Node, Program
 from simgpu.engine.scheduler import Scheduler, Stopped, weave
 from simgpu.engine.values import per_element
@@ -21,6 +22,7 @@ from simgpu.fidelity import Inexact
 from simgpu.numerics.dtypes import Array
 
 BATCH_LANES = 16384  # below about half of this, the cost of calling NumPy outweighs that of cache misses
+_MAX_THREADS = 256  # each holds a batch, and the system refuses many more
 _BATCH_BYTES = 32 << 20  # of LDS, private memory and the widest value together
 
 
@@ -32,6 +34,7 @@ class Launch:
         self.observers = observers
         self.findings = Findings()
         self.notes = Findings()
+        self.printed = Printed()
         self.clamped = 0  # lanes' accesses that a buffer resource cut short
         self.visited: set[Node] = set()
         self.stopping = False
@@ -77,7 +80,7 @@ class Launch:
                 if progress:
                     progress(len(ids))
 
-        helpers = min(threads, -(-len(workgroups) // size)) - 1
+        helpers = min(threads, _MAX_THREADS, -(-len(workgroups) // size)) - 1
         with ThreadPoolExecutor(max(helpers, 1)) as pool:
             try:
                 futures = [pool.submit(work) for _ in range(helpers)]

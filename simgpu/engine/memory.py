@@ -93,7 +93,7 @@ class MemoryStep(Step):
         for access in self.accesses(group):
             buffer = access.storage.buffer
             if access.clamped is not None:
-                group.batch.clamped += group.batch.count(access.clamped.any(axis=-1))
+                group.batch.clamped += group.batch.count(np.logical_or.reduce(access.clamped, axis=-1))
             if access.stray is not None:
                 bound = f"outside its {buffer.size} bytes" if buffer.size else "which is empty"
                 self._report(group, access, access.stray, "a null pointer" if buffer.id == NULL_ID else bound)
@@ -114,7 +114,7 @@ class MemoryStep(Step):
         # Name the first byte that is outside, rather than the start of a run that only ends there.
         element = buffer.element_at(buffer.size if offset < buffer.size < offset + access.size else offset)
         message = f"it {self.verb} {element} ({buffer.space} bytes {offset} to {offset + access.size - 1}), {why}"
-        sites = (Site(self.op.line, group.who(self, *map(int, place[:THREAD_AXES]))),)
+        sites = (Site(self.op.line, group.who(self, int(place[0]), int(place[1]), int(place[2]))),)
         count, workgroup = int(wrong.any(axis=-1).sum()), int(batch.workgroups[place[0]])
         batch.launch.findings.add(Finding("out-of-bounds", self.op.line, message, count, workgroup, sites))
 

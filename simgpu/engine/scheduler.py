@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from simgpu.engine.batch import Batch, Group
+from simgpu.engine.endless import FIRST_CHECK, STEPS_PER_NODE, Watchdog
 from simgpu.engine.observer import Observer
 from simgpu.engine.program import Branch, Edge, Exit, Loop, Node, Wait
 from simgpu.engine.steps import Action, Step
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
-
-MAX_STEPS = 10_000_000  # per batch; a matmul with K = 16384 takes about 200,000
-_STEPS_PER_NODE = 6  # about what changing node costs, so that the limit is reached in seconds by any loop
-_FIRST_STALL_CHECK = 256  # trips; then each time that their number doubles
 
 
 class Stopped(Exception):
@@ -38,11 +34,11 @@ def weave(node: Node, observers: Sequence[Observer]) -> Routine:
         befores, afters = [o.before(step) for o in observers], [o.after(step) for o in observers]
         body += [(action, (), step) for action in (*befores, step.action(), *afters) if action]
         if dead:
-            action, earlier, owner = body.pop() if body else (_nothing, (), step)
-            body.append((action, earlier + dead, owner))
+            last, earlier, owner = body.pop() if body else (_nothing, (), step)
+            body.append((last, earlier + dead, owner))
     body += [(action, (), node.end) for observer in observers if (action := observer.before(node.end))]
     passed = [action for o in observers if isinstance(node.end, Wait) and (action := o.after(node.end))]
-    return Routine(body, passed, sum(not step.passive for step in node.steps) + _STEPS_PER_NODE)
+    return Routine(body, passed, sum(not step.passive for step in node.steps) + STEPS_PER_NODE)
 
 
 def _nothing(group: Group) -> None:
@@ -54,9 +50,9 @@ class Scheduler:
         self.batch = batch
         self.launch = batch.launch
         self.parked: list[Group] = []
-        self.budget = self.limit = _step_limit()
+        self.watchdog = Watchdog(batch)
+        self.budget = self.watchdog.limit
         self.repeats: dict[Loop, int] = {}
-        self.snapshots: dict[Loop, object] = {}
 
     def run(self) -> None:
         launch, program = self.launch, self.launch.program
@@ -77,10 +73,7 @@ class Scheduler:
         self.launch.visited.add(node)
         self.budget -= routine.cost
         if self.budget < 0 and node.loops:
-            raise InputError(
-                f"this loop still runs after {self.limit:,} steps: it is endless, or SIMGPU_MAX_STEPS must be raised",
-                max(node.loops, key=lambda loop: group.trips(loop).max()).line,
-            )
+            raise self.watchdog.out_of_steps(max(node.loops, key=lambda loop: group.trips(loop).max()))
         try:
             for action, dead, step in routine.body:  # noqa: B007 (the handler names the step)
                 action(group)
@@ -119,23 +112,8 @@ class Scheduler:
         group.follow(edge)
         if loop := edge.repeats:
             trips = self.repeats[loop] = self.repeats.get(loop, 0) + 1
-            if trips >= _FIRST_STALL_CHECK and (trips & (trips - 1) == 0 or loop in self.snapshots):
-                self._check_progress(group, edge, loop)
-
-    def _check_progress(self, group: Group, edge: Edge, loop: Loop) -> None:
-        """Refuses a loop that has no way out, or whose last trip changed nothing."""
-        if loop in self.launch.program.endless:
-            raise InputError("this loop is endless: it has no way out", loop.line)
-        carried = [group.values[parameter.slot].tobytes() for parameter in edge.parameters]
-        outer_trips = [group.trips(outer).tobytes() for outer in group.node.loops if outer != loop]
-        barriers = self.batch.arrived.tobytes() if self.parked else None
-        state = (carried, outer_trips, group.mask.tobytes(), self.batch.writes, barriers)
-        if loop not in self.snapshots:
-            self.snapshots[loop] = state
-        elif self.snapshots.pop(loop) == state:
-            raise InputError(
-                "this loop is endless, or waits for another wave or workgroup, which is not modelled", loop.line
-            )
+            if trips >= FIRST_CHECK and (trips & (trips - 1) == 0 or loop in self.watchdog.snapshots):
+                self.watchdog.check(group, edge, loop, bool(self.parked))
 
     def _next(self) -> Group | None:
         """Unparks the earliest lanes that can run. A wave waits whole, even if some of its lanes are elsewhere."""
@@ -185,10 +163,3 @@ class Scheduler:
 def _compact(waves: Array) -> Array:
     """One row, if all workgroups agree: values that are merged under this mask then stay uniform."""
     return waves[:1] if (waves == waves[:1]).all() else waves
-
-
-def _step_limit() -> int:
-    limit = os.environ.get("SIMGPU_MAX_STEPS", str(MAX_STEPS))
-    if not limit.isdecimal():
-        raise InputError(f"SIMGPU_MAX_STEPS must be a whole number, not {limit!r}")
-    return int(limit)

@@ -75,7 +75,7 @@ class Pure(Step):
             values = group.values
             values[out] = compute(*[values[slot] for slot in slots])
 
-        return {1: unary, 2: binary}.get(len(slots), variadic)  # type: ignore[return-value]
+        return unary if len(slots) == 1 else binary if len(slots) == 2 else variadic
 
 
 class Elementwise(Pure):
@@ -178,6 +178,16 @@ class Notice(Step):
     """Something that changes no value, such as a fence or a counter wait."""
 
     event: object
+
+
+@dataclass(eq=False, kw_only=True)
+class Print(Step):
+    """Each active lane prints `text` of its operands, which are scalars."""
+
+    text: Callable[..., str]
+
+    def action(self) -> Action:
+        return lambda group: group.batch.launch.printed.add(group, self.text, self.read(group))
 
 
 class Arrive(Step):

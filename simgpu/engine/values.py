@@ -14,7 +14,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.ir.types import FloatType, IndexType, IntegerType, PointerType, Type, VectorType, element_of, shape_of
+from simgpu.ir.types import (
+    FloatType,
+    IndexType,
+    IntegerType,
+    PointerType,
+    Type,
+    VectorType,
+    element_of,
+    shape_of,
+    width_of,
+)
 from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, integer_dtype
 
 if TYPE_CHECKING:
@@ -51,7 +61,7 @@ class Register:
         """The value of a known integer that is the same in every lane, read as signed (an i1 is 0 or 1)."""
         if self.known is None or self.known.size != 1 or self.known.dtype.kind not in "ub":
             return None
-        value, width = int(self.known.item()), self.element.width  # type: ignore[attr-defined]
+        value, width = int(self.known.item()), width_of(self.type)
         return value - (1 << width) if width > 1 and value >> (width - 1) else value
 
 

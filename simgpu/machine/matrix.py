@@ -181,7 +181,7 @@ def find_instruction(name: str, target: Target | None) -> MatrixInstruction:
     if found:
         return found
     if re.search(r"smfmac|swmmac|vdmfma", key):
-        raise InputError(f"{name} is a sparse matrix instruction, and those are not modelled")
+        raise InputError(f"{name} is a sparse matrix instruction: MFMAs of that kind run only in kernels")
     from difflib import get_close_matches
 
     known = {key: found for chip in ([target] if target else _stand_ins()) for key, found in _by_name(chip).items()}

@@ -1,18 +1,21 @@
 """The affine dialect."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
+from itertools import islice
 
 import numpy as np
 
 from simgpu.engine.decoder import Code
 from simgpu.engine.steps import Undefined
 from simgpu.engine.values import Datum, Register
-from simgpu.ir.affine import AffineMap, Binary, Dim, Expr, Sym
+from simgpu.fidelity import Level
+from simgpu.ir.affine import AffineMap, Binary, Dim, Expr, IntegerSet, Sym
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import shape_of
+from simgpu.ir.types import I1, shape_of
 from simgpu.ops import indices, views
-from simgpu.ops.control import counted_loop
+from simgpu.ops.combiners import combine, identity, kind_named
+from simgpu.ops.control import conditional, counted_loop
 from simgpu.ops.indices import Index
 from simgpu.ops.registry import operation
 from simgpu.ops.views import View
@@ -93,6 +96,42 @@ def for_loop(op: Op, code: Code, *_: Datum) -> list[Datum]:
     stop = _extreme(code, np.minimum, op.attributes["upperBoundMap"], upper)
     step = code[op.attributes["step"]]
     return counted_loop(code, start, stop, step, carried, lambda *data: code.inline(op.regions[0], data))
+
+
+@operation("affine.if")
+def if_else(op: Op, code: Code, *operands: Register) -> list[Datum]:
+    points: IntegerSet = op.attributes["condition"]
+    inside = None
+    values = evaluate(code, AffineMap(points.dims, points.symbols, points.constraints), operands)
+    for value, is_equality in zip(values, points.equalities):
+        holds = indices.combine(code, np.equal if is_equality else np.greater_equal, value, 0)
+        inside = indices.both(code, inside, holds)
+    sides = (partial(code.inline, region) for region in op.regions if region.blocks)
+    return conditional(code, inside or code.constant(1, I1), *sides)
+
+
+@operation("affine.parallel")
+def parallel(op: Op, code: Code, *operands: Register) -> list[Datum]:
+    """Each thread runs all of it, in row-major order."""
+    steps, kinds = code.each(op.attributes["steps"]), [kind_named(kind) for kind in op.attributes["reductions"]]
+    split = op.attributes["lowerBoundsMap"].dims + op.attributes["lowerBoundsMap"].symbols
+
+    def bounds(side: str, function: np.ufunc, operands: Sequence[Register]) -> list[Register]:
+        values = iter(evaluate(code, op.attributes[f"{side}BoundsMap"], operands))
+        groups = np.broadcast_to(op.attributes[f"{side}BoundsGroups"].elements, len(steps))
+        return [reduce(partial(indices.combine, code, function), islice(values, size)) for size in groups]
+
+    starts, stops = bounds("lower", np.maximum, operands[:split]), bounds("upper", np.minimum, operands[split:])
+    if any(kind in ("addf", "mulf") for kind in kinds):
+        code.inexact(Level.ORDER_DEPENDENT)
+
+    def nest(counters: list[Register], *totals: Datum) -> list[Datum]:
+        if (axis := len(counters)) == len(steps):
+            return [combine(code, *each) for each in zip(kinds, totals, code.inline(op.regions[0], counters))]
+        span = starts[axis], stops[axis], steps[axis]
+        return counted_loop(code, *span, totals, lambda counter, *totals: nest([*counters, counter], *totals))
+
+    return nest([], *(identity(code, kind, result.type) for kind, result in zip(kinds, op.results, strict=True)))
 
 
 @operation("affine.load", "affine.vector_load")

@@ -84,4 +84,4 @@ def compare_and_swap(op: Op, code: Code, new: Register, expected: Register, *_: 
     def swap(old: Array, new: Array, expected: Array) -> Array:
         return np.where(bits_of(old) == bits_of(expected), new, old)
 
-    return code.atomic(_address(op, code, op.segments()[2:]), swap, new, expected)
+    return code.atomic(_address(op, code, op.segments()[2:]), swap, new, expected, compares=True)

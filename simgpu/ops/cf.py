@@ -26,7 +26,7 @@ def branch(op: Op, code: Code, condition: Register, *_: Datum) -> None:
 
 @operation("cf.switch")
 def switch(op: Op, code: Code, flag: Register, *_: Datum) -> None:
-    _, default, passed = map(code.each, op.segments())
+    default, passed = map(code.each, op.segments()[1:])
     targets = op.successors[1:]
     values = op.attributes["case_values"].elements if targets else ()
     ends = accumulate(op.attributes["case_operand_segments"], initial=0)

@@ -32,7 +32,7 @@ def counted_loop(
     def advance(counter: Array, by: Array) -> Array:
         return wrap(counter + by, width)
 
-    if step.integer is not None and (step.integer == 0 or (step.integer < 0 and not unsigned)):
+    if step.literal and step.integer is not None and (step.integer == 0 or (step.integer < 0 and not unsigned)):
         raise InputError(f"a loop whose step is {step.integer} is endless")
     if start.known is not None and stop.known is not None and step.known is not None:
         once = below(start.known, stop.known) & ~below(advance(start.known, step.known), stop.known)

@@ -8,13 +8,13 @@ import numpy as np
 from simgpu.engine.batch import Group
 from simgpu.engine.buffers import NULL_ID, Buffer, Space
 from simgpu.engine.decoder import Code
-from simgpu.engine.program import Program
+from simgpu.engine.program import Node, Program
 from simgpu.engine.values import UNIFORM, Datum, Pointer, Register, dtype_of
 from simgpu.errors import InputError
 from simgpu.ir.core import Value
 from simgpu.ir.types import I32, MemRefType, Type, shape_of
 from simgpu.numerics.dtypes import Array
-from simgpu.ops import views
+from simgpu.ops import ids, indices, views
 from simgpu.ops.tensors import functions
 
 
@@ -22,16 +22,19 @@ class Memory(NamedTuple):
     """A buffer argument, as far as decoding needs to know it."""
 
     size: int  # in bytes
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # for naming its elements
     element_bits: int
     read_only: bool
+    sizes: tuple[int, ...] = ()  # of a memref, where the array gives it dynamic ones
+    strides: tuple[int, ...] = ()  # likewise
 
 
 class Scalar(NamedTuple):
-    """A scalar or vector argument. Without `bits` it differs by thread, and is read at run time."""
+    """A scalar or vector argument. Without `bits` each of `threads` has its own, which is read at run time."""
 
     type: Type
     bits: bytes | None
+    threads: int = 0
 
 
 Argument = Memory | Scalar | None  # None is a null pointer
@@ -43,11 +46,9 @@ def decode_entry(code: Code, arguments: Sequence[Argument]) -> Program:
         bind_arguments(code, arguments)
         parameters = function.body.arguments
         declared = len(function.attributes["function_type"].inputs)
-        data = [
-            _parameter(code, value, datum, argument)
-            for value, datum, argument in zip(parameters[:declared], code.arguments, arguments)
-        ]
-        data += [_attribution(code, value) for value in parameters[declared:]]
+        _end_surplus_threads(code, max((each.threads for each in arguments if isinstance(each, Scalar)), default=0))
+        data = code.each(parameters[:declared])
+        data += [attribution(code, value) for value in parameters[declared:]]
         results = code.inline(function.regions[0], data)
         if results:
             results = functions.deliver(code, results, code.arguments[declared:])
@@ -60,13 +61,28 @@ def decode_entry(code: Code, arguments: Sequence[Argument]) -> Program:
 
 def bind_arguments(code: Code, arguments: Sequence[Argument]) -> None:
     code.arguments = [_argument(code, position, argument) for position, argument in enumerate(arguments)]
+    declared = code.entry.body.arguments[: len(code.entry.attributes["function_type"].inputs)]
+    for value, datum, argument in zip(declared, code.arguments, arguments):
+        code[value] = _parameter(code, value, datum, argument)
+
+
+def _end_surplus_threads(code: Code, given: int) -> None:
+    """Where arguments differ by thread, the last workgroup may have threads that were given none."""
+    geometry = code.geometry
+    if 0 < given < geometry.workgroups * geometry.threads:
+        thread = indices.linear(code, (ids.flat_workgroup_id(code), geometry.threads), (ids.flat_thread_id(code),))
+        needed, surplus = Node(), Node()
+        code.branch(indices.within(code, thread, given), needed, surplus)
+        code.enter(surplus)
+        code.exit()
+        code.enter(needed)
 
 
 def _argument(code: Code, position: int, argument: Argument) -> Datum:
     if argument is None:
         return Pointer(code.constant(NULL_ID, I32), code[0])
     if isinstance(argument, Memory):
-        return code.allocate(Buffer(f"arg{position}", Space.GLOBAL, *argument, argument=position))
+        return code.allocate(Buffer(f"arg{position}", Space.GLOBAL, *argument[:4], argument=position))
     shape = shape_of(argument.type)
     if argument.bits is not None:
         values = np.frombuffer(argument.bits, dtype_of(argument.type)).reshape(UNIFORM + shape)
@@ -75,8 +91,9 @@ def _argument(code: Code, position: int, argument: Argument) -> Datum:
 
     def own_values(group: Group) -> Array:
         values = group.batch.launch.arguments[position]
+        assert values is not None
         threads = group.batch.workgroups[:, None, None] * geometry.threads + geometry.thread_ids.view(np.int64)
-        return np.take(values, threads, axis=0, mode="clip")  # type: ignore[arg-type]
+        return np.take(values, threads, axis=0, mode="clip")
 
     return code.state(own_values, argument.type)
 
@@ -85,16 +102,19 @@ def _parameter(code: Code, value: Value, datum: Datum, argument: Argument) -> Da
     type = functions.argument_type(code.entry, value) or value.type
     if not isinstance(type, MemRefType):
         return datum
-    shape = argument.shape if isinstance(argument, Memory) else (0,) * len(type.shape)
-    dynamic = [actual for size, actual in zip(type.shape, shape) if size is None]
+    memory = argument if isinstance(argument, Memory) else Memory(0, (), 8, False, (0,) * len(type.shape))
+    if None in type.shape and len(memory.sizes) != len(type.shape):
+        cause = f"takes its dynamic sizes from the array, whose shape {list(memory.shape)} does not fit"
+        raise InputError(f"arg{code.entry.body.arguments.index(value)} ({type}) {cause}", code.entry.line)
+    dynamic = [actual for size, actual in zip(type.shape, memory.sizes) if size is None]
     try:
-        return views.view_of(code, datum, type, dynamic)
+        return views.view_of(code, datum, type, dynamic, memory.strides)
     except InputError as error:
         raise code.entry.error(error.cause) from None
 
 
-def _attribution(code: Code, value: Value) -> Datum:
-    """The workgroup and private buffers that a `gpu.func` declares."""
+def attribution(code: Code, value: Value) -> Datum:
+    """The workgroup and private buffers that a `gpu.func` or a `gpu.launch` declares."""
     if not isinstance(value.type, MemRefType) or None in value.type.shape:
         raise code.entry.error(f"{value.name} must be a memref of static shape")
     space = Space.LDS if views.space_of(value.type.space) is Space.LDS else Space.PRIVATE

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -60,14 +60,18 @@ def linear(code: Code, *terms: Sequence[Index]) -> Register:
 
     All that is known is added up now, so that at most one step is left for run time.
     """
-    constant, known, varying = 0, [], []
+    constant = 0
+    known: list[tuple[int, list[Register]]] = []
+    varying: list[tuple[int, list[Register]]] = []
     for term in terms:
         coefficient, factors = 1, []
         for factor in term:
-            if isinstance(factor, Register) and (factor.shape or factor.integer is None):
+            if not isinstance(factor, Register):
+                coefficient *= int(factor)
+            elif factor.shape or factor.integer is None:
                 factors.append(factor)
             else:
-                coefficient *= factor.integer if isinstance(factor, Register) else int(factor)  # type: ignore[operator]
+                coefficient *= factor.integer
         if not factors:
             constant += coefficient
         elif coefficient or factors[0].shape:
@@ -92,13 +96,14 @@ def _sum(code: Code, terms: list[tuple[int, list[Register]]], constant: int) -> 
     offset = np.uint64(constant % _WRAP) if constant else None
 
     def compute(*factors: Array) -> Array:
-        total, position = offset, 0
+        total: Any = offset
+        position = 0
         for scale, count in recipe:
             product = factors[position] if count == 1 else reduce(np.multiply, factors[position : position + count])
             if scale is not None:
                 product = product * scale
-            total, position = product if total is None else total + product, position + count  # type: ignore[assignment]
-        return total  # type: ignore[return-value]
+            total, position = product if total is None else total + product, position + count
+        return total
 
     operands = [spread(code, factor, shape) for _, factors in terms for factor in factors]
     return code.elementwise(compute, *operands, type=vector_of(shape, INDEX))

@@ -31,6 +31,8 @@ _NAMED_ALIKE = (
 )
 _APPROXIMATE: dict[str, Compute] = {f"math.{name}": getattr(np, name) for name in _NAMED_ALIKE.split()} | {
     "math.powf": np.power,
+    "rocdl.exp": np.exp,
+    "rocdl.tanh": np.tanh,
     "math.rsqrt": lambda values: 1 / np.sqrt(values),
     "math.erf": arithmetic.error_function,
     "math.erfc": partial(arithmetic.error_function, complement=True),

@@ -2,23 +2,36 @@
 
 from collections.abc import Sequence
 from functools import partial
+from math import prod
 
 import numpy as np
 
 from simgpu.engine.buffers import Space
 from simgpu.engine.decoder import Code
-from simgpu.engine.packing import to_bytes
+from simgpu.engine.packing import bit_size, to_bytes
 from simgpu.engine.values import UNIFORM, Datum, Register
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Op
-from simgpu.ir.types import FloatType, MemRefType, StridedLayout, element_of
+from simgpu.ir.types import (
+    I64,
+    INDEX,
+    FloatType,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    StridedLayout,
+    TensorType,
+    element_of,
+)
 from simgpu.ops import indices, views
-from simgpu.ops.combiners import atomic_update
+from simgpu.ops.combiners import atomic_update, kind_named
 from simgpu.ops.constants import elements_of
 from simgpu.ops.registry import operation
 from simgpu.ops.views import View
+
+MAX_GLOBAL_BYTES = 1 << 30
 
 
 def alignment_of(op: Op) -> int:
@@ -54,10 +67,13 @@ def get_global(op: Op, code: Code) -> View:
         space, constant, contents = views.space_of(type.space), "constant" in definition.attributes, None
         if space is Space.GLOBAL and not isinstance(initial, Dense):
             raise op.error(f"the contents of {name} are not in this file")
+        count = prod(size or 0 for size in type.shape)
+        if count * views.stored_bits(type.element) > 8 * MAX_GLOBAL_BYTES:
+            raise op.error(f"{name} is past the limit of {MAX_GLOBAL_BYTES:,} bytes for a global")
         if isinstance(initial, Dense):
             if space is not Space.GLOBAL:
                 raise op.error(f"{space} memory cannot have an initial value")
-            elements = np.broadcast_to(elements_of(initial, type), (*UNIFORM, int(np.prod(type.shape))))  # type: ignore[arg-type]
+            elements = np.broadcast_to(elements_of(initial, type), (*UNIFORM, count))
             contents = to_bytes(elements, views.stored_bits(type.element)).ravel()
         code.memo[definition] = views.allocate(code, name, space, type, read_only=constant, contents=contents)
     return code.memo[definition]
@@ -80,16 +96,7 @@ def store(op: Op, code: Code, value: Register, view: View, *position: Register) 
 
 @operation("memref.atomic_rmw")
 def atomic(op: Op, code: Code, value: Register, view: View, *position: Register) -> Register:
-    kind = op.attributes["kind"]
-    name = _ATOMIC_KINDS[kind] if isinstance(kind, int) else kind.words[0]
-    return atomic_update(code, views.pointer_to(code, view, position), name, value)
-
-
-# The generic form prints the kind as its number.
-_ATOMIC_KINDS = (
-    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu",
-    "minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori",
-)  # fmt: skip
+    return atomic_update(code, views.pointer_to(code, view, position), kind_named(op.attributes["kind"]), value)
 
 
 @operation("memref.generic_atomic_rmw")
@@ -117,6 +124,26 @@ def cast(op: Op, code: Code, view: View) -> View:
     return view
 
 
+@operation("builtin.unrealized_conversion_cast")
+def conversion_cast(op: Op, code: Code, *given: Datum) -> Datum:
+    """A partial lowering leaves these between types that are held alike, such as index and i64."""
+    if len(given) == len(op.results) == 1:
+        (value,), type = given, op.result.type
+        if isinstance(value, Register) and isinstance(element_of(type), IntegerType | IndexType | FloatType):
+            if not isinstance(type, MemRefType | TensorType) and bit_size(value.type) == bit_size(type):
+                return code.repack(value, type)
+        elif isinstance(value, View) and isinstance(type, MemRefType):
+            if (len(value.sizes), bit_size(value.element)) == (len(type.shape), bit_size(type.element)):
+                return value._replace(element=type.element)
+    sides = (", ".join(str(value.type) for value in values) for values in (op.operands, op.results))
+    raise op.error(f"a cast from {' to '.join(sides)} is not modelled: run a stage in which the lowering is complete")
+
+
+@operation("memref.extract_aligned_pointer_as_index")
+def address(op: Op, code: Code, view: View) -> Register:
+    return code.repack(code.emit("llvm.ptrtoint", view.base, type=I64), INDEX)
+
+
 @operation("memref.distinct_objects")
 def distinct_objects(op: Op, code: Code, *given: View) -> list[View]:
     return list(given)
@@ -138,6 +165,8 @@ def dimension(op: Op, code: Code, view: View, axis: Register) -> Register:
         picks = [(indices.to_index(code, indices.combine(code, np.equal, axis, at), is_signed=False), size)
                  for at, size in enumerate(view.sizes)]  # fmt: skip
         return indices.linear(code, *picks)
+    if not 0 <= axis.integer < len(view.sizes):
+        return code.poison(INDEX, "the memref has no such dimension")
     return view.sizes[axis.integer]
 
 

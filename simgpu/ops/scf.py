@@ -5,23 +5,48 @@ from functools import partial
 
 import numpy as np
 
+from simgpu.engine.buffers import Space
 from simgpu.engine.decoder import Code
 from simgpu.engine.program import Node
 from simgpu.engine.values import Datum, Register
 from simgpu.fidelity import Level
 from simgpu.ir.core import Op, Region
-from simgpu.ir.types import FloatType, element_of
+from simgpu.ir.types import FloatType, MemRefType, element_of, width_of
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import signed, wrap
 from simgpu.ops import indices
 from simgpu.ops.control import conditional, counted_loop
 from simgpu.ops.registry import operation
 
 
+def _carried_on(code: Code, body: Region, arguments: Sequence[Datum]) -> list[Datum]:
+    """An allocation gives the same buffer on every trip, so the next trip must not hold on to this one's."""
+    older = len(code.buffers)
+    yielded = code.inline(body, arguments)
+    for datum, value in zip(yielded, body.blocks[-1].ops[-1].operands):
+        if isinstance(value.type, MemRefType) and (datum.base.buffer.integer or 0) >= older:
+            buffer = code.buffers[datum.base.buffer.integer]
+            if buffer.space is Space.PRIVATE or buffer.scratch:
+                raise code.op.error(f"{buffer.name} is allocated in one trip for the next, which is not modelled")
+    return yielded
+
+
 @operation("scf.for")
 def for_loop(op: Op, code: Code, start: Register, stop: Register, step: Register, *carried: Datum) -> list[Datum]:
     def body(*arguments: Datum) -> list[Datum]:
-        return code.inline(op.regions[0], arguments)
+        return _carried_on(code, op.regions[0], arguments)
 
-    return counted_loop(code, start, stop, step, carried, body, unsigned=bool(op.attributes.get("unsignedCmp")))
+    unsigned, width = bool(op.attributes.get("unsignedCmp")), width_of(start.type)
+
+    def overflows(starts: Array, stops: Array, steps: Array) -> Array:
+        first, end = (bound if unsigned else wrap(bound + (1 << width - 1), width) for bound in (starts, stops))
+        last = end - 1 - (end - 1 - first) % np.maximum(steps, 1)
+        return (first < end) & (steps > (1 << width) - 1 - last) & (unsigned | (signed(steps, width) > 0))
+
+    if width > 1:
+        message = f"its {start.type} counter overflows on the step after the last trip, so the loop may never end"
+        code.require(overflows, start, stop, step, kind="poison", message=message)
+    return counted_loop(code, start, stop, step, carried, body, unsigned=unsigned)
 
 
 @operation("scf.if")
@@ -38,7 +63,7 @@ def while_loop(op: Op, code: Code, *carried: Datum) -> list[Datum]:
     condition, *passed = code.each(op.body.ops[-1].operands)
     code.branch(condition, inside, after)
     code.enter(inside)
-    code.jump(header, code.inline(op.regions[1], passed))
+    code.jump(header, _carried_on(code, op.regions[1], passed))
     code.enter(after)
     return passed
 
@@ -66,14 +91,16 @@ def execute_region(op: Op, code: Code) -> list[Datum]:
 def parallel(op: Op, code: Code, *_: Datum) -> list[Datum]:
     """Each thread runs all of it, in row-major order."""
     starts, stops, steps, initial = map(code.each, op.segments())
-    reduce = op.body.ops[-1]
+    reduce, unsigned = op.body.ops[-1], bool(op.attributes.get("unsignedCmp"))
     if any(isinstance(element_of(result.type), FloatType) for result in op.results):
         code.inexact(Level.ORDER_DEPENDENT)
 
     def nest(counters: list[Register], *totals: Datum) -> list[Datum]:
         if (axis := len(counters)) < len(starts):
             bounds = starts[axis], stops[axis], steps[axis]
-            return counted_loop(code, *bounds, totals, lambda counter, *totals: nest([*counters, counter], *totals))
+            return counted_loop(
+                code, *bounds, totals, lambda at, *totals: nest([*counters, at], *totals), unsigned=unsigned
+            )
         code.bind(op.body.arguments, counters)
         code.decode(op.body.ops[:-1])
         pairs = zip(totals, code.each(reduce.operands))

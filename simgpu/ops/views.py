@@ -12,12 +12,13 @@ from simgpu.engine.packing import bit_size
 from simgpu.engine.values import Pointer, Register, dtype_of, per_element, vector_of
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute, Opaque
-from simgpu.ir.types import I1, I8, IntegerType, MemRefType, StridedLayout, Type, element_of, shape_of, width_of
+from simgpu.ir.types import I1, I8, IntegerType, MemRefType, Type, shape_of, width_of
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import indices
 from simgpu.ops.indices import Index
+from simgpu.ops.layouts import layout_of, stored_bits
 
-MAX_PRIVATE_BYTES = 1 << 24  # per lane; hardware allows far less, but early stages allocate whole tiles
+MAX_PRIVATE_BYTES = 1 << 28  # per workgroup; hardware allows far less, but early stages allocate whole tiles
 
 _SPACES = {"workgroup": Space.LDS, "private": Space.PRIVATE, 3: Space.LDS, 5: Space.PRIVATE}
 
@@ -48,29 +49,22 @@ class View(NamedTuple):
         return MemRefType(tuple(size.integer for size in self.sizes), self.element)
 
 
-def stored_bits(element: Type) -> int:
-    """The room that an element takes in a memref: i1 has a byte, and narrower types are packed."""
-    if element == I1:
-        return 8
-    bits = bit_size(element)
-    return bits if bits < 8 else 1 << (bits - 1).bit_length()
-
-
 def space_of(attribute: Attribute) -> Space:
     return _SPACES.get(attribute.words[-1] if isinstance(attribute, Opaque) else attribute, Space.GLOBAL)
 
 
-def view_of(code: Code, base: Pointer, type: MemRefType, dynamic_sizes: Sequence[Index] = ()) -> View:
-    """The view that a type describes. A dynamic offset is taken to be in `base`, and a dynamic stride to be dense."""
+def view_of(
+    code: Code, base: Pointer, type: MemRefType, dynamic_sizes: Sequence[Index] = (), known_strides: Sequence[int] = ()
+) -> View:
+    """The view that a type describes. A dynamic offset is taken to be in `base`, and an unknown stride to be dense."""
     remaining = list(reversed(dynamic_sizes))
     sizes = tuple(indices.as_register(code, remaining.pop() if size is None else size) for size in type.shape)
-    strides, offset = indices.row_major(code, sizes), 0
-    if isinstance(type.layout, StridedLayout):
-        offset = type.layout.offset or 0
-        strides = tuple(dense if own is None else code[own] for own, dense in zip(type.layout.strides, strides))
-    elif type.layout is not None:
-        raise InputError(f"the layout {type.layout} is not modelled")
-    return View(base, code[offset], sizes, strides, type.element)
+    layout = layout_of(type)
+    strides, dense = [], code[1]
+    for size, stride in zip(sizes[::-1], (known_strides or layout.strides)[::-1], strict=True):
+        strides.append(dense if stride is None else code[stride])
+        dense = indices.multiply(code, strides[-1], size)
+    return View(base, code[layout.offset or 0], sizes, tuple(strides[::-1]), type.element)
 
 
 def extent(code: Code, view: View) -> Register:
@@ -92,8 +86,8 @@ def allocate(
         raise InputError("an allocation whose size is known only at run time is not modelled")
     buffer.size = -(-max(int(indices.signed(elements).max()), 0) * buffer.element_bits // 8)
     buffer.shape = tuple(size.integer or 1 for size in view.sizes)
-    if space is Space.PRIVATE and buffer.size > MAX_PRIVATE_BYTES:
-        raise InputError(f"{buffer.size:,} bytes of private memory is past the limit of {MAX_PRIVATE_BYTES:,}")
+    if space is Space.PRIVATE and (total := buffer.size * code.geometry.threads) > MAX_PRIVATE_BYTES:
+        raise InputError(f"{total:,} bytes of private memory in a workgroup is past the limit of {MAX_PRIVATE_BYTES:,}")
     return view
 
 
@@ -125,7 +119,7 @@ def read(
     if view.element == I1:
         octets = code.load(pointer, vector_of(shape_of(type), I8), mask=mask, **options)
         return code.elementwise(lambda values: (values & 1).view(bool), octets, type=type)
-    if _whole_bytes(view, pointer, type):
+    if _whole_bytes(code, view, position, pointer, type):
         return code.load(pointer, type, mask=mask, **options)
     position, mask = _in_runs(code, position, shape_of(type), mask, 1)
     octets = code.load(pointer_to(code, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
@@ -157,22 +151,26 @@ def write(
     pointer, octets = pointer_to(code, view, position), vector_of(value.shape, I8)
     if view.element == I1:
         value = code.elementwise(lambda values: values.view(np.uint8), value, type=octets)
-    if _whole_bytes(view, pointer, value.type):
+    if _whole_bytes(code, view, position, pointer, value.type):
         code.store(pointer, value, mask=mask, **options)
         return
     # Neighbours share the byte, so each element is merged into it atomically, as compilers do.
     position, mask = _in_runs(code, position, value.shape, mask, 1)
-    pointer, shifts, ones = pointer_to(code, view, position), _shifts(code, view, position), _ones(value.type)
-    bits = code.elementwise(lambda values: values.view(np.uint8), value, type=octets)
+    pointer, shifts, width = pointer_to(code, view, position), _shifts(code, view, position), width_of(value.type)
+    bits, ones = code.elementwise(lambda values: values.view(np.uint8), value, type=octets), np.uint8((1 << width) - 1)
+
+    def merge(old: Array, new: Array, by: Array) -> Array:
+        return old & ~(ones << by) | new << by
+
+    def merge_rest(old: Array, new: Array, by: Array) -> Array:
+        return old & ~(ones >> (8 - by)) | new >> (8 - by)
+
     for place in np.ndindex(value.shape):
         offset, shift, new, wanted = (_element(code, vector, place) for vector in (pointer.offset, shifts, bits, mask))
-        code.atomic(
-            pointer._replace(offset=offset),
-            lambda old, new, by: old & ~(ones << by) | new << by,
-            new,
-            shift,
-            mask=wanted,
-        )
+        code.atomic(pointer._replace(offset=offset), merge, new, shift, mask=wanted)
+        if 8 % width:  # it may end in the next byte
+            spills = indices.both(code, wanted, code.elementwise(lambda by: by > 8 - width, shift, type=I1))
+            code.atomic(pointer._replace(offset=indices.add(code, offset, 1)), merge_rest, new, shift, mask=spills)
 
 
 def read_rows(code: Code, view: View, corner: Sequence[Index], type: Type, **options: Any) -> Register:
@@ -186,9 +184,12 @@ def write_rows(code: Code, view: View, corner: Sequence[Index], value: Register,
 
 def _rows(code: Code, view: View, corner: Sequence[Index], shape: tuple[int, ...]) -> list[Index]:
     position, outer = list(corner), () if shape_of(view.element) else shape[:-1]
+    if not shape_of(view.element) and prod(shape[-1:]) > 1 and view.strides[-1].integer not in (1, None):
+        raise InputError("the memref's last dimension must have a stride of 1")
     for axis, size in enumerate(outer):
         if size > 1:
-            dimension = len(position) - len(shape) + axis
+            if (dimension := len(position) - len(shape) + axis) < 0:
+                raise InputError("the vector has more dimensions than the memref")
             position[dimension] = indices.add(code, position[dimension], indices.iota(code, outer, axis))
     return position
 
@@ -214,9 +215,24 @@ def _bit_offset(code: Code, view: View, position: Sequence[Index]) -> Register:
     return indices.multiply(code, view.swizzle(code, offset) if view.swizzle else offset, stored_bits(view.element))
 
 
-def _whole_bytes(view: View, pointer: Pointer, type: Type) -> bool:
-    """A run of packed elements that fills whole bytes is taken to start on one, as MLIR's lowering takes it."""
-    return stored_bits(view.element) >= 8 or bit_size(type) // prod(pointer.offset.shape) % 8 == 0
+def _whole_bytes(code: Code, view: View, position: Sequence[Index], pointer: Pointer, type: Type) -> bool:
+    """Whether each run of packed elements fills whole bytes.
+
+    One whose start is known only at run time is taken to start on a byte, as MLIR's lowering takes it.
+    """
+    bits = stored_bits(view.element)
+    if bits >= 8:
+        return True
+    if bit_size(type) // prod(pointer.offset.shape) % 8:
+        return False
+    start = _bit_offset(code, view, position)
+    if start.known is not None:
+        return not (start.known % 8).any()
+    if any(
+        (stride.integer or 0) * bits % 8 for size, stride in zip(view.sizes[:-1], view.strides) if size.integer != 1
+    ):
+        return False
+    return True
 
 
 def _in_runs(
@@ -236,12 +252,6 @@ def _in_runs(
     wide = [widen(index) for index in registers]
     wide[-1] = indices.linear(code, (wide[-1],), (indices.iota(code, shape, len(shape) - 1), run))
     return wide, mask and widen(mask)
-
-
-def _ones(type: Type) -> np.uint8:
-    if 8 % width_of(type):
-        raise InputError(f"single elements of {element_of(type)} straddle bytes, which is not modelled")
-    return np.uint8((1 << width_of(type)) - 1)
 
 
 def _shifts(code: Code, view: View, position: Sequence[Index]) -> Register:

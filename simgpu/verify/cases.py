@@ -1,6 +1,7 @@
 """Verifies many sources for many targets, on any executor."""
 
 import multiprocessing
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
@@ -89,11 +90,12 @@ def in_processes(
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         for pool in pools:
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.shutdown(cancel_futures=True)
 
 
 def _process() -> Executor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    """Ctrl-C just ends it, with no traceback."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL))
 
 
 def _crash(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -39,14 +40,15 @@ def run_each(run: Callable[[_Stage, Settings], Row], stages: Sequence[_Stage], s
 
 def _forked(job: Callable[[int], Row], count: int, jobs: int) -> Iterator[Row]:
     _inherited.append(job)
-    pool = ProcessPoolExecutor(min(jobs, count), multiprocessing.get_context("fork"))
+    quiet_on_interrupt = signal.signal, (signal.SIGINT, signal.SIG_DFL)
+    pool = ProcessPoolExecutor(min(jobs, count), multiprocessing.get_context("fork"), *quiet_on_interrupt)
     try:
         yield from pool.map(_run_inherited, range(count))
     except BrokenExecutor:
         raise InputError("a worker process died, perhaps for want of memory: try --jobs 1") from None
     finally:
         _inherited.pop()
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 def _run_inherited(at: int) -> Row:

@@ -52,11 +52,6 @@ def wmma(op: Op, code: Code, a: Register, b: Register, c: Register) -> Register:
     return issue(code, instruction, a, b, c, modifiers=Modifiers(opsel=halves and flag(op, "subwordOffset"), mode=mode))
 
 
-@operation("amdgpu.sparse_mfma", "amdgpu.sparse_wmma", "rocdl.smfmac.*", "rocdl.swmmac.*")
-def sparse(op: Op, code: Code, *operands: Register) -> None:
-    raise op.error("sparse matrix instructions are not modelled")
-
-
 def _shape(op: Op) -> tuple[int, int, int]:
     return int(op.attributes["m"]), int(op.attributes["n"]), int(op.attributes["k"])
 

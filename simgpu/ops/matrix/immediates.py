@@ -1,5 +1,8 @@
 """The modifiers of matrix operations, which are numbers in some releases of MLIR and named cases in others."""
 
+from collections.abc import Sequence
+
+from simgpu.engine.values import Register
 from simgpu.ir.attributes import UNIT, Opaque
 from simgpu.ir.core import Op
 
@@ -21,3 +24,18 @@ def number(op: Op, name: str, default: int = 0) -> int:
 
 def flag(op: Op, name: str) -> bool:
     return number(op, name) != 0
+
+
+def split_immediates(op: Op, operands: Sequence[Register], signature: str) -> tuple[Op, list[Register]]:
+    """The operation with its immediates as attributes, and its other operands, which `signature` shows as `_`."""
+    names = signature.split()
+    if len(operands) == names.count("_"):
+        return op, list(operands)
+    if len(operands) != len(names):
+        raise op.error(f"it takes {names.count('_')} operands, or {len(names)} with its modifiers, not {len(operands)}")
+    immediates = {name: each.integer if each.literal else None for name, each in zip(names, operands) if name != "_"}
+    for name, value in immediates.items():
+        if value is None:
+            raise op.error(f"its {name} must be a constant")
+    values = [each for name, each in zip(names, operands) if name == "_"]
+    return Op(op.name, attributes=op.attributes | immediates, line=op.line), values

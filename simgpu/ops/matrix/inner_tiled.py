@@ -16,6 +16,7 @@ from simgpu.ops.linalg.tiles import read_whole, write_whole
 from simgpu.ops.matrix import undistributed
 from simgpu.ops.matrix.issue import issue, mean_no_scaling, operand_type
 from simgpu.ops.matrix.kinds import Kind, outer_loops, read_kind
+from simgpu.ops.matrix.sparse import virtual_dense
 from simgpu.ops.registry import operation
 
 Slots = tuple[int, ...]  # flat indices into what a lane holds of an operand
@@ -60,7 +61,9 @@ def on_lanes(op: Op, code: Code, *operands: Register) -> Register:
             if key not in known:
                 known[key] = _take(code, whole, key)
         taken = kind.in_hardware_order([known[key] for key, known in zip(keys, pieces)])
-        pieces[-1][keys[-1]] = _issue(code, kind.instruction, taken)
+        pieces[-1][keys[-1]] = (
+            virtual_dense(code, kind, *taken) if kind.sparse_k else _issue(code, kind.instruction, taken)
+        )
     return _assemble(code, pieces[-1], operands[-1])
 
 

@@ -38,6 +38,7 @@ class Kind:
         Array, ...
     ]  # per operand: [thread, slot] = a flat index into its tile; threads may be several waves
     calls: tuple[tuple[Array, ...], ...]  # per instruction, in order, and per operand: the slots that it takes
+    sparse_k: int = 0  # of the sparse instructions in a VDMFMA, whose `instruction` is a dense one of its types
 
     def in_hardware_order(self, operands: Sequence[Operand]) -> list[Operand]:
         """As the instruction takes them: A, B, C and any scales."""
@@ -63,6 +64,8 @@ def read_kind(attribute: Opaque, target: Target, tiles: Sequence[tuple[int, ...]
     family, named = attribute.name.removeprefix("iree_gpu."), re.search(r"\b(V?D?MFMA|WMMA|NV_)\w+", body)
     if not named or not re.fullmatch(r"(virtual_|data_tiled_)?(scaled_)?mma_layout", family):
         raise InputError(f"the kind {attribute} is not modelled")
+    if named[0].startswith("VDMFMA"):
+        return _virtual_dense(named[0], target)
     col_major = options.get("col_major") == "true"
     instruction, repeats = _instruction(named[0], options, target, col_major)
     wave = 64 if instruction.family == "mfma" else 32
@@ -122,6 +125,23 @@ def _instruction(name: str, options: dict[str, str], target: Target, col_major: 
         shape, types = (found.n, found.m, found.k), (found.b, found.a, found.c)
         found = select_instruction(found.family, shape, types, target, blocks=found.blocks, scaled=found.scaled)
     return found, repeats
+
+
+def _virtual_dense(name: str, target: Target) -> Kind:
+    """Eight rows, each shared along k by two neighbouring lanes."""
+    parts = re.fullmatch(r"VDMFMA_(\w+)_8x16x(64|128)x([12])_(\w+)", name)
+    if not parts:
+        raise InputError(f"{name} is not modelled")
+    k = int(parts[2])
+    dense = find_instruction(f"MFMA_{parts[1]}_16x16x{k // 4}_{parts[4]}", target)
+    group, line = np.divmod(np.arange(64)[:, None], 16)
+    holdings = (
+        line // 2 * k + (2 * group + line % 2) * (k // 8) + np.arange(k // 8),
+        (group * (k // 4) + np.arange(k // 4)) * 16 + line,
+        (group * 2 + np.arange(2)) * 16 + line,
+    )
+    call = tuple(np.arange(each.shape[1]) for each in holdings)
+    return Kind(dense, 64, False, ((8, k), (k, 16), (8, 16)), holdings, (call,), sparse_k=k // int(parts[3]))
 
 
 def _layout(instruction: MatrixInstruction, operand: str, wave: int, repeats: int, halved: bool) -> Layout:

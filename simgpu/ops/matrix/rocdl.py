@@ -3,15 +3,13 @@
 Modifiers are attributes in today's MLIR. In older releases, and in LLVM IR, they are constants among the operands.
 """
 
-from collections.abc import Sequence
-
 from simgpu.engine.decoder import Code
 from simgpu.engine.values import Register
 from simgpu.ir.core import Op
 from simgpu.ir.types import I32, FloatType, VectorType
 from simgpu.machine.matrix import SCALE_TYPE, find_instruction
 from simgpu.numerics.matrix.plans import Mode
-from simgpu.ops.matrix.immediates import flag, number
+from simgpu.ops.matrix.immediates import flag, number, split_immediates
 from simgpu.ops.matrix.issue import Modifiers, issue, mean_no_scaling, select
 from simgpu.ops.registry import operation
 
@@ -21,7 +19,7 @@ _SCALE_WORD = VectorType((4,), FloatType(SCALE_TYPE))
 @operation("rocdl.mfma.*")
 def mfma(op: Op, code: Code, *operands: Register) -> Register:
     instruction = find_instruction(op.name, code.target)
-    op, values = _split(op, operands, "_ _ _ cbsz abid blgp")
+    op, values = split_immediates(op, operands, "_ _ _ cbsz abid blgp")
     # These intrinsics are not overloaded, so LLVM rejects other types. Compilers that lack bf16 write i16.
     for name, value in zip("ABC", values):
         length, element = instruction.registers(name)
@@ -37,7 +35,7 @@ def mfma(op: Op, code: Code, *operands: Register) -> Register:
 def scaled_mfma(op: Op, code: Code, *operands: Register) -> Register:
     """Here cbsz and blgp name the formats of A and B, and each opsel picks a byte of its scale word."""
     instruction = find_instruction(op.name, code.target)
-    op, (a, b, c, *scales) = _split(op, operands, "_ _ _ cbsz blgp opselA _ opselB _")
+    op, (a, b, c, *scales) = split_immediates(op, operands, "_ _ _ cbsz blgp opselA _ opselB _")
     codes = [number(op, name) for name in ("cbsz", "blgp")]
     if not all(0 <= each < len(instruction.formats) for each in codes):
         raise op.error(f"cbsz and blgp name formats, from 0 to {len(instruction.formats) - 1}")
@@ -63,26 +61,11 @@ def wmma(op: Op, code: Code, *operands: Register) -> Register:
     name, tied, _ = op.name.partition(".tied")
     instruction = find_instruction(name, code.target)
     if instruction.c == "i32":
-        op, values = _split(op, operands, "signA _ signB _ _ clamp")
+        op, values = split_immediates(op, operands, "signA _ signB _ _ clamp")
         modifiers = Modifiers(mode=Mode(*(flag(op, name) for name in ("signA", "signB", "clamp"))))
     else:
-        op, values = _split(op, operands, "_ _ _" if instruction.c == "f32" else "_ _ _ opsel")
+        op, values = split_immediates(op, operands, "_ _ _" if instruction.c == "f32" else "_ _ _ opsel")
         modifiers = Modifiers(opsel=flag(op, "opsel"), tied=bool(tied))
     if flag(op, "modC"):
         raise op.error(f"{instruction} does not take modC on {code.target}")
     return issue(code, instruction, *values, modifiers=modifiers)
-
-
-def _split(op: Op, operands: Sequence[Register], signature: str) -> tuple[Op, list[Register]]:
-    """The operation with its immediates as attributes, and its other operands, which `signature` shows as `_`."""
-    names = signature.split()
-    if len(operands) == names.count("_"):
-        return op, list(operands)
-    if len(operands) != len(names):
-        raise op.error(f"it takes {names.count('_')} operands, or {len(names)} with its modifiers, not {len(operands)}")
-    immediates = {name: each.integer if each.literal else None for name, each in zip(names, operands) if name != "_"}
-    for name, value in immediates.items():
-        if value is None:
-            raise op.error(f"its {name} must be a constant")
-    values = [each for name, each in zip(names, operands) if name == "_"]
-    return Op(op.name, attributes=op.attributes | immediates, line=op.line), values

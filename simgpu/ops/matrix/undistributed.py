@@ -69,7 +69,7 @@ def on_tiles(op: Op, code: Code, *operands: Register) -> Register:
         raise op.error(f"its kind takes tiles of {[list(shape) for shape in kind.shapes]}")
     picks = [_picks(kind, operand, *each) for operand, each in enumerate(zip(shapes, turns_of(op, kind), strict=True))]
     instruction = kind.instruction
-    code.inexact(Level.ORDER_DEPENDENT if kind.sparse else instruction.fidelity)
+    code.inexact(Level.ORDER_DEPENDENT if kind.sparse_k else instruction.fidelity)
     trips = np.array(outer_loops(op, [operand.shape for operand in operands]))
     starts = trips * [prod(operand.shape[rank:]) for operand, rank in zip(operands, ranks)]
     places = [(start[:, None, None, None] + pick).reshape(-1, *pick.shape[1:]) for start, pick in zip(starts.T, picks)]
@@ -116,7 +116,7 @@ def _picks(kind: Kind, operand: int, shape: tuple[int, ...], turn: Turn | None) 
     if turn is not None:  # its axes are the kind's own, or those that they have been split into
         stored = shape if len(turn) == len(shape) else [kind.shapes[operand][axis] for axis in turn]
         places = places.reshape(stored).transpose(np.argsort(turn)).ravel()
-    if kind.sparse:
+    if kind.sparse_k:
         return places.reshape(1, *kind.shapes[operand])
     name = kind.instruction.operands[kind.in_hardware_order(range(len(kind.shapes))).index(operand)]
     layout, holding = kind.instruction.layout(name, kind.wave), kind.holdings[operand]

@@ -30,8 +30,7 @@ def _positions(op: Op, code: Code, operands: Sequence[Register], mask: Register)
     """An address for every element, from the operands that lie between the memref and the mask."""
     shape, corner = mask.shape, list[Index](operands)
     if op.name in ("vector.gather", "vector.scatter"):
-        *corner, offsets = operands
-        steps = [indices.to_index(code, offsets)]
+        corner, steps = corner[:-1], [indices.to_index(code, operands[-1])]
     elif op.name in ("vector.expandload", "vector.compressstore"):
         steps = [_ranks(code, mask)]
     else:
@@ -66,18 +65,7 @@ def masked_store(op: Op, code: Code, view: View, *operands: Register) -> None:
     views.write(code, view, _positions(op, code, where, mask), value, mask)
 
 
-_TAKE_A_MASK = {
-    f"vector.{name}"
-    for name in (
-        "transfer_read",
-        "transfer_write",
-        "gather",
-        "reduction",
-        "multi_reduction",
-        "contract",
-        "outerproduct",
-    )
-}
+_TAKE_A_MASK = "transfer_read", "transfer_write", "gather", "reduction", "multi_reduction", "contract", "outerproduct"
 
 
 @operation("vector.mask")
@@ -85,7 +73,7 @@ def masked(op: Op, code: Code, mask: Register, otherwise: Register | None = None
     *inner, yielded = op.body.ops
     for maskable in inner:
         meaning = meaning_of(maskable.name)
-        if meaning is None or maskable.name not in _TAKE_A_MASK:
+        if meaning is None or maskable.name.removeprefix("vector.") not in _TAKE_A_MASK:
             code.decode([maskable])
         else:
             result = meaning(maskable, code, *code.each(maskable.operands), mask=mask)

@@ -10,10 +10,10 @@ from simgpu.engine.steps import Compute
 from simgpu.engine.values import Register, vector_of
 from simgpu.fidelity import Level
 from simgpu.ir.core import Op
-from simgpu.ir.types import FloatType, Type, shape_of, width_of
+from simgpu.ir.types import FloatType, Type, shape_of
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import indices, views
-from simgpu.ops.combiners import combine, combiner
+from simgpu.ops.combiners import combine, combiner, identity
 from simgpu.ops.registry import operation
 from simgpu.ops.vector.shapes import extract_at, stacked, transposed
 
@@ -50,15 +50,8 @@ def reduction(
     row, kind = indices.reshape(code, source, source.shape or (1,)), _kind(op)
     step = combiner(code, kind, source.element)
     if start is None:
-        start = code.constant(_identity(kind, source.element), source.element)
+        start = identity(code, kind, source.element)
     return _fold(code, step, start, row, mask=mask)
-
-
-def _identity(kind: str, type: Type) -> float:
-    if isinstance(type, FloatType):
-        return {"add": 0.0, "mul": 1.0, "minimumf": np.inf, "maximumf": -np.inf}.get(kind, np.nan)
-    sign = 1 << (width_of(type) - 1)
-    return {"mul": 1, "and": -1, "minui": -1, "minsi": sign - 1, "maxsi": sign}.get(kind, 0)
 
 
 @operation("vector.multi_reduction")

@@ -129,7 +129,10 @@ def extract_strided_slice(op: Op, code: Code, source: Register) -> Register:
 @operation("vector.insert_strided_slice")
 def insert_strided_slice(op: Op, code: Code, part: Register, whole: Register) -> Register:
     offsets, outer = op.attributes["offsets"], len(whole.shape) - len(part.shape)
-    where = [*map(int, offsets[:outer]), *_slices(offsets[outer:], part.shape, op.attributes["strides"])]
+    where: list[int | slice] = [
+        *map(int, offsets[:outer]),
+        *_slices(offsets[outer:], part.shape, op.attributes["strides"]),
+    ]
     return insert_at(code, part, whole, where)
 
 

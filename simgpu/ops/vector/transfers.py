@@ -1,6 +1,7 @@
 """`vector.transfer_read` and `transfer_write`: a box of a memref, with its axes in any order."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from simgpu.engine.steps import Undefined
 from simgpu.engine.values import Datum, Register, vector_of
 from simgpu.ir.affine import Dim
 from simgpu.ir.core import Op
-from simgpu.ir.types import shape_of
+from simgpu.ir.types import I1, element_of, shape_of
 from simgpu.ops import indices, views
 from simgpu.ops.indices import Index
 from simgpu.ops.registry import operation
@@ -33,10 +34,13 @@ class Box:
 def box_of(
     op: Op, code: Code, view: View, corner: list[Register], vector: tuple[int, ...], mask: Register | None
 ) -> Box:
-    if shape_of(view.element):
-        raise op.error("transfers on memrefs of vectors are not modelled")
     results = op.attributes["permutation_map"].results
-    in_bounds = op.attributes.get("in_bounds") or [False] * len(vector)
+    in_bounds = op.attributes.get("in_bounds") or [False] * len(results)
+    inner = range(len(corner), len(view.sizes))  # the axes of a vector element, which is moved whole
+    results, in_bounds = (*results, *map(Dim, inner)), (*in_bounds, *[True] * len(inner))
+    corner = corner + [code[0]] * len(inner)
+    if len(results) != len(vector):
+        raise op.error("its permutation map does not fit its vector")
     pairs = sorted((result.position, axis) for axis, result in enumerate(results) if isinstance(result, Dim))
     shape = tuple(vector[axis] for _, axis in pairs)
     mask, promised = indices.both(code, mask and indices.reshape(code, mask, shape), None), None
@@ -64,10 +68,27 @@ def box_of(
     return Box([axis for _, axis in pairs], shape, position, mask, promised and indices.spread(code, promised, shape))
 
 
+def _of_scalars(code: Code, view: View) -> View:
+    """A memref of vectors, with their axes as its own last ones."""
+    shape, element = shape_of(view.element), element_of(view.element)
+    if not shape:
+        return view
+    count = views.stored_bits(view.element) // views.stored_bits(element)
+    if not count or element == I1:
+        raise code.op.error(f"transfers on memrefs of {view.element} are not modelled")
+    padded = (*shape[:-1], count // prod(shape[:-1]))
+    return view._replace(
+        offset=indices.multiply(code, view.offset, count),
+        sizes=(*view.sizes, *code.each(shape)),
+        strides=(*(indices.multiply(code, stride, count) for stride in view.strides), *indices.row_major(code, padded)),
+        element=element,
+    )
+
+
 @operation("vector.transfer_read")
 def transfer_read(op: Op, code: Code, view: View, *_: Datum, mask: Register | None = None) -> Register:
-    _, corner, (padding,), own_mask = map(code.each, op.segments())
-    shape = shape_of(op.result.type)
+    corner, (padding,), own_mask = map(code.each, op.segments()[1:])
+    view, shape = _of_scalars(code, view), shape_of(op.result.type)
     box = box_of(op, code, view, corner, shape, own_mask[0] if own_mask else mask)
     values = views.read(code, view, box.position, vector_of(box.shape, view.element), box.mask)
     if box.promised is not None:
@@ -79,7 +100,8 @@ def transfer_read(op: Op, code: Code, view: View, *_: Datum, mask: Register | No
 
 @operation("vector.transfer_write")
 def transfer_write(op: Op, code: Code, value: Register, view: View, *_: Datum, mask: Register | None = None) -> None:
-    _, _, corner, own_mask = map(code.each, op.segments())
+    corner, own_mask = map(code.each, op.segments()[2:])
+    view = _of_scalars(code, view)
     box = box_of(op, code, view, corner, value.shape, own_mask[0] if own_mask else mask)
     if box.promised is not None:
         inside = views.select(code, box.mask, box.promised, code.constant(1, box.promised.element))

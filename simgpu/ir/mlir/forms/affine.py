@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from simgpu.ir.affine import AffineMap, Dim, Expr, IntegerSet, Sym
+from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Value
 from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
-from simgpu.ir.mlir.form import form
+from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.forms.memref import PREFETCH
 from simgpu.ir.mlir.forms.scf import with_else
 from simgpu.ir.mlir.kinds import ARRAY64, INT64, SIZE, flag
 from simgpu.ir.mlir.maps import ExpressionReader, expression_text
 from simgpu.ir.mlir.spelling import attribute_text
+from simgpu.ir.types import I32, TensorType
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader
@@ -70,6 +72,63 @@ class Bound(Applied):
         return str(value.results[0]) if isinstance(value.results[0], int) and not sheet.groups[self.group] else text
 
 
+class _InlineMap:
+    """Reads expressions whose operands are written in place."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.dims: dict[str, Name] = {}
+        self.symbols: dict[str, Name] = {}
+        self.expression = ExpressionReader(reader, self._leaf).expression
+
+    def finish(self, results: list[Expr]) -> tuple[AffineMap, list[Name]]:
+        return AffineMap(len(self.dims), len(self.symbols), tuple(results)), [
+            *self.dims.values(),
+            *self.symbols.values(),
+        ]
+
+    def _leaf(self) -> Expr:
+        is_symbol = self.reader.accept_word("symbol") and self.reader.accept("(")
+        name, names = self.reader.use(), self.symbols if is_symbol else self.dims
+        names.setdefault(name[0], name)
+        if is_symbol:
+            self.reader.expect(")")
+        return (Sym if is_symbol else Dim)(list(names).index(name[0]))
+
+
+@directive
+@dataclass
+class ParallelBounds(Element):
+    """`(0, max(%i, 4))`: one map for all the counters, and how many of its results each has."""
+
+    side: str
+    extreme: str
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        def group() -> list[Expr]:
+            return (
+                reader.enclosed("(", inline.expression) if reader.accept_word(self.extreme) else [inline.expression()]
+            )
+
+        inline = _InlineMap(reader)
+        groups = reader.enclosed("(", group)
+        draft.attributes[f"{self.side}BoundsMap"], operands = inline.finish([expr for each in groups for expr in each])
+        draft.attributes[f"{self.side}BoundsGroups"] = Dense(tuple(map(len, groups)), TensorType((len(groups),), I32))
+        draft.groups["bounds"] = draft.groups.get("bounds", []) + operands
+        draft.attributes |= {"steps": (1,) * len(groups), "reductions": ()}
+
+
+@directive
+@dataclass
+class Listed(Element):
+    """`(1, 2)` or `("addf", "muli")`."""
+
+    attribute: str
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        draft.attributes[self.attribute] = tuple(reader.enclosed("(", reader.attribute))
+
+
 @directive
 class Subscripts(Element):
     """`[%i + 1, symbol(%n)]`: a map, with its operands written in place."""
@@ -77,20 +136,8 @@ class Subscripts(Element):
     places = ("map",)
 
     def read(self, reader: Reader, draft: Draft) -> None:
-        dims: dict[str, Name] = {}
-        symbols: dict[str, Name] = {}
-
-        def leaf() -> Expr:
-            is_symbol = reader.accept_word("symbol") and reader.accept("(")
-            name, names = reader.use(), symbols if is_symbol else dims
-            names.setdefault(name[0], name)
-            if is_symbol:
-                reader.expect(")")
-            return (Sym if is_symbol else Dim)(list(names).index(name[0]))
-
-        results = reader.enclosed("[", ExpressionReader(reader, leaf).expression)
-        draft.attributes["map"] = AffineMap(len(dims), len(symbols), tuple(results))
-        draft.groups["at"] = [*dims.values(), *symbols.values()]
+        inline = _InlineMap(reader)
+        draft.attributes["map"], draft.groups["at"] = inline.finish(reader.enclosed("[", inline.expression))
 
     def write(self, sheet: Sheet) -> str:
         value = sheet.attributes.pop("map")
@@ -123,6 +170,8 @@ form("affine.for", "@Counters = @Bound(lowerBoundMap,lower,max) to @Bound(upperB
      "lower*:index upper*:index inits*:R -> R*", step=SIZE.defaults_to(1))
 form("affine.if", "@Applied(condition,values) `-> @Results` @Body(affine.yield) `else @Body(affine.yield,1)` {}",
      "values*:index -> R*", with_else)
+old_form("affine.parallel", " (@Counters) = @ParallelBounds(lower,max) to @ParallelBounds(upper,min) `step @Listed(steps)` "
+         "`reduce @Listed(reductions)` `-> @Results`@Declare(NONE) @Body(affine.yield) {}", "bounds*:index -> R*")
 form("affine.load", "%src@Subscripts {} : SRC", "src at*:index -> element(SRC)", alignment=INT64)
 form("affine.store", "%value, %dst@Subscripts {} : DST", "value:element(DST) dst at*:index", alignment=INT64)
 form("affine.vector_load", "%src@Subscripts {} : SRC, R", "src at*:index -> R", alignment=INT64)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import Integer
-from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
+from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import FUNCTION, RETURN, with_block
 from simgpu.ir.mlir.kinds import (
@@ -18,13 +18,14 @@ from simgpu.ir.mlir.kinds import (
     PRESENT,
     SIZE,
     STRING,
+    SYMBOL,
     angled,
     flag,
     keyword,
     list_of,
     one_of,
 )
-from simgpu.ir.types import OpaqueType
+from simgpu.ir.types import INDEX, OpaqueType, Type
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader
@@ -96,6 +97,43 @@ class Async(Element):
         return "async" if sheet.op.results else ""
 
 
+@directive
+class LaunchSizes(Element):
+    """`blocks(%bx, %by, %bz) in (%gx = %a, ...) threads(...) in (...)`, or with no names `blocks in (%a, %b, %c) ...`."""
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        def size() -> Name:
+            if draft.name == "gpu.launch":
+                sizes.append(reader.new_name())
+                reader.expect("=")
+            return reader.use()
+
+        ids: list[Name] = []
+        sizes: list[Name] = []
+        for word in ("blocks", "threads"):
+            reader.expect_word(word)
+            ids += reader.enclosed("(", reader.new_name) if draft.name == "gpu.launch" else []
+            reader.expect_word("in")
+            if len(given := reader.enclosed("(", size)) != 3:
+                raise reader.fail("expected three sizes")
+            draft.groups |= {word + axis: [use] for axis, use in zip("xyz", given)}
+        draft.arguments = [(name, INDEX) for name in ids + sizes]
+
+
+@directive
+class KernelOperands(Element):
+    """`(%a : i32, %b : f32)`."""
+
+    def read(self, reader: Reader, draft: Draft) -> None:
+        def operand() -> tuple[Name, Type]:
+            use = reader.use()
+            reader.expect(":")
+            return use, reader.type()
+
+        pairs = reader.enclosed("(", operand)
+        draft.groups["args"], draft.types["ARGS"] = [use for use, _ in pairs], [type for _, type in pairs]
+
+
 _REDUCTION = keyword("gpu.all_reduce_op")
 
 # fmt: off
@@ -139,6 +177,12 @@ form("gpu.subgroup_mma_extract_thread_local", "%src[%at] {} : SRC -> R", "src at
 form("gpu.subgroup_mma_insert_thread_local", "%value, %dst[%at] {} : VALUE, DST -> R", "value dst at*:index -> R")
 
 _ASYNC = "@Async `[%waits]`"
+_SIZES = "waits* blocksx blocksy blocksz threadsx threadsy threadsz clustersx? clustersy? clustersz? lds?:i32"
+old_form("gpu.launch", f"{_ASYNC} @LaunchSizes `dynamic_shared_memory_size %lds` `module($module)` `function($function)` "
+         "@Attributions(workgroup) @Attributions(private) @Body {}", f"{_SIZES} stream? -> TOKEN?",
+         module=SYMBOL, function=SYMBOL)
+old_form("gpu.launch_func", f"{_ASYNC} `<%stream : STREAM>` $kernel @LaunchSizes `: SIZES` "
+         "`dynamic_shared_memory_size %lds` `args@KernelOperands` {}", f"{_SIZES} args* stream? -> TOKEN?", kernel=SYMBOL)
 form("gpu.wait", f"{_ASYNC} {{}}", "waits* -> TOKEN?")
 form("gpu.dealloc", f"{_ASYNC} %src {{}} : SRC", "waits* src -> TOKEN?")
 form("gpu.memcpy memset", f"{_ASYNC} %dst, %src {{}} : DST, SRC", "waits* dst src -> TOKEN?")

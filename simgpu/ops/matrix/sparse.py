@@ -1,0 +1,118 @@
+"""The sparse MFMAs, whose A keeps two of every four k, and IREE's use of them for dense matrices of eight rows.
+
+The kept products are summed as the dense instruction of half the K would sum them. That is assumed. So is the
+layout of gfx950's wider forms, which is IREE's: a lane's A meets the B of the lanes in its own group.
+"""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from simgpu.engine.decoder import Code
+from simgpu.engine.values import THREAD_AXES, Register
+from simgpu.errors import InputError
+from simgpu.fidelity import Level
+from simgpu.ir.core import Op
+from simgpu.ir.types import I32, IntegerType, VectorType
+from simgpu.machine.matrix import MatrixInstruction, select_instruction, type_bits
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.matrix.matrices import multiply
+from simgpu.ops.matrix.immediates import number, split_immediates
+from simgpu.ops.matrix.issue import operand_type, select
+from simgpu.ops.matrix.kinds import Kind
+from simgpu.ops.registry import operation
+
+_WAVE = 64
+_FIRST_TWO, _LAST_TWO = 0x44444444, 0xEEEEEEEE  # index words that keep those of every four k
+
+
+@operation("amdgpu.sparse_mfma")
+def sparse_mfma(op: Op, code: Code, a: Register, b: Register, c: Register, index: Register) -> Register:
+    shape = tuple(int(op.attributes[name]) for name in "mnk")
+    dense = _dense(code, shape, (str(a.element), str(b.element), str(c.element)))
+    return _issue(code, dense, shape[2], a, b, c, index, _index_set(op))
+
+
+@operation("rocdl.smfmac.*")
+def smfmac(op: Op, code: Code, *operands: Register) -> Register:
+    """LLVM's reader takes a last `.f16`, `.bf16` or `.i8` for an overload's suffix, so the operands may have to say."""
+    name = re.fullmatch(r"rocdl\.smfmac\.(f32|i32)\.(\d+)x(\d+)x(\d+)(?:\.(fp8|bf8)\.(fp8|bf8)|\.\w+)?", op.name)
+    if not name:
+        raise op.error("there is no such instruction")
+    op, (a, b, c, index) = split_immediates(op, operands, "_ _ _ _ cbsz abid")
+    own = "i8" if name[1] == "i32" else "f16" if str(a.element) == "f16" else "bf16"
+    types = [getattr(code.target, each) if each else own for each in name.groups()[4:]]
+    shape = tuple(map(int, name.groups()[1:4]))
+    dense = _dense(code, shape, (types[0], types[1], name[1]))
+    return _issue(code, dense, shape[2], a, b, c, index, _index_set(op))
+
+
+@operation("amdgpu.sparse_wmma", "rocdl.swmmac.*")
+def sparse_wmma(op: Op, code: Code, *operands: Register) -> None:
+    raise op.error("sparse WMMA instructions are not modelled")
+
+
+def _dense(code: Code, shape: tuple[int, ...], types: tuple[str, str, str]) -> MatrixInstruction:
+    """That of half the K. The 8-bit floats have none over 32 products, so two are chained."""
+    m, n, k = shape
+    bits = type_bits(types[0]) * k * m // 2 // _WAVE  # of a lane's A
+    if bits not in (64, 128) or type_bits(types[0]) > 16:
+        raise InputError(f"no sparse MFMA is {m}x{n}x{k} of {types[0]}")
+    if lacking := code.target.lacks("sparse_mfma" if bits == 64 else "wide_sparse_mfma", "that sparse MFMA"):
+        raise InputError(lacking)
+    chained = 2 if bits == 128 and types[0].startswith("f8") else 1
+    return select_instruction("mfma", (m, n, k // 2 // chained), types, code.target)
+
+
+def virtual_dense(code: Code, kind: Kind, a: Register, b: Register, c: Register) -> Register:
+    """IREE's VDMFMA. Even lanes give the first two of every four k, odd lanes the rest; then pairs of rows are added."""
+    k, count, half = kind.sparse_k, kind.sparse_k // 8, b.shape[0] // 2
+    dense = _dense(code, (16, 16, k), (kind.instruction.a, kind.instruction.b, kind.instruction.c))
+    index = code.known(np.tile(np.array([_FIRST_TWO, _LAST_TWO], np.uint32), (1, 1, _WAVE // 2)), I32)
+    wide = VectorType((4,), c.element)
+    d = code.move(lambda c: np.stack([c, np.zeros_like(c)], -1).reshape(*c.shape[:-1], -1), c, type=wide)
+    for start in range(0, half, count):
+        slots = (np.arange(start, start + count, 2)[:, None] + [0, 1, half, half + 1]).ravel()
+        part = code.move(partial(np.take, indices=slots, axis=-1), b, type=VectorType(slots.shape, b.element))
+        d = _issue(code, dense, k, select(code, a, start, count), part, d, index, 0)
+    rows = [code.move(partial(np.take, indices=slots, axis=-1), d, type=c.type) for slots in ([0, 2], [1, 3])]
+    return code.emit("arith.addi" if isinstance(c.element, IntegerType) else "arith.addf", *rows)
+
+
+def _index_set(op: Op) -> int:
+    return 0 if number(op, "cbsz") else number(op, "abid")
+
+
+def _issue(
+    code: Code, dense: MatrixInstruction, k: int, a: Register, b: Register, c: Register, index: Register, index_set: int
+) -> Register:
+    """A lane's index word holds as many sets as fit, each of two bits for every element of its A."""
+    code.inexact(Level.ASSUMED)
+    count, (group, line) = k // 2 * dense.m // _WAVE, np.divmod(np.arange(_WAVE)[:, None], dense.m)
+    a = code.repack(a, VectorType((count,), operand_type(code, dense, "A").element))
+    b = code.repack(b, VectorType((2 * count,), operand_type(code, dense, "B").element))
+    ks = group * 2 * count + np.arange(2 * count)
+    coordinates = (line, ks[:, ::2]), (ks, line), (line, group)
+    layouts = [np.stack(np.broadcast_arrays(0, *each), -1) for each in coordinates]
+    layouts.insert(2, dense.layout("C").coords)
+    shifts = (2 * count * index_set % 32 + 2 * np.arange(count)).astype(np.uint32)
+    operands = a, b, code.repack(c, operand_type(code, dense, "C")), code.repack(index, VectorType((1,), I32))
+    d = code.matrix(partial(_product, dense, shifts), *operands, instruction=dense, layouts=layouts)
+    return code.repack(d, c.type)
+
+
+def _product(dense: MatrixInstruction, shifts: Array, *operands: Array) -> Array:
+    """Each row of A picks its own rows of B, so each is a product of its own."""
+    waves = np.broadcast_shapes(*(each.shape[: THREAD_AXES - 1] for each in operands))
+    a, b, c, index = (np.broadcast_to(each, (*waves, _WAVE, each.shape[-1])) for each in operands)
+
+    def by_line(values: Array) -> Array:
+        return values.reshape(*waves, -1, dense.m, values.shape[-1]).swapaxes(-2, -3).reshape(*waves, dense.m, -1)
+
+    kept = by_line(index >> shifts & 3) + np.arange(len(shifts) * _WAVE // dense.m) // 2 * 4
+    picked = np.take_along_axis(by_line(b).swapaxes(-1, -2)[..., None, :, :], kept[..., None], axis=-2)
+    _, rows, columns = np.moveaxis(dense.layout("C").coords, -1, 0)
+    whole = np.empty((*waves, dense.m, 1, dense.n), c.dtype)
+    whole[..., rows, 0, columns] = c
+    return multiply(dense, by_line(a)[..., None, :], picked, whole)[..., rows, 0, columns]
