@@ -28,6 +28,7 @@ class NotCompiled(Exception):
 class Compiled(NamedTuple):
     stages: dict[str, str]  # by file name: the IR
     launch: dict  # the sizes that the IR does not hold
+    host: Callable[[str, list], None] | None = None  # runs a stage on the arguments, if that is more than one launch
 
 
 @dataclass
@@ -72,19 +73,22 @@ def run_trial(trial, keep=None):
         if keep:
             keep.mkdir(parents=True, exist_ok=True)
             (keep / file).write_text(text)
-        outcome = _run_stage(trial, text, compiled.launch)
+        outcome = _run_stage(trial, text, compiled)
         if outcome.failed:
             for bug, repair in trial.repairs.items():
-                if not _run_stage(trial, repair(text), compiled.launch).failed:
+                if not _run_stage(trial, repair(text), compiled).failed:
                     return Outcome(COMPILER_BUG, f"{bug}; {file}: {outcome.detail}")
             return Outcome(outcome.verdict, f"{file}: {outcome.detail}")
     return Outcome(RIGHT)
 
 
-def _run_stage(trial, text, sizes):
+def _run_stage(trial, text, compiled):
     arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in trial.arguments]
     try:
-        simgpu.parse(text, target=trial.target).launch(*arguments, **sizes)
+        if compiled.host:
+            compiled.host(text, arguments)
+        else:
+            simgpu.parse(text, target=trial.target).launch(*arguments, **compiled.launch)
     except simgpu.InputError as error:
         return Outcome("refused", str(error))
     except simgpu.KernelFault as error:
