@@ -8,6 +8,7 @@ import argparse
 import re
 import sys
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -93,6 +94,8 @@ def _run_stage(trial, text, compiled):
         return Outcome("refused", str(error))
     except simgpu.KernelFault as error:
         return Outcome("finding", str(error))
+    except Exception as error:  # one crash must not end the sweep
+        return Outcome("crash", f"{error!r} in {traceback.extract_tb(error.__traceback__)[-1]}")
     for position, expected in trial.expected.items():
         got = trial.views.get(position, np.asarray)(arguments[position]).reshape(expected.shape)
         if expected.dtype.kind in "biu":
@@ -107,18 +110,21 @@ def _run_stage(trial, text, compiled):
     return Outcome(RIGHT)
 
 
-def main(families, count):
-    """The command line of a sweep. It exits with 1 on any refusal, finding or wrong value."""
+def argument_parser(count):
     parser = argparse.ArgumentParser(description="Runs seeded kernels from a real compiler against NumPy.")
     parser.add_argument("--first", type=int, default=0, help="the number of the first kernel")
     parser.add_argument("--count", type=int, default=count, help="how many kernels")
-    parser.add_argument("--only", default="", help="run only those whose name matches this pattern")
+    parser.add_argument("--only", default="", help="run only those whose number, target and name match this pattern")
     parser.add_argument("--keep", type=Path, help="write each kernel's IR under this folder")
-    options = parser.parse_args()
+    return parser
+
+
+def sweep(families, options):
+    """Exits with 1 on any refusal, finding, wrong value or crash."""
     outcomes = []
     for number in range(options.first, options.first + options.count):
         trial, start = trial_of(families, number), time.perf_counter()
-        if re.search(options.only, f"{trial.target} {trial.name}"):
+        if re.search(options.only, f"{number} {trial.target} {trial.name}"):
             outcomes.append(outcome := run_trial(trial, options.keep and options.keep / str(number)))
             seconds, detail = time.perf_counter() - start, " ".join(outcome.detail.split())[:300]
             print(

@@ -3,8 +3,8 @@
 from tests.sweep.iree_kernels import elementwise, matrices, movement, reductions, windows
 from tests.sweep.iree_kernels.program import Program
 
-_FAMILIES = [family for module in (matrices, windows, reductions, elementwise, movement) for family in module.FAMILIES]
+FAMILIES = [family for module in (matrices, windows, reductions, elementwise, movement) for family in module.FAMILIES]
 
 
 def families(compiler):
-    return [lambda rng, family=family: family(Program(rng, compiler)) for family in _FAMILIES]
+    return [lambda rng, family=family: family(Program(rng, compiler)) for family in FAMILIES]

@@ -1,5 +1,7 @@
 """Runs a release of `iree-compile`, and keeps four stages of each dispatch."""
 
+import hashlib
+import json
 import re
 import resource
 import subprocess
@@ -24,10 +26,10 @@ _CPU_SECONDS = 15  # a few sources keep the compiler busy for many minutes
 
 
 class Compiler:
-    def __init__(self, path=None):
+    def __init__(self, path=None, cache=None):
         from iree.compiler.tools.binaries import find_tool
 
-        self.path = path or find_tool("iree-compile")
+        self.path, self.cache = path or find_tool("iree-compile"), cache
 
     def _says(self, option):
         return subprocess.run([self.path, option], capture_output=True, text=True, input="")
@@ -65,6 +67,20 @@ class Compiler:
 
     def run(self, source, *flags):
         """The host code, the pass log and the optimized LLVM IR."""
+        output = self._cached(source, flags) if self.cache else self._output(source, flags)
+        if isinstance(output, str):
+            raise NotCompiled(output)
+        return output
+
+    def _cached(self, source, flags):
+        file = self.cache / hashlib.sha256(repr((self.release, source, flags)).encode()).hexdigest()
+        if not file.exists():
+            self.cache.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(self._output(source, flags)))
+        return json.loads(file.read_text())
+
+    def _output(self, source, flags):
+        """What `run` gives, or the compiler's complaint."""
         with tempfile.TemporaryDirectory() as folder:
             command = [self.path, "-", *flags, "--compile-to=hal", "--mlir-disable-threading"]
             command.append(f"--iree-hal-dump-executable-intermediates-to={folder}")
@@ -73,7 +89,7 @@ class Compiler:
             )
             if done.returncode:
                 error = re.search(r"(?i)error:.*|Assertion.*", done.stderr)
-                raise NotCompiled(error[0] if error else f"it ends with status {done.returncode}")
+                return error[0] if error else f"it ends with status {done.returncode}"
             return done.stdout, done.stderr, "".join(path.read_text() for path in Path(folder).glob("*.optimized.ll"))
 
 

@@ -75,9 +75,9 @@ def integer_pairs(p):
     a, b, c = (each.values.astype(object) for each in (x, y, count))
     u, v, each = a % 2**bits, b % 2**bits, lambda function, values: np.frompyfunc(function, 1, 1)(values)
     quotient = abs(a) // abs(b) * np.where((a < 0) == (b < 0), 1, -1)
-    pairs = {"muli": a * b, "subi": a - b, "divsi": quotient, "remsi": a - quotient * b, "divui": u // v, "remui": u % v,
-             "floordivsi": a // b, "ceildivsi": -(-a // b), "ceildivui": -(-u // v), "minui": np.minimum(u, v),
-             "maxsi": np.maximum(a, b), "xori": a ^ b}  # fmt: skip
+    pairs = {"muli": a * b, "subi": a - b, "divsi": quotient, "remsi": a - quotient * b, "divui": u // v,
+             "remui": u % v, "floordivsi": a // b, "ceildivsi": -(-a // b), "ceildivui": -(-u // v),
+             "minui": np.minimum(u, v), "maxsi": np.maximum(a, b), "xori": a ^ b}  # fmt: skip
     table = {f"%r = arith.{name} %a, %b": values for name, values in pairs.items()} | {
         **{"%r = arith.shli %a, %c": a << c, "%r = arith.shrsi %a, %c": a >> c, "%r = arith.shrui %a, %c": u >> c},
         **{"%r = math.absi %b": abs(b), "%r = math.ctpop %a": each(int.bit_count, u)},

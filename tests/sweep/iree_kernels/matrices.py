@@ -165,8 +165,12 @@ def data_tiled(p):
     """The compiler's own dispatches pack and unpack the operands."""
     p.target = p.choose("gfx90a", "gfx942", "gfx942", "gfx950", "gfx1100", "gfx1201")
     if p.compiler.release >= (3, 7):
-        p.flags = ["opt-data-tiling=false", "dispatch-creation-data-tiling", "hip-encoding-layout-resolver=data-tiling",
-                   "rocm-encoding-layout-resolver=data-tiling", "llvmgpu-test-combine-layout-transformation"]  # fmt: skip
+        p.flags = [
+            "opt-data-tiling=false",
+            "dispatch-creation-data-tiling",
+            "llvmgpu-test-combine-layout-transformation",
+        ]
+        p.flags += [f"{name}-encoding-layout-resolver=data-tiling" for name in ("hip", "rocm")]
     else:
         p.flags = [
             "opt-data-tiling",
@@ -185,7 +189,8 @@ def direct_to_lds(p):
 
 def pipelined(p):
     p.flags.append(p.choose("llvmgpu-prefetch-num-stages=3", "llvmgpu-prefetch-num-stages=0",
-                            "codegen-llvmgpu-use-tile-and-fuse-matmul=false", "codegen-reorder-workgroups-strategy=transpose"))  # fmt: skip
+                            "codegen-llvmgpu-use-tile-and-fuse-matmul=false",
+                            "codegen-reorder-workgroups-strategy=transpose"))  # fmt: skip
     return _matmul(p, "pipelined", p.choose((64, 64, 768), (128, 128, 512)))
 
 

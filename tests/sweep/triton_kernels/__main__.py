@@ -1,4 +1,4 @@
-from tests.sweep.runner import main
+from tests.sweep.runner import argument_parser, sweep
 from tests.sweep.triton_kernels import FAMILIES
 
-main(FAMILIES, count=10 * len(FAMILIES))
+sweep(FAMILIES, argument_parser(count=10 * len(FAMILIES)).parse_args())
