@@ -1,5 +1,7 @@
 """What a part of a grid writes, which is all of its outputs that can be compared."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 
 import numpy as np
