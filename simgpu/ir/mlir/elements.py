@@ -76,8 +76,14 @@ class Literal(Element):
     text: str
     is_literal = True
 
+    def __post_init__(self) -> None:
+        self.is_word = len(self.text) > 1 and self.text[0].isalpha()
+
     def read(self, reader: Reader, draft: Draft) -> None:
-        (reader.expect_word if len(self.text) > 1 and self.text[0].isalpha() else reader.expect)(self.text)
+        if self.is_word:
+            reader.expect_word(self.text)
+        else:
+            reader.expect(self.text)
 
     def write(self, sheet: Sheet) -> str:
         return self.text
@@ -115,8 +121,8 @@ class Types(Element):
             draft.types[self.variable] = reader.types() if reader.at_type() else []
             return
         start, type = reader.position, reader.llvm_type() if self.llvm else reader.type()
-        if draft.types.setdefault(self.variable, type) != type:
-            raise reader.fail(f"expected {draft.types[self.variable]} again, found {type}", start)
+        if (earlier := draft.types.setdefault(self.variable, type)) is not type and earlier != type:
+            raise reader.fail(f"expected {earlier} again, found {type}", start)
 
     def write(self, sheet: Sheet) -> str:
         return (types_text if self.many else type_text)(sheet.types[self.variable])
@@ -183,8 +189,8 @@ class Rest(Element):
     placed: list[str]
 
     def read(self, reader: Reader, draft: Draft) -> None:
-        while not reader.at(":"):
-            if reader.at("<{") or (reader.at("<") and self.style == "<>"):
+        while (first := reader.text[reader.position : reader.position + 1]) not in ":%}":
+            if first == "<" and (self.style == "<>" or reader.at("<{")):
                 reader.expect("<")
                 if reader.at("{"):
                     draft.attributes |= reader.dictionary()
@@ -266,7 +272,7 @@ class Mixed(Element):
             return int(self.mark)
 
         empty = not reader.at("%") and not INTEGER.match(reader.text, reader.position)
-        draft.attributes[self.attribute] = () if empty else reader.separated(entry)
+        draft.attributes[self.attribute] = () if empty else reader.plain_integers() or reader.separated(entry)
 
     def is_present(self, sheet: Sheet) -> bool:
         return self.attribute in sheet.attributes

@@ -87,6 +87,7 @@ def _find_aliases(reader: Reader, start: int, end: int) -> None:
         reader.aliases[found[1]] = found.end()
     reader.expansions.clear()
     reader.templates.clear()
+    reader.seen_once.clear()
 
 
 def _at_known_operation(reader: Reader) -> bool:

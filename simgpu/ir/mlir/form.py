@@ -24,7 +24,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -303,6 +303,7 @@ def _load(file: str) -> None:
     import_module(f"simgpu.ir.mlir.forms.{file}")
 
 
+@lru_cache(maxsize=4096)
 def forms_of(name: str) -> list[Form]:
     """An operation's spellings, today's first. A name that ends in `.*` in the table stands for a family."""
     if file := _MOVED.get(name.partition("_count")[0]) or _FILES.get(name.partition(".")[0]):

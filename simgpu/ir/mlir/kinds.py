@@ -50,7 +50,7 @@ def array(element: Type) -> Kind:
         return DenseArray(value, element) if isinstance(value, tuple | list) else value
 
     return Kind(
-        lambda parser: parser.enclosed("[", parser.integer),
+        lambda parser: parser.bracketed(parser.integer),
         lambda value: f"[{', '.join(f'{entry:d}' for entry in value)}]",
         normal,
     )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from simgpu.ir.attributes import Bits, Dense
 from simgpu.ir.mlir.scanner import integer_of
-from simgpu.ir.types import FloatType, IndexType, IntegerType, Shaped, Type, width_of
+from simgpu.ir.types import I1, FloatType, IndexType, IntegerType, Shaped, Type, width_of
 
 NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,256}|\d{1,400}(?:\.\d*(?:[eE][-+]?\d+)?)?)(?!\d)", re.ASCII)
 _ELEMENT = re.compile(rf"{NUMBER.pattern}|true|false|\S", re.ASCII)
@@ -18,8 +19,9 @@ def is_numeric(type: Type) -> bool:
     return isinstance(type, IntegerType | IndexType | FloatType)
 
 
+@lru_cache(maxsize=4096)
 def number(text: str, type: Type) -> int | float:
-    if text in ("true", "false") and type == IntegerType(1):
+    if text in ("true", "false") and type == I1:
         return text == "true"
     if not NUMBER.fullmatch(text):
         raise ValueError(f"expected a number, found {text!r}")
@@ -44,7 +46,7 @@ def _wrapped(value: int, type: Type) -> int:
     value &= (1 << width) - 1
     if isinstance(type, IntegerType) and type.signedness == "u":
         return value
-    if type == IntegerType(1):
+    if width == 1 and type == I1:
         return bool(value)
     return value - (1 << width) if value and value >> (width - 1) else value
 

@@ -134,10 +134,14 @@ class Parser(Scanner):
             if self.at("("):
                 return self.deeper(self.function_type)
             raise self.expected("a type")
-        end = self._angles_end(name.end())
-        if end == name.end() and name[0][0] == "!" and "." not in name[0]:
-            return self._through_alias(name[0], Parser.type)
-        text = self.expanded(self.text[start:end], start)
+        end = name.end()
+        if self.text.startswith("<", end):
+            end = self.group_end(end)
+            text = self.expanded(self.text[start:end], start)
+        elif (text := name[0])[0] == "!":
+            if "." not in text:
+                return self._through_alias(text, Parser.type)
+            text = self.expanded(text, start)
         self.advance(end)
         try:
             return _type_of(text)
@@ -178,7 +182,7 @@ class Parser(Scanner):
         if first == "#":
             return self._dialect_attribute()
         if first == "[":
-            return tuple(self.deeper(lambda: self.enclosed("[", self.attribute)))
+            return tuple(self.deeper(lambda: self.bracketed(self.attribute)))
         if first == "{":
             return self.deeper(self.dictionary)
         if first == '"':

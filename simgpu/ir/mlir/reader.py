@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from simgpu.errors import InputError
@@ -44,12 +45,27 @@ class _Template(NamedTuple):
     attributes: dict[str, Attribute]
 
 
+def _template_of(op: Op, uses: list[Name], parts: list[str], start: int) -> _Template | None:
+    part_at = {position: index for index, position in enumerate(accumulate(map(len, parts), initial=start))}
+    defined = parts[1::2][: len(parts) // 2 - len(uses)]
+    results = [result.name.partition("#") for result in op.results]
+    if defined != list(dict.fromkeys(name for name, _, _ in results)):
+        return None  # a string holds something like a name, or the results have none
+    return _Template(
+        op.name,
+        [(part_at[use.start()], operand.type) for use, operand in zip(uses, op.operands)],
+        [(2 * defined.index(name) + 1, mark + n, value.type) for (name, mark, n), value in zip(results, op.results)],
+        dict(op.attributes),
+    )
+
+
 class Reader(Parser):
     def __init__(self, text: str, first_line: int) -> None:
         super().__init__(text)
         self.scope = Scope()
         self.nesting = 0
-        self.templates: dict[tuple[str, ...], _Template] = {}
+        self.templates: dict[tuple[str, ...], _Template | None] = {}
+        self.seen_once: dict[tuple[str, ...], tuple[Op, list[Name], list[str], int]] = {}  # most never come again
         self.names_read: set[str] = set()
         self._furthest: Mismatch | None = None
         self._owner_known = True  # an unknown operation may let those inside it leave out their dialect
@@ -175,7 +191,7 @@ class Reader(Parser):
             arguments = [*arguments, *(self.enclosed("(", self.argument) if self.at("(") else ())]
             self.expect(":")
         block.arguments = [self.scope.define(name[0], type, name.start()) for name, type in arguments]
-        text, ops, templates = self.text, block.ops, self.templates
+        text, ops, templates, seen_once = self.text, block.ops, self.templates, self.seen_once
         while not text.startswith(("}", "^"), self.position) and self.position < len(text):
             whole = _WHOLE_LINE(text, self.position)
             if not whole:
@@ -184,36 +200,18 @@ class Reader(Parser):
             line = whole[1]
             parts = _SPLIT_AT_NAMES(_LOCATION_ALIAS.sub("", line) if line[-1] == ")" else line)
             key = tuple(parts[::2])
-            op = self._copy(templates[key], parts) if key in templates else None
+            template = templates.get(key)
+            if template is None and key in seen_once:
+                template = templates[key] = _template_of(*seen_once.pop(key))
+            op = template and self._copy(template, parts)
             if op:
                 self.end, self.position = whole.end(1), whole.end()
             else:
                 start = self.position
                 op, uses = self.operation()
-                if self.end == start + len(whole[1].rstrip()):
-                    self._remember(op, uses, key, parts, start)
+                if uses is not None and self.end == start + len(line.rstrip()) and not (op.regions or op.successors):
+                    seen_once[key] = op, uses, parts, start
             ops.append(op)
-
-    def _remember(self, op: Op, uses: list[Name] | None, key: tuple[str, ...], parts: list[str], start: int) -> None:
-        if uses is None or op.regions or op.successors:
-            return
-        part_at, position = {}, start
-        for index, part in enumerate(parts):
-            part_at[position] = index
-            position += len(part)
-        defined = parts[1::2][: len(parts) // 2 - len(uses)]
-        results = [result.name.partition("#") for result in op.results]
-        if defined != list(dict.fromkeys(name for name, _, _ in results)):
-            return  # a string holds something like a name, or the results have none
-        self.templates[key] = _Template(
-            op.name,
-            [(part_at[use.start()], operand.type) for use, operand in zip(uses, op.operands)],
-            [
-                (2 * defined.index(name) + 1, mark + n, value.type)
-                for (name, mark, n), value in zip(results, op.results)
-            ],
-            dict(op.attributes),
-        )
 
     def _copy(self, template: _Template, parts: list[str]) -> Op | None:
         """None if anything is out of the ordinary: reading the line in full will then cope, or say what is wrong."""
@@ -273,10 +271,10 @@ class Reader(Parser):
         return op, uses
 
     def _result_names(self) -> list[str]:
-        if not self.at("%"):
-            return []
         if found := self.match(_ONE_RESULT):
             return [found[1]]
+        if not self.at("%"):
+            return []
         names: list[str] = []
         for found in self.separated(lambda: self.take(_RESULT, "a value's name")):
             count = int((found[2] or "1")[:9])

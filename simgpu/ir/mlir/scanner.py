@@ -15,7 +15,9 @@ WORD = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
 INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,256}|\d{1,256})(?![\d.])", re.ASCII)
 
 _SPACE = re.compile(r"\s*+(?://[^\n]*+\s*+)*+").match
+_STARTS_TOKEN = frozenset(map(chr, range(ord("!"), ord("~") + 1))) - {"/"}
 _STRING = re.compile(STRING)
+_PLAIN_INTEGERS = re.compile(r"\d{1,18}+(?:, \d{1,18}+)*+(?=[\])])", re.ASCII)
 _SYMBOL = re.compile(rf"@(?:[\w$.-]+|{STRING})", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t"}
@@ -39,11 +41,19 @@ class Scanner:
 
     def __init__(self, text: str, position: int = 0) -> None:
         self.text = text
+        self.position = self.end = position
         self.advance(position)
 
     def advance(self, end: int) -> None:
         self.end = end
-        self.position: int = _SPACE(self.text, end).end()  # type: ignore[union-attr]
+        try:  # at most one space follows most tokens, and looking is quicker than a regular expression
+            position = end + 1 if self.text[end] == " " else end
+            if self.text[position] in _STARTS_TOKEN:
+                self.position = position
+                return
+        except IndexError:
+            pass
+        self.position = _SPACE(self.text, end).end()  # type: ignore[union-attr]
 
     def fail(self, cause: str, position: int | None = None) -> Mismatch:
         return Mismatch(cause, self.position if position is None else position)
@@ -60,14 +70,14 @@ class Scanner:
 
     def accept(self, punctuation: str) -> bool:
         if self.text.startswith(punctuation, self.position):
-            self.end = end = self.position + len(punctuation)
-            self.position = _SPACE(self.text, end).end()  # type: ignore[union-attr]
+            self.advance(self.position + len(punctuation))
             return True
         return False
 
     def expect(self, punctuation: str) -> None:
-        if not self.accept(punctuation):
+        if not self.text.startswith(punctuation, self.position):
             raise self.expected(repr(punctuation))
+        self.advance(self.position + len(punctuation))
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         found = pattern.match(self.text, self.position)
@@ -98,6 +108,11 @@ class Scanner:
     def integer(self) -> int:
         return integer_of(self.take(INTEGER, "an integer")[0])
 
+    def plain_integers(self) -> list[int] | None:
+        """A short cut for a list such as `0, 4, 1`, if that is all there is before the next closing bracket."""
+        found = self.match(_PLAIN_INTEGERS)
+        return list(map(int, found[0].split(","))) if found else None
+
     def string(self) -> str:
         return unquoted(self.take(_STRING, "a string")[0])
 
@@ -118,6 +133,13 @@ class Scanner:
             return []
         items = self.separated(item)
         self.expect(_CLOSER[opener])
+        return items
+
+    def bracketed(self, item: Callable[[], T]) -> list[T] | list[int]:
+        """A list in square brackets, of items that may be integers."""
+        self.expect("[")
+        items = [] if self.at("]") else self.plain_integers() or self.separated(item)
+        self.expect("]")
         return items
 
     def group_end(self, start: int) -> int:

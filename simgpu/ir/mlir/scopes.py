@@ -48,7 +48,7 @@ class Scope:
         return self.values.get(name) or self.values.get(name[:-2] if name.endswith("#0") else f"{name}#0")
 
     def use(self, name: Name, type: Type | None) -> Value:
-        value = self.find(name[0])
+        value = self.values.get(name[0]) or self.find(name[0])
         if value is None:
             value, uses = self.awaited.setdefault(name[0].removesuffix("#0"), (Value(UNKNOWN), []))
             uses.append((name, {each.region: each.region.blocks[-1] for each in self.regions}))
@@ -62,6 +62,9 @@ class Scope:
     def define(self, name: str, type: Type, position: int) -> Value:
         if self.find(name):
             raise Mismatch(f"{name} is defined twice", position)
+        if not self.awaited:
+            value = self.values[name] = Value(type, name)
+            return value
         value, uses = self.awaited.pop(name.removesuffix("#0"), (Value(type), []))
         region = self.regions[-1].region
         for use, blocks in uses:
