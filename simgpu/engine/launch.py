@@ -21,7 +21,8 @@ from simgpu.engine.values import per_element
 from simgpu.fidelity import Inexact
 from simgpu.numerics.dtypes import Array
 
-BATCH_LANES = 16384  # below about half of this, the cost of calling NumPy outweighs that of cache misses
+BATCH_LANES = 32768  # calling NumPy costs more than missing the cache; past this, little more is gained
+_LEAST_SHARE = 4096  # lanes that are worth a thread of their own
 _MAX_THREADS = 256  # each holds a batch, and the system refuses many more
 _BATCH_BYTES = 32 << 20  # of LDS, private memory and the widest value together
 
@@ -141,5 +142,5 @@ class Launch:
         copies = {Space.GLOBAL: 0, Space.LDS: 1, Space.PRIVATE: lanes}
         footprint = widest * lanes + sum(buffer.size * copies[buffer.space] for buffer in program.buffers)
         size = min(BATCH_LANES // lanes, _BATCH_BYTES // max(footprint, 1))
-        # Give every thread a share, unless that would make the batches too small to be worth it.
-        return max(1, min(size, max(-(-workgroups // threads), size // 4)))
+        share = max(-(-workgroups // threads), _LEAST_SHARE // lanes)
+        return max(1, min(size, share))
