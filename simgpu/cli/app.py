@@ -1,5 +1,7 @@
 """Gathers the commands, and turns errors into messages and exit statuses."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -38,6 +40,9 @@ def _options() -> None:
 
 
 def main() -> None:
+    # Imports and decoding make many objects and little garbage; searching them was a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="simgpu")
     except InputError as error:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from simgpu.cli.options import Arguments, Entry, TargetName, sizes
-from simgpu.cli.output import Json, say_json
+from simgpu.cli.output import Json, errors_as_json, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
-from simgpu.cli.verify import Seed, exit_for, print_report
+from simgpu.cli.verify import Jobs, Seed, exit_for, print_report
 
 
 def bisect(
@@ -21,7 +21,7 @@ def bisect(
     wave: Annotated[int | None, typer.Option(help="Lanes in a wave, likewise.")] = None,
     shared_bytes: Annotated[int, typer.Option(help="Dynamic LDS for each workgroup, likewise.")] = 0,
     seed: Seed = 0,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes; by default one per core.")] = None,
+    jobs: Jobs = None,
     json: Json = False,
 ) -> None:
     """Name the first pass in a log that breaks a kernel."""
@@ -31,8 +31,8 @@ def bisect(
     from simgpu.verify import bisection
     from simgpu.verify.report import Report
 
-    source = source_at(log)
-    with explaining_compilation(), progress_bar("stages") as advance:
+    with errors_as_json(json), explaining_compilation(), progress_bar("stages") as advance:
+        source = source_at(log)
         launch = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes
         settings = Settings(*launch, threads=jobs, progress=advance)
         arguments = partial(arguments_from, arg) if arg else None

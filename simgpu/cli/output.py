@@ -4,6 +4,8 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -32,3 +34,13 @@ def say(text: str = "", *, color: str | None = None, err: bool = False) -> None:
 
 def say_json(report: object) -> None:
     say(json.dumps(report, indent=2))
+
+
+@contextmanager
+def errors_as_json(wanted: bool) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if wanted:
+            say_json({"verdict": "not run", "error": str(error), "file": error.file, "line": error.line})
+        raise

@@ -1,15 +1,12 @@
 """`simgpu run`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
 from simgpu.cli.options import Arguments, Entry, TargetName, id_list, sizes
-from simgpu.cli.output import WRONG, Json, say, say_json
+from simgpu.cli.output import WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
-from simgpu.errors import InputError
 
 
 def run(
@@ -41,7 +38,7 @@ def run(
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
 
-    with _errors_as_json(json), explaining_compilation():
+    with errors_as_json(json), explaining_compilation():
         workgroups = id_list(only_workgroups, "--only-workgroups")
         launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroups
         executable = executable_of(source_at(file), target, entry, stage)
@@ -74,13 +71,3 @@ def run(
             say(report.trace["text"])
     if not report.right:
         raise typer.Exit(WRONG)
-
-
-@contextmanager
-def _errors_as_json(wanted: bool) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        if wanted:
-            say_json({"verdict": "not run", "error": str(error), "file": error.file, "line": error.line})
-        raise

@@ -1,7 +1,5 @@
 """`simgpu verify`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -9,18 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgpu.cli.compile import DataTiled, Intrinsic, RoundToZero, Saturate, Tile, Wave, Waves, sizes
 from simgpu.cli.options import Entry
 from simgpu.cli.output import CANNOT_RUN, WRONG, Json, say, say_json
+from simgpu.cli.pipeline_options import with_pipeline_options
 from simgpu.cli.progress import explaining_compilation, progress_bar
 from simgpu.errors import InputError
 from simgpu.files import replacing
 
 if TYPE_CHECKING:
+    from simgpu.lowering.pipeline import Options
     from simgpu.verify.cases import Case
     from simgpu.verify.report import Report
 
 Seed = Annotated[int, typer.Option(min=0, help="Of the inputs.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes; by default one per core.")]
 PASSES_FLAGS_THROUGH = {"ignore_unknown_options": True}
 
 _COLORS = {"right": "green", "wrong": "red", "not run": "yellow"}
@@ -32,6 +32,7 @@ class Compiler(StrEnum):
     IREE = "iree"
 
 
+@with_pipeline_options
 def verify(
     sources: Annotated[
         list[str],
@@ -42,15 +43,10 @@ def verify(
     ] = None,
     compiler: Annotated[Compiler, typer.Option(help="The included one, or iree-compile.")] = Compiler.SIMGPU,
     entry: Entry = None,
-    intrinsic: Intrinsic = None,
-    data_tiled: DataTiled = False,
-    tile: Tile = None,
-    waves: Waves = None,
-    wave: Wave = None,
-    saturate_fp8_truncf: Saturate = False,
-    allow_packed_f16_round_to_zero: RoundToZero = False,
+    *,
+    options: "Options",
     seed: Seed = 0,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes; by default one per core.")] = None,
+    jobs: Jobs = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     junit: Annotated[
         str | None, typer.Option("--junit", "--junit-xml", metavar="PATH", help="Write JUnit XML.")
@@ -65,9 +61,6 @@ def verify(
 
     flags = tuple(word for word in sources if word.startswith("-") and word != "-")
     files = [word for word in sources if word not in flags]
-    options = Options(
-        intrinsic, data_tiled, sizes(tile), sizes(waves), wave, saturate_fp8_truncf, allow_packed_f16_round_to_zero
-    )
     if flags and compiler is not Compiler.IREE:
         raise InputError(f"there is no option {flags[0]}; flags are passed through only with --compiler iree")
     if options != Options() and compiler is Compiler.IREE:
@@ -109,7 +102,7 @@ def _read(file: str) -> str | InputError:
         return error
 
 
-def _run(cases: list[Case], jobs: int | None, scheduler: str | None) -> Iterator[tuple[int, Report]]:
+def _run(cases: list["Case"], jobs: int | None, scheduler: str | None) -> Iterator[tuple[int, "Report"]]:
     from dataclasses import replace
 
     from simgpu.api.executable import host_threads
@@ -121,13 +114,13 @@ def _run(cases: list[Case], jobs: int | None, scheduler: str | None) -> Iterator
             yield from on_executor([replace(case, threads=1) for case in cases], executor)
     elif len(cases) == 1:
         with explaining_compilation():
-            yield 0, verify_case(cases[0])
+            yield 0, verify_case(replace(cases[0], threads=jobs))
     elif cases:
         jobs = min(jobs or cores, len(cases))
         yield from in_processes([replace(case, threads=max(cores // jobs, 1)) for case in cases], jobs)
 
 
-def _present(reports: list[Report], json: bool) -> None:
+def _present(reports: list["Report"], json: bool) -> None:
     if json:
         wrong = next((report for report in reports if report.first_bad_pass is not None), reports[0])
         overall = {"verdict": _worst(reports), "first_bad_pass": wrong.first_bad_pass}
@@ -145,7 +138,7 @@ def _present(reports: list[Report], json: bool) -> None:
             )
 
 
-def _write_junit(reports: Sequence[Report], path: str) -> None:
+def _write_junit(reports: Sequence["Report"], path: str) -> None:
     from simgpu.verify.junit import junit
     from simgpu.verify.wording import report_lines
 
@@ -153,7 +146,7 @@ def _write_junit(reports: Sequence[Report], path: str) -> None:
         file.write(junit(reports, lambda report: "\n".join(report_lines(report))))
 
 
-def print_report(report: Report) -> None:
+def print_report(report: "Report") -> None:
     from simgpu.verify.wording import report_lines
 
     if report.error:
@@ -164,9 +157,9 @@ def print_report(report: Report) -> None:
     say(last, color=_COLORS[report.verdict])
 
 
-def _worst(reports: Sequence[Report]) -> str:
+def _worst(reports: Sequence["Report"]) -> str:
     return min((report.verdict.value for report in reports), key=("wrong", "not run", "right").index)
 
 
-def exit_for(reports: Sequence[Report]) -> None:
+def exit_for(reports: Sequence["Report"]) -> None:
     raise typer.Exit({"right": 0, "wrong": WRONG, "not run": CANNOT_RUN}[_worst(reports)])

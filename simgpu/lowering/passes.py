@@ -93,10 +93,8 @@ def _value(what: str, text: str, default: object) -> object:
         if not re.fullmatch(r"[0-9]{1,9}", text):
             raise InputError(f"{what} is a whole number, not {text[:80]!r}")
         return int(text)
-    return parse_sizes(what, text) if isinstance(default, tuple) else text
-
-
-def parse_sizes(what: str, text: str) -> tuple[int, ...]:
+    if isinstance(default, str):
+        return text
     if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9})*", text):
         raise InputError(f"{what} is sizes, such as 64x32, not {text[:80]!r}")
     return tuple(map(int, re.split("[x,]", text)))

@@ -1,6 +1,6 @@
 """The whole way from linalg on tensors to ROCDL."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ class Options:
 
     intrinsic: str | None = None
     data_tiled: bool = False
-    tile: tuple[int, ...] | None = None  # M, N and K
-    waves: tuple[int, ...] | None = None  # along M and N
+    tile: Sequence[int] | None = None  # M, N and K
+    waves: Sequence[int] | None = None  # along M and N
     wave: int | None = None  # lanes
     saturate_fp8_truncf: bool = False
     allow_packed_f16_round_to_zero: bool = False

@@ -1,7 +1,7 @@
 """select-config: chooses a strategy, an intrinsic, tiles and waves, within the target's limits."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from simgpu.ir.core import Op
 from simgpu.ir.types import I1, width_of
@@ -28,8 +28,8 @@ def select_config(
     *,
     intrinsic: str = "",
     data_tiled: bool = False,
-    tile: tuple[int, ...] = (),
-    waves: tuple[int, ...] = (),
+    tile: Sequence[int] = (),
+    waves: Sequence[int] = (),
     wave: int = 0,
 ) -> None:
     for function in functions(module):
@@ -38,7 +38,8 @@ def select_config(
         size, root = target.wave_size(wave or None), nest.root
         contraction = Contraction.match(root) if root.reductions else None
         if contraction and (chosen := _choose_instruction(contraction, target, intrinsic)):
-            config = _for_matrix_cores(*chosen, size, "data-tiled" if data_tiled else "contraction", tile, waves)
+            strategy = "data-tiled" if data_tiled else "contraction"
+            config = _for_matrix_cores(*chosen, size, strategy, tuple(tile), tuple(waves))
         elif intrinsic or data_tiled or tile or waves:
             reason = f"{target} has none for {contraction}" if contraction else "this is not a product of matrices"
             raise root.op.error(f"an intrinsic, data tiling, tiles and waves are for matrix instructions, and {reason}")
