@@ -19,6 +19,7 @@ from simgpu.engine.program import Exit, Node, Program
 from simgpu.engine.scheduler import Scheduler, Stopped, weave
 from simgpu.engine.values import per_element
 from simgpu.fidelity import Inexact
+from simgpu.garbage import collection_paused
 from simgpu.numerics.dtypes import Array
 
 BATCH_LANES = 32768  # calling NumPy costs more than missing the cache; past this, little more is gained
@@ -59,9 +60,10 @@ class Launch:
     ) -> None:
         """Runs those workgroups, given in ascending order. `progress` hears how many each batch held."""
         self.workgroups = workgroups
-        for observer in self.observers:
-            observer.start(self)
-        self.routines = {node: weave(node, self.observers) for node in self.program.nodes}
+        with collection_paused():
+            for observer in self.observers:
+                observer.start(self)
+            self.routines = {node: weave(node, self.observers) for node in self.program.nodes}
         if self._has_global_atomics():  # their order shows in results, so it must not vary
             threads, batch_size = 1, 1 if self._may_take_locks() else None
         size = batch_size or self._batch_size(len(workgroups), threads)

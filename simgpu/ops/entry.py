@@ -11,6 +11,7 @@ from simgpu.engine.decoder import Code
 from simgpu.engine.program import Node, Program
 from simgpu.engine.values import UNIFORM, Datum, Pointer, Register, dtype_of
 from simgpu.errors import InputError
+from simgpu.garbage import collection_paused
 from simgpu.ir.core import Value
 from simgpu.ir.types import I32, MemRefType, Type, shape_of
 from simgpu.numerics.dtypes import Array
@@ -40,6 +41,7 @@ class Scalar(NamedTuple):
 Argument = Memory | Scalar | None  # None is a null pointer
 
 
+@collection_paused()
 def decode_entry(code: Code, arguments: Sequence[Argument]) -> Program:
     function = code.entry
     with np.errstate(all="ignore"):

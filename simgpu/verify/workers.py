@@ -1,6 +1,5 @@
 """Shares the stages of a log among processes: reading and decoding is Python's work, which threads cannot share."""
 
-import gc
 import multiprocessing
 import signal
 import sys
@@ -11,6 +10,7 @@ from typing import TypeVar
 
 from simgpu.api.executable import Settings, host_threads
 from simgpu.errors import InputError
+from simgpu.garbage import collection_paused
 from simgpu.verify.report import Row
 
 _WORTH_A_PROCESS = 16  # stages
@@ -24,13 +24,8 @@ def run_each(run: Callable[[_Stage, Settings], Row], stages: Sequence[_Stage], s
     own = replace(settings, progress=None, threads=1 if jobs > 1 else settings.threads)
 
     def job(at: int) -> Row:
-        """A stage makes many objects, which the collector would go over again and again while they are in use."""
-        gc.disable()
-        try:
+        with collection_paused():
             return run(stages[at], own)
-        finally:
-            gc.enable()
-            gc.collect(0)
 
     for row in map(job, range(len(stages))) if jobs == 1 else _forked(job, len(stages), jobs):
         yield row

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from simgpu.errors import InputError
+from simgpu.garbage import collection_paused
 from simgpu.ir.attributes import DenseArray
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.llvm.body import Body
@@ -40,6 +41,7 @@ def looks_like_llvm(text: str) -> bool:
     return "define " in text and _SIGN.search(text) is not None
 
 
+@collection_paused()
 def read_llvm(text: str) -> Op:
     """The module that the text holds.
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import re
 
 from simgpu.errors import InputError
+from simgpu.garbage import collection_paused
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.mlir.form import forms_of
 from simgpu.ir.mlir.parser import alias_end
@@ -28,13 +28,12 @@ _REST_OF_LINE = re.compile(r"[^\n]*")
 _INDENTED_BODY = re.compile(r"(?:[^\n]*+\n(?=[ \t^\n]|\}[^\n]*\{\n))*+[^\n]*+\n\}[^\n]*+")
 
 
+@collection_paused()
 def read_mlir(text: str, first_line: int = 1) -> Op:
     """The module that the text holds. One is added around anything else, and around each part of a split file."""
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     reader = Reader(text.removeprefix("\ufeff"), first_line)
-    collecting = gc.isenabled()
-    gc.disable()  # nothing made here is garbage, yet the collector would search it again and again
     try:
         parts = _read_parts(reader, loose=False)
         if not parts:
@@ -42,9 +41,6 @@ def read_mlir(text: str, first_line: int = 1) -> Op:
             parts = _read_parts(reader, loose=True)
     except Mismatch as mismatch:
         raise reader.error(mismatch) from None
-    finally:
-        if collecting:
-            gc.enable()
     if not parts:
         raise InputError("found no MLIR here: no module, function or operation")
     module = _module([_module(ops) for ops in parts])

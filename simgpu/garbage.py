@@ -1,0 +1,17 @@
+"""Keeps Python's cycle collector out of the way of work that only builds."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Reading and decoding make many objects that stay. Searching them again and again would double the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
