@@ -1,7 +1,7 @@
 """The sparse MFMAs, whose A keeps two of every four k, and IREE's use of them for dense matrices of eight rows.
 
-The kept products are summed as the dense instruction of half the K would sum them. That is assumed. So is the
-layout of gfx950's wider forms, which is IREE's: a lane's A meets the B of the lanes in its own group.
+The kept products are summed as the dense instruction of half the K would sum them. That is assumed.
+A lane holds consecutive k of A. Of B it holds a run of 16 bytes or, in gfx950's wider forms, two, K/2 apart.
 """
 
 import re
@@ -24,6 +24,7 @@ from simgpu.ops.matrix.kinds import Kind
 from simgpu.ops.registry import operation
 
 _WAVE = 64
+_RUN_BITS = 128
 _FIRST_TWO, _LAST_TWO = 0x44444444, 0xEEEEEEEE  # index words that keep those of every four k
 
 
@@ -92,18 +93,25 @@ def _issue(
     count, (group, line) = k // 2 * dense.m // _WAVE, np.divmod(np.arange(_WAVE)[:, None], dense.m)
     a = code.repack(a, VectorType((count,), operand_type(code, dense, "A").element))
     b = code.repack(b, VectorType((2 * count,), operand_type(code, dense, "B").element))
-    ks = group * 2 * count + np.arange(2 * count)
-    coordinates = (line, ks[:, ::2]), (ks, line), (line, group)
+    run = _RUN_BITS // type_bits(dense.b)
+    half, within = np.divmod(np.arange(2 * count), run)
+    ks = half * (k // 2) + group * run + within
+    coordinates = (line, 2 * (group * count + np.arange(count))), (ks, line), (line, group)
     layouts = [np.stack(np.broadcast_arrays(0, *each), -1) for each in coordinates]
     layouts.insert(2, dense.layout("C").coords)
     shifts = (2 * count * index_set % 32 + 2 * np.arange(count)).astype(np.uint32)
     operands = a, b, code.repack(c, operand_type(code, dense, "C")), code.repack(index, VectorType((1,), I32))
-    d = code.matrix(partial(_product, dense, shifts), *operands, instruction=dense, layouts=layouts)
+    d = code.matrix(
+        partial(_product, dense, shifts, np.argsort(ks[:: dense.m], axis=None)),
+        *operands,
+        instruction=dense,
+        layouts=layouts,
+    )
     return code.repack(d, c.type)
 
 
-def _product(dense: MatrixInstruction, shifts: Array, *operands: Array) -> Array:
-    """Each row of A picks its own rows of B, so each is a product of its own."""
+def _product(dense: MatrixInstruction, shifts: Array, places: Array, *operands: Array) -> Array:
+    """Each row of A picks its own rows of B, so each is a product of its own. `places` orders a column's slots by k."""
     waves = np.broadcast_shapes(*(each.shape[: THREAD_AXES - 1] for each in operands))
     a, b, c, index = (np.broadcast_to(each, (*waves, _WAVE, each.shape[-1])) for each in operands)
 
@@ -111,7 +119,7 @@ def _product(dense: MatrixInstruction, shifts: Array, *operands: Array) -> Array
         return values.reshape(*waves, -1, dense.m, values.shape[-1]).swapaxes(-2, -3).reshape(*waves, dense.m, -1)
 
     kept = by_line(index >> shifts & 3) + np.arange(len(shifts) * _WAVE // dense.m) // 2 * 4
-    picked = np.take_along_axis(by_line(b).swapaxes(-1, -2)[..., None, :, :], kept[..., None], axis=-2)
+    picked = np.take_along_axis(by_line(b).swapaxes(-1, -2)[..., None, :, :], places[kept][..., None], axis=-2)
     _, rows, columns = np.moveaxis(dense.layout("C").coords, -1, 0)
     whole = np.empty((*waves, dense.m, 1, dense.n), c.dtype)
     whole[..., rows, 0, columns] = c
