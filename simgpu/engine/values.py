@@ -15,6 +15,7 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.ir.types import (
+    COMPLEX_PARTS,
     FloatType,
     IndexType,
     IntegerType,
@@ -115,6 +116,8 @@ def dtype_of(type: Type) -> np.dtype[Any]:
         return FLOAT_DTYPES[element.name]
     if isinstance(element, IntegerType | IndexType):
         return integer_dtype(element.width)
+    if element in COMPLEX_PARTS:
+        return np.dtype(f"c{width_of(element) // 8}")
     raise InputError(f"values of type {type} are not modelled")
 
 

@@ -139,6 +139,7 @@ class OpaqueType(Type):
 I1, I8, I16, I32, I64 = (IntegerType(width) for width in (1, 8, 16, 32, 64))
 F16, BF16, F32, F64 = (FloatType(name) for name in ("f16", "bf16", "f32", "f64"))
 INDEX = IndexType()
+COMPLEX_PARTS: dict[Type, FloatType] = {OpaqueType(f"complex<{part}>"): part for part in (F32, F64)}
 
 Shaped = VectorType | TensorType | MemRefType
 
@@ -161,6 +162,8 @@ def width_of(type: Type) -> int:
     """The bits in one element."""
     element = element_of(type)
     if not isinstance(element, IntegerType | IndexType | FloatType):
+        if element in COMPLEX_PARTS:
+            return 2 * COMPLEX_PARTS[element].width
         raise TypeError(f"{element} is not an integer or a float")
     return element.width
 
