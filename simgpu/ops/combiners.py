@@ -7,6 +7,7 @@ from simgpu.engine.steps import Compute
 from simgpu.engine.values import Pointer, Register
 from simgpu.fidelity import Level
 from simgpu.ir.attributes import Attribute
+from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.types import FloatType, Type, element_of, width_of
 from simgpu.ops.registry import meaning_of
 
@@ -14,15 +15,10 @@ _SPELLINGS = {
     "maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui", "maxf": "maximumf", "minf": "minimumf",
 }  # fmt: skip
 
-# The generic form prints the kind of an atomic, or of an affine reduction, as its number.
-_NUMBERED = (
-    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu",
-    "minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori",
-)  # fmt: skip
-
 
 def kind_named(kind: Attribute) -> str:
-    return _NUMBERED[kind] if isinstance(kind, int) else kind if isinstance(kind, str) else kind.words[0]
+    """The kind of an atomic, or of an affine reduction, may be held as its number."""
+    return atomic_kinds.NAMES[kind] if isinstance(kind, int) else kind if isinstance(kind, str) else kind.words[0]
 
 
 def identity(code: Code, kind: str, type: Type) -> Register:

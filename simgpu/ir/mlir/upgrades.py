@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from simgpu.ir.attributes import DYNAMIC, UNIT, DenseArray
 from simgpu.ir.core import Block, Op, Value
+from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.mlir.form import SEGMENTS, forms_of
 from simgpu.ir.mlir.unread import UNREAD
-from simgpu.ir.types import I32, INDEX, width_of
+from simgpu.ir.types import I32, INDEX, shape_of, width_of
 
 RENAMED = {
     "vector.splat": "vector.broadcast",
@@ -50,6 +51,8 @@ Upgrade = Callable[[Op], list[Op] | None]  # changes an operation in place; retu
 
 def upgrade(module: Op, names: set[str]) -> None:
     """`names` are those of the operations in the module."""
+    if "memref.atomic_rmw" in names:
+        atomic_kinds.renumber(module)
     upgrades = {name: change for name in names if (change := _upgrade_for(name))}
     pending = [module] if upgrades else []
     while pending:
@@ -118,9 +121,11 @@ def _element_access(op: Op) -> list[Op]:
 
 
 def _wmma_shape(op: Op) -> None:
-    """It had none. All were 16x16x16, but for i4, whose k only the target can tell."""
-    if "k" not in op.attributes and width_of(op.operands[0].type) != 4:
-        op.attributes |= {"m": 16, "n": 16, "k": 16}
+    """It had none. All were 16x16x16 but RDNA4's longer i4, which in wave32 only the target can tell from RDNA3's."""
+    if "k" not in op.attributes:
+        a, _, c = (operand.type for operand in op.operands)
+        longer = width_of(a) == 4 and (shape_of(a), shape_of(c)) == ((8,), (4,))
+        op.attributes |= {"m": 16, "n": 16, "k": 32 if longer else 16}
 
 
 def _multi_mma(op: Op) -> None:

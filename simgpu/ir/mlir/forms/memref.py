@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import DYNAMIC, UNIT
+from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import TYPE_FUNCTIONS, form, old_form
 from simgpu.ir.mlir.forms.func import RETURN
@@ -42,8 +43,6 @@ PREFETCH = {
     "localityHint": INT32,
     "isDataCache": replace(numbered("instr data"), normal=BOOL.normal),
 }
-
-_RMW = numbered("addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli ori xori")
 
 
 def _tensor_like(type: Type) -> Type:
@@ -109,7 +108,8 @@ form("memref.load", "%src[%at] {()} : SRC", "src at*:index -> element(SRC)",
      alignment=INT64, nontemporal=BOOL, invariant=BOOL)
 form("memref.store", "%value, %dst[%at] {()} : DST", "value:element(DST) dst at*:index", alignment=INT64,
      nontemporal=BOOL)
-form("memref.atomic_rmw", "$kind %value, %dst[%at] {} : (VALUE, DST) -> R", "value dst at*:index -> R", kind=_RMW)
+form("memref.atomic_rmw", "$kind %value, %dst[%at] {} : (VALUE, DST) -> R", "value dst at*:index -> R",
+     kind=atomic_kinds.KIND)
 form("memref.generic_atomic_rmw", "%dst[%at] : DST @Body {}", "dst at*:index -> element(DST)")
 form("memref.atomic_yield tensor.yield", "%value {} : VALUE", "value")
 form("memref.prefetch", "%src[%at], $isWrite, locality<$localityHint>, $isDataCache {} : SRC", "src at*:index",
