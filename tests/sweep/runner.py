@@ -10,8 +10,8 @@ import sys
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,15 @@ class Compiled(NamedTuple):
     host: Callable[[str, list], None] | None = None  # runs a stage on the arguments, if that is more than one launch
 
 
+class Bug(NamedTuple):
+    """A known bug of the compiler. It is blamed for a failure only on one of these three kinds of evidence."""
+
+    name: str
+    repair: Callable[[str], str] | None = None  # this edit of the IR cures the failure
+    gives: Sequence[np.ndarray] = ()  # the outputs are exactly those that the bug would give, by NumPy
+    finding: str = ""  # every finding matches this pattern
+
+
 @dataclass
 class Trial:
     name: str
@@ -43,8 +52,7 @@ class Trial:
     atol: float = 0
     # What to compare in place of an output that is not fixed element by element, such as its sorted values.
     views: dict[int, Callable] = field(default_factory=dict)
-    # By a known bug of the compiler, the edit of the IR that mends it. It is blamed only if the edit cures a failure.
-    repairs: dict[str, Callable[[str], str]] = field(default_factory=dict)
+    bugs: Sequence[Bug] = ()
 
 
 class Outcome(NamedTuple):
@@ -70,17 +78,25 @@ def run_trial(trial, keep=None):
         compiled = trial.compile()
     except NotCompiled as error:
         return Outcome(NOT_COMPILED, str(error))
+    for file, text in compiled.stages.items() if keep else ():
+        keep.mkdir(parents=True, exist_ok=True)
+        (keep / file).write_text(text)
+    blamed = None
     for file, text in compiled.stages.items():
-        if keep:
-            keep.mkdir(parents=True, exist_ok=True)
-            (keep / file).write_text(text)
-        outcome = _run_stage(trial, text, compiled)
-        if outcome.failed:
-            for bug, repair in trial.repairs.items():
-                if not _run_stage(trial, repair(text), compiled).failed:
-                    return Outcome(COMPILER_BUG, f"{bug}; {file}: {outcome.detail}")
-            return Outcome(outcome.verdict, f"{file}: {outcome.detail}")
-    return Outcome(RIGHT)
+        if (outcome := _run_stage(trial, text, compiled)).failed:
+            bug = next((bug for bug in trial.bugs if _explains(bug, outcome, trial, text, compiled)), None)
+            if bug is None:
+                return Outcome(outcome.verdict, f"{file}: {outcome.detail}")
+            blamed = blamed or Outcome(COMPILER_BUG, f"{bug.name}; {file}: {outcome.detail}")
+    return blamed or Outcome(RIGHT)
+
+
+def _explains(bug, outcome, trial, text, compiled):
+    if bug.finding:
+        return outcome.verdict == "finding" and all(re.search(bug.finding, line) for line in outcome.detail.split("\n"))
+    if bug.repair:
+        return not _run_stage(trial, bug.repair(text), compiled).failed
+    return not _run_stage(replace(trial, expected=dict(zip(trial.expected, bug.gives))), text, compiled).failed
 
 
 def _run_stage(trial, text, compiled):
@@ -93,7 +109,7 @@ def _run_stage(trial, text, compiled):
     except simgpu.InputError as error:
         return Outcome("refused", str(error))
     except simgpu.KernelFault as error:
-        return Outcome("finding", str(error))
+        return Outcome("finding", "\n".join(f"line {f.line}: {f.kind}: {f.message}" for f in error.findings))
     except Exception as error:  # one crash must not end the sweep
         return Outcome("crash", f"{error!r} in {traceback.extract_tb(error.__traceback__)[-1]}")
     for position, expected in trial.expected.items():

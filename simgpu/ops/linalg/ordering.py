@@ -49,6 +49,7 @@ class _Lines:
 def scan(op: Op, code: Code, source: View, result: View, accumulator: View) -> None:
     """An inclusive scan starts from the first element, and an exclusive one from the accumulator."""
     inclusive, length = op.attributes["inclusive"], source.sizes[op.attributes["dimension"]]
+    keeps_total = not inclusive or _is_read_elsewhere(code, op, op.operands[-1])
     if isinstance(source.element, FloatType):
         code.inexact(Level.ORDER_DEPENDENT)
 
@@ -58,7 +59,8 @@ def scan(op: Op, code: Code, source: View, result: View, accumulator: View) -> N
         def step(index: Register, total: Register) -> list[Register]:
             total = lines.call(total, tile.read(source, lines.at(indices.add(code, index, 0 if inclusive else -1))))
             tile.write(result, lines.at(index), total)
-            tile.write(accumulator, lines.across, total)
+            if keeps_total:
+                tile.write(accumulator, lines.across, total)
             return [total]
 
         first = tile.read(source, lines.at(0)) if inclusive else tile.read(accumulator, lines.across)
@@ -66,6 +68,19 @@ def scan(op: Op, code: Code, source: View, result: View, accumulator: View) -> N
         lines.loop(1, length, step, first)
 
     _Lines.each(op, code, source, along)
+
+
+def _is_read_elsewhere(code: Code, scan: Op, accumulator: Value) -> bool:
+    """IREE has every wave repeat a scan into one allocation, which it drops later if nothing reads it."""
+    if not accumulator.op or accumulator.op.name != "memref.alloc":
+        return True
+    aliases = {accumulator}
+    for op in code.entry.walk():
+        if op is not scan and not aliases.isdisjoint(op.operands):
+            if op.name not in ("memref.subview", "memref.dealloc", "linalg.fill"):
+                return True
+            aliases.update(op.results)
+    return False
 
 
 @operation("iree_linalg_ext.arg_compare")

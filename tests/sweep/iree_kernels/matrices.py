@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from tests.sweep.iree_kernels import bugs
 from tests.sweep.iree_kernels.program import CDNA, RDNA, Dynamic, cast, eight_bit_floats, is_integer
 
 ALIGNED = ((64, 64, 64), (32, 96, 128), (128, 64, 32), (48, 80, 192), (16, 128, 256))
@@ -135,7 +136,10 @@ def _forced(p, intrinsic):
     sizes = {"m": m * p.choose(1, 2), "n": n, "k": int(tile[2]) * steps * 2}
     equation = p.choose(*TRANSPOSITIONS[:4])
     result = contract(p, equation, sizes, types, p.chance(0.3), attributes, most=1 if "16" in c else 3)
-    return p.trial(f"forced {intrinsic}{' col_major' * col_major} {equation}", result)
+    known = [bugs.HALF_ACCUMULATORS] * (p.compiler.release < (3, 11))
+    if "x1_" in intrinsic:
+        known.append(bugs.wide_sparse_layout(equation, int(tile[2]), result[1], *(x.values for x in p.inputs[:2])))
+    return p.trial(f"forced {intrinsic}{' col_major' * col_major} {equation}", result, bugs=known)
 
 
 def forced_intrinsic(p):
@@ -194,7 +198,7 @@ def pipelined(p):
     return _matmul(p, "pipelined", p.choose((64, 64, 768), (128, 128, 512)))
 
 
-def _scaled(p, name, types, **comparison):
+def _scaled(p, name, types):
     p.target = "gfx950"
     m, n, blocks = p.choose((32, 32, 8), (64, 32, 16), (16, 64, 4), (40, 24, 8))
     a, b = (p.small((rows, blocks, 32), type) for rows, type in zip((m, n), types))
@@ -204,7 +208,10 @@ def _scaled(p, name, types, **comparison):
         %p = arith.mulf %u, %w : f32; %r = arith.addf %y, %p : f32"""
     product = p.generic("mkj,nkj,mk,nk->mn", [a, b, *scales], [p.full((m, n), "f32")], body)[0]
     expected = np.einsum("mkj,nkj,mk,nk->mn", *(each.values for each in p.inputs))
-    return p.trial(name, (product, expected), **comparison)
+    known = [
+        bugs.scaled_fp8_layout(blocks, *(each.values for each in p.inputs)) for blocks in (4, 2) if "8" in types[0]
+    ]
+    return p.trial(name, (product, expected), bugs=known)
 
 
 def scaled_fp4(p):
@@ -214,6 +221,7 @@ def scaled_fp4(p):
 
 
 def scaled_fp8(p):
+    """IREE takes the scaled instruction only where both types are the same."""
     return _scaled(p, "scaled fp8", (p.choose("f8E4M3FN", "f8E5M2"), p.choose("f8E4M3FN", "f8E5M2", "f4E2M1FN")))
 
 
@@ -227,7 +235,8 @@ def dequantized(p):
         p.target = "gfx1200"  # these weights have both signs
     b, a = p.map([weights, scales], type, body, "ngk,ng->ngk"), p.small((m, groups, size), type)
     product = p.generic("mgk,ngk->mn", [a, b], [p.full((m, n), "f32")], multiply_add(type, type, "f32"))[0]
-    return p.trial("dequantized", (product, np.einsum("mgk,ngk,ng->mn", a.values, weights.values, scales.values)))
+    expected = np.einsum("mgk,ngk,ng->mn", a.values, weights.values, scales.values)
+    return p.trial("dequantized", (product, expected), bugs=[bugs.narrow_overread(weights)])
 
 
 FAMILIES = [

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.sweep.iree_kernels import bugs
 from tests.sweep.iree_kernels.program import FLOATS, INTEGERS, is_integer
 
 TYPES = (*FLOATS, *INTEGERS)
@@ -106,9 +107,8 @@ def scatter(p):
     head = f"iree_linalg_ext.scatter dimension_map = [0] unique_indices({str(unique).lower()})"
     expected = original.values.copy()
     np.add.at(expected, where.values[:, 0], updates.values)
-    return p.trial(
-        f"scatter unique={unique}", (p.structured(head, [updates, where], [original], _sum(type))[0], expected)
-    )
+    result = p.structured(head, [updates, where], [original], _sum(type))[0]
+    return p.trial(f"scatter unique={unique}", (result, expected), bugs=[bugs.REPEATED] * (p.compiler.release < (3, 2)))
 
 
 def sort(p):

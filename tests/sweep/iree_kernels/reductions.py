@@ -1,7 +1,10 @@
 """Families that reduce: sums and their kin, argmax, softmax, norms and attention."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from tests.sweep.iree_kernels import bugs
 from tests.sweep.iree_kernels.matrices import configuration
 from tests.sweep.iree_kernels.program import EPSILON, FLOATS, INTEGERS, RDNA, affine_maps, cast, eight_bit_floats, typed
 
@@ -62,7 +65,8 @@ def wave64_on_rdna(p):
     lanes = "lane_basis" if p.compiler.release >= (3, 6) else "thread_basis"
     config = f"workgroup = [2, 0], partial_reduction = [0, {128 * waves}], thread = [1, 4]"
     config += f", {lanes} = [[2, 32], [0, 1]], subgroup_basis = [[1, {waves}], [0, 1]]"
-    return _float_reduction(p, (6, 1024), "mk->m", configuration(p, config, waves, "VectorDistribute", wave=64))
+    trial = _float_reduction(p, (6, 1024), "mk->m", configuration(p, config, waves, "VectorDistribute", wave=64))
+    return replace(trial, bugs=[bugs.one_cluster_for_two(trial.expected[1])])
 
 
 def _comparator(type, predicate):

@@ -6,7 +6,7 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from tests.sweep.runner import choose
+from tests.sweep.runner import Bug, choose
 from tests.sweep.triton_kernels.building import (
     FLOATS,
     INTEGERS,
@@ -156,11 +156,10 @@ def update(a, places, table, n, OP: tl.constexpr, SEM: tl.constexpr, SCOPE: tl.c
     getattr(tl, OP)(table + place, x, mask=at < n, sem=SEM, scope=SCOPE)
 
 
-_REPAIRS = {
-    "Triton 3.9 combines the lanes of a signed atomic_min or atomic_max as unsigned": lambda text: re.sub(
-        r"@llvm\.u(min|max)\.", r"@llvm.s\1.", text
-    ),
-}
+_UNSIGNED = Bug(
+    "Triton 3.9 combines the lanes of a signed atomic_min or atomic_max as unsigned",
+    repair=lambda text: re.sub(r"@llvm\.u(min|max)\.", r"@llvm.s\1.", text),
+)
 
 
 def atomics(rng):
@@ -174,7 +173,7 @@ def atomics(rng):
     function.at(expected, places, x)
     order = {"SEM": choose(rng, "relaxed", "acquire", "release", "acq_rel"), "SCOPE": choose(rng, "gpu", "sys")}
     constants = {"OP": f"atomic_{op}", **order, "BLOCK": block}
-    return trial(rng, update, [x, places, table, n], {2: expected}, constants, grid=-(-n // block), repairs=_REPAIRS)
+    return trial(rng, update, [x, places, table, n], {2: expected}, constants, grid=-(-n // block), bugs=[_UNSIGNED])
 
 
 @triton.jit

@@ -1,0 +1,41 @@
+"""The bugs of IREE that the sweep has found, each with the evidence on which it is blamed."""
+
+import numpy as np
+
+from tests.sweep.iree_kernels.program import width
+from tests.sweep.runner import Bug
+
+HALF_ACCUMULATORS = Bug(
+    "IREE stores the unwritten halves of RDNA3's 16-bit accumulators", finding="writes only the other half"
+)
+REPEATED = Bug("IREE has every wave repeat an update in place", finding="race: wave")
+
+
+def scaled_fp8_layout(blocks, a, b, a_scales, b_scales):
+    """IREE gives each lane a block of 32 k. The hardware takes its halves from two of the instruction's `blocks`."""
+    instruction, lane_group = np.divmod(np.arange(a.shape[1])[:, None], blocks)
+    used = instruction * blocks + np.arange(32) // 16 * (blocks // 2) + lane_group // 2
+    product = np.einsum("mkj,nkj->mn", a * a_scales[:, used], b * b_scales[:, used])
+    return Bug("IREE pairs 8-bit floats with the scales of other blocks", gives=[product])
+
+
+def wide_sparse_layout(equation, k, right, a, b):
+    """IREE gives a lane consecutive k of B. gfx950 takes the second half of them from K/2 further on."""
+    own = k // 4
+    held = np.arange(k).reshape(4, 2, own // 4, 2).swapaxes(1, 2).reshape(4, own)  # by lane group and slot
+    partners = np.empty(k, int)
+    partners[held.ravel()] = held.reshape(4, 2, -1).swapaxes(0, 1).ravel()
+    axis = equation.split(",")[1].index("k")
+    taken = b.take((np.arange(0, b.shape[axis], k)[:, None] + partners).ravel(), axis)
+    return Bug("IREE lays out gfx950's sparse B as gfx942's", gives=[right + np.einsum(equation, a, taken - b)])
+
+
+def one_cluster_for_two(right):
+    """It ends a reduction over 32 lanes with `readlane 31`, though a wave of 64 has two such clusters."""
+    return Bug("IREE gives both halves of a wave64 the first half's result", gives=[right[::2].repeat(2)])
+
+
+def narrow_overread(tensor):
+    """Not knowing that a run of narrow integers starts on a byte, it loads a byte more, which it does not use."""
+    size = tensor.values.size * width(tensor.element) // 8
+    return Bug("IREE reads a byte past packed integers", finding=f"out-of-bounds: it reads .* to {size}\\)")
