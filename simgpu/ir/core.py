@@ -82,4 +82,4 @@ class Op:
                     pending.extend(reversed(block.ops))
 
     def error(self, cause: str) -> InputError:
-        return InputError(f"{self.name}: {cause}", self.line or None)
+        return InputError(f"{self.name:.100}: {cause:.600}{'...' * (len(cause) > 600)}", self.line or None)

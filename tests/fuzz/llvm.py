@@ -3,17 +3,13 @@
 A mutant may run, be refused or be found at fault. It must not crash, hang or get a long message.
 """
 
-import argparse
 import os
 import random
 import re
-import sys
-import time
-import traceback
-from itertools import count
 from unittest import mock
 
 import simgpu
+from tests.fuzz import harness
 from tests.llvm.support import sample
 
 _TOKEN = re.compile(r'[%@!#]?[-\w.]+|"[^"\n]*"|\S')
@@ -50,37 +46,18 @@ def _kind(token):
 
 
 def fuzz(seed):
-    """What went wrong with that seed's mutant, or None."""
     rng = random.Random(seed)
     text, arguments, sizes = sample(rng.choice(("records", "squares", "staged", "staged")))
     try:
         with mock.patch.dict(os.environ, SIMGPU_MAX_STEPS="5000"):
             simgpu.parse(mutate(text, rng)).launch(*arguments, **sizes, check=seed % 2 == 0)
     except simgpu.KernelFault:
-        pass
+        return "at fault"
     except simgpu.InputError as error:
-        if len(str(error)) > _LONGEST_MESSAGE:
-            return f"seed {seed}: a message of {len(str(error))} characters: {str(error)[:200]}"
-    except Exception:
-        return f"seed {seed}: {traceback.format_exc(limit=-3)}"
-    return None
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=1)
-    parser.add_argument("--seed", type=int, default=0, help="the first")
-    options = parser.parse_args()
-    end, failures = time.monotonic() + 60 * options.minutes, 0
-    for seed in count(options.seed):
-        start = time.process_time()
-        if failure := fuzz(seed) or (time.process_time() - start > 10 and f"seed {seed}: over 10 seconds"):
-            print(failure, flush=True)
-            failures += 1
-        if time.monotonic() > end:
-            print(f"{seed + 1 - options.seed} mutants, {failures} failures")
-            sys.exit(bool(failures))
+        assert len(str(error)) <= _LONGEST_MESSAGE, str(error)
+        return "refused"
+    return "ran"
 
 
 if __name__ == "__main__":
-    main()
+    harness.run(fuzz, harness.options(__doc__).parse_args())

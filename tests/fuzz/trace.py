@@ -1,14 +1,12 @@
 """Feeds the trace commands mutations of our own traces: `python -m tests.fuzz.trace --minutes 10`."""
 
-import argparse
-import itertools
 import json
 import random
 import tempfile
-import time
 import zipfile
 from pathlib import Path
 
+from tests.fuzz import harness
 from tests.support import ROOT, simgpu_command
 
 ODD_VALUES = (None, True, -1, 0, 1, 7, 2**31, 2**70, 1.5, "", "load", "matrix", "f64", "i0", [], [[]], {})
@@ -51,35 +49,19 @@ def write_mutant(original, path, chance):
         path.write_bytes(data[: chance.choice((len(data), chance.randrange(len(data))))])
 
 
-def fuzz(seeds):
-    """Gives how many mutants were refused. Anything but an answer or a refusal raises."""
-    originals, refused = sorted(ROOT.glob("traces/[rs]*/*.trace")), 0
+def fuzz(seed):
+    """Anything but an answer or a refusal raises."""
+    chance = random.Random(seed)
+    original = chance.choice(sorted(ROOT.glob("traces/[rs]*/*.trace")))
+    element = "arg1[2]" if "reduction" in str(original) else "arg2[17,3]"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "mutant.trace"
-        for seed in seeds:
-            chance = random.Random(seed)
-            original = chance.choice(originals)
-            write_mutant(original, path, chance)
-            element = "arg1[2]" if "reduction" in str(original) else "arg2[17,3]"
-            commands = [
-                ["show"],
-                ["why", element],
-                ["show", "--as", "origins", "--lane", 1],
-                ["html", "-o", f"{path}.html"],
-            ]
-            try:
-                statuses = {simgpu_command("trace", name, path, *rest).status for name, *rest in commands}
-                assert statuses <= {0, 2}
-            except Exception as error:
-                error.add_note(f"seed {seed}")
-                raise
-            refused += 2 in statuses
-    return refused
+        write_mutant(original, path, chance)
+        commands = ["show"], ["why", element], ["show", "--as", "origins", "--lane", 1], ["html", "-o", f"{path}.html"]
+        statuses = {simgpu_command("trace", name, path, *rest).status for name, *rest in commands}
+    assert statuses <= {0, 2}
+    return "refused" if 2 in statuses else "answered"
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--minutes", type=float, default=1)
-    end, seeds = time.monotonic() + 60 * parser.parse_args().minutes, itertools.count()
-    refused = fuzz(itertools.takewhile(lambda _: time.monotonic() < end, seeds))
-    print(f"{next(seeds) - 1} mutants, {refused} refused, no traceback")
+    harness.run(fuzz, harness.options(__doc__).parse_args())

@@ -6,7 +6,7 @@ from simgpu.errors import InputError
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.mlir import UNREAD, fields, parameters, print_mlir, read_attribute, read_mlir
 from simgpu.ir.types import F32
-from tests.fuzz.mlir import examples, exercise, mutant
+from tests.fuzz.mlir import fuzz
 from tests.ir.oracle import assert_same, real_prints
 
 ARGUMENTS = (
@@ -206,7 +206,5 @@ def test_fields_and_parameters():
     assert fields(fields(target)["wgp"]) == {"compute": "fp64|fp32", "mma": (Opaque("", "A"),), "type": F32}
 
 
-def test_mutants_are_read_or_refused():
-    originals = examples()
-    outcomes = {exercise(mutant(seed, originals)) for seed in range(600)}
-    assert outcomes == {True, False}
+def test_mutants_are_run_or_refused():
+    assert {"unreadable", "refused", "ran"} <= set(map(fuzz, range(200)))

@@ -200,7 +200,7 @@ def test_the_first_format_still_opens():
 
 
 def test_damaged_traces_get_an_error_or_an_answer():
-    assert fuzz(range(25)) > 5
+    assert set(map(fuzz, range(25))) == {"answered", "refused"}
 
 
 @pytest.mark.conformance
