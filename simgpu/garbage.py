@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """Reading and decoding make many objects that stay. Searching them again and again would double the time."""
+    """Reading and decoding make many objects that stay, which the collector would search again and again."""
     collecting = gc.isenabled()
     gc.disable()
     try:
