@@ -28,6 +28,7 @@ from simgpu.ir.types import (
 from simgpu.ops import indices, views
 from simgpu.ops.combiners import atomic_update, kind_named
 from simgpu.ops.constants import elements_of
+from simgpu.ops.linalg import bounds
 from simgpu.ops.registry import operation
 from simgpu.ops.views import View
 
@@ -49,7 +50,13 @@ def allocate(op: Op, code: Code, *sizes: Register) -> View:
     """Every thread gets the same buffer in workgroup memory, and its own anywhere else."""
     type = _result_type(op)
     space = Space.LDS if views.space_of(type.space) is Space.LDS else Space.PRIVATE
-    return views.allocate(code, op.result.name or op.name, space, type, sizes[: type.shape.count(None)])
+    name, sizes = op.result.name or op.name, sizes[: type.shape.count(None)]
+    if all(size.known is not None for size in sizes):
+        return views.allocate(code, name, space, type, sizes)
+    room = [most for size in sizes if (most := bounds.largest(code, size)) is not None]
+    if len(room) < len(sizes):
+        raise op.error("an allocation whose size has no bound until run time is not modelled")
+    return views.view_of(code, views.allocate(code, name, space, type, room).base, type, sizes)
 
 
 @operation("gpu.dynamic_shared_memory")

@@ -66,7 +66,7 @@ _FILES = {
     ),
 }
 _MOVED = {  # old operations that are listed with their successors
-    **dict.fromkeys(("tensor.pack", "tensor.unpack"), "linalg"),
+    **dict.fromkeys(("tensor.pack", "tensor.unpack", "iree_linalg_ext.pack", "iree_linalg_ext.unpack"), "linalg"),
     **{
         f"flow.dispatch.{name}": "iree_codegen"
         for name in ("tensor.load", "tensor.store", "workload.ordinal", "workgroup")

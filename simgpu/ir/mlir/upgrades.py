@@ -9,7 +9,7 @@ from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.mlir.form import SEGMENTS, forms_of
 from simgpu.ir.mlir.unread import UNREAD
-from simgpu.ir.types import I32, INDEX, shape_of, width_of
+from simgpu.ir.types import I32, INDEX, element_of, shape_of, width_of
 
 RENAMED = {
     "vector.splat": "vector.broadcast",
@@ -138,6 +138,24 @@ def _multi_mma(op: Op) -> None:
         op.attributes["permutations"] = tuple(DenseArray(order or range(rank)) for order, rank in zip(orders, ranks))
 
 
+def _scale_order(op: Op) -> None:
+    """Each scale followed its own operand, where both scales now follow both operands."""
+    if len(op.operands) != 5 or str(element_of(op.operands[1].type)) != "f8E8M0FNU":
+        return
+    order = (0, 2, 1, 3, 4)
+    op.operands = [op.operands[at] for at in order]
+    for name in {"indexing_maps", "permutations"} & op.attributes.keys():
+        op.attributes[name] = tuple(op.attributes[name][at] for at in order)
+
+
+def _packing(op: Op) -> None:
+    """IREE had copies of its own for memrefs, whose padding came after the tiles."""
+    op.name = op.name.replace("iree_linalg_ext", "linalg")
+    source, destination, tiles, padding = (*op.segments(), [])[:4]
+    op.operands = [*source, *destination, *padding, *tiles]
+    op.attributes[SEGMENTS] = DenseArray((1, 1, len(padding), len(tiles)), I32)
+
+
 def _sort_inputs(op: Op) -> None:
     """It sorted its outputs in place."""
     if not op.segments()[0]:
@@ -164,6 +182,9 @@ _UPGRADES: dict[str, Upgrade] = {
     **{f"amdgpu.raw_buffer_atomic_{kind}": _add_result for kind in ("fadd", "fmax", "smax", "umin")},
     "amdgpu.wmma": _wmma_shape,
     "iree_gpu.multi_mma": _multi_mma,
+    "iree_codegen.inner_tiled": _scale_order,
+    "iree_linalg_ext.pack": _packing,
+    "iree_linalg_ext.unpack": _packing,
     "iree_linalg_ext.sort": _sort_inputs,
     "gpu.func": _gpu_function,
     "llvm.getelementptr": _in_bounds_flag,

@@ -67,7 +67,7 @@ def _dense(code: Code, shape: tuple[int, ...], types: tuple[str, str, str]) -> M
 
 
 def virtual_dense(code: Code, kind: Kind, a: Register, b: Register, c: Register) -> Register:
-    """IREE's VDMFMA. Even lanes give the first two of every four k, odd lanes the rest; then pairs of rows are added."""
+    """IREE's VDMFMA. Even lanes give the first two of every four k, odd lanes the rest; then rows add in pairs."""
     k, count, half = kind.sparse_k, kind.sparse_k // 8, b.shape[0] // 2
     dense = _dense(code, (16, 16, k), (kind.instruction.a, kind.instruction.b, kind.instruction.c))
     index = code.known(np.tile(np.array([_FIRST_TWO, _LAST_TWO], np.uint32), (1, 1, _WAVE // 2)), I32)

@@ -30,6 +30,13 @@ def wide_sparse_layout(equation, k, right, a, b):
     return Bug("IREE lays out gfx950's sparse B as gfx942's", gives=[right + np.einsum(equation, a, taken - b)])
 
 
+def unswapped_wmma(equation, right, a, b):
+    """For a column-major accumulator it must swap A and B. It does not, so each tile of the product is transposed."""
+    product = np.einsum(equation, a, b)
+    turned = product.reshape(len(product) // 16, 16, -1, 16).swapaxes(1, 3).reshape(product.shape)
+    return Bug("IREE transposes the tiles of a column-major WMMA", gives=[right - product + turned])
+
+
 def one_cluster_for_two(right):
     """It ends a reduction over 32 lanes with `readlane 31`, though a wave of 64 has two such clusters."""
     return Bug("IREE gives both halves of a wave64 the first half's result", gives=[right[::2].repeat(2)])

@@ -47,8 +47,10 @@ class Compiler:
         wanted = (*_DISTRIBUTING, *_LATER, _GPU, _ROCDL, _EXPORTS)
         return [name for name in wanted if name not in self._says(f"--mlir-print-ir-after={name}").stderr]
 
-    def compile(self, source, target, flags):
+    def compile(self, source, target, flags, earliest):
         """Flags that this release lacks are left out."""
+        if self.release < earliest:
+            raise NotCompiled("it is for later releases")
         chip = "rocm-target" if "iree-rocm-target" in self._options else "hip-target"
         flags = ["hal-target-device=hip", f"{chip}={target}", *flags]
         flags = [f"--iree-{flag}" for flag in flags if f"iree-{flag.partition('=')[0]}" in self._options]

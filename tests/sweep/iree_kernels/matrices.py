@@ -128,7 +128,7 @@ def _forced(p, intrinsic):
     if p.compiler.release < (3, 3):
         intrinsic = re.sub("R[34]_", "_", intrinsic)
     virtual = "virtual_" * intrinsic.startswith("V")
-    kind = f"#iree_gpu.{virtual}mma_layout<{'intrinsic = ' * bool(virtual and p.compiler.release < (3, 8))}"
+    kind = f"#iree_gpu.{virtual}mma_layout<{'intrinsic = ' * bool(virtual and p.compiler.release < (3, 7))}"
     kind += f"{intrinsic}{', col_major = true' * col_major}>"
     config = f"mma_kind = {kind}, promote_operands = [0, 1], workgroup = [{m}, {n}, 0], reduction = [0, 0, {steps}]"
     config += f", subgroup = [{each[0]}, {each[1]}, 0]"
@@ -137,6 +137,8 @@ def _forced(p, intrinsic):
     equation = p.choose(*TRANSPOSITIONS[:4])
     result = contract(p, equation, sizes, types, p.chance(0.3), attributes, most=1 if "16" in c else 3)
     known = [bugs.HALF_ACCUMULATORS] * (p.compiler.release < (3, 11))
+    if col_major and "WMMA" in intrinsic and p.compiler.release < (3, 12):
+        known.append(bugs.unswapped_wmma(equation, result[1], *(x.values for x in p.inputs[:2])))
     if "x1_" in intrinsic:
         known.append(bugs.wide_sparse_layout(equation, int(tile[2]), result[1], *(x.values for x in p.inputs[:2])))
     return p.trial(f"forced {intrinsic}{' col_major' * col_major} {equation}", result, bugs=known)
@@ -199,7 +201,7 @@ def pipelined(p):
 
 
 def _scaled(p, name, types):
-    p.target = "gfx950"
+    p.target, p.earliest = "gfx950", (3, 8)  # 3.7 transposes the scales of rhs, and so reads past their end
     m, n, blocks = p.choose((32, 32, 8), (64, 32, 16), (16, 64, 4), (40, 24, 8))
     a, b = (p.small((rows, blocks, 32), type) for rows, type in zip((m, n), types))
     scales = [p.input((rows, blocks), "f8E8M0FNU", 2.0 ** p.rng.integers(-1, 2, (rows, blocks))) for rows in (m, n)]
@@ -208,9 +210,8 @@ def _scaled(p, name, types):
         %p = arith.mulf %u, %w : f32; %r = arith.addf %y, %p : f32"""
     product = p.generic("mkj,nkj,mk,nk->mn", [a, b, *scales], [p.full((m, n), "f32")], body)[0]
     expected = np.einsum("mkj,nkj,mk,nk->mn", *(each.values for each in p.inputs))
-    known = [
-        bugs.scaled_fp8_layout(blocks, *(each.values for each in p.inputs)) for blocks in (4, 2) if "8" in types[0]
-    ]
+    values = [each.values for each in p.inputs]
+    known = [bugs.scaled_fp8_layout(blocks, *values) for blocks in (4, 2) if "8" in types[0]]
     return p.trial(name, (product, expected), bugs=known)
 
 

@@ -93,6 +93,7 @@ class Program:
         targets = (*CDNA, *CDNA[2:], *RDNA) if compiler.release >= (3, 7) else (*CDNA[:3], "gfx942", "gfx1100")
         self.rng, self.compiler, self.target = rng, compiler, choose(rng, *targets)
         self.inputs, self.lines, self.flags = [], [], []
+        self.earliest = (3, 0)  # the first release that is asked to compile it
 
     def choose(self, *options):
         return choose(self.rng, *options)
@@ -189,7 +190,7 @@ class Program:
         return Trial(
             " ".join([name, *(each.type[len("tensor<") : -1] for each in self.inputs), *self.flags]),
             self.target,
-            lambda: self.compiler.compile(source, self.target, flags),
+            lambda: self.compiler.compile(source, self.target, flags, self.earliest),
             [_stored(each.values, each.element) for each in self.inputs] + outputs,
             {count + at: _comparable(values, tensor.element) for at, (tensor, values) in enumerate(results)},
             views={count + at: lambda x: x.view(np.float32) for at, each in enumerate(tensors) if "<" in each.element},

@@ -170,8 +170,9 @@ form("affine.for", "@Counters = @Bound(lowerBoundMap,lower,max) to @Bound(upperB
      "lower*:index upper*:index inits*:R -> R*", step=SIZE.defaults_to(1))
 form("affine.if", "@Applied(condition,values) `-> @Results` @Body(affine.yield) `else @Body(affine.yield,1)` {}",
      "values*:index -> R*", with_else)
-old_form("affine.parallel", " (@Counters) = @ParallelBounds(lower,max) to @ParallelBounds(upper,min) `step @Listed(steps)` "
-         "`reduce @Listed(reductions)` `-> @Results`@Declare(NONE) @Body(affine.yield) {}", "bounds*:index -> R*")
+old_form("affine.parallel", " (@Counters) = @ParallelBounds(lower,max) to @ParallelBounds(upper,min) "
+         "`step @Listed(steps)` `reduce @Listed(reductions)` `-> @Results`@Declare(NONE) @Body(affine.yield) {}",
+         "bounds*:index -> R*")
 form("affine.load", "%src@Subscripts {} : SRC", "src at*:index -> element(SRC)", alignment=INT64)
 form("affine.store", "%value, %dst@Subscripts {} : DST", "value:element(DST) dst at*:index", alignment=INT64)
 form("affine.vector_load", "%src@Subscripts {} : SRC, R", "src at*:index -> R", alignment=INT64)

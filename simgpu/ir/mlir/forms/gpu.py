@@ -99,7 +99,7 @@ class Async(Element):
 
 @directive
 class LaunchSizes(Element):
-    """`blocks(%bx, %by, %bz) in (%gx = %a, ...) threads(...) in (...)`, or with no names `blocks in (%a, %b, %c) ...`."""
+    """`blocks(%bx, %by, %bz) in (%gx = %a, ...) threads(...) in (...)`, or just `blocks in (%a, %b, %c) ...`."""
 
     def read(self, reader: Reader, draft: Draft) -> None:
         def size() -> Name:
@@ -178,11 +178,12 @@ form("gpu.subgroup_mma_insert_thread_local", "%value, %dst[%at] {} : VALUE, DST 
 
 _ASYNC = "@Async `[%waits]`"
 _SIZES = "waits* blocksx blocksy blocksz threadsx threadsy threadsz clustersx? clustersy? clustersz? lds?:i32"
-old_form("gpu.launch", f"{_ASYNC} @LaunchSizes `dynamic_shared_memory_size %lds` `module($module)` `function($function)` "
-         "@Attributions(workgroup) @Attributions(private) @Body {}", f"{_SIZES} stream? -> TOKEN?",
-         module=SYMBOL, function=SYMBOL)
+old_form("gpu.launch", f"{_ASYNC} @LaunchSizes `dynamic_shared_memory_size %lds` `module($module)` "
+         "`function($function)` @Attributions(workgroup) @Attributions(private) @Body {}",
+         f"{_SIZES} stream? -> TOKEN?", module=SYMBOL, function=SYMBOL)
 old_form("gpu.launch_func", f"{_ASYNC} `<%stream : STREAM>` $kernel @LaunchSizes `: SIZES` "
-         "`dynamic_shared_memory_size %lds` `args@KernelOperands` {}", f"{_SIZES} args* stream? -> TOKEN?", kernel=SYMBOL)
+         "`dynamic_shared_memory_size %lds` `args@KernelOperands` {}", f"{_SIZES} args* stream? -> TOKEN?",
+         kernel=SYMBOL)
 form("gpu.wait", f"{_ASYNC} {{}}", "waits* -> TOKEN?")
 form("gpu.dealloc", f"{_ASYNC} %src {{}} : SRC", "waits* src -> TOKEN?")
 form("gpu.memcpy memset", f"{_ASYNC} %dst, %src {{}} : DST, SRC", "waits* dst src -> TOKEN?")

@@ -175,3 +175,7 @@ form("linalg.pack tensor.pack", f"%src `padding_value(%padding : PADDING)` {_TIL
      "src dst padding? tiles*:index -> R?", _tensor_result, **_PACKING)
 form("linalg.unpack tensor.unpack", f"%src {_TILES} into %dst {{}} : SRC -> DST", "src dst padding? tiles*:index -> R?",
      _tensor_result, **_PACKING)
+_INTO = f"{_TILES} into %dst : (SRC DST) `-> R*`"
+old_form("iree_linalg_ext.pack", f"{{}} %src `padding_value(%padding : PADDING)` {_INTO}",
+         "src* dst* tiles*:index padding? -> R*", **_PACKING)
+old_form("iree_linalg_ext.unpack", f"{{}} %src {_INTO}", "src* dst* tiles*:index -> R*", **_PACKING)
