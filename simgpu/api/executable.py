@@ -109,21 +109,29 @@ class Executable:
         threads = next(iter(own_values), None)
         geometry, shared_bytes = self._sizes(described, settings, threads)
         workgroups = chosen_workgroups(geometry, settings.only_workgroups)
-        observers = [*(suite.observers() if settings.check else ()), *settings.observers]
-        journal = Journal()
-        observers += [journal] * settings.replayable
-        program = self._program(geometry, described, shared_bytes, bool(observers), traced=False)
-        launch = Launch(program, [each.data for each in bound], observers)
+        observed = settings.check or settings.replayable or bool(settings.observers)
+        program = self._program(geometry, described, shared_bytes, observed, traced=False)
+        done: list[int] = []
 
-        def progress(done: int) -> None:
+        def progress(more: int) -> None:
+            done.append(more)
             if settings.progress:
-                settings.progress(done, len(workgroups))
+                settings.progress(more, len(workgroups))
 
-        try:
-            launch.run(workgroups, host_threads(settings.threads), settings.batch_size, progress)
-        except InputError:
-            if not launch.findings.sorted():  # otherwise they are the likely cause, of an endless loop for one
-                raise
+        def attempt(checks: list[Observer]) -> tuple[Launch, Journal]:
+            if done:
+                progress(-sum(done))
+            journal = Journal()
+            observers = [*checks, *settings.observers, *[journal] * settings.replayable]
+            launch = Launch(program, [each.data for each in bound], observers)
+            try:
+                launch.run(workgroups, host_threads(settings.threads), settings.batch_size, progress)
+            except InputError:
+                if not launch.findings.sorted():  # otherwise they are the likely cause, of an endless loop for one
+                    raise
+            return launch, journal
+
+        launch, journal = suite.checked(attempt) if settings.check else attempt([])
         results = [values.reshape(-1, *values.shape[2:])[:threads] for values in launch.results]
         results = [
             values if values.dtype == arguments.numpy_dtype(register.type) else signed(values, width_of(register.type))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.checks.races.observer import Races
+from simgpu.checks.races.screen import Owners, Screen
 from simgpu.checks.races.workgroups import Ownership
 from simgpu.engine.buffers import Buffer
 from simgpu.engine.launch import Launch
@@ -31,7 +32,7 @@ def unwritten(launch: Launch) -> list[Unwritten]:
     gaps = [
         _gaps(buffer, ownership)
         for observer in launch.observers
-        if isinstance(observer, Races)
+        if isinstance(observer, Races | Screen)
         for ownership in observer.ownerships
         for buffer in dict.fromkeys(site.buffer for site in ownership.extent.sites if site.step.writes)
         if buffer.argument is not None
@@ -39,7 +40,7 @@ def unwritten(launch: Launch) -> list[Unwritten]:
     return [each for each in gaps if each.count]
 
 
-def _gaps(buffer: Buffer, ownership: Ownership) -> Unwritten:
+def _gaps(buffer: Buffer, ownership: Ownership | Owners) -> Unwritten:
     bits, start = buffer.element_bits, ownership.extent.starts[buffer]
     total = buffer.size * 8 // bits
     shape = buffer.shape if buffer.shape and prod(buffer.shape) == total else (total,)

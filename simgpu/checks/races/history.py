@@ -64,7 +64,7 @@ class History:
         changes, winners = np.empty((len(self.flags), len(visits)), np.uint8), np.empty(len(visits), np.int32)
         if self._is_global or site.kind != READ:
             memory = access.storage.bytes[0] if self._is_global and data is not None else _NO_MEMORY
-            stored = (_NO_DATA if data is None else _plain(data), memory, site.start)
+            stored = (_NO_DATA if data is None else plain(data), memory, site.start)
             kept = (self.keys, self.values, self.changed, self.flags, np.empty(self.flags.shape[1:], np.int32))
             loops.follow_values(visits, site.kind, clocks.now, *stored, *kept, winners, changes)
         this = (site.kind, clocks.now, site.number, len(self.extent.sites))
@@ -96,7 +96,7 @@ class History:
             self.keys, self.blocks = (
                 _lengthened(each[: self.used[0]], room + self.used[0]) for each in (self.keys, self.blocks)
             )
-        where = (_plain(offsets), _plain(active), size, cell_size.bit_length() - 1, self._lanes)
+        where = (plain(offsets), plain(active), size, cell_size.bit_length() - 1, self._lanes)
         loops.locate(*where, self.heads, self.keys, self.blocks, self.used, visits)
 
         pages, blocks = self.used.tolist()
@@ -146,7 +146,7 @@ def _alike(array: Array) -> bool:
     return len(array) == 1 or bool((array == array[:1]).all())
 
 
-def _plain(array: Array) -> Array:
+def plain(array: Array) -> Array:
     """Numba would compile the loops again for a strided or read-only array."""
     return array if array.flags.carray else array.copy()
 

@@ -34,11 +34,14 @@ _MAX_ACCESSES = (1 << 32 - LANE_BITS) - 1  # in one batch: what a stamp can hold
 
 
 class Races(Observer):
+    def __init__(self, *spaces: Space) -> None:
+        self._spaces = spaces
+
     def start(self, launch: Launch) -> None:
         program = launch.program
         events = [step.event for step in program.steps if isinstance(step, Notice)]
         self._reached = buffers_reached(program)
-        extents = watched_extents(launch, self._reached)
+        extents = [extent for extent in watched_extents(launch, self._reached) if extent.space in self._spaces]
         self._sites = {(site.step, site.buffer): site for extent in extents for site in extent.sites}
         self._updates = in_place_updates(program, list(self._sites.values()))
         has_agent_fences = any(isinstance(event, Fence) and event.agent for event in events)
@@ -54,10 +57,14 @@ class Races(Observer):
         self._uses = Uses(program, self._use_channels)
 
     def begin(self, batch: Batch) -> None:
+        if not self._sites:
+            return
         clocks = Clocks(batch.launch.program.target, batch.shape, self._read_kinds, self._counted)
         batch.state[self] = Watch(batch, clocks, Surplus(batch, self._updates))
 
     def before(self, step: Step) -> Action | None:
+        if not self._sites:
+            return None
         actions = [action for action in (self._follow_reads(step), self._event(step)) if action]
         if len(actions) < 2:
             return actions[0] if actions else None
@@ -69,11 +76,13 @@ class Races(Observer):
         return both
 
     def after(self, step: Step) -> Action | None:
-        if isinstance(step, Wait):
+        if self._sites and isinstance(step, Wait):
             return lambda group: self._clocks(group).pass_barrier(group.waves, step.op.line)
         return None
 
     def end(self, batch: Batch) -> None:
+        if not self._sites:
+            return
         watch: Watch = batch.state.pop(self)
         watch.surplus.report()
         for ownership in self.ownerships:
