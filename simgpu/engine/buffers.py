@@ -41,6 +41,7 @@ class Buffer:
 
 
 NULL_ID = 0
+MAX_GLOBAL_BYTES = 1 << 30  # of a global that the IR itself defines
 
 
 def null_buffer() -> Buffer:

@@ -16,18 +16,13 @@ from simgpu.lowering.config import choose_target
 from simgpu.lowering.gpu_to_rocdl import barrier
 from simgpu.lowering.rewriter import Replacement, functions, rewrite
 from simgpu.lowering.words import by_words
+from simgpu.machine.lanes import Dpp
 from simgpu.machine.matrix import MatrixInstruction, select_instruction, type_bits
 from simgpu.machine.targets import Target, all_targets
 
 _FORMATS = {
     "f8E4M3FN": "fp8_e4m3", "f8E5M2": "fp8_e5m2",
     "f6E2M3FN": "fp6_e2m3", "f6E3M2FN": "fp6_e3m2", "f4E2M1FN": "fp4_e2m1",
-}  # fmt: skip
-# To a row shift or rotation is added its distance.
-_DPP_CONTROLS = {
-    "row_shl": 0x100, "row_shr": 0x110, "row_ror": 0x120,
-    "wave_shl": 0x130, "wave_rol": 0x134, "wave_shr": 0x138, "wave_ror": 0x13C,
-    "row_mirror": 0x140, "row_half_mirror": 0x141, "row_bcast_15": 0x142, "row_bcast_31": 0x143,
 }  # fmt: skip
 
 
@@ -163,7 +158,7 @@ def dpp(op: Op, build: Builder, target: Target) -> Value:
     if kind == "quad_perm":
         control = sum(lane << 2 * place for place, lane in enumerate(argument or ()))
     else:
-        control = _DPP_CONTROLS[kind] + (argument if isinstance(argument, int) else 0)
+        control = Dpp(kind, argument if isinstance(argument, int) else 0).control
     attributes = {
         "dppCtrl": i32(control),
         "rowMask": i32(op.attributes.get("row_mask", 15)),

@@ -71,9 +71,9 @@ class Target:
             raise KeyError(f"isa/targets.toml has no feature {feature!r}")
         return feature in self.features
 
-    def lacks(self, feature: str, what: str = "it") -> str | None:
-        """The cause of a refusal, which says who has the feature; None if this target does."""
-        return None if self.has(feature) else f"{self} does not have {what}; {who_has(targets_with(feature))}"
+    def require(self, feature: str, what: str = "this instruction") -> None:
+        if not self.has(feature):
+            raise InputError(f"{self} does not have {what}; {who_has(targets_with(feature))}")
 
     def wave_size(self, wave: int | None) -> int:
         """That size if the target runs it, or the default for None."""

@@ -8,6 +8,7 @@ from simgpu.engine.decoder import Code
 from simgpu.engine.steps import Compute, Undefined
 from simgpu.engine.values import Register
 from simgpu.ir.core import Op
+from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.ir.types import I1, IndexType, IntegerType, Type, element_of, with_element
 from simgpu.numerics import integers
 from simgpu.numerics.dtypes import Array, integer_dtype
@@ -44,8 +45,7 @@ _SHIFTS: dict[str, tuple[Compute, bool]] = {
     "arith.shrsi": (np.right_shift, True),
 }
 _ORDERS = (np.less, np.less_equal, np.greater, np.greater_equal)
-PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_COMPARISONS = dict(zip(PREDICATES, (np.equal, np.not_equal, *_ORDERS, *_ORDERS)))
+_COMPARISONS = dict(zip(INTEGER_PREDICATES, (np.equal, np.not_equal, *_ORDERS, *_ORDERS)))
 
 
 def integer_width(op: Op, *types: Type) -> int:
@@ -123,7 +123,7 @@ def shift(op: Op, code: Code, value: Register, amount: Register) -> Register:
 
 @operation("arith.cmpi")
 def compare(op: Op, code: Code, a: Register, b: Register) -> Register:
-    width, predicate = integer_width(op, a.type, b.type), PREDICATES[op.attributes["predicate"]]
+    width, predicate = integer_width(op, a.type, b.type), INTEGER_PREDICATES[op.attributes["predicate"]]
     holds = _COMPARISONS[predicate]
     compute: Compute = (lambda a, b: holds(signed(a, width), signed(b, width))) if predicate[0] == "s" else holds
     return code.elementwise(compute, a, b, type=with_element(a.type, I1))

@@ -7,7 +7,7 @@ from simgpu.engine.values import Register
 from simgpu.errors import InputError
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
-from simgpu.ops.synchronization import combined_wait, need, single_wait, split_barrier, wait_for, wait_until_idle
+from simgpu.ops.synchronization import combined_wait, single_wait, split_barrier, wait_for, wait_until_idle
 
 _COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
 _OPERAND = re.compile(r"\$\{?(\d+)(?::\w)?\}?")
@@ -47,12 +47,12 @@ def _instruction(code: Code, name: str, arguments: str) -> None:
         counts = {counter: _number(count) for counter, count in _COUNT.findall(arguments)}
         combined_wait(code, counts if counts and named else _number(arguments))
     elif re.fullmatch(r"s_waitcnt_(vs|vm|lgkm|exp)cnt", name):
-        need(code, "store_counter", name)
+        code.target.require("store_counter", name)
         if code.target.has("split_counters"):
             raise InputError(f"{code.target} does not have {name}: it has s_wait_storecnt, s_wait_loadcnt and so on")
         wait_for(code, {name.removeprefix("s_waitcnt_"): _number(re.sub(r"^null\s*,?", "", arguments))})
     elif name == "s_wait_idle":
-        need(code, "store_counter", name)
+        code.target.require("store_counter", name)
         wait_until_idle(code)
     elif name.startswith("s_wait_"):
         single_wait(code, name.removeprefix("s_wait_"), _number(arguments))

@@ -21,7 +21,7 @@ from simgpu.numerics.rounding import Rounding
 from simgpu.ops.arith_float import narrowing_fidelity
 from simgpu.ops.float_rules import float_step, saturates
 from simgpu.ops.indices import spread
-from simgpu.ops.instructions import flavour_of, immediates, need, small_float
+from simgpu.ops.instructions import flavour_of, immediates, small_float
 from simgpu.ops.registry import operation
 
 _PLAIN, _SCALED = "fp8_conversions", "scaled_conversions"
@@ -151,12 +151,12 @@ def packed_scaled_trunc(op: Op, code: Code, values: Register, scale: Register, o
 
 
 def _small(op: Op, code: Code, feature: str) -> Type:
-    need(op, code, feature)
+    code.target.require(feature)
     return _FEWER_BITS.get(_SMALL[op.name]) or small_float(op, code, _SMALL[op.name], feature)
 
 
 def _check_type(op: Op, code: Code, element: Type, feature: str) -> Type:
-    need(op, code, feature)
+    code.target.require(feature)
     if feature == _PLAIN or element != _FEWER_BITS["fp4"]:
         flavour_of(op, code, element)
     return element

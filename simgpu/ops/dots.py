@@ -14,7 +14,7 @@ from simgpu.numerics import arithmetic, dots
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
 from simgpu.ops.arith_integer import is_set
-from simgpu.ops.instructions import flavour_of, immediates, need, small_float
+from simgpu.ops.instructions import flavour_of, immediates, small_float
 from simgpu.ops.registry import operation
 
 # Name: how many products there are, and whether they are signed (None if attributes say).
@@ -51,7 +51,7 @@ def dot(op: Op, code: Code, a: Register, b: Register, c: Register) -> Register:
 
 @operation(*_INTEGER)
 def integer_dot(op: Op, code: Code, *operands: Register) -> Register:
-    need(op, code, _feature(op))
+    code.target.require(_feature(op))
     count, is_signed = _INTEGER[op.name]
     if is_signed is None and len(operands) > 3:  # in LLVM IR, a sign comes before each factor
         operands = tuple(operands[place] for place in (1, 3, 4, 0, 2, 5))
@@ -71,7 +71,7 @@ def integer_dot(op: Op, code: Code, *operands: Register) -> Register:
 
 @operation(*_FLOAT)
 def float_dot(op: Op, code: Code, a: Register, b: Register, c: Register, *trailing: Register) -> Register:
-    need(op, code, _feature(op))
+    code.target.require(_feature(op))
     (clamp,) = immediates(op, trailing, "clamp", default=0)
     factor, total = _FLOAT[op.name]
     compute: Compute = dots.exact_dot

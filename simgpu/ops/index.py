@@ -3,8 +3,8 @@
 from simgpu.engine.decoder import Code
 from simgpu.engine.values import Register
 from simgpu.ir.core import Op
+from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.ir.types import I1, INDEX
-from simgpu.ops.arith_integer import PREDICATES
 from simgpu.ops.registry import operation
 
 _PLAIN = ("add", "sub", "mul", "shl", "and", "or", "xor")
@@ -23,7 +23,7 @@ def arithmetic(op: Op, code: Code, *operands: Register) -> Register:
 @operation("index.cmp")
 def compare(op: Op, code: Code, a: Register, b: Register) -> Register:
     (predicate,) = op.flags("pred")
-    return code.emit("arith.cmpi", a, b, type=I1, predicate=PREDICATES.index(predicate))
+    return code.emit("arith.cmpi", a, b, type=I1, predicate=INTEGER_PREDICATES.index(predicate))
 
 
 @operation("index.constant", "index.bool.constant")

@@ -9,11 +9,6 @@ from simgpu.ir.types import FloatType, Type
 from simgpu.machine.targets import all_targets, who_has
 
 
-def need(op: Op, code: Code, feature: str, what: str = "this instruction") -> None:
-    if cause := code.target.lacks(feature, what):
-        raise op.error(cause)
-
-
 def immediates(op: Op, trailing: Sequence[Register], *names: str, default: int | None = None) -> list[int]:
     """These attributes. LLVM IR, and MLIR of 2024, give them as constant operands after the others."""
     if not trailing:
@@ -26,7 +21,7 @@ def immediates(op: Op, trailing: Sequence[Register], *names: str, default: int |
 
 def small_float(op: Op, code: Code, name: str, feature: str) -> Type:
     """The type that an instruction's `fp8` or `bf8` stands for on this target."""
-    need(op, code, feature)
+    code.target.require(feature)
     return FloatType(getattr(code.target, name))
 
 

@@ -10,12 +10,12 @@ from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.ir.core import Op
 from simgpu.ir.types import I8, VectorType, width_of
+from simgpu.machine.lanes import lds_slot_bytes
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import indices, views
+from simgpu.ops.lanes import read_first_lane
 from simgpu.ops.registry import operation
 from simgpu.ops.views import View
-
-_SLOT_BYTES = {1: 4, 2: 4, 4: 4, 12: 16, 16: 16}  # that each lane fills in LDS, by the size that it loads
 
 
 def load_to_lds(code: Code, source: Pointer, destination: Pointer, size: int, *, asynchronous: bool) -> None:
@@ -23,7 +23,7 @@ def load_to_lds(code: Code, source: Pointer, destination: Pointer, size: int, *,
     if size not in code.target.direct_to_lds_sizes:
         sizes = ", ".join(map(str, code.target.direct_to_lds_sizes)) or "none"
         raise InputError(f"{code.target.name} cannot load {size} bytes a lane straight into LDS (its sizes: {sizes})")
-    copy, slot = "async" if asynchronous else "plain", _SLOT_BYTES[size]
+    copy, slot = "async" if asynchronous else "plain", lds_slot_bytes(size)
     data = code.load(source, VectorType((size,), I8), copy=copy)
     if size < 4:
         data = code.move(lambda octets: _zero_extend(octets, slot), data, type=VectorType((slot,), I8))
@@ -65,7 +65,7 @@ def gather_to_lds(op: Op, code: Code, *_: Datum) -> None:
 @operation("amdgpu.transpose_load")
 def transpose_load(op: Op, code: Code, view: View, *position: Register) -> Register:
     type = op.result.type
-    _require_feature(code, "ds_read_tr", "transposing loads from LDS")
+    code.target.require("ds_read_tr", "transposing loads from LDS")
     if bit_size(type) != (96 if width_of(type) == 6 else 64):
         raise op.error(f"no transposing load gives {type}")
     return transposed(code, views.read(code, view, position, type))
@@ -74,16 +74,11 @@ def transpose_load(op: Op, code: Code, view: View, *position: Register) -> Regis
 @operation("amdgpu.global_transpose_load")
 def global_transpose_load(op: Op, code: Code, view: View, *position: Register) -> Register:
     type = op.result.type
-    _require_feature(code, "global_load_tr", "transposing loads from global memory")
+    code.target.require("global_load_tr", "transposing loads from global memory")
     if (code.wave, width_of(type), bit_size(type)) != (32, 16, 128):
         raise op.error("it is modelled only for eight 16-bit elements in wave32")
     code.inexact(Level.ASSUMED)
     return transposed(code, views.read(code, view, position, type), lanes=8)
-
-
-def _require_feature(code: Code, feature: str, what: str) -> None:
-    if refusal := code.target.lacks(feature, what):
-        raise InputError(refusal)
 
 
 def _zero_extend(octets: Array, size: int) -> Array:
@@ -93,9 +88,6 @@ def _zero_extend(octets: Array, size: int) -> Array:
 
 
 def _first_active(code: Code, value: Register) -> Register:
-    def first(values: Array, active: Array) -> Array:
-        return values if values.shape[2] == 1 else np.take_along_axis(values, active.argmax(2, keepdims=True), 2)
-
     if value.known is not None and (value.known == value.known[:, :, :1]).all():
         return value
-    return code.move(first, value, controls=[code.active()], type=value.type, across_lanes=True)
+    return read_first_lane(code, value)

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from simgpu.engine.buffers import Space
+from simgpu.engine.buffers import MAX_GLOBAL_BYTES, Space
 from simgpu.engine.decoder import Code
 from simgpu.engine.packing import bit_size, to_bytes
 from simgpu.engine.values import UNIFORM, Datum, Register
@@ -31,8 +31,6 @@ from simgpu.ops.constants import elements_of
 from simgpu.ops.linalg import bounds
 from simgpu.ops.registry import operation
 from simgpu.ops.views import View
-
-MAX_GLOBAL_BYTES = 1 << 30
 
 
 def alignment_of(op: Op) -> int:

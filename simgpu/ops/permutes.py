@@ -7,19 +7,12 @@ from simgpu.engine.values import Datum, Register, map_registers
 from simgpu.fidelity import Level
 from simgpu.ir.core import Op
 from simgpu.ir.types import I32
-from simgpu.numerics import lanes as patterns
+from simgpu.machine import lanes as patterns
+from simgpu.machine.lanes import NO_LANE, ROW, Dpp
 from simgpu.numerics.dtypes import Array
-from simgpu.numerics.lanes import DPP_AMOUNTS, NO_LANE, ROW, Dpp
 from simgpu.ops import lanes
-from simgpu.ops.instructions import immediates, need
+from simgpu.ops.instructions import immediates
 from simgpu.ops.registry import operation
-
-_DPP_FEATURES = {
-    "wave_": "dpp_wave_shift",
-    "row_bcast": "dpp_row_bcast",
-    "row_share": "dpp_row_share",
-    "row_xmask": "dpp_row_xmask",
-}
 
 
 @operation("amdgpu.dpp")
@@ -29,12 +22,12 @@ def dpp(op: Op, code: Code, old: Register, value: Register) -> Register:
         if len(argument or ()) != 4 or not set(op.attributes["permArgument"]) <= {0, 1, 2, 3}:
             raise op.error("quad_perm needs four lanes, each from 0 to 3")
         amount = sum(lane << 2 * place for place, lane in enumerate(op.attributes["permArgument"]))
-    elif kind in DPP_AMOUNTS:
-        if argument not in DPP_AMOUNTS[kind]:
-            raise op.error(f"{kind} needs an amount from {DPP_AMOUNTS[kind][0]} to {DPP_AMOUNTS[kind][-1]}")
+    elif len(amounts := patterns.dpp_amounts(kind)) > 1:
+        if argument not in amounts:
+            raise op.error(f"{kind} needs an amount from {amounts[0]} to {amounts[-1]}")
         amount = op.attributes["permArgument"]
     masks = immediates(op, (), "row_mask", "bank_mask", default=0xF)
-    return _dpp(op, code, old, value, Dpp(kind, amount), masks, op.attributes.get("bound_ctrl", False))
+    return _dpp(code, old, value, Dpp(kind, amount), masks, op.attributes.get("bound_ctrl", False))
 
 
 @operation("rocdl.update.dpp")
@@ -43,13 +36,12 @@ def update_dpp(op: Op, code: Code, old: Register, value: Register, *trailing: Re
     decoded = patterns.decode_dpp(control)
     if decoded is None:
         raise op.error(f"{control:#x} is not a DPP control")
-    return _dpp(op, code, old, value, decoded, masks, bool(bound))
+    return _dpp(code, old, value, decoded, masks, bool(bound))
 
 
-def _dpp(op: Op, code: Code, old: Register, value: Register, control: Dpp, masks: list[int], bound: bool) -> Register:
-    for prefix, feature in _DPP_FEATURES.items():
-        if control.kind.startswith(prefix):
-            need(op, code, feature, f"DPP's {control.kind}")
+def _dpp(code: Code, old: Register, value: Register, control: Dpp, masks: list[int], bound: bool) -> Register:
+    if control.feature:
+        code.target.require(control.feature, f"DPP's {control.kind}")
     sources = lanes.pattern(code, patterns.dpp_sources(control, code.wave))
     moved = lanes.read_lanes(code, value, sources, None if bound else old, meant=lanes.is_deliberate(old, value))
     return lanes.only_in(code, patterns.dpp_enabled(masks[0], masks[1], code.wave), moved, old)
@@ -110,7 +102,7 @@ def permute_rows(
     op: Op, code: Code, old: Register, value: Register, low: Register, high: Register, *trailing: Register
 ) -> Register:
     """The two scalar selectors hold a nibble for each lane of a row."""
-    need(op, code, "permlane16")
+    code.target.require("permlane16")
 
     def nibbles(low: Array, high: Array, lane: Array) -> Array:
         return np.where(lane % ROW < 8, low, high) >> lane % 8 * 4
@@ -124,13 +116,13 @@ def permute_rows(
 def permute_rows_by_lane(
     op: Op, code: Code, old: Register, value: Register, selectors: Register, *trailing: Register
 ) -> Register:
-    need(op, code, "permlane16_var")
+    code.target.require("permlane16_var")
     return _permute_rows(code, old, value, selectors, "x16" in op.name, immediates(op, trailing, "fi", "boundControl"))
 
 
 @operation("amdgpu.permlane_var")
 def permlane_var(op: Op, code: Code, value: Register, selectors: Register) -> Register:
-    need(op, code, "permlane16_var")
+    code.target.require("permlane16_var")
     cross, *modifiers = immediates(op, (), "cross", "fetch_inactive", "bound_ctrl", default=0)
     return _permute_rows(code, value, value, selectors, bool(cross), modifiers)
 
@@ -146,7 +138,7 @@ def _permute_rows(
 
 @operation("rocdl.permlane64")
 def swap_halves(op: Op, code: Code, value: Register) -> Register:
-    need(op, code, "permlane64")
+    code.target.require("permlane64")
     return value if code.wave == 32 else _exchange(code, value, 32, None)
 
 
@@ -154,7 +146,7 @@ def swap_halves(op: Op, code: Code, value: Register) -> Register:
 def swap_rows(op: Op, code: Code, a: Register, b: Register, *trailing: Register) -> tuple[Register, Register]:
     """The odd rows of a change places with the even rows of b."""
     row = 16 if "16" in op.name else 32
-    need(op, code, f"permlane{row}_swap")
+    code.target.require(f"permlane{row}_swap")
     keeps_own = not any(immediates(op, trailing, "fi", "boundControl"))
     odd = np.arange(code.wave) & row != 0
     return (
@@ -168,7 +160,7 @@ def permlane_swap(op: Op, code: Code, value: Register) -> Register:
     row = op.attributes["row_length"]
     if row not in (16, 32):
         raise op.error(f"its rows are of 16 or 32 lanes, not {row}")
-    need(op, code, f"permlane{row}_swap")
+    code.target.require(f"permlane{row}_swap")
     keeps_own = not any(immediates(op, (), "fetch_inactive", "bound_ctrl", default=0))
     return _exchange(code, value, row, value if keeps_own else None)
 

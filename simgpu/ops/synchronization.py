@@ -24,11 +24,6 @@ _COUNTERS = {
 _COPY_STAGE, _COPY_STAGE_BIT = "buffer_global_load", 1 << 5
 
 
-def need(code: Code, feature: str, what: str) -> None:
-    if cause := code.target.lacks(feature, what):
-        raise InputError(cause)
-
-
 def immediate(op: Op, name: str, operands: tuple[Register, ...]) -> int:
     """An attribute or, in a call of the intrinsic, its first operand."""
     value = op.attributes[name] if name in op.attributes or not operands else operands[0].integer
@@ -55,7 +50,7 @@ def fenced_barrier(code: Code, *, lds: bool, global_memory: bool) -> None:
 
 
 def split_barrier(code: Code, barrier: int, *, signal: bool) -> None:
-    need(code, "split_barriers", "split barriers")
+    code.target.require("split_barriers", "split barriers")
     if barrier != WORKGROUP_BARRIER:
         raise InputError(f"barrier {barrier} is not modelled, only the workgroup's, {WORKGROUP_BARRIER}")
     if signal:
@@ -152,7 +147,7 @@ def combined_wait(code: Code, counts: int | dict[str, int]) -> None:
 
 def single_wait(code: Code, counter: str, count: int) -> None:
     """gfx12's `s_wait_<counter>`."""
-    need(code, "split_counters", f"s_wait_{counter}")
+    code.target.require("split_counters", f"s_wait_{counter}")
     if counter in ("loadcnt_dscnt", "storecnt_dscnt"):
         wait_for(code, {counter.removesuffix("_dscnt"): count >> 8 & 0x3F, "dscnt": count & 0x3F})
     elif counter in (*_COUNTERS, "expcnt", "kmcnt", "samplecnt", "bvhcnt"):

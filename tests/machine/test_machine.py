@@ -35,8 +35,9 @@ def test_an_unknown_target_gets_advice(name, advice):
 
 
 def test_a_refusal_says_who_has_the_feature():
-    assert find_target("gfx950").lacks("permlane16_swap") is None
-    assert find_target("gfx942").lacks("permlane16_swap", "that") == "gfx942 does not have that; gfx950 does"
+    find_target("gfx950").require("permlane16_swap")
+    with pytest.raises(InputError, match="gfx942 does not have that; gfx950 does"):
+        find_target("gfx942").require("permlane16_swap", "that")
 
 
 @pytest.mark.parametrize(

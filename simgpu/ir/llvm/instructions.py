@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from simgpu.errors import InputError
 from simgpu.ir.attributes import UNIT, Attribute, Dense, DenseArray, Integer, Opaque, Symbol
-from simgpu.ir.llvm.enumerations import ATOMIC_KINDS, FAST_MATH, FLOAT_PREDICATES, INTEGER_PREDICATES, ORDERINGS
+from simgpu.ir.enumerations import ATOMIC_KINDS, FAST_MATH, FLOAT_PREDICATES, INTEGER_PREDICATES, ORDERINGS
 from simgpu.ir.llvm.intrinsics import spelling_of
 from simgpu.ir.llvm.operands import (
     AGGREGATE,

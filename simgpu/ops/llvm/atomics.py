@@ -11,7 +11,7 @@ from simgpu.engine.steps import Compute
 from simgpu.engine.values import Datum, Pointer, Register
 from simgpu.fidelity import Level
 from simgpu.ir.core import Op
-from simgpu.ir.llvm.enumerations import ATOMIC_KINDS, ORDERINGS
+from simgpu.ir.enumerations import ATOMIC_KINDS, ORDERINGS
 from simgpu.ir.types import FloatType, Type, width_of
 from simgpu.numerics import arithmetic
 from simgpu.numerics.dtypes import Array

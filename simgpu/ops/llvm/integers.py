@@ -6,11 +6,12 @@ from simgpu.engine.decoder import Code
 from simgpu.engine.steps import Compute, Undefined
 from simgpu.engine.values import Register
 from simgpu.ir.core import Op
+from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.ir.types import I1, I8, I32, I64, IntegerType, VectorType, width_of, with_element
 from simgpu.numerics import integers
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed, wrap
-from simgpu.ops.arith_integer import PREDICATES, integer_width, is_set
+from simgpu.ops.arith_integer import integer_width, is_set
 from simgpu.ops.instructions import immediates
 from simgpu.ops.llvm.elements import rearrange
 from simgpu.ops.llvm.pointers import resized
@@ -158,4 +159,4 @@ def compare_across_wave(op: Op, code: Code, a: Register, b: Register, *trailing:
 
 
 def _compare(code: Code, predicate: str, a: Register, b: Register) -> Register:
-    return code.emit("arith.cmpi", a, b, predicate=PREDICATES.index(predicate))
+    return code.emit("arith.cmpi", a, b, predicate=INTEGER_PREDICATES.index(predicate))

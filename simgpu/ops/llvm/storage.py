@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from simgpu.engine.buffers import Buffer, Space
+from simgpu.engine.buffers import MAX_GLOBAL_BYTES, Buffer, Space
 from simgpu.engine.decoder import Code
 from simgpu.engine.packing import to_bytes
 from simgpu.engine.values import Datum, Pointer, Register, dtype_of
@@ -28,8 +28,6 @@ from simgpu.ops.llvm.constants import constant_of, dimensions, flat_constant
 from simgpu.ops.llvm.layout import LDS, address_space, is_pointer, layout_of, members
 from simgpu.ops.llvm.pointers import address_of
 from simgpu.ops.registry import operation
-
-MAX_GLOBAL_BYTES = 1 << 30
 
 CODE_OBJECT_VERSION = 500  # which fixes the layout of the implicit arguments
 _DYNAMIC_LDS = "dynamic LDS"

@@ -8,9 +8,9 @@ import numpy as np
 from simgpu.engine.decoder import Code
 from simgpu.engine.values import Register, dtype_of
 from simgpu.ir.core import Op
+from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.ir.types import width_of
 from simgpu.numerics.dtypes import Array
-from simgpu.ops.arith_integer import PREDICATES
 
 # Name: the function, and whether it reads its operands as signed.
 _FUNCTIONS: dict[str, tuple[Callable[..., int], bool]] = {
@@ -32,7 +32,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., int], bool]] = {
 def compute(op: Op, code: Code, *operands: Register) -> Register:
     old, new, dtype = width_of(operands[0].type), width_of(op.result.type), dtype_of(op.result.type)
     if op.name == "llvm.icmp":
-        predicate = PREDICATES[op.attributes["predicate"]]
+        predicate = INTEGER_PREDICATES[op.attributes["predicate"]]
         function, is_signed = getattr(operator, predicate[-2:]), predicate[0] == "s"
     elif op.name in _FUNCTIONS:
         function, is_signed = _FUNCTIONS[op.name]

@@ -12,14 +12,12 @@ from simgpu.engine.values import THREAD_AXES, UNIFORM, Register
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.ir.types import FloatType, IntegerType, Type, VectorType
+from simgpu.machine.lanes import BLGP_VALUES, blgp_sources
 from simgpu.machine.matrix import MatrixInstruction, type_bits
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.numerics.matrix.plans import Mode, obeys_fp16_overflow
 from simgpu.numerics.matrix.registers import RegisterProduct
 from simgpu.ops.float_rules import flushing, saturates
-
-# By blgp: lane l takes the B of lane `(l + rotation) % period + first`, given as (rotation, period, first).
-_B_LANES = [(0, 64, 0), (0, 32, 0), (0, 32, 32), (16, 64, 0), (0, 16, 0), (0, 16, 16), (0, 16, 32), (0, 16, 48)]
 
 
 @dataclass(frozen=True)
@@ -68,14 +66,13 @@ def _multiply(code: Code, instruction: MatrixInstruction, modifiers: Modifiers, 
     code.inexact(_fidelity(code, instruction, modifiers))
     if modifiers.cbsz or modifiers.abid:
         a = _broadcast_blocks(code, instruction, a, modifiers.cbsz, modifiers.abid)
-    if not 0 <= modifiers.blgp < len(_B_LANES):
-        raise InputError(f"blgp must be from 0 to {len(_B_LANES) - 1}, not {modifiers.blgp}")
+    if modifiers.blgp not in BLGP_VALUES:
+        raise InputError(f"blgp must be from 0 to {BLGP_VALUES[-1]}, not {modifiers.blgp}")
     if "negate" in instruction.modifiers:
         a, b, c = (_negated(code, each) if modifiers.blgp >> bit & 1 else each for bit, each in enumerate((a, b, c)))
     elif modifiers.blgp:
         _require(instruction, "blgp")
-        rotation, period, first = _B_LANES[modifiers.blgp]
-        b = _from_lanes(code, b, (np.arange(code.wave) + rotation) % period + first)
+        b = _from_lanes(code, b, blgp_sources(modifiers.blgp, code.wave))
     for name, used in (("opsel", modifiers.opsel or modifiers.tied), ("clamp", modifiers.mode.clamp)):
         if used:
             _require(instruction, name)

@@ -60,8 +60,7 @@ def _dense(code: Code, shape: tuple[int, ...], types: tuple[str, str, str]) -> M
     bits = type_bits(types[0]) * k * m // 2 // _WAVE  # of a lane's A
     if bits not in (64, 128) or type_bits(types[0]) > 16:
         raise InputError(f"no sparse MFMA is {m}x{n}x{k} of {types[0]}")
-    if lacking := code.target.lacks("sparse_mfma" if bits == 64 else "wide_sparse_mfma", "that sparse MFMA"):
-        raise InputError(lacking)
+    code.target.require("sparse_mfma" if bits == 64 else "wide_sparse_mfma", "that sparse MFMA")
     chained = 2 if bits == 128 and types[0].startswith("f8") else 1
     return select_instruction("mfma", (m, n, k // 2 // chained), types, code.target)
 

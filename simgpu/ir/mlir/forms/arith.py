@@ -1,6 +1,7 @@
 """arith, math, index, complex and ub."""
 
 from simgpu.ir.attributes import Opaque
+from simgpu.ir.enumerations import FLOAT_PREDICATES, INTEGER_PREDICATES
 from simgpu.ir.mlir.elements import Draft
 from simgpu.ir.mlir.form import TYPE_FUNCTIONS, form
 from simgpu.ir.mlir.kinds import ANY, BOOL, SIZE, angled, flag, keyword, numbered, stripped
@@ -10,8 +11,6 @@ from simgpu.ir.types import I1, I32, I64, Type
 FAST = angled("arith.fastmath", ",").defaults_to("none")
 OVERFLOW = angled("arith.overflow").defaults_to("none")
 ROUNDING = numbered("to_nearest_even downward upward toward_zero to_nearest_away", I32)
-INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
-FLOAT_PREDICATES = "oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno"
 
 ONE, TWO, THREE, CAST = "a:T -> T", "a:T b:T -> T", "a:T b:T c:T -> T", "a -> R"
 _FLAGS = "`fastmath$fastmath` {}"
@@ -42,9 +41,9 @@ form("arith.mulsi_extended mului_extended", "%a, %b {} : T", "a:T b:T -> T T")
 form("arith.addf subf mulf divf", f"%a, %b `$roundingmode` {_FLAGS} : T", TWO, roundingmode=ROUNDING, fastmath=FAST)
 form("arith.remf maximumf minimumf maxnumf minnumf maximumnumf minimumnumf", f"%a, %b {_FLAGS} : T", TWO, fastmath=FAST)
 form("arith.negf flush_denormals", f"%a {_FLAGS} : T", ONE, fastmath=FAST)
-form("arith.cmpi", "$predicate, %a, %b {} : T", "a:T b:T -> bool(T)", predicate=numbered(INTEGER_PREDICATES))
+form("arith.cmpi", "$predicate, %a, %b {} : T", "a:T b:T -> bool(T)", predicate=numbered(" ".join(INTEGER_PREDICATES)))
 form("arith.cmpf", f"$predicate, %a, %b {_FLAGS} : T", "a:T b:T -> bool(T)",
-     predicate=numbered(f"false {FLOAT_PREDICATES} true"), fastmath=FAST)
+     predicate=numbered(" ".join(FLOAT_PREDICATES)), fastmath=FAST)
 form("arith.select", "%c, %a, %b {} : T", "c:i1 a:T b:T -> T")
 form("arith.select", "%c, %a, %b {} : C, T", "c a:T b:T -> T")
 form("arith.bitcast extsi fptosi fptoui index_cast sitofp", "%a {} : A to R", CAST)

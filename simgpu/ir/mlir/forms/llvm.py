@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import DenseArray
+from simgpu.ir.enumerations import FLOAT_PREDICATES, INTEGER_PREDICATES
 from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
 from simgpu.ir.mlir.form import form, generic_only, old_form
-from simgpu.ir.mlir.forms.arith import CAST, FLOAT_PREDICATES, INTEGER_PREDICATES, ONE, TWO
+from simgpu.ir.mlir.forms.arith import CAST, ONE, TWO
 from simgpu.ir.mlir.forms.func import BRANCH, CONDITIONAL, with_region
 from simgpu.ir.mlir.kinds import (
     ANY,
@@ -178,9 +179,10 @@ form("llvm.urem srem and xor", "%a, %b {} : T", TWO)
 form("llvm.or", "`$isDisjoint` %a, %b {} : T", TWO, isDisjoint=flag("disjoint"))
 form("llvm.fadd fsub fmul fdiv frem", f"%a, %b {_FLAGS} : T", TWO, fastmathFlags=_FAST)
 form("llvm.fneg", f"%a {_FLAGS} : T", ONE, fastmathFlags=_FAST)
-form("llvm.icmp", "$predicate %a, %b {} : T", "a:T b:T -> bool(T)", predicate=numbered(INTEGER_PREDICATES, quotes=True))
+form("llvm.icmp", "$predicate %a, %b {} : T", "a:T b:T -> bool(T)",
+     predicate=numbered(" ".join(INTEGER_PREDICATES), quotes=True))
 form("llvm.fcmp", f"$predicate %a, %b {_FLAGS} : T", "a:T b:T -> bool(T)",
-     predicate=numbered(f"_false {FLOAT_PREDICATES} _true", quotes=True), fastmathFlags=_FAST)
+     predicate=numbered(" ".join(("_false", *FLOAT_PREDICATES[1:-1], "_true")), quotes=True), fastmathFlags=_FAST)
 form("llvm.select", f"%c, %a, %b {_FLAGS} : C, T", "c a:T b:T -> T", fastmathFlags=_FAST)
 form("llvm.freeze", "%a {} : T", ONE)
 form("llvm.addrspacecast bitcast fptosi fptoui ptrtoaddr ptrtoint sext sitofp", "%a {} : A to R", CAST)

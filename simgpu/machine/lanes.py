@@ -3,40 +3,39 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from simgpu.numerics.dtypes import Array
+from simgpu.machine import isa
 
 ROW = 16
 NO_LANE = -1
-
-# The first DPP control of each kind, by MLIR's name where it has one. Below them all lies `quad_perm`.
-DPP_CONTROLS = {
-    "row_shl": 0x100, "row_shr": 0x110, "row_ror": 0x120,
-    "wave_shl": 0x130, "wave_rol": 0x134, "wave_shr": 0x138, "wave_ror": 0x13C,
-    "row_mirror": 0x140, "row_half_mirror": 0x141, "row_bcast_15": 0x142, "row_bcast_31": 0x143,
-    "row_share": 0x150, "row_xmask": 0x160,
-}  # fmt: skip
-DPP_AMOUNTS = {
-    "row_shl": range(1, ROW), "row_shr": range(1, ROW), "row_ror": range(1, ROW),
-    "row_share": range(ROW), "row_xmask": range(ROW),
-}  # fmt: skip
+BLGP_VALUES = range(8)
 
 
 class Dpp(NamedTuple):
     kind: str
     amount: int
 
+    @property
+    def control(self) -> int:
+        return isa.read("lanes")["dpp"][self.kind]["base"] + self.amount
+
+    @property
+    def feature(self) -> str | None:
+        return isa.read("lanes")["dpp"][self.kind].get("feature")
+
+
+def dpp_amounts(kind: str) -> range:
+    least, most = isa.read("lanes")["dpp"][kind].get("amounts", (0, 0))
+    return range(least, most + 1)
+
 
 def decode_dpp(control: int) -> Dpp | None:
-    if control in range(DPP_CONTROLS["row_shl"]):
-        return Dpp("quad_perm", control)
-    for kind, first in DPP_CONTROLS.items():
-        if control - first in DPP_AMOUNTS.get(kind, [0]):
-            return Dpp(kind, control - first)
-    return None
+    candidates = (Dpp(kind, control - entry["base"]) for kind, entry in isa.read("lanes")["dpp"].items())
+    return next((dpp for dpp in candidates if dpp.amount in dpp_amounts(dpp.kind)), None)
 
 
-def dpp_sources(dpp: Dpp, wave: int) -> Array:
+def dpp_sources(dpp: Dpp, wave: int) -> NDArray:
     """`NO_LANE` where a shift runs off the end of its row or wave."""
     lane, n = np.arange(wave), dpp.amount
     place = lane % ROW
@@ -59,12 +58,12 @@ def dpp_sources(dpp: Dpp, wave: int) -> Array:
     }[dpp.kind]
 
 
-def dpp_enabled(row_mask: int, bank_mask: int, wave: int) -> Array:
+def dpp_enabled(row_mask: int, bank_mask: int, wave: int) -> NDArray:
     lane = np.arange(wave)
     return (row_mask >> lane // ROW) & (bank_mask >> lane // 4 % 4) & 1 == 1
 
 
-def swizzle_sources(offset: int, wave: int) -> Array | None:
+def swizzle_sources(offset: int, wave: int) -> NDArray | None:
     """For `ds_swizzle`, which works within each 32 lanes. None for its FFT mode, which is not modelled."""
     lane = np.arange(wave)
     half, low, middle, high = lane & 32, offset & 31, offset >> 5 & 31, offset >> 10 & 31
@@ -77,5 +76,16 @@ def swizzle_sources(offset: int, wave: int) -> Array | None:
     return None
 
 
-def _quad_sources(selectors: int, lane: Array) -> Array:
+def blgp_sources(blgp: int, wave: int) -> NDArray:
+    """Whose B each lane of a matrix instruction takes."""
+    pattern = isa.read("lanes")["blgp"][blgp]
+    return (np.arange(wave) + pattern["rotation"]) % pattern["period"] + pattern["first"]
+
+
+def lds_slot_bytes(size: int) -> int:
+    """How far apart the lanes' data land, when each loads `size` bytes straight into LDS."""
+    return isa.read("lanes")["lds_slot_bytes"][str(size)]
+
+
+def _quad_sources(selectors: int, lane: NDArray) -> NDArray:
     return lane & ~3 | selectors >> 2 * (lane % 4) & 3

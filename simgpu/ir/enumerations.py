@@ -1,4 +1,4 @@
-"""LLVM's keywords, in the order in which the llvm dialect numbers them."""
+"""Keywords, in the order in which the llvm dialect numbers them. arith numbers its predicates alike."""
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 FLOAT_PREDICATES = (
