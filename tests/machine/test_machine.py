@@ -36,7 +36,7 @@ def test_an_unknown_target_gets_advice(name, advice):
 
 def test_a_refusal_says_who_has_the_feature():
     find_target("gfx950").require("permlane16_swap")
-    with pytest.raises(InputError, match="gfx942 does not have that; gfx950 does"):
+    with pytest.raises(simgpu.InputError, match="gfx942 does not have that; gfx950 does"):
         find_target("gfx942").require("permlane16_swap", "that")
 
 
