@@ -1,25 +1,32 @@
-"""Ends loops that would never end, in seconds, while sparing those that are merely long."""
+"""Ends loops that would never end, while sparing those that are merely long.
+
+A loop is refused only on proof that it repeats itself, or that it passes the limit on steps. That limit is raised for a
+loop whose end can be foreseen.
+"""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.program import Edge, Loop, Node
-from simgpu.engine.steps import Elementwise, Move
+from simgpu.engine.flow import reverse_postorder
+from simgpu.engine.forecast import Forecast
+from simgpu.engine.memory import MemoryStep
+from simgpu.engine.program import Loop, Node
 from simgpu.engine.values import THREAD_AXES, Register, registers_in
 from simgpu.errors import InputError
-from simgpu.numerics.dtypes import Array
 
-MAX_STEPS = 10_000_000  # per batch; a matmul with K = 16384 takes about 200,000
+MAX_STEPS = 10_000_000  # of one loop, in one go; a matmul with K = 16384 takes about 200,000
+FORESEEN_FACTOR = 100  # a loop whose end is foreseen may take this many times the steps, in up to MAX_STEPS trips
 STEPS_PER_NODE = 6  # about what changing node costs
-FIRST_CHECK = 256  # trips; then each time that their number doubles
 
-_LONG = 2048  # trips in one go, from which it is worth looking ahead
-_MAX_FORESEEN = 1 << 21  # trips
-# A step of a loop whose end cannot be foreseen counts several times, and more in a wide batch, where it takes longer.
-_BLIND_WEIGHT, _LANES_PER_WEIGHT = 8, 512
+_FIRST_CHECK = 1024  # trips; then each time that their number doubles
+_LONGEST_CYCLE = 8  # trips
+_MAX_FORESEEN = 1 << 24  # trips, which take a fraction of a second to foresee
 
 
 class Watchdog:
@@ -31,104 +38,105 @@ class Watchdog:
             raise InputError(f"SIMGPU_MAX_STEPS must be a whole number, not {limit!r}")
         self.batch = batch
         self.limit = int(limit)
-        self.snapshots: dict[Loop, object] = {}  # of the loops whose next trip is to be compared with their last
+        self.steps = 0
+        self._watches: dict[Loop, _Watch] = {}
 
-    def out_of_steps(self, loop: Loop) -> InputError:
+    def enter(self, loop: Loop) -> None:
+        watch = self._watches.get(loop) or self._watches.setdefault(loop, _Watch(self.batch, loop))
+        watch.started, watch.due, watch.snapshot = self.steps, self.steps + self.limit, None
+
+    def repeat(self, group: Group, others_parked: bool) -> None:
+        """Called as a group starts another trip of the loop that its node heads."""
+        watch = self._watches[group.node.loops[-1]]
+        watch.trips += 1
+        if self.steps > watch.due:
+            self._extend(watch, group)
+        if watch.snapshot is not None:
+            self._compare(watch, group, others_parked)
+        elif watch.trips >= watch.next_check:
+            if watch.loop in self.batch.launch.program.endless:
+                raise InputError("this loop is endless: it has no way out", watch.loop.line)
+            watch.snapshot, watch.next_check = watch.state(group, others_parked), 2 * watch.trips
+
+    def _compare(self, watch: _Watch, group: Group, others_parked: bool) -> None:
+        if watch.state(group, others_parked) == watch.snapshot:
+            cause = "this loop is endless, or waits for another wave or workgroup, which is not modelled"
+            raise InputError(cause, watch.loop.line)
+        if watch.trips >= watch.next_check // 2 + _LONGEST_CYCLE:
+            watch.snapshot = None
+            forecast = Forecast(group, watch.nodes)
+            if self.limit <= _MAX_FORESEEN and forecast.ends_within(self.limit - forecast.finished) is False:
+                raise self._out_of_steps(watch.loop)
+
+    def _extend(self, watch: _Watch, group: Group) -> None:
+        forecast = Forecast(group, watch.nodes)
+        affordable = forecast.finished * FORESEEN_FACTOR * self.limit // (self.steps - watch.started)
+        if not forecast.ends_within(min(affordable, self.limit, _MAX_FORESEEN) - forecast.finished):
+            raise self._out_of_steps(watch.loop)
+        watch.due = self.steps + self.limit
+
+    def _out_of_steps(self, loop: Loop) -> InputError:
         cause = f"this loop still runs after {self.limit:,} steps: it is endless, or SIMGPU_MAX_STEPS must be raised"
         return InputError(cause, loop.line)
 
-    def check(self, group: Group, edge: Edge, loop: Loop, others_parked: bool) -> None:
-        """Called as a group starts another trip."""
-        if loop in self.batch.launch.program.endless:
-            raise InputError("this loop is endless: it has no way out", loop.line)
-        carried = [group.values[parameter.slot].tobytes() for parameter in edge.parameters]
-        outer_trips = [group.trips(outer).tobytes() for outer in group.node.loops if outer != loop]
-        barriers = self.batch.arrived.tobytes() if others_parked else None
-        state = (carried, outer_trips, group.mask.tobytes(), self.batch.writes, barriers)
-        if loop not in self.snapshots:
-            self.snapshots[loop] = state
-        elif self.snapshots.pop(loop) == state:
-            cause = "this loop is endless, or waits for another wave or workgroup, which is not modelled"
-            raise InputError(cause, loop.line)
-        else:
-            self._look_ahead(group, loop)
 
-    def _look_ahead(self, group: Group, loop: Loop) -> None:
-        counts = np.where(group.mask, group.trips(loop), -1)
-        trips = int(counts.max())
-        if trips < _LONG:
-            return
-        nodes = [node for node in self.batch.launch.program.nodes if loop in node.loops]
-        allowed = self.limit // (sum(not step.passive for step in group.node.steps) + STEPS_PER_NODE) - trips
-        lane = tuple(map(int, np.unravel_index(counts.argmax(), counts.shape)))
-        horizon = trips
-        while (ends := _Forecast(group, nodes, lane, horizon).ends()) is False and horizon < _MAX_FORESEEN:
-            if horizon > allowed:
-                raise self.out_of_steps(loop)
-            horizon = min(8 * horizon, allowed + 1, _MAX_FORESEEN)
-        cost = sum(self.batch.launch.routines[node].cost for node in nodes)
-        weight = _BLIND_WEIGHT + int(np.prod(self.batch.shape)) // _LANES_PER_WEIGHT
-        if ends is None and trips * cost * weight > self.limit:
-            cause = f"this loop has no end in sight after {trips:,} trips"
-            raise InputError(f"{cause}: it is endless, or SIMGPU_MAX_STEPS must be raised", loop.line)
+class _Watch:
+    """What is known of one loop."""
 
+    def __init__(self, batch: Batch, loop: Loop) -> None:
+        self.batch, self.loop = batch, loop
+        self.trips, self.next_check = 0, _FIRST_CHECK  # however often the loop was entered
+        self.started = self.due = 0  # in the batch's steps
+        self.snapshot: object = None
 
-class _Unforeseeable(Exception):
-    """A value comes from memory or other lanes, or does not change by the same amount on each trip."""
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Its header first."""
+        return [node for node in self.batch.launch.program.nodes if self.loop in node.loops]
 
+    def state(self, group: Group, others_parked: bool) -> object:
+        """All that the loop's further course depends on."""
+        shape = self.batch.shape
+        lanes = np.broadcast_to(group.mask, shape)
+        carried = (group.values[each.slot] for each in registers_in(group.node.parameters) if each in self._steering)
+        state = [lanes, *(np.broadcast_to(each, shape + each.shape[THREAD_AXES:])[lanes] for each in carried)]
+        if self._reads and others_parked:  # which may be on their way to a write, barrier by barrier
+            state += [self.batch.arrived, np.array(self.batch.writes)]
+        elif self._may_write_what_it_reads:
+            state += [np.array(self.batch.writes)]
+        return [each.tobytes() for each in state]
 
-class _Forecast:
-    """One lane's coming trips of a loop, all at once: the workgroup axis stands for the trip."""
-
-    def __init__(self, group: Group, nodes: Sequence[Node], lane: tuple[int, ...], trips: int) -> None:
-        self.group, self.nodes, self.lane, self.trips = group, set(nodes), lane, trips
-        back_edges = [edge for node in nodes for edge in node.end.edges if edge.target is group.node]
-        self.updates = {
-            parameter: [edge.sources[position] for edge in back_edges]
-            for position, parameter in enumerate(registers_in(group.node.parameters))
-        }
-
-    def ends(self) -> bool | None:
-        """Whether the lane leaves within those trips. None if that cannot be told."""
-        verdict: bool | None = False
+    @cached_property
+    def _steering(self) -> set[Register]:
+        """The values that its branches depend on."""
+        sources: dict[Register, list[Register]] = {}
         for node in self.nodes:
-            for side, edge in enumerate(node.end.edges):
-                if edge.target not in self.nodes:
-                    try:
-                        if (self._ahead(node.end.operands[0]) != bool(side)).any():
-                            return True
-                    except (_Unforeseeable, RecursionError):
-                        verdict = None
-        return verdict
+            sources |= {step.result: list(step.operands) for step in node.steps if step.result}
+            for edge in node.end.edges:
+                for parameter, source in zip(edge.parameters, edge.sources):
+                    sources.setdefault(parameter, []).append(source)
+        roots = [operand for node in self.nodes for operand in node.end.operands]
+        # An atomic that has changed nothing so far may yet do so, with other operands.
+        roots += [operand for step in self._accesses() if step.writes and step.result for operand in step.operands]
+        return set(reverse_postorder(roots, lambda register: sources.get(register, ())))
 
-    def _ahead(self, register: Register) -> Array:
-        """Guesses that the counters behind a value go on as they start, and then proves it."""
-        now: dict[Register, Array] = {}
-        self._evaluate(register, now)
-        following: dict[Register, Array] = {}
-        while pending := [counter for counter in now if counter in self.updates and counter not in following]:
-            following |= {counter: self._evaluate(self.updates[counter][0], now) for counter in pending}
-        trips = np.arange(self.trips + 1).reshape(-1, 1, 1)
-        guesses = {
-            counter: now[counter] + trips.astype(counter.dtype) * (after - now[counter])
-            for counter, after in following.items()
-        }
-        values = {counter: guess[:-1] for counter, guess in guesses.items()}
-        for counter, guess in guesses.items():
-            if any((self._evaluate(update, values) != guess[1:]).any() for update in self.updates[counter]):
-                raise _Unforeseeable
-        return self._evaluate(register, values)
+    @cached_property
+    def _reads(self) -> list[MemoryStep]:
+        return [step for step in self._accesses() if step.result in self._steering]
 
-    def _evaluate(self, register: Register, values: dict[Register, Array]) -> Array:
-        if register not in values:
-            step, present = register.step, self.group.values[register.slot]
-            if register.shape or (register in self.updates and register.dtype == bool):
-                raise _Unforeseeable
-            if present is not None:  # at the head of a loop, only what it carries and what it never changes are live
-                lane = (min(index, size - 1) for index, size in zip(self.lane, present.shape[:THREAD_AXES]))
-                values[register] = present[tuple(slice(index, index + 1) for index in lane)]
-            elif isinstance(step, Elementwise) or (isinstance(step, Move) and not step.across_lanes):
-                values[register] = step.compute(*(self._evaluate(operand, values) for operand in step.operands))
-            else:
-                raise _Unforeseeable
-        return values[register]
+    @cached_property
+    def _may_write_what_it_reads(self) -> bool:
+        storages = self.batch.launch.storages  # the global ones, of which two may be one array
+
+        def overlap(first: int | None, second: int | None) -> bool:
+            if first is not None and second is not None and first != second:
+                return {first, second} <= storages.keys() and np.may_share_memory(
+                    storages[first].bytes, storages[second].bytes
+                )
+            return True
+
+        written = {step.pointer.buffer.integer for step in self._accesses() if step.writes}
+        return any(overlap(read.pointer.buffer.integer, buffer) for read in self._reads for buffer in written)
+
+    def _accesses(self) -> Iterator[MemoryStep]:
+        return (step for node in self.nodes for step in node.steps if isinstance(step, MemoryStep))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.endless import FIRST_CHECK, STEPS_PER_NODE, Watchdog
+from simgpu.engine.endless import STEPS_PER_NODE, Watchdog
 from simgpu.engine.observer import Observer
-from simgpu.engine.program import Branch, Edge, Exit, Loop, Node, Wait
+from simgpu.engine.program import Branch, Edge, Exit, Node, Wait
 from simgpu.engine.steps import Action, Step
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
@@ -51,8 +51,6 @@ class Scheduler:
         self.launch = batch.launch
         self.parked: list[Group] = []
         self.watchdog = Watchdog(batch)
-        self.budget = self.watchdog.limit
-        self.repeats: dict[Loop, int] = {}
 
     def run(self) -> None:
         launch, program = self.launch, self.launch.program
@@ -71,9 +69,9 @@ class Scheduler:
         node, values, shadows = group.node, group.values, list(group.shadows.values())
         routine = self.launch.routines[node]
         self.launch.visited.add(node)
-        self.budget -= routine.cost
-        if self.budget < 0 and node.loops:
-            raise self.watchdog.out_of_steps(max(node.loops, key=lambda loop: group.trips(loop).max()))
+        self.watchdog.steps += routine.cost
+        if group.rank > node.rank:  # it came by a back edge
+            self.watchdog.repeat(group, bool(self.parked))
         try:
             for action, dead, step in routine.body:  # noqa: B007 (the handler names the step)
                 action(group)
@@ -110,10 +108,8 @@ class Scheduler:
 
     def _follow(self, group: Group, edge: Edge) -> None:
         group.follow(edge)
-        if loop := edge.repeats:
-            trips = self.repeats[loop] = self.repeats.get(loop, 0) + 1
-            if trips >= FIRST_CHECK and (trips & (trips - 1) == 0 or loop in self.watchdog.snapshots):
-                self.watchdog.check(group, edge, loop, bool(self.parked))
+        for loop in edge.enters:
+            self.watchdog.enter(loop)
 
     def _next(self) -> Group | None:
         """Unparks the earliest lanes that can run. A wave waits whole, even if some of its lanes are elsewhere."""

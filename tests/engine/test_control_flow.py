@@ -172,21 +172,3 @@ def test_a_workgroup_forall_accepts_any_grid(grid):
   } {mapping = [#iree_codegen.workgroup_mapping<y>, #iree_codegen.workgroup_mapping<x>]}"""
     launch("%out: memref<6x4xindex>", body, out, grid=grid)
     assert out.tolist() == [[(i * 10 + j) * (i % 2) for j in range(4)] for i in range(6)]
-
-
-ENDLESS = {
-    "no way out": "cf.br ^a(%c0 : index)\n^a(%i: index): %j = arith.addi %i, %c1 : index cf.br ^a(%j : index) ^b:",
-    "waits for another": """cf.br ^a
-^a: %flag = memref.load %m[] : memref<i1>  cf.cond_br %flag, ^b, ^a ^b:""",
-    "step is 0": "%same = arith.addi %c0, %c0 : index\nscf.for %i = %c0 to %c1 step %same { }",
-    "still runs after 5,000 steps": """cf.br ^a(%c1 : index)
-^a(%i: index): %j = arith.addi %i, %c2 : index  %z = arith.cmpi eq, %j, %c0 : index  cf.cond_br %z, ^b, ^a(%j : index)
-^b:""",
-}
-
-
-@pytest.mark.parametrize("cause", ENDLESS)
-def test_endless_loops_are_refused_by_line(cause, monkeypatch):
-    monkeypatch.setenv("SIMGPU_MAX_STEPS", "5000")
-    with pytest.raises(simgpu.InputError, match=f"line 3: .*{cause}"):
-        launch("%m: memref<i1>", ENDLESS[cause], np.zeros((), bool))

@@ -120,7 +120,8 @@ def test_atomics_go_in_thread_order(threads):
 
 @pytest.mark.parametrize(
     ("kind", "expected"),
-    {"addi": 7, "andi": 4, "assign": -3, "maxs": 6, "maxu": -3, "mins": -3, "minu": 4, "muli": -72, "ori": -1, "xori": -1}.items(),
+    {"addi": 7, "andi": 4, "assign": -3, "maxs": 6, "maxu": -3, "mins": -3, "minu": 4, "muli": -72, "ori": -1,
+     "xori": -1}.items(),
 )  # fmt: skip
 def test_integer_atomics(kind, expected):
     memory = np.array(6, np.int32)
