@@ -1,13 +1,11 @@
 """How an IREE dispatch reaches its arguments, and IREE's hints."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
 from simgpu.engine.decoder import Code
 from simgpu.engine.values import Datum, Pointer, Register
-from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op
 from simgpu.ir.types import StridedLayout
 from simgpu.numerics.dtypes import Array
@@ -57,6 +55,11 @@ def workgroup_count_hint(op: Op, code: Code, *_: Register) -> None:
     """The launch has read it already."""
 
 
+@operation("iree_codegen.ukernel.generic", "iree_codegen.null_pointer")
+def microkernel(op: Op, code: Code, *_: Datum) -> None:
+    raise op.error("this kernel calls a microkernel in bitcode, which IREE links in later: run its optimized .ll")
+
+
 @operation("util.assume.int")
 def assume_int(op: Op, code: Code, *values: Register) -> list[Register]:
     for value, cases in zip(values, op.attributes["assumptions"], strict=True):
@@ -75,32 +78,3 @@ def assume_int(op: Op, code: Code, *values: Register) -> list[Register]:
 
 
 _UNCONSTRAINED = ("umin", 0), ("umax", 2**64 - 1), ("udiv", 1)
-
-
-@dataclass(frozen=True)
-class RowSwizzle:
-    """Moves each run of a row to a column that depends on the row."""
-
-    rotates: bool  # adds the row to the column, rather than XORing it
-    row_width: int
-    run: int
-    row_stride: int = 0
-    rows_per_phase: int = 0
-
-    def __call__(self, code: Code, offset: Register) -> Register:
-        return code.elementwise(self._apply, offset, type=offset.type)
-
-    def _apply(self, offsets: Array) -> Array:
-        columns, column = self.row_width // self.run, offsets % self.row_width // self.run
-        phase = offsets // (self.row_stride or self.row_width) // (self.rows_per_phase or 1) % columns
-        return offsets + (((column + phase) % columns if self.rotates else column ^ phase) - column) * self.run
-
-
-@operation("iree_codegen.swizzle_hint")
-def swizzle_hint(op: Op, code: Code, view: View) -> View:
-    """Not ignorable: a load straight into LDS bypasses it, having been given swizzled source indices instead."""
-    swizzle: Opaque = op.attributes["swizzle"]
-    if swizzle.name not in ("iree_codegen.rotate_rows", "iree_codegen.xor_shuffle"):
-        raise op.error(f"{swizzle} is not modelled")
-    numbers = map(int, re.findall(r"\b\d+", swizzle.body or ""))
-    return view._replace(swizzle=RowSwizzle(swizzle.name.endswith("rotate_rows"), *numbers))
