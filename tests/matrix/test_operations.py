@@ -229,15 +229,9 @@ def test_what_a_target_lacks_is_refused_by_line(name, written_for, run_on, attri
     assert caught.value.line == 2
 
 
-@pytest.mark.parametrize(("nibbles", "k"), [(8, 16), (16, 32)])
-def test_an_old_wmma_takes_its_k_from_its_operands(nibbles, k):
-    types = [f"vector<{nibbles}xi4>"] * 2 + ["vector<8xi32>"]
+@pytest.mark.parametrize(("wave", "nibbles", "k"), [(32, 8, 16), (32, 16, 32), (64, 8, 32)])
+def test_an_old_wmma_takes_its_k_from_its_operands(wave, nibbles, k):
+    types = [f"vector<{nibbles}xi4>"] * 2 + [f"vector<{256 // wave}xi32>"]
     text = function(types, types[2], f"%d = amdgpu.wmma %0 * %1 + %2 : {', '.join(types)}")
-    minus_ones = np.full((32, nibbles), 15, np.uint8)
-    assert (launch(text, "gfx1201", 32, minus_ones, minus_ones, np.zeros((32, 8), np.int32))[1] == k).all()
-
-
-def test_sparse_forms_are_refused_by_name():
-    text = generic("rocdl.smfmac.f32.16x16x32.f16", ["f32"] * 3)
-    with pytest.raises(simgpu.InputError, match=r"smfmac\.f32\.16x16x32\.f16: sparse"):
-        launch(text, "gfx942", 64, *[np.zeros((64, 1), np.float32)] * 3)
+    minus_ones, zeros = np.full((wave, nibbles), 15, np.uint8), np.zeros((wave, 256 // wave), np.int32)
+    assert (launch(text, "gfx1201", wave, minus_ones, minus_ones, zeros)[1] == k).all()

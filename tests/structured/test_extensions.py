@@ -155,3 +155,12 @@ def test_arg_compare_on_vectors():
         %e = tensor.empty() : $r0
         %r = vector.transfer_write %at, %e[%c0] : vector<2xi32>, $r0"""
     check(body, [a], a.argmax(1).astype(np.int32))
+
+
+def test_stages_of_butterflies_make_a_fourier_transform():
+    x = normal(2, 4) + 1j * normal(2, 4, seed=1)
+    stage = "iree_linalg_ext.fft ins(%c{} : index) outs({} : $a, $b) : $a, $b"
+    body = f"%s:2 = {stage.format(1, '%a, %b')}\n%r:2 = {stage.format(2, '%s#0, %s#1')}"
+    given, expected = x[:, [0, 2, 1, 3]], np.fft.fft(x).astype(np.complex64)
+    parts = [np.ascontiguousarray(part) for part in (given.real, given.imag)]
+    check(body, parts, expected.real, expected.imag, tolerance=1e-6)

@@ -1,9 +1,10 @@
 """The sweep over IREE's four stages: `python -m tests.sweep.iree_kernels --help`."""
 
-from tests.sweep.iree_kernels import elementwise, matrices, movement, reductions, windows
+from tests.sweep.iree_kernels import elementwise, matrices, movement, reductions, tuned, windows
 from tests.sweep.iree_kernels.program import Program
 
-FAMILIES = [family for module in (matrices, windows, reductions, elementwise, movement) for family in module.FAMILIES]
+_MODULES = (matrices, windows, reductions, elementwise, movement, tuned)
+FAMILIES = [family for module in _MODULES for family in module.FAMILIES]
 
 
 def families(compiler):

@@ -36,36 +36,36 @@ def contract(p, equation, sizes, types, accumulate=False, attributes="", most=3)
     return product, np.einsum(equation, a.values, b.values, optimize=True) + (c.values if accumulate else 0)
 
 
-def _matmul(p, name, shape, types=None, **options):
+def matmul(p, name, shape, types=None, **options):
     equation = p.choose(*TRANSPOSITIONS)
     result = contract(p, equation, dict(zip("mnk", shape)), types or matrix_types(p), p.chance(0.25), **options)
     return p.trial(f"{name} {equation}", result)
 
 
 def aligned(p):
-    return _matmul(p, "aligned", p.choose(*ALIGNED))
+    return matmul(p, "aligned", p.choose(*ALIGNED))
 
 
 def unaligned(p):
-    return _matmul(p, "unaligned", p.choose(*UNALIGNED))
+    return matmul(p, "unaligned", p.choose(*UNALIGNED))
 
 
 def skinny(p):
-    return _matmul(p, "skinny", p.sizes(*SKINNY))
+    return matmul(p, "skinny", p.sizes(*SKINNY))
 
 
 def dynamic(p):
     shape = list(p.sizes((32, 48, 64), (19, 32, 40), (16, 16, 130), dynamic=1))
     axis = p.choose(0, 1, 2)
     shape[axis] = Dynamic(shape[axis])
-    return _matmul(p, "dynamic", shape)
+    return matmul(p, "dynamic", shape)
 
 
 def rare_types(p):
     """Narrow accumulators hold these sums exactly: terms are 0 or ±1, and there are at most 256."""
     types = p.choose(*((type,) * 3 for type in ("f16", "bf16", "f64", "i32", "i64")), ("i16", "i16", "i32"),
                      ("i4", "i4", "i32"), ("i8", "f16", "f32"), ("f16", "f32", "f32"))  # fmt: skip
-    return _matmul(p, "rare types", p.choose(*ALIGNED[:2], UNALIGNED[1], SKINNY[2]), types, most=1)
+    return matmul(p, "rare types", p.choose(*ALIGNED[:2], UNALIGNED[1], SKINNY[2]), types, most=1)
 
 
 def batched(p):
@@ -164,43 +164,38 @@ def sparse_trick(p):
 
 def split_k(p):
     p.flags.append("dispatch-creation-enable-split-reduction")
-    return _matmul(p, "split k", p.choose((16, 16, 32768), (32, 16, 24576)), ("f16", "f16", "f32"), most=1)
+    return matmul(p, "split k", p.choose((16, 16, 32768), (32, 16, 24576)), ("f16", "f16", "f32"), most=1)
+
+
+def data_tiling_flags(p):
+    """The compiler's own dispatches then pack and unpack the operands."""
+    if p.compiler.release < (3, 7):
+        early = "global-opt-enable-early-materialization"
+        return ["opt-data-tiling", "global-opt-experimental-rocm-data-tiling", early]
+    flags = ["opt-data-tiling=false", "dispatch-creation-data-tiling", "llvmgpu-test-combine-layout-transformation"]
+    return flags + [f"{name}-encoding-layout-resolver=data-tiling" for name in ("hip", "rocm")]
 
 
 def data_tiled(p):
-    """The compiler's own dispatches pack and unpack the operands."""
-    p.target = p.choose("gfx90a", "gfx942", "gfx942", "gfx950", "gfx1100", "gfx1201")
-    if p.compiler.release >= (3, 7):
-        p.flags = [
-            "opt-data-tiling=false",
-            "dispatch-creation-data-tiling",
-            "llvmgpu-test-combine-layout-transformation",
-        ]
-        p.flags += [f"{name}-encoding-layout-resolver=data-tiling" for name in ("hip", "rocm")]
-    else:
-        p.flags = [
-            "opt-data-tiling",
-            "global-opt-experimental-rocm-data-tiling",
-            "global-opt-enable-early-materialization",
-        ]
-    return _matmul(p, "data-tiled", p.choose((64, 64, 64), (100, 36, 52), (16, 128, 128)))
+    p.target, p.flags = p.choose("gfx90a", "gfx942", "gfx942", "gfx950", "gfx1100", "gfx1201"), data_tiling_flags(p)
+    return matmul(p, "data-tiled", p.choose((64, 64, 64), (100, 36, 52), (16, 128, 128)))
 
 
 def direct_to_lds(p):
     p.target, type = p.choose("gfx950", "gfx950", "gfx942"), p.choose("f16", "bf16", "f32", "i8")
     p.flags.append("llvmgpu-use-direct-load")
     shape = p.choose((64, 64, 256), (128, 64, 128), (32, 128, 512), (100, 72, 136))
-    return _matmul(p, "direct to LDS", shape, (type, type, "i32" if type == "i8" else "f32"))
+    return matmul(p, "direct to LDS", shape, (type, type, "i32" if type == "i8" else "f32"))
 
 
 def pipelined(p):
     p.flags.append(p.choose("llvmgpu-prefetch-num-stages=3", "llvmgpu-prefetch-num-stages=0",
                             "codegen-llvmgpu-use-tile-and-fuse-matmul=false",
                             "codegen-reorder-workgroups-strategy=transpose"))  # fmt: skip
-    return _matmul(p, "pipelined", p.choose((64, 64, 768), (128, 128, 512)))
+    return matmul(p, "pipelined", p.choose((64, 64, 768), (128, 128, 512)))
 
 
-def _scaled(p, name, types):
+def scaled(p, name, types, *known):
     p.target, p.earliest = "gfx950", (3, 8)  # 3.7 transposes the scales of rhs, and so reads past their end
     m, n, blocks = p.choose((32, 32, 8), (64, 32, 16), (16, 64, 4), (40, 24, 8))
     a, b = (p.small((rows, blocks, 32), type) for rows, type in zip((m, n), types))
@@ -211,19 +206,19 @@ def _scaled(p, name, types):
     product = p.generic("mkj,nkj,mk,nk->mn", [a, b, *scales], [p.full((m, n), "f32")], body)[0]
     expected = np.einsum("mkj,nkj,mk,nk->mn", *(each.values for each in p.inputs))
     values = [each.values for each in p.inputs]
-    known = [bugs.scaled_fp8_layout(blocks, *values) for blocks in (4, 2) if "8" in types[0]]
+    known += tuple(bugs.scaled_fp8_layout(blocks, *values) for blocks in (4, 2) if "8" in types[0])
     return p.trial(name, (product, expected), bugs=known)
 
 
 def scaled_fp4(p):
     if p.chance(0.3):
         p.flags.append("llvmgpu-use-direct-load")
-    return _scaled(p, "scaled fp4", ("f4E2M1FN", "f4E2M1FN"))
+    return scaled(p, "scaled fp4", ("f4E2M1FN", "f4E2M1FN"))
 
 
 def scaled_fp8(p):
     """IREE takes the scaled instruction only where both types are the same."""
-    return _scaled(p, "scaled fp8", (p.choose("f8E4M3FN", "f8E5M2"), p.choose("f8E4M3FN", "f8E5M2", "f4E2M1FN")))
+    return scaled(p, "scaled fp8", (p.choose("f8E4M3FN", "f8E5M2"), p.choose("f8E4M3FN", "f8E5M2", "f4E2M1FN")))
 
 
 def dequantized(p):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.sweep.iree_kernels import bugs
-from tests.sweep.iree_kernels.program import FLOATS, INTEGERS, is_integer
+from tests.sweep.iree_kernels.program import FLOATS, INTEGERS, is_integer, typed
 
 TYPES = (*FLOATS, *INTEGERS)
 
@@ -120,9 +120,8 @@ def sort(p):
         results = p.structured(
             head, inputs * (p.compiler.release >= (3, 14)), inputs, _greater(type, ", %i: i32, %j: i32")
         )
-        return p.trial(
-            "sort", *((result, np.take_along_axis(x.values, order, -1)) for result, x in zip(results, inputs))
-        )
+        expected = [np.take_along_axis(x.values, order, -1) for x in inputs]
+        return p.trial("sort", *zip(results, expected), bugs=[bugs.REPEATED] * (p.compiler.release < (3, 2)))
     p.inputs.pop()
     outputs = [p.full((*shape[:-1], 4), type, -100), p.full((*shape[:-1], 4), "i32")]
     best, where = p.structured(f"iree_linalg_ext.topk dimension({len(shape) - 1})", [keys], outputs, _greater(type))
@@ -141,4 +140,19 @@ def scan(p):
     return p.trial(f"scan {axis} inclusive={inclusive}", (result, x.values.cumsum(axis) - x.values * (not inclusive)))
 
 
-FAMILIES = [transpose, broadcast, pad_concat_slice, pack, gather, scatter, sort, scan]
+def fft(p):
+    """One stage of butterflies."""
+    shape, stage = p.choose((32,), (6, 64), (2, 3, 16)), p.choose(1, 2, 4)
+    half, parts = 2 ** (stage - 1), [p.random(shape, "f32") for _ in "ri"]
+    roots = np.exp(-1j * np.pi * np.arange(half) / half)
+    given = [p.input((half,), "f32", each) for each in (roots.real, roots.imag)]
+    names, types = typed(*given).split(" : ")
+    operands = f"ins({p.constant(stage, 'index')}, {names} : index, {types}) outs({typed(*parts)})"
+    results = p.emit(f"iree_linalg_ext.fft {operands} : {parts[0].type}, {parts[1].type}", 2)
+    low, high = np.split((parts[0].values + 1j * parts[1].values).reshape(-1, 2 * half), 2, axis=1)
+    expected = np.hstack([low + roots * high, low - roots * high]).reshape(shape)
+    tensors = [parts[0]._replace(name=name) for name in results]
+    return p.trial(f"fft stage {stage}", *zip(tensors, (expected.real, expected.imag)), atol=1e-5)
+
+
+FAMILIES = [transpose, broadcast, pad_concat_slice, pack, gather, scatter, sort, scan, fft]

@@ -124,7 +124,7 @@ def norm(p):
     return p.trial("layer norm" if centred else "RMS norm", (result, expected), rtol=EPSILON[type] + 1e-5, atol=1e-5)
 
 
-def _attention(p, type, shape, mask_type=None):
+def attention_of(p, type, shape, mask_type=None):
     heads, m, n, d = shape
     result_type, layout = type if type in FLOATS else "f32", p.choose("hne", "hen")
     q, k = p.random((heads, m, d), type), p.random((heads, n, d), type)
@@ -152,17 +152,17 @@ def _attention(p, type, shape, mask_type=None):
 
 def attention(p):
     shape = p.choose((1, 32, 64, 64), (2, 16, 128, 32), (2, 1, 128, 64), (1, 20, 50, 32))
-    return _attention(p, p.choose("f16", "bf16", "f32"), shape)
+    return attention_of(p, p.choose("f16", "bf16", "f32"), shape)
 
 
 def masked_attention(p):
     type = p.choose("f16", "bf16")
-    return _attention(p, type, p.choose((1, 32, 64, 64), (2, 16, 96, 32)), p.choose("i1", type))
+    return attention_of(p, type, p.choose((1, 32, 64, 64), (2, 16, 96, 32)), p.choose("i1", type))
 
 
 def eight_bit_attention(p):
     p.target = p.choose("gfx942", "gfx950", "gfx1201")
-    return _attention(p, eight_bit_floats(p.target)[0], p.choose((1, 32, 128, 64), (1, 16, 128, 128)))
+    return attention_of(p, eight_bit_floats(p.target)[0], p.choose((1, 32, 128, 64), (1, 16, 128, 128)))
 
 
 FAMILIES = [

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tests.sweep.iree_kernels import bugs
 from tests.sweep.iree_kernels.movement import padded
 
 
@@ -65,6 +66,16 @@ def other_convolution(p):
     return _convolution(p, *layouts, _image(p) | {"d": 3, "x": 2, "g": 2})
 
 
+def winograd(p):
+    """Its transforms lose some precision."""
+    p.flags.append("preprocessing-pass-pipeline=builtin.module(util.func(iree-linalg-ext-convert-conv2d-to-winograd"
+                   "{replace-all-convs}))")  # fmt: skip
+    x, w = p.small((1, *p.choose((8, 8), (12, 15)), 8), "f32"), p.small((3, 3, 8, 16), "f32")
+    expected = np.einsum("nhwcyz,yzcf->nhwf", _windows(x.values, [1, 2], (3, 3), 1, 1), w.values)
+    output = p.structured("linalg.conv_2d_nhwc_hwcf", [x, w], [p.full(expected.shape, "f32")])[0]
+    return p.trial("Winograd", (output, expected), atol=1e-2, bugs=[bugs.SHARED_TILE] * (x.shape[1] != 8))
+
+
 def depthwise(p):
     layouts = p.choose(("nhwc_hwc", "nhwc", "yzc", "nhwc"), ("nchw_chw", "nchw", "cyz", "nchw"))
     return _convolution(p, f"depthwise_conv_2d_{layouts[0]}", *layouts[1:], _image(p))
@@ -81,4 +92,4 @@ def pooling(p):
     return p.trial(f"pooling {layout} {kind} stride {stride} dilation {dilation}", (output, expected))
 
 
-FAMILIES = [convolution, padded_convolution, other_convolution, depthwise, pooling]
+FAMILIES = [convolution, padded_convolution, other_convolution, winograd, depthwise, pooling]
