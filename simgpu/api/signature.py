@@ -67,7 +67,7 @@ def _declared(name: str, value: Value, attributes: dict[str, object], entry: Op)
     if isinstance(type, PointerType):
         return Parameter(name, True, read_only="llvm.readonly" in attributes, line=entry.line)
     if isinstance(type, MemRefType):
-        return _buffer(name, [(type, None)], False, entry.line)
+        return _buffer(name, [(type, None)], "llvm.readonly" in attributes, entry.line)
     if isinstance(type, IntegerType | IndexType | FloatType | VectorType):
         return Parameter(name, False, type, line=entry.line)
     raise entry.error(f"{name} has the type {type}, which cannot be given at launch")
@@ -100,11 +100,16 @@ def _pipeline_layout(entry: Op) -> list[Parameter]:
 def _binding(name: str, subspans: list[Op]) -> Parameter:
     if not subspans:
         return Parameter(name, True, read_only=True)
-    read_only = all(
-        op.attributes.get("descriptor_flags", 0) & _READ_ONLY_FLAG or is_read_only(op.result.type) for op in subspans
-    )
+    read_only = all(map(_is_read_only, subspans))
     uses = [(type, _byte_offset(op)) for op in subspans if (type := memref_of(op.result.type))]
     return _buffer(name, uses, read_only, subspans[0].line)
+
+
+def _is_read_only(subspan: Op) -> bool:
+    layout, binding = subspan.attributes.get("layout"), subspan.attributes.get("binding", 0)
+    listed = fields(layout).get("bindings", ())[binding : binding + 1] if isinstance(layout, Opaque) else ()
+    flagged = subspan.attributes.get("descriptor_flags", 0) & _READ_ONLY_FLAG
+    return bool(flagged) or is_read_only(subspan.result.type) or any("ReadOnly" in str(each) for each in listed)
 
 
 def _byte_offset(subspan: Op) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from simgpu.checks.reporting import Culprits
 from simgpu.engine.batch import Group
-from simgpu.engine.memory import MemoryStep
+from simgpu.engine.memory import Atomic, MemoryStep
 from simgpu.engine.observer import Observer
 from simgpu.engine.steps import Action, Require, Step
 
@@ -15,7 +15,7 @@ class Promises(Observer):
     def before(self, step: Step) -> Action | None:
         if isinstance(step, Require):
             return lambda group: _check_requirement(step, group)
-        if isinstance(step, MemoryStep) and step.alignment > 1:
+        if isinstance(step, MemoryStep) and _alignment(step) > 1:
             return _alignment_check(step)
         return None
 
@@ -26,9 +26,14 @@ def _check_requirement(step: Require, group: Group) -> None:
         group.batch.launch.findings.add(culprits.finding(group, step, step.kind, step.message))
 
 
+def _alignment(step: MemoryStep) -> int:
+    """An atomic is always promised to be aligned to its size."""
+    return max(step.alignment, step.size & -step.size) if isinstance(step, Atomic) else step.alignment
+
+
 def _alignment_check(step: MemoryStep) -> Action | None:
     """Buffers are taken to start on a multiple of any alignment."""
-    offset, window, low_bits = step.pointer.offset, step.pointer.window, step.alignment - 1
+    offset, window, low_bits = step.pointer.offset, step.pointer.window, _alignment(step) - 1
     terms = [offset] if window is None else [offset, window.start]
     slots = [term.slot for term in terms if term.known is None or (term.known & low_bits).any()]
 
@@ -43,7 +48,7 @@ def _alignment_check(step: MemoryStep) -> Action | None:
                 at = int(culprits.pick(offsets)[culprits.pick(wrong).argmax()])
                 message = (
                     f"it {step.verb} {access.storage.buffer.element_at(at)} at byte {at}, "
-                    f"which breaks its promise of {step.alignment}-byte alignment"
+                    f"which breaks its promise of {low_bits + 1}-byte alignment"
                 )
                 group.batch.launch.findings.add(culprits.finding(group, step, "out-of-bounds", message))
 

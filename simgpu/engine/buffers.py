@@ -40,6 +40,13 @@ class Buffer:
         return f"{self.name}[{', '.join(map(str, self.index_at(offset)))}]"
 
 
+@dataclass(frozen=True)
+class Discard:
+    """A `Notice`'s event: the active lanes' copies of a private buffer no longer hold anything."""
+
+    buffer: Buffer
+
+
 NULL_ID = 0
 MAX_GLOBAL_BYTES = 1 << 30  # of a global that the IR itself defines
 

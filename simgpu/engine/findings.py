@@ -21,5 +21,8 @@ class Findings:
                 finding = replace(first, count=known.count + finding.count)
             self._by_site[site] = finding
 
+    def remove(self, finding: Finding) -> None:
+        del self._by_site[finding.line, finding.kind]
+
     def sorted(self) -> list[Finding]:
         return [finding for _, finding in sorted(self._by_site.items())]

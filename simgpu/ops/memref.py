@@ -30,6 +30,7 @@ from simgpu.ops.combiners import atomic_update, kind_named
 from simgpu.ops.constants import elements_of
 from simgpu.ops.linalg import bounds
 from simgpu.ops.registry import operation
+from simgpu.ops.swizzles import swizzled
 from simgpu.ops.views import View
 
 
@@ -50,7 +51,9 @@ def allocate(op: Op, code: Code, *sizes: Register) -> View:
     space = Space.LDS if views.space_of(type.space) is Space.LDS else Space.PRIVATE
     name, sizes = op.result.name or op.name, sizes[: type.shape.count(None)]
     if all(size.known is not None for size in sizes):
-        return views.allocate(code, name, space, type, sizes)
+        view, swizzle = views.allocate(code, name, space, type, sizes), op.attributes.get("iree_codegen.swizzle")
+        views.discard(code, view.base)
+        return swizzled(op, view, swizzle) if swizzle else view  # IREE parks its hint here while it pipelines
     room = [most for size in sizes if (most := bounds.largest(code, size)) is not None]
     if len(room) < len(sizes):
         raise op.error("an allocation whose size has no bound until run time is not modelled")
@@ -137,9 +140,12 @@ def conversion_cast(op: Op, code: Code, *given: Datum) -> Datum:
         if isinstance(value, Register) and isinstance(element_of(type), IntegerType | IndexType | FloatType):
             if not isinstance(type, MemRefType | TensorType) and bit_size(value.type) == bit_size(type):
                 return code.repack(value, type)
-        elif isinstance(value, View) and isinstance(type, MemRefType):
-            if (len(value.sizes), bit_size(value.element)) == (len(type.shape), bit_size(type.element)):
-                return value._replace(element=type.element)
+        elif (
+            isinstance(value, View)
+            and isinstance(type, MemRefType)
+            and (len(value.sizes), bit_size(value.element)) == (len(type.shape), bit_size(type.element))
+        ):
+            return value._replace(element=type.element)
     sides = (", ".join(str(value.type) for value in values) for values in (op.operands, op.results))
     raise op.error(f"a cast from {' to '.join(sides)} is not modelled: run a stage in which the lowering is complete")
 

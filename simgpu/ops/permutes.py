@@ -43,7 +43,9 @@ def _dpp(code: Code, old: Register, value: Register, control: Dpp, masks: list[i
     if control.feature:
         code.target.require(control.feature, f"DPP's {control.kind}")
     sources = lanes.pattern(code, patterns.dpp_sources(control, code.wave))
-    moved = lanes.read_lanes(code, value, sources, None if bound else old, meant=lanes.is_deliberate(old, value))
+    # With `bound` the hardware gives zero instead, which is what the program asked for only if `old` is zero too.
+    meant = lanes.is_deliberate(old, value) and not (bound and (old.known is None or old.known.any()))
+    moved = lanes.read_lanes(code, value, sources, None if bound else old, meant=meant)
     return lanes.only_in(code, patterns.dpp_enabled(masks[0], masks[1], code.wave), moved, old)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from simgpu.engine.buffers import Buffer, Space
+from simgpu.engine.buffers import Buffer, Discard, Space
 from simgpu.engine.decoder import Code
 from simgpu.engine.packing import bit_size
 from simgpu.engine.values import Pointer, Register, dtype_of, per_element, vector_of
@@ -89,6 +89,25 @@ def allocate(
     if space is Space.PRIVATE and (total := buffer.size * code.geometry.threads) > MAX_PRIVATE_BYTES:
         raise InputError(f"{total:,} bytes of private memory in a workgroup is past the limit of {MAX_PRIVATE_BYTES:,}")
     return view
+
+
+def discard(code: Code, pointer: Pointer) -> None:
+    """An allocation has one buffer however often it runs, but each time that holds nothing."""
+    if pointer.buffer.integer is not None:
+        buffer = code.buffers[pointer.buffer.integer]
+        if buffer.space is Space.PRIVATE or buffer.scratch:
+            code.notice(Discard(buffer))
+
+
+def promise_alignment(code: Code, elements: Pointer, mask: Register, alignment: int) -> None:
+    """Of a masked vector, given the address of each of its elements."""
+
+    def broken(offsets: Array, wanted: Array) -> Array:
+        return (offsets[..., :1] % np.uint64(alignment) != 0) & wanted
+
+    if alignment > 1 and elements.window is None and len(mask.shape) == 1 and elements.offset.shape == mask.shape:
+        message = f"its address breaks its promise of {alignment}-byte alignment"
+        code.require(broken, elements.offset, mask, kind="out-of-bounds", message=message)
 
 
 def pointer_to(code: Code, view: View, position: Sequence[Index]) -> Pointer:

@@ -58,6 +58,16 @@ def test_reading_an_inactive_lane(offset, kept, expected):
 
 
 @pytest.mark.parametrize(
+    ("old", "bound", "expected"),
+    [(1, "false", "clean"), (0, "true", "clean"), (1, "true", "inactive-lanes")],
+)
+def test_dpp_may_ask_for_what_an_inactive_lane_gives(old, bound, expected):
+    body = f"""%old = arith.constant {old} : i32; scf.if %few {{
+        %r = amdgpu.dpp %old %v wave_shl {{bound_ctrl = {bound}}} : i32; memref.store %r, %out[%tid] : G; }}"""
+    assert verdict(outcome(body)) == expected
+
+
+@pytest.mark.parametrize(
     ("target", "wave", "a", "b", "expected"),
     [
         ("gfx1100", 32, 16, 16, "clean"),

@@ -9,6 +9,10 @@ from simgpu.checks.coverage import unwritten
 from tests.checks.kernels import llvm_outcome, outcome, verdict
 from tests.kernels import execute, kernel_text
 
+MASKED = (
+    "%x = call <2 x i32> @llvm.masked.load(ptr addrspace(1) %source, i32 {}, <2 x i1> splat (i1 true), <2 x i32> undef)"
+)
+
 
 @pytest.mark.parametrize(
     ("body", "expected"),
@@ -21,6 +25,9 @@ from tests.kernels import execute, kernel_text
             "store i32 %v, ptr addrspace(3) %mine, align 8\nbr label %b\nb:",
             "clean",
         ),
+        ("%x = atomicrmw add ptr addrspace(1) %my_out, i64 1 monotonic", "out-of-bounds"),
+        (MASKED.format(4), "clean"),
+        (MASKED.format(8), "out-of-bounds"),
         ("%b = icmp ult i32 %tid, 128\ncall void @llvm.assume(i1 %b)", "clean"),
         ("%b = icmp ult i32 %tid, 127\ncall void @llvm.assume(i1 %b)", "poison"),
     ],
@@ -33,6 +40,31 @@ def test_a_broken_alignment_names_the_element():
     (finding,) = outcome("%x = vector.load %in[%tid] {alignment = 16} : G, vector<4xi32>").findings
     assert finding.message == "it reads arg0[1] at byte 4, which breaks its promise of 16-byte alignment"
     assert finding.count == 96
+
+
+def test_a_masked_vector_keeps_its_alignment_where_any_of_it_is_moved():
+    body = """%at = arith.muli %tid, %c2 : index; %m = vector.create_mask %COUNT : vector<4xi1>
+        %z = arith.constant dense<0> : vector<4xi32>
+        %x = vector.maskedload %in[%at], %m, %z {alignment = 16} : G, vector<4xi1>, vector<4xi32> into vector<4xi32>"""
+    assert verdict(outcome(body.replace("COUNT", "c0"))) == "clean"
+    assert verdict(outcome(body.replace("COUNT", "c1"))) == "out-of-bounds"
+
+
+@pytest.mark.parametrize(
+    ("parameter", "binding"),
+    [
+        ("%m: memref<4xindex> {llvm.readonly}", ""),
+        (
+            "",
+            "%m = hal.interface.binding.subspan layout(<bindings = [#hal.pipeline.binding<storage_buffer, ReadOnly>]>)"
+            " binding(0) : memref<4xindex>",
+        ),
+    ],
+)
+def test_other_ways_to_promise_not_to_write(parameter, binding):
+    text = kernel_text(parameter, f"{binding} memref.store %c1, %m[%c0] : memref<4xindex>")
+    (finding,) = execute(text, [np.zeros(4, np.int64)], grid=1, block=1).findings
+    assert "read-only" in finding.message
 
 
 def test_what_is_left_unwritten():

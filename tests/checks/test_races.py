@@ -322,6 +322,12 @@ def test_an_atomic_load_races_with_stores_but_not_with_loads():
     assert verdict(llvm_outcome(f"store i32 %v, ptr addrspace(1) %my_out\n{load}")) == "race"
 
 
+def test_an_atomic_load_needs_no_acquire():
+    start = f'store i32 %v, ptr addrspace(1) %my_out\nfence syncscope("workgroup") release\n{BARRIER}\n'
+    load = "%x = load atomic i32, ptr addrspace(1) %their_out monotonic, align 4"
+    assert verdict(llvm_outcome(start + load, "gfx1100")) == "clean"
+
+
 def test_surplus_waves_are_judged_workgroup_by_workgroup():
     """The second wave reads what the first updates in place, and stores only in workgroup 1."""
     body = f"""%at = affine.apply affine_map<(g, t) -> (g * 64 + t mod 64)>(%wg, %tid)

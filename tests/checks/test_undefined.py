@@ -1,9 +1,10 @@
 """Poison and uninitialised memory are faults only where they come to matter."""
 
+import numpy as np
 import pytest
 
 from tests.checks.kernels import llvm_outcome, outcome, verdict
-from tests.kernels import LDS
+from tests.kernels import LDS, execute
 
 KEEP = "memref.store %r, %out[%tid] : G"
 POISON, UNWRITTEN = "%p = ub.poison : i32", "%p = memref.load %lds[%tid] : L"
@@ -134,6 +135,8 @@ PACKED = "%w = insertelement <4 x i8> {}, i8 7, i32 1\n%p = bitcast <4 x i8> %w 
         ("%z = zext i32 %p to i64\n%s = shl i64 %z, 48\n%t = lshr i64 %s, 56\n%r = trunc i64 %t to i32", False),
         ("%z = zext i32 %p to i64\n%s = shl i64 %z, 48\n%t = lshr i64 %s, 48\n%r = trunc i64 %t to i32", True),
         ("%r = freeze i32 %p", False),
+        ("%r = call i32 @llvm.amdgcn.ubfe.i32(i32 %p, i32 8, i32 8)", False),
+        ("%r = call i32 @llvm.amdgcn.sbfe.i32(i32 %p, i32 8, i32 9)", True),
         (
             "store i32 %p, ptr addrspace(3) %mine\n%q = getelementptr i8, ptr addrspace(3) %mine, i32 1\n"
             "%t = load i8, ptr addrspace(3) %q\n%r = zext i8 %t to i32",
@@ -194,3 +197,32 @@ def test_lds_is_fresh_in_each_workgroup_however_they_are_batched():
     assert [(each.workgroup, each.count) for each in together] == [(2, 64)]
     assert "reaches arg1[128]" in together[0].message
     assert "it reads %lds[0], which was never written" in together[0].message
+
+
+def test_an_allocation_in_a_loop_is_fresh_on_each_trip():
+    body = f"""scf.for %i = %c0 to %c2 step %c1 {{
+        %a = memref.alloca() : {PRIVATE}; %fill = arith.cmpi WHEN, %i, %c0 : index
+        scf.if %fill {{; memref.store %v, %a[%c0] : {PRIVATE}; }}
+        %r = memref.load %a[%c0] : {PRIVATE}; {KEEP}; }}"""
+    assert verdict(outcome(body.replace("WHEN", "uge"))) == "clean"
+    (finding,) = outcome(body.replace("WHEN", "eq")).findings
+    assert finding.kind == "uninitialized" and "trip 1" in finding.sites[0].who
+
+
+def test_a_lifetime_starts_with_nothing():
+    body = """%a = alloca i32, addrspace(5)
+        store i32 %v, ptr addrspace(5) %a
+        call void @llvm.lifetime.start.p5(ptr addrspace(5) %a)
+        %r = load i32, ptr addrspace(5) %a
+        store i32 %r, ptr addrspace(1) %my_out"""
+    assert verdict(llvm_outcome(body)) == "uninitialized"
+
+
+def test_returning_poison_is_a_note():
+    text = "func.func @f(%a: i32) -> (i32, i32) {\n%p = arith.shli %a, %a : i32\nreturn %a, %p : i32, i32 }"
+    (note,) = execute(text, [np.int32([1, 40, 3])]).notes
+    assert note.message.startswith("poison from line 2 reaches result 1, in lane 1")
+
+
+def test_a_read_that_outruns_its_write_is_only_a_race():
+    assert verdict(outcome(f"%r = memref.load %lds[%far] : L; memref.store %v, %lds[%tid] : L; {KEEP}")) == "race"

@@ -16,7 +16,7 @@ from simgpu.checks.races.waves import Watch
 from simgpu.checks.races.workgroups import Ownership
 from simgpu.checks.reach import access_finder, buffers_reached
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.buffers import Space
+from simgpu.engine.buffers import Discard, Space
 from simgpu.engine.memory import Atomic, MemoryStep
 from simgpu.engine.observer import Observer
 from simgpu.engine.ordering import CounterWait, Fence
@@ -41,7 +41,7 @@ class Races(Observer):
         program = launch.program
         events = [step.event for step in program.steps if isinstance(step, Notice)]
         self._reached = buffers_reached(program)
-        extents = [extent for extent in watched_extents(launch, self._reached) if extent.space in self._spaces]
+        extents = watched_extents(launch, self._reached, self._spaces)
         self._sites = {(site.step, site.buffer): site for extent in extents for site in extent.sites}
         self._updates = in_place_updates(program, list(self._sites.values()))
         has_agent_fences = any(isinstance(event, Fence) and event.agent for event in events)
@@ -99,7 +99,7 @@ class Races(Observer):
     def _event(self, step: Step) -> Action | None:
         if isinstance(step, MemoryStep):
             return self._access(step)
-        if isinstance(step, Notice):
+        if isinstance(step, Notice) and not isinstance(step.event, Discard):
             return lambda group: self._clocks(group).notice(group.waves, step.event)
         if isinstance(step, Arrive):
             return lambda group: self._clocks(group).arrive(group.waves)

@@ -40,9 +40,7 @@ class Contested(Exception):
 class Screen(Observer):
     def start(self, launch: Launch) -> None:
         geometry = launch.program.geometry
-        extents = [
-            each for each in watched_extents(launch, buffers_reached(launch.program)) if each.space is Space.GLOBAL
-        ]
+        extents = watched_extents(launch, buffers_reached(launch.program), [Space.GLOBAL])
         sites = [site for extent in extents for site in extent.sites]
         self.ownerships: list[Owners] = []
         # Atomics are meant to be shared; and for a few workgroups on a huge buffer, a history is the sparser.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -50,12 +50,14 @@ def channel_of(step: MemoryStep, space: Space) -> Channel:
     return Channel.LDS if space is Space.LDS else Channel.GLOBAL_WRITE if step.writes else Channel.GLOBAL_READ
 
 
-def watched_extents(launch: Launch, reached: Mapping[MemoryStep, list[Buffer]]) -> list[Extent]:
+def watched_extents(
+    launch: Launch, reached: Mapping[MemoryStep, list[Buffer]], spaces: Collection[Space]
+) -> list[Extent]:
     """Those that lanes share and some step can write."""
     written = {buffer for step, buffers in reached.items() if step.writes for buffer in buffers if not buffer.read_only}
     shared = [each for each in launch.program.buffers if each.space is Space.LDS and each.size and not each.scratch]
     extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in shared), *_global_extents(launch)]
-    extents = [extent for extent in extents if not written.isdisjoint(extent.starts)]
+    extents = [extent for extent in extents if extent.space in spaces and not written.isdisjoint(extent.starts)]
     extent_of = {buffer: extent for extent in extents for buffer in extent.starts}
     updated = {
         each for step, buffers in reached.items() if isinstance(step, Atomic) and step.writes for each in buffers

@@ -13,7 +13,7 @@ from simgpu.checks.races.surplus import Surplus
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.buffers import Space
-from simgpu.engine.memory import Store
+from simgpu.engine.memory import Load, Store
 from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
 
@@ -44,7 +44,7 @@ class Watch:
         if step.writes:
             self.surplus.wrote(access, clocks.now)
         data = step.data(group) if isinstance(step, Store) else None
-        through_cache = clocks.has_caches and site.kind == READ and site.buffer.space is Space.GLOBAL
+        through_cache = clocks.has_caches and isinstance(step, Load) and site.buffer.space is Space.GLOBAL
         told = clocks.acquired if through_cache else clocks.told
         if self.histories[site.extent].add(site, access, data, clocks, told, self._conflicts):
             self._report(site, group)

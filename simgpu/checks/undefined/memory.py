@@ -38,6 +38,11 @@ class Definedness:
     def define(self, access: Access) -> None:
         self._defined.store(access, np.full((*UNIFORM, access.offsets.shape[-1] * access.size), _ALL, np.uint8))
 
+    def discard(self, access: Access) -> None:
+        self._clean.clear()
+        for tags in filter(None, (self._defined, self._origins)):
+            tags.store(access, np.zeros((*UNIFORM, access.size), np.uint8))
+
     def store(self, access: Access, origins: Array, masks: Array) -> None:
         self._defined.store(access, ~masks)
         self._origin_memory().store(access, origins)

@@ -17,12 +17,12 @@ from simgpu.checks.undefined.origins import Origins
 from simgpu.checks.undefined.rules import greatest, rule_for
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.buffers import Space
+from simgpu.engine.buffers import Buffer, Discard, Space
 from simgpu.engine.memory import Atomic, MemoryStep
 from simgpu.engine.observer import Observer
 from simgpu.engine.packing import from_bytes, to_bytes
-from simgpu.engine.program import Branch
-from simgpu.engine.steps import Action, Indeterminate, Pure, Step
+from simgpu.engine.program import Branch, Exit
+from simgpu.engine.steps import Action, Indeterminate, Notice, Pure, Step
 from simgpu.engine.values import THREAD_AXES, UNIFORM, per_element, registers_in
 from simgpu.errors import Site
 from simgpu.ir.types import width_of
@@ -43,6 +43,11 @@ class UndefinedValues(Observer):
     def start(self, launch: Launch) -> None:
         self._reached = buffers_reached(launch.program)
         self._origins = Origins(launch.program, self._reached)
+        self._launch = launch
+        # A pointer that is chosen at run time may be to an earlier trip's allocation, which is still good.
+        self._passed_on = {
+            buffer for step, buffers in self._reached.items() if step.pointer.buffer.known is None for buffer in buffers
+        }
 
     def begin(self, batch: Batch) -> None:
         batch.state[self] = {}
@@ -58,7 +63,29 @@ class UndefinedValues(Observer):
             return self._memory_step(step)
         if isinstance(step, Branch):
             return lambda group: self._report(step, group, group.shadows[self].get(step.operands[0].slot), "a branch")
+        if isinstance(step, Exit) and step.operands:
+            return partial(self._return, step)
+        if isinstance(step, Notice) and isinstance(step.event, Discard) and step.event.buffer not in self._passed_on:
+            return partial(self._discard, step.event.buffer)
         return None
+
+    def finish(self) -> None:
+        """A read that outruns another wave's write is a race, and no more."""
+        findings = self._launch.findings
+        raced = {site.line for each in findings.sorted() if each.kind == "race" for site in each.sites}
+        for finding in findings.sorted():
+            if finding.kind == "uninitialized" and finding.sites[-1].line in raced:
+                findings.remove(finding)
+
+    def _return(self, step: Exit, group: Group) -> None:
+        """The caller may never look at it, so it is only a note."""
+        for position, value in enumerate(step.operands):
+            self._report(step, group, group.shadows[self].get(value.slot), f"result {position}")
+
+    def _discard(self, buffer: Buffer, group: Group) -> None:
+        if buffer.size and (memory := group.batch.state[self].get(buffer)):
+            start = np.zeros((*UNIFORM, 1), np.int64)
+            memory.discard(Access(group.batch.storage(buffer.id), start, buffer.size, group.mask[..., None]))
 
     def _computation(self, step: Pure) -> Action | None:
         slots = [operand.slot for operand in step.operands]
@@ -172,7 +199,7 @@ class UndefinedValues(Observer):
         )
         source = Site(line, "it comes from here")
         finding = culprits.finding(group, step, origin.kind, message, _ADVICE.get(origin.kind, ""), [source])
-        group.batch.launch.findings.add(finding)
+        (self._launch.notes if isinstance(step, Exit) else self._launch.findings).add(finding)
 
 
 def _bits_replaced(step: Atomic, group: Group) -> Array:

@@ -153,10 +153,15 @@ def _alike(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
     return np.where(masks[1], ~CLEAN, moved) if len(masks) > 1 else moved.astype(np.uint64)
 
 
+def _field(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
+    return _alike(step, [masks[0], masks[1] | masks[2]], values)
+
+
 _BITWISE: dict[str, MaskRule] = {
     "arith.andi": _and,
     "arith.ori": _or,
     "arith.xori": _xor,
+    **dict.fromkeys(("rocdl.ubfe", "rocdl.sbfe"), _field),
     **dict.fromkeys(("arith.addi", "arith.subi", "arith.muli"), _carrying),
     **dict.fromkeys(("arith.shli", "arith.shrui", "arith.shrsi", "arith.trunci", "arith.extui", "arith.extsi"), _alike),
 }

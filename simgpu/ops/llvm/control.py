@@ -86,7 +86,6 @@ def first_operand(op: Op, code: Code, value: Datum, *_: Datum) -> Datum:
 
 
 @operation(
-    "llvm.intr.lifetime.*",
     "llvm.intr.invariant.*",
     "llvm.intr.dbg.*",
     "llvm.intr.stacksave",

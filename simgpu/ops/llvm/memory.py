@@ -41,14 +41,14 @@ def masked_load(op: Op, code: Code, pointer: Pointer, mask: Register, otherwise:
     type = op.result.type
     if otherwise is None:
         otherwise = code.emit("llvm.mlir.poison", type=type)
-    loaded = read(code, _each_element(code, pointer, type), type, mask=mask)
+    loaded = read(code, _each_element(op, code, pointer, type, mask), type, mask=mask)
     return map_registers(lambda new, old: views.select(code, mask, new, old), loaded, otherwise)
 
 
 @operation("llvm.intr.masked.store", "llvm.intr.masked.scatter")
 def masked_store(op: Op, code: Code, value: Datum, pointer: Pointer, mask: Register) -> None:
     type = op.operands[0].type
-    write(code, _each_element(code, pointer, type), value, type, mask=mask)
+    write(code, _each_element(op, code, pointer, type, mask), value, type, mask=mask)
 
 
 @operation("llvm.intr.memcpy", "llvm.intr.memcpy.inline", "llvm.intr.memmove")
@@ -100,13 +100,15 @@ def _known_contents(code: Code, pointer: Pointer, type: Type) -> Register | None
     return code.known(from_bytes(type)(buffer.contents[start:end].reshape(*UNIFORM, -1)), type)
 
 
-def _each_element(code: Code, pointer: Pointer, type: Type) -> Pointer:
+def _each_element(op: Op, code: Code, pointer: Pointer, type: Type, mask: Register) -> Pointer:
     """An address for each element of a vector. Where they are known to share a buffer, it is named once."""
     bits = width_of(integer_type(type) if is_pointer(type) else type)
     if bits % 8:
         raise InputError(f"a masked access to elements of {element_of(type)} is not modelled")
     if not pointer.offset.shape:
-        return moved(code, pointer, indices.multiply(code, indices.iota(code, shape_of(type), 0), bits // 8))
+        elements = moved(code, pointer, indices.multiply(code, indices.iota(code, shape_of(type), 0), bits // 8))
+        views.promise_alignment(code, elements, mask, op.attributes.get("alignment") or 1)
+        return elements
 
     def shared(part: Register) -> Register:
         if part.known is None or not (part.known == part.known[..., :1]).all():

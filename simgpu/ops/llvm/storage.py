@@ -68,7 +68,15 @@ def alloca(op: Op, code: Code, count: Register) -> Pointer:
 
 
 def private(code: Code, name: str, type: Type) -> Pointer:
-    return views.allocate(code, name, Space.PRIVATE, MemRefType(*_as_array(type))).base
+    pointer = views.allocate(code, name, Space.PRIVATE, MemRefType(*_as_array(type))).base
+    views.discard(code, pointer)
+    return pointer
+
+
+@operation("llvm.intr.lifetime.*")
+def lifetime(op: Op, code: Code, *operands: Datum) -> None:
+    """Older LLVM gives a size first, which in compilers' output is that of the whole allocation."""
+    views.discard(code, operands[-1])
 
 
 def check_size_was_given(code: Code, pointer: Pointer) -> None:

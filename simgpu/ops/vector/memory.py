@@ -26,7 +26,7 @@ def store(op: Op, code: Code, value: Register, view: View, *corner: Register) ->
     views.write_rows(code, view, corner, value, alignment=alignment_of(op))
 
 
-def _positions(op: Op, code: Code, operands: Sequence[Register], mask: Register) -> list[Index]:
+def _positions(op: Op, code: Code, view: View, operands: Sequence[Register], mask: Register) -> list[Index]:
     """An address for every element, from the operands that lie between the memref and the mask."""
     shape, corner = mask.shape, list[Index](operands)
     if op.name in ("vector.gather", "vector.scatter"):
@@ -37,6 +37,8 @@ def _positions(op: Op, code: Code, operands: Sequence[Register], mask: Register)
         steps = [indices.iota(code, shape, axis) for axis in range(len(shape))]
     for axis, step in enumerate(steps, len(corner) - len(steps)):
         corner[axis] = indices.add(code, corner[axis], step)
+    if op.name.startswith("vector.masked") and alignment_of(op) > 1:
+        views.promise_alignment(code, views.pointer_to(code, view, corner), mask, alignment_of(op))
     return corner
 
 
@@ -55,14 +57,14 @@ def _ranks(code: Code, mask: Register) -> Register:
 def masked_load(op: Op, code: Code, view: View, *operands: Register, mask: Register | None = None) -> Register:
     *where, own_mask, otherwise = operands
     mask = indices.both(code, own_mask, mask)
-    loaded = views.read(code, view, _positions(op, code, where, own_mask), op.result.type, mask)
+    loaded = views.read(code, view, _positions(op, code, view, where, own_mask), op.result.type, mask)
     return views.select(code, mask, loaded, otherwise)
 
 
 @operation("vector.maskedstore", "vector.scatter", "vector.compressstore")
 def masked_store(op: Op, code: Code, view: View, *operands: Register) -> None:
     *where, mask, value = operands
-    views.write(code, view, _positions(op, code, where, mask), value, mask)
+    views.write(code, view, _positions(op, code, view, where, mask), value, mask)
 
 
 _TAKE_A_MASK = "transfer_read", "transfer_write", "gather", "reduction", "multi_reduction", "contract", "outerproduct"
