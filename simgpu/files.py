@@ -2,12 +2,22 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from simgpu.errors import InputError
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Catches a mistyped path before the work that would fill it."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InputError(f"{path!r} is not a path to write to")
+    if os.path.isdir(path) or not os.path.isdir(Path(path).parent):
+        cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
+        raise InputError(f"cannot write it: {cause}", file=os.fspath(path))
 
 
 @contextmanager
@@ -23,6 +33,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         try:
             with open(partial, "xb") as stream:
                 yield stream
+            if final.exists():
+                shutil.copymode(final, partial)
             os.replace(partial, final)
         finally:
             partial.unlink(missing_ok=True)

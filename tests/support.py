@@ -28,6 +28,8 @@ def simgpu_command(*arguments):
         try:
             main()
         except SystemExit as exit:
+            if exit.__cause__:  # a bug of simgpu's own
+                raise exit.__cause__ from None
             status = exit.code or 0
     return Outcome(status, out.getvalue(), err.getvalue())
 

@@ -38,6 +38,15 @@ def numpy_dtype(type: Type) -> np.dtype[Any]:
     return SIGNED[dtype.itemsize] if dtype.kind == "u" and not str(element_of(type)).startswith("ui") else dtype
 
 
+def array_of(value: Any, name: str, line: int | None = None) -> Array:
+    """Another library's array keeps its memory and its type."""
+    try:
+        foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        return as_numpy(value) if foreign else np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{name} cannot be taken as an array: {error}", line) from None
+
+
 def _wrong(parameter: Parameter, cause: str) -> InputError:
     return InputError(f"{parameter} {cause}", parameter.line)
 
@@ -45,13 +54,9 @@ def _wrong(parameter: Parameter, cause: str) -> InputError:
 def _buffer(parameter: Parameter, value: Any) -> Bound:
     if value is None:
         return Bound(None, None)
-    if not isinstance(value, np.ndarray):
-        if not hasattr(value, "__dlpack__"):
-            raise _wrong(parameter, f"must be an array, not {type(value).__name__}")
-        try:
-            value = as_numpy(value)
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
-            raise _wrong(parameter, f"cannot be shared with simgpu: {error}") from None
+    if not isinstance(value, np.ndarray) and not hasattr(value, "__dlpack__"):
+        raise _wrong(parameter, f"must be an array, not {type(value).__name__}")
+    value = array_of(value, str(parameter), parameter.line)
     if value.dtype.hasobject or value.dtype.kind in "SUMm":
         raise _wrong(parameter, f"must hold numbers, not {value.dtype}")
     if not value.flags.c_contiguous:
@@ -62,17 +67,20 @@ def _buffer(parameter: Parameter, value: Any) -> Bound:
     if isinstance(memref := parameter.type, MemRefType):
         _check_contents(parameter, memref, value)
         memory = _as_memref(memory, memref, whole=parameter.size is not None)
-    return Bound(memory, np.asarray(value).reshape(-1).view(np.uint8))
+    return Bound(memory, value.reshape(-1).view(np.uint8))
 
 
 def _check_contents(parameter: Parameter, memref: MemRefType, value: Array) -> None:
     elements = [element_of(element) for element in (memref.element, *parameter.also)]
     if I16 in elements:  # compilers hold bf16 as i16
         elements.append(BF16)
-    if value.dtype.kind != "u" and I8 not in elements and value.dtype not in map(numpy_dtype, elements):
-        raise _wrong(
-            parameter, f"is given an array of {value.dtype}: give {numpy_dtype(elements[0])}, or unsigned bits"
-        )
+    dtypes = [numpy_dtype(element) for element in elements]
+    dtypes += [np.dtype(f"V{dtype.itemsize}") for dtype in dtypes if dtype.isbuiltin != 1]  # as NumPy loads them
+    raw = value.dtype.kind == "u" or I8 in elements
+    if not raw and stored_bits(memref.element) < 8 and value.nbytes != parameter.size:
+        raise _wrong(parameter, f"is packed, low bits first: give its bytes as uint8, not an array of {value.dtype}")
+    if not raw and value.dtype not in dtypes:
+        raise _wrong(parameter, f"is given an array of {value.dtype}: give {dtypes[0]}, or unsigned bits")
     if value.nbytes < parameter.least_size or parameter.size not in (None, value.nbytes):
         least = "at least " * (parameter.size is None)
         packing = ", packed low bits first" if stored_bits(memref.element) < 8 else ""
@@ -118,30 +126,33 @@ def _scalar(parameter: Parameter, value: Any) -> Bound:
 
 
 def _converted(parameter: Parameter, type: Type, value: Any) -> Array:
-    dtype, width = dtype_of(type), width_of(type)
-    if isinstance(value, int) and -(2**63) <= value < 2**64:
-        value = np.array(value, np.uint64 if value >= 2**63 else np.int64)
-        if isinstance(element_of(type), FloatType):
-            value = value.astype(np.float64)
-    try:
-        values = np.asarray(value)
-    except ValueError:
-        values = np.asarray(None)
+    """Python's numbers are values. Only NumPy's own types, which have a width, can stand for bits."""
+    dtype, width, is_float = dtype_of(type), width_of(type), isinstance(element_of(type), FloatType)
+    values, typed = array_of(value, str(parameter), parameter.line), _is_typed(value)
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if is_float and isinstance(value, int) and abs(value) < 2**1023:
+        values = np.asarray(float(value))
+    if values.dtype.name in ("int4", "uint4"):
+        values = values.astype(np.int8)
     if values.dtype.kind not in "biu" and values.dtype not in FLOAT_NAMES:
         raise _wrong(parameter, f"must be a number that it can hold, not {value!r:.40}")
     if values.dtype == dtype and dtype.kind != "u":
         return values
-    if isinstance(element_of(type), FloatType):
-        if values.dtype.kind == "u" and values.itemsize == dtype.itemsize:
-            return values.view(dtype)
+    if is_float and typed and values.dtype.kind == "u":
+        if values.itemsize != dtype.itemsize or int(values.max(initial=0)) >> width:
+            raise _wrong(parameter, f"takes unsigned numbers as its raw bits, which {value!r:.40} cannot be")
+        return values.view(dtype)
+    if is_float:
         return convert(values.astype(np.float64).reshape(-1), dtype).reshape(values.shape)
     if values.dtype in FLOAT_NAMES:
-        if isinstance(value, float) or 8 * values.itemsize != width:
-            raise _wrong(
-                parameter, f"must be an integer, not {value!r:.40} (a NumPy float of its width passes its bits)"
-            )
+        if not typed or isinstance(value, float) or 8 * values.itemsize != width:
+            advice = "a NumPy float of its width passes its bits"
+            raise _wrong(parameter, f"must be an integer, not {value!r:.40} ({advice})")
         return bits_of(values)
     if values.size and not -(2 ** (width - 1)) <= int(values.min()) <= int(values.max()) < 2**width:
         raise _wrong(parameter, f"cannot hold {value!s:.40}")
     return wrap(values.astype(np.int64).reshape(-1), width).reshape(values.shape)
+
+
+def _is_typed(value: Any) -> bool:
+    return all(map(_is_typed, value)) if isinstance(value, list | tuple) else hasattr(value, "dtype")

@@ -6,6 +6,7 @@ from functools import partial
 from math import prod
 from typing import Any, TypeAlias
 
+from simgpu.api.counts import whole_number
 from simgpu.api.stated import Stated, first_worked_out
 from simgpu.engine.decoder import Code
 from simgpu.engine.program import Geometry
@@ -56,7 +57,7 @@ def settle(
 ) -> Geometry:
     """`own_values` is how many threads were given an argument of their own, if any were."""
     reached = _reached(module, entry)
-    wave = target.wave_size(wave if wave is not None else stated.wave and int(stated.wave))
+    wave = target.wave_size(stated.wave and int(stated.wave) if wave is None else whole_number(wave, "wave", least=1))
     if stages.has_no_workgroups(entry):
         grid = 1
     if stages.has_no_threads(entry):
@@ -82,15 +83,15 @@ def settle(
 def chosen_workgroups(geometry: Geometry, only: Sequence[int] | None) -> Sequence[int]:
     total = geometry.workgroups
     try:
-        chosen = range(total) if only is None else sorted(set(map(operator.index, only)))
+        listed = range(total) if only is None else only
+        ascending = isinstance(listed, range) and listed.step > 0  # which may be too long to spell out
+        chosen = listed if ascending else sorted(set(map(operator.index, listed)))
     except TypeError:
         raise InputError(f"only_workgroups takes a list of flat workgroup ids, not {only!r}") from None
     if chosen and not 0 <= chosen[0] <= chosen[-1] < total:
         raise InputError(f"only_workgroups names {chosen[0 if chosen[0] < 0 else -1]}, but the grid has {total}")
-    if chosen and (total if only is None else len(chosen)) > MAX_WORKGROUPS:
-        raise InputError(
-            f"{total:,} workgroups is past the limit of {MAX_WORKGROUPS:,}: run some, with only_workgroups"
-        )
+    if chosen[MAX_WORKGROUPS:]:
+        raise InputError(f"a run may have {MAX_WORKGROUPS:,} workgroups: pick some of {total:,}, with only_workgroups")
     return chosen
 
 

@@ -8,7 +8,9 @@ from typing import Any
 from simgpu.api.executable import Executable, Settings
 from simgpu.errors import Finding, KernelFault
 from simgpu.fidelity import Inexact
+from simgpu.files import check_writable
 from simgpu.numerics.dtypes import Array
+from simgpu.terminal import plain
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,12 @@ class Kernel:
 
         Raises `KernelFault` if the kernel is wrong, and `InputError` if it cannot be run.
         """
+        if trace is not None:
+            check_writable(trace)
         settings = Settings(grid, block, wave, shared_bytes, only_workgroups, threads, check, trace is not None)
         outcome = self._executable.execute(arguments, settings)
         if printed := str(outcome.launch.printed):
-            print(printed, end="")
+            print(plain(printed), end="")
         if outcome.replay and trace is not None:
             outcome.replay.record(trace)
         if outcome.findings:

@@ -1,6 +1,7 @@
 """From a file or a string to a kernel."""
 
 import os
+import re
 
 from simgpu.api.entries import find_entry
 from simgpu.api.executable import Executable, Source
@@ -12,7 +13,7 @@ from simgpu.ir.core import Op
 from simgpu.ir.dumps import Dump, select_dump, split_dumps
 from simgpu.ir.llvm import looks_like_llvm, read_llvm
 from simgpu.ir.mlir import read_mlir
-from simgpu.ir.source import read_text
+from simgpu.ir.source import plain_lines, read_text
 from simgpu.machine.targets import find_target
 
 
@@ -28,10 +29,14 @@ def load(
 
 def parse(text: str, *, target: str | None = None, entry: str | None = None, stage: str | int | None = None) -> Kernel:
     """As `load`, from a string."""
-    return Kernel(executable_of(Source(None, text.removeprefix("\ufeff")), target, entry, stage))
+    if not isinstance(text, str):
+        raise InputError(f"parse takes a str, not {type(text).__name__}; load takes a path")
+    return Kernel(executable_of(Source(None, plain_lines(text)), target, entry, stage))
 
 
 def source_at(path: str | os.PathLike[str]) -> Source:
+    if not isinstance(path, str | os.PathLike) or re.search("[\n\0]", str(path)):
+        raise InputError(f"{path!r:.60} is not a path; simgpu.parse takes the IR itself")
     return Source("<stdin>" if path == "-" else os.fspath(path), read_text(path))
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.api.arguments import array_of
 from simgpu.api.counts import host_threads
 from simgpu.errors import InputError
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, type_bits
@@ -38,7 +39,9 @@ def mma(
     """
     found = find_instruction(instruction, find_target(target))
     given = {"A": a, "B": b, "C": c, "scale_A": a_scale, "scale_B": b_scale}
-    arrays = {name: np.asarray(each) for name, each in given.items() if each is not None}
+    arrays = {
+        name: array_of(each, _ARGUMENTS[name]) for name, each in given.items() if each is not None or name in "AB"
+    }
     scales = len(arrays.keys() & {"scale_A", "scale_B"})
     if found.scaled and not scales and not instruction.lower().startswith(("v_", "mfma_scale")):
         found = found.without_scales()  # ROCDL has one name for both

@@ -3,6 +3,8 @@
 import atexit
 import gc
 import sys
+import traceback
+from typing import Annotated
 
 import typer
 
@@ -34,8 +36,18 @@ app.command()(layout)
 app.command()(targets)
 
 
+def _say_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"simgpu {version('simgpu')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _options() -> None:
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_say_version, help="Print the version.")] = False,
+) -> None:
     pass
 
 
@@ -48,3 +60,9 @@ def main() -> None:
     except InputError as error:
         say(f"error: {error}", color="red", err=True)
         sys.exit(CANNOT_RUN)
+    except MemoryError:
+        say("error: there is not enough memory", color="red", err=True)
+        sys.exit(CANNOT_RUN)
+    except Exception as error:  # Python's own exit status, 1, would accuse the kernel
+        say(f"{traceback.format_exc()}error: this is a bug in simgpu, not in the kernel", err=True)
+        raise SystemExit(CANNOT_RUN) from error

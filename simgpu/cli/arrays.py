@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import prod
 from tokenize import TokenError
 from typing import Any
@@ -33,7 +34,8 @@ from simgpu.numerics.convert import convert
 from simgpu.numerics.dtypes import FLOAT_DTYPES, Array
 from simgpu.numerics.integers import wrap
 
-MAX_MADE_BYTES = 1 << 36
+MAX_ZEROS_BYTES = 1 << 36  # which cost nothing until they are touched
+MAX_FILLED_BYTES = 1 << 33
 MAX_STREAMED_BYTES = 1 << 30  # from a pipe or through gzip
 
 _TYPED = re.compile(r"((?:\d{1,20}x){,32})([a-z]\w*)=(.+)")
@@ -47,14 +49,16 @@ def arguments_from(specs: Sequence[str], parameters: Sequence[Parameter]) -> lis
     if not specs:
         marks_inputs = any(parameter.read_only for parameter in parameters)
         return [_made_up(parameter, seed, marks_inputs) for seed, parameter in enumerate(parameters)]
+    if len(specs) == sum(not parameter.is_result for parameter in parameters):
+        specs = [*specs, *["zeros"] * (len(parameters) - len(specs))]
     if len(specs) != len(parameters):
         listed = f": {', '.join(map(str, parameters))}" if parameters else ""
         raise InputError(f"{len(specs)} --arg are given, but the kernel takes {len(parameters)}{listed}")
     return [_argument(spec, parameter, seed) for seed, (spec, parameter) in enumerate(zip(specs, parameters))]
 
 
-def read_array(path: str, dtype: np.dtype[Any] | None) -> Array:
-    """Native and C-contiguous. `dtype` is that of a raw file, and of what NumPy saved as void: bf16 and fp8."""
+def read_array(path: str, dtype: np.dtype[Any] | None, raw: np.dtype[Any] | None = None) -> Array:
+    """Native and C-contiguous. `dtype` is for what NumPy saved as void (bf16, fp8), and by default for a raw file."""
     if path.lower().endswith(_NOT_ARRAYS):
         raise InputError(
             "this is not a format of arrays that is read: save it as .npy, or as raw bytes in .bin", file=path
@@ -76,6 +80,7 @@ def read_array(path: str, dtype: np.dtype[Any] | None) -> Array:
         raise InputError(f"it is not a whole .npy file of numbers ({str(error).split('. ')[0]})", file=path) from None
     values = np.asarray(values, values.dtype.newbyteorder("="), order="C")
     if dtype is not None and not described:
+        dtype = dtype if raw is None else raw
         if values.size % dtype.itemsize:
             raise InputError(f"its {values.size} bytes are not a whole number of {dtype}", file=path)
         return values.view(dtype)
@@ -89,11 +94,13 @@ def read_array(path: str, dtype: np.dtype[Any] | None) -> Array:
 
 
 def save_array(path: str, values: Array) -> None:
-    with replacing(path) as file:
-        if path.lower().endswith((".bin", ".raw")):
+    """In the format that the name says."""
+    name, contents = path.lower(), values if values.dtype.isbuiltin == 1 else values.view(f"V{values.itemsize}")
+    with replacing(path) as whole, gzip.open(whole, "wb", 1) if name.endswith(".gz") else nullcontext(whole) as file:
+        if name.removesuffix(".gz").endswith((".bin", ".raw")):
             file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
         else:  # as void, NumPy can load again the types that it does not know
-            np.save(file, values if values.dtype.isbuiltin == 1 else values.view(f"V{values.itemsize}"))
+            (np.savez if name.endswith(".npz") else np.save)(file, contents)
 
 
 def dtype_held(parameter: Parameter) -> np.dtype[Any] | None:
@@ -143,8 +150,11 @@ def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
     content = typed[3] if typed else spec
     number = _number(content)
     is_file = number is None and content not in ("random", "zeros")
+    if is_file and not re.search(r"[./\\]", content) and not os.path.exists(content):
+        forms = "a file, random, zeros, null or a number, or is like 64x32xf16=random"
+        raise InputError(f"{parameter} is given {spec!r:.60}, but an --arg is {forms}")
     if not typed and is_file:
-        return read_array(spec, dtype_held(parameter))
+        return _contents(spec, parameter)
     if not typed and number is not None:
         if parameter.is_buffer:
             raise InputError(f"{parameter} is a buffer, but is given the number {spec}", parameter.line)
@@ -154,15 +164,28 @@ def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
     else:
         shape, element = _stated_shape(parameter)
     if is_file:
-        return _shaped(read_array(content, dtype_held(Parameter("", True, element))), shape, element, content)
-    if prod(shape) * width_of(element) > 8 * MAX_MADE_BYTES:
-        raise InputError(f"{parameter} would take more than {MAX_MADE_BYTES:,} bytes")
+        return _shaped(_contents(content, Parameter("", True, element)), shape, element, content)
+    limit = MAX_ZEROS_BYTES if content == "zeros" else MAX_FILLED_BYTES
+    if prod(shape) * numpy_dtype(element).itemsize > limit:
+        raise InputError(f"{parameter} would take more than {limit >> 30} GiB of {content:.40}: give it as a file")
     if number is not None and not _can_hold(element, number):
         raise InputError(f"{parameter}: {element} cannot hold {content:.40}", parameter.line)
     values = _filled(shape, element, content, number, seed)
     if parameter.is_buffer and _is_packed(element):
-        return to_bytes(values.reshape(1, 1, 1, -1), width_of(element)).ravel()
+        return _packed(values, element)
     return values
+
+
+def _contents(path: str, parameter: Parameter) -> Array:
+    """NumPy saves ml_dtypes' narrowest types as void, with a byte for each element."""
+    if parameter.is_buffer and parameter.type and _is_packed(element := _scalar_of(parameter.type)):
+        values = read_array(path, np.dtype("V1"), raw=np.dtype(np.uint8))
+        return _packed(values.view(np.uint8), element) if values.dtype.kind == "V" else values
+    return read_array(path, dtype_held(parameter))
+
+
+def _packed(values: Array, element: Type) -> Array:
+    return to_bytes(values.reshape(1, 1, 1, -1), width_of(element)).ravel()
 
 
 def _can_hold(element: Type, number: float) -> bool:
@@ -225,7 +248,7 @@ def _element_named(name: str) -> Type:
     if name.lower() in _FLOATS:
         return FloatType(_FLOATS[name.lower()])
     if integer := re.fullmatch(r"(?:[su]?i|u|u?int)(1|2|4|8|16|32|64)", "i64" if name == "index" else name):
-        return IntegerType(int(integer[1]))
+        return IntegerType(int(integer[1]), "u" * name.startswith("u"))
     raise InputError(f"{name!r} is not an element type; there are i1 to i64, and {', '.join(FLOAT_WIDTHS)}")
 
 

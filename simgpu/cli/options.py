@@ -26,8 +26,8 @@ def sizes(text: str | None, option: str) -> list[int] | None:
     if text is None:
         return None
     parts = re.split(r"\s*[,x ]\s*", text.strip("[]() "))
-    if not all(part.isdecimal() for part in parts):
-        raise InputError(f"{option} takes whole numbers such as 64 or 8,4,1, not {text!r}")
+    if not all(part.isdecimal() and len(part) < 20 for part in parts):
+        raise InputError(f"{option} takes whole numbers such as 64 or 8,4,1, not {text!r:.60}")
     return [int(part) for part in parts]
 
 
@@ -36,9 +36,9 @@ def id_list(text: str | None, option: str) -> list[int] | None:
     if text is None:
         return None
     ids: list[int] = []
-    for part in text.split(","):
-        if not (found := re.fullmatch(r"(\d+)(?:([-:])(\d+))?", part.strip())):
-            raise InputError(f"{option} takes numbers such as 0,5,8-11, not {text!r}")
+    for part in re.split(r"\s*[,\s]\s*", text.strip("[]() ")):
+        if not (found := re.fullmatch(r"(\d{1,19})(?:([-:])(\d{1,19}))?", part)):
+            raise InputError(f"{option} takes numbers such as 0,5,8-11, not {text!r:.60}")
         first, end = int(found[1]), int(found[3] or found[1]) + (found[2] != ":")
         if not 0 < end - first <= MAX_LISTED - len(ids):
             raise InputError(f"{option}: {part} must name from 1 to {MAX_LISTED:,} numbers")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,16 +10,11 @@ from typing import Annotated
 import typer
 
 from simgpu.errors import InputError
+from simgpu.terminal import plain
 
 WRONG, CANNOT_RUN = 1, 2  # exit statuses
 
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(text: str = "", *, color: str | None = None, err: bool = False) -> None:

@@ -12,7 +12,9 @@ from simgpu.cli.arrays import dtype_held, read_array, save_array
 from simgpu.cli.footprint import Footprint
 from simgpu.engine.memory import MemoryStep
 from simgpu.errors import InputError
+from simgpu.files import check_writable
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.ops.tensors.functions import result_types
 from simgpu.verify.compare import Comparison, compare
 
 
@@ -34,8 +36,13 @@ class Outputs:
             if parameter.is_buffer and isinstance(value, np.ndarray)
         }
         returned = executable.entry.attributes["function_type"].results
-        self._result_types = {f"result{position}": type for position, type in enumerate(returned)}
+        values = [type for type, tensor in zip(returned, result_types(executable.entry)) if not tensor]
+        self._result_types = {f"result{position}": type for position, type in enumerate(values)}
+        receivers = [parameter.name for parameter in executable.parameters if parameter.is_result]  # of tensors
+        self._aliases = {} if values else {f"result{position}": name for position, name in enumerate(receivers)}
         self._saves = [self._named(spec, "--save") for spec in saves]
+        for _, path in self._saves:
+            check_writable(path)
         self._expected = [
             (name, path, read_array(path, self._dtype(name)))
             for name, path in (self._named(spec, "--expect") for spec in expects)
@@ -76,7 +83,8 @@ class Outputs:
     def _named(self, spec: str, option: str) -> tuple[str, str]:
         found = re.fullmatch(r"(arg|result)?(\d+)=(.+)", spec)
         names = [*self.arrays, *self._result_types]
-        if not found or (name := f"{found[1] or 'arg'}{found[2]}") not in names:
+        name = f"{found[1] or 'arg'}{found[2]}" if found else ""
+        if not found or (name := self._aliases.get(name, name)) not in names:
             raise InputError(f"{option} takes I=FILE, where I is one of {', '.join(names)}, or an argument's number")
         return name, found[3]
 

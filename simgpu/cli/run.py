@@ -7,6 +7,7 @@ import typer
 from simgpu.cli.options import Arguments, Entry, TargetName, id_list, sizes
 from simgpu.cli.output import WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
+from simgpu.files import check_writable
 
 
 def run(
@@ -19,7 +20,9 @@ def run(
     block: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Threads in a workgroup, likewise.")] = None,
     wave: Annotated[int | None, typer.Option(help="Lanes in a wave, likewise.")] = None,
     shared_bytes: Annotated[int, typer.Option(help="Dynamic LDS for each workgroup.")] = 0,
-    only_workgroups: Annotated[str | None, typer.Option(metavar="IDS", help="Flat ids, such as 0,5,8-11.")] = None,
+    only_workgroups: Annotated[
+        list[str] | None, typer.Option(metavar="IDS", help="Flat ids, such as 0,5,8-11.")
+    ] = None,
     threads: Annotated[int | None, typer.Option(help="Host threads; by default one per core.")] = None,
     no_check: Annotated[bool, typer.Option("--no-check", help="Check only the bounds of accesses.")] = False,
     trace: Annotated[str | None, typer.Option(metavar="PATH", help="Record a trace there.")] = None,
@@ -39,7 +42,9 @@ def run(
     from simgpu.cli.run_report import RunReport
 
     with errors_as_json(json), explaining_compilation():
-        workgroups = id_list(only_workgroups, "--only-workgroups")
+        workgroups = id_list(",".join(only_workgroups) if only_workgroups else None, "--only-workgroups")
+        if trace is not None:
+            check_writable(trace)
         launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroups
         executable = executable_of(source_at(file), target, entry, stage)
         with executable.source.named_in_errors():

@@ -64,7 +64,7 @@ class RunReport:
             return
         for name, values in self.outputs.items():
             figures = "  ".join(f"{key} {value:.6g}" for key, value in self._summary(values).items())
-            say(f"{name}: {'x'.join(map(str, (*values.shape, _type_name(values))))}  {figures}")
+            say(f"{name}: {'x'.join(map(str, (*values.shape, _type_name(values))))}  {figures}".rstrip())
         for gap in unwritten(launch):
             say(str(gap), color="yellow")
         if launch.clamped:

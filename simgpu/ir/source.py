@@ -30,13 +30,13 @@ _BINARY_FORMATS = {
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a file, or of standard input for `-`, with plain line ends and no colour codes."""
+    """The text of a file, or of standard input for `-`, in plain lines."""
     name = os.fspath(path)
     try:
         if name == "-":
-            return _text_of(_contents(sys.stdin.buffer))
+            return plain_lines(_decoded(_contents(sys.stdin.buffer)))
         with open(name, "rb") as stream:
-            return _text_of(_contents(stream))
+            return plain_lines(_decoded(_contents(stream)))
     except InputError as error:
         cause = error.cause
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -77,8 +77,9 @@ def _decoded(data: bytes) -> str:
     return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
 
 
-def _text_of(data: bytes) -> str:
-    text = _decoded(data)
+def plain_lines(text: str) -> str:
+    """With plain line ends, and no byte order mark or colour codes."""
+    text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
     return _COLOUR.sub("", text) if "\x1b" in text else text

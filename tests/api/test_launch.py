@@ -56,6 +56,10 @@ def test_a_wrong_argument_is_named(change, cause):
         ({"wave": 32}, "waves of 64"),
         ({"only_workgroups": [4]}, "the grid has 4"),
         ({"threads": 0}, "threads"),
+        ({"wave": 64.0}, "wave must be a whole number"),
+        ({"grid": (2**20, 2**15), "only_workgroups": range(2**35)}, "a run may have"),
+        ({"trace": False}, "not a path"),
+        ({"trace": "no/such/folder"}, "its folder does not exist"),
         ({"shared_bytes": 2**20}, "bytes of LDS"),
     ],
 )
@@ -95,7 +99,7 @@ def test_each_thread_may_have_its_own_value():
     assert (evaluate("%x: i32, %y: i32", "%r = arith.muli %x, %y : i32", "i32", values, -3) == values * -3).all()
 
 
-@pytest.mark.parametrize("value", [2**32, -(2**31) - 1, 1.5, "1", None])
+@pytest.mark.parametrize("value", [2**32, -(2**31) - 1, 1.5, "1", None, [[1], [1, 2]]])
 def test_a_scalar_that_does_not_fit_is_refused(value):
     with pytest.raises(simgpu.InputError, match=r"arg0 \(i32\)"):
         launch("%x: i32", "", value)
@@ -132,3 +136,84 @@ def test_any_dlpack_array_will_do():
     a, b, c = operands()
     simgpu.load(EXAMPLE).launch(Foreign(a), Foreign(b), Foreign(c))
     assert (c == a.astype(float) @ b.astype(float)).all()
+
+
+def identity(type, value):
+    return evaluate(f"%r: {type}", "", type, value).tolist()
+
+
+def test_python_numbers_are_values_and_unsigned_arrays_are_bits():
+    assert identity("f32", 10**30) == [float(np.float32(1e30))]
+    assert identity("f16", np.uint16([0x3C00, 0xC000])) == [1, -2]
+    assert identity("i32", [np.float32(1), np.float32(2)]) == [0x3F800000, 0x40000000]
+    assert identity("i4", np.array([-8, 7], ml_dtypes.int4)) == [-8, 7]
+
+
+@pytest.mark.parametrize(
+    ("type", "value"),
+    [("i64", [2**64 - 1, -1]), ("i64", [1.0]), ("f32", np.uint16([0x3C00])), ("f4E2M1FN", np.uint8([0x77]))],
+)
+def test_a_scalar_that_could_be_misread_is_refused(type, value):
+    with pytest.raises(simgpu.InputError, match="arg0"):
+        identity(type, value)
+
+
+def second_element(type, array, size="?"):
+    memref = f"memref<{size}x{type}>"
+    return evaluate(f"%m: {memref}", f"%r = memref.load %m[%c1] : {memref}", type, array).item()
+
+
+def test_narrow_elements_are_given_packed():
+    assert second_element("f4E2M1FN", np.uint8([0x42])) == 2
+    with pytest.raises(simgpu.InputError, match="arg0 .* is packed"):
+        second_element("f4E2M1FN", np.array([1, 2], ml_dtypes.float4_e2m1fn))
+
+
+def test_what_numpy_loads_as_void_is_taken_only_for_the_types_that_it_saves_so():
+    loaded = np.array([1, 2], ml_dtypes.bfloat16).view("V2")
+    assert second_element("bf16", loaded) == 2
+    with pytest.raises(simgpu.InputError, match="give float16"):
+        second_element("f16", loaded)
+
+
+def test_any_array_will_do_for_bytes():
+    assert second_element("i8", np.float16([1]), size=2) == 0x3C
+
+
+def test_a_null_pointer_is_a_fault_only_if_it_is_used():
+    launch("%m: memref<4xf32>", "", None)
+    with pytest.raises(simgpu.KernelFault, match="null pointer"):
+        second_element("f32", None, size=4)
+
+
+def test_an_array_gives_its_strides_to_a_memref_that_leaves_them_open():
+    memref = "memref<2x2xi32, strided<[?, 1]>>"
+    array = np.arange(15, dtype=np.int32).reshape(3, 5)
+    assert evaluate(f"%m: {memref}", f"%r = memref.load %m[%c1, %c1] : {memref}", "i32", array) == array[1, 1]
+
+
+def test_chosen_workgroups_touch_only_their_own_pages():
+    size, resource = 2**30, pytest.importorskip("resource")
+    body = f"%at = affine.apply affine_map<(w) -> (w * 1024)>(%wg)  memref.store %x, %m[%at] : memref<{size}xi32>"
+    array, before = np.zeros(size, np.int32), resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    launch(f"%m: memref<{size}xi32>, %x: i32", body, array, 7, grid=2**20, only_workgroups=[2**20 - 1, 0])
+    assert array[[0, 1024, size - 1024]].tolist() == [7, 0, 7]
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 2**18  # a quarter of its pages
+
+
+def test_a_string_is_read_as_a_file_is():
+    coloured = EXAMPLE.read_text().replace("gpu.func", "\x1b[1mgpu.func\x1b[0m").replace("\n", "\r")
+    assert repr(simgpu.parse(f"\ufeff{coloured}")) == repr(simgpu.load(EXAMPLE))
+
+
+@pytest.mark.parametrize(("function", "given"), [(simgpu.load, EXAMPLE.read_text()), (simgpu.parse, EXAMPLE)])
+def test_load_and_parse_point_to_each_other(function, given):
+    with pytest.raises(simgpu.InputError, match="^.{,120}takes (the IR itself|a path)$"):
+        function(given)
+
+
+def test_torch_tensors_serve_as_matrices_and_as_values_by_thread():
+    torch = pytest.importorskip("torch")
+    ones = torch.ones(16, 16, dtype=torch.bfloat16)
+    assert (simgpu.mma("v_mfma_f32_16x16x16_bf16", ones, ones, target="gfx942") == 16).all()
+    assert identity("bf16", ones[0, :2]) == [1, 1]

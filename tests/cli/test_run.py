@@ -1,14 +1,18 @@
 import gzip
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from simgpu.cli import main
 from tests.api.test_launch import EXAMPLE, operands
 from tests.kernels import kernel_text
 from tests.support import ROOT, simgpu_command
@@ -88,6 +92,76 @@ def test_outputs_are_saved(files):
     assert (files / "out.bin").read_bytes() == np.load("out.npy").tobytes()
 
 
+@pytest.mark.parametrize("name", ["out.npz", "out.npy.gz", "out.bin.gz"])
+def test_an_output_is_saved_in_the_format_that_its_name_says(files, name):
+    assert run_example("--save", f"2={name}").status == 0
+    assert (files / name).read_bytes()[:2] == (b"PK" if name.endswith("npz") else b"\x1f\x8b")
+    assert run_example("--expect", f"2={name}").status == 0
+
+
+def test_a_save_that_fails_loses_nothing(files, monkeypatch):
+    def cut_short(file, _):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    before = {path: path.read_bytes() for path in files.iterdir()}
+    monkeypatch.setattr(np, "save", cut_short)
+    assert run_example("--save", "2=c.npy").err == "error: c.npy: cannot write it: No space left on device\n"
+    assert {path: path.read_bytes() for path in files.iterdir()} == before
+
+
+def test_only_what_the_chosen_workgroups_wrote_is_compared(files):
+    chosen = "--only-workgroups", 0, "--only-workgroups", "2-3"
+    assert "in all 768 elements that these workgroups wrote" in run_example(*chosen, "--expect", "2=c.npy").out
+    expected = np.load("c.npy")
+    expected[[0, 0], [0, 16]] += 1  # one in workgroup 0, and one in workgroup 1
+    np.save("off.npy", expected)
+    assert "in 1 of 768 elements" in run_example(*chosen, "--expect", "2=off.npy").out
+
+
+def run_function(text, *options):
+    Path("f.mlir").write_text(text)
+    outcome = simgpu_command("run", "f.mlir", "--target", "gfx950", *options, "--save", "result0=r.npy")
+    assert outcome.status == 0, outcome.err
+    return np.load("r.npy").tolist()
+
+
+@pytest.mark.parametrize(
+    "spec", ["fp4.npy", "packed.npy", "packed.bin", "2xf4E2M1FN=fp4.npy", "2xfloat4_e2m1fn=2", "1xu8=0x42"]
+)
+def test_narrow_elements_are_packed_as_they_are_read(files, spec):
+    np.save("fp4.npy", np.array([1, 2], ml_dtypes.float4_e2m1fn))
+    np.save("packed.npy", np.uint8([0x42]))
+    Path("packed.bin").write_bytes(b"\x42")
+    text = """func.func @f(%m: memref<?xf4E2M1FN>, %i: index) -> f32 {
+      %x = memref.load %m[%i] : memref<?xf4E2M1FN>  %r = arith.extf %x : f4E2M1FN to f32  return %r : f32 }"""
+    assert run_function(text, "--arg", spec, "--arg", 1) == [2]
+
+
+def test_a_tensor_result_needs_no_argument(files):
+    text = """func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %r = arith.addf %x, %x : tensor<2xf32>  return %r : tensor<2xf32> }"""
+    assert run_function(text, "--arg", "2xf32=1.5") == [3, 3]
+
+
+def test_the_kernel_may_come_gzipped_on_standard_input(files, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(EXAMPLE.read_bytes()))))
+    report = json.loads(run_example("--json", "--grid", "2x3", file="-").out)
+    assert (report["verdict"], report["findings"][0]["kind"]) == ("wrong", "out-of-bounds")
+
+
+def test_a_bug_of_our_own_does_not_accuse_the_kernel(monkeypatch, capsys):
+    monkeypatch.setattr("simgpu.api.loading.source_at", lambda _: 1 / 0)
+    monkeypatch.setattr(sys, "argv", ["simgpu", "run", "k.mlir"])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert "ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_it_says_its_version():
+    assert simgpu_command("--version") == (0, f"simgpu {version('simgpu')}\n", "")
+
+
 def test_a_file_saved_on_windows_and_gzipped(files):
     text = "compiling...\n" + EXAMPLE.read_text() + "done in 3 s\n"
     (files / "k.mlir.gz").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-8-sig")))
@@ -115,6 +189,11 @@ def test_a_finding_shows_its_line_and_lane(files):
         (("--expect", "7=c.npy"), "a.npy", "I is one of arg0, arg1, arg2"),
         (("--expect", "2=a.npy"), "a.npy", "a.npy: it has 2048 elements, but arg2 has 1024"),
         (("--save", "2=no/such/folder.npy"), "a.npy", "cannot write it"),
+        ((), "rand", "is given 'rand', but an --arg is a file, random"),
+        ((), "99999x99999xf16=random", "more than 8 GiB"),
+        (("--trace", "."), "a.npy", "it is a folder"),
+        (("--grid", "9" * 5000), "a.npy", "--grid takes whole numbers"),
+        (("--only-workgroups", "9" * 5000), "a.npy", "--only-workgroups takes numbers"),
         (("--grid", "two"), "a.npy", "--grid takes whole numbers"),
         (("--target", "gfx1100"), "a.npy", "mfma_matmul.mlir:24: amdgpu.mfma"),
     ],

@@ -98,7 +98,8 @@ def fuzz(seed, originals=None):
     options += ["--target", "gfx942"] * ('"gfx' not in text) + ["--grid", 2, "--block", 64] * (seed % 3 == 0)
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, SIMGPU_MAX_STEPS="5000"):
         (path := Path(folder) / "mutant.mlir").write_text(text, "utf-8")
-        outcome = simgpu_command("run", path, *options)
+        with mock.patch("simgpu.cli.arrays.MAX_FILLED_BYTES", 1 << 26):  # a mutant may ask for gigabytes
+            outcome = simgpu_command("run", path, *options)
     assert len(outcome.err) < _LONGEST_MESSAGE, outcome.err
     return ("ran", "at fault", "refused")[outcome.status]
 
