@@ -21,9 +21,9 @@ Sizes: TypeAlias = int | Sequence[int]
 MAX_WORKGROUPS = 1 << 26  # in one run: at a microsecond or more each, further ones call for `only_workgroups`
 
 _ASKS_FOR_THREAD = (
-    "gpu.thread_id", "gpu.global_id", "gpu.all_reduce", "gpu.block_dim", "gpu.subgroup_id", "gpu.num_subgroups", "rocdl.workitem.",
-    "rocdl.workgroup.dim", "hal.interface.workgroup.size", "rocdl.wave.id", "_Z12get_local_id", "_Z13get_global_id",
-    "__ockl_get_local", "__ockl_get_global",
+    "gpu.thread_id", "gpu.global_id", "gpu.all_reduce", "gpu.block_dim", "gpu.subgroup_id", "gpu.num_subgroups",
+    "rocdl.workitem.", "rocdl.workgroup.dim", "hal.interface.workgroup.size", "rocdl.wave.id",
+    "_Z12get_local_id", "_Z13get_global_id", "__ockl_get_local", "__ockl_get_global",
 )  # fmt: skip
 _ASKS_FOR_WORKGROUP = (
     "gpu.block_id", "gpu.global_id", "gpu.grid_dim", "rocdl.workgroup.id", "rocdl.grid.dim",

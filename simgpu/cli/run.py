@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
+from simgpu.cli.interrupts import prompt_interrupts
 from simgpu.cli.options import Arguments, Entry, TargetName, id_list, sizes
 from simgpu.cli.output import WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
 from simgpu.files import check_writable
 
 
+@prompt_interrupts()
 def run(
     file: Annotated[str, typer.Argument(help="MLIR, LLVM IR or a pass log; gzip'd or not; - for standard input.")],
     target: TargetName = None,

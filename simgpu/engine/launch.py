@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from math import prod
 from threading import Lock
 
@@ -25,6 +25,7 @@ from simgpu.numerics.dtypes import Array
 BATCH_LANES = 32768  # calling NumPy costs more than missing the cache; past this, little more is gained
 _LEAST_SHARE = 4096  # lanes that are worth a thread of their own
 _MAX_THREADS = 256  # each holds a batch, and the system refuses many more
+_STOPPING_SECONDS = 0.3  # how long Ctrl-C waits for the other threads, one of which may be compiling
 _BATCH_BYTES = 32 << 20  # of LDS, private memory and the widest value together
 
 
@@ -84,14 +85,17 @@ class Launch:
                     progress(len(ids))
 
         helpers = min(threads, _MAX_THREADS, -(-len(workgroups) // size)) - 1
-        with ThreadPoolExecutor(max(helpers, 1)) as pool:
-            try:
-                futures = [pool.submit(work) for _ in range(helpers)]
-                work()
-                for future in futures:
-                    future.result()
-            finally:
-                self.stopping = True  # on Ctrl-C, so that the pool can close
+        pool = ThreadPoolExecutor(max(helpers, 1))
+        futures = []
+        try:
+            futures += [pool.submit(work) for _ in range(helpers)]
+            work()
+            for future in futures:
+                future.result()
+        finally:
+            self.stopping = True
+            pool.shutdown(wait=False)
+            wait(futures, _STOPPING_SECONDS)
         if failures:
             raise failures[min(failures)]
         for observer in self.observers:

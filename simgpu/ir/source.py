@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from simgpu.errors import InputError
@@ -47,20 +48,28 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def _contents(stream: BinaryIO) -> bytes:
-    data = _up_to_limit(stream)
-    return _up_to_limit(gzip.GzipFile(fileobj=io.BytesIO(data))) if data.startswith(_GZIP) else data
+    data = _measured_first(stream) if stream.seekable() else b"".join(_chunks(stream))
+    return _measured_first(gzip.GzipFile(fileobj=io.BytesIO(data))) if data.startswith(_GZIP) else data
 
 
-def _up_to_limit(stream: BinaryIO | gzip.GzipFile) -> bytes:
+def _measured_first(stream: BinaryIO | gzip.GzipFile) -> bytes:
+    """So that what is past the limit costs no memory."""
+    start = stream.tell()
+    size = sum(map(len, _chunks(stream)))
+    stream.seek(start)
+    return stream.read(size)
+
+
+def _chunks(stream: BinaryIO | gzip.GzipFile) -> Iterator[bytes]:
     """Binary data is refused at its first chunk, so that /dev/zero, or a gzip of it, costs nothing."""
-    data = io.BytesIO()
+    size = 0
     while chunk := stream.read(_CHUNK):
-        if not data.tell() and not chunk.startswith(_GZIP):
+        if not size and not chunk.startswith(_GZIP):
             _refuse_binary(chunk)
-        data.write(chunk)
-        if data.tell() > MAX_BYTES:
+        size += len(chunk)
+        if size > MAX_BYTES:
             raise InputError(f"it holds more than {MAX_BYTES >> 20} MiB of text, which is the limit")
-    return data.getvalue()
+        yield chunk
 
 
 def _refuse_binary(start: bytes) -> None:

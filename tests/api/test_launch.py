@@ -90,7 +90,7 @@ def test_nothing_is_guessed():
         simgpu.parse(text, target="gfx942").launch(grid=1)
     with pytest.raises(simgpu.InputError, match="give the grid"):
         simgpu.parse(text, target="gfx942").launch(block=1)
-    with pytest.raises(simgpu.InputError, match="several kernels.*kernel, other"):
+    with pytest.raises(simgpu.InputError, match=r"several kernels.*kernel, other"):
         simgpu.parse(text + text.replace("@kernel", "@other"), target="gfx942")
 
 
@@ -165,7 +165,7 @@ def second_element(type, array, size="?"):
 
 def test_narrow_elements_are_given_packed():
     assert second_element("f4E2M1FN", np.uint8([0x42])) == 2
-    with pytest.raises(simgpu.InputError, match="arg0 .* is packed"):
+    with pytest.raises(simgpu.InputError, match=r"arg0 .* is packed"):
         second_element("f4E2M1FN", np.array([1, 2], ml_dtypes.float4_e2m1fn))
 
 
@@ -208,7 +208,7 @@ def test_a_string_is_read_as_a_file_is():
 
 @pytest.mark.parametrize(("function", "given"), [(simgpu.load, EXAMPLE.read_text()), (simgpu.parse, EXAMPLE)])
 def test_load_and_parse_point_to_each_other(function, given):
-    with pytest.raises(simgpu.InputError, match="^.{,120}takes (the IR itself|a path)$"):
+    with pytest.raises(simgpu.InputError, match=r"^.{,120}takes (the IR itself|a path)$"):
         function(given)
 
 

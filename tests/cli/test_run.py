@@ -242,3 +242,17 @@ execute(text, [trips, 2**60], grid=2, block=1, threads=2, batch_size=1, check=Fa
     environment = os.environ | {"SIMGPU_MAX_STEPS": str(2**62)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, cwd=ROOT, capture_output=True, timeout=120)
     assert done.returncode == -signal.SIGINT
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_ends_a_command_that_does_not_hear_it():
+    script = """
+import os, signal, time
+from simgpu.cli.interrupts import prompt_interrupts
+
+signal.signal(signal.SIGINT, lambda *_: None)
+with prompt_interrupts():
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(60)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=50).returncode == 130

@@ -26,7 +26,7 @@ def test_a_launch_takes_its_sizes_from_the_host_code():
 
 def test_other_host_code_is_refused():
     text = HOST.replace("  return", "  memref.store %c0, %out[%c0, %c0] : memref<?x4xindex>\n  return")
-    with pytest.raises(simgpu.InputError, match="line 10: memref.store: host code"):
+    with pytest.raises(simgpu.InputError, match=r"line 10: memref.store: host code"):
         simgpu.parse(text, target="gfx942").launch(np.zeros((3, 4), np.int64))
 
 
@@ -70,7 +70,7 @@ def test_printf_formats_as_c_does(capsys):
 
 @pytest.mark.parametrize("arguments", ['"%s", %tid : index', '"%f", %tid : index', '"%d"', '"%9999d", %tid : index'])
 def test_a_format_that_does_not_fit_is_refused(arguments):
-    with pytest.raises(simgpu.InputError, match="line 2: gpu.printf"):
+    with pytest.raises(simgpu.InputError, match=r"line 2: gpu.printf"):
         launch("", f"gpu.printf {arguments}")
 
 

@@ -26,7 +26,8 @@ def test_affine_if_needs_all_of_its_constraints():
 def test_affine_parallel_reduces_from_the_identity(kind, reduce):
     type = "index" if kind == "addi" else "i64"
     value = "arith.addi %p, %c0 : index" if kind == "addi" else "arith.index_cast %p : index to i64"
-    body = f"""%r = affine.parallel (%i, %j) = (0, 1) to (min(symbol(%n), 5), 6) step (1, 2) reduce ("{kind}") -> {type} {{
+    body = f"""%r = affine.parallel (%i, %j) = (0, 1) to (min(symbol(%n), 5), 6) step (1, 2)
+        reduce ("{kind}") -> {type} {{
         %p = arith.muli %i, %j : index  %v = {value}  affine.yield %v : {type} }}"""
     expected = [reduce([i * j for i in range(min(n, 5)) for j in (1, 3, 5)]) for n in N]
     assert evaluate("%n: index", body, type, N).tolist() == expected

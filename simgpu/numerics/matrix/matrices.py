@@ -11,6 +11,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.numerics.matrix.plans import Mode, Offsets, Plan, dtype_of
 from simgpu.numerics.matrix.tiles import MAX_TILE
 
+_PRODUCTS_AT_A_TIME = 1 << 28  # Ctrl-C is heard only between calls of compiled code
 _PRODUCTS_PER_THREAD = 1 << 22  # about a millisecond; less is not worth starting a thread for
 
 
@@ -45,11 +46,13 @@ def multiply(instruction: MatrixInstruction, *operands: Array, mode: Mode | None
         tiles.append(offsets(scales[1], 0, 1, columns, ks // SCALE_BLOCK * n))
     plan, arrays = Plan(instruction, mode or Mode(), tiles), [a, b, c, d, *scales]
 
-    threads = min(threads, plan.tiles, d.size * k // _PRODUCTS_PER_THREAD)
-    if threads <= 1:
-        plan.run(arrays)
+    threads = max(min(threads, plan.tiles, d.size * k // _PRODUCTS_PER_THREAD), 1)
+    count = min(threads * -(-d.size * k // (threads * _PRODUCTS_AT_A_TIME)), plan.tiles)
+    shares = [range(*ends) for ends in pairwise(plan.tiles * share // count for share in range(count + 1))]
+    if threads == 1:
+        for share in shares:
+            plan.run(arrays, share)
     else:
-        shares = [range(*ends) for ends in pairwise(plan.tiles * share // threads for share in range(threads + 1))]
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(lambda share: plan.run(arrays, share), shares))
     return d
