@@ -1,4 +1,4 @@
-"""Runs a Triton kernel for gfx942 on NumPy arrays, with no GPU. Needs `pip install 'simgpu[triton]'`."""
+"""Runs a Triton kernel for gfx942 on NumPy arrays, with no GPU. Needs `pip install '.[triton]'`."""
 
 import numpy as np
 import triton
