@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
+from simgpu.engine.decoder import MAX_VECTOR_ELEMENTS
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir import fields
@@ -68,6 +69,8 @@ def _declared(name: str, value: Value, attributes: dict[str, object], entry: Op)
         return Parameter(name, True, read_only="llvm.readonly" in attributes, line=entry.line)
     if isinstance(type, MemRefType):
         return _buffer(name, [(type, None)], "llvm.readonly" in attributes, entry.line)
+    if isinstance(type, VectorType) and prod(type.shape) > MAX_VECTOR_ELEMENTS:
+        raise entry.error(f"{name}, a {type}, has more than {MAX_VECTOR_ELEMENTS:,} elements")
     if isinstance(type, IntegerType | IndexType | FloatType | VectorType):
         return Parameter(name, False, type, line=entry.line)
     raise entry.error(f"{name} has the type {type}, which cannot be given at launch")

@@ -197,8 +197,8 @@ def _can_hold(element: Type, number: float) -> bool:
 def _filled(shape: tuple[int, ...], element: Type, content: str, number: float | None, seed: int) -> Array:
     try:
         values = np.zeros(shape, numpy_dtype(element))
-    except (MemoryError, ValueError):
-        raise InputError(f"there is not enough memory for {prod(shape):,} elements of {element}") from None
+    except (MemoryError, ValueError) as error:
+        raise InputError(f"cannot make {prod(shape):,} elements of {element}: {error}") from None
     flat, random = values.reshape(-1), np.random.default_rng(seed)
     for start in range(0, flat.size if content != "zeros" else 0, _CHUNK):
         part = flat[start : start + _CHUNK]

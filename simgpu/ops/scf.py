@@ -71,15 +71,15 @@ def while_loop(op: Op, code: Code, *carried: Datum) -> list[Datum]:
 @operation("scf.index_switch")
 def index_switch(op: Op, code: Code, index: Register) -> list[Datum]:
     default, *others = op.regions
-
-    def choose(cases: Sequence[tuple[int, Region]]) -> list[Datum]:
-        if not cases:
-            return code.inline(default)
-        (value, region), rest = cases[0], cases[1:]
-        matches = indices.combine(code, np.equal, index, value)
-        return conditional(code, matches, partial(code.inline, region), partial(choose, rest))
-
-    return choose(list(zip(op.attributes["cases"], others, strict=True)))
+    after = Node()
+    for value, region in zip(op.attributes["cases"], others, strict=True):
+        chosen, following = Node(), Node()
+        code.branch(indices.combine(code, np.equal, index, value), chosen, following)
+        code.enter(chosen)
+        code.jump(after, code.inline(region))
+        code.enter(following)
+    code.jump(after, code.inline(default))
+    return code.enter(after)
 
 
 @operation("scf.execute_region", "memref.alloca_scope")

@@ -217,3 +217,8 @@ def test_torch_tensors_serve_as_matrices_and_as_values_by_thread():
     ones = torch.ones(16, 16, dtype=torch.bfloat16)
     assert (simgpu.mma("v_mfma_f32_16x16x16_bf16", ones, ones, target="gfx942") == 16).all()
     assert identity("bf16", ones[0, :2]) == [1, 1]
+
+
+def test_a_huge_vector_argument_is_refused_before_it_is_made():
+    with pytest.raises(simgpu.InputError, match=r"line 1: .*more than 1,048,576 elements"):
+        launch("%v: vector<1000000000xf32>", "", 0)

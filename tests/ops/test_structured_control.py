@@ -39,3 +39,9 @@ def test_scf_parallel_reduces_with_its_own_body():
         scf.reduce(%p : index) { ^bb(%a: index, %b: index): %s = arith.addi %a, %b : index
           scf.reduce.return %s : index } }"""
     assert by_thread(body) == [7 + 6 * sum(range(0, n, 2)) for n in N]
+
+
+def test_a_switch_may_have_hundreds_of_cases():
+    cases = "".join(f"case {n} {{ %v = arith.constant {n * n} : index  scf.yield %v : index }}\n" for n in range(400))
+    body = f"%r = scf.index_switch %n -> index {cases} default {{ scf.yield %c7 : index }}"
+    assert by_thread(body) == [n * n if n >= 0 else 7 for n in N]
