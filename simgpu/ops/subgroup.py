@@ -1,12 +1,13 @@
-"""The gpu dialect's operations across a wave. Where MLIR promises nothing, they do what their lowering does."""
+"""MLIR's and IREE's operations across a wave. Where MLIR promises nothing, they do what their lowering does."""
 
 import numpy as np
 
 from simgpu.engine.decoder import Code
 from simgpu.engine.steps import Compute, Undefined
 from simgpu.engine.values import Register, per_element
+from simgpu.fidelity import Level
 from simgpu.ir.core import Op
-from simgpu.ir.types import I1, I32
+from simgpu.ir.types import I1, I32, FloatType
 from simgpu.numerics.dtypes import Array
 from simgpu.ops import lanes
 from simgpu.ops.combiners import combine, combiner
@@ -70,9 +71,7 @@ def ballot(op: Op, code: Code, predicate: Register) -> Register:
 def reduce(op: Op, code: Code, value: Register) -> Register:
     """One balanced tree, nearest lanes first. It needs all the lanes of a cluster: the others count as zero."""
     (kind,) = op.flags("op")
-    size, stride = op.attributes.get("cluster_size", code.wave), op.attributes.get("cluster_stride", 1)
-    if not (_is_power_of_two(size) and _is_power_of_two(stride)) or size * stride > code.wave:
-        raise op.error(f"a cluster of {size} lanes with a stride of {stride} does not fit a wave of {code.wave}")
+    size, stride = _cluster(op, code)
     join = combiner(code, kind, value.type)  # which also says that the order is open
     if size == code.wave:
         if kind == "add":
@@ -82,6 +81,36 @@ def reduce(op: Op, code: Code, value: Register) -> Register:
         partners = lanes.pattern(code, np.arange(code.wave) ^ stride << level)
         value = combine(code, kind, value, lanes.read_lanes(code, value, partners))
     return value
+
+
+@operation("iree_gpu.subgroup_scan")
+def scan(op: Op, code: Code, value: Register, identity: Register | None = None) -> list[Register]:
+    """Each lane takes in those 1, 2, 4, ... places before it. The second result is the cluster's total."""
+    size, stride = _cluster(op, code)
+    lane = np.arange(code.wave)
+    place = lane // stride % size
+
+    def from_place(value: Register, wanted: Array | int) -> Register:
+        return lanes.read_lanes(code, value, lanes.pattern(code, lane + (np.maximum(wanted, 0) - place) * stride))
+
+    if isinstance(value.type, FloatType):
+        code.inexact(Level.ORDER_DEPENDENT)
+    for distance in (1 << level for level in range(size.bit_length() - 1)):
+        (combined,) = code.inline(op.regions[0], [from_place(value, place - distance), value])
+        value = lanes.only_in(code, place >= distance, combined, value)
+    total = from_place(value, size - 1)
+    if "inclusive" in op.attributes:
+        return [value, total]
+    if identity is None:
+        raise op.error("an exclusive scan needs an identity")
+    return [lanes.only_in(code, place > 0, from_place(value, place - 1), identity), total]
+
+
+def _cluster(op: Op, code: Code) -> tuple[int, int]:
+    size, stride = op.attributes.get("cluster_size", code.wave), op.attributes.get("cluster_stride", 1)
+    if not (_is_power_of_two(size) and _is_power_of_two(stride)) or size * stride > code.wave:
+        raise op.error(f"a cluster of {size} lanes with a stride of {stride} does not fit a wave of {code.wave}")
+    return size, stride
 
 
 def _reduce_wave(code: Code, value: Register, join: Compute) -> Register:

@@ -265,3 +265,20 @@ def test_the_lane_to_read_must_be_uniform():
 def test_refusals(body, target, message):
     with pytest.raises(simgpu.InputError, match=message):
         launch(body, {"%x: i32": range(64)}, {"%r": "i32"}, target=target)
+
+
+@pytest.mark.parametrize("inclusive", [True, False])
+def test_a_scan_runs_along_each_cluster(inclusive):
+    head = "inclusive (%x)" if inclusive else "(%x, identity = %zero : i32)"
+    text = f"""func.func @f(%x: i32) -> (i32, i32) {{
+        %zero = arith.constant 0 : i32
+        %scan, %total = iree_gpu.subgroup_scan {head} cluster(size = 8, stride = 2) {{
+        ^bb0(%a: i32, %b: i32):
+          %sum = arith.addi %a, %b : i32
+          iree_gpu.yield %sum : i32
+        }} : i32
+        return %scan, %total : i32, i32 }}"""
+    x = np.arange(64, dtype=np.int32).reshape(4, 8, 2) ** 2
+    scan, total = simgpu.parse(text, target="gfx942").launch(x.ravel()).results
+    np.testing.assert_array_equal(scan.reshape(x.shape), x.cumsum(1) - x * (not inclusive))
+    np.testing.assert_array_equal(total.reshape(x.shape), x.sum(1, keepdims=True).repeat(8, 1))

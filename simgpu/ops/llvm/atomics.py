@@ -49,6 +49,9 @@ _ON_FLOATS: dict[str, Compute] = {
     "fmaximumnum": arithmetic.maximum_number,
     "fminimumnum": arithmetic.minimum_number,
 }
+_INTRINSICS = {"rocdl.atomic.inc": "uinc_wrap", "rocdl.atomic.dec": "udec_wrap"} | {
+    f"rocdl.{stem}.{kind}": kind for stem in ("global.atomic", "flat.atomic", "ds") for kind in ("fadd", "fmin", "fmax")
+}
 
 
 @operation("llvm.atomicrmw")
@@ -57,6 +60,13 @@ def read_modify_write(op: Op, code: Code, pointer: Pointer, value: Datum) -> Dat
     with _ordered(op, code, pointer, "ordering"):
         old = update(code, pointer, ATOMIC_KINDS[op.attributes["bin_op"]], _as_bits(code, value, type))
     return _from_bits(code, old, type)
+
+
+@operation(*_INTRINSICS)
+def older_intrinsic(op: Op, code: Code, pointer: Pointer, value: Register, *_: Register) -> Register:
+    """Older releases have these for `atomicrmw`. They are taken to be relaxed, as HIP's are."""
+    check_size_was_given(code, pointer)
+    return update(code, pointer, _INTRINSICS[op.name], value)
 
 
 @operation("llvm.cmpxchg")

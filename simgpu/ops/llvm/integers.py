@@ -7,18 +7,16 @@ from simgpu.engine.steps import Compute, Undefined
 from simgpu.engine.values import Register
 from simgpu.ir.core import Op
 from simgpu.ir.enumerations import INTEGER_PREDICATES
-from simgpu.ir.types import I1, I8, I32, I64, IntegerType, VectorType, width_of, with_element
+from simgpu.ir.types import I1, I8, I16, I32, I64, IntegerType, VectorType, width_of, with_element
 from simgpu.numerics import integers
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed, wrap
 from simgpu.ops.arith_integer import integer_width, is_set
-from simgpu.ops.instructions import immediates
 from simgpu.ops.llvm.elements import rearrange
 from simgpu.ops.llvm.pointers import resized
 from simgpu.ops.registry import operation
 
 _CHECKED = {"add": "arith.addi", "sub": "arith.subi", "mul": "arith.muli"}
-_LLVM_PREDICATES = dict(enumerate(("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32))
 _PERMUTE_ZERO = 12  # v_perm selects one of 8 bytes, one of 4 signs, zero or, from 13, all ones
 
 
@@ -151,11 +149,17 @@ def permute_bytes(op: Op, code: Code, high: Register, low: Register, selectors: 
     return code.repack(code.move(compute, choices, type=octets, controls=(selectors,)), I32)
 
 
-@operation("rocdl.icmp")
-def compare_across_wave(op: Op, code: Code, a: Register, b: Register, *trailing: Register) -> Register:
-    """What HIP's ballots were made of before there was an intrinsic for them."""
-    (predicate,) = immediates(op, trailing, "predicate")
-    return code.emit("rocdl.ballot", _compare(code, _LLVM_PREDICATES[predicate], a, b), type=op.result.type)
+@operation("rocdl.sad.u8", "rocdl.sad.hi.u8", "rocdl.msad.u8", "rocdl.sad.u16")
+def sum_of_differences(op: Op, code: Code, a: Register, b: Register, total: Register) -> Register:
+    """`msad` leaves out the bytes that are zero in b; `hi` adds to the upper half of the total."""
+    parts = VectorType((2,), I16) if op.name.endswith("u16") else VectorType((4,), I8)
+    masked, shift = "msad" in op.name, 16 if ".hi." in op.name else 0
+
+    def compute(a: Array, b: Array, total: Array) -> Array:
+        differences = (np.maximum(a, b) - np.minimum(a, b)) * (b != 0 if masked else True)
+        return total + (differences.sum(axis=-1, dtype=np.uint32) << shift)
+
+    return code.reduce(compute, code.repack(a, parts), code.repack(b, parts), total, type=I32)
 
 
 def _compare(code: Code, predicate: str, a: Register, b: Register) -> Register:

@@ -13,6 +13,7 @@ from simgpu.ir.core import Op
 from simgpu.ir.types import I8, ArrayType, StructType, Type, VectorType, element_of, shape_of, width_of
 from simgpu.ops import indices, views
 from simgpu.ops.llvm import atomics
+from simgpu.ops.llvm.host import refused_if_reached
 from simgpu.ops.llvm.layout import address_space, is_pointer, members
 from simgpu.ops.llvm.pointers import address_of, integer_type, moved, pointer_at
 from simgpu.ops.llvm.storage import check_size_was_given
@@ -96,7 +97,7 @@ def _known_contents(code: Code, pointer: Pointer, type: Type) -> Register | None
     if not buffer.read_only or buffer.contents is None or not 0 <= start <= end <= buffer.size:
         return None
     if end > buffer.contents.size:
-        raise InputError(f"the field at byte {start} of {buffer.name} is not modelled")
+        return refused_if_reached(code, f"the field at byte {start} of {buffer.name} is not modelled", type)
     return code.known(from_bytes(type)(buffer.contents[start:end].reshape(*UNIFORM, -1)), type)
 
 

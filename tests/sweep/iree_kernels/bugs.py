@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.sweep.iree_kernels.program import width
+from tests.sweep.iree_kernels.program import stored, width
 from tests.sweep.runner import Bug
 
 HALF_ACCUMULATORS = Bug(
@@ -42,6 +42,12 @@ def unswapped_wmma(equation, right, a, b):
 def one_cluster_for_two(right):
     """It ends a reduction over 32 lanes with `readlane 31`, though a wave of 64 has two such clusters."""
     return Bug("IREE gives both halves of a wave64 the first half's result", gives=[right[::2].repeat(2)])
+
+
+def emulated_fp4(values):
+    """Ties above 0.25 go away from zero, and what lies between -0.5 and 0 loses its sign."""
+    nudged = np.where(abs(values) < 0.5, abs(values), values * (1 + 2.0**-23))
+    return Bug("MLIR's emulation misrounds to fp4", gives=[stored(nudged, "f4E2M1FN")])
 
 
 def narrow_overread(tensor):

@@ -65,7 +65,7 @@ class Compiler:
             "rocdl.mlir": "".join(_after(dumps, [_ROCDL], entry)[-1] for entry in host.entries),
             "kernel.ll": llvm,
         }
-        if "iree_codegen.ukernel.generic" in stages["gpu.mlir"]:  # its code is linked into the LLVM IR alone
+        if "iree_codegen.ukernel.generic" in stages["distributed.mlir"]:  # its code is linked into the LLVM IR alone
             stages = {"kernel.ll": llvm}
         return Compiled(stages, {}, host.call)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tests.sweep.iree_kernels import bugs
 from tests.sweep.iree_kernels.program import EPSILON, FLOATS, INTEGERS, cast, eight_bit_floats, width
 
 SHAPES = ((1024,), (37, 20), (8, 128), (3, 5, 44), (2, 3, 4, 8), (77,))
@@ -111,7 +112,8 @@ def _cast(p, shape, source, target, values):
     body = f"%r = {cast('%a', source, target)}"
     if source != target and width(source) == width(target) and "f" in source and "f" in target:
         body = f"%t = {cast('%a', source, 'f32')}; %r = {cast('%t', 'f32', target)}"
-    return p.trial(f"cast to {target} from", (p.map([x], target, body), x.values))
+    known = [bugs.emulated_fp4(x.values)] if target == "f4E2M1FN" else []
+    return p.trial(f"cast to {target} from", (p.map([x], target, body), x.values), bugs=known)
 
 
 def casts(p):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.sweep.iree_kernels import bugs
+from tests.sweep.iree_kernels.matrices import configuration
 from tests.sweep.iree_kernels.program import FLOATS, INTEGERS, is_integer, typed
 
 TYPES = (*FLOATS, *INTEGERS)
@@ -125,7 +126,8 @@ def sort(p):
     p.inputs.pop()
     outputs = [p.full((*shape[:-1], 4), type, -100), p.full((*shape[:-1], 4), "i32")]
     best, where = p.structured(f"iree_linalg_ext.topk dimension({len(shape) - 1})", [keys], outputs, _greater(type))
-    return p.trial("topk", (best, np.take_along_axis(keys.values, order, -1)[..., :4]), (where, order[..., :4]))
+    expected = np.take_along_axis(keys.values, order, -1)[..., :4]
+    return p.trial("topk", (best, expected), (where, order[..., :4]), bugs=[bugs.REPEATED])
 
 
 def scan(p):
@@ -135,9 +137,15 @@ def scan(p):
     )
     outputs = [p.empty(x.shape, x.element), p.full((x.shape[1 - axis],), x.element)]
     inclusive = p.chance(0.7)
-    head = f"iree_linalg_ext.scan dimension({axis}) inclusive({str(inclusive).lower()})"
+    attributes = ""
+    if p.compiler.release >= (3, 13) and x.shape[axis] % 32 == 0 and p.chance(0.7):  # across the lanes
+        lanes, each = ([size if at == axis else 1 for at in (0, 1)] for size in (8, 4))
+        config = f"lane_basis = [{lanes}, [0, 1]], subgroup_basis = [[1, 1], [0, 1]], thread = {each}"
+        attributes = configuration(p, f"{config}, workgroup = {[axis, 1 - axis]}", 1, "VectorDistribute")
+    head = f"iree_linalg_ext.scan {{{attributes}}} dimension({axis}) inclusive({str(inclusive).lower()})"
     result = p.structured(head, [x], outputs, _sum(x.element))[0]
-    return p.trial(f"scan {axis} inclusive={inclusive}", (result, x.values.cumsum(axis) - x.values * (not inclusive)))
+    expected, known = x.values.cumsum(axis) - x.values * (not inclusive), [bugs.REPEATED] * (not inclusive)
+    return p.trial(f"scan {axis} inclusive={inclusive}", (result, expected), bugs=known)
 
 
 def fft(p):

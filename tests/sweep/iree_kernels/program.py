@@ -186,12 +186,12 @@ class Program:
         head = f"func.func @main({parameters}) -> ({', '.join(each.type for each in tensors)}) {{"
         source = "\n".join([head, *self.lines, f"return {typed(*tensors)}", "}\n"])
         flags = [*self.flags, *["input-demote-f64-to-f32=false"] * ("f64" in source)]
-        outputs = [_stored(np.zeros(each.shape), each.element) for each, _ in results]
+        outputs = [stored(np.zeros(each.shape), each.element) for each, _ in results]
         return Trial(
             " ".join([name, *(each.type[len("tensor<") : -1] for each in self.inputs), *self.flags]),
             self.target,
             lambda: self.compiler.compile(source, self.target, flags, self.earliest),
-            [_stored(each.values, each.element) for each in self.inputs] + outputs,
+            [stored(each.values, each.element) for each in self.inputs] + outputs,
             {count + at: _comparable(values, tensor.element) for at, (tensor, values) in enumerate(results)},
             views={count + at: lambda x: x.view(np.float32) for at, each in enumerate(tensors) if "<" in each.element},
             **comparison,
@@ -205,7 +205,7 @@ def _passed(tensor):
     return tensor._replace(shape=(*tensor.shape[:-1], tensor.shape[-1] // 2), element="i8")
 
 
-def _stored(values, element):
+def stored(values, element):
     """As IREE holds it in memory: types of less than a byte are packed, low bits first."""
     array = np.array(values, order="C").astype(DTYPES[element])
     if bits := _PACKED_WIDTHS.get(element):
@@ -215,4 +215,4 @@ def _stored(values, element):
 
 
 def _comparable(values, element):
-    return _stored(values, element).view(np.float32) if "<" in element else _stored(values, element)
+    return stored(values, element).view(np.float32) if "<" in element else stored(values, element)
