@@ -3,7 +3,7 @@
 import os
 import re
 
-from simgpu.api.entries import find_entry
+from simgpu.api.entries import find_entry, kernels_in, name_of
 from simgpu.api.executable import Executable, Source
 from simgpu.api.kernel import Kernel
 from simgpu.api.logs import Log
@@ -14,7 +14,7 @@ from simgpu.ir.dumps import Dump, select_dump, split_dumps
 from simgpu.ir.llvm import looks_like_llvm, read_llvm
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.source import plain_lines, read_text
-from simgpu.machine.targets import find_target
+from simgpu.machine.targets import Target, find_target
 
 
 def load(
@@ -47,11 +47,27 @@ def executable_of(source: Source, target: str | None, entry: str | None, stage: 
         if len(dumps) > 1 and (log := Log(source, dumps)).functions:
             return log.executable(log.version(entry, stage), chosen)
         module = _module_in(source.text, dumps, stage)
-        function = find_entry(module, entry)
+        function = _entry_for(module, entry, chosen)
         stated = stated_in(module, function)
         if chosen is None and stated.target is None:
             raise InputError("the file names no target, and none is ever guessed: give one (--target)")
         return Executable(source, module, function, chosen or find_target(str(stated.target)), stated)
+
+
+def _entry_for(module: Op, entry: str | None, target: Target | None) -> Op:
+    """A file that was compiled for several targets has a kernel of each name for each."""
+    kernels = kernels_in(module)
+    if entry is not None:
+        kernels = [kernel for kernel in kernels if name_of(kernel) == entry.lstrip("@")]
+    if len(kernels) < 2 or len(set(map(name_of, kernels))) > 1:
+        return find_entry(module, entry)
+    variants = {stated_in(module, kernel).target: kernel for kernel in kernels}
+    if len(variants) < len(kernels):
+        lines = ", ".join(str(kernel.line) for kernel in kernels[:8])
+        raise InputError(f"there are several kernels called {name_of(kernels[0])}, on lines {lines}: keep one")
+    if target is None or target.name not in variants:
+        raise InputError(f"the kernel is there for {', '.join(map(str, variants))}: choose one (--target)")
+    return variants[target.name]
 
 
 def _module_in(text: str, dumps: list[Dump], stage: str | int | None) -> Op:

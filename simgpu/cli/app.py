@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import traceback
 from typing import Annotated
@@ -55,6 +56,8 @@ def main() -> None:
     # Imports and decoding make many objects and little garbage; searching them was a fifth of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may be in a script that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="simgpu")
     except InputError as error:

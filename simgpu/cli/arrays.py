@@ -125,8 +125,14 @@ def _read(path: str) -> tuple[Array, bool]:
             raise InputError(f"it has more than {MAX_STREAMED_BYTES:,} bytes: give it as a plain file", file=path)
     if not described:
         return np.memmap(path, np.uint8, "c") if mappable else np.frombuffer(contents, np.uint8).copy(), False
-    loaded = np.load(path, mmap_mode="c") if mappable else np.load(io.BytesIO(contents))  # neither unpickles
+    if not start.startswith((np.lib.format.MAGIC_PREFIX, b"PK")):
+        raise InputError("it does not start as NumPy's files do: raw bytes go in .bin, and gzip's in .gz", file=path)
+    stream = io.BytesIO(contents)
+    loaded = np.load(path, mmap_mode="c") if mappable else np.load(stream)  # neither unpickles
     if isinstance(loaded, np.ndarray):
+        end = loaded.offset + loaded.nbytes if isinstance(loaded, np.memmap) else stream.tell()
+        if extra := (os.path.getsize(path) if mappable else len(contents)) - end:
+            raise InputError(f"{extra:,} bytes follow its array: it holds several, or was damaged as text", file=path)
         return loaded, True
     with loaded:
         if len(loaded.files) != 1:

@@ -19,13 +19,17 @@ MAX_BYTES = 2**31  # of text, after gzip: a pass log of a whole model reaches hu
 _CHUNK = 2**22
 _GZIP = b"\x1f\x8b"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_TIMESTAMP = re.compile(r"^\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]? ?", re.MULTILINE)
 _BINARY_FORMATS = {
+    _GZIP: "gzip'd twice",
     b"ML\xefR": "MLIR bytecode; `iree-opt FILE` or `mlir-opt FILE` prints it as text",
     b"BC\xc0\xde": "LLVM bitcode; `llvm-dis FILE` prints it as text",
     b"\x7fELF": "machine code, and only MLIR and LLVM IR are read",
     b"PK\x03\x04": "a zip archive or a compiled module (.vmfb), and only MLIR and LLVM IR are read",
     b"\x93NUMPY": "a NumPy array, not a kernel",
     b"\x28\xb5\x2f\xfd": "compressed with zstd, and only gzip is read",
+    b"BZh9": "compressed with bzip2, and only gzip is read",
+    b"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the file",
     b"\xfd7zXZ": "compressed with xz, and only gzip is read",
 }
 
@@ -35,6 +39,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
     name = os.fspath(path)
     try:
         if name == "-":
+            if sys.stdin is None:
+                raise InputError("it is closed")
             return plain_lines(_decoded(_contents(sys.stdin.buffer)))
         with open(name, "rb") as stream:
             return plain_lines(_decoded(_contents(stream)))
@@ -64,7 +70,7 @@ def _chunks(stream: BinaryIO | gzip.GzipFile) -> Iterator[bytes]:
     """Binary data is refused at its first chunk, so that /dev/zero, or a gzip of it, costs nothing."""
     size = 0
     while chunk := stream.read(_CHUNK):
-        if not size and not chunk.startswith(_GZIP):
+        if not size and (isinstance(stream, gzip.GzipFile) or not chunk.startswith(_GZIP)):
             _refuse_binary(chunk)
         size += len(chunk)
         if size > MAX_BYTES:
@@ -87,8 +93,10 @@ def _decoded(data: bytes) -> str:
 
 
 def plain_lines(text: str) -> str:
-    """With plain line ends, and no byte order mark or colour codes."""
-    text = text.removeprefix("\ufeff")
+    """With plain spaces and line ends, and no byte order mark, colour codes or CI timestamps."""
+    text = text.removeprefix("\ufeff").replace("\xa0", " ")
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
+    if _TIMESTAMP.match(text):
+        text = _TIMESTAMP.sub("", text)
     return _COLOUR.sub("", text) if "\x1b" in text else text

@@ -222,3 +222,15 @@ def test_torch_tensors_serve_as_matrices_and_as_values_by_thread():
 def test_a_huge_vector_argument_is_refused_before_it_is_made():
     with pytest.raises(simgpu.InputError, match=r"line 1: .*more than 1,048,576 elements"):
         launch("%v: vector<1000000000xf32>", "", 0)
+
+
+def test_the_target_chooses_among_a_kernels_variants():
+    variant = """gpu.module @m{0} [#rocdl.target<chip = "gfx{0}">] {{ gpu.func @k(%m: memref<i32>) kernel {{
+      %v = arith.constant {0} : i32  memref.store %v, %m[] : memref<i32>  gpu.return }} }}\n"""
+    text, out = variant.format(942) + variant.format(1100), np.zeros((), np.int32)
+    simgpu.parse(text, target="gfx1100", entry="k").launch(out)
+    assert out == 1100
+    with pytest.raises(simgpu.InputError, match="for gfx942, gfx1100: choose one"):
+        simgpu.parse(text)
+    with pytest.raises(simgpu.InputError, match="several kernels called k, on lines 1, 3"):
+        simgpu.parse(variant.format(942) * 2, entry="k")

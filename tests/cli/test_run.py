@@ -158,6 +158,15 @@ def test_a_bug_of_our_own_does_not_accuse_the_kernel(monkeypatch, capsys):
     assert "ZeroDivisionError" in capsys.readouterr().err
 
 
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out(files, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(sys, "argv", ["simgpu", "run", "金.mlir", "--grid", "2,3"])
+    Path("金.mlir").write_bytes(EXAMPLE.read_bytes())
+    with pytest.raises(SystemExit, match="1"):
+        main()
+    assert b"\\u91d1.mlir:21" in terminal.buffer.getvalue()
+
+
 def test_it_says_its_version():
     assert simgpu_command("--version") == (0, f"simgpu {version('simgpu')}\n", "")
 
@@ -189,6 +198,8 @@ def test_a_finding_shows_its_line_and_lane(files):
         (("--expect", "7=c.npy"), "a.npy", "I is one of arg0, arg1, arg2"),
         (("--expect", "2=a.npy"), "a.npy", "a.npy: it has 2048 elements, but arg2 has 1024"),
         (("--save", "2=no/such/folder.npy"), "a.npy", "cannot write it"),
+        ((), "as-text.npy", "bytes follow its array"),
+        ((), "raw.npy", "raw bytes go in .bin"),
         ((), "rand", "is given 'rand', but an --arg is a file, random"),
         ((), "99999x99999xf16=random", "more than 8 GiB"),
         (("--trace", "."), "a.npy", "it is a folder"),
@@ -200,6 +211,8 @@ def test_a_finding_shows_its_line_and_lane(files):
 )
 def test_bad_input_gets_a_short_message(files, options, a, cause):
     (files / "cut.npy").write_bytes((files / "a.npy").read_bytes()[:-9])
+    (files / "as-text.npy").write_bytes((files / "a.npy").read_bytes().replace(b"\n", b"\r\n"))
+    operands()[0].tofile("raw.npy")
     np.save("pickled.npy", np.array([{}]), allow_pickle=True)
     outcome = run_example(*options, a=a)
     assert outcome.status == 2

@@ -24,8 +24,10 @@ TWO_FUNCTIONS = "func.func @a() {\n  return\n}\nfunc.func @b() {\n  return\n}\n"
         TEXT.replace("\n", "\r\n").encode("utf-16"),
         gzip.compress(TEXT.encode("utf-16")),
         TEXT.replace("module", "\x1b[0;1;31mmodule\x1b[0m").encode(),
+        TEXT.replace(" ", "\xa0").encode(),
+        "".join(f"2025-01-02T03:04:05.6789Z {line}" for line in TEXT.splitlines(True)).encode("utf-8-sig"),
     ],
-    ids=["bom", "powershell", "gzip", "colour"],
+    ids=["bom", "powershell", "gzip", "colour", "web page", "CI log"],
 )
 def test_however_it_was_saved(data, tmp_path, monkeypatch):
     (tmp_path / "file").write_bytes(data)
@@ -41,9 +43,10 @@ def test_however_it_was_saved(data, tmp_path, monkeypatch):
         (TEXT.encode("utf-16-le"), "not text"),
         (gzip.compress(TEXT.encode())[:-9], "cut short"),
         (gzip.compress(b" " * (2**20 + 1)), "more than 1 MiB"),
+        (gzip.compress(gzip.compress(TEXT.encode())), "gzip'd twice"),
         (None, "cannot read it: No such file"),
     ],
-    ids=["bytecode", "bitcode", "binary", "truncated", "large", "missing"],
+    ids=["bytecode", "bitcode", "binary", "truncated", "large", "twice", "missing"],
 )
 def test_what_cannot_be_read_is_named(data, message, tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MAX_BYTES", 2**20)
