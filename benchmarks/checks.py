@@ -23,6 +23,20 @@ DOUBLE = """func.func @double(%data: memref<?x{type}>) {{
 }}"""
 
 
+SWEEP = """func.func @sweep(%data: memref<?xi32>) {
+  %c0 = arith.constant 0 : index
+  %block = gpu.block_dim x
+  %thread = gpu.thread_id x
+  %size = memref.dim %data, %c0 : memref<?xi32>
+  scf.for %at = %thread to %size step %block {
+    %x = memref.load %data[%at] : memref<?xi32>
+    %y = arith.addi %x, %x : i32
+    memref.store %y, %data[%at] : memref<?xi32>
+  }
+  return
+}"""
+
+
 def on_and_off(kernel: simgpu.Kernel, arguments: list[np.ndarray], **options: object) -> list[Callable[[], object]]:
     return [partial(kernel.launch, *arguments, threads=1, check=on, **options) for on in (True, False)]
 
@@ -45,6 +59,11 @@ def doubling(dtype: type, width: int, megabytes: int) -> list[Callable[[], objec
     return on_and_off(kernel, [data], grid=data.size // width // 256, block=256)
 
 
+def sweeping(megabytes: int) -> list[Callable[[], object]]:
+    data = np.ones(megabytes * 250_000, np.int32)
+    return on_and_off(simgpu.parse(SWEEP, target="gfx942"), [data], grid=1, block=1024)
+
+
 def bars() -> Iterator[Bar]:
     for name, (kernel, arguments), options in (
         ("matvec", matvec(), {}),
@@ -57,12 +76,13 @@ def bars() -> Iterator[Bar]:
 
     # The worst case: a kernel that does nothing but stream through what it writes.
     yield time_bar("doubling in place", doubling(np.int32, 1, 16), at_most=None)
-    # Stores of single bytes are known to miss the bar: each needs a four-byte owner, and its value.
-    for dtype, width, at_most in ((np.int32, 4, 4), (np.int32, 1, 4), (np.int16, 1, 4), (np.int8, 1, None)):
-        small, large = (extra_megabytes(doubling(dtype, width, megabytes)) for megabytes in (4, 16))
-        yield Bar(
-            f"bytes for checks per byte written, {width} x {dtype.__name__} a lane", (large - small) / 12, at_most
-        )
+    for name, jobs_for in (
+        ("4 x int32 a lane", partial(doubling, np.int32, 4)),
+        ("1 x int8 a lane", partial(doubling, np.int8, 1)),
+        ("by one workgroup", sweeping),
+    ):
+        small, large = (extra_megabytes(jobs_for(megabytes)) for megabytes in (4, 16))
+        yield Bar(f"bytes for checks per byte written, {name}", (large - small) / 12, at_most=4)
 
 
 if __name__ == "__main__":

@@ -110,6 +110,8 @@ def _as_memref(array: Memory, memref: MemRefType, *, whole: bool) -> Memory:
 
     fitting = bisect_right(range(1, elements + 1), elements, key=lambda size: least_elements(memref, with_size(size)))
     shape = with_size(fitting) if memref.layout is None else (8 * array.size // bits,)
+    if len(shape) == 1 < len(array.shape) and array.element_bits == bits:  # a flat memref has no better names
+        shape = array.shape
     return array._replace(shape=shape, element_bits=bits, sizes=with_size(fitting), strides=())
 
 

@@ -46,7 +46,7 @@ class Replay:
         geometry, findings = program.geometry, launch.findings.sorted()
         at_fault = [finding.workgroup for finding in findings[:1]] + [
             writer
-            for each in wrong[:1]
+            for each in [each for each in wrong if each.wrong.any()][:1]
             if (writer := self.journal.writer_of(each.argument, int(each.wrong.argmax()) * each.got.itemsize))
             is not None
         ]
@@ -72,7 +72,7 @@ class Replay:
             ],
             workgroups=workgroups,
             remarks=[
-                records.Remark(each.kind, each.line, each.message, each not in findings)
+                records.Remark(each.kind, each.line, each.message, each.advice, each not in findings)
                 for each in findings + launch.notes.sorted()
             ],
             mismatches=[_mismatch(program, each) for each in wrong],

@@ -15,12 +15,12 @@ def record_and_explain(replay: Replay, path: str, expectations: list[Expectation
     wrong = [
         WrongElements(int(name.removeprefix("arg")), got, expected, comparison.wrong)
         for name, _, got, expected, comparison in expectations
-        if comparison.count and name.startswith("arg")
+        if name.startswith("arg")
     ]
     opened = Opened(replay.record(path, wrong), path)
     recording, why = opened.recording, None
     lines = list(map(str, opened.diagnoses))
-    for mismatch in recording.mismatches[:1]:
+    for mismatch in [each for each in recording.mismatches if each.count][:1]:
         element = element_name(recording.buffers[mismatch.buffer], mismatch.elements[0])
         try:
             why = why_report(opened, element)

@@ -68,8 +68,8 @@ def trace_back(origins: Origins, ids: Array) -> Lineage:
 
 def slots_used(step: Step, operand: int, positions: Array) -> Array:
     """The `(wave * lanes + lane) * slots + slot` of a matrix step's operand that those results are made of."""
-    assert step.product
-    sources = step.product.sources[operand]
+    assert step.matrix
+    sources = step.matrix.sources[operand]
     waves, within = np.divmod(positions, len(sources) * step.width)
     return waves[:, None] * step.parents[operand][0].size + sources.reshape(-1, sources.shape[-1])[within]
 

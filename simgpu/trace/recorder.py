@@ -43,7 +43,7 @@ class Recorder(Observer):
         self._bytes = 0
         self._memories: dict[int, Sparse] = {}
         self._unclaimed: dict[Op, list[records.Step]] = defaultdict(list)  # steps of operations still under way
-        self._products: dict[int, records.Product] = {}
+        self._matrices: dict[int, records.Matrix] = {}
 
     def begin(self, batch: Batch) -> None:
         self._threads = lanes_of(batch.shape, batch.launch.program.geometry.threads)
@@ -115,11 +115,11 @@ class Recorder(Observer):
         names = ("A", "B", "C", "A scale", "B scale")
         values = [self._value(name, register, group) for name, register in zip(names, step.operands)]
         parents = [np.zeros(value.bits.shape, TAG) if value.tags is None else value.tags for value in values]
-        if id(step.layouts[0]) not in self._products:
-            self._products[id(step.layouts[0])] = _product(str(step.instruction), step.layouts)
-        product, result = self._products[id(step.layouts[0])], step.result
+        if id(step.layouts[0]) not in self._matrices:
+            self._matrices[id(step.layouts[0])] = _wiring(str(step.instruction), step.layouts)
+        matrix, result = self._matrices[id(step.layouts[0])], step.result
         if self._threads[2] == len(step.layouts[0]):
-            ids = self._add(step, "matrix", result.shape[0], parents, values=values, product=product)
+            ids = self._add(step, "matrix", result.shape[0], parents, values=values, matrix=matrix)
             group.shadows[self][result.slot] = tags.from_elements(ids, result.type)
             values.append(self._value("D", result, group))
 
@@ -210,11 +210,11 @@ def _in_turn(old: Array, ids: Array, places: Array, active: Array) -> Array:
     return old
 
 
-def _product(instruction: str, layouts: Sequence[Array]) -> records.Product:
+def _wiring(instruction: str, layouts: Sequence[Array]) -> records.Matrix:
     own = np.arange(layouts[2][..., 0].size, dtype=TAG).reshape(*layouts[2].shape[:2], 1)
     sides = (1, 2, None, 1, 2)  # an operand shares its row with D, or its column
     sources = [own if side is None else _sources(each, layouts[2], side) for each, side in zip(layouts, sides)]
-    return records.Product(instruction, [layout.astype(TAG) for layout in layouts], sources)
+    return records.Matrix(instruction, [layout.astype(TAG) for layout in layouts], sources)
 
 
 def _sources(layout: Array, result: Array, side: int) -> Array:

@@ -1,4 +1,4 @@
-"""What a trace holds. `docs/traces.md` describes each field; a change here is a new version of the format.
+"""What a trace holds. `docs/traces.md` describes each field; any change but a new field is a new version.
 
 Arrays are `[wave, lane, ...]`. Every byte that is loaded, stored or shuffled, and every element that is computed from
 such bytes, gets an *id* from the step that did it. A *tag* is the id that a byte or element carries, or 0 if it owes
@@ -31,7 +31,7 @@ class Memory:
 
 
 @dataclass
-class Product:
+class Matrix:
     instruction: str
     layouts: list[Array]  # of A, B, C and any scales: [lane, slot] = (block, row, column), or -1
     sources: list[Array]  # likewise: [lane, slot] of D = the `lane * slots + slot` that it is made of, by k
@@ -51,7 +51,7 @@ class Step:
     parents: list[Array]
     values: list[Value] = field(default_factory=list)  # what is stored; or a matrix step's operands, then its result
     memory: Memory | None = None
-    product: Product | None = None
+    matrix: Matrix | None = None
     operation: int = -1  # a position in `Workgroup.operations`
 
 
@@ -92,12 +92,13 @@ class Remark:
     kind: str
     line: int
     message: str
+    advice: str
     note: bool
 
 
 @dataclass
 class Mismatch:
-    """The elements of a buffer that were not as expected, in the whole launch."""
+    """The elements of a compared buffer that were not as expected, if any, in the whole launch."""
 
     buffer: int
     count: int

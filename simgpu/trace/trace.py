@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from simgpu.trace.values import numbers
 from simgpu.trace.why import explain
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     """A value, one time that it was computed."""
 
     line: int

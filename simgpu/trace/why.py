@@ -120,7 +120,7 @@ def _formula(inputs: Inputs) -> str:
 
     left, right, scales = text(Role.LEFT), text(Role.RIGHT), text(Role.LEFT_SCALE, Role.RIGHT_SCALE)
     if not left or not right or left == right:
-        return text(*Role) or "no input element: only constants and ids"
+        return text(*Role) or "no input element's value (an input may have chosen it, as an index or a condition)"
     terms = text(Role.TERM)
     return f"{left} x {right}" + f", scaled by {scales}" * bool(scales) + f", and {terms}" * bool(terms)
 
@@ -130,12 +130,19 @@ def _place(inputs: Inputs, output: Named, flat: int) -> str:
     factors, computed = inputs[Role.LEFT] + inputs[Role.RIGHT], []
     if len(factors) != 2 or any(len(buffer.shape) != 2 for buffer in (output, *(each for each, _ in factors))):
         return ""
-    for buffer, elements in factors:
-        fixed = [int(axis[0]) for axis in index_of(buffer, elements) if (axis == axis[0]).all()]
-        computed += fixed if len(fixed) == 1 else []
-    if len(computed) != 2:
+    if factors[0][0] is factors[1][0] or len(factors[0][1]) != len(factors[1][1]):
         return ""
+    axes = []
+    for buffer, elements in factors:
+        indices = index_of(buffer, elements)
+        fixed = [axis for axis, index in enumerate(indices) if (index == index[0]).all()]
+        if len(fixed) != 1:
+            return ""
+        axes.append(fixed[0])
+        computed.append(int(indices[fixed[0]][0]))
     stored = [int(axis) for axis in index_of(output, flat)]
+    if axes == [1, 0] and computed[::-1] == stored:  # the kernel takes B before A
+        computed.reverse()
     where = "and stored there" if computed == stored else f"but stored at row {stored[0]}, column {stored[1]}"
     return f"that is, computed as row {computed[0]}, column {computed[1]}, {where}"
 
@@ -159,9 +166,9 @@ def _hop(origins: Origins, name: str, side: str, visits: list[tuple[Step, Array]
         buffer = origins.buffers[latest.memory.buffer]
         offsets = np.concatenate([offsets_of(step.memory, at) for step, at in visits if step.memory])
         hop.what = f" {_VERBS[latest.kind]} {describe(buffer, elements_at(buffer, offsets))}"
-    elif latest.product and len(positions) == 1:
+    elif latest.matrix and len(positions) == 1:
         lane, slot = divmod(int(positions[0]) % (lanes * latest.width), latest.width)
-        _, row, column = latest.product.layouts[2][lane, slot]
+        _, row, column = latest.matrix.layouts[2][lane, slot]
         a, b = (
             listed("lane", slots_used(latest, each, positions).ravel() // latest.parents[each].shape[2] % lanes)
             for each in (0, 1)

@@ -52,6 +52,20 @@ def test_why_names_the_row_and_the_column(path):
     assert trace.diagnoses() == []
 
 
+def test_why_speaks_of_rows_and_columns_only_for_a_product_of_two_matrices(path):
+    body = """%x = vector.load %m[%c0, %c0] : memref<2x4xf32>, vector<4xf32>
+  %y = vector.reduction <add>, %x : vector<4xf32> into f32
+  %z = arith.mulf %y, %y : f32  memref.store %z, %out[%c0, %c3] : memref<2x4xf32>"""
+    launch("%m: memref<2x4xf32>, %out: memref<2x4xf32>", body, *np.ones((2, 2, 4), np.float32), trace=path)
+    assert "computed as" not in simgpu.read_trace(path).why("arg1[0,3]")
+
+    a, b, c = operands()
+    swapped = MATMUL.replace(
+        "%a: memref<32x64xf16>, %b: memref<64x32xf16>", "%b: memref<64x32xf16>, %a: memref<32x64xf16>"
+    )
+    assert "computed as row 17, column 3, and stored there" in traced(path, swapped, [b, a, c]).why("arg2[17,3]")
+
+
 def test_why_follows_packed_bytes_shuffles_and_atomics(path):
     body = """%word = memref.load %m[%tid] : memref<64xi32>
   %bytes = arith.constant 16 : i32  %one = arith.constant 1 : i32  %width = arith.constant 64 : i32

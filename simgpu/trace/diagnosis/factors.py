@@ -35,16 +35,18 @@ class Factor:
         return f"lane {self.lanes[place[1:]]} holds {element_name(self.buffer, self.elements[place])}"
 
     def k_axis(self, valid: Array) -> int | None:
-        """The one axis of a plain buffer that changes along k; -1 if both do."""
-        varying = [
-            axis for axis, index in enumerate(index_of(self.buffer, self.elements)) if departures(index, valid).any()
-        ]
-        return None if not self.plain or not varying else varying[0] if len(varying) == 1 else -1
+        """The axis of a plain buffer that changes along k, and with k alone; -1 if its rows are not the factor's."""
+        indices = index_of(self.buffer, self.elements)
+        varying = [axis for axis, index in enumerate(indices) if departures(index, valid).any()]
+        if not self.plain or not varying:
+            return None
+        skewed = departures(indices[varying[0]].swapaxes(2, 3), valid.swapaxes(2, 3)).any()
+        return -1 if skewed or len(varying) > 1 else varying[0]
 
 
 def factor_of(origins: Origins, step: Step, side: int) -> Factor | None:
-    assert step.product
-    layout, mask = step.product.layouts[side], origins.workgroup.operations[step.operation].mask
+    assert step.matrix
+    layout, mask = step.matrix.layouts[side], origins.workgroup.operations[step.operation].mask
     source = origins.input_of(origins[step.parents[side]] * mask[..., None])
     if source is None:
         return None

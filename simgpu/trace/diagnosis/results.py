@@ -59,9 +59,9 @@ def _stored_results(origins: Origins, factors: dict[int, list[Factor]]) -> dict[
             bits = offsets_of(step.memory) * 8
             starts = np.flatnonzero((bits >= 0) & (bits % output.element_bits == 0) & (own > 0))
             for bit, id, position in zip(bits[starts].tolist(), own[starts], origins.steps_of(own[starts]).tolist()):
-                if position in factors and (product := (matrix := origins.steps[position]).product):
-                    wave, at = divmod(int(id) - matrix.first, product.layouts[2][..., 0].size)
-                    coords, element = product.layouts[2].reshape(-1, 3)[at].tolist(), bit // output.element_bits
+                if position in factors and (matrix := (source := origins.steps[position]).matrix):
+                    wave, at = divmod(int(id) - source.first, matrix.layouts[2][..., 0].size)
+                    coords, element = matrix.layouts[2].reshape(-1, 3)[at].tolist(), bit // output.element_bits
                     stored[step.memory.buffer][element] = Stored(element, step, position, wave, *coords)
     return {position: list(elements.values()) for position, elements in stored.items()}
 

@@ -30,7 +30,7 @@ function parentsOf(trace, step, operand, position) {
     const share = perLane / step.width;
     return parents.subarray(position * share, (position + 1) * share);
   }
-  const sources = trace.array(step.product.sources[operand]);
+  const sources = trace.array(step.matrix.sources[operand]);
   const start = (position % (lanes * step.width)) * sources.shape[2];
   return sources.subarray(start, start + sources.shape[2]).map((slot) => parents[waveStart + slot]);
 }
@@ -75,7 +75,7 @@ function formulaOf(inputs) {
       .sort()
       .join(", ");
   const [left, right] = [text(LEFT), text(RIGHT)].sort();
-  if (!left || left === right) return text(0, 1, 2, 3, 4) || "no input element: only constants and ids";
+  if (!left || left === right) return text(0, 1, 2, 3, 4) || "no input element's value (an input may have chosen it, as an index or a condition)";
   const scales = text(LEFT_SCALE, RIGHT_SCALE), terms = text(TERM);
   return `${left} x ${right}${scales && `, scaled by ${scales}`}${terms && `, and ${terms}`}`;
 }
@@ -96,6 +96,9 @@ function hopsOf(trace, workgroup, visits) {
       const buffer = trace.buffers[step.memory.buffer];
       const elements = own.map((visit) => elementAt(buffer, offsetOf(trace, visit.step, visit.position)));
       text += ` ${{ load: "reads", store: "writes", atomic: "updates" }[step.kind]} ${describe(buffer, elements)}`;
+    } else if (step.matrix && own.filter((visit) => visit.step === step).length === 1) {
+      const at = own[0].position % (lanes * step.width), layout = trace.array(step.matrix.layouts[2]);
+      text += `, slot ${at % step.width}, is D[${layout[3 * at + 1]}, ${layout[3 * at + 2]}]`;
     }
     return { text, lines, operation: step.operation, wave: Math.floor(threads[0] / lanes), lane: threads[0] % lanes };
   });

@@ -1,10 +1,10 @@
 // Maps of what a workgroup wrote and of what was wrong, and the chain behind a chosen element.
 
-const MAP_WIDTH = 256, MAP_HEIGHT = 176, WRAP = 64;
+const MAP_WIDTH = 320, MAP_HEIGHT = 192, WRAP = 32;
 
 // For each global buffer that the workgroup wrote, or that was wrong: each element's ids, as last written.
 function outputsOf(trace, workgroup) {
-  const outputs = new Map(trace.mismatches.map(({ buffer }) => [buffer, new Map()]));
+  const outputs = new Map(trace.mismatches.filter(({ count }) => count).map(({ buffer }) => [buffer, new Map()]));
   for (const step of workgroup.steps) {
     const buffer = step.memory && trace.buffers[step.memory.buffer];
     if (buffer?.space !== "global" || step.kind === "load") continue;
@@ -21,12 +21,12 @@ function outputsOf(trace, workgroup) {
 class Output {
   constructor(trace, workgroup, position, written) {
     Object.assign(this, { trace, workgroup, written, buffer: trace.buffers[position] });
-    this.mismatch = trace.mismatches.find(({ buffer }) => buffer === position);
+    this.mismatch = trace.mismatches.find(({ buffer, count }) => count && buffer === position);
     const wrong = this.mismatch ? trace.array(this.mismatch.elements) : [];
     this.wrong = new Map(Array.from(wrong, (element, at) => [element, at]));
     const { shape } = this.buffer;
     this.size = shape.reduce((a, b) => a * b, 1);
-    this.width = shape.length > 1 ? shape.at(-1) : Math.min(this.size, WRAP);
+    this.width = shape.length > 1 ? shape.at(-1) : Math.min(this.size, written.size > 512 ? 4 * WRAP : WRAP);
     this.rows = ascending([...written.keys()].map((element) => Math.floor(element / this.width)));
     this.columns = ascending([...written.keys()].map((element) => element % this.width));
     this.chosen = [...written.keys()].sort((a, b) => this.wrong.has(b) - this.wrong.has(a) || a - b)[0];
@@ -71,7 +71,7 @@ class Output {
       choose(rows[y + move[1]] * width + columns[x + move[0]]);
     };
     const legend = this.mismatch ? "; red is wrong" : "";
-    byId("tile-caption").textContent = `Written here, shaded by wave${legend}. Click one.`;
+    byId("tile-caption").textContent = `By wave${legend}. Click one.`;
     byId("element").textContent = "";
     this.drawWhole();
   }

@@ -6,7 +6,7 @@ class Page {
   constructor(trace) {
     Object.assign(this, { trace, wave: 0, view: 0, paneName: "", lines: new Map() });
     document.title = `${trace.entry}: simgpu trace`;
-    byId("entry").textContent = trace.entry;
+    byId("entry").textContent = byId("entry").title = trace.entry;
     byId("launch").textContent = `${trace.file} · ${trace.target} · wave${trace.wave}`;
     byId("workgroup").append(...trace.workgroups.map(({ name }) => make("option", {}, name)));
     trace.lines.forEach((text, at) => {
@@ -17,9 +17,10 @@ class Page {
     });
     const diagnoses = trace.diagnoses.map(([line, message]) => ({ line, message, kind: "layout" }));
     const remarks = [...trace.remarks, ...diagnoses];
-    for (const { line, kind, message, note } of remarks) {
+    for (const { line, kind, message, advice, note } of remarks) {
       const label = make("b", {}, `line ${line}: ${note ? "note: " : ""}${kind}: `);
-      byId("remarks").append(make("li", {}, make("button", { onclick: () => this.goToLine(line) }, label, message)));
+      const text = [label, message, make("span", { className: "quiet" }, advice ? ` · ${advice}` : "")];
+      byId("remarks").append(make("li", {}, make("button", { onclick: () => this.goToLine(line) }, ...text)));
     }
     this.mark("remarked", remarks.map(({ line }) => line));
     this.listen();
@@ -61,12 +62,18 @@ class Page {
     this.workgroup = this.trace.workgroups[which];
     this.operations = this.workgroup.operations;
     this.traffic = this.trace.traffic[which];
-    this.matrixOperations = new Set(this.workgroup.steps.filter((step) => step.product).map((step) => step.operation));
+    this.matrixOperations = new Set(this.workgroup.steps.filter((step) => step.matrix).map((step) => step.operation));
     this.outputs = outputsOf(this.trace, this.workgroup);
     byId("position").max = this.operations.length - 1;
     this.mark("ran", this.operations.map(({ line }) => line));
     this.goTo(this.matrixOperations.values().next().value ?? this.workgroup.steps[0]?.operation ?? 0);
     this.openOutput(0);
+    const [output] = this.outputs; // start where its first wrong element is stored
+    if (output?.wrong.has(output.chosen)) {
+      const write = output.written.get(output.chosen);
+      const lane = Math.floor(write.position / write.step.width) % this.mask.shape[1];
+      this.update({ position: write.step.operation, wave: output.waveOf(write) }, lane);
+    }
   }
 
   openOutput(which) {

@@ -6,11 +6,11 @@ const MOST_SLOTS = 128; // that are drawn; `simgpu trace show` prints them all
 // What an operation has to show: each with a name, a count of slots, and the text of a slot.
 function panesOf(trace, workgroup, position) {
   const panes = [], steps = workgroup.steps.filter((step) => step.operation === position);
-  const matrixSteps = steps.filter((step) => step.product);
+  const matrixSteps = steps.filter((step) => step.matrix);
   for (const step of matrixSteps.slice(0, 1)) {
     step.values.forEach((value, at) => {
-      const layout = trace.array(step.product.layouts[value.name === "D" ? 2 : at]);
-      const what = `${step.product.instruction}${matrixSteps.length > 1 ? `, first of ${matrixSteps.length}` : ""}`;
+      const layout = trace.array(step.matrix.layouts[value.name === "D" ? 2 : at]);
+      const what = `${step.matrix.instruction}${matrixSteps.length > 1 ? `, first of ${matrixSteps.length}` : ""}`;
       panes.push({ ...valuePane(trace, workgroup, value), layout, what });
     });
   }
@@ -58,14 +58,18 @@ function drawPane(pane, mask, wave, view, markedLane) {
     const className = mask[wave * lanes + lane] ? "" : "inactive";
     return make("tr", { className }, make("th", {}, lane), ...cells);
   });
-  byId("registers").append(table(slots < pane.slots ? `the first ${slots} slots` : "", "lane", slots, rows));
+  const caption = slots < pane.slots ? `the first ${slots} slots` : "";
+  const height = pane.layout || slots > 4 ? lanes : 16; // narrow values stand side by side, so that a whole wave shows
+  for (let lane = 0; lane < lanes; lane += height) {
+    byId("registers").append(table(caption, "lane", slots, rows.slice(lane, lane + height)));
+  }
   if (pane.layout) drawMatrices(pane, [...elements.values()].filter(({ place }) => place[0] >= 0));
   for (const element of elements.values()) {
     for (const cell of element.cells) cell.onmouseenter = () => link(pane, element, cell);
   }
   if (markedLane !== undefined) {
     for (const cell of rows[markedLane].querySelectorAll("td")) cell.classList.add("linked");
-    rows[markedLane].scrollIntoView({ block: "center" });
+    rows[markedLane].scrollIntoView({ block: "nearest" });
   }
 }
 
