@@ -87,6 +87,11 @@ def test_a_float_sum_ascends_from_its_accumulator_and_rounds_each_time():
     assert evaluate("%v: vector<4xf16>, %start: f16", body, "f16", values, 2048) == 0.25
 
 
+def test_a_float_sum_with_no_accumulator_starts_from_plus_zero_as_its_lowering_does():
+    body = "%r = vector.reduction <add>, %v : vector<4xf32> into f32"
+    assert not np.signbit(evaluate("%v: vector<4xf32>", body, "f32", np.full(4, -0.0, np.float32)))
+
+
 MATRIX = np.arange(1, 21, dtype=np.int32).reshape(4, 5)
 PADDED = np.pad(MATRIX, (0, 9), constant_values=-1)
 

@@ -77,7 +77,10 @@ def virtual_dense(code: Code, kind: Kind, a: Register, b: Register, c: Register)
         part = code.move(partial(np.take, indices=slots, axis=-1), b, type=VectorType(slots.shape, b.element))
         d = _issue(code, dense, k, select(code, a, start, count), part, d, index, 0)
     rows = [code.move(partial(np.take, indices=slots, axis=-1), d, type=c.type) for slots in ([0, 2], [1, 3])]
-    return code.emit("arith.addi" if isinstance(c.element, IntegerType) else "arith.addf", *rows)
+    if isinstance(c.element, IntegerType):
+        return code.emit("arith.addi", *rows)
+    code.inexact(Level.ORDER_DEPENDENT)  # IREE moves this sum out of any loop
+    return code.emit("arith.addf", *rows)
 
 
 def _index_set(op: Op) -> int:
