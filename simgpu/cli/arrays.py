@@ -47,8 +47,8 @@ _FLOATS = {name.lower(): name for name in FLOAT_WIDTHS} | {dtype.name: name for 
 def arguments_from(specs: Sequence[str], parameters: Sequence[Parameter]) -> list[Any]:
     """With no specs at all: seeded inputs, from the kernel's types."""
     if not specs:
-        marks_inputs = any(parameter.read_only for parameter in parameters)
-        return [_made_up(parameter, seed, marks_inputs) for seed, parameter in enumerate(parameters)]
+        buffers = [parameter for parameter in parameters if parameter.is_buffer]
+        return [_made_up(parameter, seed, buffers) for seed, parameter in enumerate(parameters)]
     if len(specs) == sum(not parameter.is_result for parameter in parameters):
         specs = [*specs, *["zeros"] * (len(parameters) - len(specs))]
     if len(specs) != len(parameters):
@@ -140,13 +140,14 @@ def _read(path: str) -> tuple[Array, bool]:
         return np.asarray(loaded[loaded.files[0]]), True
 
 
-def _made_up(parameter: Parameter, seed: int, marks_inputs: bool) -> Any:
+def _made_up(parameter: Parameter, seed: int, buffers: Sequence[Parameter]) -> Any:
     type = parameter.type
     if type is None and parameter.line is None:  # a binding that the kernel never uses
         return None
-    if not parameter.is_buffer and type is not None and not isinstance(element_of(type), FloatType):
+    if buffers and not parameter.is_buffer and type is not None and not isinstance(element_of(type), FloatType):
         raise InputError(f"{parameter} may be a size, so it is not made up: give every argument with --arg")
-    return _argument("zeros" if marks_inputs and not parameter.read_only else "random", parameter, seed)
+    is_output = parameter.is_buffer and not parameter.read_only and any(buffer.read_only for buffer in buffers)
+    return _argument("zeros" if is_output else "random", parameter, seed)
 
 
 def _argument(spec: str, parameter: Parameter, seed: int) -> Any:

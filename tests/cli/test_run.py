@@ -138,6 +138,16 @@ def test_narrow_elements_are_packed_as_they_are_read(files, spec):
     assert run_function(text, "--arg", spec, "--arg", 1) == [2]
 
 
+def test_an_integer_is_made_up_only_where_it_cannot_be_a_buffers_size(files):
+    assert run_function("func.func @f(%x: i32) -> i32 { return %x : i32 }")[0] in range(-8, 8)
+    Path("f.mlir").write_text(kernel_text("%m: memref<4xf32>, %n: i32", ""))
+    assert "arg1 (i32) may be a size" in simgpu_command("run", "f.mlir", "--target", "gfx942").err
+
+
+def test_a_float_beside_a_marked_input_is_not_taken_for_an_output(files):
+    assert run_function("func.func @f(%m: memref<f32> {llvm.readonly}, %x: f32) -> f32 { return %x : f32 }") != [0]
+
+
 def test_a_tensor_result_needs_no_argument(files):
     text = """func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
       %r = arith.addf %x, %x : tensor<2xf32>  return %r : tensor<2xf32> }"""
