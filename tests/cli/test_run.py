@@ -177,6 +177,16 @@ def test_a_name_that_the_terminal_cannot_show_is_spelled_out(files, monkeypatch)
     assert b"\\u91d1.mlir:21" in terminal.buffer.getvalue()
 
 
+def test_a_long_run_shows_its_progress_on_a_terminal_alone(monkeypatch):
+    monkeypatch.setattr("simgpu.cli.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("simgpu.engine.launch.BATCH_LANES", 64)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert "4/4" in simgpu_command("run", EXAMPLE).err
+    monkeypatch.delenv("FORCE_COLOR")
+    assert "4/4" not in simgpu_command("run", EXAMPLE).err
+
+
 def test_it_says_its_version():
     assert simgpu_command("--version") == (0, f"simgpu {version('simgpu')}\n", "")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -135,10 +135,10 @@ class Scanner:
         self.expect(_CLOSER[opener])
         return items
 
-    def bracketed(self, item: Callable[[], T]) -> list[T] | list[int]:
+    def bracketed(self, item: Callable[[], T]) -> list[Any]:
         """A list in square brackets, of items that may be integers."""
         self.expect("[")
-        items = [] if self.at("]") else self.plain_integers() or self.separated(item)
+        items: list[Any] = [] if self.at("]") else self.plain_integers() or self.separated(item)
         self.expect("]")
         return items
 
