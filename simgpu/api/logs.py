@@ -26,6 +26,7 @@ _LISTED = 8
 _DISPATCH = re.compile(r"hal\.interface\.|\.func [^\n]*\.dispatch\.tensor<")
 _ASKS_FOR_WORKGROUP = re.compile(r"workgroup\.(?:id|count)|block_id|grid_dim|__ockl_get_group")
 _ASKS_FOR_THREAD = re.compile(r"thread_id|workitem\.id")
+_DYNAMIC_LDS = "!llvm.array<0 x"
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +168,7 @@ class Log:
         return find_target(names.pop())
 
     def _complete(self, stated: Stated, version: Version) -> None:
-        """IREE may hand out workgroups or threads some passes before it prints how many there are."""
+        """IREE may hand out workgroups, threads or dynamic LDS some passes before it prints how many there are."""
         name, text = version.function.name, version.function.text
         versions = self.versions(name)
         at = versions.index(version)
@@ -177,8 +178,13 @@ class Log:
                 if stated.block is None:
                     sizes = stated_in(*self.read(other))
                     stated.block, stated.wave = sizes.block, stated.wave or sizes.wave
+        records = [record for other in (*versions[at:], *versions[at::-1]) for record in other.records]
+        if any(_DYNAMIC_LDS in member.text for member in version.support):
+            for record in records:
+                stated.shared_bytes = stated.shared_bytes or self._read(record).attributes.get(
+                    "workgroup_local_memory", 0
+                )
         if _ASKS_FOR_WORKGROUP.search(text):
-            records = [record for other in (*versions[at:], *versions[at::-1]) for record in other.records]
             for record in {self._summary(record)[0]: record for record in records}.values():
                 stated.grids.append(
                     lambda code, record=record: count_rule(self._read(record), self._workload(name))(code)  # type: ignore[misc]

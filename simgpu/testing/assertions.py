@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,7 @@ def assert_close(got: Array | Sequence[Array], source: Program, *inputs: Any, ta
 
 def _held(slot: Slot, values: Array) -> Array:
     values = np.ascontiguousarray(values)
+    values = values.view(np.uint8) if values.dtype == bool else values
     if values.nbytes != slot.size or (values.dtype.kind != "u" and values.dtype != dtype_of(slot.element)):
         wanted = "x".join(map(str, (*slot.shape, slot.element)))
         raise InputError(f"{slot} is {wanted}, but is given {values.dtype}{list(values.shape)}")
@@ -77,10 +79,9 @@ def verify(
     __tracebackhide__ = True
     if compiler not in ("simgpu", "iree") or (flags and compiler != "iree"):
         raise InputError('the compiler is "simgpu", or "iree", which alone takes flags')
+    case = partial(Case, compiler=compiler, flags=tuple(flags), threads=1 if executor else None)
     cases = [
-        Case(
-            "<source>" if _is_text(source) else os.fspath(source), _text_of(source), name, compiler, flags=tuple(flags)
-        )
+        case("<source>" if _is_text(source) else os.fspath(source), _text_of(source), name)
         for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)
         for name in ([targets] if isinstance(targets, str) else targets)
     ]
@@ -90,7 +91,7 @@ def verify(
 
 
 def _is_text(source: Program) -> bool:
-    return isinstance(source, str) and "\n" in source
+    return isinstance(source, str) and ".func" in source and "{" in source
 
 
 def _text_of(source: Program) -> str:

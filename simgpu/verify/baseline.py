@@ -11,7 +11,7 @@ from simgpu.api.executable import Executable, Settings
 from simgpu.api.signature import Parameter
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
-from simgpu.ir.types import FloatType, IntegerType, MemRefType, element_of, shape_of
+from simgpu.ir.types import COMPLEX_PARTS, FloatType, IntegerType, MemRefType, element_of, shape_of
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.perturbation import Reach
@@ -32,15 +32,24 @@ def baseline_trials(executable: Executable, given: Sequence[Any] | None, seed: i
         return [_with_results(Trial("given", "--arg", inputs, {}), executable, settings, exact=False)]
     slots = [_slot(at, parameter) for at, parameter in enumerate(typed) if parameter.type or parameter.line]
 
-    def trial(kind: str, recipe: Recipe) -> Trial:
+    def drawn(kind: str, recipe: Recipe) -> Trial:
         random = np.random.default_rng([seed, kind == "exact"])
-        inputs = {slot: recipe.draw(slot, random) for slot in slots}
-        return _with_results(Trial(kind, str(recipe), inputs, {}), executable, settings, exact=kind == "exact")
+        return Trial(kind, str(recipe), {slot: recipe.draw(slot, random) for slot in slots}, {})
 
+    def suits(recipe: Recipe) -> bool:
+        findings = executable.execute(drawn("random", recipe).arguments(len(typed)), settings).findings
+        return not any(finding.kind in ("out-of-bounds", "poison") for finding in findings)
+
+    # A fault that other inputs avoid is the inputs' own: the integers may be indices, or amounts to shift by.
+    recipes = [Recipe(), Recipe(positive=True), Recipe(distinct=True), Recipe(indices_below=2)]
+    scatters = any(op.name.endswith(".scatter") for op in executable.entry.walk())
+    plain = next(filter(suits, recipes[: 3 if scatters else None]), recipes[0])
     half = np.dtype(np.float16)
-    positive = Latitude(executable.target).cores(half, half).signs_matter
-    attempts = (trial("exact", replace(recipe, positive=positive)) for recipe in WHOLE_NUMBERS[2::2])
-    return [*islice((each for each in attempts if each.expected), 1), trial("random", Recipe())]
+    positive = plain.positive or Latitude(executable.target).cores(half, half).signs_matter
+    wholes = (replace(plain, limit=each.limit, density=each.density, positive=positive) for each in WHOLE_NUMBERS[2::2])
+    attempts = (_with_results(drawn("exact", recipe), executable, settings, exact=True) for recipe in wholes)
+    random = _with_results(drawn("random", plain), executable, settings, exact=False)
+    return [*islice((each for each in attempts if each.expected), 1), random]
 
 
 def _slot(at: int, parameter: Parameter) -> Slot:
@@ -51,6 +60,8 @@ def _slot(at: int, parameter: Parameter) -> Slot:
         raise InputError(f"no value can be made up for {parameter}: give every argument with --arg", parameter.line)
     element = element_of(type.element)
     whole = (*type.shape, *shape_of(type.element))
+    if element in COMPLEX_PARTS:
+        element, whole = COMPLEX_PARTS[element], (*whole, 2)
     return Slot(at, element, whole if parameter.size else (8 * parameter.least_size // stored_width(element),))  # type: ignore[arg-type]
 
 

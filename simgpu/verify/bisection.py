@@ -16,7 +16,7 @@ from simgpu.ir.dumps import split_dumps
 from simgpu.machine.targets import Target, find_target
 from simgpu.verify import reference
 from simgpu.verify.baseline import baseline_trials
-from simgpu.verify.constants import source_with_constants, uses_of_constants
+from simgpu.verify.constants import source_like, source_with_constants
 from simgpu.verify.history import conclude, describe
 from simgpu.verify.judge import judge, not_run
 from simgpu.verify.on_tensors import as_evaluated_by, judge_on_tensors
@@ -28,6 +28,8 @@ Arguments = Callable[[Sequence[Parameter]], list[Any]]
 
 _BEFORE_THE_INTERFACE = re.compile(r"!stream\.binding|%\w+: !\w+\.dispatch\.tensor<")
 _PAST_TENSORS = re.compile(r"\bstream\.(?:tensor|async|cmd)\.|hal\.command_buffer")
+_ON_TENSORS = re.compile(r"\btensor\.(?:empty|parallel_insert_slice)|alloc_tensor")
+_SCATTERS_TO_TENSOR = re.compile(r"= iree_linalg_ext\.scatter ")
 _UNDISTRIBUTED = re.compile(r"scf\.forall")
 
 
@@ -80,6 +82,9 @@ class Bisection:
         rows |= zip([version.key for version in launched], run_each(run, launched, self.settings), strict=True)
         _excuse_passing_races(launched, rows)
         _conclude(history, stages, rows)
+        if first := next((at for at, row in enumerate(history.rows) if row.verdict is not Verdict.NOT_RUN), 0):
+            trusted = history.rows[first].name
+            history.caveats.append(f"Nothing before {trusted} could be run: the passes up to it are not judged.")
         return history
 
     def _trials(self, history: History, versions: list[Version]) -> tuple[list[Trial], reference.Source | None]:
@@ -124,9 +129,9 @@ class Bisection:
     ) -> tuple[list[Trial], Row]:
         """Until IREE fixes a dispatch's bindings, its arguments change. The first such form becomes the reference."""
         module, function = self.log.read(version)
-        if owner is None or any(use.is_data for use in uses_of_constants(function).values()):
-            raise InputError("its arguments cannot be matched with those of later stages", function.line)
-        source, latitude = source_with_constants(function, module, 0), reference.Latitude(self.target)
+        if owner is None:
+            raise InputError("it has no bindings yet, and NumPy cannot evaluate it", function.line)
+        source, latitude = source_like(owner, function, module), reference.Latitude(self.target)
         if all(row.verdict is Verdict.NOT_RUN for row in rows.values()):
             trials = [as_evaluated_by(source, trial, owner, latitude) for trial in trials]
             history.reference = f"its source {version.dump} (stage {version.dump.number}), evaluated with NumPy"
@@ -149,7 +154,7 @@ class Bisection:
             if version.key not in rows:
                 try:
                     module, function = self.log.read(version)
-                    source = reference.Source(function, module)
+                    source = reference.Source(function, module, size=owner.size if owner else 0)
                     if owner is None:
                         trials, owner = seeded_trials(source, latitude, self.seed), source
                         history.reference = (
@@ -160,6 +165,7 @@ class Bisection:
                     rows[version.key] = not_run(error)
         describe(history, trials[:1])
         _conclude(history, stages, rows)
+        history.caveats.append("Later passes make host code of it, which is not judged: only its dispatches are.")
         return history
 
 
@@ -199,14 +205,18 @@ def _excuse_passing_races(versions: list[Version], rows: dict[object, Row]) -> N
 
     So a race before threads are handed out is a fault only if it changes results, or is still there once they are.
     """
-    ends_well = False
+    is_gone = False
     for version in reversed(versions):
         row = rows[version.key]
-        harmless = row.digest and all(finding.kind == "race" for finding in row.findings)
-        if row.verdict is Verdict.FAULT and ends_well and harmless and _UNDISTRIBUTED.search(version.function.text):
-            rows[version.key] = replace(row, verdict=Verdict.RIGHT)
+        races = [finding.kind == "race" for finding in row.findings]
+        if any(races) and _UNDISTRIBUTED.search(version.function.text):
+            if is_gone and _SCATTERS_TO_TENSOR.search(version.function.text):
+                cause = "the tiles of a scatter overlap, so it means nothing until it is bufferized in place"
+                rows[version.key] = not_run(InputError(cause, version.function.dump.line))
+            elif is_gone and all(races) and row.digest:
+                rows[version.key] = replace(row, verdict=Verdict.RIGHT)
         elif row.verdict is not Verdict.NOT_RUN:
-            ends_well = row.verdict is Verdict.RIGHT
+            is_gone = not any(races)
 
 
 def _conclude(history: History, stages: list[tuple[Version, str]], rows: dict[object, Row]) -> None:
@@ -222,3 +232,7 @@ def _conclude(history: History, stages: list[tuple[Version, str]], rows: dict[ob
         for (version, name), key in zip(stages, keys)
     ]
     conclude(history, named, lambda at: stages[at][0].text)
+    if history.first_bad is not None and history.last_right is not None:
+        races = any(finding.kind == "race" for finding in history.rows[history.first_bad].findings)
+        if races and _ON_TENSORS.search(stages[history.last_right][0].function.text):
+            history.caveats.append("Races on tensors are not looked for, so an earlier pass may have lost the barrier.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from simgpu.errors import InputError
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import FloatType, IndexType, IntegerType
 from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
@@ -27,6 +28,7 @@ class Use:
     is_high_word: bool = False
     is_offset: bool = False
     is_data: bool = False  # a size, or a number to compute with
+    is_size: bool = False  # of a binding
     float_bits: int | None = None
     promises: list[dict[str, int]] = field(default_factory=list)  # to the dispatch's first caller
 
@@ -36,7 +38,7 @@ def uses_of_constants(function: Op) -> dict[int, Use]:
     roots = dict(
         enumerate(a for a in function.body.arguments if isinstance(a.type, IntegerType | IndexType | FloatType))
     )
-    for op in function.body.ops:
+    for op in function.walk():
         for operand in op.operands:
             users[operand].append(op)
         if op.name == "hal.interface.constant.load":
@@ -59,6 +61,7 @@ def _follow(value: Value, users: dict[Value, list[Op]]) -> Use:
                 use.is_offset = True
             else:
                 use.is_data = True
+                use.is_size |= op.name.endswith(("binding.subspan", "dispatch.tie_shape"))
                 if op.name == "arith.bitcast" and isinstance(op.result.type, FloatType):
                     use.float_bits = int(bits_of(np.array(_FLOAT, FLOAT_DTYPES[op.result.type.name])))
     return use
@@ -75,16 +78,33 @@ def source_with_constants(function: Op, module: Op, count: int) -> Source:
     for use in uses.values():
         for promise in use.promises if use.is_data else ():
             size = size if promise.get("umin", 0) == promise.get("umax") else allowed(promise, size)
+    return _source(function, module, count, uses, {use.whole: use.float_bits or size for use in uses.values()}, size)
 
+
+def source_like(owner: Source, function: Op, module: Op) -> Source:
+    """An earlier form of `owner`, on the same numbers. Passes keep those in order, but drop any that never vary."""
+    uses, known = uses_of_constants(function), defaultdict[Value, int](int)
+    for ordinal, use in uses_of_constants(owner.function).items():
+        if use.is_data:
+            known[use.whole] |= owner.constants[ordinal] << 32 * use.is_high_word
+    wanted = dict.fromkeys((use.whole for use in uses.values() if use.is_data), owner.size)
+    if len(wanted) == len(known):
+        wanted = dict(zip(wanted, known.values()))
+    elif not all(use.is_size for use in uses.values() if use.is_data):  # shapes are compared, but other numbers are not
+        raise InputError("its arguments cannot be matched with those of later stages", function.line)
+    return _source(function, module, 0, uses, wanted, owner.size)
+
+
+def _source(function: Op, module: Op, count: int, uses: dict[int, Use], wanted: dict[Value, int], size: int) -> Source:
     def source(distance: int) -> Source:
         places = list(dict.fromkeys(use.whole for use in uses.values() if use.is_offset))
         words = [0] * max(count, max(uses, default=-1) + 1)
         for ordinal, use in uses.items():
-            value = places.index(use.whole) * distance if use.is_offset else use.float_bits or size
+            value = places.index(use.whole) * distance if use.is_offset else wanted.get(use.whole, 0)
             for promise in use.promises:
                 value = allowed(promise, value)
             words[ordinal] = (value >> 32 if use.is_high_word else value) % 2**32
-        return Source(function, module, words)
+        return Source(function, module, words, size)
 
     largest = max(slot.size for slot in source(0).slots)
     return source(-(-largest // _ALIGNMENT) * _ALIGNMENT)

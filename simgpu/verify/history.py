@@ -16,6 +16,8 @@ def describe(history: History, trials: Sequence[Trial]) -> None:
     history.inputs += [
         str(trial) + f": {trial.unchecked} results are not bounded" * bool(trial.unchecked) for trial in trials
     ]
+    if trials and (trials[0].undefined or trials[0].unchecked):
+        history.caveats.append("The source leaves some values open, so poison and unwritten memory are not reported.")
     if trials and all(
         trial.unchecked == sum(span.low.size for span in trial.expected.values()) > 0 for trial in trials
     ):
@@ -29,8 +31,7 @@ def conclude(history: History, rows: Iterable[Row], text_of: Callable[[int], str
         changed = row.verdict is Verdict.RIGHT and "" not in (digest, row.digest) and digest != row.digest
         digest = row.digest or digest
         history.rows.append(replace(row, rounding_changed=changed))
-    if history.first_bad is None:
-        history.first_bad = next((at for at, row in enumerate(history.rows) if row.verdict.is_bad), None)
+    history.first_bad = next((at for at, row in enumerate(history.rows) if row.verdict.is_bad), None)
     if history.first_bad is not None and history.last_right is not None:
         names = [f"after {history.rows[at].name}" for at in (history.last_right, history.first_bad)]
         history.diff = diff(text_of(history.last_right), text_of(history.first_bad), *names)

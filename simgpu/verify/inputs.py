@@ -1,14 +1,15 @@
 """Seeded values for a kernel's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 
-from simgpu.ir.types import FloatType, width_of
+from simgpu.ir.types import FloatType, IndexType, IntegerType, Type, width_of
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.reference import Slot
-from simgpu.verify.reference.spans import dtype_of, round_to
+from simgpu.verify.reference.spans import dtype_of, format_of, round_to
+from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _POOL = 1 << 16  # values are picked from this many, which is far quicker than drawing and narrowing each
 _WIDE_INTEGERS = 1000  # past 8 bits the whole range would overflow where real data does not
@@ -22,17 +23,32 @@ class Recipe:
     density: float = 1.0
     positive: bool = False
     indices_below: int | None = None  # integers serve as indices
+    distinct: bool = False  # they are indices that must not repeat
 
     def __str__(self) -> str:
+        indices = "; indices that all differ" if self.distinct else f"; indices below {self.indices_below}"
+        return self._values + indices * bool(self.distinct or self.indices_below)
+
+    @property
+    def _values(self) -> str:
         if self.limit is None:
             return "magnitudes of standard normal values" if self.positive else "standard normal values"
         sparse = f", one in {round(1 / self.density)} not 0" * (self.density < 1)
         return f"{'positive ' * self.positive}whole numbers up to {self.limit}{sparse}"
 
     def draw(self, slot: Slot, random: np.random.Generator) -> Array:
+        if self.distinct and isinstance(slot.element, IntegerType | IndexType) and slot.element.width > 8:
+            return random.permutation(prod(slot.shape)).astype(dtype_of(slot.element)).reshape(slot.shape)
         pool = self._floats(slot, random) if isinstance(slot.element, FloatType) else self._integers(slot, random)
         picks = random.integers(_POOL, size=prod(slot.shape), dtype=np.uint16)
         return pool.astype(dtype_of(slot.element))[picks].reshape(slot.shape)
+
+    def draw_as(self, element: Type, slot: Slot, random: np.random.Generator) -> Array:
+        """Values for `slot` whose bits are those of another type."""
+        if element == slot.element:
+            return self.draw(slot, random)
+        meant = replace(slot, element=element, shape=(-(-8 * slot.size // width_of(element)),))
+        return from_bytes(to_bytes(self.draw(meant, random), element), slot.shape, slot.element)
 
     def _floats(self, slot: Slot, random: np.random.Generator) -> Array:
         dtype = dtype_of(slot.element)
@@ -41,7 +57,7 @@ class Recipe:
         if self.limit is None:
             values = random.standard_normal(_POOL) * (2 if width_of(slot.element) < 8 else 1)
         else:
-            values = self._whole(self.limit, random).astype(np.float64)
+            values = self._whole(min(self.limit, int(format_of(dtype).largest)), random).astype(np.float64)
         return round_to(np.abs(values) if self.positive else values, dtype)
 
     def _integers(self, slot: Slot, random: np.random.Generator) -> Array:

@@ -12,6 +12,7 @@ from simgpu.verify.bisection import bisect
 from simgpu.verify.report import History
 
 _ERROR_LINES = 8
+_TARGET_FLAGS = ("--iree-rocm-target", "--iree-hip-target")  # today's, and that of earlier releases
 
 
 def verify_iree(
@@ -24,22 +25,19 @@ def verify_iree(
 def pass_log(text: str, target: Target, flags: Sequence[str]) -> str:
     """The host code that follows the executables is not compiled."""
     given = dict(flag.partition("=")[::2] for flag in flags)
-    chip = given.get("--iree-rocm-target") or given.get("--iree-hip-target")
+    chip = next(filter(None, map(given.get, _TARGET_FLAGS)), None)
     if chip and find_target(chip) != target:
         raise InputError(f"the flags compile for {chip}, but the target is {target}")
     defaults = {"--compile-to": "executable-targets", "--mlir-print-ir-after-all": "", "--mlir-disable-threading": ""}
-    if not chip:
-        defaults["--iree-rocm-target"] = target.sku.name if target.sku else target.name
     if "--iree-hal-target-backends" not in given:
         defaults["--iree-hal-target-device"] = "hip"
     own = [f"{name}={value}".removesuffix("=") for name, value in defaults.items() if name not in given]
-    done = subprocess.run(
-        [_iree_compile(), "-", *own, *flags, "-o", os.devnull],
-        input=text,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    for flag in _TARGET_FLAGS:
+        named = [] if chip else [f"{flag}={target.sku.name if target.sku else target.name}"]
+        command = [_iree_compile(), "-", *own, *named, *flags, "-o", os.devnull]
+        done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", errors="replace")
+        if chip or f"Unknown command line argument '{flag}" not in done.stderr[:200]:
+            break
     if done.returncode:
         lines = done.stderr.splitlines()
         errors = [line[:300] for line in lines if "error:" in line or "iree-compile:" in line] or lines[-1:]

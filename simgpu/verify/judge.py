@@ -55,7 +55,7 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings) -
         except InputError as error:
             return not_run(error)
         levels |= {record.level for record in outcome.fidelity}
-        findings = findings or outcome.findings
+        findings = findings or [finding for finding in outcome.findings if not trial.excuses(finding)]
         for slot, expected in trial.expected.items():
             got = contents(slot, arguments[slot.argument])
             digest.update(got.tobytes())

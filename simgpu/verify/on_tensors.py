@@ -6,25 +6,38 @@ from dataclasses import replace
 import numpy as np
 
 from simgpu.errors import InputError
+from simgpu.ir.types import I1, I8
+from simgpu.numerics.dtypes import Array
 from simgpu.verify.judge import measure, mismatch
 from simgpu.verify.reference import Latitude, Slot, Source, Span
 from simgpu.verify.reference.spans import dtype_of
+from simgpu.verify.reference.storage import to_bytes
 from simgpu.verify.report import Row, Verdict
-from simgpu.verify.trials import Trial
+from simgpu.verify.trials import Trial, contents
 
 BY_NUMPY = ("evaluated with NumPy",)
 
 
 def as_evaluated_by(source: Source, trial: Trial, owner: Source, latitude: Latitude) -> Trial:
     """A trial of `owner`, with the results of another form of it. Tensors match by their order of use."""
-    inputs = {slot: trial.inputs[own] for slot, own in _matched(source, source.inputs, owner.inputs)}
-    results = source.evaluate(inputs, latitude).results
-    pairs = _matched(source, list(results), list(trial.expected))
-    return replace(trial, expected={own: results[slot] for slot, own in pairs})
+    inputs = {slot: _as(slot, trial.inputs[own], own) for slot, own in _matched(source, source.inputs, owner.inputs)}
+    results, expected = source.evaluate(inputs, latitude).results, {}
+    for slot, own in _matched(source, list(results), list(trial.expected)):
+        span = results[slot]
+        expected[own] = span if slot.element == own.element else Span.between(-span.high, -span.low)  # true is -1
+    return replace(trial, expected=expected)
+
+
+def _as(slot: Slot, values: Array, own: Slot) -> Array:
+    return values if slot.element == own.element else contents(slot, to_bytes(values, own.element))
 
 
 def _matched(source: Source, slots: Sequence[Slot], others: Sequence[Slot]) -> list[tuple[Slot, Slot]]:
-    if [(slot.shape, slot.element) for slot in slots] != [(slot.shape, slot.element) for slot in others]:
+    """IREE turns a tensor of i1 into one of i8 on the way."""
+    if len(slots) != len(others) or not all(
+        slot.shape == own.shape and (slot.element == own.element or (slot.element, own.element) == (I1, I8))
+        for slot, own in zip(slots, others)
+    ):
         raise InputError("its tensors are not those of the other stages", source.function.line)
     return list(zip(slots, others))
 
@@ -39,7 +52,7 @@ def judge_on_tensors(source: Source, trials: Sequence[Trial], owner: Source, lat
     return Row(Verdict.RIGHT, fidelity=BY_NUMPY)
 
 
-def _nearest(span: Span, expected: Span) -> np.ndarray:
+def _nearest(span: Span, expected: Span) -> Array:
     """The value within `span` that comes closest to being expected."""
     span, expected = span.wide(), expected.wide()
     nearest = np.clip(expected.low, span.low, span.high)

@@ -55,6 +55,7 @@ class History:
     first_bad: int | None = None  # among the rows
     diff: str = ""  # from the last right stage to the first bad one
     error: str | None = None  # why it could not be judged
+    caveats: list[str] = field(default_factory=list)  # what the verdict does not cover
     is_kernel: bool = True  # or the program around the kernels, which is followed only as far as it is on tensors
 
     @property
@@ -92,7 +93,8 @@ class History:
             return self.error
         if self.last_right is None:
             return f"no stage of {self.name} could be run: {self.suspects[-1].evidence[0]}"
-        return f"{self.name} is right up to {self.rows[self.last_right].name}, but no later stage could be run"
+        right, first = self.rows[self.last_right].name, self.suspects[0]
+        return f"{self.name} is right up to {right}, but cannot be run from {first.name} on: {first.evidence[0]}"
 
     def as_json(self) -> dict[str, Any]:
         bad = self.first_bad is not None
@@ -104,6 +106,7 @@ class History:
             "first_bad_stage": None if self.first_bad is None else self.rows[self.first_bad].number,
             "suspects": [row.name for row in self.suspects] if bad else [],
             "diff": self.diff,
+            "caveats": self.caveats,
             "error": self.error,
         }
 

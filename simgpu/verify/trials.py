@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from simgpu.errors import InputError
+from simgpu.errors import Finding, InputError
 from simgpu.ir.types import FloatType, TensorType
-from simgpu.numerics.dtypes import Array, bits_of
+from simgpu.numerics.dtypes import Array
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.reference import Latitude, Outcome, Slot, Source, Span
 from simgpu.verify.reference.source import open_size
@@ -29,14 +30,20 @@ class Trial:
     inputs: dict[Slot, Array]
     expected: dict[Slot, Span]
     constants: Sequence[Any] = ()  # arguments that follow the buffers
+    undefined: bool = False  # the source itself computes poison on them
 
     def __str__(self) -> str:
         return f"{self.kind} inputs ({self.description})"
 
-    @property
+    @cached_property
     def unchecked(self) -> int:
         """How many results may be anything."""
-        return sum(int(span.unbounded.sum()) for span in self.expected.values())
+        pairs = [(span, Span.anything(slot.element)) for slot, span in self.expected.items()]
+        return sum(int(((span.low == any.low) & (span.high == any.high)).sum()) for span, any in pairs)
+
+    def excuses(self, finding: Finding) -> bool:
+        """Whether the source is as much to blame for it as any pass."""
+        return finding.kind in ("poison", "uninitialized") and (self.undefined or self.unchecked > 0)
 
     @cached_property
     def buffers(self) -> dict[int, Array]:
@@ -62,9 +69,10 @@ class Trial:
         for slot in (*self.inputs, *self.expected):
             if slot.scalar:
                 arguments[slot.argument] = self.inputs[slot]
-            elif (whole := arguments[slot.argument]).nbytes == slot.size and slot.size >= np.prod(slot.shape) > 0:
-                # So that a finding names elements, not bytes.
-                arguments[slot.argument] = bits_of(from_bytes(whole.view(np.uint8).ravel(), slot.shape, slot.element))
+                continue
+            whole, width = arguments[slot.argument], dtype_of(slot.element).itemsize
+            if whole.nbytes == slot.size == width * prod(slot.shape) > 0:  # so that a finding names elements, not bytes
+                arguments[slot.argument] = whole.reshape(-1).view(f"u{width}").reshape(slot.shape)
         return [*arguments, *self.constants]
 
 
@@ -86,9 +94,9 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
     def attempt(kind: str, recipe: Recipe) -> tuple[Trial, Outcome]:
         random = np.random.default_rng([seed, kind == "exact"])
         recipe = replace(recipe, indices_below=indices_below)
-        inputs = {slot: recipe.draw(slot, random) for slot in source.inputs}
+        inputs = {slot: recipe.draw_as(source.meaning_of(slot), slot, random) for slot in source.inputs}
         outcome = source.evaluate(inputs, latitude)
-        return Trial(kind, str(recipe), inputs, outcome.results, source.constants), outcome
+        return Trial(kind, str(recipe), inputs, outcome.results, source.constants, outcome.undefined), outcome
 
     random, outcome = attempt("random", Recipe())
     positive = False
@@ -101,7 +109,9 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
     best = None
     for recipe in WHOLE_NUMBERS[WHOLE_NUMBERS.index(_MILD) if outcome.approximates else 0 :]:
         trial, outcome = attempt("exact", replace(recipe, positive=positive))
-        if not outcome.reorders and _informative(trial) >= min(_informative(random), _MOSTLY):
+        if trial.undefined and not positive:  # a shift, say
+            trial, outcome = attempt("exact", replace(recipe, positive=True))
+        if not outcome.reorders and not trial.undefined and _informative(trial) >= min(_informative(random), _MOSTLY):
             return [replace(trial, kind="small") if outcome.approximates else trial, random]
         best = trial if best is None or recipe == _MILD else best
     return [replace(best, kind="small"), random] if best else [random]
@@ -114,7 +124,8 @@ def given_trial(source: Source, latitude: Latitude, arguments: Sequence[Any], de
         if not slot.scalar and (value is None or value.nbytes < slot.offset + slot.size):
             raise InputError(f"arg{slot.argument} must hold at least {slot.offset + slot.size} bytes")
         inputs[slot] = np.array(value).astype(dtype_of(slot.element)) if slot.scalar else contents(slot, value)
-    return Trial("given", description, inputs, source.evaluate(inputs, latitude).results, source.constants)
+    outcome = source.evaluate(inputs, latitude)
+    return Trial("given", description, inputs, outcome.results, source.constants, outcome.undefined)
 
 
 def _informative(trial: Trial) -> float:

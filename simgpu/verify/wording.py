@@ -13,6 +13,7 @@ def report_lines(report: Report, diff_lines: int = DIFF_LINES) -> Iterator[str]:
         yield f"{history.name}{f' on {report.target}' * bool(report.target)}, against {history.reference or 'nothing'}"
         yield from (f"  {line}" for line in history.inputs)
         yield from _table(history)
+        yield from history.caveats
         yield from _conclusion(history, diff_lines)
         yield ""
     yield f"{report.file}: {report.summary}" if not report.error else report.error

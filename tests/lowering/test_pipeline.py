@@ -43,6 +43,13 @@ PROGRAMS = {
     "data-tiled, several loops": (einsum("pbmkl,nlbk->bnpm", p=2, b=2, m=19, n=5, k=3, l=20), "gfx1201", TILED, "wmma"),
     "mxfp4": (scaled_matmul(19, 5, 5), "gfx950", Options(), "fp4_e2m1, fp4_e2m1"),
     "scaled and data-tiled": (scaled_matmul(19, 5, 5, "f4E2M1FN", "f8E5M2"), "gfx950", TILED, "fp4_e2m1, fp8_e5m2"),
+    "fp6": (scaled_matmul(5, 3, 4, "f6E2M3FN", "f6E3M2FN"), "gfx950", Options(), "fp6_e2m3, fp6_e3m2"),
+    "truth values": (
+        elementwise((7, 5), "%r = arith.xori %x0, %x1 : i1", ("i1", "i1"), "i1"),
+        "gfx942",
+        Options(),
+        "arith.xori",
+    ),
     "scaled, with no intrinsic": (scaled_matmul(3, 4, 5), "gfx942", Options(), "arith.scaling_extf"),
     "no intrinsic": (matmul(33, 35, 7, "f32"), "gfx1100", Options(), "arith.mulf"),
     "no intrinsic, few results": (matmul(3, 5, 70, "i16", c="i32"), "gfx942", Options(), "update.dpp"),

@@ -95,6 +95,16 @@ def test_a_swizzle_hint_moves_runs_within_their_row(swizzle, column):
     assert all(runs[i, column(i, j)].tolist() == [8 * i + 2 * j, 8 * i + 2 * j + 1] for i, j in np.ndindex(4, 4))
 
 
+def test_a_swizzle_on_the_allocation_is_bypassed_only_by_a_load_straight_into_lds():
+    source, out, lds = np.arange(64, dtype=np.int32), np.zeros(64, np.int32), f"memref<64xi32, {LDS}>"
+    body = f"""%lds = memref.alloc() {{iree_codegen.swizzle = #iree_codegen.xor_shuffle<8, 1>}} : {lds}
+  amdgpu.gather_to_lds %a[%tid], %lds[%c0] : i32, memref<64xi32>, {lds}
+  %x = memref.load %lds[%tid] : {lds}
+  memref.store %x, %out[%tid] : memref<64xi32>"""
+    launch("%a: memref<64xi32>, %out: memref<64xi32>", body, source, out, block=64)
+    assert out.tolist() == [8 * row + (column ^ row) for row, column in np.ndindex(8, 8)]
+
+
 def test_a_load_straight_into_lds_then_a_transposing_one():
     source, out = np.arange(256, dtype=np.float16).reshape(4, 4, 16), np.zeros((4, 16, 4), np.float16)
     lds = f"memref<256xf16, {LDS}>"

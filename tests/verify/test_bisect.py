@@ -127,6 +127,79 @@ def test_the_included_compilers_own_log(tmp_path):
     assert "NumPy" in report["kernels"][0]["reference"]
 
 
+def test_an_error_is_json_too(tmp_path):
+    assert bisected(tmp_path, "no dumps")[1]["verdict"] == "not run"
+
+
+SPLIT = sources.reduction("mk->m", (2, 512)).replace(
+    "iterator_types =", "iree_linalg_ext.split_reduction = [128 : index], iterator_types ="
+)
+
+
+def log_of(**functions):
+    return "".join(f"// -----// IR Dump After {name} ({name}) //----- //\n{text}\n" for name, text in functions.items())
+
+
+def test_a_race_that_goes_away_is_not_blamed_for_a_later_bug(tmp_path):
+    def kernel(value, racing):
+        """Racing threads store 0 first, and still end with `value`."""
+        return f"""func.func @f(%out: memref<f32>) attributes {{known_block_size = array<i32: 128, 1, 1>}} {{
+          %zero = arith.constant 0.0 : f32
+          %x = arith.constant {value} : f32
+          scf.forall (%i) in ({128 if racing else 1}) {{
+            memref.store %zero, %out[] : memref<f32>
+            memref.store %x, %out[] : memref<f32>
+          }} {{mapping = [#gpu.thread<x>]}}
+          return\n}}"""
+
+    stages = {"a": kernel(1.0, False), "b": kernel(1.0, True), "c": kernel(2.0, True), "d": kernel(2.0, False)}
+    _, report = bisected(tmp_path, log_of(**stages), "--target=gfx942")
+    assert [row["verdict"] for row in report["stages"]] == ["right", "right", "fault", "wrong"]
+    assert report["stages"][1]["findings"][0]["kind"] == "race"
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "not_run"),
+    [
+        (SPLIT, ["--iree-dispatch-creation-enable-split-reduction"], False),
+        (sources.elementwise((9,), "%r = arith.xori %x0, %x1 : i1", ("i1", "i1"), "i1"), [], False),
+        (
+            """func.func @main(%a: tensor<40x64xi8>, %b: tensor<12x64xi8>, %at: tensor<12xi32>) -> tensor<40x64xi8> {
+              %r = iree_linalg_ext.scatter dimension_map = [0] unique_indices(true)
+                  ins(%b, %at : tensor<12x64xi8>, tensor<12xi32>) outs(%a : tensor<40x64xi8>) {
+              ^bb0(%new: i8, %old: i8):
+                iree_linalg_ext.yield %new : i8
+              } -> tensor<40x64xi8>
+              return %r : tensor<40x64xi8>
+            }""",
+            [],
+            True,
+        ),
+    ],
+    ids=["split reduction", "i1", "scatter"],
+)
+def test_other_correct_logs_are_clean(tmp_path, source, flags, not_run):
+    dumps = dumps_of(source, "gfx1100", *flags)
+    assert ("split_reduction_mapping" in dumps[0].log) == bool(flags)
+    end = max(at for at, dump in enumerate(dumps) if dump.pass_name == "IREEComprehensiveBufferizePass")
+    status, report = bisected(tmp_path, joined(dumps[: end + 1]))
+    assert status == 0, report["summary"]
+    assert any(row["verdict"] == "not run" for row in report["stages"]) == not_run
+    assert any("not judged" in line for line in report["kernels"][-1]["caveats"]) == not_run
+
+
+def test_dynamic_lds_is_taken_from_a_later_export(tmp_path):
+    kernel = """llvm.mlir.global external @lds() {addr_space = 3 : i32} : !llvm.array<0 x i8>
+llvm.func @f() {
+  %p = llvm.mlir.addressof @lds : !llvm.ptr<3>
+  %x = llvm.mlir.constant(1 : i32) : i32
+  llvm.store %x, %p : i32, !llvm.ptr<3>
+  llvm.return
+}"""
+    export = "hal.executable.export public @f ordinal(0) layout(#x.y) attributes {workgroup_local_memory = 4 : index}"
+    simgpu.parse(log_of(a=kernel, b=f"{export}\n{kernel}"), stage=1, target="gfx942").launch(grid=1, block=1)
+
+
 DATA_TILED = """
 !a = tensor<1x1x2x2x1x16x16xf16>
 !c = tensor<1x1x2x2x2x2x8x2x16xf32>

@@ -37,6 +37,20 @@ def holds(span, values):
     return not measure(np.asarray(values), span).wrong.any()
 
 
+def test_floats_that_arrive_as_bytes_are_drawn_as_floats():
+    """Whole numbers for bytes would be subnormals, and no sum of them exact unless nearly all were 0."""
+    exact, _ = seeded_trials(source_of(sources.scaled_matmul(5, 3, 4, "f6E2M3FN")), Latitude(find_target("gfx950")))
+    (result,) = exact.expected.values()
+    assert result.is_point
+    assert len(np.unique(result.low)) > 12
+
+
+@pytest.mark.parametrize(("name", "counts"), [("ctpop", [0, 2, 8]), ("ctlz", [8, 4, 0]), ("cttz", [8, 2, 0])])
+def test_counting_bits(name, counts):
+    source = sources.elementwise((3,), f"%r = math.{name} %x0 : i8", ("i8",), "i8")
+    assert evaluate(source, np.int8([0, 12, -1])).low.tolist() == counts
+
+
 def whole(*shape):
     return RANDOM.integers(-4, 5, shape).astype(np.float32)
 

@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from simgpu.verify.cases import Case, in_processes, on_executor
+from simgpu.machine.targets import find_target
+from simgpu.verify.cases import Case, in_processes, on_executor, verify_case
+from simgpu.verify.iree import pass_log
 from simgpu.verify.report import Report
 from tests.lowering import sources
 from tests.support import simgpu_command
@@ -50,6 +52,34 @@ def test_a_source_that_bounds_nothing_is_not_called_right(source):
     assert simgpu_command("verify", source, "--target", "gfx942").status == 2
 
 
+@pytest.mark.parametrize(
+    ("body", "types"),
+    [
+        ("shli %x0, %x1 : i32", ("i32", "i32", "i32")),
+        ("muli %x0, %x1 overflow<nsw> : i8", ("i8", "i8", "i8")),
+        ("subi %x0, %x1 overflow<nuw> : i8", ("i8", "i8", "i8")),
+        ("divsi %x0, %x1 : i8", ("i8", "i8", "i8")),
+        ("fptoui %x0 : f32 to i8", ("f32", "i8")),
+        ("truncf %x0 : f32 to f8E8M0FNU", ("f32", "f8E8M0FNU")),
+    ],
+)
+def test_no_pass_is_blamed_for_inputs_that_the_source_does_not_take(body, types):
+    report = verify_case(Case("", sources.elementwise((900,), f"%r = arith.{body}", types[:-1], types[-1]), "gfx942"))
+    assert report.verdict == "right", report.summary
+    assert bool(report.histories[0].caveats) == ("nuw" in body)  # the others have inputs that are checked in full
+
+
+def test_an_iree_that_knows_only_the_old_flag_for_the_target(tmp_path, monkeypatch):
+    (tool := tmp_path / "iree-compile").write_text(
+        """#!/bin/sh
+        case "$*" in *rocm-target*) echo "Unknown command line argument '--iree-rocm-target=x'" >&2; exit 1;; esac
+        echo "$*" >&2"""
+    )
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "--iree-hip-target=gfx942" in pass_log("", find_target("gfx942"), [])
+
+
 def test_iree_on_two_dispatches_with_push_constants(tmp_path):
     (tmp_path / "two.mlir").write_text(TWO_DISPATCHES)
     outcome = simgpu_command("verify", tmp_path / "two.mlir", "--compiler=iree", "--iree-rocm-target=gfx90a", "--json")
@@ -57,6 +87,7 @@ def test_iree_on_two_dispatches_with_push_constants(tmp_path):
     assert outcome.status == 0, report["summary"]
     ends = {row["kernel"]: row["verdict"] for row in report["stages"] if row["pass"] == "ConvertToROCDLPass"}
     assert list(ends.values()) == ["right", "right"]
+    assert {row["verdict"] for row in report["stages"]} == {"right"}  # before the constants are packed, too
 
 
 @pytest.mark.parametrize(

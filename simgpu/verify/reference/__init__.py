@@ -4,7 +4,7 @@ A source does not fix its result to the bit: a compiler may reorder sums, fuse o
 every element is a span, which holds all that a correct compilation can give, and is a point where that is one value.
 """
 
-from simgpu.verify.reference import composites, floats, inner_tiled, integers, named, tensors  # noqa: F401
+from simgpu.verify.reference import composites, floats, inner_tiled, integers, named, splits, tensors  # noqa: F401
 from simgpu.verify.reference.latitude import Latitude
 from simgpu.verify.reference.source import Outcome, Slot, Source
 from simgpu.verify.reference.spans import Span

@@ -10,6 +10,7 @@ from simgpu.errors import InputError
 from simgpu.ir.affine import Dim, Expr, Sym
 from simgpu.ir.core import Block, Op, Value
 from simgpu.verify.reference.latitude import Latitude
+from simgpu.verify.reference.promises import broken_promises
 from simgpu.verify.reference.spans import Span
 
 MEANINGS: dict[str, Callable[..., Any]] = {}
@@ -37,6 +38,7 @@ class Evaluator:
     constants: Sequence[int] = ()  # a dispatch's push constants
     approximates: bool = False  # a function such as exp was evaluated
     reorders: bool = False  # known terms were added, and the order matters
+    undefined: bool = False  # an operation gave poison
 
     def call(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         """What the block yields."""
@@ -49,7 +51,12 @@ class Evaluator:
             if op.name not in MEANINGS:
                 raise op.error("the NumPy reference does not evaluate it")
             try:
-                results = MEANINGS[op.name](self, op, *(self.values[operand] for operand in op.operands))
+                operands = [self.values[operand] for operand in op.operands]
+                results = MEANINGS[op.name](self, op, *operands)
+                if op.name.startswith(("arith.", "math.")) and isinstance(results, Span):
+                    for poison in broken_promises(op, operands, results):
+                        self.undefined |= bool(poison.any())
+                        results = results.unless(poison, op.result.type)
                 self.values.update(zip(op.results, results if isinstance(results, list) else [results], strict=True))
             except InputError as error:
                 raise (error if error.line else op.error(error.cause)) from None

@@ -8,7 +8,7 @@ import numpy as np
 
 from simgpu.ir.attributes import Bits, Dense, Float
 from simgpu.ir.core import Op
-from simgpu.ir.types import TensorType, width_of
+from simgpu.ir.types import TensorType, element_of, width_of
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
 from simgpu.verify.reference.spans import Span, dtype_of, format_of, jointly, round_to, widen, wrap
@@ -251,6 +251,9 @@ def _narrow(evaluator: Evaluator, op: Op, x: Span, *scale: Span) -> Span:
     if mode := op.attributes.get("roundingmode"):
         to_integer = (np.rint, np.floor, np.ceil, np.trunc, _ROUNDINGS["math.round"])[mode]
         return x.map(lambda end: round_to(end, dtype, to_integer)).unless(magnitude(x).high > format_of(dtype).largest)
+    if str(element_of(op.result.type)) == "f8E8M0FNU":  # lowerings keep the exponent, and folders round
+        powers = power_of_two(magnitude(x))
+        return Span.between(powers.low, np.where(powers.high == x.high, 1, 2) * powers.high).unless(x.low <= 0)
     ends = list(x.rounded(dtype).ends)
     largest = format_of(dtype).largest
     if latitude.saturates_fp8 and width_of(op.result.type) == 8:

@@ -65,7 +65,7 @@ def _contract(evaluator: Evaluator, op: Op, operands: list[Span], maps: list[lis
         a, b, *scales, c = (spread(operand, indexing, box) for operand, indexing in zip(operands, maps))
         if c.is_integer:
             total = Span.point(integer_dot(a.low, b.low, loops) + c.low)
-            return [integers.unless(integers.wrapped(total, type), c.low != c.high, type)]
+            return [integers.wrapped(total, type).unless(c.low != c.high, type)]
         factors = [
             Factor(side.narrow(dtype_of(value.type)), widen(scales[number].low) if scales else None)
             for number, (side, value) in enumerate(zip((a, b), op.operands))

@@ -11,7 +11,7 @@ from simgpu.ir.types import Type, width_of
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.reference.evaluator import Evaluator, affine, meaning
 from simgpu.verify.reference.floats import compare
-from simgpu.verify.reference.spans import Span, dtype_of, jointly, widen, wrap
+from simgpu.verify.reference.spans import Span, dtype_of, widen, wrap
 from simgpu.verify.reference.storage import bits_to_values, values_to_bits
 
 
@@ -39,16 +39,9 @@ def unsigned(values: Array, width: int) -> Array:
     return widen(values).astype(np.uint64) & np.uint64(2**width - 1)
 
 
-def unless(span: Span, doubt: Array, type: Type) -> Span:
-    """Any integer at all, where `doubt` holds."""
-    if not doubt.any():
-        return span
-    return jointly(lambda own, any: np.where(doubt, any, own), span, Span.anything(type))
-
-
 def wrapped(span: Span, type: Type) -> Span:
     ends = span.wide().map(lambda end: wrap(end, width_of(type)))
-    return ends if span.is_point else unless(ends, ends.high - ends.low != widen(span.high) - span.low, type)
+    return ends if span.is_point else ends.unless(ends.high - ends.low != widen(span.high) - span.low, type)
 
 
 def as_unsigned(x: Span, width: int) -> Span:
@@ -63,22 +56,28 @@ def as_unsigned(x: Span, width: int) -> Span:
 def _binary(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
     name, type = op.name.removeprefix("arith."), op.result.type
     a, b, width = a.wide(), b.wide(), width_of(type)
-    undefined = np.asarray(
-        b.low == 0 if "div" in name or "rem" in name else (b.low < 0) | (b.low >= width) if "sh" in name else False
-    )
     if name in _BOUNDED and width <= 32:
         result = Span.around(*(_BOUNDED[name](x, y) for x in a.ends for y in b.ends))
-        return unless(wrapped(result, type), undefined, type)
+        return wrapped(result, type)
     if name in SIGNED:
         values = SIGNED[name](a.low, b.low)
     else:
         values = UNSIGNED[name](unsigned(a.low, width), unsigned(b.low, width)).astype(np.int64)
-    return unless(Span.point(wrap(values, width)), undefined | (a.low != a.high) | (b.low != b.high), type)
+    return Span.point(wrap(values, width)).unless((a.low != a.high) | (b.low != b.high), type)
 
 
 @meaning("math.absi")
 def _absolute(_: Evaluator, op: Op, x: Span) -> Span:
-    return unless(wrapped(Span.point(np.abs(widen(x.low))), op.result.type), x.low != x.high, op.result.type)
+    return wrapped(Span.point(np.abs(widen(x.low))), op.result.type).unless(x.low != x.high, op.result.type)
+
+
+@meaning("math.ctpop", "math.ctlz", "math.cttz")
+def _count_bits(_: Evaluator, op: Op, x: Span) -> Span:
+    width = width_of(op.result.type)
+    bits: Any = [unsigned(x.low, width) >> np.uint64(place) & np.uint64(1) for place in range(width)]
+    if op.name != "math.ctpop":
+        bits = np.cumprod([bit == 0 for bit in (bits if op.name == "math.cttz" else bits[::-1])], axis=0)
+    return Span.point(wrap(np.sum(bits, axis=0, dtype=np.int64), width)).unless(x.low != x.high, op.result.type)
 
 
 @meaning("arith.cmpi")
@@ -113,10 +112,7 @@ def _to_float(_: Evaluator, op: Op, x: Span) -> Span:
 
 @meaning("arith.fptosi", "arith.fptoui")
 def _to_integer(_: Evaluator, op: Op, x: Span) -> Span:
-    type = op.result.type
-    whole, least = x.wide().map(np.trunc), -(2.0 ** (width_of(type) - 1)) * (op.name == "arith.fptosi")
-    fits = (whole.low >= least) & (whole.high < min(least + 2.0 ** width_of(type), 2.0**63))
-    return unless(wrapped(whole.map(lambda end: np.where(fits, end, 0).astype(np.int64)), type), ~fits, type)
+    return wrapped(x.wide().map(lambda end: end.astype(np.int64)), op.result.type)
 
 
 @meaning("arith.bitcast", "tensor.bitcast")
@@ -124,7 +120,7 @@ def _bitcast(_: Evaluator, op: Op, x: Span) -> Span:
     source, type = op.operands[0].type, op.result.type
     x = x.rounded(dtype_of(source))
     result, doubt = Span.point(bits_to_values(values_to_bits(x.low, source), type)), x.low < x.high
-    return unless(result, doubt, type) if result.is_integer else result.unless(doubt)
+    return result.unless(doubt, type)
 
 
 @meaning("affine.apply", "affine.min", "affine.max")

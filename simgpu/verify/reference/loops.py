@@ -205,7 +205,7 @@ class Nest:
         for span in spans:
             if not span.is_point:
                 doubt = doubt | (span.low != span.high).any(axes, keepdims=True)
-        return integers.unless(Span.point(wrap(total, width_of(type))), doubt, type)
+        return Span.point(wrap(total, width_of(type))).unless(doubt, type)
 
     def _product(self, term: Span, start: Span, op: Op) -> Span:
         """Relative errors add up, unless some order leaves the format's range."""

@@ -18,7 +18,8 @@ from simgpu.verify.reference.buffers import LOADS, STORES, Cell, View
 from simgpu.verify.reference.evaluator import Evaluator, shape_with
 from simgpu.verify.reference.latitude import Latitude
 from simgpu.verify.reference.spans import Span, dtype_of
-from simgpu.verify.reference.storage import byte_size
+from simgpu.verify.reference.storage import byte_size, from_bytes
+from simgpu.verify.reference.tensors import BITCASTS
 
 _SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
 _SCALARS = (IntegerType, IndexType, FloatType)
@@ -48,15 +49,17 @@ class Outcome(NamedTuple):
     results: dict[Slot, Span]  # what each written slot may hold afterwards
     approximates: bool
     reorders: bool
+    undefined: bool
 
 
 class Source:
     """Either a function from tensors to tensors, or one of IREE's dispatches, which loads and stores bindings."""
 
-    def __init__(self, function: Op, module: Op | None = None, constants: Sequence[int] = ()) -> None:
+    def __init__(self, function: Op, module: Op | None = None, constants: Sequence[int] = (), size: int = 0) -> None:
+        """`constants` are a dispatch's, as bits. `size` is for every size that the arguments' types leave open."""
         if not function.regions or len(function.regions[0].blocks) != 1:
             raise function.error("the NumPy reference takes a function of one block")
-        self.function, self.constants = function, constants
+        self.function, self.constants, self.size = function, constants, size or dynamic_size(function)
         symbols = module.walk() if module else ()
         self.functions = {op.attributes["sym_name"]: op for op in symbols if op.name.endswith(".func")}
         self.places: dict[Value, Slot] = {}
@@ -77,6 +80,17 @@ class Source:
     @property
     def inputs(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.read]
+
+    def meaning_of(self, slot: Slot) -> Type:
+        """The type that its bits are taken as: floats of less than a byte arrive as integers."""
+        for op in self.function.body.ops:
+            if op.name in BITCASTS and isinstance(element := element_of(op.result.type), FloatType):
+                value = op.operands[0]
+                while value not in self.places and value.op and value.op.operands:
+                    value = value.op.operands[0]
+                if self.places.get(value) == slot:
+                    return element
+        return slot.element
 
     def evaluate(self, inputs: dict[Slot, Array], latitude: Latitude) -> Outcome:
         evaluator, body = Evaluator(latitude, self.functions, constants=self.constants), self.function.body
@@ -99,21 +113,21 @@ class Source:
                     for number, (span, type) in enumerate(zip(spans, types))
                 }
             results = {slot: span.rounded(dtype_of(slot.element)) for slot, span in results.items()}
-        return Outcome(results, evaluator.approximates, evaluator.reorders)
+        return Outcome(results, evaluator.approximates, evaluator.reorders, evaluator.undefined)
 
     def _find_arguments(self) -> None:
         body = self.function.body
         imports = {op.operands[0]: op.result.type for op in body.ops if op.name == "hal.tensor.import"}
-        size = dynamic_size(self.function)
         for number, argument in enumerate(body.arguments):
             type = imports.get(argument, argument.type)
             if isinstance(type, _SCALARS):
                 self.places[argument] = Slot(number, type, (), scalar=True)
             else:
                 tensor = self._plain(type, self.function)
-                self.places[argument] = Slot(
-                    number, tensor.element, shape_with(tensor.shape, [size] * len(tensor.shape))
-                )
+                self.places[argument] = Slot(number, tensor.element, self._shape(tensor))
+
+    def _shape(self, tensor: TensorType) -> tuple[int, ...]:
+        return shape_with(tensor.shape, [self.size] * len(tensor.shape))
 
     def _scalar_arguments(self) -> dict[Value, Any]:
         """Before IREE has its interface, push constants are arguments, as bindings are."""
@@ -121,7 +135,10 @@ class Source:
         scalars = [argument for argument in arguments if isinstance(argument.type, _SCALARS)]
         if len(scalars) > len(self.constants):
             raise self.function.error(f"the values of its {len(scalars)} scalar arguments are not known")
-        return dict.fromkeys(arguments) | {value: Span.point(given) for value, given in zip(scalars, self.constants)}
+        return dict.fromkeys(arguments) | {
+            value: Span.point(from_bytes(np.array([bits], "<u8").view(np.uint8), (), value.type)).wide()
+            for value, bits in zip(scalars, self.constants)
+        }
 
     def _find_bindings(self) -> None:
         evaluator, body = Evaluator(Latitude(), constants=self.constants), self.function.body
@@ -130,22 +147,21 @@ class Source:
         for number, argument in enumerate(body.arguments):
             if "dispatch.tensor<" in str(argument.type) or isinstance(argument.type, MemRefType):
                 tensor = self._plain(argument.type, self.function)
-                self.places[argument] = Slot(
-                    number,
-                    tensor.element,
-                    shape_with(tensor.shape, [open_size(tensor.shape.count(None))] * len(tensor.shape)),
-                    read=False,
-                )
+                self.places[argument] = Slot(number, tensor.element, self._shape(tensor), read=False)
         for op in body.ops[:-1]:
             if op.name in _SUBSPANS:
                 self.places[op.result] = self._subspan(op, evaluator)
+            elif op.name == "flow.dispatch.tie_shape" and op.operands[0] in self.places:
+                binding, *sizes = op.operands
+                shape = shape_with(self._plain(binding.type, op).shape, self._numbers(op, sizes, evaluator))
+                self.places[binding], roots[op.result] = replace(self.places[binding], shape=shape), binding
             elif op.results and all(isinstance(value.type, _SCALARS) for value in (*op.operands, *op.results)):
                 if all(operand in evaluator.values for operand in op.operands):
                     with np.errstate(all="ignore"):
                         evaluator.run([op])
             elif op.results and isinstance(op.results[0].type, MemRefType) and op.operands:
                 roots[op.results[0]] = roots.get(op.operands[0], op.operands[0])
-        loaded = [op.operands[0] for op in body.ops if op.name in (*LOADS, "iree_codegen.load_from_buffer")]
+        loaded = [op.operands[0] for op in self.function.walk() if op.name in (*LOADS, "iree_codegen.load_from_buffer")]
         stored = [op.operands[1] for op in body.ops if op.name in (*STORES, "iree_codegen.store_to_buffer")]
         for op in body.ops:  # linalg on whole memrefs
             if op.name.startswith("linalg.") and op.regions and not op.results:
@@ -167,11 +183,15 @@ class Source:
             binding, operands = self.function.body.arguments.index(operands[0]), operands[1:]
         else:
             binding = int(op.attributes["binding"])
-        if not all(operand in evaluator.values for operand in operands):
-            raise op.error("its offset or its sizes depend on data")
-        numbers = [int(evaluator.values[operand]) for operand in operands]
+        numbers = self._numbers(op, operands, evaluator)
         offset = numbers.pop(0) if len(numbers) > tensor.shape.count(None) else 0
         return Slot(binding, tensor.element, shape_with(tensor.shape, numbers), read=False, offset=offset)
+
+    @staticmethod
+    def _numbers(op: Op, operands: list[Value], evaluator: Evaluator) -> list[int]:
+        if not all(operand in evaluator.values for operand in operands):
+            raise op.error("its offset or its sizes depend on data")
+        return [int(evaluator.values[operand]) for operand in operands]
 
     @staticmethod
     def _plain(type: Type, op: Op) -> TensorType:

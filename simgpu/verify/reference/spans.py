@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.ir.types import FloatType, IndexType, IntegerType, Type, element_of
+from simgpu.ir.types import F64, FloatType, IndexType, IntegerType, Type, element_of
 from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, bits_of
 
 
@@ -174,12 +174,11 @@ class Span:
         low, high = (np.where(np.isfinite(end), np.abs(end) * relative + absolute, 0) for end in (wide.low, wide.high))
         return Span.between(wide.low - low, wide.high + high)
 
-    def unless(self, doubt: Array) -> Span:
-        """Any float at all, where `doubt` holds."""
+    def unless(self, doubt: Array, type: Type = F64) -> Span:
+        """Any value of `type` at all, where `doubt` holds."""
         if not doubt.any():
             return self
-        wide = self.wide()
-        return Span(np.where(doubt, -np.inf, wide.low), np.where(doubt, np.inf, wide.high))
+        return jointly(lambda own, any: np.where(doubt, any, own), self, Span.anything(type))
 
 
 def jointly(function: Callable[..., Any], *spans: Span) -> Span:

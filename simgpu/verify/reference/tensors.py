@@ -13,6 +13,8 @@ from simgpu.verify.reference.loops import grid
 from simgpu.verify.reference.spans import Span, dtype_of, jointly
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
+BITCASTS = ("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
+
 
 def result_shape(op: Op, dynamic: Sequence[Any]) -> tuple[int, ...]:
     """`dynamic` ends with the sizes that the result's type leaves open."""
@@ -86,6 +88,7 @@ def _generated(evaluator: Evaluator, op: Op, shape: Sequence[int]) -> Span:
     "tensor.cast", "flow.tensor.tie_shape", "flow.tensor.clone", "flow.dispatch.tie_shape", "hal.tensor.import",
     "hal.tensor.export", "iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end",
     "iree_tensor_ext.compute_barrier", "iree_tensor_ext.dispatch.workload.ordinal", "flow.dispatch.workload.ordinal",
+    "iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode",
 )  # fmt: skip
 def _same(_: Evaluator, op: Op, value: Any, *rest: Span) -> Any:
     return value
@@ -142,7 +145,7 @@ def _reshape_to_sizes(_: Evaluator, op: Op, source: Span, *sizes: Span) -> Span:
     return source.map(lambda end: end.reshape(result_shape(op, sizes)))
 
 
-@meaning("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
+@meaning(*BITCASTS)
 def _bitcast(_: Evaluator, op: Op, source: Span, *sizes: Span) -> Span:
     type, shape = op.operands[0].type, result_shape(op, sizes)
     source = source.rounded(dtype_of(type))
