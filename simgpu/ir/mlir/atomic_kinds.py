@@ -32,9 +32,9 @@ def renumber(module: Op) -> None:
     """The numbers are today's, unless one of them does not fit its type or another operation shows the file's age."""
     atomics = [op for op in module.walk() if op.name == "memref.atomic_rmw" and _has_bare_number(op)]
     if any(map(_misfits, atomics)) or any(map(_is_old, module.walk())):
-        numbers = dict(enumerate(map(NAMES.index, _BEFORE.split())))
+        names = [*_BEFORE.split(), "xori"]
         for op in atomics:
-            op.attributes["kind"] = Integer(numbers.get(op.attributes["kind"], op.attributes["kind"]))
+            op.attributes["kind"] = Integer(NAMES.index(names[op.attributes["kind"]]))
 
 
 def _has_bare_number(op: Op) -> bool:
