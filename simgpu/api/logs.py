@@ -180,10 +180,8 @@ class Log:
                     stated.block, stated.wave = sizes.block, stated.wave or sizes.wave
         records = [record for other in (*versions[at:], *versions[at::-1]) for record in other.records]
         if any(_DYNAMIC_LDS in member.text for member in version.support):
-            for record in records:
-                stated.shared_bytes = stated.shared_bytes or self._read(record).attributes.get(
-                    "workgroup_local_memory", 0
-                )
+            amounts = (self._read(record).attributes.get("workgroup_local_memory") for record in records)
+            stated.shared_bytes = stated.shared_bytes or next(filter(None, amounts), 0)
         if _ASKS_FOR_WORKGROUP.search(text):
             for record in {self._summary(record)[0]: record for record in records}.values():
                 stated.grids.append(

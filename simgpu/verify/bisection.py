@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from simgpu.machine.targets import Target, find_target
 from simgpu.verify import reference
 from simgpu.verify.baseline import baseline_trials
 from simgpu.verify.constants import source_like, source_with_constants
+from simgpu.verify.encodings import is_encoded, plain_trials
 from simgpu.verify.history import conclude, describe
 from simgpu.verify.judge import judge, not_run
 from simgpu.verify.on_tensors import as_evaluated_by, judge_on_tensors
@@ -54,7 +56,11 @@ class Bisection:
         stages, history = _stages(self.log.versions(name)), History(name)
         distinct = list({version.key: version for version, _ in reversed(stages)}.values())
         distinct.sort(key=lambda version: version.dump.number)
-        early = [version for version in distinct if _BEFORE_THE_INTERFACE.search(version.function.text)]
+        early = [
+            version
+            for version in distinct
+            if _BEFORE_THE_INTERFACE.search(version.function.text) or is_encoded(version)
+        ]
         launched = [version for version in distinct if version not in early]
         if not launched:
             early, launched = [], early
@@ -64,11 +70,17 @@ class Bisection:
         except InputError as error:
             history.error = str(InputError(error.cause, error.line))
             return history
+        packing = None
+        if source and not self.arguments and any(map(is_encoded, early)):
+            with suppress(InputError):  # then the stages with encodings are reported as not run
+                packing, trials = plain_trials(self.log, name, source, reference.Latitude(self.target), self.seed)
+                source = packing.plain
         for version in early:
             try:
                 trials, rows[version.key] = self._before_interface(history, version, trials, source, rows)
             except InputError as error:
                 rows[version.key] = not_run(error)
+        trials = list(map(packing, trials)) if packing else trials
         describe(history, trials)
 
         def run(version: Version, settings: Settings) -> Row:
@@ -131,6 +143,8 @@ class Bisection:
         module, function = self.log.read(version)
         if owner is None:
             raise InputError("it has no bindings yet, and NumPy cannot evaluate it", function.line)
+        if is_encoded(version) and not any(slot.encoding for slot in owner.slots):
+            raise InputError("its encodings have no layouts yet", function.line)
         source, latitude = source_like(owner, function, module), reference.Latitude(self.target)
         if all(row.verdict is Verdict.NOT_RUN for row in rows.values()):
             trials = [as_evaluated_by(source, trial, owner, latitude) for trial in trials]

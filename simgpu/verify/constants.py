@@ -71,10 +71,10 @@ def _offset_of(subspan: Op) -> list[Value]:
     return subspan.operands[1:2] if subspan.name.startswith("stream") else subspan.segments()[0]
 
 
-def source_with_constants(function: Op, module: Op, count: int) -> Source:
+def source_with_constants(function: Op, module: Op, count: int, size: int = 0) -> Source:
     """Every open size is the same, so that operands agree. Tensors at open offsets are put apart."""
     uses = uses_of_constants(function)
-    size = open_size(len({use.whole for use in uses.values() if use.is_data and use.float_bits is None}))
+    size = size or open_size(len({use.whole for use in uses.values() if use.is_data and use.float_bits is None}))
     for use in uses.values():
         for promise in use.promises if use.is_data else ():
             size = size if promise.get("umin", 0) == promise.get("umax") else allowed(promise, size)

@@ -200,6 +200,16 @@ llvm.func @f() {
     simgpu.parse(log_of(a=kernel, b=f"{export}\n{kernel}"), stage=1, target="gfx942").launch(grid=1, block=1)
 
 
+def test_a_layout_that_packing_and_multiplying_disagree_on_is_traced_to_the_pass_that_chose_it(tmp_path):
+    """Each dispatch, taken alone, stays true to what that pass made of it."""
+    dumps = dumps_of(sources.matmul(30, 40, 20), "gfx942", "--iree-dispatch-creation-data-tiling")
+    chose = "MaterializeDeviceEncodingPass"
+    dumps = [dump for dump in dumps if dump.pass_name in (PASSES[4], chose)]
+    assert bisected(tmp_path, joined(dumps))[0] == 0
+    padded_with_ones = joined(dumps).replace("0.000000e+00 : f16", "1.000000e+00 : f16")
+    assert bisected(tmp_path, padded_with_ones)[1]["first_bad_pass"] == chose
+
+
 DATA_TILED = """
 !a = tensor<1x1x2x2x1x16x16xf16>
 !c = tensor<1x1x2x2x2x2x8x2x16xf32>

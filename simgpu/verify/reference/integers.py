@@ -77,7 +77,9 @@ def _count_bits(_: Evaluator, op: Op, x: Span) -> Span:
     bits: Any = [unsigned(x.low, width) >> np.uint64(place) & np.uint64(1) for place in range(width)]
     if op.name != "math.ctpop":
         bits = np.cumprod([bit == 0 for bit in (bits if op.name == "math.cttz" else bits[::-1])], axis=0)
-    return Span.point(wrap(np.sum(bits, axis=0, dtype=np.int64), width)).unless(x.low != x.high, op.result.type)
+    return Span.point(wrap(np.asarray(np.sum(bits, axis=0, dtype=np.int64)), width)).unless(
+        x.low != x.high, op.result.type
+    )
 
 
 @meaning("arith.cmpi")

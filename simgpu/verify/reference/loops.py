@@ -198,7 +198,7 @@ class Nest:
             if op.name == "arith.mulf":
                 return self._product(term, start, op)
             name, width = op.name.removeprefix("arith."), width_of(type)
-            fold: Any = (integers.SIGNED | integers.UNSIGNED)[name]
+            fold = (integers.SIGNED | integers.UNSIGNED)[name]
             first, rest = (integers.unsigned(span.low, width) for span in (start, term))
             total = fold(fold.reduce(rest, axes, keepdims=True), first).astype(np.int64)
         doubt = start.low != start.high

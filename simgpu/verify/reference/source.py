@@ -36,6 +36,7 @@ class Slot:
     written: bool = False
     offset: int = 0  # in bytes
     scalar: bool = False
+    encoding: str = ""  # stands for a layout that is yet to be chosen, so the shape is that of the plain tensor
 
     @property
     def size(self) -> int:
@@ -185,7 +186,8 @@ class Source:
             binding = int(op.attributes["binding"])
         numbers = self._numbers(op, operands, evaluator)
         offset = numbers.pop(0) if len(numbers) > tensor.shape.count(None) else 0
-        return Slot(binding, tensor.element, shape_with(tensor.shape, numbers), read=False, offset=offset)
+        shape, encoding = shape_with(tensor.shape, numbers), str(tensor.encoding or "")
+        return Slot(binding, tensor.element, shape, read=False, offset=offset, encoding=encoding)
 
     @staticmethod
     def _numbers(op: Op, operands: list[Value], evaluator: Evaluator) -> list[int]:
@@ -199,8 +201,8 @@ class Source:
             type = read_type(bound[1])
         if isinstance(type, MemRefType) and (op.name in _SUBSPANS or type.layout is None):
             return TensorType(type.shape, type.element)
-        if not isinstance(type, TensorType) or type.encoding is not None:
-            raise op.error(f"the NumPy reference takes scalars and tensors with no encoding, not {str(type)[:80]}")
+        if not isinstance(type, TensorType):
+            raise op.error(f"the NumPy reference takes scalars and tensors, not {str(type)[:80]}")
         try:
             dtype_of(type)
         except InputError as error:
