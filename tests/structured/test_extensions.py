@@ -164,3 +164,13 @@ def test_stages_of_butterflies_make_a_fourier_transform():
     given, expected = x[:, [0, 2, 1, 3]], np.fft.fft(x).astype(np.complex64)
     parts = [np.ascontiguousarray(part) for part in (given.real, given.imag)]
     check(body, parts, expected.real, expected.imag, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("with_indices", [True, False])
+def test_the_second_top_k(with_indices):
+    x, least, zeros = normal(3, 9), np.full((3, 4), -np.inf, np.float32), np.zeros((3, 4), np.int64)
+    order = np.argsort(-x)[:, :4]
+    names, outs, types = ("%r:2", "%b, %c", "$b, $c") if with_indices else ("%r", "%b", "$b")
+    head = "iree_linalg_ext.topk_v2 dimension(1) is_sorted"
+    body = f"{names} = {head} ins(%a : $a) outs({outs} : {types}) {GREATER} -> {types}"
+    check(body, [x, least, zeros], *[np.take_along_axis(x, order, 1), order][: 1 + with_indices])

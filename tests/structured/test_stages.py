@@ -145,3 +145,17 @@ def test_the_corpus_logs(name):
         arguments = case.arguments()
         simgpu.parse(text, target=case.spec["target"]).launch(*arguments, **case.sizes)
         case.assert_expected(arguments)
+
+
+def test_a_constant_tensor_does_not_undo_the_division_among_workgroups():
+    text = """func.func @f(%out: memref<2xi32>) {
+        %constant = arith.constant dense<[5, 6]> : tensor<2xi32>
+        %table = bufferization.to_buffer %constant read_only : tensor<2xi32> to memref<2xi32>
+        scf.forall (%i) in (2) {
+          %x = memref.load %table[%i] : memref<2xi32>
+          memref.store %x, %out[%i] : memref<2xi32>
+        } {mapping = [#iree_codegen.workgroup_mapping<x>]}
+        return }"""
+    out = np.zeros(2, np.int32)
+    simgpu.parse(text, target="gfx942").launch(out, grid=2, only_workgroups=[1])
+    assert out.tolist() == [0, 6]

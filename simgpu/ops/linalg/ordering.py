@@ -109,54 +109,69 @@ def sort(op: Op, code: Code, *operands: View) -> None:
     given, operands = operands[:-count], operands[-count:]  # older releases have no inputs, and sort in place
     for source, destination in zip(given, operands):
         tiles.copy(code, source, destination)
-    length = operands[0].sizes[op.attributes["dimension"]]
-
-    def along(lines: _Lines) -> None:
-        def compare(index: Register, *held: Register) -> list[Register]:
-            following = [lines.tile.read(view, lines.at(index)) for view in operands]
-            stays = lines.call(*(value for pair in zip(held, following) for value in pair))
-            for view, first, second in zip(operands, held, following):
-                lines.tile.write(view, lines.at(indices.add(code, index, -1)), views.select(code, stays, first, second))
-            return [views.select(code, stays, second, first) for first, second in zip(held, following)]
-
-        def sweep(_: Register) -> list[Register]:
-            last = lines.loop(1, length, compare, *(lines.tile.read(view, lines.at(0)) for view in operands))
-            for view, value in zip(operands, last):
-                lines.tile.write(view, lines.at(indices.add(code, length, -1)), value)
-            return []
-
-        lines.loop(0, length, sweep)
-
-    _Lines.each(op, code, operands[0], along)
+    _Lines.each(op, code, operands[0], lambda lines: _bubble_sort(lines, operands, count))
 
 
-@operation("iree_linalg_ext.topk")
+def _bubble_sort(lines: _Lines, operands: Sequence[View], keys: int) -> None:
+    """The comparator sees the first `keys` operands."""
+    code, length = lines.code, operands[0].sizes[lines.axis]
+
+    def compare(index: Register, *held: Register) -> list[Register]:
+        following = [lines.tile.read(view, lines.at(index)) for view in operands]
+        stays = lines.call(*(value for pair in zip(held[:keys], following) for value in pair))
+        for view, first, second in zip(operands, held, following):
+            lines.tile.write(view, lines.at(indices.add(code, index, -1)), views.select(code, stays, first, second))
+        return [views.select(code, stays, second, first) for first, second in zip(held, following)]
+
+    def sweep(_: Register) -> list[Register]:
+        last = lines.loop(1, length, compare, *(lines.tile.read(view, lines.at(0)) for view in operands))
+        for view, value in zip(operands, last):
+            lines.tile.write(view, lines.at(indices.add(code, length, -1)), value)
+        return []
+
+    lines.loop(0, length, sweep)
+
+
+@operation("iree_linalg_ext.topk", "iree_linalg_ext.topk_v2")
 def top_k(op: Op, code: Code, source: View, *others: View) -> None:
-    """Each element in turn sinks through those kept so far. Between equals, the lower index wins."""
-    *given, best, where = others
+    """Each element in turn sinks through those kept so far. Between equals, the lower index wins.
+
+    The second version may keep no indices. IREE sorts its `is_sorted` outputs after every element, which also shuffles
+    equals, so their order here may differ.
+    """
+    outputs = 1 + len(op.segments()[3]) if op.name.endswith("v2") else 2
+    given, (best, *where) = others[:-outputs], others[-outputs:]
     axis = op.attributes["dimension"]
 
     def along(lines: _Lines) -> None:
         tile = lines.tile
 
-        def sink(place: Register, value: Register, index: Register) -> list[Register]:
-            other, own = tile.read(best, lines.at(place)), tile.read(where, lines.at(place))
-            wins, loses = lines.call(value, other), lines.call(other, value)
+        def exchange(view: View, place: Register, condition: Register, new: Register, old: Register) -> Register:
+            tile.write(view, lines.at(place), views.select(code, condition, new, old))
+            return views.select(code, condition, old, new)
+
+        def sink(place: Register, value: Register, index: Register | None = None) -> list[Register]:
+            other = tile.read(best, lines.at(place))
+            wins = lines.call(value, other)
+            left = exchange(best, place, wins, value, other)
+            if index is None:
+                return [left]
+            own = tile.read(where[0], lines.at(place))
             earlier = code.emit("arith.cmpi", index, own, type=wins.type, predicate=_SIGNED_LESS)
-            tied = code.emit("arith.cmpi", wins, loses, predicate=_EQUAL)
+            tied = code.emit("arith.cmpi", wins, lines.call(other, value), predicate=_EQUAL)
             takes = code.emit("arith.ori", wins, code.emit("arith.andi", tied, earlier))
-            tile.write(best, lines.at(place), views.select(code, wins, value, other))
-            tile.write(where, lines.at(place), views.select(code, takes, index, own))
-            return [views.select(code, wins, other, value), views.select(code, takes, own, index)]
+            return [left, exchange(where[0], place, takes, index, own)]
 
         def insert(at: Register) -> list[Register]:
-            index = (
-                tile.read(given[0], lines.at(at)) if given else code.emit("arith.index_cast", at, type=where.element)
-            )
-            lines.loop(0, best.sizes[axis], sink, tile.read(source, lines.at(at)), index)
+            index = [tile.read(view, lines.at(at)) for view in given]
+            index = index or [code.emit("arith.index_cast", at, type=view.element) for view in where]
+            lines.loop(0, best.sizes[axis], sink, tile.read(source, lines.at(at)), *index)
             return []
 
         lines.loop(0, source.sizes[axis], insert)
+        if "is_sorted" in op.attributes:
+            code.inexact(Level.ORDER_DEPENDENT)
+            _bubble_sort(lines, [best, *where], keys=1)
 
     _Lines.each(op, code, source, along)
 

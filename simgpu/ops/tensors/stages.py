@@ -16,6 +16,7 @@ _FRESH = ("tensor.empty", "bufferization.alloc_tensor")
 _VIEWS = (
     *_FRESH, *bindings.LOADS, *bindings.SLICE_LOADS, "arith.constant", "iree_gpu.buffer_resource_cast",
     "iree_tensor_ext.bitcast", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice",
+    "bufferization.to_buffer",
 )  # fmt: skip
 
 
