@@ -5,28 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
-from typing import NamedTuple
 
 import numpy as np
 
-from simgpu.engine.batch import Group
+from simgpu.engine.access import Access
+from simgpu.engine.batch import Batch, Group
 from simgpu.engine.buffers import Space
 from simgpu.engine.memory import MemoryStep
 from simgpu.engine.observer import Observer
 from simgpu.engine.steps import Action, Step
 from simgpu.numerics.dtypes import Array
-from simgpu.trace.sparse import Sparse, bytes_touched, lanes_of
+from simgpu.trace.sparse import Sparse
+
+_PAGE = 4096
 
 
-class _Changes(NamedTuple):
-    memory: Array
-    before: Sparse
-    writers: Sparse  # one more than the id of the workgroup that wrote each byte last
+class _Written:
+    """Of one argument."""
+
+    def __init__(self, size: int, element_bits: int, workgroups: int) -> None:
+        self.unit = max(element_bits // 8, 1)
+        # By element: one more than the id of the workgroup that wrote it last.
+        self.writers = Sparse(size // self.unit, np.min_scalar_type(workgroups))
+        self.is_kept = np.zeros(size // _PAGE + 1, bool)
 
 
 class Journal(Observer):
     def __init__(self) -> None:
-        self._changes: dict[int, _Changes] = {}  # by argument
+        self._written: dict[int, _Written] = {}  # by argument
+        self._pages: list[tuple[Array, Array]] = []  # each with a copy, oldest first, as arguments may overlap
         self._lock = Lock()
 
     def before(self, step: Step) -> Action | None:
@@ -34,42 +41,45 @@ class Journal(Observer):
             return None
 
         def note(group: Group) -> None:
-            batch = group.batch
             for access in step.accesses(group):
-                buffer, memory = access.storage.buffer, access.storage.bytes[0]
+                buffer, memory = access.storage.buffer, access.storage.bytes
                 if buffer.space is Space.GLOBAL and buffer.argument is not None and memory.flags.writeable:
-                    places, active = bytes_touched(access, lanes_of(batch.shape, batch.launch.program.geometry.threads))
-                    writers = batch.workgroups.repeat(active.sum(axis=(1, 2, 3)))
-                    self._note(buffer.argument, memory, places[active], writers)
+                    with self._lock:
+                        self._note(buffer.argument, access, group.batch)
 
         return note
 
     def writer_of(self, argument: int, offset: int) -> int | None:
-        writer = int(self._changes[argument].writers[np.array(offset)]) if argument in self._changes else 0
+        written = self._written.get(argument)
+        writer = int(written.writers[np.array(offset // written.unit)]) if written else 0
         return writer - 1 if writer else None
 
     def undo(self) -> None:
-        for memory, before, writers in reversed(self._changes.values()):
-            places = writers.nonzero()
-            memory[places] = before[places]
+        for page, before in reversed(self._pages):
+            page[:] = before
 
     @contextmanager
     def rewound(self) -> Iterator[None]:
         """Within, the buffers are as they were before the launch."""
-        written = [(memory, writers.nonzero()) for memory, _, writers in self._changes.values()]
-        results = [memory[places] for memory, places in written]
+        results = [(page, page.copy()) for page, _ in self._pages]
         try:
             self.undo()
             yield
         finally:
-            for (memory, places), values in zip(written, results):
-                memory[places] = values
+            for page, after in results:
+                page[:] = after
 
-    def _note(self, argument: int, memory: Array, places: Array, workgroups: Array) -> None:
-        with self._lock:
-            if argument not in self._changes:
-                self._changes[argument] = _Changes(memory, Sparse(memory.size, np.uint8), Sparse(memory.size, np.int64))
-            _, before, writers = self._changes[argument]
-            fresh = places[writers[places] == 0]
-            before[fresh] = memory[fresh]
-            writers[places] = workgroups + 1
+    def _note(self, argument: int, access: Access, batch: Batch) -> None:
+        memory = access.storage.bytes[0]
+        if argument not in self._written:
+            bits, workgroups = access.storage.buffer.element_bits, batch.launch.program.geometry.workgroups
+            self._written[argument] = _Written(memory.size, bits, workgroups)
+        written = self._written[argument]
+        offsets, active, ids = np.broadcast_arrays(access.offsets, access.active, batch.workgroups[:, None, None, None])
+        starts = offsets[active][:, None]
+        written.writers[(starts + np.arange(0, access.size, written.unit)) // written.unit] = ids[active][:, None] + 1
+        pages = (starts + [*range(0, access.size, _PAGE), access.size - 1]) // _PAGE
+        for number in np.unique(pages[~written.is_kept[pages]]).tolist():
+            page = memory[number * _PAGE : (number + 1) * _PAGE]
+            self._pages.append((page, page.copy()))
+            written.is_kept[number] = True

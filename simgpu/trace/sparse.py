@@ -30,11 +30,6 @@ class Sparse:
             self._pool = np.concatenate([self._pool, np.zeros((self._used, _PAGE), self._pool.dtype)])
         self._pool[self._rows[pages], places % _PAGE] = values
 
-    def nonzero(self) -> Array:
-        pages = np.flatnonzero(self._rows)
-        rows, within = np.nonzero(self._pool[self._rows[pages]])
-        return pages[rows] * _PAGE + within
-
 
 def bytes_touched(access: Access, threads: tuple[int, ...]) -> tuple[Array, Array]:
     """Each byte's offset, and whether it is really accessed, as `[workgroup, wave, lane, byte]`."""

@@ -80,6 +80,8 @@ def test_the_page_and_the_command_line_agree(open_page):
 def test_wrong_elements_are_red_in_either_theme(open_page):
     page = open_page(ROOT / "traces/rdna3-second-subgroup/before.trace")
     assert "as wave 0 does" in page.inner_text("#remarks")
+    assert page.inner_text("#waves [aria-pressed=true]") == "1"  # which stored the first wrong element
+    assert "slot 0, is D[0, 0]" in page.inner_text("#chain")
     assert page.inner_text("#whole-caption") == "All of arg2: 256 of 512 wrong"
     redness = """(share) => {
         const map = document.getElementById("whole");

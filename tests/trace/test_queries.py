@@ -91,6 +91,15 @@ def test_the_workgroup_at_fault_is_recorded_as_it_ran(path):
     assert memory.tolist() == [0, 2, 4, 6, 8]
 
 
+def test_a_replay_rewinds_every_page_of_arrays_that_overlap(path):
+    memory = np.arange(3000)
+    body = """%at = affine.apply affine_map<(t) -> (t * 46)>(%tid)  %x = memref.load %a[%at] : memref<?xindex>
+  memref.store %c1, %b[%at] : memref<?xindex>  memref.store %c2, %a[%at] : memref<?xindex>"""
+    launch("%a: memref<?xindex>, %b: memref<?xindex>", body, memory[1:], memory[1:], block=64, trace=path)
+    assert simgpu.read_trace(path).values("x")[0].numbers.ravel().tolist() == [*range(1, 2900, 46)]
+    assert memory.tolist() == [2 if at % 46 == 1 and at < 2900 else at for at in range(3000)]
+
+
 def test_chosen_workgroups_are_recorded(path):
     launch("", "", grid=9, only_workgroups=[7, 2], trace=path)
     assert [sample.numbers.item() for sample in simgpu.read_trace(path).values("wg")] == [2, 7]
