@@ -78,7 +78,7 @@ class Journal(Observer):
         offsets, active, ids = np.broadcast_arrays(access.offsets, access.active, batch.workgroups[:, None, None, None])
         starts = offsets[active][:, None]
         written.writers[(starts + np.arange(0, access.size, written.unit)) // written.unit] = ids[active][:, None] + 1
-        pages = (starts + [*range(0, access.size, _PAGE), access.size - 1]) // _PAGE
+        pages = (starts + np.r_[0 : access.size : _PAGE, access.size - 1]) // _PAGE
         for number in np.unique(pages[~written.is_kept[pages]]).tolist():
             page = memory[number * _PAGE : (number + 1) * _PAGE]
             self._pages.append((page, page.copy()))
