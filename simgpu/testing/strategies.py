@@ -21,7 +21,7 @@ try:
     from hypothesis import strategies as st
     from hypothesis.extra.numpy import arrays
 except ImportError:
-    raise ImportError("simgpu's strategies need Hypothesis: pip install 'simgpu[testing]'") from None
+    raise ImportError("simgpu's strategies need Hypothesis: pip install '.[testing]' in simgpu's folder") from None
 
 
 def targets() -> st.SearchStrategy[str]:

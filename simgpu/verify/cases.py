@@ -107,7 +107,7 @@ def dask_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'simgpu[dask]'") from None
+        raise InputError("--scheduler needs Dask: pip install '.[dask]' in simgpu's folder") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,17 +1,20 @@
 """Verifies IREE: compiles a source with the installed `iree-compile`, and bisects its log."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
 
 from simgpu.api.executable import Settings, Source
 from simgpu.errors import InputError
+from simgpu.ir.dumps import split_dumps
 from simgpu.machine.targets import Target, find_target
 from simgpu.verify.bisection import bisect
 from simgpu.verify.report import History
 
 _ERROR_LINES = 8
+_COMPLAINT = re.compile(r"error:|iree-compile:|LLVM ERROR|Assertion ")
 _TARGET_FLAGS = ("--iree-rocm-target", "--iree-hip-target")  # today's, and that of earlier releases
 
 
@@ -39,9 +42,11 @@ def pass_log(text: str, target: Target, flags: Sequence[str]) -> str:
         if chip or f"Unknown command line argument '{flag}" not in done.stderr[:200]:
             break
     if done.returncode:
+        last = split_dumps(done.stderr)[-1]
+        where = f" after {last.pass_name}" * bool(last.pass_name)
         lines = done.stderr.splitlines()
-        errors = [line[:300] for line in lines if "error:" in line or "iree-compile:" in line] or lines[-1:]
-        raise InputError("\n".join([f"iree-compile failed with status {done.returncode}:", *errors[:_ERROR_LINES]]))
+        errors = [line[:300] for line in lines if _COMPLAINT.search(line)][:_ERROR_LINES] or lines[-1:] * (not where)
+        raise InputError("\n".join([f"iree-compile failed{where}, with status {done.returncode}", *errors]))
     return done.stderr
 
 
@@ -52,5 +57,5 @@ def _iree_compile() -> str:
     try:
         from iree.compiler.tools.binaries import find_tool
     except ImportError:
-        raise InputError("iree-compile is not on the path: put it there, or pip install 'simgpu[iree]'") from None
+        raise InputError("put iree-compile on the path, or pip install '.[iree]' in simgpu's folder") from None
     return str(find_tool("iree-compile"))
