@@ -99,6 +99,11 @@ def test_im2col_of_a_tile():
           output_sizes = [[3, 5], [3, 2, 2]] batch_pos = [] m_pos = [0, 1] k_pos = [2] input_k_perm = [0, 1, 2]
           output_perm = [1, 0] ins(%a : $a) outs(%e : $r0) -> $r0"""
     check(body, [image], columns[4:11, 3:].T)
+    older = """%e = tensor.empty() : $r0
+        %r = iree_linalg_ext.im2col strides = [2, 1] dilations = [1, 1] kernel_size = [3, 2]
+          m_offset = [%c1, 2] * [5, 1] k_offset = [3] * [1] batch_pos = [] m_pos = [0, 1] k_pos = [2]
+          ins(%a : $a) outs(%e : $r0) -> $r0"""
+    check(older, [image], columns.reshape(3, 5, 12)[1:, 2:, 3:])
 
 
 def test_map_store_and_load():

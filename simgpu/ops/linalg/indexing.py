@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from simgpu.ir.attributes import DYNAMIC
 from simgpu.ir.core import Op
 from simgpu.ir.types import I1, shape_of
 from simgpu.ops import indices, views
+from simgpu.ops.indices import Index
 from simgpu.ops.linalg import bodies, tiles
 from simgpu.ops.linalg.tiles import Position, Tile
 from simgpu.ops.registry import operation
@@ -117,34 +119,64 @@ def scatter(op: Op, code: Code, updates: View, starts: View, *others: View) -> N
     Tile.of(code, updates.sizes, together if bodies.is_vectorisable(op.body) else ()).sweep(range(slices.loops), update)
 
 
+class _Number(NamedTuple):
+    """Some axes of an im2col's result, which together count through `basis`."""
+
+    offsets: Sequence[Index]
+    strides: Sequence[Index]
+    basis: Sequence[Index]
+
+
+def _numbers(op: Op, code: Code) -> list[_Number]:
+    offsets, sizes = op.segments()[3:5]
+    dynamic = iter(code.each(sizes))
+    return [
+        _Number([offset], [1], [next(dynamic) if size == DYNAMIC else size for size in basis])
+        for offset, basis in zip(code.each(op.mixed("static_offsets", offsets)), op.attributes["static_output_sizes"])
+    ]
+
+
+def _old_numbers(op: Op, code: Code, image: View, windowed: list[int]) -> list[_Number]:
+    """Before it had `output_sizes`, all of M was one number and all of K another, in bases taken from the image."""
+    attributes, names = op.attributes, ("kernel_size", "m_offset", "m_strides", "k_offset", "k_strides")
+    kernel, *lists = (code.each(op.mixed(f"static_{name}", own)) for name, own in zip(names, op.segments()[2:]))
+    corners = []
+    for size, axis, stride, dilation in zip(kernel, *(attributes[name] for name in ("m_pos", "strides", "dilations"))):
+        room = indices.linear(code, (image.sizes[axis],), (size, -dilation), (dilation + stride - 1,))
+        corners.append(indices.combine(code, np.floor_divide, room, stride))
+    window = dict(enumerate(image.sizes)) | dict(zip(attributes["m_pos"], kernel))
+    return [
+        *[_Number([0], [1], [1])] * len(attributes["batch_pos"]),
+        _Number(lists[0], lists[1], corners),
+        _Number(lists[2], lists[3], [window[axis] for axis in windowed]),
+    ]
+
+
 @operation("iree_linalg_ext.im2col")
 def im2col(op: Op, code: Code, image: View, result: View, *_: Register) -> None:
     attributes = op.attributes
-    if "static_output_sizes" not in attributes:
-        raise op.error("the form of it that has no `output_sizes` is not modelled")
-    own_offsets, own_bases, *own_pads, padding = op.segments()[3:]
-    offsets, dynamic = code.each(op.mixed("static_offsets", own_offsets)), iter(code.each(own_bases))
-    bases = [
-        [next(dynamic) if size == DYNAMIC else size for size in basis] for basis in attributes["static_output_sizes"]
-    ]
+    batch, slid = attributes["batch_pos"], attributes["m_pos"]
+    windowed = [axis for axis in range(len(image.sizes)) if axis not in batch]
+    windowed = [windowed[at] for at in attributes.get("input_k_perm") or range(len(windowed))]
+    is_old = "static_m_offset" in attributes
+    numbers = _old_numbers(op, code, image, windowed) if is_old else _numbers(op, code)
+    *own_pads, padding = [[]] * 5 if is_old else op.segments()[5:]
     names = "input_pad_low", "input_pad_high", "output_pad_low", "output_pad_high"
     pads = [
         code.each(op.mixed(f"static_{name}", own)) if attributes.get(f"static_{name}") else []
         for name, own in zip(names, own_pads, strict=True)
     ]
     before, (first, last) = pads[0], pads[2:]
-    batch, slid = attributes["batch_pos"], attributes["m_pos"]
-    windowed = [axis for axis in range(len(image.sizes)) if axis not in batch]
 
     def move(tile: Tile) -> None:
         # The result's axes, in the order batch, M, K, spell out: the batch, the window's corner, the place within it.
+        loops = iter(np.argsort(attributes.get("output_perm") or range(len(result.sizes))).tolist())
         digits: list[Register] = []
-        for loop, offset, basis in zip(np.argsort(attributes["output_perm"]).tolist(), offsets, bases, strict=True):
-            digits += indices.delinearize(code, indices.add(code, offset, tile.index(Dim(loop))), basis[1:])
+        for offsets, strides, basis in numbers:
+            counts = [indices.add(code, offset, tile.index(Dim(next(loops)))) for offset in offsets]
+            digits += indices.delinearize(code, indices.linear(code, *zip(counts, strides)), basis[1:])
         corners, within = digits[len(batch) : len(batch) + len(slid)], digits[len(batch) + len(slid) :]
-        found = dict(zip(batch, digits)) | {
-            windowed[at]: x for at, x in zip(attributes["input_k_perm"], within, strict=True)
-        }
+        found = dict(zip(batch, digits)) | dict(zip(windowed, within, strict=True))
         for axis, corner, stride, dilation in zip(
             slid, corners, attributes["strides"], attributes["dilations"], strict=True
         ):

@@ -96,6 +96,12 @@ form("iree_linalg_ext.im2col",
      f"{_RESULTS}",
      f"src dst kernel_size*:index offsets*:index sizes*:index {' '.join(f'{pad}*:index' for pad in _PADS)} pad? "
      "-> R*", **_IM2COL, **{f"static_{pad}": ARRAY64.defaults_to(()) for pad in _PADS})
+old_form("iree_linalg_ext.im2col",
+         f"{{}} strides = $strides dilations = $dilations {_list('kernel_size')} "
+         + "".join(f"{_list(f'{x}_offset')} * [@Mixed(static_{x}_strides,{x}_strides)] " for x in "mk")
+         + f"{_POSITIONS} ins(%src : SRC) outs(%dst : DST) {_RESULTS}",
+         "src dst kernel_size*:index m_offset*:index m_strides*:index k_offset*:index k_strides*:index -> R*",
+         **{f"static_{x}_{part}": ARRAY64 for x in "mk" for part in ("offset", "strides")})
 for _part, _dimensions in (("input", "image"), ("filter", "kernel"), ("output", "image")):
     form(f"iree_linalg_ext.winograd.{_part}_transform", f"{{()}} {_IN_OUT} {_RESULTS}", _LAST_OUT,
          output_tile_size=INT64, kernel_size=INT64, **{f"{_dimensions}_dimensions": ARRAY64})
