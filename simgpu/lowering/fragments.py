@@ -7,6 +7,7 @@ A fragment is what one lane holds of one operand of one intrinsic. A wave's shar
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from simgpu.lowering.builder import Builder, Index, Point, i32, length_of
 from simgpu.lowering.config import Config, choose_target, require, wave_size
 from simgpu.lowering.contraction import Contraction
 from simgpu.lowering.pieces import Piece
+from simgpu.lowering.select_config import MAX_INTRINSICS
 from simgpu.lowering.structured import Nest, View
 from simgpu.machine.layouts import Digit
 from simgpu.machine.matrix import SCALE_BLOCK, find_instruction
@@ -90,6 +92,7 @@ class Wave:
         tile = {found.block: SCALE_BLOCK} | {dim: least[dim] * count for dim, count in zip(least, self.unroll)}
         whole = config.tile == tuple(tile.get(dim, 1) for dim in range(len(config.tile)))
         require(function, whole, "a tile of whole intrinsics for each wave, and of 1 along other loops")
+        require(function, math.prod(self.unroll) <= MAX_INTRINSICS, f"at most {MAX_INTRINSICS} intrinsics for a wave")
         self.thread = build.thread_id()
         *self.position, self.lane = build.delinearize(self.thread, [*config.waves, self.size])
         self.result = self._fragment("D", m, n)

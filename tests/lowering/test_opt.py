@@ -87,7 +87,13 @@ def test_a_bad_pipeline_is_explained(opt, pipeline, message):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("16, 16, 16>", "16, 16>"), ("16, 16, 16>", "16, 24, 16>"), ("0, 1, 2>", "2, 1, 0>")]
+    ("old", "new"),
+    [
+        ("16, 16, 16>", "16, 16>"),
+        ("16, 16, 16>", "16, 24, 16>"),
+        ("0, 1, 2>", "2, 1, 0>"),
+        ("16, 16, 16>", "65536, 16, 65536>"),
+    ],
 )
 def test_an_edited_configuration_is_checked(opt, old, new):
     chosen = opt(sources.matmul(4, 4, 4), "bufferize{chipset=gfx942},select-config").out
