@@ -1,5 +1,7 @@
 """What IREE 3.1 and 3.7 print, and today's does not."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from tests.structured.functions import integers
 
 TILES = "outer_dims_perm = [1, 0] inner_dims_pos = [0, 1] inner_tiles = [2, 4]"
 PLAIN, PACKED = "memref<3x8xf32>", "memref<2x2x2x4xf32>"
+CUTS = "1x128xindex, strided<[128, 1]", "128xindex, strided<[1]"
 
 
 def test_irees_own_pack_and_unpack():
@@ -68,3 +71,15 @@ def test_an_atomics_number_is_read_by_the_age_of_its_file(body, expected):
     cell = np.array(12, np.int32)
     simgpu.parse(f"func.func @f(%m: memref<i32>, %v: i32) {{\n{body}\nreturn }}", target="gfx942").launch(cell, 10)
     assert cell == expected
+
+
+@pytest.mark.parametrize("row", ["%wg", "%c0"])
+def test_a_copy_between_two_cuts_of_one_place_is_no_race(row):
+    whole, plane, line = "memref<2x128xindex>", *(f"memref<{x}, offset: ?>>" for x in CUTS)
+    body = f"""%plane = memref.subview %out[%wg, 0] [1, 128] [1, 1] : {whole} to {plane}
+        %line = memref.subview %plane[0, 0] [1, 128] [1, 1] : {plane} to {line}
+        %again = memref.subview %out[{row}, 0] [1, 128] [1, 1] : {whole} to {line}
+        memref.store %gid, %line[%tid] : {line}
+        memref.copy %line, %again : {line} to {line}"""
+    with nullcontext() if row == "%wg" else pytest.raises(simgpu.KernelFault, match="race"):
+        launch(f"%out: {whole}", body, np.zeros((2, 128), np.int64), grid=2, block=128)

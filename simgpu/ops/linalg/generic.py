@@ -6,65 +6,14 @@ from simgpu.engine.decoder import Code
 from simgpu.engine.values import Register
 from simgpu.fidelity import Level
 from simgpu.ir.affine import Dim, Expr
-from simgpu.ir.core import Block, Op, Value
+from simgpu.ir.core import Block, Op
 from simgpu.ops import indices
-from simgpu.ops.linalg import bodies, folding, named, tiles
+from simgpu.ops.linalg import bodies, folding, named
 from simgpu.ops.linalg.tiles import Tile
 from simgpu.ops.registry import operation
 from simgpu.ops.views import View
 
-_PURE = (
-    "affine.apply",
-    "affine.m",
-    "arith.",
-    "memref.subview",
-    "memref.expand_shape",
-    "memref.collapse_shape",
-    "memref.cast",
-    "memref.dim",
-)
 _ROUNDING = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
-
-
-@operation("memref.copy")
-def copy(op: Op, code: Code, source: View, destination: View) -> None:
-    loop_sizes(op, [source, destination], [tiles.identity(len(source.sizes))] * 2)
-    if not _are_equal(code, *op.operands):
-        tiles.copy(code, source, destination)
-
-
-@operation("linalg.copy")
-def linalg_copy(op: Op, code: Code, *operands: View | Register) -> None:
-    if op.results or not _are_equal(code, *op.operands):
-        structured(op, code, *operands)
-
-
-def _are_equal(code: Code, first: Value, second: Value) -> bool:
-    """Bufferization leaves copies of a view onto itself, for every thread to run. They touch no memory."""
-    pending, seen = [(first, second)], set()
-    while pending:
-        pair = one, other = tuple(_origin(code, value) for value in pending.pop())
-        if one is other or pair in seen:
-            continue
-        seen.add(pair)
-        if one.op is None or other.op is None or not one.op.name.startswith(_PURE) or one.op.regions:
-            return False
-        described = [(x.op.name, x.op.attributes, x.op.results.index(x), x.type, len(x.op.operands)) for x in pair]  # type: ignore[union-attr]
-        if described[0] != described[1]:
-            return False
-        pending += zip(one.op.operands, other.op.operands)
-    return True
-
-
-def _origin(code: Code, value: Value) -> Value:
-    """Looks through subviews that take the whole."""
-
-    def layout(view: View) -> list[Register | int]:
-        return [x if x.integer is None else x.integer for x in (view.offset, *view.sizes, *view.strides)]
-
-    while value.op and value.op.name == "memref.subview" and layout(code[value]) == layout(code[value.op.operands[0]]):
-        value = value.op.operands[0]
-    return value
 
 
 @operation("linalg.*")

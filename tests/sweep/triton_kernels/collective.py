@@ -199,7 +199,8 @@ def exchange(a, table, old, counter, tickets, OP: tl.constexpr, BLOCK: tl.conste
 
 def atomics_with_results(rng):
     op, block, grid = choose(rng, "cas", "xchg", "add", "lock"), choose(rng, 16, 128, 512), 3
-    type = choose(rng, "i32", "u64", "fp32", "fp64", *("fp16", "bf16") * (op == "add"))
+    wide = "i64" if op == "xchg" else "fp64"  # LLVM's backend ends the process on a buffer exchange of f64
+    type = choose(rng, "i32", "u64", "fp32", wide, *("fp16", "bf16") * (op == "add"))
     x, table = small(rng, grid * block, type), small(rng, grid * block, type, 1)
     after = {"cas": np.where(table == 0, x, table), "xchg": x}.get(op, table + x)
     arguments = [x, table, rubbish(x), np.zeros(2, np.int32), np.zeros(grid, np.int32)]
