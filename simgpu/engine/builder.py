@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from simgpu.engine import steps
+from simgpu.engine.allocations import refuse_carried
 from simgpu.engine.batch import Group
-from simgpu.engine.buffers import Buffer, null_buffer
+from simgpu.engine.buffers import Buffer, Space, null_buffer
 from simgpu.engine.flow import find_deaths, rank_nodes
 from simgpu.engine.memory import Atomic, Load, Store
 from simgpu.engine.packing import bit_size, repacker
@@ -40,6 +41,7 @@ class Builder:
         self.name = entry.name  # the operation whose meaning is at work
         self.buffers = [null_buffer()]
         self.node = self._entry = Node(parameters=[])
+        self._allocations: dict[int, tuple[Op, Node]] = {}  # by buffer id: those that are new each time they run
         self._led_to: set[Node] = set()
         self._registers: list[Array | None] = []
         self._integers: dict[tuple[int, Type], Register] = {}
@@ -180,6 +182,8 @@ class Builder:
     def allocate(self, buffer: Buffer) -> Pointer:
         buffer.id, buffer.line = len(self.buffers), self.op.line
         self.buffers.append(buffer)
+        if buffer.space is Space.PRIVATE or buffer.scratch:
+            self._allocations[buffer.id] = self.op, self.node
         return Pointer(self.constant(buffer.id, I32), self.constant(0))
 
     def load(self, pointer: Pointer, type: Type, **options: Any) -> Register:
@@ -235,6 +239,7 @@ class Builder:
     def finish(self, results: Sequence[Register] = ()) -> Program:
         self.exit(results)
         nodes, endless = rank_nodes(self._entry, self._new_slot)
+        refuse_carried(nodes, self._allocations)
         find_deaths(nodes)
         return Program(self.target, self.geometry, nodes, self._registers, self.buffers, list(results), endless)
 

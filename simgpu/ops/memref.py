@@ -57,7 +57,9 @@ def allocate(op: Op, code: Code, *sizes: Register) -> View:
     room = [most for size in sizes if (most := bounds.largest(code, size)) is not None]
     if len(room) < len(sizes):
         raise op.error("an allocation whose size has no bound until run time is not modelled")
-    return views.view_of(code, views.allocate(code, name, space, type, room).base, type, sizes)
+    base = views.allocate(code, name, space, type, room).base
+    views.discard(code, base)
+    return views.view_of(code, base, type, sizes)
 
 
 @operation("gpu.dynamic_shared_memory")

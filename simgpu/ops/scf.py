@@ -1,17 +1,15 @@
 """Structured control flow. `scf.forall` has a file of its own."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from simgpu.engine.buffers import Space
 from simgpu.engine.decoder import Code
 from simgpu.engine.program import Node
 from simgpu.engine.values import Datum, Register
 from simgpu.fidelity import Level
-from simgpu.ir.core import Op, Region
-from simgpu.ir.types import FloatType, MemRefType, element_of, width_of
+from simgpu.ir.core import Op
+from simgpu.ir.types import FloatType, element_of, width_of
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed, wrap
 from simgpu.ops import indices
@@ -19,22 +17,10 @@ from simgpu.ops.control import conditional, counted_loop
 from simgpu.ops.registry import operation
 
 
-def _carried_on(code: Code, body: Region, arguments: Sequence[Datum]) -> list[Datum]:
-    """An allocation gives the same buffer on every trip, so the next trip must not hold on to this one's."""
-    older = len(code.buffers)
-    yielded = code.inline(body, arguments)
-    for datum, value in zip(yielded, body.blocks[-1].ops[-1].operands):
-        if isinstance(value.type, MemRefType) and (datum.base.buffer.integer or 0) >= older:
-            buffer = code.buffers[datum.base.buffer.integer]
-            if buffer.space is Space.PRIVATE or buffer.scratch:
-                raise code.op.error(f"{buffer.name} is allocated in one trip for the next, which is not modelled")
-    return yielded
-
-
 @operation("scf.for")
 def for_loop(op: Op, code: Code, start: Register, stop: Register, step: Register, *carried: Datum) -> list[Datum]:
     def body(*arguments: Datum) -> list[Datum]:
-        return _carried_on(code, op.regions[0], arguments)
+        return code.inline(op.regions[0], arguments)
 
     unsigned, width = bool(op.attributes.get("unsignedCmp")), width_of(start.type)
 
@@ -63,7 +49,7 @@ def while_loop(op: Op, code: Code, *carried: Datum) -> list[Datum]:
     condition, *passed = code.each(op.body.ops[-1].operands)
     code.branch(condition, inside, after)
     code.enter(inside)
-    code.jump(header, _carried_on(code, op.regions[1], passed))
+    code.jump(header, code.inline(op.regions[1], passed))
     code.enter(after)
     return passed
 

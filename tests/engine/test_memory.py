@@ -169,3 +169,28 @@ def test_only_the_chosen_workgroups_of_a_huge_grid_run():
     body = "memref.store %wg, %m[%gid] : memref<536870912xindex>"
     launch("%m: memref<536870912xindex>", body, out, grid=2**23, block=64, only_workgroups=[2**23 - 1, 1])
     assert (out[[0, 64, 127, 128, -65, -64]] == [0, 1, 1, 0, 0, 2**23 - 1]).all()
+
+
+@pytest.mark.parametrize("inside", [True, False])
+def test_a_loop_may_swap_buffers_but_not_hand_on_its_own(inside):
+    """With one buffer for all trips, the second would read what it has just written."""
+    allocation = "%new = memref.alloca() : memref<i32>"
+    text = f"""func.func @f() -> i32 {{
+      %c0 = arith.constant 0 : i32  %c1 = arith.constant 1 : i32  %c3 = arith.constant 3 : i32
+      %first = memref.alloca() : memref<i32>  %second = memref.alloca() : memref<i32>
+      memref.store %c0, %first[] : memref<i32>
+      %r:3 = scf.for %i = %c0 to %c3 step %c1 iter_args(%old = %first, %spare = %second, %seen = %c0)
+          -> (memref<i32>, memref<i32>, i32) : i32 {{
+        {allocation if inside else "%new = memref.cast %spare : memref<i32> to memref<i32>"}
+        memref.store %i, %new[] : memref<i32>
+        %before = memref.load %old[] : memref<i32>
+        scf.yield %new, %old, %before : memref<i32>, memref<i32>, i32
+      }}
+      return %r#2 : i32
+    }}"""
+    kernel = simgpu.parse(text, target="gfx942")
+    if inside:
+        with pytest.raises(simgpu.InputError, match=r"line 7: memref\.alloca: the loop hands it on"):
+            kernel.launch()
+    else:
+        assert kernel.launch().results[0].tolist() == [1]

@@ -44,10 +44,6 @@ class UndefinedValues(Observer):
         self._reached = buffers_reached(launch.program)
         self._origins = Origins(launch.program, self._reached)
         self._launch = launch
-        # A pointer that is chosen at run time may be to an earlier trip's allocation, which is still good.
-        self._passed_on = {
-            buffer for step, buffers in self._reached.items() if step.pointer.buffer.known is None for buffer in buffers
-        }
 
     def begin(self, batch: Batch) -> None:
         batch.state[self] = {}
@@ -65,7 +61,7 @@ class UndefinedValues(Observer):
             return lambda group: self._report(step, group, group.shadows[self].get(step.operands[0].slot), "a branch")
         if isinstance(step, Exit) and step.operands:
             return partial(self._return, step)
-        if isinstance(step, Notice) and isinstance(step.event, Discard) and step.event.buffer not in self._passed_on:
+        if isinstance(step, Notice) and isinstance(step.event, Discard):
             return partial(self._discard, step.event.buffer)
         return None
 
