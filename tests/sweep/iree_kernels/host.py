@@ -71,6 +71,8 @@ class _Call:
                 return getattr(operator, rest.split(",")[0][-2:])(*operands)
             case ["arith", name] if all(isinstance(each, int) for each in operands) and operands:
                 return _ARITHMETIC[name](*operands)
+            case ["util", "align"]:
+                return -(-operands[0] // operands[1]) * operands[1]
             case ["hal", "buffer_view", "dim"]:
                 return operands[0].shape[int(re.search(r"\[(\d+)\]", rest)[1])]
             case ["hal", "buffer_view", "buffer"]:

@@ -39,7 +39,9 @@ def contract(p, equation, sizes, types, accumulate=False, attributes="", most=3)
 def matmul(p, name, shape, types=None, **options):
     equation = p.choose(*TRANSPOSITIONS)
     result = contract(p, equation, dict(zip("mnk", shape)), types or matrix_types(p), p.chance(0.25), **options)
-    return p.trial(f"{name} {equation}", result)
+    adds_to_a_vector = len(p.inputs) == 3 and 1 in shape[:2]
+    known = [bugs.REPEATED] * (adds_to_a_vector and p.compiler.release < (3, 8))
+    return p.trial(f"{name} {equation}", result, bugs=known)
 
 
 def aligned(p):

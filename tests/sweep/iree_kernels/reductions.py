@@ -61,10 +61,9 @@ def integer_rows(p):
 
 def wave64_on_rdna(p):
     """Two rows to a wave: on RDNA, IREE declines to reduce over more than 32 lanes."""
-    p.target, waves = p.choose(*RDNA), p.choose(1, 2)
-    lanes = "lane_basis" if p.compiler.release >= (3, 6) else "thread_basis"
+    p.target, waves, p.earliest = p.choose(*RDNA), p.choose(1, 2), (3, 7)
     config = f"workgroup = [2, 0], partial_reduction = [0, {128 * waves}], thread = [1, 4]"
-    config += f", {lanes} = [[2, 32], [0, 1]], subgroup_basis = [[1, {waves}], [0, 1]]"
+    config += f", lane_basis = [[2, 32], [0, 1]], subgroup_basis = [[1, {waves}], [0, 1]]"
     trial = _float_reduction(p, (6, 1024), "mk->m", configuration(p, config, waves, "VectorDistribute", wave=64))
     return replace(trial, bugs=[bugs.one_cluster_for_two(trial.expected[1])])
 
@@ -78,17 +77,18 @@ def argmax(p):
     shape, type, index = p.sizes(*ROWS), p.choose("f32", "f16", "bf16"), p.choose("i32", "i64")
     x, (name, predicate, start) = p.random(shape, type), p.choose(("max", "gt", -np.inf), ("min", "lt", np.inf))
     outputs = [p.full(shape[:1], type, start), p.full(shape[:1], index)]
-    compare = _comparator(type, predicate)
+    compare, known = _comparator(type, predicate), []
     if p.chance(0.35) and p.compiler.release >= (3, 6):
         region = f"{{ ^bb0(%a: {type}, %y: {type}): {compare}\n iree_linalg_ext.yield %c : i1 }}"
         best, where = p.structured("iree_linalg_ext.arg_compare dimension(1)", [x], outputs, region)
+        known = [bugs.REPEATED] * (p.compiler.release < (3, 8))
     else:
         p.flags += [f"{name}-enable-ukernels=argmax" for name in ("rocm", "hip")] * p.chance(0.4)
         body = f"""%k = linalg.index 1 : index; %i = arith.index_cast %k : index to {index}
             %r = arith.{name}imumf %a, %y : {type}; {compare}; %s = arith.select %c, %i, %z : {index}"""
         best, where = p.generic("mk->m,m", [x], outputs, body)
     results = [(where, getattr(x.values, f"arg{name}")(1)), (best, getattr(x.values, name)(1))]
-    return p.trial(f"arg{name}", *results[: p.choose(1, 2)])
+    return p.trial(f"arg{name}", *results[: p.choose(1, 2)], bugs=known)
 
 
 def _softmax(scores, axis=-1):
