@@ -1,5 +1,6 @@
 """`simgpu verify`."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -59,8 +60,7 @@ def verify(
     from simgpu.verify.cases import Case
     from simgpu.verify.report import Report
 
-    flags = tuple(word for word in sources if word.startswith("-") and word != "-")
-    files = [word for word in sources if word not in flags]
+    files, flags = _files_and_flags(sources)
     if flags and compiler is not Compiler.IREE:
         raise InputError(f"there is no option {flags[0]}; flags are passed through only with --compiler iree")
     if options != Options() and compiler is Compiler.IREE:
@@ -91,6 +91,20 @@ def verify(
     if junit:
         _write_junit(reports, junit)
     exit_for(reports)
+
+
+def _files_and_flags(words: list[str]) -> tuple[list[str], tuple[str, ...]]:
+    """What follows a flag is its value, unless it is a file."""
+    files: list[str] = []
+    flags: list[str] = []
+    for before, word in zip(["", *words], words):
+        if word.startswith("-") and word != "-":
+            flags.append(word)
+        elif flags[-1:] == [before] and "=" not in before and word != "-" and not os.path.exists(word):
+            flags[-1] += f"={word}"
+        else:
+            files.append(word)
+    return files, tuple(flags)
 
 
 def _read(file: str) -> str | InputError:

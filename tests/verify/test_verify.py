@@ -95,7 +95,7 @@ def test_iree_on_two_dispatches_with_push_constants(tmp_path):
     [
         (["--target=gfx942", "--iree-nothing=1"], "only with --compiler iree"),
         (["--target=gfx942", "--compiler=iree", "--iree-nothing=1"], "Unknown command line argument"),
-        (["--target=gfx942", "--compiler=iree", "--iree-rocm-target=gfx90a"], "the flags compile for gfx90a"),
+        (["--target=gfx942", "--compiler=iree", "--iree-rocm-target", "gfx90a"], "the flags compile for gfx90a"),
         (["--target=gfx942", "--compiler=iree", "--data-tiled"], "do not apply to IREE"),
         (["--target=gfx1"], "gfx1"),
         ([], "give a source and a target"),

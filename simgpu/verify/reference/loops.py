@@ -27,6 +27,7 @@ _BLOCK_ELEMENTS = 1 << 20  # of any array that one block needs
 _MAX_SEQUENTIAL_STEPS = 1 << 20
 _FOLDS: dict[str, Any] = EXTREMES | {f"arith.{name}": integers.SIGNED[name] for name in ("maxsi", "minsi")}
 _EXACT_FOLDS = ("arith.andi", "arith.ori", "arith.xori", "arith.muli", "arith.maxui", "arith.minui")
+_INTEGER_FOLDS: dict[str, Any] = integers.SIGNED | integers.UNSIGNED
 _ADDS = ("arith.addf", "arith.subf", "arith.addi", "math.fma")
 
 
@@ -198,7 +199,7 @@ class Nest:
             if op.name == "arith.mulf":
                 return self._product(term, start, op)
             name, width = op.name.removeprefix("arith."), width_of(type)
-            fold = (integers.SIGNED | integers.UNSIGNED)[name]
+            fold = _INTEGER_FOLDS[name]
             first, rest = (integers.unsigned(span.low, width) for span in (start, term))
             total = fold(fold.reduce(rest, axes, keepdims=True), first).astype(np.int64)
         doubt = start.low != start.high
