@@ -8,9 +8,11 @@ from tests.kernels import LDS, evaluate, launch
 DATA = np.arange(48, dtype=np.int32).reshape(2, 4, 6)
 M = "memref<2x4x6xi32>"
 VIEWS = [
-    (f"memref.subview %m[%c1, 1, 1] [1, 3, 2] [1, 1, 3] : {M} to", "3x2xi32, strided<[6, 3], offset: ?>", DATA[1, 1:, 1::3]),
+    (f"memref.subview %m[%c1, 1, 1] [1, 3, 2] [1, 1, 3] : {M} to",
+     "3x2xi32, strided<[6, 3], offset: ?>", DATA[1, 1:, 1::3]),
     (f"memref.collapse_shape %m [[0, 1], [2]] : {M} into", "8x6xi32", DATA.reshape(8, 6)),
-    (f"memref.expand_shape %m [[0], [1], [2, 3]] output_shape [2, 4, 3, 2] : {M} into", "2x4x3x2xi32", DATA.reshape(2, 4, 3, 2)),
+    (f"memref.expand_shape %m [[0], [1], [2, 3]] output_shape [2, 4, 3, 2] : {M} into",
+     "2x4x3x2xi32", DATA.reshape(2, 4, 3, 2)),
     (f"memref.transpose %m (i, j, k) -> (k, i, j) : {M} to", "6x2x4xi32, strided<[1, 24, 6]>", DATA.transpose(2, 0, 1)),
     (
         f"memref.reinterpret_cast %m to offset: [5], sizes: [3, 2], strides: [10, 2] : {M} to",
