@@ -1,5 +1,6 @@
 """Shares the stages of a log among processes: reading and decoding is Python's work, which threads cannot share."""
 
+import gc
 import multiprocessing
 import signal
 import sys
@@ -25,7 +26,9 @@ def run_each(run: Callable[[_Stage, Settings], Row], stages: Sequence[_Stage], s
 
     def job(at: int) -> Row:
         with collection_paused():
-            return run(stages[at], own)
+            row = run(stages[at], own)
+            gc.collect(0)  # all that the stage made, while that is still in the CPU's cache
+        return row
 
     for row in map(job, range(len(stages))) if jobs == 1 else _forked(job, len(stages), jobs):
         yield row
