@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from simgpu.engine.buffers import NULL_ID
 from simgpu.engine.flow import reverse_postorder
 from simgpu.engine.program import Node
 from simgpu.engine.steps import Move
@@ -26,7 +27,7 @@ def refuse_carried(nodes: list[Node], allocations: Mapping[int, tuple[Op, Node]]
 
     for edge in (edge for edge in edges if edge.repeats):
         origins = reverse_postorder(_buffer_registers(edge.target.parameters), sources)
-        for op, place in (allocations[each.integer] for each in origins if each.integer in allocations):
+        for op, place in filter(None, (allocations.get(each.integer or NULL_ID) for each in origins)):
             if edge.repeats in place.loops:
                 raise op.error("the loop hands it on to its next trip, which is not modelled: allocate it before")
 
