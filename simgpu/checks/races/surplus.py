@@ -20,7 +20,7 @@ from simgpu.engine.values import Register, registers_in
 from simgpu.errors import Finding
 from simgpu.numerics.dtypes import Array
 
-_HARMLESS = "the reading wave stores nothing afterwards, so what it reads cannot matter"
+_HARMLESS = "the reading wave stores none of it afterwards, so what it reads cannot matter"
 
 
 def in_place_updates(program: Program, sites: list[AccessSite]) -> set[tuple[Step, Step]]:
@@ -46,12 +46,14 @@ class Surplus:
 
     def __init__(self, batch: Batch, updates: set[tuple[Step, Step]]) -> None:
         self.updates = updates
+        self._takers = {store for _, store in updates}
         self._launch = batch.launch
         self._last_write = np.zeros(batch.shape[:2], np.int64)  # by workgroup and wave: the access's number
         self._held: list[tuple[Finding, Array, Array, Array]] = []
 
-    def wrote(self, access: Access, number: int) -> None:
-        if self.updates:
+    def wrote(self, step: Step, access: Access, number: int) -> None:
+        """A store that takes nothing from those reads does not count."""
+        if step in self._takers or (self.updates and not isinstance(step, Store)):
             np.copyto(self._last_write, number, where=access.active.any(axis=(2, 3)))
 
     def hold(self, finding: Finding, workgroups: Array, readers: Array, numbers: Array) -> None:

@@ -42,7 +42,7 @@ class Watch:
         clocks.issue(channel)
         self._issued[clocks.now] = _Issued(site, [group.trips(loop) for loop in step.node.loops])
         if step.writes:
-            self.surplus.wrote(access, clocks.now)
+            self.surplus.wrote(step, access, clocks.now)
         data = step.data(group) if isinstance(step, Store) else None
         through_cache = clocks.has_caches and isinstance(step, Load) and site.buffer.space is Space.GLOBAL
         told = clocks.acquired if through_cache else clocks.told

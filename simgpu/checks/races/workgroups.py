@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from simgpu.checks.races import wording
+from simgpu.checks.races import overreads, wording
 from simgpu.checks.races.clocks import NEVER, Milestones
 from simgpu.checks.races.history import History
 from simgpu.checks.races.loops import LANE_BITS, PAGE, READ_FIRST, UPDATED, VARIED, WRITTEN
@@ -189,15 +190,20 @@ class Ownership:
         a, b = a[conflict], b[conflict]
         a, b = np.where(kinds[a] == READ, b, a), np.where(kinds[a] == READ, a, b)
         locked = _hands_over(flags[a], flags[b]) | _hands_over(flags[b], flags[a])
-        order = np.lexsort((who[b], who[a], locked, cell[a]))
+        others = who[b] % len(sites)
+        dropping = [n for n in np.unique(others) if overreads.drops_elements(self._launch.program, sites[n].step)]
+        doubtful = locked | np.isin(others, dropping)
+        order = np.lexsort((who[b], who[a], doubtful, cell[a]))
         chosen = order[np.unique(cell[a[order]], return_index=True)[1]]  # a pair per cell
-        a, b, locked = a[chosen], b[chosen], locked[chosen]
+        a, b, locked, doubtful = a[chosen], b[chosen], locked[chosen], doubtful[chosen]
 
         lines = np.array([site.line for site in sites])[who[a] % len(sites)]
-        for line, is_note in np.unique(np.stack([lines, locked], axis=1), axis=0):
-            pairs = np.flatnonzero((lines == line) & (locked == is_note))
+        for line, is_note in np.unique(np.stack([lines, doubtful], axis=1), axis=0):
+            pairs = np.flatnonzero((lines == line) & (doubtful == is_note))
             first, count = pairs[who[a[pairs]].argmin()], len(np.unique(who[a[pairs]]))
             finding = self._finding(int(addresses[a[first]]), int(who[a[first]]), int(who[b[first]]), count, is_note)
+            if is_note and not locked[first]:
+                finding = replace(finding, advice=overreads.ADVICE)
             (self._launch.notes if is_note else self._launch.findings).add(finding)
 
     def _finding(self, address: int, writer: int, other: int, count: int, is_note: bool) -> Finding:

@@ -10,6 +10,7 @@ HALF_ACCUMULATORS = Bug(
 )
 SHARED_TILE = Bug("IREE has all threads pad their Winograd tiles in one allocation", finding="race: wave|divergent-b")
 SHARED_NIBBLES = Bug("IREE pads 4-bit tiles by plain updates of bytes that threads share", finding="race: workgroup")
+UNSHIFTED = Bug("IREE fuses a pad into a store and forgets its low side", finding="race: workgroup .* writes it")
 REPEATED = Bug("IREE has every wave repeat an update in place", finding="race: wave")
 
 

@@ -35,7 +35,7 @@ def _convolution(p, name, image, filter, result, sizes, pad=0):
     windows = _windows(values, axes, [sizes[letter] for letter in taps], stride, dilation)
     expected = np.einsum(f"{image}{taps},{filter}->{result}", windows, w.values, optimize=True)
     output = p.structured(f"linalg.{name} {attributes}", [x, w], [p.full(expected.shape, accumulator)])[0]
-    known = [bugs.REPEATED] * (pad and p.compiler.release < (3, 8))
+    known = [bugs.REPEATED if p.compiler.release < (3, 8) else bugs.UNSHIFTED] * bool(pad)
     return p.trial(f"{name} stride {stride} dilation {dilation} pad {pad}", (output, expected), bugs=known)
 
 
