@@ -74,8 +74,9 @@ class Builder:
         return self.constant(np.zeros((), dtype_of(type)), type)
 
     def poison(self, type: Type, reason: str, kind: str = "poison") -> Register:
+        zero = np.zeros((), dtype_of(type))  # which refuses a type that no register holds
         if not self.observed:
-            return self.known(np.broadcast_to(np.zeros((), dtype_of(type)), UNIFORM + shape_of(type)), type)
+            return self.known(np.broadcast_to(zero, UNIFORM + shape_of(type)), type)
         return self.add(steps.Indeterminate(result=self.register(type), reason=reason, kind=kind)).result
 
     def state(self, get: Callable[[Group], Array], type: Type) -> Register:

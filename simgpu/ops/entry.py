@@ -119,8 +119,11 @@ def attribution(code: Code, value: Value) -> Datum:
     """The workgroup and private buffers that a `gpu.func` or a `gpu.launch` declares."""
     if not isinstance(value.type, MemRefType) or None in value.type.shape:
         raise code.entry.error(f"{value.name} must be a memref of static shape")
-    space = Space.LDS if views.space_of(value.type.space) is Space.LDS else Space.PRIVATE
-    return views.allocate(code, value.name, space, value.type)
+    try:
+        space = Space.LDS if views.space_of(value.type.space) is Space.LDS else Space.PRIVATE
+        return views.allocate(code, value.name, space, value.type)
+    except InputError as error:
+        raise (error if error.line else code.op.error(error.cause)) from None
 
 
 def _check_lds(program: Program, shared_bytes: int) -> None:

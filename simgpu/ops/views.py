@@ -50,6 +50,8 @@ class View(NamedTuple):
 
 
 def space_of(attribute: Attribute) -> Space:
+    if isinstance(attribute, Opaque) and not attribute.words:
+        raise InputError(f"{attribute} names no address space")
     return _SPACES.get(attribute.words[-1] if isinstance(attribute, Opaque) else attribute, Space.GLOBAL)
 
 

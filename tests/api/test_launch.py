@@ -74,6 +74,7 @@ def test_a_launch_past_the_limits_is_refused(options, cause):
         (f"%m = memref.alloc() : memref<16385xf32, {LDS}>", "65540 bytes of LDS, but gfx942 has 65536"),
         ('"mine.op"() : () -> ()', "mine.op: this operation is not modelled"),
         ("%v = arith.constant dense<0> : vector<4096x4096xi8>", "more than 1,048,576 elements"),
+        ("%p = ub.poison : !llvm.ptr", "values of type !llvm.ptr are not modelled"),
         ("func.call @kernel() : () -> ()", "recursion"),
     ],
 )
@@ -234,3 +235,9 @@ def test_the_target_chooses_among_a_kernels_variants():
         simgpu.parse(text)
     with pytest.raises(simgpu.InputError, match="several kernels called k, on lines 1, 3"):
         simgpu.parse(variant.format(942) * 2, entry="k")
+
+
+def test_a_declared_buffer_with_no_address_space_is_refused():
+    text = "gpu.func @k() workgroup(%m: memref<4xf32, #gpu.address_space< >>) kernel { gpu.return }"
+    with pytest.raises(simgpu.InputError, match=r"line 1: .*names no address space"):
+        simgpu.parse(text, target="gfx942").launch()
