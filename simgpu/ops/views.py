@@ -249,11 +249,9 @@ def _whole_bytes(code: Code, view: View, position: Sequence[Index], pointer: Poi
     start = _bit_offset(code, view, position)
     if start.known is not None:
         return not (start.known % 8).any()
-    if any(
+    return not any(
         (stride.integer or 0) * bits % 8 for size, stride in zip(view.sizes[:-1], view.strides) if size.integer != 1
-    ):
-        return False
-    return True
+    )
 
 
 def _in_runs(
