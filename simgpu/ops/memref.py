@@ -14,6 +14,7 @@ from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Op
+from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.types import (
     I64,
     INDEX,
@@ -106,6 +107,8 @@ def store(op: Op, code: Code, value: Register, view: View, *position: Register) 
 
 @operation("memref.atomic_rmw")
 def atomic(op: Op, code: Code, value: Register, view: View, *position: Register) -> Register:
+    if isinstance(op.attributes["kind"], atomic_kinds.Assumed):
+        code.inexact(Level.ASSUMED)
     return atomic_update(code, views.pointer_to(code, view, position), kind_named(op.attributes["kind"]), value)
 
 

@@ -119,3 +119,15 @@ def test_a_load_straight_into_lds_then_a_transposing_one():
   vector.store %v, %b[%quad] : memref<256xf16>, vector<4xf16>"""
     launch("%a: memref<256xf16>, %b: memref<256xf16>", body, source, out, block=64, target="gfx950")
     assert (out == source.transpose(0, 2, 1)).all()
+
+
+@pytest.mark.parametrize(("number", "result", "levels"), [(1, 11, []), (6, 6, []), (7, 6, ["assumed"])])
+def test_a_bare_atomic_kind_that_older_releases_meant_otherwise_is_assumed(number, result, levels):
+    """Today these are addi, maxs and maxu. They were addi, minimumf, which cannot be meant here, and mins."""
+    text = f"""func.func @f(%m: memref<i32>, %v: i32) {{
+      %old = "memref.atomic_rmw"(%v, %m) <{{kind = {number} : i64}}> : (i32, memref<i32>) -> i32
+      return
+    }}"""
+    memory = np.int32([5])
+    run = simgpu.parse(text, target="gfx942").launch(memory, 6)
+    assert (memory[0], [record.level for record in run.fidelity]) == (result, levels)

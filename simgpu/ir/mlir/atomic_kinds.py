@@ -21,6 +21,10 @@ class _Named(Integer):
     """The number of a kind that the file spelled out."""
 
 
+class Assumed(Integer):
+    """A bare number that is taken as today's, though an older release meant another kind that would fit too."""
+
+
 KIND = replace(
     _NUMBERED,
     read=lambda parser: _Named(_NUMBERED.read(parser)),
@@ -31,10 +35,15 @@ KIND = replace(
 def renumber(module: Op) -> None:
     """The numbers are today's, unless one of them does not fit its type or another operation shows the file's age."""
     atomics = [op for op in module.walk() if op.name == "memref.atomic_rmw" and _has_bare_number(op)]
-    if any(map(_misfits, atomics)) or any(map(_is_old, module.walk())):
-        names = [*_BEFORE.split(), "xori"]
-        for op in atomics:
-            op.attributes["kind"] = Integer(NAMES.index(names[op.attributes["kind"]]))
+    older = [*_BEFORE.split(), "xori"]
+    is_old = any(_misfits(op, NAMES) for op in atomics) or any(map(_is_old, module.walk()))
+    may_be_old = not any(_misfits(op, older) for op in atomics)
+    for op in atomics:
+        number = op.attributes["kind"]
+        if is_old:
+            op.attributes["kind"] = Integer(NAMES.index(older[number]))
+        elif may_be_old and older[number] != NAMES[number]:
+            op.attributes["kind"] = Assumed(number)
 
 
 def _has_bare_number(op: Op) -> bool:
@@ -42,8 +51,8 @@ def _has_bare_number(op: Op) -> bool:
     return type(kind) is Integer and 0 <= kind < len(NAMES) and bool(op.results)
 
 
-def _misfits(op: Op) -> bool:
-    name = NAMES[op.attributes["kind"]]
+def _misfits(op: Op, names: list[str]) -> bool:
+    name = names[op.attributes["kind"]]
     return name != "assign" and name.endswith("f") != isinstance(element_of(op.results[0].type), FloatType)
 
 
