@@ -57,7 +57,7 @@ def settle(
 ) -> Geometry:
     """`own_values` is how many threads were given an argument of their own, if any were."""
     reached = _reached(module, entry)
-    wave = target.wave_size(stated.wave and int(stated.wave) if wave is None else whole_number(wave, "wave", least=1))
+    wave = target.wave_size(stated.wave if wave is None else whole_number(wave, "wave", least=1))
     if stages.has_no_workgroups(entry):
         grid = 1
     if stages.has_no_threads(entry):

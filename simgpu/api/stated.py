@@ -50,8 +50,12 @@ def stated_in(module: Op, entry: Op) -> Stated:
     for op in (*records, entry):
         information = op.attributes.get("translation_info")
         attributes |= (fields(information) if isinstance(information, Opaque) else {}) | op.attributes
-    stated = Stated(_target(scopes), _first(attributes, _BLOCK), _first(attributes, _WAVE))
-    stated.shared_bytes = int(attributes.get("workgroup_local_memory", 0))
+    try:
+        block, grid = ([int(size) for size in _first(attributes, names) or ()] for names in (_BLOCK, _GRID))
+        wave, shared_bytes = int(_first(attributes, _WAVE) or 0), int(attributes.get("workgroup_local_memory", 0))
+    except (TypeError, ValueError):
+        raise entry.error("the sizes of its grid, block, wave or LDS are not whole numbers") from None
+    stated = Stated(_target(scopes), block or None, wave or None, shared_bytes)
     features = str(attributes.get("target_features", ""))
     if stated.wave is None and (size := re.search(r"\+wavefrontsize(\d+)", features)):
         stated.wave = int(size[1])
@@ -59,8 +63,8 @@ def stated_in(module: Op, entry: Op) -> Stated:
         stated.grids.append(partial(_launched_with, launches, slice(1, 4)))
         stated.blocks.append(partial(_launched_with, launches, slice(4, 7)))
         stated.shared.append(partial(_launched_with, launches, slice(10, 11)))
-    if grid := _first(attributes, _GRID):
-        stated.grids.append(lambda code: code.each([int(size) for size in grid]))
+    if grid:
+        stated.grids.append(lambda code: code.each(grid))
     stated.grids += _grid_rules(entry, records)
     return stated
 

@@ -241,3 +241,9 @@ def test_a_declared_buffer_with_no_address_space_is_refused():
     text = "gpu.func @k() workgroup(%m: memref<4xf32, #gpu.address_space< >>) kernel { gpu.return }"
     with pytest.raises(simgpu.InputError, match=r"line 1: .*names no address space"):
         simgpu.parse(text, target="gfx942").launch()
+
+
+@pytest.mark.parametrize("name", ["known_grid_size", "known_block_size", "subgroup_size", "workgroup_local_memory"])
+def test_a_stated_size_that_is_no_number_is_refused(name):
+    with pytest.raises(simgpu.InputError, match=r"line 1: .*not whole numbers"):
+        simgpu.parse(f"func.func @k() attributes {{{name}}} {{ return }}", target="gfx942")
