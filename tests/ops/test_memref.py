@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import simgpu
 from tests.kernels import LDS, evaluate, launch
 
 DATA = np.arange(48, dtype=np.int32).reshape(2, 4, 6)
