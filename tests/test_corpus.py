@@ -17,6 +17,14 @@ def test_every_stage_is_right_and_clean(case, file):
     assert case.check(file).notes == []
 
 
+@pytest.mark.parametrize(
+    "name", ["gfx942-matmul-f16", "gfx942-matmul-i8", "gfx1100-matmul-f16", "gfx942-attention-f16"]
+)
+@pytest.mark.parametrize("file", ["gpu.mlir.gz", "kernel.ll.gz"])
+def test_unchecked_runs_are_right_too(name, file):
+    Case(SHARED / "corpus" / f"iree-{name}").check(file, check=False)
+
+
 @pytest.mark.parametrize("name", ["matmul-f16", "matvec-f16", "matmul-f16-pingpong", "transpose-f32"])
 @pytest.mark.parametrize("file", ["distributed.mlir.gz", "gpu.mlir.gz"])
 def test_sizes_are_read_from_the_file(name, file):

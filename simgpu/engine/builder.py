@@ -12,6 +12,7 @@ from simgpu.engine.allocations import refuse_carried
 from simgpu.engine.batch import Group
 from simgpu.engine.buffers import Buffer, Space, null_buffer
 from simgpu.engine.flow import find_deaths, rank_nodes
+from simgpu.engine.fusion import fuse_loads
 from simgpu.engine.memory import Atomic, Load, Store
 from simgpu.engine.packing import bit_size, repacker
 from simgpu.engine.program import Branch, Edge, Exit, Geometry, Jump, Node, Program, Terminator, Wait
@@ -241,6 +242,8 @@ class Builder:
         self.exit(results)
         nodes, endless = rank_nodes(self._entry, self._new_slot)
         refuse_carried(nodes, self._allocations)
+        for node in () if self.observed else nodes:
+            fuse_loads(self, node)
         find_deaths(nodes)
         return Program(self.target, self.geometry, nodes, self._registers, self.buffers, list(results), endless)
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import count
 from typing import TypeVar
 
+from simgpu.engine.memory import Load
 from simgpu.engine.program import Loop, Node
-from simgpu.engine.steps import Matrix, Pure
+from simgpu.engine.steps import Matrix, Pure, Step
 from simgpu.engine.values import Register, registers_in
 
 Vertex = TypeVar("Vertex", bound=Hashable)
@@ -108,7 +109,7 @@ def find_deaths(nodes: list[Node]) -> None:
             edge.dead = tuple(needed - live[edge.target] - parameters[edge.target])
         steps, node.steps = node.steps, []
         for step in reversed(steps):
-            if isinstance(step, Pure) and not isinstance(step, Matrix) and step.result.slot not in needed:
+            if step.result and step.result.slot not in needed and _only_gives_a_result(step):
                 continue
             node.steps.append(step)
             touched = _slots([*step.operands, step.result] if step.result else step.operands)
@@ -122,6 +123,10 @@ def find_deaths(nodes: list[Node]) -> None:
             culprits = (step for other in nodes for step in (*other.steps, other.end))
             culprit = next((step for step in culprits if _slots(step.operands) & live[node]), node.end)
             raise culprit.op.error("an operand is not defined on every path that leads here")
+
+
+def _only_gives_a_result(step: Step) -> bool:
+    return step.optional if isinstance(step, Load) else isinstance(step, Pure) and not isinstance(step, Matrix)
 
 
 def _used_at_end(node: Node) -> set[int]:

@@ -124,6 +124,7 @@ class Load(MemoryStep):
     """What a masked-off address gives is unspecified, so select from the result."""
 
     result: Register
+    optional: bool = False  # it cannot stray, so it need not run if nothing uses it
     verb = "reads"
 
     def action(self) -> Action:

@@ -24,7 +24,11 @@ def _copy(typing_context: Any, destination: Any, source: Any, size: Any) -> Any:
 
 
 @inline
-def _gather_row(base: int, last: int, offsets: Array, size: int, out: int) -> int:
+def _gather_row(base: int, last: int, offsets: Array, inside: bool, size: int, out: int) -> int:
+    if inside:
+        for position in range(offsets.size):
+            _copy(out + position * size, base + np.int64(offsets[position]), size)
+        return 0
     missed = 0
     for position in range(offsets.size):
         offset = offsets[position]
@@ -43,20 +47,23 @@ def gather(base: int, stride: int, limit: int, offsets: Array, size: int, out: A
     """
     if limit < size:
         return offsets.size
-    missed, last = 0, limit - size
+    missed, last, highest = 0, limit - size, np.uint64(0)
+    for offset in offsets[0]:
+        highest = max(highest, offset)
+    inside = len(offsets) == 1 and highest <= np.uint64(last)  # then one check serves all rows
     for row in range(out.shape[0]):
         source, at = base + row * stride, offsets[row if offsets.shape[0] > 1 else 0]
         destination = np.int64(out.ctypes.data) + row * out.shape[1]
         if size == 2:
-            missed += _gather_row(source, last, at, 2, destination)
+            missed += _gather_row(source, last, at, inside, 2, destination)
         elif size == 4:
-            missed += _gather_row(source, last, at, 4, destination)
+            missed += _gather_row(source, last, at, inside, 4, destination)
         elif size == 8:
-            missed += _gather_row(source, last, at, 8, destination)
+            missed += _gather_row(source, last, at, inside, 8, destination)
         elif size == 16:
-            missed += _gather_row(source, last, at, 16, destination)
+            missed += _gather_row(source, last, at, inside, 16, destination)
         else:
-            missed += _gather_row(source, last, at, size, destination)
+            missed += _gather_row(source, last, at, inside, size, destination)
     return missed
 
 

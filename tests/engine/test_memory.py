@@ -194,3 +194,21 @@ def test_a_loop_may_swap_buffers_but_not_hand_on_its_own(inside):
             kernel.launch()
     else:
         assert kernel.launch().results[0].tolist() == [1]
+
+
+@pytest.mark.parametrize("between", ["", f"memref.store %zero, %m[%tid] : memref<128xi32, {LDS}>"])
+@pytest.mark.parametrize("distance", [64, 65])
+def test_a_vector_made_of_single_loads(between, distance):
+    """Unchecked, they become one load: but not across a store, nor if one may stray."""
+    body = f"""%m = memref.alloc() : memref<128xi32, {LDS}>  %zero = arith.constant 0 : i32
+  %distance = arith.constant {distance} : index  %far = arith.addi %tid, %distance : index
+  %pair = vector.load %io[%tid, %c0] : memref<64x2xi32>, vector<2xi32>  %twice = arith.addi %tid, %tid : index
+  vector.store %pair, %m[%twice] : memref<128xi32, {LDS}>, vector<2xi32>
+  %a = memref.load %m[%tid] : memref<128xi32, {LDS}>  %b = memref.load %m[%far] : memref<128xi32, {LDS}>
+  {between}
+  %both = vector.from_elements %b, %a : vector<2xi32>
+  vector.store %both, %io[%tid, %c0] : memref<64x2xi32>, vector<2xi32>"""
+    io = np.arange(1, 129, dtype=np.int32).reshape(64, 2)
+    outcome = execute(kernel_text("%io: memref<64x2xi32>", body), [io], grid=1, block=64, check=False)
+    assert [finding.kind for finding in outcome.findings] == ["out-of-bounds"] * (distance == 65)
+    assert io[:63].tolist() == [[lane + distance + 1, lane + 1] for lane in range(63)]
