@@ -38,7 +38,7 @@ def matmul_bars() -> Iterator[Bar]:
     launch = partial(kernel.launch, a, b, c, check=False)
     bare = partial(simgpu.mma, MFMA, a, b, np.zeros_like(c), target="gfx942")
     jobs = [partial(job, threads=threads) for job in (launch, bare) for threads in (1, 2)]
-    ours, ours_two, mma, mma_two = best_times(*jobs, rounds=5)
+    ours, ours_two, mma, mma_two = best_times(*jobs, rounds=12)
     np.testing.assert_array_equal(c, bare())
     yield Bar("1024 matmul / bare mma", ours / mma, at_most=3, detail=f"{ours:.3f} s / {mma:.3f} s")
     gain, bare_gain = ours / ours_two, mma / mma_two

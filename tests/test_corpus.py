@@ -17,9 +17,7 @@ def test_every_stage_is_right_and_clean(case, file):
     assert case.check(file).notes == []
 
 
-@pytest.mark.parametrize(
-    "name", ["gfx942-matmul-f16", "gfx942-matmul-i8", "gfx1100-matmul-f16", "gfx942-attention-f16"]
-)
+@pytest.mark.parametrize("name", ["gfx942-matmul-f16", "gfx942-matmul-i8", "gfx1100-matmul-f16", "gfx942-conv-f16"])
 @pytest.mark.parametrize("file", ["gpu.mlir.gz", "kernel.ll.gz"])
 def test_unchecked_runs_are_right_too(name, file):
     Case(SHARED / "corpus" / f"iree-{name}").check(file, check=False)
