@@ -30,10 +30,11 @@ def format_name(dtype: Any) -> str:
     """MLIR's name for a type, however it was given."""
     import numpy as np
 
-    from simgpu.numerics.dtypes import FLOAT_DTYPES, FLOAT_NAMES
+    from simgpu.numerics.dtypes import FLOAT_DTYPES, FLOAT_NAMES, MLIR_NAMES
 
-    if isinstance(dtype, str) and (dtype in FLOAT_DTYPES or dtype in ("xf32", "i4", "i8", "i32", *_SHORT_NAMES)):
-        return _SHORT_NAMES.get(dtype, dtype)
+    aliases = MLIR_NAMES | _SHORT_NAMES | {"int4": "i4", "uint4": "i4"}
+    if isinstance(dtype, str) and dtype in (*FLOAT_DTYPES, "xf32", "i4", "i8", "i32", *aliases):
+        return aliases.get(dtype, dtype)
     try:
         known = np.dtype(dtype)
     except TypeError:

@@ -31,7 +31,7 @@ from simgpu.ir.types import (
     width_of,
 )
 from simgpu.numerics.convert import convert
-from simgpu.numerics.dtypes import FLOAT_DTYPES, Array
+from simgpu.numerics.dtypes import MLIR_NAMES, Array
 from simgpu.numerics.integers import wrap
 
 MAX_ZEROS_BYTES = 1 << 36  # which cost nothing until they are touched
@@ -41,7 +41,7 @@ MAX_STREAMED_BYTES = 1 << 30  # from a pipe or through gzip
 _TYPED = re.compile(r"((?:\d{1,20}x){,32})([a-z]\w*)=(.+)")
 _NOT_ARRAYS = ".txt", ".csv", ".json", ".pt", ".pth", ".pkl", ".safetensors", ".mlir", ".ll"
 _CHUNK = 1 << 22  # random elements made at a time, which bounds the memory beyond the array itself
-_FLOATS = {name.lower(): name for name in FLOAT_WIDTHS} | {dtype.name: name for name, dtype in FLOAT_DTYPES.items()}
+_FLOATS = {name.lower(): name for name in FLOAT_WIDTHS} | MLIR_NAMES
 
 
 def arguments_from(specs: Sequence[str], parameters: Sequence[Parameter]) -> list[Any]:

@@ -50,7 +50,7 @@ def gather(base: int, stride: int, limit: int, offsets: Array, size: int, out: A
     missed, last, highest = 0, limit - size, np.uint64(0)
     for offset in offsets[0]:
         highest = max(highest, offset)
-    inside = len(offsets) == 1 and highest <= np.uint64(last)  # then one check serves all rows
+    inside = len(offsets) == 1 and bool(highest <= np.uint64(last))  # then one check serves all rows
     for row in range(out.shape[0]):
         source, at = base + row * stride, offsets[row if offsets.shape[0] > 1 else 0]
         destination = np.int64(out.ctypes.data) + row * out.shape[1]

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import ml_dtypes
-
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import F16, F32, FloatType, Type, VectorType, element_of
 from simgpu.lowering.builder import Builder, i32, length_of, segments
@@ -13,7 +11,7 @@ from simgpu.lowering.combiners import rounds_its_own_way
 from simgpu.lowering.config import named_target
 from simgpu.lowering.rewriter import functions, rewrite
 from simgpu.machine.targets import Target
-from simgpu.numerics.dtypes import FLOAT_DTYPES
+from simgpu.numerics.dtypes import FLOAT_DTYPES, finfo
 
 _FP8 = ("f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ")
 
@@ -109,7 +107,7 @@ def _pack_fp8(build: Builder, element: Type, elements: list[Value]) -> Value:
 def _saturate(build: Builder, source: Value, narrow: Type) -> Value:
     """Clamps a finite value to the narrow type's range. Inf and NaN go on as they are."""
     type = source.type
-    largest = float(ml_dtypes.finfo(FLOAT_DTYPES[str(narrow)]).max)
+    largest = float(finfo(FLOAT_DTYPES[str(narrow)]).max)
     infinity = build.constant(math.inf, type)
     finite = build.compare("olt", build.value("math.absf", [source], type), infinity)
     clamped = build.binary("arith.maximumf", source, build.constant(-largest, type))

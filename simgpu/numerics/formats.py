@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.numerics.dtypes import FLOAT_DTYPES, UNSIGNED
+from simgpu.numerics.dtypes import FLOAT_DTYPES, UNSIGNED, ByFloatDtype
 
 
 class Specials(Enum):
@@ -92,6 +92,6 @@ E2M3 = Format("f6E2M3FN", 2, 3, 1, Specials.NONE)
 E3M2 = Format("f6E3M2FN", 3, 2, 3, Specials.NONE)
 E2M1 = Format("f4E2M1FN", 2, 1, 1, Specials.NONE)
 
-FORMATS = {
-    format.dtype: format for format in (F64, F32, F16, BF16, E4M3FN, E5M2, E4M3FNUZ, E5M2FNUZ, E8M0, E2M3, E3M2, E2M1)
-}
+FORMATS = ByFloatDtype(
+    {each.name: each for each in (F64, F32, F16, BF16, E4M3FN, E5M2, E4M3FNUZ, E5M2FNUZ, E8M0, E2M3, E3M2, E2M1)}
+)

@@ -11,7 +11,7 @@ from simgpu.errors import InputError
 from simgpu.ir.types import FloatType, MemRefType, element_of, shape_of, width_of
 from simgpu.machine.matrix import instructions_of, type_bits
 from simgpu.machine.targets import all_targets, find_target
-from simgpu.numerics.dtypes import FLOAT_DTYPES, Array
+from simgpu.numerics.dtypes import FLOAT_DTYPES, MLIR_NAMES, Array
 from simgpu.testing import problems
 from simgpu.testing.problems import Problem
 from simgpu.verify.reference.spans import dtype_of, format_of
@@ -40,7 +40,8 @@ def hard_floats(dtype: Any, *, finite: bool = False) -> st.SearchStrategy[Any]:
     These are zeros of both signs, subnormals, the ends of the range, near neighbours that cancel, ties and near-ties
     of every narrower format and, unless `finite`, infinities and NaNs (that of FNUZ has the bits of -0).
     """
-    dtype = FLOAT_DTYPES[dtype] if isinstance(dtype, str) and dtype in FLOAT_DTYPES else np.dtype(dtype)
+    named = FLOAT_DTYPES.get(MLIR_NAMES.get(dtype, dtype)) if isinstance(dtype, str) else None
+    dtype = np.dtype(dtype if named is None else named)
     own = format_of(dtype)
     landmarks = [1.0, 0.0, 2.0, own.spacing, own.normal, own.largest] + [np.inf, np.nan] * (not finite)
     for other in map(format_of, FLOAT_DTYPES.values()):

@@ -289,3 +289,12 @@ with prompt_interrupts():
     time.sleep(60)
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=50).returncode == 130
+
+
+@pytest.mark.parametrize(("element", "imported"), [("f16", False), ("bf16", True)])
+def test_only_a_kernel_with_its_types_waits_for_ml_dtypes(element, imported):
+    text = f"func.func @f(%x: f32) -> {element} {{ %y = arith.truncf %x : f32 to {element}  return %y : {element} }}"
+    command = [sys.executable, "-X", "importtime", "-m", "simgpu", "run", "-", "--target", "gfx942", "--arg", "1.5"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    assert "1.5" in done.stdout
+    assert ("ml_dtypes" in done.stderr) == imported

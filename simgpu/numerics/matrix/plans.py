@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from simgpu.machine.matrix import SCALE_TYPE, MatrixInstruction, type_bits
-from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, integer_dtype
+from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, finfo, integer_dtype
 from simgpu.numerics.matrix.gathers import RUN, Order, Source
 from simgpu.numerics.matrix.simd import WIDTH
 from simgpu.numerics.matrix.steps import Recipe
@@ -64,7 +63,7 @@ class Plan:
             tables = [*(np.ascontiguousarray(each, np.int64) for each in (origins, xs, ys)), _values(name, signed)]
             self._tables += tables
             at = [table.ctypes.data for table in tables]
-            least = ml_dtypes.finfo(dtype_of(name)).minexp + 127 if name[0] != "i" else 0
+            least = finfo(dtype_of(name)).minexp + 127 if name[0] != "i" else 0
             words += Source(0, at[0], at[1], at[2], _order(xs, ys), at[3], least)
         self._words = np.zeros(len(Extents._fields) + 6 * len(Source._fields), np.int64)
         self._words[: len(words)] = words

@@ -24,7 +24,8 @@ def page_of(opened: Opened) -> str:
         for origins in opened.workgroups
     ]
     description["formats"] = {
-        each.name: [each.exponent_bits, each.fraction_bits, each.bias, each.specials.name] for each in FORMATS.values()
+        each.name: [each.exponent_bits, each.fraction_bits, each.bias, each.specials.name]
+        for each in FORMATS.by_name.values()
     }
     script = "\n".join(map(_read, _SCRIPTS))
     return Template(_read("page.html")).substitute(

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.ir.types import F64, FloatType, IndexType, IntegerType, Type, element_of
-from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, bits_of
+from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, bits_of, finfo
 
 
 class Format(NamedTuple):
@@ -34,7 +33,7 @@ class Format(NamedTuple):
 
 @cache
 def format_of(dtype: np.dtype[Any]) -> Format:
-    info = ml_dtypes.finfo(dtype)
+    info = finfo(dtype)
     return Format(info.nmant + 1, float(info.smallest_normal), float(info.max), float(np.array(np.inf).astype(dtype)))
 
 
