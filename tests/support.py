@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -31,7 +32,8 @@ def simgpu_command(*arguments):
             if exit.__cause__:  # a bug of simgpu's own
                 raise exit.__cause__ from None
             status = exit.code or 0
-    return Outcome(status, out.getvalue(), err.getvalue())
+    # Whether it had to compile depends on which tests ran before.
+    return Outcome(status, out.getvalue(), re.sub(r"Compiling simgpu's inner loops.*\n", "", err.getvalue()))
 
 
 def iree(tool, *arguments, text=None):
