@@ -32,7 +32,7 @@ from simgpu.ir.types import (
 )
 from simgpu.numerics.convert import convert
 from simgpu.numerics.dtypes import MLIR_NAMES, Array
-from simgpu.numerics.integers import wrap
+from simgpu.numerics.integers import signed, wrap
 
 MAX_ZEROS_BYTES = 1 << 36  # which cost nothing until they are touched
 MAX_FILLED_BYTES = 1 << 33
@@ -93,6 +93,23 @@ def read_array(path: str, dtype: np.dtype[Any] | None, raw: np.dtype[Any] | None
     return values
 
 
+def read_argument(path: str, parameter: Parameter) -> Array:
+    """NumPy saves ml_dtypes' narrowest types as void, with a byte for each element."""
+    if element := packed_element(parameter):
+        values = read_array(path, np.dtype("V1"), raw=np.dtype(np.uint8))
+        return _packed(values.view(np.uint8), element) if values.dtype.kind == "V" else values
+    return read_array(path, dtype_held(parameter))
+
+
+def read_result(path: str, type: Type) -> Array:
+    """Results are not packed, and an i4 is held sign-extended, which ml_dtypes' int4 is not."""
+    dtype = numpy_dtype(type)
+    if dtype.kind == "i" and _is_packed(type):
+        values = read_array(path, np.dtype("V1"), raw=dtype)
+        return signed(values.view(np.uint8), width_of(type)) if values.dtype.kind == "V" else values
+    return read_array(path, dtype)
+
+
 def save_array(path: str, values: Array) -> None:
     """In the format that the name says."""
     name, contents = path.lower(), values if values.dtype.isbuiltin == 1 else values.view(f"V{values.itemsize}")
@@ -107,8 +124,14 @@ def dtype_held(parameter: Parameter) -> np.dtype[Any] | None:
     """Packed types are held as their bytes."""
     if parameter.type is None:
         return None
-    element = _scalar_of(parameter.type)
-    return np.dtype(np.uint8) if parameter.is_buffer and _is_packed(element) else numpy_dtype(element)
+    return np.dtype(np.uint8) if packed_element(parameter) else numpy_dtype(_scalar_of(parameter.type))
+
+
+def packed_element(parameter: Parameter) -> Type | None:
+    """A buffer's element type, if several share a byte."""
+    if parameter.is_buffer and parameter.type and _is_packed(element := _scalar_of(parameter.type)):
+        return element
+    return None
 
 
 def _read(path: str) -> tuple[Array, bool]:
@@ -117,8 +140,7 @@ def _read(path: str) -> tuple[Array, bool]:
     with (gzip.open if name.endswith(".gz") else open)(path, "rb") as file:
         start = file.readline(1 << 16)
         described = start.startswith(np.lib.format.MAGIC_PREFIX) or name.removesuffix(".gz").endswith((".npy", ".npz"))
-        # NumPy saves ml_dtypes' E5M2 under a name that it cannot load.
-        mended = start.replace(b"'<f1'", b"'|V1'") if described else start
+        mended = _mended(start)
         mappable = start and mended == start and os.path.isfile(path) and not name.endswith(".gz")
         contents = b"" if mappable else mended + file.read(MAX_STREAMED_BYTES)
         if not mappable and file.read(1):
@@ -137,7 +159,16 @@ def _read(path: str) -> tuple[Array, bool]:
     with loaded:
         if len(loaded.files) != 1:
             raise InputError(f"it holds several arrays ({', '.join(loaded.files)}): save one by itself", file=path)
+        with loaded.zip.open(loaded.zip.namelist()[0]) as member:
+            start = member.readline(1 << 16)
+            if (mended := _mended(start)) != start:
+                return np.load(io.BytesIO(mended + member.read(MAX_STREAMED_BYTES))), True
         return np.asarray(loaded[loaded.files[0]]), True
+
+
+def _mended(start: bytes) -> bytes:
+    """NumPy saves ml_dtypes' E5M2 under a name that it cannot load."""
+    return start.replace(b"'<f1'", b"'|V1'") if start.startswith(np.lib.format.MAGIC_PREFIX) else start
 
 
 def _made_up(parameter: Parameter, seed: int, buffers: Sequence[Parameter]) -> Any:
@@ -161,7 +192,7 @@ def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
         forms = "a file, random, zeros, null or a number, or is like 64x32xf16=random"
         raise InputError(f"{parameter} is given {spec!r:.60}, but an --arg is {forms}")
     if not typed and is_file:
-        return _contents(spec, parameter)
+        return read_argument(spec, parameter)
     if not typed and number is not None:
         if parameter.is_buffer:
             raise InputError(f"{parameter} is a buffer, but is given the number {spec}", parameter.line)
@@ -171,7 +202,7 @@ def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
     else:
         shape, element = _stated_shape(parameter)
     if is_file:
-        return _shaped(_contents(content, Parameter("", True, element)), shape, element, content)
+        return _shaped(read_argument(content, Parameter("", True, element)), shape, element, content)
     limit = MAX_ZEROS_BYTES if content == "zeros" else MAX_FILLED_BYTES
     if prod(shape) * numpy_dtype(element).itemsize > limit:
         raise InputError(f"{parameter} would take more than {limit >> 30} GiB of {content:.40}: give it as a file")
@@ -181,14 +212,6 @@ def _argument(spec: str, parameter: Parameter, seed: int) -> Any:
     if parameter.is_buffer and _is_packed(element):
         return _packed(values, element)
     return values
-
-
-def _contents(path: str, parameter: Parameter) -> Array:
-    """NumPy saves ml_dtypes' narrowest types as void, with a byte for each element."""
-    if parameter.is_buffer and parameter.type and _is_packed(element := _scalar_of(parameter.type)):
-        values = read_array(path, np.dtype("V1"), raw=np.dtype(np.uint8))
-        return _packed(values.view(np.uint8), element) if values.dtype.kind == "V" else values
-    return read_array(path, dtype_held(parameter))
 
 
 def _packed(values: Array, element: Type) -> Array:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgpu.api.arguments import numpy_dtype
 from simgpu.api.executable import Executable, Outcome
-from simgpu.cli.arrays import dtype_held, read_array, save_array
+from simgpu.cli.arrays import dtype_held, packed_element, read_argument, read_array, read_result, save_array
 from simgpu.cli.footprint import Footprint
 from simgpu.engine.memory import MemoryStep
 from simgpu.errors import InputError
@@ -35,6 +34,7 @@ class Outputs:
             for parameter, value in zip(executable.parameters, arguments)
             if parameter.is_buffer and isinstance(value, np.ndarray)
         }
+        self._packed = {each.name: each for each in executable.parameters if packed_element(each)}
         returned = executable.entry.attributes["function_type"].results
         values = [type for type, tensor in zip(returned, result_types(executable.entry)) if not tensor]
         self._result_types = {f"result{position}": type for position, type in enumerate(values)}
@@ -44,8 +44,7 @@ class Outputs:
         for _, path in self._saves:
             check_writable(path)
         self._expected = [
-            (name, path, read_array(path, self._dtype(name)))
-            for name, path in (self._named(spec, "--expect") for spec in expects)
+            (name, path, self._read(name, path)) for name, path in (self._named(spec, "--expect") for spec in expects)
         ]
         for name, path, expected in self._expected:
             if name in self.arrays:
@@ -73,12 +72,18 @@ class Outputs:
             among = footprint.elements(name, got) if footprint else None
             if among is not None and not len(among):
                 raise InputError(f"the chosen workgroups write nothing to {name}, so there is nothing to compare")
-            comparison = compare(got, wanted, rtol, atol, bitwise=raw and not (rtol or atol), among=among)
+            # A tolerance on a byte of several elements would let any value of the low one pass.
+            bitwise = name in self._packed or (raw and not (rtol or atol))
+            comparison = compare(got, wanted, rtol, atol, bitwise=bitwise, among=among)
             expectations.append(Expectation(name, path, got, wanted, comparison))
         return expectations
 
-    def _dtype(self, name: str) -> np.dtype[Any]:
-        return self.arrays[name].dtype if name in self.arrays else numpy_dtype(self._result_types[name])
+    def _read(self, name: str, path: str) -> Array:
+        if name in self._result_types:
+            return read_result(path, self._result_types[name])
+        if name in self._packed:
+            return read_argument(path, self._packed[name])
+        return read_array(path, self.arrays[name].dtype)
 
     def _named(self, spec: str, option: str) -> tuple[str, str]:
         found = re.fullmatch(r"(arg|result)?(\d+)=(.+)", spec)

@@ -138,6 +138,26 @@ def test_narrow_elements_are_packed_as_they_are_read(files, spec):
     assert run_function(text, "--arg", spec, "--arg", 1) == [2]
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_e5m2_is_read_from_an_archive(files, save):
+    save("x.npz", np.array([1.5, -2], ml_dtypes.float8_e5m2))
+    text = "func.func @f(%x: f8E5M2) -> f32 { %r = arith.extf %x : f8E5M2 to f32  return %r : f32 }"
+    assert run_function(text, "--arg", "x.npz") == [1.5, -2]
+
+
+@pytest.mark.parametrize(("name", "type"), [("int4", "i4"), ("float4_e2m1fn", "f4E2M1FN")])
+def test_narrow_elements_are_expected_as_they_are_given(files, name, type):
+    np.save("right.npy", np.array([1, -4], getattr(ml_dtypes, name)))
+    np.save("wrong.npy", np.array([4, -4], getattr(ml_dtypes, name)))
+    memref, vector = f"memref<2x{type}>", f"vector<2x{type}>"
+    Path("f.mlir").write_text(f"""func.func @f(%m: {memref}) -> {vector} {{ %c0 = arith.constant 0 : index
+      %r = vector.load %m[%c0] : {memref}, {vector}  return %r : {vector} }}""")
+    command = "run", "f.mlir", "--target", "gfx950", "--arg", "right.npy", "--rtol", 0.1, "--expect"
+    for output in ("arg0", "result0"):
+        assert simgpu_command(*command, f"{output}=right.npy").status == 0
+        assert simgpu_command(*command, f"{output}=wrong.npy").status == 1
+
+
 def test_an_integer_is_made_up_only_where_it_cannot_be_a_buffers_size(files):
     assert run_function("func.func @f(%x: i32) -> i32 { return %x : i32 }")[0] in range(-8, 8)
     Path("f.mlir").write_text(kernel_text("%m: memref<4xf32>, %n: i32", ""))
