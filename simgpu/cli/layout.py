@@ -80,7 +80,9 @@ def _find(name: str, target: str | None, dtype: str | None) -> tuple[MatrixInstr
     newest = found[-1]
     if dtype:
         a, _, b = dtype.partition(",")
-        newest = newest.with_formats(format_name(a.strip()), format_name(b.strip() or a))
+        formats = format_name(a.strip()), format_name(b.strip() or a.strip())
+        if formats != (newest.a, newest.b):
+            newest = newest.with_formats(*formats)
     return newest, [each.target.name for each in found]
 
 

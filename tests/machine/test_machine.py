@@ -112,6 +112,7 @@ def test_targets_command():
         ("v_mfma_f32_4x4x1_16b_f32 --lane 37", "D[2, 1] of block 9"),
         ("v_wmma_f16_16x16x16_f16 --target gfx1100 --lane 0", "unused"),
         ("v_mfma_f32_16x16x128_f8f6f4 --dtype fp6 --element A[0,5]", "v0[31:30]+v1[3:0]"),
+        ("v_wmma_i32_16x16x16_iu4 --target gfx1100 --dtype int4 --element A[0,5]", "v0[23:20]"),
     ],
 )
 def test_layout_command(arguments, expected):
