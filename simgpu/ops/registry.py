@@ -54,9 +54,9 @@ def meaning_of(name: str) -> Meaning | None:
     if plain is None or on_tensors is None:
         return plain
 
-    def either(op: Op, *arguments: Any) -> Any:
+    def either(op: Op, *arguments: Any, **options: Any) -> Any:
         gives_tensors = any(isinstance(result.type, TensorType) for result in op.results)
-        return (on_tensors if gives_tensors else plain)(op, *arguments)
+        return (on_tensors if gives_tensors else plain)(op, *arguments, **options)
 
     return either
 

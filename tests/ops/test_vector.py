@@ -124,6 +124,14 @@ def test_a_transfers_mask_is_in_the_memrefs_order():
     assert (out == put(np.zeros_like(out), (slice(2, 4), 1), [1, 2])).all()
 
 
+def test_a_mask_around_a_transfer_applies_to_it():
+    out = np.zeros((4, 5), np.int32)
+    body = """%mask = vector.create_mask %c1, %c2 : vector<2x3xi1>
+  vector.mask %mask { vector.transfer_write %v, %m[%c2, %c1] : vector<2x3xi32>, memref<4x5xi32> } : vector<2x3xi1>"""
+    launch("%m: memref<4x5xi32>, %v: vector<2x3xi32>", body, out, MATRIX[:2, :3])
+    assert (out == put(np.zeros_like(out), (2, slice(1, 3)), [1, 2])).all()
+
+
 MASK, OFFSETS, OTHER = np.array([1, 0, 1, 1], bool), np.array([4, 999, -5, 0], np.int32), -np.arange(1, 5)
 SIGNATURE = "%m: memref<4x5xi32>, %mask: vector<4xi1>, %at: vector<4xi32>, %v: vector<4xi32>"
 TYPES = "vector<4xi1>, vector<4xi32>"

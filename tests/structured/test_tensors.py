@@ -17,6 +17,18 @@ def test_an_update_leaves_the_original_for_later_uses():
     check(body, [a], np.array([1, -a[0], -a[2], -a[1]], np.float32))
 
 
+def test_masked_transfers_keep_the_rest_of_a_tensor_and_its_original():
+    a, b = integers(4), integers(4, seed=1)
+    body = """%pad = arith.constant 9.0 : f32
+        %two = vector.create_mask %c2 : vector<4xi1>
+        %three = vector.create_mask %c3 : vector<4xi1>
+        %x = arith.negf %a : $a
+        %v = vector.mask %two { vector.transfer_read %b[%c0], %pad : $b, vector<4xf32> } : vector<4xi1> -> vector<4xf32>
+        %y = vector.mask %three { vector.transfer_write %v, %x[%c0] : vector<4xf32>, $a } : vector<4xi1> -> $a
+        %r = arith.addf %x, %y : $a"""
+    check(body, [a, b], np.float32([b[0], b[1], 9, -a[3]]) - a)
+
+
 def test_a_loop_does_not_overwrite_what_it_captures():
     a = integers(3)
     body = """%x = arith.negf %a : $a
