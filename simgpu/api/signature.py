@@ -51,6 +51,9 @@ def parameters_of(entry: Op) -> list[Parameter]:
     results = [type for type in functions.result_types(entry) if type]
     if not inputs and not results:
         return _pipeline_layout(entry)
+    for op in entry.walk():
+        if op.name in ("hal.interface.binding.subspan", "hal.interface.constant.load"):
+            raise op.error("it is modelled only in a dispatch, which has no arguments or tensor results of its own")
     attributes = entry.attributes.get("arg_attrs") or [{}] * len(inputs)
     declared = zip(entry.body.arguments[: len(inputs)], attributes)
     return [_declared(f"arg{at}", value, own, entry) for at, (value, own) in enumerate(declared)] + [

@@ -83,6 +83,14 @@ def test_what_cannot_run_is_refused_by_line(body, cause):
         launch("", body)
 
 
+def test_a_push_constant_is_not_taken_from_a_functions_own_arguments():
+    text = """func.func @f(%x: i32) -> i32 {
+      %r = hal.interface.constant.load layout(<constants = 1, bindings = []>) ordinal(0) : i32
+      return %r : i32 }"""
+    with pytest.raises(simgpu.InputError, match=r"line 2: .* only in a dispatch"):
+        simgpu.parse(text, target="gfx942").launch(5)
+
+
 def test_nothing_is_guessed():
     text = kernel_text("", "")
     with pytest.raises(simgpu.InputError, match="names no target"):
