@@ -30,7 +30,7 @@ def compile(
     `tile` is a workgroup's (M, N, K), `waves` the (M, N) that share it, and `wave` the number of lanes in one.
     """
     options = Options(intrinsic, data_tiled, tile, waves, wave, saturate_fp8_truncf, allow_packed_f16_round_to_zero)
-    is_text = isinstance(source, str) and "func.func" in source and "{" in source
+    is_text = isinstance(source, str) and ("func.func" in source or "util.func" in source) and "{" in source
     *_, last = stages_of(Source(None, str(source)) if is_text else source_at(source), target, options, entry)
     return Kernel(executable_of(Source("<compiled>", last.text), None, None, None))
 

@@ -97,6 +97,13 @@ def test_mlir_verifies_every_stage():
     iree("iree-opt", "--split-input-file", text="// -----\n".join(texts))
 
 
+def test_the_text_of_a_util_func():
+    source = matmul(2, 3, 4).replace("func.func", "util.func public").replace("return ", "util.return ")
+    out = np.empty((2, 3), np.float32)
+    simgpu.compile(source, target="gfx942").launch(np.ones((2, 4), np.float16), np.ones((4, 3), np.float16), out)
+    assert (out == 4).all()
+
+
 def test_padding_is_not_divided_by():
     a, b, out = np.arange(35, dtype=np.int32), np.arange(1, 36, dtype=np.int32) % 4 + 1, np.empty(35, np.int32)
     source = elementwise((7, 5), "%r = arith.divsi %x0, %x1 : i32", ("i32", "i32"), "i32")
