@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from simgpu.cli.options import Entry
-from simgpu.cli.output import CANNOT_RUN, WRONG, Json, say, say_json
+from simgpu.cli.output import CANNOT_RUN, WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.pipeline_options import with_pipeline_options
 from simgpu.cli.progress import explaining_compilation, progress_bar
 from simgpu.errors import InputError
@@ -60,17 +60,18 @@ def verify(
     from simgpu.verify.cases import Case
     from simgpu.verify.report import Report
 
-    files, flags = _files_and_flags(sources)
-    if flags and compiler is not Compiler.IREE:
-        raise InputError(f"there is no option {flags[0]}; flags are passed through only with --compiler iree")
-    if options != Options() and compiler is Compiler.IREE:
-        raise InputError("the included compiler's options do not apply to IREE: give iree-compile's own flags")
-    named = target or [found[1] for flag in flags if (found := _TARGET_FLAG.fullmatch(flag))]
-    targets = list(dict.fromkeys(name.strip() for names in named for name in names.split(",")))
-    if not files or not targets:
-        raise InputError("give a source and a target: simgpu verify SRC --target NAME")
-    for name in targets:
-        find_target(name)
+    with errors_as_json(json):
+        files, flags = _files_and_flags(sources)
+        if flags and compiler is not Compiler.IREE:
+            raise InputError(f"there is no option {flags[0]}; flags are passed through only with --compiler iree")
+        if options != Options() and compiler is Compiler.IREE:
+            raise InputError("the included compiler's options do not apply to IREE: give iree-compile's own flags")
+        named = target or [found[1] for flag in flags if (found := _TARGET_FLAG.fullmatch(flag))]
+        targets = list(dict.fromkeys(name.strip() for names in named for name in names.split(",")))
+        if not files or not targets:
+            raise InputError("give a source and a target: simgpu verify SRC --target NAME")
+        for name in targets:
+            find_target(name)
 
     reports: list[Report] = []
     cases: dict[int, Case] = {}
@@ -81,7 +82,7 @@ def verify(
                 cases[len(reports)] = Case(file, text, name, compiler.value, options, flags, entry, seed)
             reports.append(Report(file, name, error=str(text)))
     places, done = list(cases), 0
-    with progress_bar("cases") as advance:
+    with errors_as_json(json), progress_bar("cases") as advance:
         for at, report in _run(list(cases.values()), jobs, scheduler):
             reports[places[at]], done = report, done + 1
             advance(1, len(cases))

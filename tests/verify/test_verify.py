@@ -47,6 +47,13 @@ def test_a_row_for_each_stage(source):
     assert report["stages"][-1]["fidelity"] == ["exact"]
 
 
+def test_a_refused_command_still_gives_json(source):
+    outcome = simgpu_command("verify", source, "--target", "gfx9", "--json")
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["verdict"]) == (2, "not run")
+    assert "unknown target 'gfx9'" in report["error"]
+
+
 def test_a_source_that_bounds_nothing_is_not_called_right(source):
     source.write_text(sources.matmul(5, 7, 9).replace("outs(%c :", "outs(%c_empty :"))
     assert simgpu_command("verify", source, "--target", "gfx942").status == 2
