@@ -97,6 +97,9 @@ class Bisection:
         if first := next((at for at, row in enumerate(history.rows) if row.verdict is not Verdict.NOT_RUN), 0):
             trusted = history.rows[first].name
             history.caveats.append(f"Nothing before {trusted} could be run: the passes up to it are not judged.")
+        last, last_pass = stages[-1]
+        if history.first_bad is None and name in self.log.dispatches and last.function.kind != "llvm.func":
+            history.caveats.append(f"Its dumps stop short of ROCDL: the verdict covers no pass after {last_pass}.")
         return history
 
     def _trials(self, history: History, versions: list[Version]) -> tuple[list[Trial], reference.Source | None]:

@@ -44,7 +44,15 @@ def test_an_untouched_log_is_clean(tmp_path, dumps):
     assert {row["verdict"] for row in report["stages"]} == {"right"}
     assert {row["pass"] for row in report["stages"]} == set(PASSES)
     assert report["stages"][-1]["unchanged"]
+    assert not report["kernels"][-1]["caveats"]
     assert "DistributeInnerTiledToLanesPass" in [row["pass"] for row in report["stages"] if row["rounding_changed"]]
+
+
+def test_a_log_that_ends_between_dumps_says_how_far_it_goes(tmp_path, dumps):
+    status, report = bisected(tmp_path, joined(dumps[4:6]))
+    (caveat,) = report["kernels"][-1]["caveats"]
+    assert status == 0
+    assert f"covers no pass after {PASSES[5]}" in caveat
 
 
 @pytest.mark.parametrize("first", [PASSES[at] for at in (1, 3, 4, 6, 8, 12)])
