@@ -32,7 +32,7 @@ class Recipe:
     @property
     def _values(self) -> str:
         if self.limit is None:
-            return "magnitudes of standard normal values" if self.positive else "standard normal values"
+            return f"{'magnitudes of ' * self.positive}standard normal floats, uniform integers"
         sparse = f", one in {round(1 / self.density)} not 0" * (self.density < 1)
         return f"{'positive ' * self.positive}whole numbers up to {self.limit}{sparse}"
 
