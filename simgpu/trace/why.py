@@ -14,6 +14,7 @@ from simgpu.trace.ranges import describe, element_name, elements_at, index_of, l
 from simgpu.trace.records import Named, Recording, Step
 from simgpu.trace.values import number_text, trips_text
 
+_MAX_ELEMENT_BYTES = 4096  # each is followed alone
 _SIDES = {Role.LEFT: "A", Role.RIGHT: "B", Role.LEFT_SCALE: "A's scale", Role.RIGHT_SCALE: "B's scale"}
 _VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 
@@ -55,6 +56,8 @@ def explain(recording: Recording, traced: list[Origins], text: str) -> Explanati
     buffer = recording.buffers[position]
     name = element_name(buffer, flat)
     first, end = flat * buffer.element_bits // 8, -(-(flat + 1) * buffer.element_bits // 8)
+    if end - first > _MAX_ELEMENT_BYTES:
+        raise InputError(f"{name} has {end - first:,} bytes, but at most {_MAX_ELEMENT_BYTES:,} can be explained")
     for origins in reversed(traced):
         if writes := [write for offset in range(first, end) if (write := last_write(origins, position, offset))]:
             lineage = trace_back(origins, np.array([step.first + at for step, at in writes]))

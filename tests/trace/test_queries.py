@@ -214,6 +214,16 @@ def test_a_truncated_or_newer_trace_is_refused(path):
         simgpu.read_trace(path)
 
 
+def test_a_huge_element_is_refused_at_once(path):
+    with zipfile.ZipFile(ROOT / "tests/trace/version1.trace") as stored, zipfile.ZipFile(path, "w") as archive:
+        description = json.loads(stored.read("trace.json"))
+        next(each for each in description["recording"]["buffers"] if each["name"] == "arg2")["element_bits"] = 2**40
+        archive.writestr("trace.json", json.dumps(description))
+        archive.writestr("arrays.bin", stored.read("arrays.bin"))
+    with pytest.raises(simgpu.InputError, match="at most 4,096 can be explained"):
+        simgpu.read_trace(path).why("arg2[0,0]")
+
+
 def test_the_first_format_still_opens():
     """Never record that file again: it stands for the traces that users have kept."""
     trace = simgpu.read_trace(ROOT / "tests/trace/version1.trace")
