@@ -1,4 +1,4 @@
-"""What can go wrong: the input cannot be run, or the kernel is at fault."""
+"""What can go wrong: the input cannot be run, the kernel is at fault, or simgpu is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,13 @@ class InputError(Error):
         if self.file is None:
             return f"line {self.line}: {self.cause}" if self.line else self.cause
         return f"{self.file}:{self.line}: {self.cause}" if self.line else f"{self.file}: {self.cause}"
+
+
+class InternalError(RuntimeError):
+    """A bug of simgpu's own. It is no `Error`, so that nothing takes it for a verdict on the kernel or its file."""
+
+    def __str__(self) -> str:
+        return f"this is a bug in simgpu, not in the kernel: {super().__str__()}"
 
 
 @dataclass(frozen=True)

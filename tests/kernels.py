@@ -1,8 +1,9 @@
 """Small kernels, written in a line or two."""
 
 import simgpu
-from simgpu.api.executable import Settings, Source
-from simgpu.api.loading import executable_of
+from simgpu.frontends.source import Source
+from simgpu.runtime.executable import Settings
+from simgpu.runtime.loading import executable_of
 
 LDS = "#gpu.address_space<workgroup>"
 _CONSTANTS = " ".join(f"%c{n} = arith.constant {n} : index" for n in (0, 1, 2, 3, 4, 5, 7, 8, 16, 32, 64, 128))

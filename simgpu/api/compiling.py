@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from simgpu.api.entries import find_entry
-from simgpu.api.executable import Source
 from simgpu.api.kernel import Kernel
-from simgpu.api.loading import executable_of, source_at
+from simgpu.frontends.mlir.symbols import find_entry
+from simgpu.frontends.source import Source, source_at
 from simgpu.ir.mlir import read_mlir
 from simgpu.lowering.pipeline import Options, Stage, lower
 from simgpu.machine.targets import find_target
+from simgpu.runtime.loading import executable_of
 
 
 def compile(

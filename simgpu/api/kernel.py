@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from simgpu.api.executable import Executable, Settings
 from simgpu.errors import Finding, KernelFault
 from simgpu.fidelity import Inexact
 from simgpu.files import check_writable
 from simgpu.numerics.dtypes import Array
+from simgpu.runtime.executable import Executable, Settings
 from simgpu.terminal import plain
 
 
@@ -39,6 +39,7 @@ class Kernel:
         block: int | Sequence[int] | None = None,
         wave: int | None = None,
         shared_bytes: int = 0,
+        reachable: Sequence[Any] = (),
         only_workgroups: Sequence[int] | None = None,
         threads: int | None = None,
         check: bool = True,
@@ -46,11 +47,14 @@ class Kernel:
     ) -> Run:
         """Runs the kernel, updating its buffers in place.
 
+        `reachable` lists the arrays that only stored pointers lead to, or that arguments are views into.
         Raises `KernelFault` if the kernel is wrong, and `InputError` if it cannot be run.
         """
         if trace is not None:
             check_writable(trace)
-        settings = Settings(grid, block, wave, shared_bytes, only_workgroups, threads, check, trace is not None)
+        settings = Settings(
+            grid, block, wave, shared_bytes, only_workgroups, threads, check, trace is not None, reachable
+        )
         outcome = self._executable.execute(arguments, settings)
         if printed := str(outcome.launch.printed):
             print(plain(printed), end="")

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.api.arguments import array_of
-from simgpu.api.counts import host_threads
 from simgpu.errors import InputError
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, type_bits
 from simgpu.machine.targets import all_targets, find_target, who_has
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.numerics.matrix.matrices import multiply
 from simgpu.numerics.matrix.plans import Mode, dtype_of
+from simgpu.runtime.arguments import array_of
+from simgpu.runtime.counts import host_threads
 
 _ARGUMENTS = {"A": "a", "B": "b", "C": "c", "scale_A": "a_scale", "scale_B": "b_scale"}
 

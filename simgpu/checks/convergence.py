@@ -9,11 +9,11 @@ import numpy as np
 
 from simgpu.checks.reporting import Culprits, lane_ranges
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.observer import Observer
-from simgpu.engine.program import Wait
-from simgpu.engine.steps import Action, Arrive, Matrix, Step
+from simgpu.engine.observer import Action, Observer
 from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import Step
+from simgpu.program.steps import Arrive, Matrix, Wait
 
 DIVERGENT = "divergent-barrier"
 
@@ -55,7 +55,7 @@ class Convergence(Observer):
                 f"{_times(arrivals[first, absent])}; in all they arrive at {arrived[first, waiter]} and "
                 f"{arrived[first, absent]} barriers"
             )
-            who = f"{batch.launch.program.geometry.workgroup_name(workgroup)}, wave {waiter}"
+            who = f"{batch.launch.geometry.workgroup_name(workgroup)}, wave {waiter}"
             advice = "every wave of a workgroup must arrive at the same number of barriers"
             finding = Finding(DIVERGENT, line, message, int(extra.sum()), workgroup, (Site(line, who),), advice)
             batch.launch.findings.add(finding)
@@ -63,9 +63,9 @@ class Convergence(Observer):
     def _arrive(self, step: Arrive, group: Group) -> None:
         batch = group.batch
         arrivals = batch.state[self].arrivals
-        if step.op.line not in arrivals:
-            arrivals[step.op.line] = np.zeros_like(batch.arrived)
-        arrivals[step.op.line] += group.waves
+        if step.location.line not in arrivals:
+            arrivals[step.location.line] = np.zeros_like(batch.arrived)
+        arrivals[step.location.line] += group.waves
         if not group.whole and (culprits := _in_partial_waves(group, batch.present)):
             absent = np.broadcast_to(batch.present & ~group.mask, batch.shape)[culprits.first[:2]]
             message = f"wave {culprits.first[1]} reaches this barrier without its {lane_ranges(absent)}"

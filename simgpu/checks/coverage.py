@@ -1,5 +1,6 @@
 """Which parts of its outputs a launch left unwritten. That is no fault, but it is seldom meant."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 from simgpu.checks.races.observer import Races
 from simgpu.checks.races.screen import Owners, Screen
 from simgpu.checks.races.workgroups import Ownership
-from simgpu.engine.buffers import Buffer
 from simgpu.engine.launch import Launch
+from simgpu.engine.observer import Observer
+from simgpu.program.buffers import Buffer
 
 _CHUNK = 1 << 20  # elements looked at together
 
@@ -25,13 +27,13 @@ class Unwritten(NamedTuple):
         return f"{self.name}: {self.count} of {self.total} elements were left unwritten, within {self.name}[{box}]"
 
 
-def unwritten(launch: Launch) -> list[Unwritten]:
+def unwritten(launch: Launch, observers: Sequence[Observer]) -> list[Unwritten]:
     """Of the arguments that some step can write. Nothing is said of an unchecked launch, or of part of a grid."""
-    if len(launch.workgroups) < launch.program.geometry.workgroups:
+    if len(launch.workgroups) < launch.geometry.workgroups:
         return []
     gaps = [
         _gaps(buffer, ownership)
-        for observer in launch.observers
+        for observer in observers
         if isinstance(observer, Races | Screen)
         for ownership in observer.ownerships
         for buffer in dict.fromkeys(site.buffer for site in ownership.extent.sites if site.step.writes)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.engine.batch import Group
-from simgpu.engine.steps import Step
-from simgpu.engine.values import THREAD_AXES
 from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import Step
+from simgpu.program.values import THREAD_AXES
 
 _MAX_RANGES = 4  # of lanes, in one message
 
@@ -42,7 +42,7 @@ class Culprits(NamedTuple):
     def finding(
         self, group: Group, step: Step, kind: str, message: str, advice: str = "", related: Sequence[Site] = ()
     ) -> Finding:
-        line, workgroup = step.op.line, int(group.batch.workgroups[self.first[0]])
+        line, workgroup = step.location.line, int(group.batch.workgroups[self.first[0]])
         sites = (Site(line, group.who(step, *self.first)), *related)
         return Finding(kind, line, message, int(np.count_nonzero(self.mask)), workgroup, sites, advice)
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from simgpu.checks.assumptions import Assumptions
 from simgpu.checks.convergence import Convergence
-from simgpu.checks.promises import Promises
 from simgpu.checks.races.observer import Races
 from simgpu.checks.races.screen import Contested, Screen
 from simgpu.checks.undefined.observer import UndefinedValues
-from simgpu.engine.buffers import Space
 from simgpu.engine.observer import Observer
+from simgpu.program.buffers import Space
 
 Result = TypeVar("Result")
 
@@ -18,8 +18,8 @@ def checked(launch: Callable[[list[Observer]], Result]) -> Result:
     """Calls `launch` with the checks; and once more, from the start, if waves turn out to share global memory."""
     screen = Screen()
     try:
-        return launch([screen, Promises(), Convergence(), UndefinedValues(), Races(Space.LDS)])
+        return launch([screen, Assumptions(), Convergence(), UndefinedValues(), Races(Space.LDS)])
     except Contested:
         screen.undo()
     del screen
-    return launch([Promises(), Convergence(), UndefinedValues(), Races(Space.LDS, Space.GLOBAL)])
+    return launch([Assumptions(), Convergence(), UndefinedValues(), Races(Space.LDS, Space.GLOBAL)])

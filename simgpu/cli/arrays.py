@@ -14,25 +14,25 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.api.arguments import numpy_dtype
-from simgpu.api.signature import Parameter
-from simgpu.engine.packing import to_bytes
 from simgpu.errors import InputError
 from simgpu.files import replacing
-from simgpu.ir.types import (
+from simgpu.frontends.protocol import Parameter
+from simgpu.ir.types import MemRefType
+from simgpu.numerics.convert import convert
+from simgpu.numerics.dtypes import MLIR_NAMES, Array
+from simgpu.numerics.integers import signed, wrap
+from simgpu.program.packing import to_bytes
+from simgpu.program.types import (
     FLOAT_WIDTHS,
     I1,
     FloatType,
     IntegerType,
-    MemRefType,
     Type,
     element_of,
+    numpy_dtype,
     shape_of,
     width_of,
 )
-from simgpu.numerics.convert import convert
-from simgpu.numerics.dtypes import MLIR_NAMES, Array
-from simgpu.numerics.integers import signed, wrap
 
 MAX_ZEROS_BYTES = 1 << 36  # which cost nothing until they are touched
 MAX_FILLED_BYTES = 1 << 33

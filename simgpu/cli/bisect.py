@@ -25,9 +25,9 @@ def bisect(
     json: Json = False,
 ) -> None:
     """Name the first pass in a log that breaks a kernel."""
-    from simgpu.api.executable import Settings
-    from simgpu.api.loading import source_at
     from simgpu.cli.arrays import arguments_from
+    from simgpu.frontends.source import source_at
+    from simgpu.runtime.executable import Settings
     from simgpu.verify import bisection
     from simgpu.verify.report import Report
 

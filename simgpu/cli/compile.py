@@ -41,7 +41,7 @@ def compile(
 ) -> None:
     """Lower linalg to ROCDL."""
     from simgpu.api.compiling import stages_of
-    from simgpu.api.loading import source_at
+    from simgpu.frontends.source import source_at
 
     for stage in stages_of(source_at(source), target, options, entry):
         if print_ir_after_all:

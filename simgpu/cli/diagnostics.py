@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from simgpu.api.executable import Source
 from simgpu.cli.output import say
 from simgpu.errors import Finding, Site
+from simgpu.frontends.source import Source
 
 _SOURCE_WIDTH = 110
 

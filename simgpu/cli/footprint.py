@@ -8,10 +8,11 @@ import numpy as np
 
 from simgpu.engine.batch import Group
 from simgpu.engine.launch import Launch
-from simgpu.engine.memory import MemoryStep
-from simgpu.engine.observer import Observer
-from simgpu.engine.steps import Action, Step
+from simgpu.engine.memory import accesses
+from simgpu.engine.observer import Action, Observer
 from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import Step
+from simgpu.program.steps import MemoryStep
 
 
 class Footprint(Observer):
@@ -24,7 +25,7 @@ class Footprint(Observer):
             return None
 
         def note(group: Group) -> None:
-            for access in step.accesses(group):
+            for access in accesses(step, group):
                 if access.storage.buffer.argument is not None:
                     offsets, active = np.broadcast_arrays(access.offsets, access.active)
                     self._runs[access.storage.buffer.name].append((offsets[active], access.size))
@@ -33,7 +34,7 @@ class Footprint(Observer):
 
     def elements(self, name: str, values: Array) -> Array | None:
         """The flat indices of those that were written. None if the whole grid ran."""
-        geometry = self._launch.program.geometry
+        geometry = self._launch.geometry
         if len(self._launch.workgroups) == geometry.workgroups:
             return None
         if name.startswith("result"):

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgpu.api.executable import Executable, Outcome, Settings
 from simgpu.cli.outputs import Expectation
 from simgpu.numerics.dtypes import Array
+from simgpu.runtime.executable import Executable, Outcome, Settings
 from simgpu.verify.backend import Judgement, judge_origin
 from simgpu.verify.explain import explain
 from simgpu.verify.perturbation import Reach

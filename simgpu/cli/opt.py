@@ -16,7 +16,7 @@ def opt(
     print_ir_after_all: PrintAfterAll = False,
 ) -> None:
     """Run single passes of the included pipeline, like mlir-opt."""
-    from simgpu.api.loading import source_at
+    from simgpu.frontends.source import source_at
     from simgpu.ir.mlir import print_mlir, read_mlir
     from simgpu.lowering.passes import parse_pipeline
 

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgpu.api.executable import Executable, Outcome
 from simgpu.cli.arrays import dtype_held, packed_element, read_argument, read_array, read_result, save_array
 from simgpu.cli.footprint import Footprint
-from simgpu.engine.memory import MemoryStep
 from simgpu.errors import InputError
 from simgpu.files import check_writable
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
-from simgpu.ops.tensors.functions import result_types
+from simgpu.runtime.executable import Executable, Outcome
 from simgpu.verify.compare import Comparison, compare
 
 
@@ -35,8 +33,7 @@ class Outputs:
             if parameter.is_buffer and isinstance(value, np.ndarray)
         }
         self._packed = {each.name: each for each in executable.parameters if packed_element(each)}
-        returned = executable.entry.attributes["function_type"].results
-        values = [type for type, tensor in zip(returned, result_types(executable.entry)) if not tensor]
+        values = [result.type for result in executable.frontend.results if not result.is_array]
         self._result_types = {f"result{position}": type for position, type in enumerate(values)}
         receivers = [parameter.name for parameter in executable.parameters if parameter.is_result]  # of tensors
         self._aliases = {} if values else {f"result{position}": name for position, name in enumerate(receivers)}
@@ -59,9 +56,8 @@ class Outputs:
 
     def written(self, outcome: Outcome) -> dict[str, Array]:
         """The results, and the buffers that some step may write."""
-        program = outcome.launch.program
-        ids = {step.pointer.buffer.integer for step in program.steps if isinstance(step, MemoryStep) and step.writes}
-        names = {b.name for b in program.buffers if not b.read_only and (b.id in ids or None in ids)}
+        writes = (buffers for step, buffers in outcome.launch.reached.items() if step.writes)
+        names = {buffer.name for buffers in writes for buffer in buffers if not buffer.read_only}
         return {name: values for name, values in self.arrays.items() if name in names or name in self._result_types}
 
     def compare(self, rtol: float, atol: float, footprint: Footprint | None = None) -> list[Expectation]:

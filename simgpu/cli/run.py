@@ -35,13 +35,14 @@ def run(
     json: Json = False,
 ) -> None:
     """Launch a kernel, and check what it does."""
-    from simgpu.api.executable import Settings
-    from simgpu.api.loading import executable_of, source_at
     from simgpu.cli.arrays import arguments_from
     from simgpu.cli.footprint import Footprint
     from simgpu.cli.mismatch import Diagnoser
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
+    from simgpu.frontends.source import source_at
+    from simgpu.runtime.executable import Settings
+    from simgpu.runtime.loading import executable_of
 
     with errors_as_json(json), explaining_compilation():
         workgroups = id_list(",".join(only_workgroups) if only_workgroups else None, "--only-workgroups")

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.api.executable import Executable, Outcome
-from simgpu.api.signature import Parameter
-from simgpu.checks.coverage import unwritten
 from simgpu.cli.diagnostics import finding_json, print_finding
 from simgpu.cli.output import say
 from simgpu.cli.outputs import Expectation
 from simgpu.fidelity import Level
-from simgpu.ir.types import FloatType, element_of
+from simgpu.frontends.protocol import Parameter
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.program.types import FloatType, element_of
+from simgpu.runtime.executable import Executable, Outcome
 from simgpu.verify.backend import Judgement, Origin
 from simgpu.verify.compare import Difference
 
@@ -42,7 +41,7 @@ class RunReport:
 
     def print(self) -> None:
         executable, launch = self.executable, self.outcome.launch
-        geometry = launch.program.geometry
+        geometry = launch.geometry
         share = f"{len(launch.workgroups)} of " * (len(launch.workgroups) != geometry.workgroups)
         threads = f" of {_plural(geometry.threads, 'thread')}, wave{geometry.wave}"
         say(
@@ -65,7 +64,7 @@ class RunReport:
         for name, values in self.outputs.items():
             figures = "  ".join(f"{key} {value:.6g}" for key, value in self._summary(values).items())
             say(f"{name}: {'x'.join(map(str, (*values.shape, _type_name(values))))}  {figures}".rstrip())
-        for gap in unwritten(launch):
+        for gap in self.outcome.unwritten:
             say(str(gap), color="yellow")
         if launch.clamped:
             say(f"{launch.clamped} accesses went past the end of a buffer resource, which is legal")
@@ -82,7 +81,7 @@ class RunReport:
 
     def as_json(self) -> dict[str, Any]:
         launch = self.outcome.launch
-        geometry = launch.program.geometry
+        geometry = launch.geometry
         return {
             "verdict": "right" if self.right else "wrong",
             "entry": self.executable.name,
@@ -96,7 +95,7 @@ class RunReport:
             "notes": [finding_json(note) for note in self.outcome.notes],
             "printed": str(launch.printed),
             "clamped": launch.clamped,
-            "unwritten": [gap._asdict() for gap in unwritten(launch)],
+            "unwritten": [gap._asdict() for gap in self.outcome.unwritten],
             "fidelity": [record._asdict() for record in self.outcome.fidelity],
             "outputs": [
                 {"name": name, "shape": values.shape, "type": _type_name(values), **self._summary(values)}
@@ -112,7 +111,7 @@ class RunReport:
     def _summary(self, values: Array) -> dict[str, float]:
         """Left out when only some workgroups ran: most of a huge output is then best not touched."""
         launch = self.outcome.launch
-        return _figures(values) if len(launch.workgroups) == launch.program.geometry.workgroups else {}
+        return _figures(values) if len(launch.workgroups) == launch.geometry.workgroups else {}
 
     def _print_fidelity(self) -> None:
         lines: dict[tuple[Level, str], list[int]] = defaultdict(list)

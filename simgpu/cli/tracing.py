@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from simgpu.api.tracing import Replay, WrongElements
 from simgpu.cli.outputs import Expectation
 from simgpu.cli.trace import why_report
 from simgpu.errors import InputError
+from simgpu.runtime.replay import Replay, WrongElements
 from simgpu.trace.ranges import element_name
 from simgpu.trace.trace import Opened
 

@@ -120,7 +120,7 @@ def _read(file: str) -> str | InputError:
 def _run(cases: list["Case"], jobs: int | None, scheduler: str | None) -> Iterator[tuple[int, "Report"]]:
     from dataclasses import replace
 
-    from simgpu.api.executable import host_threads
+    from simgpu.runtime.counts import host_threads
     from simgpu.verify.cases import dask_executor, in_processes, on_executor, verify_case
 
     cores = host_threads(None)

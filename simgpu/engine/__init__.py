@@ -1,1 +1,1 @@
-"""Runs decoded programs: batches of waves, masks, the scheduler, memory and observers."""
+"""Runs a program: device memory, batches of workgroups, the scheduler, the interpreter and the observer interface."""

@@ -7,10 +7,11 @@ from math import prod
 
 import numpy as np
 
-from simgpu.engine.buffers import Space, Storage
+from simgpu.engine.storage import Storage
 from simgpu.engine.transfer import gather, scatter
-from simgpu.engine.values import THREAD_AXES
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Space
+from simgpu.program.values import THREAD_AXES
 
 
 @dataclass(slots=True)

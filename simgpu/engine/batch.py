@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from simgpu.engine.buffers import Space, Storage
-from simgpu.engine.program import Edge, Loop, Node
-from simgpu.engine.steps import Step
-from simgpu.engine.values import THREAD_AXES, UNIFORM, per_element
+from simgpu.engine.launch import Launch
+from simgpu.engine.storage import Storage
 from simgpu.numerics.dtypes import Array
-
-if TYPE_CHECKING:
-    from simgpu.engine.launch import Launch
-    from simgpu.engine.observer import Observer
+from simgpu.program.buffers import Space
+from simgpu.program.ssa import BasicBlock, Edge, Loop, Step, Value
+from simgpu.program.steps import Exit
+from simgpu.program.values import THREAD_AXES, UNIFORM, per_element
 
 _NO_TRIPS, _ONE_TRIP = np.zeros(UNIFORM, np.int64), np.ones(UNIFORM, np.int64)
 
 
 class Batch:
     def __init__(self, launch: Launch, workgroups: Array) -> None:
-        geometry = launch.program.geometry
+        geometry = launch.geometry
         self.launch = launch
         self.workgroups = workgroups  # flat ids, ascending
         self.shape = (len(workgroups), geometry.waves, geometry.wave)
@@ -30,13 +28,13 @@ class Batch:
         self.present: Array = np.ones(UNIFORM, bool) if whole_waves else geometry.thread_ids < geometry.threads
         self.arrived = np.zeros(self.shape[:2], np.int64)  # barriers, by workgroup and wave
         self.writes = 0  # rises whenever memory may have changed
-        self.clamped = 0  # lanes' accesses that a buffer resource cut short
-        self.state: dict[Observer | Step, Any] = {}  # each observer's own, and what they share about a step
-        self._storages = dict(launch.storages)
+        self.clamped = 0  # lanes' accesses that a buffer descriptor cut short
+        self.state: dict[object, Any] = {}  # each observer's own, and what they share about a step
+        self._storages = dict(launch.memory.storages)
 
     def storage(self, buffer_id: int) -> Storage:
         if buffer_id not in self._storages:
-            buffer = self.launch.program.buffers[buffer_id]
+            buffer = self.launch.memory.buffers[buffer_id]
             copies = self.shape[0] if buffer.space is Space.LDS else prod(self.shape)
             self._storages[buffer_id] = Storage.zeroed(buffer, copies)
         return self._storages[buffer_id]
@@ -52,14 +50,14 @@ class Batch:
 class Group:
     """Lanes that are at one place in the program, with their values. Other lanes of those arrays mean nothing."""
 
-    __slots__ = ("batch", "mask", "node", "rank", "shadows", "values", "waiting")
+    __slots__ = ("batch", "block", "mask", "rank", "shadows", "values", "waiting")
 
     def __init__(
-        self, batch: Batch, node: Node, mask: Array, values: list[Any], shadows: dict[Observer, dict[int, Array]]
+        self, batch: Batch, block: BasicBlock, mask: Array, values: list[Any], shadows: dict[object, dict[int, Array]]
     ) -> None:
         self.batch = batch
-        self.node = node
-        self.rank = node.rank
+        self.block = block
+        self.rank = block.rank
         self.mask = mask  # the very array `batch.present`, if no lane is elsewhere
         self.values = values  # by slot
         self.shadows = shadows  # by observer and slot: tags that follow the values; absent means all zero
@@ -74,6 +72,12 @@ class Group:
         """`[workgroup, wave]`: which have a lane here. Either axis may be 1."""
         return np.logical_or.reduce(self.mask, axis=2)
 
+    def operands(self, step: Step) -> list[Array]:
+        return [self.values[operand.slot] for operand in step.operands]
+
+    def give(self, value: Value, contents: Array) -> None:
+        self.values[value.slot] = contents
+
     def trips(self, loop: Loop) -> Array:
         """How many trips of a loop around this place each lane has finished."""
         return self.values[loop.trips]
@@ -81,31 +85,42 @@ class Group:
     def who(self, step: Step, workgroup: int, wave: int, lane: int, trips: list[Array] | None = None) -> str:
         """A lane in words. `workgroup` counts within the batch; `trips` are those of an earlier time at `step`."""
         batch = self.batch
-        name = batch.launch.program.geometry.workgroup_name(int(batch.workgroups[workgroup]))
+        name = batch.launch.geometry.workgroup_name(int(batch.workgroups[workgroup]))
         loops = "".join(
             f", trip {np.broadcast_to(count, batch.shape)[workgroup, wave, lane]} of line {loop.line}"
-            for loop, count in zip(step.node.loops, trips or map(self.trips, step.node.loops))
+            for loop, count in zip(step.block.loops, trips or map(self.trips, step.block.loops))
         )
         return f"{name}, wave {wave}, lane {lane}{loops}"
 
     def split(self, leaving: Array) -> Group:
         """Parts with some of its lanes, but not all."""
         shadows = {observer: dict(shadow) for observer, shadow in self.shadows.items()}
-        other = Group(self.batch, self.node, self.mask & leaving, list(self.values), shadows)
+        other = Group(self.batch, self.block, self.mask & leaving, list(self.values), shadows)
         other.rank, other.waiting = self.rank, self.waiting
         self.mask = self.mask & ~leaving
         return other
 
     def absorb(self, other: Group) -> None:
         """Takes in the lanes of a group at the same place."""
-        for slot in self.node.live:
+        for slot in self.block.live:
             self.values[slot] = _blend(other.mask, other.values[slot], self.values[slot])
         for observer, mine in self.shadows.items():
             theirs = other.shadows[observer]
-            for slot in (mine.keys() | theirs.keys()).intersection(self.node.live):
+            for slot in (mine.keys() | theirs.keys()).intersection(self.block.live):
                 mine[slot] = _blend(other.mask, theirs.get(slot), mine.get(slot))
         mask = self.mask | other.mask
         self.mask = self.batch.present if (mask == self.batch.present).all() else mask
+
+    def hand_in(self, exit: Exit) -> None:
+        """Keeps what the lanes return, in the launch's results."""
+        batch = self.batch
+        for results, value in zip(batch.launch.results, self.operands(exit)):
+            threads, shape = results.shape[1], results.shape[2:]
+            mask, value = (
+                np.broadcast_to(array, batch.shape + shape).reshape(len(batch.workgroups), -1, *shape)[:, :threads]
+                for array in (per_element(self.mask, value), value)
+            )
+            results[batch.workgroups] = np.where(mask, value, results[batch.workgroups])
 
     def follow(self, edge: Edge) -> None:
         values = self.values
@@ -120,7 +135,7 @@ class Group:
             values[loop.trips] = _NO_TRIPS
         if edge.repeats:
             values[edge.repeats.trips] = values[edge.repeats.trips] + _ONE_TRIP
-        self.node, self.rank = edge.target, edge.rank
+        self.block, self.rank = edge.target, edge.rank
 
 
 def _follow_tags(shadow: dict[int, Array], edge: Edge) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from simgpu.engine.batch import Group
-from simgpu.engine.program import Node
-from simgpu.engine.steps import Elementwise, Move
-from simgpu.engine.values import THREAD_AXES, Register, registers_in
 from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import BasicBlock, Value
+from simgpu.program.steps import Elementwise, Move
+from simgpu.program.values import THREAD_AXES, values_in
 
 _CHUNK = 1 << 15  # trips worked out at a time
 
@@ -23,39 +23,39 @@ class Forecast:
     The group is at the header of the loop that is made of `nodes`.
     """
 
-    def __init__(self, group: Group, nodes: Sequence[Node]) -> None:
-        header = group.node
+    def __init__(self, group: Group, blocks: Sequence[BasicBlock]) -> None:
+        header = group.block
         counts = np.where(group.mask, group.trips(header.loops[-1]), -1)
         self.finished = int(counts.max())
         self._group = group
         self._lane = tuple(map(int, np.unravel_index(counts.argmax(), counts.shape)))
-        back_edges = [(node, edge) for node in nodes for edge in node.end.edges if edge.target is header]
+        back_edges = [(block, edge) for block in blocks for edge in block.end.edges if edge.target is header]
         self._updates = {
             parameter: [edge.sources[position] for _, edge in back_edges]
-            for position, parameter in enumerate(registers_in(header.parameters))
+            for position, parameter in enumerate(values_in(header.parameters))
         }
-        inside = set(nodes)
-        self._exits = [(n, side) for n in nodes for side, edge in enumerate(n.end.edges) if edge.target not in inside]
+        inside = set(blocks)
+        self._exits = [(n, side) for n in blocks for side, edge in enumerate(n.end.edges) if edge.target not in inside]
         self._always_reached = {header, back_edges[0][0]} if len(back_edges) == 1 else {header}
 
     def ends_within(self, trips: int) -> bool | None:
         """Whether the lane leaves before it has made more than that many further trips. None if that cannot be told."""
         verdict: bool | None = False
-        for node, side in self._exits:
+        for block, side in self._exits:
             try:
-                if self._ever(node.end.operands[0], not side, trips):
-                    if node in self._always_reached:
+                if self._ever(block.end.operands[0], not side, trips):
+                    if block in self._always_reached:
                         return True
                     verdict = None
             except (_Unforeseeable, RecursionError):
                 verdict = None
         return verdict
 
-    def _ever(self, condition: Register, wanted: bool, trips: int) -> bool:
+    def _ever(self, condition: Value, wanted: bool, trips: int) -> bool:
         """Guesses that the counters behind a condition go on as they start, and proves it trip by trip."""
-        now: dict[Register, Array] = {}
+        now: dict[Value, Array] = {}
         self._evaluate(condition, now)
-        following: dict[Register, Array] = {}
+        following: dict[Value, Array] = {}
         while pending := [counter for counter in now if counter in self._updates and counter not in following]:
             following |= {counter: self._evaluate(self._updates[counter][0], now) for counter in pending}
         for start in range(0, trips + 1, _CHUNK):
@@ -72,7 +72,7 @@ class Forecast:
                 return True
         return False
 
-    def _evaluate(self, register: Register, values: dict[Register, Array]) -> Array:
+    def _evaluate(self, register: Value, values: dict[Value, Array]) -> Array:
         if register not in values:
             step, present = register.step, self._group.values[register.slot]
             if register.shape or (register in self._updates and register.dtype == bool):

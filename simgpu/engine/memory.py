@@ -1,214 +1,195 @@
 """Loads, stores and atomics. Every access is bounds-checked; a stray one reads zero or is dropped, and is reported."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from math import gcd, prod
-from typing import TYPE_CHECKING, Literal
+from operator import is_
 
 import numpy as np
 
 from simgpu.engine.access import Access, read, write
-from simgpu.engine.buffers import NULL_ID, Space, Storage
-from simgpu.engine.packing import byte_size, from_bytes, to_bytes
-from simgpu.engine.steps import Action, Compute, Step
-from simgpu.engine.values import THREAD_AXES, Pointer, Register, registers_in
+from simgpu.engine.batch import Group
+from simgpu.engine.observer import Action
+from simgpu.engine.storage import Storage
 from simgpu.errors import Finding, Site
-from simgpu.ir.types import Type, width_of
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Space
+from simgpu.program.packing import byte_size, from_bytes, to_bytes
+from simgpu.program.steps import Atomic, Load, MemoryStep, Store
+from simgpu.program.types import width_of
+from simgpu.program.values import DESCRIPTOR_SPAN, THREAD_AXES, values_in
 
-if TYPE_CHECKING:
-    from simgpu.engine.batch import Group
-
-DWORD = 4  # a buffer resource checks each dword of a wide access alone
-WINDOW_SPAN = 1 << 32  # and its offsets are 32 bits wide
+DWORD = 4  # a buffer descriptor checks each dword of a wide access alone
+_MAX_REMEMBERED = 1 << 14  # addresses, for each step
 
 
-@dataclass(eq=False, kw_only=True)
-class MemoryStep(Step):
-    """Moves a value of `type`. With a vector of addresses, its bytes are shared evenly among them, in order."""
+def accesses(step: MemoryStep, group: Group) -> list[Access]:
+    """What the group touches, buffer by buffer."""
+    values, descriptor = group.values, step.pointer.descriptor
+    offsets, size = _per_run(values[step.pointer.offset.slot]), step.size
+    active, buffers = _active(step, group), _per_run(values[step.pointer.buffer.slot])
+    clamped = None
+    if descriptor is not None:
+        offsets = offsets % np.uint64(DESCRIPTOR_SPAN)
+        start, records = (_per_run(values[value.slot]) for value in descriptor)
+        inside = offsets + np.uint64(size) <= records
+        if not inside.all():
+            if size > DWORD and not isinstance(step, Atomic) and (~inside & (offsets < records)).any():
+                piece = gcd(size, DWORD)
+                places = np.arange(0, size, piece, dtype=np.uint64)
+                ends = np.minimum(places // DWORD * DWORD + DWORD, size)
+                inside = _per_run(offsets[..., None] + ends <= records[..., None])
+                offsets = _per_run(offsets[..., None] + places)
+                active, buffers, start = (_repeat(array, len(places)) for array in (active, buffers, start))
+                size = piece
+            clamped, active = active & ~inside, active & inside
+        offsets = offsets + start
+    if buffers.item() == UNKNOWN_ID if buffers.size == 1 else UNKNOWN_ID in buffers:
+        buffers, offsets = _looked_up(group, buffers, offsets)
+    return [
+        _bounded(storage, offsets, size, active & chosen, None if clamped is None else clamped & chosen)
+        for storage, chosen in _storages(group, buffers, active)
+    ]
 
-    pointer: Pointer
-    type: Type
-    mask: Register | None = None  # i1: a scalar, or one per address
-    alignment: int = 1  # promised of each address
-    copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
-    values: tuple[Register, ...] = ()  # what is stored, or combined with memory
 
-    verb = "accesses"
-    writes = False
+def access_finder(step: MemoryStep) -> Callable[[Group], list[Access]]:
+    """`accesses`. Where all workgroups agree, the very same accesses serve until their operands change."""
+    slots = [value.slot for value in values_in((step.pointer, step.mask)) if not value.invariant]
 
-    def __post_init__(self) -> None:
-        self.operands = (*self.values, *registers_in((self.pointer, self.mask)))
-        self.runs = prod(self.pointer.offset.shape)
-        self.size = byte_size(self.type) // self.runs
+    def find(group: Group) -> list[Access]:
+        inputs, state = [group.mask, *(group.values[slot] for slot in slots)], group.batch.state
+        if step in state and all(map(is_, inputs, state[step][0])):
+            return state[step][1]
+        found = accesses(step, group)
+        if all(len(each) == 1 and each.size <= _MAX_REMEMBERED for each in inputs):
+            state[step] = inputs, found
+        return found
 
-    def accesses(self, group: Group) -> list[Access]:
-        """What the group touches, buffer by buffer."""
-        values, window = group.values, self.pointer.window
-        offsets, size = _per_run(values[self.pointer.offset.slot]), self.size
-        active, buffers = self._active(group), _per_run(values[self.pointer.buffer.slot])
-        clamped = None
-        if window is not None:
-            offsets = offsets % np.uint64(WINDOW_SPAN)
-            start, records = (_per_run(values[register.slot]) for register in window)
-            inside = offsets + np.uint64(size) <= records
-            if not inside.all():
-                if size > DWORD and not isinstance(self, Atomic) and (~inside & (offsets < records)).any():
-                    piece = gcd(size, DWORD)
-                    places = np.arange(0, size, piece, dtype=np.uint64)
-                    ends = np.minimum(places // DWORD * DWORD + DWORD, size)
-                    inside = _per_run(offsets[..., None] + ends <= records[..., None])
-                    offsets = _per_run(offsets[..., None] + places)
-                    active, buffers, start = (_repeat(array, len(places)) for array in (active, buffers, start))
-                    size = piece
-                clamped, active = active & ~inside, active & inside
-            offsets = offsets + start
-        return [
-            _bounded(storage, offsets, size, active & chosen, None if clamped is None else clamped & chosen)
-            for storage, chosen in _storages(group, buffers, active)
-        ]
+    return find
 
-    def _active(self, group: Group) -> Array:
-        lanes = group.mask[..., None]
-        return lanes if self.mask is None else lanes & _per_run(group.values[self.mask.slot])
 
-    def _span(self, group: Group) -> tuple[Storage, int, int] | None:
-        """The usual case: all lanes share one range of one buffer. Gives its storage, start and length."""
-        values, window = group.values, self.pointer.window
-        buffers = values[self.pointer.buffer.slot]
-        if buffers.size != 1:
-            return None
-        storage = group.batch.storage(buffers.item())
-        if window is None:
-            return storage, 0, storage.buffer.size
-        start, records = values[window.start.slot], values[window.size.slot]
-        if start.size != 1 or records.size != 1 or start.item() > storage.buffer.size:
-            return None
-        return storage, start.item(), min(records.item(), storage.buffer.size - start.item(), WINDOW_SPAN)
+def stored_bytes(step: MemoryStep, group: Group) -> Array:
+    return to_bytes(group.values[step.values[0].slot], width_of(step.type))
 
-    def _checked(self, group: Group) -> Iterator[Access]:
-        """The accesses that may go ahead, having reported those that may not."""
-        for access in self.accesses(group):
-            buffer = access.storage.buffer
-            if access.clamped is not None:
-                group.batch.clamped += group.batch.count(np.logical_or.reduce(access.clamped, axis=-1))
-            if access.stray is not None:
-                bound = f"outside its {buffer.size} bytes" if buffer.size else "which is empty"
-                self._report(group, access, access.stray, "a null pointer" if buffer.id == NULL_ID else bound)
-            if self.writes and access.active.any():
-                if buffer.read_only:
-                    self._report(group, access, access.active, "which is read-only")
-                    continue
-                if not access.storage.bytes.flags.writeable:
-                    raise self.op.error(f"it writes to {buffer.name}, but that array is read-only")
-            yield access
 
-    def _report(self, group: Group, access: Access, wrong: Array, why: str) -> None:
-        batch, buffer = group.batch, access.storage.buffer
-        shape = (*batch.shape, access.offsets.shape[-1])
-        wrong = np.broadcast_to(wrong, shape)
-        place = np.unravel_index(wrong.argmax(), shape)
-        offset = int(np.broadcast_to(access.offsets, shape)[place])
+def load(step: Load) -> Action:
+    out, offset, size, unpack = step.result.slot, step.pointer.offset.slot, step.size, from_bytes(step.type)
+
+    def run(group: Group) -> None:
+        # Inactive lanes read too: that is harmless, and keeps uniform results uniform.
+        if span := _span(step, group):
+            storage, start, limit = span
+            octets, missed = read(storage, group.values[offset], size, group.batch.shape, start, limit)
+        group.values[out] = unpack(octets if span and not missed else _read_carefully(step, group))
+
+    return run
+
+
+def store(step: Store, group: Group) -> None:
+    batch, data, span = group.batch, stored_bytes(step, group), _span(step, group)
+    batch.writes += 1
+    if span and not span[0].buffer.read_only and span[0].bytes.flags.writeable:
+        offsets = _per_run(group.values[step.pointer.offset.slot])
+        if not write(span[0], offsets, _active(step, group), data, batch.shape, *span[1:]):
+            return
+    for access in _checked(step, group):
+        storage = access.storage
+        write(storage, access.offsets.view(np.uint64), access.active, data, batch.shape, 0, storage.buffer.size)
+
+
+def atomic(step: Atomic, group: Group) -> None:
+    batch, unpack, width = group.batch, from_bytes(step.type), width_of(step.type)
+    old = np.zeros((prod(batch.shape), step.size), np.uint8)
+    operands = [
+        np.broadcast_to(group.values[value.slot], batch.shape + value.shape).reshape(-1, 1, 1, *value.shape)
+        for value in step.values
+    ]
+    for access in _checked(step, group):
+        storage = access.storage
+        threads = np.flatnonzero(np.broadcast_to(access.active[..., 0], batch.shape))
+        copies = threads if storage.buffer.space is Space.PRIVATE else threads // prod(batch.shape[1:])
+        places = np.broadcast_to(access.offsets[..., 0], batch.shape).ravel()[threads] + copies * storage.stride
+        memory = storage.bytes.reshape(-1)
+        for turn in _turns(places):
+            lanes, where = threads[turn], places[turn, None] + np.arange(step.size)
+            old[lanes] = before = memory[where]
+            new = step.combine(unpack(before[:, None, None]), *(operand[lanes] for operand in operands))
+            after = to_bytes(new, width)[:, 0, 0]
+            if before.tobytes() != after.tobytes():
+                memory[where] = after
+                batch.writes += 1
+    group.give(step.result, unpack(old.reshape(*batch.shape, -1)))
+
+
+def _read_carefully(step: Load, group: Group) -> Array:
+    octets = np.zeros((1, 1, 1, byte_size(step.type)), np.uint8)
+    for access in _checked(step, group):
+        nowhere = np.where(access.active, access.offsets, -1).view(np.uint64)
+        storage = access.storage
+        octets = octets | read(storage, nowhere, access.size, group.batch.shape, 0, storage.buffer.size)[0]
+    return octets
+
+
+def _active(step: MemoryStep, group: Group) -> Array:
+    lanes = group.mask[..., None]
+    return lanes if step.mask is None else lanes & _per_run(group.values[step.mask.slot])
+
+
+def _span(step: MemoryStep, group: Group) -> tuple[Storage, int, int] | None:
+    """The usual case: all lanes share one range of one buffer. Gives its storage, start and length."""
+    values, descriptor = group.values, step.pointer.descriptor
+    buffers = values[step.pointer.buffer.slot]
+    if buffers.size != 1:
+        return None
+    storage = group.batch.storage(buffers.item())
+    if descriptor is None:
+        return storage, 0, storage.buffer.size
+    start, records = values[descriptor.start.slot], values[descriptor.size.slot]
+    if start.size != 1 or records.size != 1 or start.item() > storage.buffer.size:
+        return None
+    return storage, start.item(), min(records.item(), storage.buffer.size - start.item(), DESCRIPTOR_SPAN)
+
+
+def _checked(step: MemoryStep, group: Group) -> Iterator[Access]:
+    """The accesses that may go ahead, having reported those that may not."""
+    for access in accesses(step, group):
+        buffer = access.storage.buffer
+        if access.clamped is not None:
+            group.batch.clamped += group.batch.count(np.logical_or.reduce(access.clamped, axis=-1))
+        if access.stray is not None:
+            bound = f"outside its {buffer.size} bytes" if buffer.size else "which is empty"
+            _report(step, group, access, access.stray, "a null pointer" if buffer.id == NULL_ID else bound)
+        if step.writes and access.active.any():
+            if buffer.read_only:
+                _report(step, group, access, access.active, "which is read-only")
+                continue
+            if not access.storage.bytes.flags.writeable:
+                raise step.location.error(f"it writes to {buffer.name}, but that array is read-only")
+        yield access
+
+
+def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: str) -> None:
+    batch, buffer, line = group.batch, access.storage.buffer, step.location.line
+    shape = (*batch.shape, access.offsets.shape[-1])
+    wrong = np.broadcast_to(wrong, shape)
+    place = np.unravel_index(wrong.argmax(), shape)
+    offset, advice = int(np.broadcast_to(access.offsets, shape)[place]), ""
+    if buffer.id == UNKNOWN_ID:
+        message = f"it {step.verb} address {offset % 2**64:#x}, which lies in no known buffer"
+        advice = "memory that only a stored pointer leads to must be given to the launch, in `reachable`"
+    else:
         # Name the first byte that is outside, rather than the start of a run that only ends there.
         element = buffer.element_at(buffer.size if offset < buffer.size < offset + access.size else offset)
-        message = f"it {self.verb} {element} ({buffer.space} bytes {offset} to {offset + access.size - 1}), {why}"
-        sites = (Site(self.op.line, group.who(self, int(place[0]), int(place[1]), int(place[2]))),)
-        count, workgroup = int(wrong.any(axis=-1).sum()), int(batch.workgroups[place[0]])
-        batch.launch.findings.add(Finding("out-of-bounds", self.op.line, message, count, workgroup, sites))
+        message = f"it {step.verb} {element} ({buffer.space} bytes {offset} to {offset + access.size - 1}), {why}"
+    sites = (Site(line, group.who(step, int(place[0]), int(place[1]), int(place[2]))),)
+    count, workgroup = int(wrong.any(axis=-1).sum()), int(batch.workgroups[place[0]])
+    batch.launch.findings.add(Finding("out-of-bounds", line, message, count, workgroup, sites, advice))
 
 
-@dataclass(eq=False, kw_only=True)
-class Load(MemoryStep):
-    """What a masked-off address gives is unspecified, so select from the result."""
-
-    result: Register
-    optional: bool = False  # it cannot stray, so it need not run if nothing uses it
-    verb = "reads"
-
-    def action(self) -> Action:
-        out, offset, size, unpack = self.result.slot, self.pointer.offset.slot, self.size, from_bytes(self.type)
-
-        def run(group: Group) -> None:
-            # Inactive lanes read too: that is harmless, and keeps uniform results uniform.
-            if span := self._span(group):
-                storage, start, limit = span
-                octets, missed = read(storage, group.values[offset], size, group.batch.shape, start, limit)
-            group.values[out] = unpack(octets if span and not missed else self._read_carefully(group))
-
-        return run
-
-    def _read_carefully(self, group: Group) -> Array:
-        octets = np.zeros((1, 1, 1, byte_size(self.type)), np.uint8)
-        for access in self._checked(group):
-            nowhere = np.where(access.active, access.offsets, -1).view(np.uint64)
-            storage = access.storage
-            octets = octets | read(storage, nowhere, access.size, group.batch.shape, 0, storage.buffer.size)[0]
-        return octets
-
-
-@dataclass(eq=False, kw_only=True)
-class Store(MemoryStep):
-    verb = "writes"
-    writes = True
-
-    def data(self, group: Group) -> Array:
-        """The bytes to be stored."""
-        return to_bytes(group.values[self.values[0].slot], width_of(self.type))
-
-    def action(self) -> Action:
-        def run(group: Group) -> None:
-            batch, data, span = group.batch, self.data(group), self._span(group)
-            batch.writes += 1
-            if span and not span[0].buffer.read_only and span[0].bytes.flags.writeable:
-                offsets = _per_run(group.values[self.pointer.offset.slot])
-                if not write(span[0], offsets, self._active(group), data, batch.shape, *span[1:]):
-                    return
-            for access in self._checked(group):
-                storage = access.storage
-                write(storage, access.offsets.view(np.uint64), access.active, data, batch.shape, 0, storage.buffer.size)
-
-        return run
-
-
-@dataclass(eq=False, kw_only=True)
-class Atomic(MemoryStep):
-    """Memory takes `combine(old, *values)`, in workgroup, wave and lane order. The result is `old`."""
-
-    result: Register
-    combine: Compute
-    writes: bool = True  # not so an atomic load
-    compares: bool = False  # a compare-and-swap, which in a loop may be taking a lock
-    verb = "atomically updates"
-
-    def action(self) -> Action:
-        if self.runs != 1:
-            raise self.op.error("an atomic on a vector of addresses is not modelled")
-        return self._run
-
-    def _run(self, group: Group) -> None:
-        batch, unpack, width = group.batch, from_bytes(self.type), width_of(self.type)
-        old = np.zeros((prod(batch.shape), self.size), np.uint8)
-        operands = [
-            np.broadcast_to(group.values[value.slot], batch.shape + value.shape).reshape(-1, 1, 1, *value.shape)
-            for value in self.values
-        ]
-        for access in self._checked(group):
-            storage = access.storage
-            threads = np.flatnonzero(np.broadcast_to(access.active[..., 0], batch.shape))
-            copies = threads if storage.buffer.space is Space.PRIVATE else threads // prod(batch.shape[1:])
-            places = np.broadcast_to(access.offsets[..., 0], batch.shape).ravel()[threads] + copies * storage.stride
-            memory = storage.bytes.reshape(-1)
-            for turn in _turns(places):
-                lanes, where = threads[turn], places[turn, None] + np.arange(self.size)
-                old[lanes] = before = memory[where]
-                new = self.combine(unpack(before[:, None, None]), *(operand[lanes] for operand in operands))
-                after = to_bytes(new, width)[:, 0, 0]
-                if before.tobytes() != after.tobytes():
-                    memory[where] = after
-                    batch.writes += 1
-        group.values[self.result.slot] = unpack(old.reshape(*batch.shape, -1))
+def _looked_up(group: Group, buffers: Array, offsets: Array) -> tuple[Array, Array]:
+    """A pointer that began in no buffer, as one past an array's end does, may have moved into one since."""
+    device, unknown = group.batch.launch.memory, buffers == UNKNOWN_ID
+    found = device.buffer_at(offsets)
+    return np.where(unknown, found, buffers), np.where(unknown, offsets - device.addresses[found], offsets)
 
 
 def _turns(places: Array) -> list[Array]:

@@ -1,14 +1,17 @@
 """How checks and traces watch a launch."""
 
-from __future__ import annotations
+from collections.abc import Callable
+from typing import TypeAlias
 
-from typing import TYPE_CHECKING
+from simgpu.engine.batch import Batch, Group
+from simgpu.engine.launch import Launch
+from simgpu.program.ssa import Step
 
-from simgpu.engine.batch import Batch
-from simgpu.engine.steps import Action, Step
+Action: TypeAlias = Callable[[Group], None]
 
-if TYPE_CHECKING:
-    from simgpu.engine.launch import Launch
+
+class Interruption(Exception):
+    """An observer raises one of these to end the launch on purpose."""
 
 
 class Observer:
@@ -16,17 +19,25 @@ class Observer:
 
     `group.shadows[observer]` maps slots to arrays of tags whose first three axes are a value's. The engine carries
     them along edges, merges them where lanes meet and drops them when the value dies; steps are the observer's job.
+    What follows from the program alone belongs in `program.analysis`, which keeps it for later launches.
     """
 
     def start(self, launch: Launch) -> None:
         """Called first. Report to `launch.findings` and `launch.notes`."""
 
     def before(self, step: Step) -> Action | None:
-        """Asked once per step, terminators included: what to do each time that a group is about to run it."""
+        """Asked once per step, terminators included: what to do each time that a group is about to run it.
+
+        The action sees only the step's active lanes in `group.mask`, and is skipped if there are none.
+        """
         return None
 
     def after(self, step: Step) -> Action | None:
         """Likewise, once it has run and while its operands are still there. For a `Wait`: as the waves pass."""
+        return None
+
+    def before_predicate(self, step: Step) -> Action | None:
+        """Likewise, for a step with a predicate, while the lanes that it turns off are still in `group.mask`."""
         return None
 
     def begin(self, batch: Batch) -> None:

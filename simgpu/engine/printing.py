@@ -5,7 +5,6 @@ from threading import Lock
 
 import numpy as np
 
-from simgpu.engine.batch import Group
 from simgpu.numerics.dtypes import Array
 
 MAX_PRINTS = 10_000
@@ -20,13 +19,12 @@ class Printed:
         self._count = 0
         self._lock = Lock()
 
-    def add(self, group: Group, text: Callable[..., str], operands: list[Array]) -> None:
-        batch = group.batch
-        operands = [np.broadcast_to(values, batch.shape) for values in operands]
+    def add(self, workgroups: Array, mask: Array, text: Callable[..., str], operands: list[Array]) -> None:
+        """The mask and the operands are whole, as `[workgroup, wave, lane]`."""
         with self._lock:
-            self._count += batch.count(group.mask)
-            for workgroup, wave, lane in np.argwhere(np.broadcast_to(group.mask, batch.shape)).tolist():
-                thread = int(batch.workgroups[workgroup]), wave, lane
+            self._count += int(np.count_nonzero(mask))
+            for workgroup, wave, lane in np.argwhere(mask).tolist():
+                thread = int(workgroups[workgroup]), wave, lane
                 if self._last and thread >= self._last:
                     break
                 self._kept.append((thread, text(*(values[workgroup, wave, lane].item() for values in operands))))

@@ -3,74 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.endless import STEPS_PER_NODE, Watchdog
-from simgpu.engine.observer import Observer
-from simgpu.engine.program import Branch, Edge, Exit, Node, Wait
-from simgpu.engine.steps import Action, Step
-from simgpu.errors import InputError
+from simgpu.engine.observer import Interruption, Observer
+from simgpu.engine.watchdog import STEPS_PER_BLOCK, Watchdog
+from simgpu.engine.weaving import Routine
 from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import BasicBlock, Edge
+from simgpu.program.steps import Branch, Exit, Wait
 
 
 class Stopped(Exception):
     """The launch no longer wants this batch."""
 
 
-class Routine(NamedTuple):
-    """A node made ready to run, with the observers' actions woven in."""
-
-    body: list[tuple[Action, tuple[int, ...], Step]]  # each with the slots that die after it
-    passed: list[Action]  # for when the node ends in a barrier
-    cost: int
-
-
-def weave(node: Node, observers: Sequence[Observer]) -> Routine:
-    body: list[tuple[Action, tuple[int, ...], Step]] = []
-    for step, dead in zip(node.steps, node.dead_after):
-        befores, afters = [o.before(step) for o in observers], [o.after(step) for o in observers]
-        body += [(action, (), step) for action in (*befores, step.action(), *afters) if action]
-        if dead:
-            last, earlier, owner = body.pop() if body else (_nothing, (), step)
-            body.append((last, earlier + dead, owner))
-    body += [(action, (), node.end) for observer in observers if (action := observer.before(node.end))]
-    passed = [action for o in observers if isinstance(node.end, Wait) and (action := o.after(node.end))]
-    return Routine(body, passed, sum(not step.passive for step in node.steps) + STEPS_PER_NODE)
-
-
-def _nothing(group: Group) -> None:
-    pass
-
-
 class Scheduler:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, routines: dict[BasicBlock, Routine]) -> None:
         self.batch = batch
+        self.routines = routines
         self.launch = batch.launch
         self.parked: list[Group] = []
         self.watchdog = Watchdog(batch)
 
-    def run(self) -> None:
+    def run(self, observers: Sequence[Observer]) -> None:
         launch, program = self.launch, self.launch.program
-        shadows: dict[Observer, dict[int, Array]] = {observer: {} for observer in launch.observers}
-        group: Group | None = Group(self.batch, program.nodes[0], self.batch.present, list(program.registers), shadows)
+        shadows: dict[object, dict[int, Array]] = {observer: {} for observer in observers}
+        group: Group | None = Group(self.batch, program.blocks[0], self.batch.present, list(launch.values), shadows)
         while group is not None:
             if launch.stopping:
                 raise Stopped
-            self._run_node(group)
-            going_on = self._leave_node(group)
+            self._run_block(group)
+            going_on = self._leave_block(group)
             if not going_on or self.parked or group.waiting:
                 self.parked += [group] * going_on
                 group = self._next()
 
-    def _run_node(self, group: Group) -> None:
-        node, values, shadows = group.node, group.values, list(group.shadows.values())
-        routine = self.launch.routines[node]
-        self.launch.visited.add(node)
-        self.watchdog.steps += routine.cost
-        if group.rank > node.rank:  # it came by a back edge
+    def _run_block(self, group: Group) -> None:
+        block, values, shadows = group.block, group.values, list(group.shadows.values())
+        routine = self.routines[block]
+        self.launch.visited.add(block)
+        self.watchdog.steps += routine.steps + STEPS_PER_BLOCK
+        if group.rank > block.rank:  # it came by a back edge
             self.watchdog.repeat(group, bool(self.parked))
         try:
             for action, dead, step in routine.body:  # noqa: B007 (the handler names the step)
@@ -79,18 +54,16 @@ class Scheduler:
                     values[slot] = None
                     for shadow in shadows:
                         shadow.pop(slot, None)
-        except InputError as error:
-            raise (error if error.line else step.op.error(error.cause)) from None
-        except MemoryError:
-            raise step.op.error("there is not enough memory to run it") from None
-        except (ValueError, TypeError, IndexError) as error:
-            raise step.op.error(f"its operands do not fit it ({error})") from error
+        except Interruption:
+            raise
+        except Exception as error:
+            raise step.location.blame(error) from error
 
-    def _leave_node(self, group: Group) -> bool:
+    def _leave_block(self, group: Group) -> bool:
         """Moves the group along, parking any lanes that go another way. False if it has ended."""
-        end = group.node.end
+        end = group.block.end
         if isinstance(end, Exit):
-            self.launch.collect(group, end)
+            group.hand_in(end)
             return False
         if isinstance(end, Wait):
             group.waiting = True
@@ -142,9 +115,9 @@ class Scheduler:
             blocked |= group.waves & ~ready
             if passing := self._take(group, ready):
                 passing.waiting = False
-                for action in self.launch.routines[passing.node].passed:
+                for action in self.routines[passing.block].passed:
                     action(passing)
-                self._follow(passing, passing.node.end.edges[0])
+                self._follow(passing, passing.block.end.edges[0])
                 self.parked.append(passing)
         return _compact(blocked) if blocked.any() else None
 

@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from simgpu.ir.types import I64, Type
+from simgpu.program.types import I64, Type
 
 Attribute: TypeAlias = Any
 

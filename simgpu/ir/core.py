@@ -12,7 +12,8 @@ from itertools import accumulate, pairwise
 
 from simgpu.errors import InputError
 from simgpu.ir.attributes import DYNAMIC, Attribute, Opaque
-from simgpu.ir.types import Type
+from simgpu.program.location import Location
+from simgpu.program.types import Type
 
 
 @dataclass(eq=False, slots=True)
@@ -82,4 +83,4 @@ class Op:
                     pending.extend(reversed(block.ops))
 
     def error(self, cause: str) -> InputError:
-        return InputError(f"{self.name:.100}: {cause:.600}{'...' * (len(cause) > 600)}", self.line or None)
+        return Location(self.line, self.name).error(cause)

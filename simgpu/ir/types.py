@@ -1,65 +1,15 @@
-"""The types of values. `str` gives MLIR's spelling."""
+"""The types that the IR has besides those of a program's values. `str` gives MLIR's spelling."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+from simgpu.program.types import Shaped, Type
 
 Shape: TypeAlias = tuple[int | None, ...]  # None is a dynamic size
 
-FLOAT_WIDTHS = {
-    "f64": 64, "f32": 32, "f16": 16, "bf16": 16,
-    "f8E4M3FN": 8, "f8E5M2": 8, "f8E4M3FNUZ": 8, "f8E5M2FNUZ": 8, "f8E8M0FNU": 8,
-    "f6E2M3FN": 6, "f6E3M2FN": 6, "f4E2M1FN": 4,
-}  # fmt: skip
-
-
-class Type:
-    __slots__ = ()
-
 
 @dataclass(frozen=True, slots=True)
-class IntegerType(Type):
-    width: int
-    signedness: str = ""  # "", "s" or "u"
-
-    def __str__(self) -> str:
-        return f"{self.signedness}i{self.width}"
-
-
-@dataclass(frozen=True, slots=True)
-class IndexType(Type):
-    width: int = 64
-
-    def __str__(self) -> str:
-        return "index"
-
-
-@dataclass(frozen=True, slots=True)
-class FloatType(Type):
-    name: str
-
-    @property
-    def width(self) -> int:
-        return FLOAT_WIDTHS[self.name]
-
-    def __str__(self) -> str:
-        return self.name
-
-
-@dataclass(frozen=True, slots=True)
-class VectorType(Type):
-    shape: tuple[int, ...]
-    element: Type
-
-    def __str__(self) -> str:
-        return _shaped("vector", self.shape, self.element)
-
-
-@dataclass(frozen=True, slots=True)
-class TensorType(Type):
-    shape: Shape
-    element: Type
+class TensorType(Shaped):
     encoding: Any = None  # an attribute
 
     def __str__(self) -> str:
@@ -77,9 +27,7 @@ class StridedLayout:
 
 
 @dataclass(frozen=True, slots=True)
-class MemRefType(Type):
-    shape: Shape
-    element: Type
+class MemRefType(Shaped):
     layout: Any = None  # None (row-major), a StridedLayout, or another attribute
     space: Any = None  # an attribute
 
@@ -134,38 +82,6 @@ class OpaqueType(Type):
 
     def __str__(self) -> str:
         return self.text
-
-
-I1, I8, I16, I32, I64 = (IntegerType(width) for width in (1, 8, 16, 32, 64))
-F16, BF16, F32, F64 = (FloatType(name) for name in ("f16", "bf16", "f32", "f64"))
-INDEX = IndexType()
-COMPLEX_PARTS: dict[Type, FloatType] = {OpaqueType(f"complex<{part}>"): part for part in (F32, F64)}
-
-Shaped = VectorType | TensorType | MemRefType
-
-
-def element_of(type: Type) -> Type:
-    """A scalar is its own element."""
-    return type.element if isinstance(type, Shaped) else type
-
-
-def shape_of(type: Type) -> tuple[int, ...]:
-    """The shape of a vector; a scalar's is empty."""
-    return type.shape if isinstance(type, VectorType) else ()
-
-
-def with_element(type: Type, element: Type) -> Type:
-    return replace(type, element=element) if isinstance(type, Shaped) else element
-
-
-def width_of(type: Type) -> int:
-    """The bits in one element."""
-    element = element_of(type)
-    if not isinstance(element, IntegerType | IndexType | FloatType):
-        if element in COMPLEX_PARTS:
-            return 2 * COMPLEX_PARTS[element].width
-        raise TypeError(f"{element} is not an integer or a float")
-    return element.width
 
 
 def _size(size: int | None) -> str:

@@ -9,7 +9,6 @@ from functools import partial
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute, Opaque
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import F32, I32, FloatType, IntegerType, Type, VectorType, element_of, width_of
 from simgpu.lowering.arith_to_amdgpu import converts
 from simgpu.lowering.builder import Builder, i32, length_of
 from simgpu.lowering.config import choose_target
@@ -19,6 +18,7 @@ from simgpu.lowering.words import by_words
 from simgpu.machine.lanes import Dpp
 from simgpu.machine.matrix import MatrixInstruction, select_instruction, type_bits
 from simgpu.machine.targets import Target, all_targets
+from simgpu.program.types import F32, I32, FloatType, IntegerType, Type, VectorType, element_of, width_of
 
 _FORMATS = {
     "f8E4M3FN": "fp8_e4m3", "f8E5M2": "fp8_e5m2",

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import F16, F32, FloatType, Type, VectorType, element_of
 from simgpu.lowering.builder import Builder, i32, length_of, segments
 from simgpu.lowering.combiners import rounds_its_own_way
 from simgpu.lowering.config import named_target
 from simgpu.lowering.rewriter import functions, rewrite
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import FLOAT_DTYPES, finfo
+from simgpu.program.types import F16, F32, FloatType, Type, VectorType, element_of
 
 _FP8 = ("f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ")
 

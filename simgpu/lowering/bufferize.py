@@ -10,24 +10,13 @@ from dataclasses import dataclass, field
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Block, Op, Value
-from simgpu.ir.types import (
-    I8,
-    INDEX,
-    FloatType,
-    FunctionType,
-    IndexType,
-    IntegerType,
-    MemRefType,
-    TensorType,
-    Type,
-    element_of,
-    width_of,
-)
+from simgpu.ir.types import FunctionType, MemRefType, TensorType
 from simgpu.lowering import structured
 from simgpu.lowering.builder import Builder, constant_of, editing
 from simgpu.lowering.config import choose_target, set_launch, set_target
 from simgpu.lowering.rewriter import functions, remove_dead_code, well_formed
 from simgpu.lowering.structured import Dims, Structured, View, generic
+from simgpu.program.types import I8, INDEX, FloatType, IndexType, IntegerType, Type, element_of, width_of
 
 MAX_LINALG_OPS = 100  # fusion recurses through them
 MAX_FUSED_OPS = 20_000

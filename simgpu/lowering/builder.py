@@ -13,13 +13,14 @@ import numpy as np
 
 from simgpu.ir.attributes import Attribute, Bits, Dense, DenseArray, Float, Integer, Opaque
 from simgpu.ir.core import Block, Op, Region, Value
-from simgpu.ir.types import (
+from simgpu.ir.types import MemRefType
+from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
+from simgpu.program.types import (
     I1,
     I32,
     INDEX,
     FloatType,
     IntegerType,
-    MemRefType,
     Type,
     VectorType,
     element_of,
@@ -27,7 +28,6 @@ from simgpu.ir.types import (
     width_of,
     with_element,
 )
-from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
 
 Index: TypeAlias = int | Value
 Point: TypeAlias = Mapping[int, Index]  # an index for each of some loops

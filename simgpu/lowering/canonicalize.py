@@ -2,9 +2,9 @@
 
 from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import I1, element_of, shape_of
 from simgpu.lowering.builder import Builder, constant_of, length_of
 from simgpu.lowering.rewriter import Pattern, remove_dead_code, rewrite
+from simgpu.program.types import I1, element_of, shape_of
 
 
 def canonicalize(module: Op) -> None:

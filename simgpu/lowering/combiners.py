@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from simgpu.ir.core import Op
-from simgpu.ir.types import FloatType, Type, width_of
 from simgpu.lowering.structured import Structured
+from simgpu.program.types import FloatType, Type, width_of
 
 
 class Combiner(NamedTuple):

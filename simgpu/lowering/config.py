@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from simgpu.ir.attributes import DenseArray, Opaque
 from simgpu.ir.core import Op
-from simgpu.ir.types import I32
 from simgpu.lowering.builder import i32
 from simgpu.machine.targets import Target, find_target
+from simgpu.program.types import I32
 
 _CONFIG = "simgpu.config"
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from simgpu.ir.core import Value
-from simgpu.ir.types import F32
 from simgpu.lowering.combiners import rounds_its_own_way
 from simgpu.lowering.structured import Structured, View
 from simgpu.machine.matrix import SCALE_BLOCK, SCALE_TYPE, MatrixInstruction, type_bits
+from simgpu.program.types import F32
 
 _PRODUCTS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import width_of
 from simgpu.lowering.builder import WORKGROUP, Builder, Point
 from simgpu.lowering.config import Config
 from simgpu.lowering.fragments import Operand, Wave, shifted
 from simgpu.lowering.pieces import Piece, distribute, reduction_ranges
 from simgpu.lowering.select_config import LOAD_BITS
 from simgpu.lowering.structured import Nest, View
+from simgpu.program.types import width_of
 
 
 def distribute_contraction(module: Op) -> None:

@@ -12,13 +12,14 @@ from functools import reduce
 from simgpu.ir.affine import AffineMap, Binary, Dim, Expr
 from simgpu.ir.attributes import DenseArray
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import FunctionType, MemRefType, VectorType
+from simgpu.ir.types import FunctionType, MemRefType
 from simgpu.lowering.builder import Builder, Index, Point, segments
 from simgpu.lowering.config import Config
 from simgpu.lowering.fragments import Factor, Operand, Wave
 from simgpu.lowering.pieces import distribute, reduction_ranges, zero
 from simgpu.lowering.structured import Nest, View
 from simgpu.lowering.tile_to_workgroups import tile_count
+from simgpu.program.types import VectorType
 
 
 def distribute_data_tiled(module: Op) -> None:

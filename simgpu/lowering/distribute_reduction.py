@@ -7,12 +7,12 @@ import math
 
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import VectorType, element_of, width_of
 from simgpu.lowering.builder import WORKGROUP, Builder, Index, Point, i32
 from simgpu.lowering.combiners import Combiner, combiners_of
 from simgpu.lowering.config import Config, require, wave_size
 from simgpu.lowering.pieces import Piece, distribute, reduction_ranges
 from simgpu.lowering.structured import Nest, View
+from simgpu.program.types import VectorType, element_of, width_of
 
 
 def distribute_reduction(module: Op) -> None:

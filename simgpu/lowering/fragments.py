@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from simgpu.ir.attributes import Attribute
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import FloatType, element_of
 from simgpu.lowering.builder import Builder, Index, Point, i32, length_of
 from simgpu.lowering.config import Config, choose_target, require, wave_size
 from simgpu.lowering.contraction import Contraction
@@ -23,6 +22,7 @@ from simgpu.lowering.select_config import MAX_INTRINSICS
 from simgpu.lowering.structured import Nest, View
 from simgpu.machine.layouts import Digit
 from simgpu.machine.matrix import SCALE_BLOCK, find_instruction
+from simgpu.program.types import FloatType, element_of
 
 
 class Factor(NamedTuple):

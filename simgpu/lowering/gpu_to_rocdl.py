@@ -4,12 +4,12 @@ from functools import partial
 
 from simgpu.ir.attributes import Integer, Opaque
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import I1, I16, I32, INDEX
 from simgpu.lowering.builder import WORKGROUP, Builder, constant_of, i32
 from simgpu.lowering.config import choose_target, wave_size
 from simgpu.lowering.rewriter import Pattern, Replacement, functions, replace_uses, rewrite
 from simgpu.lowering.words import by_words
 from simgpu.machine.targets import Target
+from simgpu.program.types import I1, I16, I32, INDEX
 
 _ACQUIRE, _RELEASE = 4, 5  # LLVM's orderings
 _LDS_ONLY = {"llvm.mmra": Opaque("llvm.mmra_tag", '"amdgpu-synchronize-as":"local"')}

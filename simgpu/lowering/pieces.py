@@ -9,11 +9,11 @@ from typing import Any
 from simgpu.ir.affine import AffineMap, Dim
 from simgpu.ir.attributes import Bits, Dense
 from simgpu.ir.core import Block, Op, Value
-from simgpu.ir.types import I1, INDEX, FloatType, Type, VectorType
 from simgpu.lowering.builder import Builder, Point, segments
 from simgpu.lowering.config import Config, require, set_launch, wave_size
 from simgpu.lowering.rewriter import functions, remove_dead_code, rewrite
 from simgpu.lowering.structured import Nest, Structured, View
+from simgpu.program.types import I1, INDEX, FloatType, Type, VectorType
 
 _DIVISIONS = {f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")}
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 
 from simgpu.ir.core import Op
-from simgpu.ir.types import I1, width_of
 from simgpu.lowering.combiners import combiners_of
 from simgpu.lowering.config import Config, choose_target, set_target
 from simgpu.lowering.contraction import Contraction
@@ -13,6 +12,7 @@ from simgpu.lowering.structured import Nest, Structured
 from simgpu.lowering.tile_to_workgroups import tile_count
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, instructions_of, type_bits
 from simgpu.machine.targets import Target
+from simgpu.program.types import I1, width_of
 
 THREADS = 256  # in a workgroup, where there is work for them
 LOAD_BITS = 128  # a lane's widest load

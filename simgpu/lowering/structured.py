@@ -9,8 +9,9 @@ from typing import TypeAlias
 from simgpu.ir.affine import AffineMap, Dim
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Block, Op, Value
-from simgpu.ir.types import MemRefType, Shape, TensorType, Type, element_of
+from simgpu.ir.types import MemRefType, Shape, TensorType
 from simgpu.lowering.builder import Builder, segments
+from simgpu.program.types import Type, element_of
 
 Dims: TypeAlias = tuple[int | None, ...]  # a loop for each axis; None where the index is always 0
 

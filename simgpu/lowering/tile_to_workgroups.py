@@ -7,11 +7,12 @@ import math
 
 from simgpu.ir.attributes import DYNAMIC, DenseArray, Opaque
 from simgpu.ir.core import Block, Op, Value
-from simgpu.ir.types import INDEX, MemRefType, StridedLayout
+from simgpu.ir.types import MemRefType, StridedLayout
 from simgpu.lowering.builder import Builder, Index, editing, segments
 from simgpu.lowering.config import Config, require, set_launch
 from simgpu.lowering.rewriter import functions, remove_dead_code, replace_uses
 from simgpu.lowering.structured import Nest, View
+from simgpu.program.types import INDEX
 
 MAX_WORKGROUPS = 2**31 - 1
 

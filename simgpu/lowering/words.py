@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from simgpu.ir.core import Value
-from simgpu.ir.types import I32, IntegerType, VectorType, width_of
 from simgpu.lowering.builder import Builder, length_of
+from simgpu.program.types import I32, IntegerType, VectorType, width_of
 
 
 def by_words(build: Builder, move: Callable[..., Value], *values: Value) -> Value:

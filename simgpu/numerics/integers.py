@@ -87,3 +87,11 @@ def power(base: Array, exponent: Array) -> Array:
     """Of signed arrays, wrapping. A negative exponent leaves only 1 and -1 standing."""
     magnitude = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
     return np.where((exponent < 0) & (base != 1) & (base != -1), 0, magnitude)
+
+
+def bit_field(values: Array, offsets: Array, lengths: Array, width: int, is_signed: bool) -> Array:
+    """`lengths` bits from `offsets` up, extended to the width. Both wrap, as the hardware's do."""
+    values, lengths = signed(values, width) if is_signed else values, lengths % width
+    spare = ((width - lengths) % width).astype(values.dtype)
+    field = values >> (offsets % width).astype(values.dtype) << spare >> spare
+    return wrap(np.where(lengths == 0, 0, field), width)

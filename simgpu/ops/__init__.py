@@ -1,1 +1,1 @@
-"""What each operation means."""
+"""Where a program registers the meaning of an MLIR operation. simgpu's own are in `frontends.mlir.dialects`."""

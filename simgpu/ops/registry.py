@@ -1,24 +1,21 @@
 """Finds an operation's meaning by its name.
 
-A meaning is called once, while decoding, as `meaning(op, code, *operands)`, and builds steps with `code`:
+A meaning is called once, while translating, as `meaning(op, build, *operands)`. It builds steps, and gives its result's
+datum, a list for several results, or None for none:
 
     @operation("vector.transpose")
-    def transpose(op: Op, code: Code, source: Register) -> Register:
-        ...
-        return code.move(lambda values: values.transpose(axes), source, type=op.result.type)
+    def transpose(op: Op, build: Translator, source: Value) -> Value:
+        return build.move(Opcode.TRANSPOSE, source, type=op.result.type, immediate=op.attributes["permutation"])
 """
 
-import pkgutil
 from collections.abc import Callable
-from functools import cache, lru_cache
-from importlib import import_module
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
 
-import simgpu.ops
-from simgpu.engine.decoder import Meaning
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
 
+Meaning: TypeAlias = Callable[..., Any]
 AnyMeaning = TypeVar("AnyMeaning", bound=Meaning)
 
 _MEANINGS: dict[str, Meaning] = {}
@@ -36,21 +33,15 @@ def operation(*names: str, on_tensors: bool = False) -> Callable[[AnyMeaning], A
         for name in names:
             assert name not in table, f"{name} has two meanings"
             table[name] = meaning
+        meaning_of.cache_clear()
         return meaning
 
     return register
 
 
-@cache
-def meanings() -> dict[str, Meaning]:
-    for module in pkgutil.walk_packages(simgpu.ops.__path__, "simgpu.ops."):
-        import_module(module.name)
-    return _MEANINGS
-
-
 @lru_cache(maxsize=4096)
 def meaning_of(name: str) -> Meaning | None:
-    plain, on_tensors = _closest(meanings(), name), _closest(_ON_TENSORS, name)
+    plain, on_tensors = _closest(_MEANINGS, name), _closest(_ON_TENSORS, name)
     if plain is None or on_tensors is None:
         return plain
 
@@ -62,7 +53,7 @@ def meaning_of(name: str) -> Meaning | None:
 
 
 def meaning_on_memrefs(name: str) -> Meaning:
-    meaning = _closest(meanings(), name)
+    meaning = _closest(_MEANINGS, name)
     assert meaning is not None
     return meaning
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.api.entries import find_entry
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.symbols import find_entry
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.source import read_text
 from simgpu.machine.targets import find_target

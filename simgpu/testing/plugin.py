@@ -66,8 +66,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
         return (yield)
     import numpy as np
 
-    from simgpu.api.dlpack import as_numpy
     from simgpu.api.kernel import Kernel
+    from simgpu.runtime.dlpack import as_numpy
 
     launch = Kernel.launch
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from simgpu.api.kernel import Kernel
-from simgpu.api.signature import Parameter
 from simgpu.errors import InputError
-from simgpu.ir.types import FloatType, MemRefType, element_of, shape_of, width_of
+from simgpu.frontends.protocol import Parameter
+from simgpu.ir.types import MemRefType
 from simgpu.machine.matrix import instructions_of, type_bits
 from simgpu.machine.targets import all_targets, find_target
 from simgpu.numerics.dtypes import FLOAT_DTYPES, MLIR_NAMES, Array
+from simgpu.program.types import FloatType, element_of, shape_of, width_of
 from simgpu.testing import problems
 from simgpu.testing.problems import Problem
 from simgpu.verify.reference.spans import dtype_of, format_of

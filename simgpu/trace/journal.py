@@ -10,11 +10,12 @@ import numpy as np
 
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.buffers import Space
-from simgpu.engine.memory import MemoryStep
-from simgpu.engine.observer import Observer
-from simgpu.engine.steps import Action, Step
+from simgpu.engine.memory import accesses
+from simgpu.engine.observer import Action, Observer
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Space
+from simgpu.program.ssa import Step
+from simgpu.program.steps import MemoryStep
 from simgpu.trace.sparse import Sparse
 
 _PAGE = 4096
@@ -41,7 +42,7 @@ class Journal(Observer):
             return None
 
         def note(group: Group) -> None:
-            for access in step.accesses(group):
+            for access in accesses(step, group):
                 buffer, memory = access.storage.buffer, access.storage.bytes
                 if buffer.space is Space.GLOBAL and buffer.argument is not None and memory.flags.writeable:
                     with self._lock:
@@ -72,7 +73,7 @@ class Journal(Observer):
     def _note(self, argument: int, access: Access, batch: Batch) -> None:
         memory = access.storage.bytes[0]
         if argument not in self._written:
-            bits, workgroups = access.storage.buffer.element_bits, batch.launch.program.geometry.workgroups
+            bits, workgroups = access.storage.buffer.element_bits, batch.launch.geometry.workgroups
             self._written[argument] = _Written(memory.size, bits, workgroups)
         written = self._written[argument]
         offsets, active, ids = np.broadcast_arrays(access.offsets, access.active, batch.workgroups[:, None, None, None])

@@ -10,18 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.checks.tags import through_move
-from simgpu.engine import steps
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.buffers import Space
-from simgpu.engine.memory import Atomic, MemoryStep
-from simgpu.engine.observer import Observer
-from simgpu.engine.packing import byte_size
-from simgpu.engine.values import THREAD_AXES, Register, registers_in
-from simgpu.ir.core import Op
-from simgpu.ir.types import VectorType
+from simgpu.engine.memory import accesses
+from simgpu.engine.observer import Action, Interruption, Observer
+from simgpu.engine.tags import through_move
 from simgpu.numerics.dtypes import UNSIGNED, Array, bits_of
+from simgpu.program import steps
+from simgpu.program.buffers import Space
+from simgpu.program.location import Location
+from simgpu.program.opcodes import Opcode
+from simgpu.program.packing import byte_size
+from simgpu.program.ssa import Step, Value
+from simgpu.program.steps import Atomic, MemoryStep
+from simgpu.program.types import VectorType
+from simgpu.program.values import THREAD_AXES, values_in
 from simgpu.trace import records, tags
 from simgpu.trace.sparse import Sparse, bytes_touched, lanes_of
 from simgpu.trace.tags import TAG
@@ -29,10 +32,10 @@ from simgpu.trace.tags import TAG
 MAX_BYTES = 400 << 20  # before compression; a workgroup of a matmul with K = 1024 takes about a tenth of that
 MAX_OPERATIONS = 200_000
 
-_MULTIPLICATIONS = ("arith.mulf", "arith.muli", "math.fma", "llvm.mul")
+_MULTIPLICATIONS = (Opcode.FMUL, Opcode.MUL, Opcode.FMA, Opcode.CONTRACT)
 
 
-class Full(Exception):
+class Full(Interruption):
     """The recording has reached its limit."""
 
 
@@ -42,43 +45,45 @@ class Recorder(Observer):
         self._next_id = 1
         self._bytes = 0
         self._memories: dict[int, Sparse] = {}
-        self._unclaimed: dict[Op, list[records.Step]] = defaultdict(list)  # steps of operations still under way
+        self._unclaimed: dict[Location, list[records.Step]] = defaultdict(list)  # steps of operations still under way
         self._matrices: dict[int, records.Matrix] = {}
 
     def begin(self, batch: Batch) -> None:
-        self._threads = lanes_of(batch.shape, batch.launch.program.geometry.threads)
+        self._threads = lanes_of(batch.shape, batch.launch.geometry.threads)
 
-    def after(self, step: steps.Step) -> steps.Action | None:
+    def after(self, step: Step) -> Action | None:
         handlers: dict[Any, Callable[..., None]] = {
             steps.Finished: self._finished,
             steps.Move: self._move,
             steps.Repack: self._repack,
             steps.Matrix: self._matrix,
-            steps.Elementwise | steps.Reduce: self._compute,
+            steps.Elementwise | steps.Reduce | steps.Lookup: self._compute,
             MemoryStep: self._access,
         }
         return next((partial(handler, step) for kind, handler in handlers.items() if isinstance(step, kind)), None)
 
     def close(self) -> None:
         """Gives an operation to the steps of any that never finished."""
-        for op, unclaimed in self._unclaimed.items():
+        for location, unclaimed in self._unclaimed.items():
             for step in unclaimed:
                 step.operation = len(self.workgroup.operations)
-            self.workgroup.operations.append(records.Operation(op.line, op.name, [], np.ones(self._threads[1:], bool)))
+            self.workgroup.operations.append(
+                records.Operation(location.line, location.name, [], np.ones(self._threads[1:], bool))
+            )
 
     def _finished(self, step: steps.Finished, group: Group) -> None:
         operations, mask = self.workgroup.operations, self._flat(group.mask)[..., 0]
-        named = [(value.name, datum) for value, datum in zip(step.values, step.data) if isinstance(datum, Register)]
+        named = [(name, datum) for name, datum in zip(step.names, step.data) if isinstance(datum, Value)]
         values = [self._value(name, register, group) for name, register in named if register.dtype.itemsize in UNSIGNED]
-        trips = [[loop.line, int(self._flat(group.trips(loop))[mask].max())] for loop in step.node.loops]
-        for unclaimed in self._unclaimed.pop(step.op, ()):
+        trips = [[loop.line, int(self._flat(group.trips(loop))[mask].max())] for loop in step.block.loops]
+        for unclaimed in self._unclaimed.pop(step.location, ()):
             unclaimed.operation = len(operations)
-        operations.append(records.Operation(step.op.line, step.op.name, trips, mask, values))
+        operations.append(records.Operation(step.location.line, step.location.name, trips, mask, values))
         if len(operations) >= MAX_OPERATIONS:
             raise Full
 
     def _move(self, step: steps.Move, group: Group) -> None:
-        moved, type = through_move(step, self._tags(step.operands, group), step.read(group)), step.result.type
+        moved, type = through_move(step, self._tags(step.operands, group), group.operands(step)), step.result.type
         if moved is None:
             return
         if step.across_lanes:
@@ -93,16 +98,17 @@ class Recorder(Observer):
                 tags.as_bytes(shadow[source.slot], source.type), step.result.type
             )
 
-    def _compute(self, step: steps.Pure, group: Group) -> None:
+    def _compute(self, step: steps.Pure | steps.Lookup, group: Group) -> None:
         own, result = self._tags(step.operands, group), step.result
         if all(each is None for each in own):
             return
-        packed = tags.through_packing(step, result, own) if isinstance(step, steps.Elementwise) else None
+        packed = tags.through_packing(step, own) if isinstance(step, steps.Elementwise) else None
         if packed is None:
             kind = "wave" if isinstance(step, steps.Reduce) and step.across_lanes else "compute"
-            if step.name == "vector.contract" and isinstance(step, steps.Reduce):
+            opcode = step.opcode if isinstance(step, steps.Pure) else None
+            if opcode is Opcode.CONTRACT:
                 own = [*own[1:3], own[0]]  # its accumulator comes first
-            if step.name in (*_MULTIPLICATIONS, "vector.contract") and len(own) > 1:
+            if opcode in _MULTIPLICATIONS:
                 kind = "product" if own[0] is not None and own[1] is not None else kind
             parents = [self._flat(tags.opened(each)) for each in own if each is not None]
             ids = self._add(step, kind, prod(result.shape), parents)
@@ -130,10 +136,10 @@ class Recorder(Observer):
             for value in step.values
             if value.slot in shadow and value.type == step.type
         ]
-        indirect = any(register.slot in shadow for register in registers_in(step.pointer))
+        indirect = any(register.slot in shadow for register in values_in(step.pointer))
         values = [self._value("stored", value, group) for value in step.values[:1] if value.dtype.itemsize in UNSIGNED]
         loaded = np.zeros((*self._threads, size), TAG)
-        for access in step.accesses(group):
+        for access in accesses(step, group):
             memory, places, active = self._locate(access)
             offsets, runs = self._flat(access.offsets), active[0, ..., :: access.size]
             touched = records.Memory(access.storage.buffer.id, offsets * runs, access.size, runs, indirect)
@@ -164,16 +170,16 @@ class Recorder(Observer):
         count = prod(self._threads) * width
         return np.arange(self._next_id, self._next_id + count, dtype=TAG).reshape(*self._threads, width)
 
-    def _add(self, step: steps.Step, kind: str, width: int, parents: list[Array], **details: Any) -> Array:
+    def _add(self, step: Step, kind: str, width: int, parents: list[Array], **details: Any) -> Array:
         """Records a step, and gives its ids."""
         ids, record = self._ids(width), records.Step(kind, self._next_id, width, parents, **details)
         self._spend(*parents)
         self._next_id += ids.size
         self.workgroup.steps.append(record)
-        self._unclaimed[step.op].append(record)
+        self._unclaimed[step.location].append(record)
         return ids
 
-    def _value(self, name: str, register: Register, group: Group) -> records.Value:
+    def _value(self, name: str, register: Value, group: Group) -> records.Value:
         (own,) = self._tags([register], group)
         bits = self._flat(bits_of(group.values[register.slot]))
         self._spend(bits)
@@ -181,7 +187,7 @@ class Recorder(Observer):
         first_bytes = None if own is None else self._flat(_first_tags(tags.opened(own)))
         return records.Value(name, type, str(register.element), bits, first_bytes)
 
-    def _tags(self, registers: Sequence[Register], group: Group) -> list[Array | None]:
+    def _tags(self, registers: Sequence[Value], group: Group) -> list[Array | None]:
         return [group.shadows[self].get(register.slot) for register in registers]
 
     def _flat(self, values: Array) -> Array:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from simgpu.engine.access import Access
-from simgpu.engine.values import THREAD_AXES
 from simgpu.numerics.dtypes import Array
+from simgpu.program.values import THREAD_AXES
 
 _PAGE = 4096
 

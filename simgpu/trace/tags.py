@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simgpu.checks.tags import by_byte, by_element
-from simgpu.engine.steps import Step
-from simgpu.engine.values import THREAD_AXES, Register, dtype_of
-from simgpu.ir.types import Type, shape_of, width_of
+from simgpu.engine.tags import by_byte, by_element
 from simgpu.numerics.dtypes import Array
+from simgpu.program.opcodes import Opcode
+from simgpu.program.steps import Elementwise
+from simgpu.program.types import Type, dtype_of, shape_of, width_of
+from simgpu.program.values import THREAD_AXES
 
 TAG = np.dtype(np.int32)
 
@@ -41,26 +42,26 @@ def from_elements(tags: Array, type: Type) -> Array:
     return closed(elements.repeat(dtype_of(type).itemsize, axis=-1))
 
 
-def through_packing(step: Step, result: Register, tags: Sequence[Array | None]) -> Array | None:
+def through_packing(step: Elementwise, tags: Sequence[Array | None]) -> Array | None:
     """Compilers pack and unpack with integer arithmetic. Where that only moves whole bytes, their tags move too."""
-    name, size = step.name.rpartition(".")[2], result.dtype.itemsize
-    if result.dtype.kind != "u" or any(operand.dtype.kind != "u" for operand in step.operands):
+    opcode, size = step.opcode, step.result.dtype.itemsize
+    if step.result.dtype.kind != "u" or any(operand.dtype.kind != "u" for operand in step.operands):
         return None
     own = [opened(each) for each in tags if each is not None]
-    if name in ("ori", "or") and len(own) == 2:
+    if opcode is Opcode.OR and len(own) == 2:
         return None if ((own[0] != 0) & (own[1] != 0)).any() else closed(own[0] | own[1])
     if tags[0] is None or len(own) != 1:
         return None
-    if name in ("trunci", "trunc", "extui", "zext"):
+    if opcode in (Opcode.TRUNC, Opcode.ZEXT):
         return _shifted(own[0], 0, size)
-    known = step.operands[-1].known
+    known = step.operands[-1].constant
     if known is None or known.min() != known.max():
         return None
     constant = int(known.min())
-    if name in ("andi", "and"):
+    if opcode is Opcode.AND:
         return closed(own[0] * (np.frombuffer(constant.to_bytes(size, "little"), np.uint8) != 0))
-    if name in ("shli", "shl", "shrui", "lshr") and constant % 8 == 0:
-        return _shifted(own[0], constant // 8 * (-1 if name.startswith("shl") else 1), size)
+    if opcode in (Opcode.SHL, Opcode.LSHR) and constant % 8 == 0:
+        return _shifted(own[0], constant // 8 * (-1 if opcode is Opcode.SHL else 1), size)
     return None
 
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.api.executable import Executable, Settings
-from simgpu.api.signature import Parameter
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
-from simgpu.ir.types import COMPLEX_PARTS, FloatType, IntegerType, MemRefType, element_of, shape_of
+from simgpu.frontends.protocol import Parameter
+from simgpu.ir.types import MemRefType
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.program.types import ComplexType, FloatType, IntegerType, element_of, shape_of
+from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.perturbation import Reach
 from simgpu.verify.reference import Latitude, Slot, Span
@@ -42,7 +43,7 @@ def baseline_trials(executable: Executable, given: Sequence[Any] | None, seed: i
 
     # A fault that other inputs avoid is the inputs' own: the integers may be indices, or amounts to shift by.
     recipes = [Recipe(), Recipe(positive=True), Recipe(distinct=True), Recipe(indices_below=2)]
-    scatters = any(op.name.endswith(".scatter") for op in executable.entry.walk())
+    scatters = any(op.name.endswith(".scatter") for op in executable.frontend.entry.walk())
     plain = next(filter(suits, recipes[: 3 if scatters else None]), recipes[0])
     half = np.dtype(np.float16)
     positive = plain.positive or Latitude(executable.target).cores(half, half).signs_matter
@@ -60,8 +61,8 @@ def _slot(at: int, parameter: Parameter) -> Slot:
         raise InputError(f"no value can be made up for {parameter}: give every argument with --arg", parameter.line)
     element = element_of(type.element)
     whole = (*type.shape, *shape_of(type.element))
-    if element in COMPLEX_PARTS:
-        element, whole = COMPLEX_PARTS[element], (*whole, 2)
+    if isinstance(element, ComplexType):
+        element, whole = element.part, (*whole, 2)
     return Slot(at, element, whole if parameter.size else (8 * parameter.least_size // stored_width(element),))  # type: ignore[arg-type]
 
 

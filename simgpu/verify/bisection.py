@@ -8,13 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from simgpu.api.arguments import bind
-from simgpu.api.executable import Executable, Settings, Source
-from simgpu.api.logs import Log, Version
-from simgpu.api.signature import Parameter
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.logs import Log, Version
+from simgpu.frontends.protocol import Parameter
+from simgpu.frontends.source import Source
 from simgpu.ir.dumps import split_dumps
 from simgpu.machine.targets import Target, find_target
+from simgpu.program.inputs import Scalar
+from simgpu.runtime.arguments import bind
+from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify import reference
 from simgpu.verify.baseline import baseline_trials
 from simgpu.verify.constants import source_like, source_with_constants
@@ -85,7 +87,7 @@ class Bisection:
 
         def run(version: Version, settings: Settings) -> Row:
             try:
-                return judge(self.log.executable(version, self.target), trials, settings)
+                return judge(Executable(self.log.kernel(version, self.target)), trials, settings)
             except InputError as error:
                 return not_run(error)
             except Exception as error:  # the other stages can still tell
@@ -108,7 +110,7 @@ class Bisection:
         for version in versions:
             after = f"{version.dump} (stage {version.dump.number})"
             try:
-                executable = self.log.executable(version, self.target)
+                executable = Executable(self.log.kernel(version, self.target))
             except InputError as error:
                 refusal = refusal or error
                 continue
@@ -198,14 +200,14 @@ def bisect(source: Source, target: str | None, entry: str | None, **options: Any
 
 
 def _source(executable: Executable, given: Sequence[Any] | None) -> reference.Source:
-    function, module = executable.entry, executable.module
+    function, module = executable.frontend.entry, executable.frontend.module
     if function.body.arguments or not any(op.name.startswith("hal.interface.") for op in function.body.ops):
         return reference.Source(function, module)
     constants = [at for at, parameter in enumerate(executable.parameters) if not parameter.is_buffer]
     if given is None:
         return source_with_constants(function, module, len(constants))
     bound = bind(executable.parameters, given)
-    words = [int.from_bytes(getattr(bound[at].argument, "bits", b""), "little") for at in constants]
+    words = [int(each.values.flat[0]) for each in bound if isinstance(each, Scalar)]
     return reference.Source(function, module, words)
 
 

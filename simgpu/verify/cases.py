@@ -32,8 +32,8 @@ class Case:
 
 
 def verify_case(case: Case) -> Report:
-    from simgpu.api.executable import Settings
     from simgpu.machine.targets import find_target
+    from simgpu.runtime.executable import Settings
 
     started = time.perf_counter()
     report = Report(case.file, case.target)

@@ -7,8 +7,8 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.ir.core import Op, Value
-from simgpu.ir.types import FloatType, IndexType, IntegerType
 from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
+from simgpu.program.types import FloatType, IndexType, IntegerType
 from simgpu.verify.reference import Source
 from simgpu.verify.reference.source import allowed, assumptions, open_size
 

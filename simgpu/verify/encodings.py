@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from simgpu.api.logs import Log, Version
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.logs import Log, Version
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.constants import source_with_constants
 from simgpu.verify.reference import Latitude, Slot, Source

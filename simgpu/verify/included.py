@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from simgpu.api.entries import find_entry, name_of
-from simgpu.api.executable import Settings, Source
-from simgpu.api.loading import executable_of
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.symbols import find_entry, name_of
+from simgpu.frontends.source import Source
 from simgpu.ir.mlir import read_mlir
 from simgpu.lowering.pipeline import Options, lower
 from simgpu.machine.matrix import find_instruction
 from simgpu.machine.targets import Target
+from simgpu.runtime.executable import Settings
+from simgpu.runtime.loading import executable_of
 from simgpu.verify import reference
 from simgpu.verify.history import conclude, describe
 from simgpu.verify.judge import judge, not_run

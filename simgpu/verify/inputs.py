@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from simgpu.ir.types import FloatType, IndexType, IntegerType, Type, width_of
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import FloatType, IndexType, IntegerType, Type, width_of
 from simgpu.verify.reference import Slot
 from simgpu.verify.reference.spans import dtype_of, format_of, round_to
 from simgpu.verify.reference.storage import from_bytes, to_bytes

@@ -6,10 +6,11 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-from simgpu.api.executable import Settings, Source
 from simgpu.errors import InputError
+from simgpu.frontends.source import Source
 from simgpu.ir.dumps import split_dumps
 from simgpu.machine.targets import Target, find_target
+from simgpu.runtime.executable import Settings
 from simgpu.verify.bisection import bisect
 from simgpu.verify.report import History
 

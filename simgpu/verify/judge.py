@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgpu.api.executable import Executable, Settings
 from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, InputError
 from simgpu.fidelity import Level
 from simgpu.numerics.dtypes import Array
+from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.explain import explain
 from simgpu.verify.reference import Slot, Span
 from simgpu.verify.reference.spans import widen
@@ -85,7 +85,7 @@ def _arguments(executable: Executable, trial: Trial) -> list[Any]:
     count = len(executable.parameters)
     needed = len(trial.constants) + 1 + max(slot.argument for slot in (*trial.inputs, *trial.expected))
     if count < needed:
-        raise InputError(f"it takes {count} arguments, but its source takes {needed}", executable.entry.line)
+        raise InputError(f"it takes {count} arguments, but its source takes {needed}", executable.frontend.line)
     return trial.arguments(count)
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.ir.types import I1, I8
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import I1, I8
 from simgpu.verify.judge import measure, mismatch
 from simgpu.verify.reference import Latitude, Slot, Source, Span
 from simgpu.verify.reference.spans import dtype_of

@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.api.executable import Executable, Settings
 from simgpu.engine.batch import Group
 from simgpu.engine.launch import Launch
-from simgpu.engine.memory import Atomic
-from simgpu.engine.observer import Observer
-from simgpu.engine.steps import Action, Elementwise, Matrix, Pure, Reduce, Step
+from simgpu.engine.observer import Action, Observer
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
+from simgpu.program.arithmetic import ROUNDED
+from simgpu.program.ssa import Step
+from simgpu.program.steps import Atomic, Elementwise, Matrix, Pure, Reduce
+from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.reference.spans import format_of, widen
 
 _ROUNDING_ULPS = 2  # four times one rounding
 _APPROXIMATION_ULPS = 8  # in f32 and f64; narrower types hide all but the last rounding
-_ROUNDS = ("addf", "subf", "mulf", "divf", "fma", "fadd", "fsub", "fmul", "fdiv", "dot")
 _WAVE = 64  # lanes, at most
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -39,13 +39,13 @@ class Nudger(Observer):
         self.reached: set[tuple[int, str]] = set()
 
     def start(self, launch: Launch) -> None:
-        self.threads = len(launch.workgroups) * launch.program.geometry.threads
+        self.threads = len(launch.workgroups) * launch.geometry.threads
 
     def before(self, step: Step) -> Action | None:
         """The error of adding n terms in another order grows with n^1.5 at most, so each takes its share of that."""
         if not isinstance(step, Atomic) or step.result.dtype not in FLOAT_NAMES or self._level(step) is None:
             return None
-        self.reached.add((step.op.line, step.op.name))
+        self.reached.add((step.location.line, step.location.name))
         slot, ulps = step.values[0].slot, _ROUNDING_ULPS * sqrt(self.threads)
 
         def nudge(group: Group) -> None:
@@ -58,10 +58,10 @@ class Nudger(Observer):
             return None
         sums, level = not isinstance(step, Elementwise), self._level(step)
         converts = not sums and step.result.dtype not in (operand.dtype for operand in step.operands)
-        rounds = sums or any(word in step.name for word in _ROUNDS)
+        rounds = sums or step.opcode in ROUNDED
         if not (level is Level.APPROXIMATE or (level and not converts) or (self.everything and rounds)):
             return None
-        self.reached.add((step.op.line, step.op.name))
+        self.reached.add((step.location.line, step.location.name))
         wide = step.result.dtype.itemsize >= 4
         ulps = _APPROXIMATION_ULPS if level is Level.APPROXIMATE and wide else _ROUNDING_ULPS
         slot, share = step.result.slot, _share_of_magnitude(step) if sums else 0.0
@@ -69,14 +69,14 @@ class Nudger(Observer):
         def nudge(group: Group) -> None:
             error: Any = 0.0
             if sums:  # where terms cancel, the error is still that of their magnitudes
-                magnitudes = [np.abs(each) if each.dtype in FLOAT_NAMES else each for each in step.read(group)]
+                magnitudes = [np.abs(each) if each.dtype in FLOAT_NAMES else each for each in group.operands(step)]
                 error = share * widen(step.compute(*magnitudes))
             group.values[slot] = self._nudged(group.values[slot], ulps, error, step)
 
         return nudge
 
     def _level(self, step: Step) -> Level | None:
-        return self.levels.get((step.op.line, step.op.name))
+        return self.levels.get((step.location.line, step.location.name))
 
     def _nudged(self, values: Array, ulps: float, error: Any, step: Step) -> Array:
         """The sign depends on the value alone, so lanes that agree go on agreeing."""
@@ -84,7 +84,7 @@ class Nudger(Observer):
         spacing = np.maximum(np.ldexp(1.0, np.frexp(wide)[1] - format.precision), format.spacing) * (wide != 0)
         signs: Any = self.sign
         if self.pattern:
-            hashed = (bits_of(values) + np.uint64(self.pattern * 0x51ED270B + step.op.line)) * _MIX
+            hashed = (bits_of(values) + np.uint64(self.pattern * 0x51ED270B + step.location.line)) * _MIX
             signs = np.where((hashed ^ hashed >> np.uint64(32)) * _MIX >> np.uint64(63), self.sign, -self.sign)
         moved = np.clip(wide + signs * (ulps * spacing + error), -format.largest, format.largest)
         return np.where(np.isfinite(wide + error), moved.astype(values.dtype), values)

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from simgpu.errors import Finding, InputError
-from simgpu.ir.types import FloatType, TensorType
+from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import FloatType
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.reference import Latitude, Outcome, Slot, Source, Span
 from simgpu.verify.reference.source import open_size

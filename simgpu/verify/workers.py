@@ -9,9 +9,10 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-from simgpu.api.executable import Settings, host_threads
 from simgpu.errors import InputError
 from simgpu.garbage import collection_paused
+from simgpu.runtime.counts import host_threads
+from simgpu.runtime.executable import Settings
 from simgpu.verify.report import Row
 
 _WORTH_A_PROCESS = 16  # stages

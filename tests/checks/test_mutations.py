@@ -26,16 +26,16 @@ BARRIER = re.compile(
 class OneWaveAtATime(Scheduler):
     """Runs the first wave in `order` that can run, as far as it can go."""
 
-    def __init__(self, batch, order):
-        super().__init__(batch)
+    def __init__(self, batch, routines, order):
+        super().__init__(batch, routines)
         self.waves = [np.arange(batch.shape[1])[None] == wave for wave in order(range(batch.shape[1]))]
 
-    def run(self):
-        program, shadows = self.launch.program, {observer: {} for observer in self.launch.observers}
-        self.parked = [Group(self.batch, program.nodes[0], self.batch.present, list(program.registers), shadows)]
+    def run(self, observers):
+        program, shadows = self.launch.program, {observer: {} for observer in observers}
+        self.parked = [Group(self.batch, program.blocks[0], self.batch.present, list(self.launch.values), shadows)]
         while group := self._next():
-            self._run_node(group)
-            if self._leave_node(group):
+            self._run_block(group)
+            if self._leave_block(group):
                 self.parked.append(group)
 
     def _next(self):
@@ -55,7 +55,7 @@ class OneWaveAtATime(Scheduler):
 def run(text, arguments, order=None, **settings):
     """The findings, and the bytes of all buffers."""
     arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
-    with mock.patch("simgpu.engine.launch.Scheduler", partial(OneWaveAtATime, order=order) if order else Scheduler):
+    with mock.patch("simgpu.engine.dispatch.Scheduler", partial(OneWaveAtATime, order=order) if order else Scheduler):
         findings = execute(text, arguments, only_workgroups=[0], **settings).findings
     return findings, [each.tobytes() for each in arguments if isinstance(each, np.ndarray)]
 

@@ -5,7 +5,6 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from simgpu.checks.coverage import unwritten
 from tests.checks.kernels import llvm_outcome, outcome, verdict
 from tests.kernels import execute, kernel_text
 
@@ -73,9 +72,7 @@ def test_what_is_left_unwritten():
     )
 
     def gaps(**settings):
-        return [
-            str(each) for each in unwritten(execute(text, [np.zeros((4, 10), np.int16)], grid=4, **settings).launch)
-        ]
+        return [str(each) for each in execute(text, [np.zeros((4, 10), np.int16)], grid=4, **settings).unwritten]
 
     assert gaps(block=10) == []
     assert gaps(block=7) == ["arg0: 12 of 40 elements were left unwritten, within arg0[0:4, 7:10]"]

@@ -14,7 +14,7 @@ BUMP = f"""%x = memref.load %m[%gid] : {BYTES}  %one = arith.constant 1 : i8  %y
 
 def run(body, memory, **settings):
     result = execute(kernel_text(f"%m: {BYTES}", body), [memory], **settings)
-    return verdict(result), any(isinstance(each, Screen) for each in result.launch.observers)
+    return verdict(result), any(isinstance(each, Screen) for each in result.checks)
 
 
 def test_waves_that_keep_to_their_own_bytes_need_no_history():

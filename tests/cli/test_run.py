@@ -181,7 +181,7 @@ def test_the_kernel_may_come_gzipped_on_standard_input(files, monkeypatch):
 
 
 def test_a_bug_of_our_own_does_not_accuse_the_kernel(monkeypatch, capsys):
-    monkeypatch.setattr("simgpu.api.loading.source_at", lambda _: 1 / 0)
+    monkeypatch.setattr("simgpu.frontends.source.source_at", lambda _: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["simgpu", "run", "k.mlir"])
     with pytest.raises(SystemExit, match="2"):
         main()
@@ -199,7 +199,7 @@ def test_a_name_that_the_terminal_cannot_show_is_spelled_out(files, monkeypatch)
 
 def test_a_long_run_shows_its_progress_on_a_terminal_alone(monkeypatch):
     monkeypatch.setattr("simgpu.cli.progress._QUIET_SECONDS", 0)
-    monkeypatch.setattr("simgpu.engine.launch.BATCH_LANES", 64)
+    monkeypatch.setattr("simgpu.engine.dispatch.BATCH_LANES", 64)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("FORCE_COLOR", "1")
     assert "4/4" in simgpu_command("run", EXAMPLE).err

@@ -90,19 +90,22 @@ def findings(body, arguments, result, type, *, guard="%true", **options):
 
 def undefined_where(name, operands, result, properties=""):
     """Where the steps of one operation say that its result is undefined, as a list of booleans."""
-    from simgpu.engine.decoder import Code
-    from simgpu.engine.program import Geometry
+    from simgpu.frontends.mlir import dialects
+    from simgpu.frontends.mlir.translator import Translator
     from simgpu.ir.mlir import read_mlir
     from simgpu.machine.targets import find_target
-    from simgpu.ops.registry import meaning_of
+    from simgpu.program.geometry import Geometry
+    from simgpu.program.inputs import Inputs
+
+    dialects.register_all()
 
     types = [type for type, _ in operands]
     arguments = ", ".join(f"%a{i}: {type}" for i, type in enumerate(types))
     module = read_mlir(f"func.func @f({arguments}) {{\n{generic(name, types, [result], properties)}\nreturn\n}}")
     function = next(op for op in module.walk() if op.name == "func.func")
-    code = Code(module, function, find_target("gfx942"), Geometry((1, 1, 1), (1, 1, 1), 64), meaning_of, observed=True)
-    code.inline(function.regions[0], [code.register(value.type) for value in function.body.arguments])
-    (step,) = code.node.steps
+    code = Translator(module, function, find_target("gfx942"), Inputs(Geometry((1, 1, 1), 64)), observed=True)
+    code.inline(function.regions[0], [code.value(value.type) for value in function.body.arguments])
+    (step,) = code.block.steps
     arrays = [np.asarray(values, dtype_of(type)).reshape(1, 1, -1) for type, values in operands]
     found = np.zeros(arrays[0].shape, bool)
     with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ import functools
 
 from simgpu.ir.attributes import Dense, DenseArray, Float, Integer
 from simgpu.ir.mlir import print_mlir, read_mlir
-from simgpu.ir.types import I64
+from simgpu.program.types import I64
 
 
 @functools.cache

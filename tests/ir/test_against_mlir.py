@@ -11,7 +11,8 @@ from simgpu.ir.core import Block, Op, Region, Value
 from simgpu.ir.dumps import split_dumps
 from simgpu.ir.mlir import UNREAD, print_mlir, read_mlir
 from simgpu.ir.mlir.structured import SUBSCRIPTS, named_maps
-from simgpu.ir.types import F32, I32, FunctionType, VectorType
+from simgpu.ir.types import FunctionType
+from simgpu.program.types import F32, I32, VectorType
 from tests.ir.oracle import assert_agrees_with_mlir, assert_same, real_prints
 from tests.support import SHARED, iree
 

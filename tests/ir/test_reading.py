@@ -5,7 +5,7 @@ import pytest
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.mlir import UNREAD, fields, parameters, print_mlir, read_attribute, read_mlir
-from simgpu.ir.types import F32
+from simgpu.program.types import F32
 from tests.fuzz.mlir import fuzz
 from tests.ir.oracle import assert_same, real_prints
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import simgpu
+from simgpu.frontends.mlir.dialects.matrix.kinds import read_kind
 from simgpu.ir.attributes import Opaque
 from simgpu.machine.targets import find_target
 from simgpu.numerics.matrix.plans import dtype_of
-from simgpu.ops.matrix.kinds import read_kind
 from tests.matrix.cases import INSTRUCTIONS, bits, ordinary
 from tests.matrix.kernels import function
 from tests.support import iree

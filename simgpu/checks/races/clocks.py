@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgpu.engine.ordering import AsyncMark, AsyncWait, Counter, CounterWait, Fence, ImplicitWait
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
+from simgpu.program.ordering import AsyncMark, AsyncWait, Counter, CounterWait, Fence, ImplicitWait
 
 # How surely an access is complete: by what the IR promises, or at least by what the backend happens to emit.
 PROMISED, EMITTED = 0, 1

@@ -9,8 +9,8 @@ from simgpu.checks.races.clocks import Clocks
 from simgpu.checks.races.loops import CELL, LANE, LANE_BITS, NOTE, OUTVOTED, PAGE, PAGE_INDEX, ROW, WAVE
 from simgpu.checks.races.sites import READ, WRITE, AccessSite, Extent
 from simgpu.engine.access import Access
-from simgpu.engine.buffers import Space
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Space
 
 _BUCKETS = 1 << 16  # for all rows together
 _MAX_REMEMBERED = 1 << 17  # bytes of visits, for each site

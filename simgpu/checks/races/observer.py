@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,20 +13,18 @@ from simgpu.checks.races.surplus import Surplus, in_place_updates
 from simgpu.checks.races.uses import Uses
 from simgpu.checks.races.waves import Watch
 from simgpu.checks.races.workgroups import Ownership
-from simgpu.checks.reach import access_finder, buffers_reached
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.buffers import Discard, Space
-from simgpu.engine.memory import Atomic, MemoryStep
-from simgpu.engine.observer import Observer
-from simgpu.engine.ordering import CounterWait, Fence
-from simgpu.engine.packing import byte_size
-from simgpu.engine.program import Exit, Program, Wait
-from simgpu.engine.steps import Action, Arrive, Notice, Step
-from simgpu.engine.values import UNIFORM
+from simgpu.engine.launch import Launch
+from simgpu.engine.memory import access_finder
+from simgpu.engine.observer import Action, Observer
 from simgpu.numerics.dtypes import Array
-
-if TYPE_CHECKING:
-    from simgpu.engine.launch import Launch
+from simgpu.program.buffers import Discard, Space
+from simgpu.program.ordering import CounterWait, Fence
+from simgpu.program.packing import byte_size
+from simgpu.program.program import Program
+from simgpu.program.ssa import Step
+from simgpu.program.steps import Arrive, Atomic, Exit, MemoryStep, Notice, Wait
+from simgpu.program.values import UNIFORM
 
 _INSTRUCTION_BYTES = 16  # the most that one machine instruction moves for a lane
 _MAX_ACCESSES = (1 << 32 - LANE_BITS) - 1  # in one batch: what a stamp can hold
@@ -40,7 +37,7 @@ class Races(Observer):
     def start(self, launch: Launch) -> None:
         program = launch.program
         events = [step.event for step in program.steps if isinstance(step, Notice)]
-        self._reached = buffers_reached(program)
+        self._reached = launch.reached
         extents = watched_extents(launch, self._reached, self._spaces)
         self._sites = {(site.step, site.buffer): site for extent in extents for site in extent.sites}
         self._updates = in_place_updates(program, list(self._sites.values()))
@@ -77,7 +74,7 @@ class Races(Observer):
 
     def after(self, step: Step) -> Action | None:
         if self._sites and isinstance(step, Wait):
-            return lambda group: self._clocks(group).pass_barrier(group.waves, step.op.line)
+            return lambda group: self._clocks(group).pass_barrier(group.waves, step.location.line)
         return None
 
     def end(self, batch: Batch) -> None:
@@ -144,7 +141,9 @@ class Races(Observer):
             watch: Watch = group.batch.state[self]
             clocks, issued = watch.clocks, watch.clocks.now
             if issued >= _MAX_ACCESSES - len(sites):
-                raise step.op.error(f"a wave that makes over {_MAX_ACCESSES:,} accesses cannot be checked for races")
+                raise step.location.error(
+                    f"a wave that makes over {_MAX_ACCESSES:,} accesses cannot be checked for races"
+                )
             if meets_copies:
                 clocks.expose_copies(copying=step.copy is not None)
             for access in accesses(group) if sites else ():
@@ -179,9 +178,9 @@ def _number(clocks: Clocks) -> Array:
 def _unfenced_spaces(program: Program) -> set[Space]:
     """Those whose reads may be pending at some barrier, so that it matters whether they were used."""
     spaces = set()
-    for node in program.nodes:
+    for block in program.blocks:
         pending = {Space.LDS, Space.GLOBAL}
-        for step in node.steps:
+        for step in block.steps:
             if isinstance(step, MemoryStep):
                 pending = {Space.LDS, Space.GLOBAL}
             elif isinstance(step, Notice) and isinstance(fence := step.event, Fence) and fence.release:

@@ -6,25 +6,22 @@ Most kernels pass, at a fraction of the cost of keeping a history. For the other
 from __future__ import annotations
 
 from threading import Lock
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from simgpu.checks.races.history import plain
 from simgpu.checks.races.sites import ATOMIC, READ, AccessSite, Extent, watched_extents
-from simgpu.checks.reach import buffers_reached
-from simgpu.checks.tags import active_bytes
 from simgpu.engine.access import Access, read
 from simgpu.engine.batch import Group
-from simgpu.engine.buffers import Space
-from simgpu.engine.memory import MemoryStep, Store
-from simgpu.engine.observer import Observer
-from simgpu.engine.steps import Action, Step
+from simgpu.engine.launch import Launch
+from simgpu.engine.memory import accesses, stored_bytes
+from simgpu.engine.observer import Action, Interruption, Observer
+from simgpu.engine.tags import active_bytes
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.jit import kernel
-
-if TYPE_CHECKING:
-    from simgpu.engine.launch import Launch
+from simgpu.program.buffers import Space
+from simgpu.program.ssa import Step
+from simgpu.program.steps import MemoryStep, Store
 
 # Each dword has a state. From the top: the wave that has touched it; whether it was read; which bytes were written.
 _BYTES, _WAS_READ, _OWNER = 0xF, 0x10, 5
@@ -33,14 +30,14 @@ _ALONE, _REWRITTEN, _MET = range(3)
 _CHUNK = 1 << 20
 
 
-class Contested(Exception):
+class Contested(Interruption):
     """There may be a race, and only a history can tell."""
 
 
 class Screen(Observer):
     def start(self, launch: Launch) -> None:
-        geometry = launch.program.geometry
-        extents = watched_extents(launch, buffers_reached(launch.program), [Space.GLOBAL])
+        geometry = launch.geometry
+        extents = watched_extents(launch, launch.reached, [Space.GLOBAL])
         sites = [site for extent in extents for site in extent.sites]
         self.ownerships: list[Owners] = []
         # Atomics are meant to be shared; and for a few workgroups on a huge buffer, a history is the sparser.
@@ -58,7 +55,7 @@ class Screen(Observer):
 
         def admit(group: Group) -> None:
             rewriting = group.batch.state[self] = []
-            for access in step.accesses(group):
+            for access in accesses(step, group):
                 site, owners = self._sites.get((step, access.storage.buffer), (None, None))
                 if site and owners and owners.admit(site, access, group):
                     rewriting.append(access)
@@ -74,7 +71,7 @@ class Screen(Observer):
             for access in group.batch.state.pop(self):
                 storage, offsets = access.storage, access.offsets.view(np.uint64)
                 there, _ = read(storage, offsets, access.size, group.batch.shape, 0, storage.buffer.size)
-                if ((there != step.data(group)) & active_bytes(access)).any():
+                if ((there != stored_bytes(step, group)) & active_bytes(access)).any():
                     raise Contested
 
         return confirm
@@ -116,7 +113,7 @@ class Owners:
 
     def undo(self) -> None:
         for buffer, start in self.extent.starts.items() if self._overwritten.size else ():
-            memory = self._launch.storages[buffer.id].bytes[0]
+            memory = self._launch.memory.storages[buffer.id].bytes[0]
             for first in range(0, buffer.size if memory.flags.writeable else 0, _CHUNK):
                 low, high = start + first, start + min(first + _CHUNK, buffer.size)
                 np.copyto(memory[first : first + _CHUNK], self._overwritten[low:high], where=self.written(low, high))

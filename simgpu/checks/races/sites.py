@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from simgpu.checks.races.clocks import Channel
-from simgpu.engine.buffers import Buffer, Space
-from simgpu.engine.memory import Atomic, MemoryStep
-
-if TYPE_CHECKING:
-    from simgpu.engine.launch import Launch
+from simgpu.engine.launch import Launch
+from simgpu.program.buffers import Buffer, Space
+from simgpu.program.steps import Atomic, MemoryStep
 
 WRITE, READ, ATOMIC = 0, 1, 2
 
@@ -39,7 +36,7 @@ class AccessSite:
     def __post_init__(self) -> None:
         self.start = self.extent.starts[self.buffer]
         self.channel = channel_of(self.step, self.buffer.space)
-        self.line = self.step.op.line
+        self.line = self.step.location.line
 
 
 def channel_of(step: MemoryStep, space: Space) -> Channel:
@@ -55,7 +52,7 @@ def watched_extents(
 ) -> list[Extent]:
     """Those that lanes share and some step can write."""
     written = {buffer for step, buffers in reached.items() if step.writes for buffer in buffers if not buffer.read_only}
-    shared = [each for each in launch.program.buffers if each.space is Space.LDS and each.size and not each.scratch]
+    shared = [each for each in launch.memory.buffers if each.space is Space.LDS and each.size and not each.scratch]
     extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in shared), *_global_extents(launch)]
     extents = [extent for extent in extents if extent.space in spaces and not written.isdisjoint(extent.starts)]
     extent_of = {buffer: extent for extent in extents for buffer in extent.starts}
@@ -75,7 +72,7 @@ def watched_extents(
 def _global_extents(launch: Launch) -> list[Extent]:
     extents: list[Extent] = []
     origin = 0
-    for storage in sorted(launch.storages.values(), key=lambda storage: storage.address):
+    for storage in sorted(launch.memory.storages.values(), key=lambda storage: storage.address):
         if not storage.buffer.size:
             continue
         if not extents or storage.address >= origin + extents[-1].size:

@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from simgpu.checks.races.sites import READ, AccessSite
-from simgpu.checks.reach import flow
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch
-from simgpu.engine.buffers import Space
-from simgpu.engine.memory import MemoryStep, Store
-from simgpu.engine.program import Program, Terminator
-from simgpu.engine.steps import Pure, Step
-from simgpu.engine.values import Register, registers_in
 from simgpu.errors import Finding
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Space
+from simgpu.program.dataflow import flow
+from simgpu.program.program import Program
+from simgpu.program.ssa import Step, Terminator, Value
+from simgpu.program.steps import MemoryStep, Pure, Store
+from simgpu.program.values import values_in
 
 _HARMLESS = "the reading wave stores none of it afterwards, so what it reads cannot matter"
 
@@ -35,9 +35,9 @@ def in_place_updates(program: Program, sites: list[AccessSite]) -> set[tuple[Ste
     return {(read, store) for store in stores for read in labels.get(store.values[0], set()) - steering}
 
 
-def _steers(step: Step) -> tuple[Register, ...]:
+def _steers(step: Step) -> tuple[Value, ...]:
     if isinstance(step, MemoryStep):
-        return tuple(registers_in((step.pointer, step.mask)))
+        return tuple(values_in((step.pointer, step.mask)))
     return step.operands if isinstance(step, Terminator) else ()
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from simgpu.checks.reach import flow
-from simgpu.engine.memory import MemoryStep
-from simgpu.engine.program import Program
-from simgpu.engine.steps import Finished, Move, Repack, Require, Step
-from simgpu.engine.values import Register
+from simgpu.program.dataflow import flow
+from simgpu.program.opcodes import Opcode
+from simgpu.program.program import Program
+from simgpu.program.ssa import Step, Value
+from simgpu.program.steps import Finished, MemoryStep, Move, Repack, Require
 
 
 class Uses:
@@ -15,10 +15,10 @@ class Uses:
     def __init__(self, program: Program, channels: Mapping[MemoryStep, int]) -> None:
         """`channels` has the reads to follow, each with its own channel."""
         self._channels = flow(program, {step.result: [own] for step, own in channels.items() if step.result}, _carried)
-        self._first_uses: dict[Step, list[Register]] = {}
-        for node in program.nodes:
-            seen: set[Register] = set()
-            for step in (*node.steps, node.end):
+        self._first_uses: dict[Step, list[Value]] = {}
+        for block in program.blocks:
+            seen: set[Value] = set()
+            for step in (*block.steps, block.end):
                 used = [each for each in _used(step) if each in self._channels and each not in seen]
                 if used:
                     self._first_uses[step] = used
@@ -33,14 +33,16 @@ class Uses:
         return [(operand.slot, sorted(self._channels[operand])) for operand in self._first_uses.get(step, ())]
 
 
-def _carried(step: Step) -> tuple[Register, ...]:
+def _carried(step: Step) -> tuple[Value, ...]:
     """A select or an exchange between lanes is an instruction, unless it is part of the load itself."""
     if isinstance(step, Move):
         source = step.operands[0].step
-        is_instruction = step.across_lanes or step.op.name.endswith(".select")
-        return () if is_instruction and not (source and source.op is step.op) else step.operands[: step.moved]
+        is_instruction = step.across_lanes or step.opcode is Opcode.SELECT
+        return (
+            () if is_instruction and not (source and source.location is step.location) else step.operands[: step.moved]
+        )
     return step.operands if isinstance(step, Repack) else ()
 
 
-def _used(step: Step) -> Iterable[Register]:
+def _used(step: Step) -> Iterable[Value]:
     return () if isinstance(step, Finished | Require) else step.operands[len(_carried(step)) :]

@@ -12,10 +12,11 @@ from simgpu.checks.races.sites import READ, AccessSite, Extent
 from simgpu.checks.races.surplus import Surplus
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.buffers import Space
-from simgpu.engine.memory import Load, Store
+from simgpu.engine.memory import stored_bytes
 from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Space
+from simgpu.program.steps import Load, Store
 
 
 class _Issued(NamedTuple):
@@ -40,10 +41,10 @@ class Watch:
         if site.extent not in self.histories:
             self.histories[site.extent] = History(site.extent, group.batch.shape)
         clocks.issue(channel)
-        self._issued[clocks.now] = _Issued(site, [group.trips(loop) for loop in step.node.loops])
+        self._issued[clocks.now] = _Issued(site, [group.trips(loop) for loop in step.block.loops])
         if step.writes:
             self.surplus.wrote(step, access, clocks.now)
-        data = step.data(group) if isinstance(step, Store) else None
+        data = stored_bytes(step, group) if isinstance(step, Store) else None
         through_cache = clocks.has_caches and isinstance(step, Load) and site.buffer.space is Space.GLOBAL
         told = clocks.acquired if through_cache else clocks.told
         if self.histories[site.extent].add(site, access, data, clocks, told, self._conflicts):

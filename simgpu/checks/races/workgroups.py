@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from threading import Lock
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,9 @@ from simgpu.checks.races.history import History
 from simgpu.checks.races.loops import LANE_BITS, PAGE, READ_FIRST, UPDATED, VARIED, WRITTEN
 from simgpu.checks.races.sites import ATOMIC, READ, WRITE, Extent
 from simgpu.engine.batch import Batch
+from simgpu.engine.launch import Launch
 from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
-
-if TYPE_CHECKING:
-    from simgpu.engine.launch import Launch
 
 # A claim is a number. From the top: its rank; its workgroup, thread and site, the lowest counting most; its flags.
 # Claims of the first two ranks never conflict with their like, so one stands for all.
@@ -75,7 +73,7 @@ class Ownership:
     """Of one extent of global memory, for a whole launch."""
 
     def __init__(self, extent: Extent, launch: Launch, has_agent_fences: bool) -> None:
-        geometry = launch.program.geometry
+        geometry = launch.geometry
         self.extent, self._launch = extent, launch
         self._per_workgroup = geometry.waves * geometry.wave * len(extent.sites)
         self._per_rank = len(launch.workgroups) * self._per_workgroup
@@ -207,7 +205,7 @@ class Ownership:
             (self._launch.notes if is_note else self._launch.findings).add(finding)
 
     def _finding(self, address: int, writer: int, other: int, count: int, is_note: bool) -> Finding:
-        geometry, parties = self._launch.program.geometry, []
+        geometry, parties = self._launch.geometry, []
         for who in (writer, other):
             position, rest = divmod(who, self._per_workgroup)
             thread, number = divmod(rest, len(self.extent.sites))

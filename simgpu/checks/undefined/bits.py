@@ -6,11 +6,10 @@ An odd origin is poison, which no operation heals. An even one is merely some un
 
 import numpy as np
 
-from simgpu.checks import tags as moving
-from simgpu.engine.packing import from_bytes, to_bytes
-from simgpu.engine.values import vector_of
-from simgpu.ir.types import IntegerType, Type, shape_of, width_of
+from simgpu.engine import tags as moving
 from simgpu.numerics.dtypes import Array, integer_dtype
+from simgpu.program.packing import from_bytes, to_bytes
+from simgpu.program.types import IntegerType, Type, shape_of, vector_of, width_of
 
 HALF = 32
 CLEAN = np.uint64(0)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from simgpu.checks.tags import TaggedMemory, active_bytes
 from simgpu.engine.access import Access
-from simgpu.engine.buffers import Buffer
-from simgpu.engine.values import THREAD_AXES, UNIFORM
+from simgpu.engine.tags import TaggedMemory, active_bytes
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Buffer
+from simgpu.program.values import THREAD_AXES, UNIFORM
 
 _ALL = 0xFF
 

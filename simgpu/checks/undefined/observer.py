@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from functools import partial, reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simgpu.checks.reach import access_finder, buffers_reached
 from simgpu.checks.reporting import Culprits
-from simgpu.checks.tags import active_bytes
 from simgpu.checks.undefined import bits
 from simgpu.checks.undefined.bits import CLEAN
 from simgpu.checks.undefined.memory import Definedness
@@ -17,19 +14,18 @@ from simgpu.checks.undefined.origins import Origins
 from simgpu.checks.undefined.rules import greatest, rule_for
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.buffers import Buffer, Discard, Space
-from simgpu.engine.memory import Atomic, MemoryStep
-from simgpu.engine.observer import Observer
-from simgpu.engine.packing import from_bytes, to_bytes
-from simgpu.engine.program import Branch, Exit
-from simgpu.engine.steps import Action, Indeterminate, Notice, Pure, Step
-from simgpu.engine.values import THREAD_AXES, UNIFORM, per_element, registers_in
+from simgpu.engine.launch import Launch
+from simgpu.engine.memory import access_finder
+from simgpu.engine.observer import Action, Observer
+from simgpu.engine.tags import active_bytes
 from simgpu.errors import Site
-from simgpu.ir.types import width_of
 from simgpu.numerics.dtypes import Array
-
-if TYPE_CHECKING:
-    from simgpu.engine.launch import Launch
+from simgpu.program.buffers import Buffer, Discard, Space
+from simgpu.program.packing import from_bytes, to_bytes
+from simgpu.program.ssa import Step
+from simgpu.program.steps import Atomic, Branch, Exit, Indeterminate, Lookup, MemoryStep, Notice, Pure
+from simgpu.program.types import width_of
+from simgpu.program.values import THREAD_AXES, UNIFORM, per_element, values_in
 
 _ADVICE = {
     "uninitialized": "write every element that is read, padding too: a leftover NaN survives a multiplication by zero",
@@ -41,8 +37,8 @@ _PROBES = (0x00, 0xFF, 0x7B, 0xFB)
 
 class UndefinedValues(Observer):
     def start(self, launch: Launch) -> None:
-        self._reached = buffers_reached(launch.program)
-        self._origins = Origins(launch.program, self._reached)
+        self._reached = launch.reached
+        self._origins = launch.program.analysis(Origins)
         self._launch = launch
 
     def begin(self, batch: Batch) -> None:
@@ -53,7 +49,7 @@ class UndefinedValues(Observer):
             slot, tag = step.result.slot, bits.whole(self._origins.of(step), width_of(step.result.type))
             tags = np.broadcast_to(tag, UNIFORM + step.result.shape)
             return lambda group: group.shadows[self].update({slot: tags})
-        if isinstance(step, Pure):
+        if isinstance(step, Pure | Lookup):
             return self._computation(step)
         if isinstance(step, MemoryStep):
             return self._memory_step(step)
@@ -64,6 +60,12 @@ class UndefinedValues(Observer):
         if isinstance(step, Notice) and isinstance(step.event, Discard):
             return partial(self._discard, step.event.buffer)
         return None
+
+    def before_predicate(self, step: Step) -> Action | None:
+        if step.predicate is None or not isinstance(step, MemoryStep):
+            return None
+        slot = step.predicate.slot
+        return lambda group: self._report(step, group, group.shadows[self].get(slot), "the mask of an access")
 
     def finish(self) -> None:
         """A read that outruns another wave's write is a race, and no more."""
@@ -83,11 +85,12 @@ class UndefinedValues(Observer):
             start = np.zeros((*UNIFORM, 1), np.int64)
             memory.discard(Access(group.batch.storage(buffer.id), start, buffer.size, group.mask[..., None]))
 
-    def _computation(self, step: Pure) -> Action | None:
+    def _computation(self, step: Pure | Lookup) -> Action | None:
         slots = [operand.slot for operand in step.operands]
-        varying = {operand.slot for operand in step.operands if operand.known is None}
+        varying = {operand.slot for operand in step.operands if not operand.invariant}
         out, rule, width = step.result.slot, rule_for(step), width_of(step.result.type)
-        cases = [(case.where, bits.whole(self._origins.of(step, n), width)) for n, case in enumerate(step.undefined)]
+        undefined = step.undefined if isinstance(step, Pure) else ()
+        cases = [(case.where, bits.whole(self._origins.of(step, n), width)) for n, case in enumerate(undefined)]
 
         def propagate(group: Group) -> None:
             shadow = group.shadows[self]
@@ -98,7 +101,7 @@ class UndefinedValues(Observer):
 
         def originate(group: Group) -> None:
             propagate(group)
-            operands = step.read(group)
+            operands = group.operands(step)
             for where, tag in cases:
                 undefined = where(*operands)
                 if undefined.any():
@@ -106,7 +109,7 @@ class UndefinedValues(Observer):
 
         return originate if cases else propagate
 
-    def _originate(self, step: Pure, group: Group, undefined: Array, tag: np.uint64) -> None:
+    def _originate(self, step: Pure | Lookup, group: Group, undefined: Array, tag: np.uint64) -> None:
         shadow, shape = group.shadows[self], step.result.shape
         undefined = undefined.reshape(undefined.shape + (1,) * (THREAD_AXES + len(shape) - undefined.ndim))
         undefined = undefined & per_element(group.mask, undefined)
@@ -168,7 +171,7 @@ class UndefinedValues(Observer):
             return values.reshape(*values.shape[:THREAD_AXES], -1)
 
         shadow = group.shadows[self]
-        tags = greatest(*(per_run(shadow[part.slot]) for part in registers_in(step.pointer) if part.slot in shadow))
+        tags = greatest(*(per_run(shadow[part.slot]) for part in values_in(step.pointer) if part.slot in shadow))
         if step.mask is not None:
             self._report(step, group, shadow.get(step.mask.slot), "the mask of an access")
             if tags is not None:
@@ -189,7 +192,7 @@ class UndefinedValues(Observer):
 
     def _accuse(self, step: Step, group: Group, culprits: Culprits, number: int, use: str) -> None:
         origin = self._origins[number]
-        line, what = origin.step.op.line, "poison" if origin.kind == "poison" else "an undefined value"
+        line, what = origin.step.location.line, "poison" if origin.kind == "poison" else "an undefined value"
         message = (
             f"{what} from line {line} reaches {use}, in {culprits.lanes} of wave {culprits.first[1]}: {origin.reason}"
         )

@@ -1,17 +1,17 @@
 """Numbers the places where an undefined value can begin. The numbers depend on the program alone."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from simgpu.checks.undefined.bits import HALF
-from simgpu.engine.buffers import Buffer, Space
-from simgpu.engine.memory import MemoryStep
-from simgpu.engine.program import Program
-from simgpu.engine.steps import Indeterminate, Pure, Step
 from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Buffer, Space
+from simgpu.program.dataflow import ANY_BUFFER, buffers_reached
+from simgpu.program.program import Program
+from simgpu.program.ssa import Step
+from simgpu.program.steps import Indeterminate, MemoryStep, Pure
 
 
 class Origin(NamedTuple):
@@ -23,22 +23,22 @@ class Origin(NamedTuple):
 class Origins:
     """Where two meet, the greater number is kept. `undef` and `poison` operands come first, as the least telling."""
 
-    def __init__(self, program: Program, reached: Mapping[MemoryStep, list[Buffer]]) -> None:
+    def __init__(self, program: Program) -> None:
         self._origins: list[Origin] = []
         self._numbers: dict[tuple[Step, int], int] = {}
         for step in program.steps:
             if isinstance(step, Indeterminate):
-                is_poison = step.kind == "poison" and "poison" in step.reason
-                self._add(Origin(step, step.kind, step.reason), 0, is_poison)
+                self._add(Origin(step, "poison", step.reason), 0, step.is_poison)
         for step in reversed(program.steps):
             for position, case in enumerate(step.undefined if isinstance(step, Pure) else ()):
                 self._add(Origin(step, case.kind, case.reason), position, case.kind == "poison")
 
         # A read of unwritten memory has a number for each byte, as far as numbers go, so that the element can be named.
+        local = [buffer for buffer in program.buffers if buffer.space is not Space.GLOBAL]
         self._reads = [
             (step, buffer)
-            for step, buffers in reversed(list(reached.items()))
-            for buffer in buffers
+            for step, ids in reversed(program.analysis(buffers_reached).items())
+            for buffer in (local if ANY_BUFFER in ids else [program.buffers[id] for id in sorted(ids)])
             if step.result and buffer.space is not Space.GLOBAL
         ]
         self._room = ((1 << HALF - 1) - len(self._origins) - 1) // max(len(self._reads), 1)

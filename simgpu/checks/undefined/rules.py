@@ -6,21 +6,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from simgpu.checks.tags import through_move
 from simgpu.checks.undefined import bits
 from simgpu.checks.undefined.bits import CLEAN
 from simgpu.engine.batch import Group
-from simgpu.engine.steps import Elementwise, Matrix, Move, Pure, Reduce, Repack
-from simgpu.engine.values import THREAD_AXES, UNIFORM, Register
-from simgpu.ir.types import width_of
+from simgpu.engine.tags import through_move
 from simgpu.numerics.dtypes import Array
+from simgpu.program.opcodes import Opcode
+from simgpu.program.ssa import Value
+from simgpu.program.steps import Elementwise, Lookup, Matrix, Move, Pure, Reduce, Repack
+from simgpu.program.types import width_of
+from simgpu.program.values import THREAD_AXES, UNIFORM
 
 Tags: TypeAlias = Sequence[Array | None]  # by operand; at least one is not None
 Rule: TypeAlias = Callable[[Any, Tags, Group], Array | None]
 
 
-def rule_for(step: Pure) -> Rule:
-    return _BY_KIND[type(step)] if not isinstance(step, Elementwise) else _elementwise_rule(step)
+def rule_for(step: Pure | Lookup) -> Rule:
+    return _elementwise_rule(step) if isinstance(step, Elementwise) else _BY_KIND.get(type(step), _whole_element)
 
 
 def greatest(*tags: Array | None) -> Array | None:
@@ -28,10 +30,14 @@ def greatest(*tags: Array | None) -> Array | None:
     return reduce(np.maximum, present) if present else None
 
 
-def _spread(tags: Tags, step: Pure) -> Array | None:
+def _spread(tags: Tags, step: Pure | Lookup) -> Array | None:
     """Whatever is undefined in these spoils all bits of the result's element."""
     worst = greatest(*tags)
     return None if worst is None else bits.smeared(worst, width_of(step.result.type))
+
+
+def _whole_element(step: Pure | Lookup, tags: Tags, group: Group) -> Array | None:
+    return _spread(tags, step)
 
 
 # Rearranging and combining
@@ -39,7 +45,7 @@ def _spread(tags: Tags, step: Pure) -> Array | None:
 
 def _move(step: Move, tags: Tags, group: Group) -> Array | None:
     """So a select takes only the side that it chooses, but an undefined condition or index spoils the result."""
-    result, shape = through_move(step, tags, step.read(group)), step.result.shape
+    result, shape = through_move(step, tags, group.operands(step)), step.result.shape
     controls = [_under(own, shape) for own in tags[step.moved :] if own is not None]
     steered = _spread(controls, step)
     if steered is None:
@@ -98,14 +104,11 @@ _BY_KIND: dict[type, Rule] = {Move: _move, Repack: _repack, Reduce: _reduce, Mat
 
 
 def _elementwise_rule(step: Elementwise) -> Rule:
-    if step.name == "llvm.freeze":
+    if step.opcode is Opcode.FREEZE:
         return lambda step, tags, group: None
-    if step.compute is np.logical_and:  # the engine's own, which joins two masks
+    if step.opcode is Opcode.BOTH:
         return _bitwise(_and, heals_poison=True)
-    integers = all(register.dtype.kind in "ub" for register in (*step.operands, step.result))
-    if integers and step.name in _BITWISE:
-        return _bitwise(_BITWISE[step.name])
-    return lambda step, tags, group: _spread(tags, step)
+    return _bitwise(_BITWISE[step.opcode]) if step.opcode in _BITWISE else _whole_element
 
 
 # Each takes the step, and its operands' masks and values, all as uint64; and gives the result's mask.
@@ -116,7 +119,7 @@ def _bitwise(mask_rule: MaskRule, heals_poison: bool = False) -> Rule:
     def rule(step: Elementwise, tags: Tags, group: Group) -> Array:
         old, new = width_of(step.operands[0].type), width_of(step.result.type)
         own = [_or_clean(each, operand) for each, operand in zip(tags, step.operands)]
-        values = [each.astype(np.uint64) for each in step.read(group)]
+        values = [each.astype(np.uint64) for each in group.operands(step)]
         masks = mask_rule(step, [bits.mask_of(each, old) for each in own], values)
         for each in () if heals_poison else own:
             masks = np.where(bits.is_poison(each, old), bits.ones(new), masks)
@@ -125,7 +128,7 @@ def _bitwise(mask_rule: MaskRule, heals_poison: bool = False) -> Rule:
     return rule
 
 
-def _or_clean(tags: Array | None, register: Register) -> Array:
+def _or_clean(tags: Array | None, register: Value) -> Array:
     return np.zeros(UNIFORM + register.shape, np.uint64) if tags is None else tags
 
 
@@ -157,11 +160,11 @@ def _field(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
     return _alike(step, [masks[0], masks[1] | masks[2]], values)
 
 
-_BITWISE: dict[str, MaskRule] = {
-    "arith.andi": _and,
-    "arith.ori": _or,
-    "arith.xori": _xor,
-    **dict.fromkeys(("rocdl.ubfe", "rocdl.sbfe"), _field),
-    **dict.fromkeys(("arith.addi", "arith.subi", "arith.muli"), _carrying),
-    **dict.fromkeys(("arith.shli", "arith.shrui", "arith.shrsi", "arith.trunci", "arith.extui", "arith.extsi"), _alike),
+_BITWISE: dict[Opcode, MaskRule] = {
+    Opcode.AND: _and,
+    Opcode.OR: _or,
+    Opcode.XOR: _xor,
+    **dict.fromkeys((Opcode.UBFE, Opcode.SBFE), _field),
+    **dict.fromkeys((Opcode.ADD, Opcode.SUB, Opcode.MUL), _carrying),
+    **dict.fromkeys((Opcode.SHL, Opcode.LSHR, Opcode.ASHR, Opcode.TRUNC, Opcode.ZEXT, Opcode.SEXT), _alike),
 }

@@ -12,7 +12,7 @@ from simgpu.ir.llvm.instructions import NOTHING, PHI
 from simgpu.ir.llvm.operands import AGGREGATE, CONSTANT, Local, Operand, Template, type_of
 from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import NAME
-from simgpu.ir.types import I32, Type, VectorType
+from simgpu.program.types import I32, Type, VectorType
 
 _LABEL = re.compile(rf"(?:({NAME}):|; <label>:(\d+):?)\s*(?:;.*)?", re.ASCII)
 _INDETERMINATE = ("llvm.mlir.poison", "llvm.mlir.undef")  # made anew at each use, so that findings name its line

@@ -21,7 +21,8 @@ from simgpu.ir.llvm.operands import (
     type_of,
 )
 from simgpu.ir.llvm.tokens import VOID, Definitions, unquoted
-from simgpu.ir.types import I1, I32, ArrayType, OpaqueType, PointerType, StructType, Type, VectorType, with_element
+from simgpu.ir.types import ArrayType, OpaqueType, PointerType, StructType
+from simgpu.program.types import I1, I32, Type, VectorType, with_element
 
 PHI, NOTHING = "phi", "nothing"  # templates that become no operation
 MAX_SHUFFLE = 1 << 20

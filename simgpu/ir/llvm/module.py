@@ -13,7 +13,8 @@ from simgpu.ir.llvm.body import Body
 from simgpu.ir.llvm.symbols import KERNEL, read_global, read_signature
 from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import NAME, Definitions, unquoted
-from simgpu.ir.types import I32, FunctionType
+from simgpu.ir.types import FunctionType
+from simgpu.program.types import I32
 
 UNREAD = "simgpu.unread"
 

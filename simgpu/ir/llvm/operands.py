@@ -11,21 +11,8 @@ from typing import NamedTuple, TypeAlias
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute, Bits, Dense, DenseArray, Float, Integer, Symbol
 from simgpu.ir.llvm.tokens import Tokens, octets, unquoted
-from simgpu.ir.types import (
-    I1,
-    I8,
-    I32,
-    ArrayType,
-    FloatType,
-    IntegerType,
-    PointerType,
-    StructType,
-    TensorType,
-    Type,
-    VectorType,
-    element_of,
-    shape_of,
-)
+from simgpu.ir.types import ArrayType, PointerType, StructType, TensorType
+from simgpu.program.types import I1, I8, I32, FloatType, IntegerType, Type, VectorType, element_of, shape_of
 
 GIVEN_BY_OPERAND = -(2**31)  # among a getelementptr's constant indices
 CONSTANT, AGGREGATE = "llvm.mlir.constant", "aggregate"  # the second is put together from its operands

@@ -11,7 +11,8 @@ from simgpu.ir.llvm.body import Body
 from simgpu.ir.llvm.operands import CONSTANT
 from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import VOID, Definitions, Tokens, unquoted
-from simgpu.ir.types import I32, FunctionType
+from simgpu.ir.types import FunctionType
+from simgpu.program.types import I32
 
 KERNEL = "rocdl.kernel"
 

@@ -9,7 +9,7 @@ from simgpu.ir.attributes import DenseArray, Integer
 from simgpu.ir.llvm.instructions import Instruction
 from simgpu.ir.llvm.operands import CONSTANT, Template, integer_of
 from simgpu.ir.llvm.tokens import NAME, Definitions
-from simgpu.ir.types import I32, I64, Type
+from simgpu.program.types import I32, I64, Type
 
 _split_at_names = re.compile(rf"(%{NAME})", re.ASCII).split
 _SMALL_NUMBER = re.compile(r"-?\d{1,8}", re.ASCII)  # so that it fits any i32, and a getelementptr's attribute

@@ -9,20 +9,8 @@ from functools import lru_cache
 from typing import Any
 
 from simgpu.errors import InputError
-from simgpu.ir.types import (
-    BF16,
-    F16,
-    F32,
-    F64,
-    ArrayType,
-    FloatType,
-    IntegerType,
-    OpaqueType,
-    PointerType,
-    StructType,
-    Type,
-    VectorType,
-)
+from simgpu.ir.types import ArrayType, OpaqueType, PointerType, StructType
+from simgpu.program.types import BF16, F16, F32, F64, FloatType, IntegerType, Type, VectorType
 
 MAX_DEPTH = 64  # of types and constants
 MAX_TYPE_SIZE = 10_000  # types written in one, once names are expanded

@@ -7,7 +7,7 @@ from dataclasses import replace
 from simgpu.ir.attributes import Integer
 from simgpu.ir.core import Op
 from simgpu.ir.mlir.kinds import numbered
-from simgpu.ir.types import FloatType, element_of
+from simgpu.program.types import FloatType, element_of
 
 _TODAY = "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli ori xori"
 _BEFORE = "addf addi assign maximumf maxs maxu minimumf mins minu mulf muli ori andi maxnumf minnumf"

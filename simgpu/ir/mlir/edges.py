@@ -8,7 +8,8 @@ from simgpu.ir.attributes import DenseArray
 from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir.form import SEGMENTS
 from simgpu.ir.mlir.scopes import UNKNOWN
-from simgpu.ir.types import FunctionType, Type
+from simgpu.ir.types import FunctionType
+from simgpu.program.types import Type
 
 _RETURNS = {
     "func.func": "func.return",

@@ -11,7 +11,7 @@ from simgpu.ir.core import Block, Op, Region, Value
 from simgpu.ir.mlir.kinds import PRESENT, Kind
 from simgpu.ir.mlir.scanner import INTEGER, Mismatch
 from simgpu.ir.mlir.spelling import entries_text, results_text, type_text, types_text
-from simgpu.ir.types import Type
+from simgpu.program.types import Type
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.printer import Printer

@@ -46,7 +46,7 @@ from simgpu.ir.mlir.elements import (
 )
 from simgpu.ir.mlir.kinds import Kind
 from simgpu.ir.mlir.parser import read_type
-from simgpu.ir.types import I1, I32, Type, element_of, with_element
+from simgpu.program.types import I1, I32, Type, element_of, with_element
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.printer import Printer

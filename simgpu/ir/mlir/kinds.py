@@ -11,7 +11,7 @@ from simgpu.ir.mlir.numbers import number
 from simgpu.ir.mlir.parser import Parser
 from simgpu.ir.mlir.scanner import INTEGER, WORD
 from simgpu.ir.mlir.spelling import attribute_text, name_text, quoted, type_text
-from simgpu.ir.types import I16, I32, I64, INDEX, Type
+from simgpu.program.types import I16, I32, I64, INDEX, Type
 
 _WORDS = re.compile(rf"{WORD.pattern}(?:\s*\|\s*{WORD.pattern})*")
 _BOOL = re.compile(r"(?:true|false|0|-?1)\b")

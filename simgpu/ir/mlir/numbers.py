@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from simgpu.ir.attributes import Bits, Dense
 from simgpu.ir.mlir.scanner import integer_of
-from simgpu.ir.types import I1, FloatType, IndexType, IntegerType, Shaped, Type, width_of
+from simgpu.program.types import I1, FloatType, IndexType, IntegerType, Shaped, Type, width_of
 
 NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,256}|\d{1,400}(?:\.\d*(?:[eE][-+]?\d+)?)?)(?!\d)", re.ASCII)
 _ELEMENT = re.compile(rf"{NUMBER.pattern}|true|false|\S", re.ASCII)

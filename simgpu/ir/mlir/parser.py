@@ -13,21 +13,24 @@ from simgpu.ir.attributes import UNIT, Attribute, DenseArray, Float, Integer, Op
 from simgpu.ir.mlir import maps, numbers
 from simgpu.ir.mlir.scanner import MAX_NESTING, STRING, Mismatch, Scanner
 from simgpu.ir.types import (
+    ArrayType,
+    FunctionType,
+    MemRefType,
+    OpaqueType,
+    PointerType,
+    StridedLayout,
+    StructType,
+    TensorType,
+)
+from simgpu.program.types import (
     F64,
     FLOAT_WIDTHS,
     I64,
     INDEX,
-    ArrayType,
+    ComplexType,
     FloatType,
-    FunctionType,
     IntegerType,
-    MemRefType,
-    OpaqueType,
-    PointerType,
     Shaped,
-    StridedLayout,
-    StructType,
-    TensorType,
     Type,
     VectorType,
 )
@@ -325,6 +328,8 @@ def _type_of(text: str) -> Type:
         return Parser(rest[:-1]).whole(lambda parser: _shaped_type(parser, name, text))
     if name in _LLVM_TYPES and "..." not in rest and not re.match(r'"[^"]*"(, opaque)?>|\? x', rest):
         return Parser(rest[:-1]).whole(_LLVM_TYPES[name])
+    if name == "complex" and rest[:-1] in ("f32", "f64"):
+        return ComplexType(FloatType(rest[:-1]))
     if name[0] != "!" and name not in ("complex", "tuple"):
         raise Mismatch(f"{name} takes no parameters", 0)
     return OpaqueType(text.replace("!flow.dispatch.tensor<", "!iree_tensor_ext.dispatch.tensor<"))

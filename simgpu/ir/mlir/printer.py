@@ -13,7 +13,8 @@ from simgpu.ir.mlir.form import SEGMENTS, forms_of
 from simgpu.ir.mlir.reader import ISOLATED
 from simgpu.ir.mlir.spelling import entries_text, llvm_function_text, quoted, results_text, type_text, types_text
 from simgpu.ir.mlir.unread import BARE_NAMES, UNREAD
-from simgpu.ir.types import I32, FunctionType
+from simgpu.ir.types import FunctionType
+from simgpu.program.types import I32
 
 _VALID_NAME = re.compile(r"%(?:\d+|[A-Za-z$._-][\w$.-]*)", re.ASCII)
 _BARE_WITHIN = {"builtin.module": "builtin.module", "func.func": "func."}

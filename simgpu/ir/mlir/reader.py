@@ -21,7 +21,8 @@ from simgpu.ir.mlir.parser import Parser
 from simgpu.ir.mlir.scanner import MAX_NESTING, Mismatch
 from simgpu.ir.mlir.scopes import Scope
 from simgpu.ir.mlir.unread import BARE_NAMES, OP_START, RESULTS, USE, read_unread
-from simgpu.ir.types import FunctionType, Type
+from simgpu.ir.types import FunctionType
+from simgpu.program.types import Type
 
 MAX_RESULTS = 100_000  # of one operation
 

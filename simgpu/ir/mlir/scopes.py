@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from simgpu.ir.core import Block, Region, Value
 from simgpu.ir.mlir.elements import Name
 from simgpu.ir.mlir.scanner import Mismatch
-from simgpu.ir.types import OpaqueType, Type
+from simgpu.ir.types import OpaqueType
+from simgpu.program.types import Type
 
 UNKNOWN = OpaqueType("!simgpu.unknown")  # until a use states the type
 

@@ -12,19 +12,8 @@ from simgpu.ir.mlir.maps import map_text, set_text
 from simgpu.ir.mlir.numbers import nested
 from simgpu.ir.mlir.parser import BUILTIN_OPAQUES
 from simgpu.ir.mlir.scanner import WORD
-from simgpu.ir.types import (
-    F64,
-    I1,
-    I64,
-    ArrayType,
-    FloatType,
-    FunctionType,
-    MemRefType,
-    Shaped,
-    StructType,
-    Type,
-    element_of,
-)
+from simgpu.ir.types import ArrayType, FunctionType, MemRefType, StructType
+from simgpu.program.types import F64, I1, I64, FloatType, Shaped, Type, element_of
 
 _UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
 _INFINITIES = {"f64": 0x7FF0 << 48, "f32": 0x7F80 << 16, "f16": 0x7C00, "bf16": 0x7F80, "f8E5M2": 0x7C}

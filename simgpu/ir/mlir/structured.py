@@ -9,7 +9,7 @@ from simgpu.ir.attributes import Attribute, Float
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.mlir.form import forms_of
 from simgpu.ir.mlir.maps import combined
-from simgpu.ir.types import I1, FloatType, IndexType, IntegerType, Type
+from simgpu.program.types import I1, FloatType, IndexType, IntegerType, Type
 
 # The loops, then the subscripts of each operand; `-` is a scalar. Where an image has `h`, and a window `H`, the first
 # operand's `h` stands for h * stride + H * dilation.

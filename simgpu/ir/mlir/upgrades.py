@@ -9,7 +9,7 @@ from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.mlir.form import SEGMENTS, forms_of
 from simgpu.ir.mlir.unread import UNREAD
-from simgpu.ir.types import I32, INDEX, element_of, shape_of, width_of
+from simgpu.program.types import I32, INDEX, element_of, shape_of, width_of
 
 RENAMED = {
     "vector.splat": "vector.broadcast",

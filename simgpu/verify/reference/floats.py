@@ -8,8 +8,9 @@ import numpy as np
 
 from simgpu.ir.attributes import Bits, Dense, Float
 from simgpu.ir.core import Op
-from simgpu.ir.types import TensorType, element_of, width_of
+from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import element_of, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
 from simgpu.verify.reference.spans import Span, dtype_of, format_of, jointly, round_to, widen, wrap
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from simgpu.ir.core import Op
-from simgpu.ir.types import Type, width_of
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import Type, width_of
 from simgpu.verify.reference.evaluator import Evaluator, affine, meaning
 from simgpu.verify.reference.floats import compare
 from simgpu.verify.reference.spans import Span, dtype_of, widen, wrap

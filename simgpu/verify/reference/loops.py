@@ -13,8 +13,8 @@ import numpy as np
 
 from simgpu.ir.affine import Binary, Dim, Expr
 from simgpu.ir.core import Block, Op, Value
-from simgpu.ir.types import width_of
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import width_of
 from simgpu.verify.reference import integers
 from simgpu.verify.reference.evaluator import Evaluator, affine
 from simgpu.verify.reference.floats import EXTREMES, negative, power_of_two

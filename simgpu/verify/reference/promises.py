@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from simgpu.ir.core import Op
-from simgpu.ir.types import width_of
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import width_of
 from simgpu.verify.reference.spans import Span, widen
 
 _UNWRAPPED: dict[str, Callable[..., Array]] = {

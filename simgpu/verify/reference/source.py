@@ -12,8 +12,9 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir import read_type
-from simgpu.ir.types import FloatType, IndexType, IntegerType, MemRefType, TensorType, Type, element_of
+from simgpu.ir.types import MemRefType, TensorType
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import FloatType, IndexType, IntegerType, Type, element_of
 from simgpu.verify.reference.buffers import LOADS, STORES, Cell, View
 from simgpu.verify.reference.evaluator import Evaluator, shape_with
 from simgpu.verify.reference.latitude import Latitude

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.ir.types import F64, FloatType, IndexType, IntegerType, Type, element_of
 from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, bits_of, finfo
+from simgpu.program.types import F64, FloatType, IndexType, IntegerType, Type, element_of
 
 
 class Format(NamedTuple):

@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from simgpu.ir.types import Type, width_of
 from simgpu.numerics.dtypes import Array, bits_of
+from simgpu.program.types import Type, width_of
 from simgpu.verify.reference.spans import dtype_of
 
 

@@ -16,7 +16,8 @@ from simgpu.ir.mlir.forms.scf import with_else
 from simgpu.ir.mlir.kinds import ARRAY64, INT64, SIZE, flag
 from simgpu.ir.mlir.maps import ExpressionReader, expression_text
 from simgpu.ir.mlir.spelling import attribute_text
-from simgpu.ir.types import I32, TensorType
+from simgpu.ir.types import TensorType
+from simgpu.program.types import I32
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

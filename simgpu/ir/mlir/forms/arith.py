@@ -6,7 +6,7 @@ from simgpu.ir.mlir.elements import Draft
 from simgpu.ir.mlir.form import TYPE_FUNCTIONS, form
 from simgpu.ir.mlir.kinds import ANY, BOOL, SIZE, angled, flag, keyword, numbered, stripped
 from simgpu.ir.mlir.parser import Parser
-from simgpu.ir.types import I1, I32, I64, Type
+from simgpu.program.types import I1, I32, I64, Type
 
 FAST = angled("arith.fastmath", ",").defaults_to("none")
 OVERFLOW = angled("arith.overflow").defaults_to("none")

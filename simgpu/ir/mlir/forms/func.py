@@ -12,7 +12,8 @@ from simgpu.ir.mlir.form import form
 from simgpu.ir.mlir.kinds import ANY, ARRAY32, NAME, PRESENT, STRING, SYMBOL, VISIBILITY
 from simgpu.ir.mlir.numbers import number
 from simgpu.ir.mlir.spelling import entries_text, type_text
-from simgpu.ir.types import I32, INDEX, FunctionType, IntegerType, Type, VectorType
+from simgpu.ir.types import FunctionType
+from simgpu.program.types import I32, INDEX, IntegerType, Type, VectorType
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

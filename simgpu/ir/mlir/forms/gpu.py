@@ -25,7 +25,8 @@ from simgpu.ir.mlir.kinds import (
     list_of,
     one_of,
 )
-from simgpu.ir.types import INDEX, OpaqueType, Type
+from simgpu.ir.types import OpaqueType
+from simgpu.program.types import INDEX, Type
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

@@ -9,7 +9,7 @@ from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.forms.linalg import ITERATORS
 from simgpu.ir.mlir.forms.memref import OFFSETS, SIZES, SLICED, STATIC, STRIDES
 from simgpu.ir.mlir.kinds import ANY, ARRAY64, INT32, INT64, SIZE, STRING, SYMBOL, TYPE, flag
-from simgpu.ir.types import INDEX
+from simgpu.program.types import INDEX
 
 
 def _finish_inner_tiled(draft: Draft) -> None:

@@ -27,7 +27,7 @@ from simgpu.ir.mlir.kinds import (
 )
 from simgpu.ir.mlir.parser import Parser
 from simgpu.ir.mlir.spelling import type_text
-from simgpu.ir.types import INDEX, Type
+from simgpu.program.types import INDEX, Type
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

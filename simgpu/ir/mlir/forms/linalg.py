@@ -13,7 +13,8 @@ from simgpu.ir.mlir.kinds import ANY, ARRAY64, INT64, angled, keyword, list_of
 from simgpu.ir.mlir.maps import identity_map
 from simgpu.ir.mlir.spelling import entries_text
 from simgpu.ir.mlir.structured import SUBSCRIPTS, BodyBuilder, named_body, named_maps
-from simgpu.ir.types import TensorType, Type, element_of
+from simgpu.ir.types import TensorType
+from simgpu.program.types import Type, element_of
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

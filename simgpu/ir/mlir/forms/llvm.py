@@ -35,7 +35,8 @@ from simgpu.ir.mlir.kinds import (
 )
 from simgpu.ir.mlir.parser import Parser
 from simgpu.ir.mlir.spelling import quoted, type_text
-from simgpu.ir.types import I1, I8, I32, ArrayType, StructType, Type, VectorType
+from simgpu.ir.types import ArrayType, StructType
+from simgpu.program.types import I1, I8, I32, Type, VectorType
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

@@ -28,7 +28,8 @@ from simgpu.ir.mlir.kinds import (
 from simgpu.ir.mlir.maps import map_text, read_map
 from simgpu.ir.mlir.parser import Parser
 from simgpu.ir.mlir.spelling import attribute_text
-from simgpu.ir.types import MemRefType, TensorType, Type
+from simgpu.ir.types import MemRefType, TensorType
+from simgpu.program.types import Type
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

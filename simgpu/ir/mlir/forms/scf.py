@@ -10,7 +10,7 @@ from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
 from simgpu.ir.mlir.form import form
 from simgpu.ir.mlir.forms.func import RETURN, with_block
 from simgpu.ir.mlir.kinds import ARRAY64, flag
-from simgpu.ir.types import INDEX
+from simgpu.program.types import INDEX
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

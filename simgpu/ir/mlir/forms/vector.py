@@ -14,7 +14,8 @@ from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.arith import FAST
 from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.kinds import ANY, ARRAY64, BOOL, INT64, STRING, angled, keyword, list_of
-from simgpu.ir.types import Shaped, TensorType, Type, VectorType, element_of, shape_of
+from simgpu.ir.types import TensorType
+from simgpu.program.types import Shaped, Type, VectorType, element_of, shape_of
 
 if TYPE_CHECKING:
     from simgpu.ir.mlir.reader import Reader

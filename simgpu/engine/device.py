@@ -1,0 +1,95 @@
+"""Device memory: the buffers that one launch can reach, and their addresses.
+
+An array's address on the device is its address in the host, so a pointer that is stored in memory stays good from one
+launch to the next. An address is only ever looked up among these buffers. It is never followed into the host.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.engine.storage import Storage
+from simgpu.numerics.dtypes import Array
+from simgpu.program.addresses import own_range
+from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Buffer, Space
+from simgpu.program.dataflow import ANY_BUFFER
+from simgpu.program.inputs import Inputs, Memory
+from simgpu.program.packing import to_bytes
+from simgpu.program.program import Program
+from simgpu.program.types import width_of
+
+
+class _Map(NamedTuple):
+    """All addresses, cut into ranges."""
+
+    starts: Array  # ascending, from 0
+    owners: Array  # the id of each range's buffer
+
+
+class DeviceMemory:
+    def __init__(self, program: Program, inputs: Inputs, values: Sequence[Any]) -> None:
+        """`values` are those that the launch starts with."""
+        self.buffers: list[Buffer] = []  # by id
+        self.storages: dict[int, Storage] = {}  # of the global ones
+        for buffer in program.buffers:
+            given = None if buffer.argument is None else inputs.arguments[buffer.argument]
+            if isinstance(given, Memory):
+                self._map(given, buffer.argument, buffer.line)
+                continue
+            self.buffers.append(buffer)
+            if buffer.space is Space.GLOBAL:
+                self.storages[buffer.id] = _initialised(buffer, values)
+        for position, given in enumerate(inputs.reachable, len(inputs.arguments)):
+            self._map(given, position, 0)
+
+    def among(self, ids: Iterable[int]) -> list[Buffer]:
+        """The buffers of some of `dataflow.buffer_ids`."""
+        if ANY_BUFFER in ids or UNKNOWN_ID in ids:
+            return self.buffers[UNKNOWN_ID + 1 :]
+        return [self.buffers[id] for id in sorted(ids) if id < len(self.buffers)]
+
+    @cached_property
+    def addresses(self) -> Array:
+        """By id."""
+        return np.array([buffer.address for buffer in self.buffers], np.uint64)
+
+    def buffer_at(self, addresses: Array) -> Array:
+        """The id of the buffer that each lies in, or `UNKNOWN_ID`. Of buffers that overlap, the largest counts."""
+        starts, owners = self._ranges
+        return owners[starts.searchsorted(addresses, side="right") - 1]
+
+    @cached_property
+    def _ranges(self) -> _Map:
+        spans = {NULL_ID: range(1)}
+        for buffer in self.buffers[UNKNOWN_ID + 1 :]:
+            start = buffer.address or 0
+            spans[buffer.id] = own_range(start) if buffer.argument is None else range(start, start + buffer.size)
+        starts = np.array(sorted({end for span in spans.values() for end in (span.start, span.stop)}), np.uint64)
+        owners = np.full(len(starts), UNKNOWN_ID, np.uint32)
+
+        def precedence(id: int) -> tuple[int, ...]:
+            return self.buffers[id].argument is not None, len(spans[id]), not self.buffers[id].read_only, -id
+
+        for id in sorted(spans, key=precedence):
+            first, last = starts.searchsorted(np.array([spans[id].start, spans[id].stop], np.uint64))
+            owners[first:last] = id
+        return _Map(starts, owners)
+
+    def _map(self, given: Memory, position: int | None, line: int) -> None:
+        size, id = given.bytes.size, len(self.buffers)
+        buffer = Buffer(given.name, Space.GLOBAL, size, given.shape, given.element_bits, given.read_only, position)
+        self.storages[id] = Storage(buffer, given.bytes.reshape(1, size))
+        buffer.id, buffer.line, buffer.address = id, line, self.storages[id].address
+        self.buffers.append(buffer)
+
+
+def _initialised(buffer: Buffer, values: Sequence[Any]) -> Storage:
+    storage = Storage.zeroed(buffer, 1)
+    if buffer.contents is not None:
+        storage.bytes[0, : buffer.contents.size] = buffer.contents
+    for offset, value in buffer.fields.items():
+        octets = to_bytes(values[value.slot], width_of(value.type)).ravel()
+        storage.bytes[0, offset : offset + octets.size] = octets
+    return storage

@@ -1,0 +1,22 @@
+"""The bytes behind a buffer."""
+
+import numpy as np
+
+from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Buffer, Space
+
+
+class Storage:
+    """As `[copy, byte]`: one copy of a global, else one per workgroup or lane of the batch."""
+
+    __slots__ = ("address", "buffer", "bytes", "stride")
+
+    def __init__(self, buffer: Buffer, copies: Array) -> None:
+        self.buffer = buffer
+        self.bytes = copies
+        self.address: int = copies.ctypes.data  # in the host
+        self.stride = 0 if buffer.space is Space.GLOBAL else buffer.size
+
+    @classmethod
+    def zeroed(cls, buffer: Buffer, copies: int) -> "Storage":
+        return cls(buffer, np.zeros((copies, buffer.size), np.uint8))

@@ -1,0 +1,1 @@
+"""Translates the languages that kernels come in into programs."""

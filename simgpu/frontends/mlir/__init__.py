@@ -1,0 +1,1 @@
+"""MLIR, and LLVM IR as its llvm and rocdl dialects."""

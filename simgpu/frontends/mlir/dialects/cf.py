@@ -1,0 +1,64 @@
+"""Branches and calls."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.ir.core import Op
+from simgpu.ops.registry import operation
+from simgpu.program.ssa import BasicBlock, Value
+from simgpu.program.types import I1
+from simgpu.program.values import Datum
+
+
+@operation("cf.br")
+def jump(op: Op, build: Translator, *passed: Datum) -> None:
+    build.jump(build.block_of_label(op.successors[0]), passed)
+
+
+@operation("cf.cond_br")
+def branch(op: Op, build: Translator, condition: Value, *_: Datum) -> None:
+    then, otherwise = map(build.block_of_label, op.successors)
+    build.branch(condition, then, otherwise, *map(build.each, op.segments()[1:]))
+
+
+@operation("cf.switch")
+def switch(op: Op, build: Translator, flag: Value, *_: Datum) -> None:
+    default, passed = map(build.each, op.segments()[1:])
+    targets = op.successors[1:]
+    values = op.attributes["case_values"].elements if targets else ()
+    ends = accumulate(op.attributes["case_operand_segments"], initial=0)
+    for value, target, (start, end) in zip(_unsplat(values, len(targets)), targets, pairwise(ends), strict=True):
+        matches, following = (
+            build.elementwise(np.equal, flag, build.constant(int(value), flag.type), type=I1),
+            BasicBlock(),
+        )
+        build.branch(matches, build.block_of_label(target), following, passed[start:end])
+        build.enter(following)
+    build.jump(build.block_of_label(op.successors[0]), default)
+
+
+def _unsplat(values: Sequence[int], count: int) -> Iterable[int]:
+    return list(values) * count if len(values) == 1 else values
+
+
+@operation("cf.assert")
+def assertion(op: Op, build: Translator, condition: Value) -> None:
+    build.require(condition, kind="assertion", message=f"the assertion fails: {op.attributes['msg']}")
+
+
+@operation("ub.unreachable")
+def unreachable(op: Op, build: Translator) -> None:
+    build.require(build.constant(0, I1), kind="poison", message="code marked unreachable is reached")
+    build.exit()
+
+
+@operation("func.call", "util.call")
+def call(op: Op, build: Translator, *arguments: Datum) -> list[Datum]:
+    name = op.attributes["callee"]
+    callee = build.symbol(name)
+    if not callee.regions or not callee.regions[0].blocks:
+        raise op.error(f"@{name.name} is only declared in this file")
+    return build.inline(callee.regions[0], arguments)

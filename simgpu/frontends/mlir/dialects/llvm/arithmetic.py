@@ -1,0 +1,96 @@
+"""The instructions and intrinsics that are an operation of arith or math under another name."""
+
+from typing import Any
+
+from simgpu.fidelity import Level
+from simgpu.frontends.mlir.dialects.llvm import wide
+from simgpu.frontends.mlir.dialects.llvm.elements import pick, rearrange
+from simgpu.frontends.mlir.dialects.llvm.layout import FLAT
+from simgpu.frontends.mlir.dialects.llvm.pointers import address_of
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.ir.attributes import Attribute, Opaque
+from simgpu.ir.core import Op
+from simgpu.ops.registry import operation
+from simgpu.program.arithmetic import MAX_WIDTH
+from simgpu.program.ssa import Value
+from simgpu.program.types import IntegerType, width_of
+from simgpu.program.values import Datum, Pointer
+
+
+def _table(prefix: str, dialect: str, pairs: str) -> dict[str, str]:
+    """From `llvm:other` pairs; a name alone is the same in both."""
+    names = [pair.split(":") for pair in pairs.split()]
+    return {prefix + name[0]: f"{dialect}.{name[-1]}" for name in names}
+
+
+_SAME = {
+    **_table("llvm.", "arith", "add:addi sub:subi mul:muli udiv:divui sdiv:divsi urem:remui srem:remsi"),
+    **_table("llvm.", "arith", "and:andi or:ori xor:xori shl:shli lshr:shrui ashr:shrsi icmp:cmpi"),
+    **_table("llvm.", "arith", "fadd:addf fsub:subf fmul:mulf fdiv:divf frem:remf fneg:negf fcmp:cmpf"),
+    **_table("llvm.", "arith", "trunc:trunci zext:extui sext:extsi fptrunc:truncf fpext:extf"),
+    **_table("llvm.", "arith", "sitofp uitofp fptosi fptoui"),
+    **_table("llvm.intr.", "arith", "smax:maxsi smin:minsi umax:maxui umin:minui maxnum:maxnumf minnum:minnumf"),
+    **_table("llvm.intr.", "arith", "maximum:maximumf minimum:minimumf maximumnum:maxnumf minimumnum:minnumf"),
+    **_table("llvm.intr.", "math", "fabs:absf copysign fma sqrt floor ceil trunc round roundeven ctpop"),
+    **_table("llvm.intr.", "math", "rint:roundeven nearbyint:roundeven pow:powf exp exp2 log log2 log10"),
+    **_table("llvm.intr.", "math", "sin cos tan sinh cosh tanh asin acos atan atan2"),
+}
+_REDUCTIONS = {
+    **_table("llvm.intr.vector.reduce.", "llvm", "add mul and or xor"),
+    **_table("llvm.intr.vector.reduce.", "llvm.intr", "smax smin umax umin fmax:maxnum fmin:minnum"),
+    **_table("llvm.intr.vector.reduce.", "llvm.intr", "fmaximum:maximum fminimum:minimum"),
+    **_table("llvm.intr.vector.reduce.", "llvm.intr", "fmaximumnum:maximumnum fminimumnum:minimumnum"),
+}
+_OVERFLOW_FLAGS = {
+    bits: Opaque("arith.overflow", words) for bits, words in enumerate(("none", "nsw", "nuw", "nsw, nuw"))
+}
+_KEPT = ("isExact", "isDisjoint", "nonNeg", "predicate")
+
+
+@operation(*_SAME)
+def same(op: Op, build: Translator, *operands: Datum) -> Value:
+    if op.name == "llvm.icmp" and isinstance(operands[0], Pointer):
+        operands = tuple(address_of(build, pointer, FLAT) for pointer in operands)
+    if _is_wide(op.result.type) or _is_wide(operands[0].type):
+        return wide.compute(op, build, *operands)
+    if "simgpu.fpmath" in op.attributes:  # LLVM's metadata, which allows an error of some ulps
+        build.inexact(Level.APPROXIMATE)
+    return build.emit(_SAME[op.name], *operands, type=op.result.type, **flags_of(op))
+
+
+@operation(*_REDUCTIONS)
+def reduce_in_any_order(op: Op, build: Translator, vector: Value) -> Value:
+    """The order cannot show in these, so halving serves."""
+    (count,) = vector.shape
+    odd_ones = []
+    while count > 1:
+        half = count // 2
+        odd_ones += [pick(build, vector, count - 1)] if count % 2 else []
+        halves = (rearrange(build, range(start, start + half), vector) for start in (0, half))
+        vector, count = build.emit(_REDUCTIONS[op.name], *halves, **op.attributes), half
+    result = pick(build, vector, 0)
+    for element in odd_ones:
+        result = build.emit(_REDUCTIONS[op.name], result, element, **op.attributes)
+    return result
+
+
+@operation("llvm.intr.vector.reduce.fadd", "llvm.intr.vector.reduce.fmul")
+def reduce_in_order(op: Op, build: Translator, total: Value, vector: Value) -> Value:
+    for index in range(vector.shape[0]):
+        total = build.emit(f"llvm.{op.name[-4:]}", total, pick(build, vector, index), **op.attributes)
+    return total
+
+
+def flags_of(op: Op) -> dict[str, Attribute]:
+    """The operation's flags, as arith spells them."""
+    attributes = op.attributes
+    flags = {name: attributes[name] for name in _KEPT if name in attributes}
+    if overflow := attributes.get("overflowFlags"):
+        flags["overflowFlags"] = _OVERFLOW_FLAGS.get(overflow, overflow)
+    if fast_math := attributes.get("fastmathFlags"):
+        flags["fastmath"] = fast_math
+    return flags
+
+
+def _is_wide(type: Any) -> bool:
+    return isinstance(getattr(type, "element", type), IntegerType) and width_of(type) > MAX_WIDTH

@@ -1,0 +1,122 @@
+"""Branches, calls, traps and promises."""
+
+from simgpu.errors import InputError
+from simgpu.frontends.mlir.dialects import cf
+from simgpu.frontends.mlir.dialects.llvm import library, memory
+from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
+from simgpu.frontends.mlir.dialects.llvm.storage import private
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.ir import core as ir
+from simgpu.ir.core import Op
+from simgpu.ir.llvm.intrinsics import spelling_of
+from simgpu.ops.registry import operation
+from simgpu.program.ssa import BasicBlock, Value
+from simgpu.program.types import I1, I8, Type, VectorType
+from simgpu.program.values import Datum
+
+operation("llvm.br")(cf.jump)
+operation("llvm.cond_br")(cf.branch)
+operation("llvm.switch")(cf.switch)
+operation("llvm.unreachable")(cf.unreachable)
+
+
+@operation("llvm.intr.trap", "llvm.intr.ubsantrap")
+def trap(op: Op, build: Translator, *_: Value) -> None:
+    build.require(build.constant(0, I1), kind="assertion", message="the kernel traps")
+    end_program(op, build)
+
+
+@operation("rocdl.endpgm")
+def end_program(op: Op, build: Translator) -> None:
+    build.exit()
+    build.enter(BasicBlock(parameters=[]))
+
+
+@operation("llvm.call")
+def call(op: Op, build: Translator, *arguments: Datum) -> Datum:
+    if "callee" not in op.attributes:
+        raise op.error("a call through a pointer is not modelled")
+    name = op.attributes["callee"].name
+    if name.startswith("llvm."):
+        return _intrinsic(op, build, name, arguments)
+    callee = build.symbol(op.attributes["callee"])
+    if not callee.regions or not callee.regions[0].blocks:
+        return library.call(op, build, name, *arguments)
+    if callee.body.ops and callee.body.ops[0].name == "llvm.unread":
+        build.translate(callee.body.ops)
+    passed = list(arguments)
+    for position, attributes in enumerate(callee.attributes.get("arg_attrs", ())):
+        if type := attributes.get("llvm.byval"):  # the callee has a copy of its own
+            passed[position], octets = private(build, f"argument {position} of @{name}", type), _octets(type)
+            memory.write(build, passed[position], memory.read(build, arguments[position], octets), octets)
+    # A callee that never returns gives nothing.
+    return build.inline(callee.regions[0], passed) or hint(op, build)
+
+
+@operation("llvm.unread")
+def unread(op: Op, build: Translator) -> None:
+    """What the reader of LLVM IR leaves in place of a body that it cannot read."""
+    raise InputError(op.attributes["cause"], op.line)
+
+
+@operation("llvm.call_intrinsic")
+def call_intrinsic(op: Op, build: Translator, *arguments: Datum) -> Datum:
+    count = op.attributes.get("operandSegmentSizes", [len(arguments)])[0]
+    return _intrinsic(op, build, op.attributes["intrin"], arguments[:count])
+
+
+@operation("llvm.intr.assume")
+def assume(op: Op, build: Translator, condition: Value, *bundles: Datum) -> None:
+    build.require(condition, kind="poison", message="the compiler's assumption does not hold")
+
+
+@operation(
+    "llvm.intr.expect",
+    "llvm.intr.expect.with.probability",
+    "llvm.intr.annotation",
+    "llvm.intr.ptr.annotation",
+    "llvm.intr.ssa.copy",
+    "llvm.intr.arithmetic.fence",
+    "llvm.intr.launder.invariant.group",
+    "llvm.intr.strip.invariant.group",
+)
+def first_operand(op: Op, build: Translator, value: Datum, *_: Datum) -> Datum:
+    return value
+
+
+@operation(
+    "llvm.intr.invariant.*",
+    "llvm.intr.dbg.*",
+    "llvm.intr.stacksave",
+    "llvm.intr.stackrestore",
+    "llvm.intr.experimental.noalias.scope.decl",
+    "llvm.intr.var.annotation",
+    "llvm.intr.fake.use",
+    "llvm.intr.donothing",
+    "llvm.intr.sideeffect",
+    "llvm.intr.prefetch",
+    "llvm.intr.debugtrap",
+    "llvm.intr.is.constant",
+)
+def hint(op: Op, build: Translator, *_: Datum) -> list[Datum]:
+    """For the optimiser or a debugger. Zero is a valid answer from those that give one."""
+    return [build.emit("llvm.mlir.zero", type=result.type) for result in op.results]
+
+
+def _intrinsic(op: Op, build: Translator, intrinsic: str, arguments: tuple[Datum, ...]) -> Datum:
+    spelling = spelling_of(intrinsic, len(arguments))
+    operands, attributes = [], {"fastmathFlags": op.attributes.get("fastmathFlags")}
+    for parameter, argument, value in zip(spelling.parameters, arguments, op.operands):
+        if parameter is None:
+            operands.append(value)
+        elif argument.integer is None:
+            raise op.error(f"{intrinsic} needs a constant for {parameter}")
+        else:
+            attributes[parameter] = argument.integer
+    inner = Op(spelling.name, operands, [ir.Value(result.type) for result in op.results], attributes, line=op.line)
+    build.translate([inner])
+    return build.each(inner.results)
+
+
+def _octets(type: Type) -> Type:
+    return VectorType((layout_of(type).size,), I8)

@@ -1,0 +1,201 @@
+"""Taking vectors, structs and arrays apart, putting them together, and choosing between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simgpu.frontends.mlir.dialects.constants import select
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.ir.core import Op
+from simgpu.numerics.dtypes import Array
+from simgpu.ops.registry import operation
+from simgpu.program import indices
+from simgpu.program.poison import Undefined
+from simgpu.program.ssa import Value
+from simgpu.program.types import shape_of, vector_of
+from simgpu.program.values import THREAD_AXES, Datum, map_values, per_element, values_in
+
+_PAST_THE_END = "its index is past the end of the vector"
+
+
+@dataclass
+class _Copies:
+    origins: dict[Value, list[tuple[Value, int]]] = field(default_factory=dict)  # of what `rearrange` has made
+
+
+@operation("llvm.extractvalue")
+def extract_value(op: Op, build: Translator, container: Datum) -> Datum:
+    for index in op.attributes["position"]:
+        container = _aggregate(op, container, index)[index]
+    return container
+
+
+@operation("llvm.insertvalue")
+def insert_value(op: Op, build: Translator, container: Datum, value: Datum) -> Datum:
+    def replaced(whole: Datum, position: Sequence[int]) -> Datum:
+        if not position:
+            return value
+        index = position[0]
+        return (*_aggregate(op, whole, index)[:index], replaced(whole[index], position[1:]), *whole[index + 1 :])
+
+    return replaced(container, op.attributes["position"])
+
+
+operation("llvm.select")(select)
+
+
+@operation("llvm.extractelement")
+def extract_element(op: Op, build: Translator, vector: Datum, position: Value) -> Datum:
+    (count,), index = _shape(vector), position.integer
+    if index is not None and 0 <= index < count:
+        return map_values(lambda part: pick(build, part, index), vector)
+
+    def compute(values: Array, positions: Array) -> Array:
+        return np.take_along_axis(values, positions[..., None].astype(np.intp) % count, axis=-1)[..., 0]
+
+    undefined = Undefined(lambda _, positions: positions >= count, _PAST_THE_END)
+    return map_values(
+        lambda part: build.move(compute, part, type=part.element, controls=(position,), undefined=undefined), vector
+    )
+
+
+@operation("llvm.insertelement")
+def insert_element(op: Op, build: Translator, vector: Datum, value: Datum, position: Value) -> Datum:
+    (count,), index = _shape(vector), position.integer
+    if _shape(value):
+        raise op.error("what it inserts must be a scalar")
+    if index is not None and 0 <= index < count:
+        order = [count if place == index else place for place in range(count)]
+        return map_values(lambda old, new: rearrange(build, order, old, new), vector, value)
+
+    def compute(old: Array, new: Array, positions: Array) -> Array:
+        return np.where(positions[..., None] == np.arange(count), new[..., None], old)
+
+    undefined = Undefined(lambda old, _, positions: per_element(positions >= count, old), _PAST_THE_END)
+    return map_values(
+        lambda old, new: build.move(compute, old, new, type=old.type, controls=(position,), undefined=undefined),
+        vector,
+        value,
+    )
+
+
+@operation("llvm.shufflevector")
+def shuffle(op: Op, build: Translator, first: Datum, second: Datum) -> Datum:
+    order = op.attributes["mask"]
+
+    def shuffled(a: Value, b: Value) -> Value:
+        if min(order) >= 0:
+            return rearrange(build, order, a, b)
+        hole, end = build.poison(a.element, "the shuffle's mask has poison there"), a.shape[0] + b.shape[0]
+        return rearrange(build, [end if place < 0 else place for place in order], a, b, hole)
+
+    return map_values(shuffled, first, second)
+
+
+@operation("llvm.intr.vector.extract")
+def extract_vector(op: Op, build: Translator, vector: Value) -> Value:
+    start = op.attributes["pos"]
+    return rearrange(build, range(start, start + shape_of(op.result.type)[0]), vector)
+
+
+@operation("llvm.intr.vector.insert")
+def insert_vector(op: Op, build: Translator, vector: Value, part: Value) -> Value:
+    (count,), (length,), start = vector.shape, part.shape, op.attributes["pos"]
+    return rearrange(build, [*range(start), *range(count, count + length), *range(start + length, count)], vector, part)
+
+
+@operation("llvm.intr.vector.interleave2")
+def interleave(op: Op, build: Translator, even: Value, odd: Value) -> Value:
+    (count,) = even.shape
+    return rearrange(build, [place + half for place in range(count) for half in (0, count)], even, odd)
+
+
+@operation("llvm.intr.vector.deinterleave2")
+def deinterleave(op: Op, build: Translator, vector: Value) -> tuple[Value, ...]:
+    return tuple(rearrange(build, range(start, vector.shape[0], 2), vector) for start in (0, 1))
+
+
+@operation("llvm.intr.vector.reverse")
+def reverse(op: Op, build: Translator, vector: Value) -> Value:
+    return rearrange(build, range(vector.shape[0])[::-1], vector)
+
+
+@operation("llvm.intr.stepvector")
+def step_vector(op: Op, build: Translator) -> Value:
+    return build.constant(np.arange(shape_of(op.result.type)[0]), op.result.type)
+
+
+def pick(build: Translator, vector: Value, index: int) -> Value:
+    source, place = _origins(build, vector)[index]
+    if not source.shape:
+        return source
+    return build.move(lambda values: values[:, :, :, place], source, type=source.element)
+
+
+def rearrange(build: Translator, order: Sequence[int], *operands: Value) -> Value:
+    """A vector of those elements of the operands, which are counted end to end.
+
+    It reads each element from where it was first made, so that a chain of inserts and shuffles leaves one live step.
+    """
+    if any(operand.element != operands[0].element for operand in operands):
+        raise build.op.error("its operands must have the same element type")
+    available = [origin for operand in operands for origin in _origins(build, operand)]
+    origins = [available[place] for place in order]
+    sources = list(dict.fromkeys(source for source, _ in origins))
+    if len(sources) == 1:
+        result = _from_one(build, sources[0], [place for _, place in origins])
+    else:
+        result = _from_several(build, sources, origins)
+    build.state(_Copies).origins[result] = origins
+    return result
+
+
+def _origins(build: Translator, value: Value) -> list[tuple[Value, int]]:
+    """For each element, the register that it was copied from and its place there."""
+    own = build.state(_Copies).origins.get(value)
+    return own or [(value, place) for place in range(value.shape[0] if value.shape else 1)]
+
+
+def _from_one(build: Translator, source: Value, places: list[int]) -> Value:
+    if not source.shape:
+        return indices.spread(build, source, (len(places),))
+    if places == list(range(source.shape[0])):
+        return source
+    where = _selector(places)
+    return build.move(lambda values: values[:, :, :, where], source, type=vector_of((len(places),), source.element))
+
+
+def _from_several(build: Translator, sources: list[Value], origins: list[tuple[Value, int]]) -> Value:
+    count, routes = len(origins), {source: ([], []) for source in sources}  # type: int, dict[Value, Datum]
+    for destination, (source, place) in enumerate(origins):
+        routes[source][0].append(destination)
+        routes[source][1].append(place)
+    copies = [(_selector(to), _selector(at) if source.shape else None) for source, (to, at) in routes.items()]
+
+    def compute(*arrays: Array) -> Array:
+        threads = map(max, *[array.shape[:THREAD_AXES] for array in arrays])
+        result = np.empty((*threads, count), arrays[0].dtype)
+        for array, (to, at) in zip(arrays, copies):
+            result[:, :, :, to] = array[:, :, :, at]
+        return result
+
+    return build.move(compute, *sources, type=vector_of((count,), sources[0].element))
+
+
+def _selector(places: list[int]) -> slice | Array:
+    """A slice where one will do, since it copies nothing."""
+    step = places[1] - places[0] if len(places) > 1 else 1
+    if step > 0 and places == list(range(places[0], places[-1] + 1, step)):
+        return slice(places[0], places[-1] + 1, step)
+    return np.array(places)
+
+
+def _shape(datum: Datum) -> tuple[int, ...]:
+    return next(values_in(datum), None).shape  # type: ignore[union-attr]
+
+
+def _aggregate(op: Op, container: Datum, index: int) -> tuple[Datum, ...]:
+    if type(container) is not tuple or not 0 <= index < len(container):
+        raise op.error("its position is not in the struct or array")
+    return container

@@ -1,0 +1,161 @@
+"""The integer intrinsics that arith and math do not have."""
+
+import numpy as np
+
+from simgpu.frontends.mlir.dialects.arith_integer import is_set
+from simgpu.frontends.mlir.dialects.llvm.elements import rearrange
+from simgpu.frontends.mlir.dialects.llvm.pointers import resize
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.ir.core import Op
+from simgpu.ir.enumerations import INTEGER_PREDICATES
+from simgpu.numerics import integers
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import signed
+from simgpu.ops.registry import operation
+from simgpu.program.arithmetic import integer_width
+from simgpu.program.opcodes import Opcode
+from simgpu.program.poison import Undefined
+from simgpu.program.ssa import Value
+from simgpu.program.types import I1, I8, I16, I32, I64, IntegerType, VectorType, with_element
+
+_CHECKED = {"add": "arith.addi", "sub": "arith.subi", "mul": "arith.muli"}
+_PERMUTE_ZERO = 12  # v_perm selects one of 8 bytes, one of 4 signs, zero or, from 13, all ones
+
+
+def _both_signs(*names: str) -> list[str]:
+    return [f"llvm.intr.{sign}{name}" for name in names for sign in "su"]
+
+
+def _is_signed(op: Op) -> bool:
+    return op.name.startswith("llvm.intr.s")
+
+
+@operation("llvm.intr.abs")
+def absolute(op: Op, build: Translator, value: Value) -> Value:
+    result, least = build.emit("math.absi", value), 1 << integer_width(value.type) - 1
+    if not is_set(op, "is_int_min_poison"):
+        return result
+    return build.promise(result, Undefined(lambda values: values == least, "its operand is the least integer"))
+
+
+@operation("llvm.intr.ctlz", "llvm.intr.cttz")
+def count_zeros(op: Op, build: Translator, value: Value) -> Value:
+    result, width = build.emit(f"math.{op.name[-4:]}", value), integer_width(value.type)
+    if not is_set(op, "is_zero_poison"):
+        return result
+    return build.promise(result, Undefined(lambda counts: counts == width, "its operand is zero"))
+
+
+@operation("llvm.intr.bswap", "llvm.intr.bitreverse")
+def reverse(op: Op, build: Translator, value: Value) -> Value:
+    piece = I8 if op.name == "llvm.intr.bswap" else I1
+    count, elements = integer_width(value.type) // piece.width, int(np.prod(value.shape))
+    order = np.arange(elements * count).reshape(elements, count)[:, ::-1].ravel().tolist()
+    return build.repack(rearrange(build, order, build.repack(value, VectorType((len(order),), piece))), value.type)
+
+
+@operation("llvm.intr.fshl", "llvm.intr.fshr", "rocdl.alignbit")
+def funnel_shift(op: Op, build: Translator, high: Value, low: Value, amount: Value) -> Value:
+    """Made of plain shifts, so that undefined bits are followed through it."""
+    width, type = integer_width(high.type, low.type, amount.type), high.type
+    one, by = build.constant(1, type), build.emit("arith.remui", amount, build.constant(width, type))
+    rest = build.emit("arith.subi", build.constant(width - 1, type), by)
+    if op.name == "llvm.intr.fshl":
+        low, up, down = build.emit("arith.shrui", low, one), by, rest
+    else:
+        high, up, down = build.emit("arith.shli", high, one), rest, by
+    return build.emit("arith.ori", build.emit("arith.shli", high, up), build.emit("arith.shrui", low, down))
+
+
+@operation("rocdl.alignbyte")
+def align_bytes(op: Op, build: Translator, high: Value, low: Value, amount: Value) -> Value:
+    return build.emit("llvm.intr.fshr", high, low, build.emit("arith.shli", amount, build.constant(3, I32)))
+
+
+@operation(*_both_signs("add.with.overflow", "sub.with.overflow", "mul.with.overflow"))
+def with_overflow(op: Op, build: Translator, a: Value, b: Value) -> tuple[Value, Value]:
+    kind, is_signed, width = op.name[11:14], _is_signed(op), integer_width(a.type, b.type)
+
+    def overflows(a: Array, b: Array, result: Array) -> Array:
+        if kind == "mul":
+            return integers.product_overflows(a, b, width, is_signed) | np.zeros(result.shape, bool)
+        if is_signed:
+            return signed((a ^ result) & (b ^ (result if kind == "add" else a)), width) < 0
+        return result < b if kind == "add" else a < b
+
+    result = build.emit(_CHECKED[kind], a, b)
+    return result, build.elementwise(overflows, a, b, result, type=with_element(a.type, I1))
+
+
+@operation(*_both_signs("add.sat", "sub.sat", "shl.sat"))
+def saturating(op: Op, build: Translator, a: Value, b: Value) -> Value:
+    kind, is_signed, width = op.name[11:14], _is_signed(op), integer_width(a.type, b.type)
+    if kind == "shl":
+        result = build.emit("arith.shli", a, b)
+        overflows = _compare(build, "ne", build.emit("arith.shrsi" if is_signed else "arith.shrui", result, b), a)
+    else:
+        result, overflows = build.emit(op.name.replace(".sat", ".with.overflow"), a, b)
+    if is_signed:  # an overflow always lies on the side of a's sign
+        sign = build.emit("arith.shrsi", a, build.constant(width - 1, a.type))
+        limit = build.emit("arith.xori", sign, build.constant((1 << width - 1) - 1, a.type))
+    else:
+        limit = build.constant(0 if kind == "sub" else -1, a.type)
+    return build.emit("llvm.select", overflows, limit, result)
+
+
+@operation(*_both_signs("cmp"))
+def three_way(op: Op, build: Translator, a: Value, b: Value) -> Value:
+    above, below = (resize(build, _compare(build, op.name[10] + order, a, b), op.result.type) for order in ("gt", "lt"))
+    return build.emit("arith.subi", above, below)
+
+
+@operation(*_both_signs("mulh"))
+def multiply_high(op: Op, build: Translator, a: Value, b: Value) -> Value:
+    return build.emit(f"arith.mul{op.name[10]}i_extended", a, b, type=[a.type, a.type])[1]
+
+
+@operation("rocdl.mul.i24", "rocdl.mul.u24", "rocdl.mulhi.i24", "rocdl.mulhi.u24")
+def multiply_24_bits(op: Op, build: Translator, a: Value, b: Value) -> Value:
+    extend = "arith.extsi" if op.name.endswith("i24") else "arith.extui"
+    product = build.emit(
+        "arith.muli", *(build.emit(extend, resize(build, x, IntegerType(24)), type=I64) for x in (a, b))
+    )
+    if "mulhi" in op.name:
+        product = build.emit("arith.shrui", product, build.constant(32, I64))
+    return resize(build, product, op.result.type)
+
+
+@operation("rocdl.ubfe", "rocdl.sbfe")
+def extract_field(op: Op, build: Translator, value: Value, offset: Value, length: Value) -> Value:
+    return build.elementwise(Opcode.SBFE if op.name == "rocdl.sbfe" else Opcode.UBFE, value, offset, length)
+
+
+@operation("rocdl.perm")
+def permute_bytes(op: Op, build: Translator, high: Value, low: Value, selectors: Value) -> Value:
+    octets = VectorType((4,), I8)
+    high, low, selectors = (build.repack(word, octets) for word in (high, low, selectors))
+    both = rearrange(build, range(8), low, high)
+    signs = build.emit("arith.shrsi", rearrange(build, range(1, 8, 2), both), build.constant(7, octets))
+    choices = rearrange(build, range(_PERMUTE_ZERO + 2), both, signs, build.constant(0, I8), build.constant(-1, I8))
+
+    def compute(choices: Array, selectors: Array) -> Array:
+        return np.take_along_axis(choices, np.minimum(selectors, _PERMUTE_ZERO + 1), axis=-1)
+
+    return build.repack(build.move(compute, choices, type=octets, controls=(selectors,)), I32)
+
+
+@operation("rocdl.sad.u8", "rocdl.sad.hi.u8", "rocdl.msad.u8", "rocdl.sad.u16")
+def sum_of_differences(op: Op, build: Translator, a: Value, b: Value, total: Value) -> Value:
+    """`msad` leaves out the bytes that are zero in b; `hi` adds to the upper half of the total."""
+    parts = VectorType((2,), I16) if op.name.endswith("u16") else VectorType((4,), I8)
+    masked, shift = "msad" in op.name, 16 if ".hi." in op.name else 0
+
+    def compute(a: Array, b: Array, total: Array) -> Array:
+        differences = (np.maximum(a, b) - np.minimum(a, b)) * (b != 0 if masked else True)
+        return total + (differences.sum(axis=-1, dtype=np.uint32) << shift)
+
+    return build.reduce(compute, build.repack(a, parts), build.repack(b, parts), total, type=I32)
+
+
+def _compare(build: Translator, predicate: str, a: Value, b: Value) -> Value:
+    return build.emit("arith.cmpi", a, b, predicate=INTEGER_PREDICATES.index(predicate))

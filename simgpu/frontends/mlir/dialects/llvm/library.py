@@ -1,0 +1,76 @@
+"""The functions of ROCm's device libraries that a module declares and leaves to the linker."""
+
+import re
+
+from simgpu.fidelity import Level
+from simgpu.frontends.mlir.dialects.llvm.pointers import resize
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import ids
+from simgpu.ir.core import Op
+from simgpu.program import indices
+from simgpu.program.ssa import Value
+from simgpu.program.types import I32, INDEX, Type
+from simgpu.program.values import Datum
+
+_NAMED_ALIKE = (
+    "exp exp2 expm1 log log2 log10 log1p cbrt sqrt rsqrt sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh "
+    "atanh erf erfc floor ceil trunc round fma copysign isnan isinf isfinite isnormal"
+)
+_MATH = {name: f"math.{name}" for name in _NAMED_ALIKE.split()} | {
+    "fabs": "math.absf",
+    "pow": "math.powf",
+    "powr": "math.powf",
+    "pown": "math.fpowi",
+    "rint": "math.roundeven",
+    "nearbyint": "math.roundeven",
+    "fmax": "arith.maxnumf",
+    "fmin": "arith.minnumf",
+    "fmod": "arith.remf",
+    "exp10": "llvm.intr.exp10",
+    "ldexp": "llvm.intr.ldexp",
+    "scalbn": "llvm.intr.ldexp",
+    "fmuladd": "llvm.intr.fmuladd",
+}
+_INTEGER = {"mul_hi": "llvm.intr.{}mulh", "popcount": "math.ctpop", "clz": "math.ctlz", "ctz": "math.cttz"}
+_POSITIONS = {
+    "local_id": "gpu.thread_id",
+    "group_id": "gpu.block_id",
+    "global_id": "gpu.global_id",
+    "local_size": "gpu.block_dim",
+    "enqueued_local_size": "gpu.block_dim",
+    "num_groups": "gpu.grid_dim",
+}
+
+_OCML = re.compile(r"__ocml_(native_)?(\w+)_2?f(?:16|32|64)")
+_OCKL = re.compile(r"__ockl_(\w+)_([iu])(?:32|64)")
+# OpenCL's own names for these are mangled.
+_POSITION = re.compile(rf"(?:__ockl_|_Z\d+)get_({'|'.join(_POSITIONS)}|global_size|global_offset)j?")
+
+
+def call(op: Op, build: Translator, name: str, *arguments: Datum) -> Value:
+    if (found := _OCML.fullmatch(name)) and found[2] in _MATH:
+        if found[1]:
+            build.inexact(Level.APPROXIMATE)
+        if found[2].startswith("is"):
+            return resize(build, build.emit(_MATH[found[2]], *arguments), op.result.type)
+        return build.emit(_MATH[found[2]], *arguments, type=op.result.type)
+    if (found := _OCKL.fullmatch(name)) and found[1] in _INTEGER:
+        return build.emit(_INTEGER[found[1]].format("s" if found[2] == "i" else "u"), *arguments, type=op.result.type)
+    if found := _POSITION.fullmatch(name):
+        (axis,) = arguments
+        result = _position(build, found[1], 0, op.result.type)
+        for other in (1, 2):
+            chosen = build.emit("arith.cmpi", axis, build.constant(other, I32), predicate=0)
+            result = build.emit("llvm.select", chosen, _position(build, found[1], other, result.type), result)
+        return result
+    if name == "__ockl_lane_u32":
+        return build.lane_ids(I32)
+    raise op.error(f"@{name} is only declared here, and is not modelled: link its definition in")
+
+
+def _position(build: Translator, what: str, axis: int, type: Type) -> Value:
+    if what in _POSITIONS:
+        return resize(build, build.emit(_POSITIONS[what], type=INDEX, dimension=axis), type)
+    if what == "global_size":
+        return resize(build, indices.multiply(build, ids.grid_size(build, axis), build.workgroup.block[axis]), type)
+    return build.constant(0, type)

@@ -1,0 +1,143 @@
+"""Loads and stores: plain, masked, gathered, and of whole blocks."""
+
+from collections.abc import Iterator
+
+from simgpu.errors import InputError
+from simgpu.frontends.mlir.dialects import views
+from simgpu.frontends.mlir.dialects.llvm import atomics
+from simgpu.frontends.mlir.dialects.llvm.host import refused_if_reached
+from simgpu.frontends.mlir.dialects.llvm.layout import address_space, is_pointer, members
+from simgpu.frontends.mlir.dialects.llvm.pointers import address_of, integer_type, pointer_at
+from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware.pointers import moved
+from simgpu.ir.core import Op
+from simgpu.ir.types import ArrayType, StructType
+from simgpu.ops.registry import operation
+from simgpu.program import indices
+from simgpu.program.packing import bit_size, byte_size, from_bytes
+from simgpu.program.ssa import BasicBlock, Value
+from simgpu.program.types import I8, Type, VectorType, element_of, shape_of, width_of
+from simgpu.program.values import THREAD_AXES, UNIFORM, Datum, Pointer, map_values
+
+_MAX_BLOCK = 1 << 12  # bytes that memcpy and memset move in one step; longer blocks take a loop
+
+
+@operation("llvm.load")
+def load(op: Op, build: Translator, pointer: Pointer) -> Datum:
+    if op.attributes.get("ordering"):
+        return atomics.atomic_load(op, build, pointer)
+    return read(build, pointer, op.result.type, op.attributes.get("alignment") or 1)
+
+
+@operation("llvm.store")
+def store(op: Op, build: Translator, value: Datum, pointer: Pointer) -> None:
+    if op.attributes.get("ordering"):
+        atomics.atomic_store(op, build, value, pointer)
+    else:
+        write(build, pointer, value, op.operands[0].type, op.attributes.get("alignment") or 1)
+
+
+@operation("llvm.intr.masked.load", "llvm.intr.masked.gather")
+def masked_load(op: Op, build: Translator, pointer: Pointer, mask: Value, otherwise: Datum = None) -> Datum:
+    type = op.result.type
+    if otherwise is None:
+        otherwise = build.emit("llvm.mlir.poison", type=type)
+    loaded = read(build, _each_element(op, build, pointer, type, mask), type, mask=mask)
+    return map_values(lambda new, old: indices.select(build, mask, new, old), loaded, otherwise)
+
+
+@operation("llvm.intr.masked.store", "llvm.intr.masked.scatter")
+def masked_store(op: Op, build: Translator, value: Datum, pointer: Pointer, mask: Value) -> None:
+    type = op.operands[0].type
+    write(build, _each_element(op, build, pointer, type, mask), value, type, mask=mask)
+
+
+@operation("llvm.intr.memcpy", "llvm.intr.memcpy.inline", "llvm.intr.memmove")
+def copy_block(op: Op, build: Translator, destination: Pointer, source: Pointer, length: Value | None = None) -> None:
+    length = length or build.constant(int(op.attributes["len"]))
+    if op.name == "llvm.intr.memmove" and not _in_one_step(build.fix(length)):
+        raise op.error(f"it is modelled only for a constant length of at most {_MAX_BLOCK} bytes")
+    for start, type in _pieces(build, length):
+        write(build, moved(build, destination, start), read(build, moved(build, source, start), type), type)
+
+
+@operation("llvm.intr.memset", "llvm.intr.memset.inline")
+def fill_block(op: Op, build: Translator, destination: Pointer, byte: Value, length: Value | None = None) -> None:
+    for start, type in _pieces(build, length or build.constant(int(op.attributes["len"]))):
+        write(build, moved(build, destination, start), indices.spread(build, byte, shape_of(type)), type)
+
+
+def read(build: Translator, pointer: Pointer, type: Type, alignment: int = 1, mask: Value | None = None) -> Datum:
+    if isinstance(type, StructType | ArrayType):
+        return tuple(read(build, moved(build, pointer, offset), part) for offset, part in members(type))
+    if is_pointer(type):
+        return pointer_at(build, read(build, pointer, integer_type(type), alignment, mask), address_space(type))
+    check_size_was_given(build, pointer)
+    return _known_contents(build, pointer, type) or build.load(pointer, type, alignment=alignment, mask=mask)
+
+
+def write(
+    build: Translator, pointer: Pointer, value: Datum, type: Type, alignment: int = 1, mask: Value | None = None
+) -> None:
+    if isinstance(type, StructType | ArrayType):
+        for part, (offset, own) in zip(value, members(type), strict=True):
+            write(build, moved(build, pointer, offset), part, own)
+        return
+    check_size_was_given(build, pointer)
+    value = address_of(build, value, address_space(type)) if is_pointer(type) else value
+    build.store(pointer, value, alignment=alignment, mask=mask)
+
+
+def _known_contents(build: Translator, pointer: Pointer, type: Type) -> Value | None:
+    """What a constant global or the launch's own packet holds at a constant offset."""
+    id, start = pointer.buffer.integer, pointer.offset.integer
+    if id is None or start is None or pointer.descriptor or pointer.offset.shape:
+        return None
+    buffer, end = build.buffers[id], start + byte_size(type)
+    if not buffer.read_only or buffer.contents is None or not 0 <= start <= end <= buffer.size:
+        return None
+    if end > buffer.contents.size:
+        return refused_if_reached(build, f"the field at byte {start} of {buffer.name} is not modelled", type)
+    for offset, field in buffer.fields.items():
+        if offset < end and start < offset + byte_size(field.type):
+            return build.repack(field, type) if (offset, bit_size(field.type)) == (start, bit_size(type)) else None
+    return build.constant_array(from_bytes(type)(buffer.contents[start:end].reshape(*UNIFORM, -1)), type)
+
+
+def _each_element(op: Op, build: Translator, pointer: Pointer, type: Type, mask: Value) -> Pointer:
+    """An address for each element of a vector. Where they are known to share a buffer, it is named once."""
+    bits = width_of(integer_type(type) if is_pointer(type) else type)
+    if bits % 8:
+        raise InputError(f"a masked access to elements of {element_of(type)} is not modelled")
+    if not pointer.offset.shape:
+        elements = moved(build, pointer, indices.multiply(build, indices.iota(build, shape_of(type), 0), bits // 8))
+        views.promise_alignment(build, elements, mask, op.attributes.get("alignment") or 1)
+        return elements
+
+    def shared(part: Value) -> Value:
+        if part.constant is None or not (part.constant == part.constant[..., :1]).all():
+            return part
+        return build.constant_array(part.constant[(slice(None),) * THREAD_AXES + (0,)], part.element)
+
+    return map_values(shared, pointer)._replace(offset=pointer.offset)
+
+
+def _in_one_step(length: Value) -> bool:
+    return length.integer is not None and 0 <= length.integer <= _MAX_BLOCK
+
+
+def _pieces(build: Translator, length: Value) -> Iterator[tuple[Value, Type]]:
+    """The start and type of what to move: the whole block or, inside a loop that this builds, one byte of it."""
+    if _in_one_step(build.fix(length)):
+        if length.integer:
+            yield build.constant(0), VectorType((length.integer,), I8)
+        return
+    end, head, body, after = indices.to_index(build, length, is_signed=False), BasicBlock(), BasicBlock(), BasicBlock()
+    build.jump(head, [build.constant(0)])
+    (start,) = build.enter(head)
+    build.branch(indices.compare(build, "slt", start, end), body, after)
+    build.enter(body)
+    yield start, I8
+    build.jump(head, [indices.add(build, start, 1)])
+    build.enter(after)

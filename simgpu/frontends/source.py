@@ -1,0 +1,36 @@
+"""The user's file."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from simgpu.errors import InputError
+from simgpu.ir.source import read_text
+
+
+@dataclass(frozen=True)
+class Source:
+    """Its text is whole, so that line numbers index it."""
+
+    name: str | None
+    text: str
+
+    def line(self, number: int) -> str:
+        lines = self.text.split("\n", number)
+        return lines[number - 1].strip() if 0 < number <= len(lines) else ""
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            error.file = error.file or self.name
+            raise
+
+
+def source_at(path: str | os.PathLike[str]) -> Source:
+    if not isinstance(path, str | os.PathLike) or re.search("[\n\0]", str(path)):
+        raise InputError(f"{path!r:.60} is not a path; simgpu.parse takes the IR itself")
+    return Source("<stdin>" if path == "-" else os.fspath(path), read_text(path))

@@ -1,0 +1,1 @@
+"""What the GPU does, as functions of a builder. Every front end builds its meanings from these."""

@@ -1,0 +1,59 @@
+"""The buffers that a kernel can address."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import Value
+
+NULL_ID = 0
+UNKNOWN_ID = 1  # of a pointer that was made from an address in no buffer; its offset is that address
+MAX_GLOBAL_BYTES = 1 << 30  # of a global that the kernel's own file defines
+
+
+class Space(StrEnum):
+    GLOBAL = "global"
+    LDS = "LDS"  # a copy per workgroup
+    PRIVATE = "private"  # a copy per lane
+
+
+@dataclass(eq=False)
+class Buffer:
+    """In a program, an argument's buffer has no size yet: each launch makes its own copy of the record."""
+
+    name: str  # in the user's terms: `arg1`, `%stage`
+    space: Space
+    size: int = 0  # in bytes
+    shape: tuple[int, ...] = ()  # with `element_bits`, only for naming its elements
+    element_bits: int = 8
+    read_only: bool = False
+    argument: int | None = None  # its position among the launch's arguments, which its reachable arrays follow
+    contents: Array | None = field(default=None, repr=False)  # the first bytes of a global that the kernel brings
+    fields: dict[int, Value] = field(default_factory=dict, repr=False)  # by offset: contents that are bound late
+    scratch: bool = False  # the simulator's own, so it does not count against the target's LDS
+    id: int = 0
+    line: int = 0  # where it is allocated
+    address: int | None = None  # an argument has none until its launch: it is then the array's own
+
+    def index_at(self, offset: int) -> tuple[int, ...]:
+        """The element that holds a byte. Outside the buffer, it is the first index that is out of range."""
+        flat, inner = offset * 8 // self.element_bits, []
+        for size in reversed(self.shape[1:]):
+            flat, position = divmod(flat, max(size, 1))
+            inner.append(position)
+        return (flat, *reversed(inner))
+
+    def element_at(self, offset: int) -> str:
+        return f"{self.name}[{', '.join(map(str, self.index_at(offset)))}]"
+
+
+@dataclass(frozen=True)
+class Discard:
+    """A `Notice`'s event: the active lanes' copies of a private buffer no longer hold anything."""
+
+    buffer: Buffer
+
+
+def placeholders() -> list[Buffer]:
+    """The empty buffers that every program starts with, by id."""
+    return [Buffer(name, Space.GLOBAL, id=id, address=0) for id, name in ((NULL_ID, "null"), (UNKNOWN_ID, "memory"))]

@@ -1,0 +1,79 @@
+"""Follows values through a program without running it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+from simgpu.program.buffers import NULL_ID
+from simgpu.program.graphs import reverse_postorder
+from simgpu.program.program import Program
+from simgpu.program.ssa import Step, Value
+from simgpu.program.steps import Indeterminate, MemoryStep, Move
+
+Label = TypeVar("Label")
+Carried: TypeAlias = Callable[[Step], Sequence[Value]]  # the operands that pass something on to a step's result
+
+ANY_BUFFER = -1  # stands for the id of a pointer that was made from an address
+
+
+def moved(step: Step) -> tuple[Value, ...]:
+    return step.operands[: step.moved] if isinstance(step, Move) else ()
+
+
+def incoming(program: Program) -> dict[Value, list[Value]]:
+    """What the edges give each parameter of a block."""
+    sources = defaultdict(list)
+    for block in program.blocks:
+        for edge in block.end.edges:
+            for source, parameter in zip(edge.sources, edge.parameters):
+                sources[parameter].append(source)
+    return dict(sources)
+
+
+def behind(program: Program, values: Iterable[Value], carried: Carried) -> list[Value]:
+    """Those values, and all that pass something on to them: along edges, and through steps."""
+    sources = program.analysis(incoming)
+    return reverse_postorder(values, lambda value: carried(value.step) if value.step else sources.get(value, ()))
+
+
+def flow(program: Program, seeds: Mapping[Value, Iterable[Label]], carried: Carried) -> dict[Value, set[Label]]:
+    """The labels that can reach each value from the seeds: along edges, and through steps."""
+    takers: defaultdict[Value, list[Value]] = defaultdict(list)
+    for step in (*program.prologue, *program.steps):
+        if step.result:
+            for operand in carried(step):
+                takers[operand].append(step.result)
+    for parameter, sources in program.analysis(incoming).items():
+        for source in sources:
+            takers[source].append(parameter)
+    labels = {value: set(own) for value, own in seeds.items()}
+    pending = list(reversed(labels))
+    while pending:
+        giver = pending.pop()
+        for taker in takers[giver]:
+            if not labels[giver] <= labels.setdefault(taker, set()):
+                labels[taker] |= labels[giver]
+                pending.append(taker)
+    return labels
+
+
+def buffer_ids(program: Program, values: Sequence[Value]) -> list[set[int]]:
+    """The ids that the `buffer` of each of some pointers may hold, null's apart."""
+
+    def copied(step: Step) -> Sequence[Value]:
+        return () if step.result and step.result.constant is not None else moved(step)
+
+    seeds: dict[Value, Iterable[int]] = {}
+    for value in behind(program, values, copied):
+        if value.constant is not None:
+            seeds[value] = value.constant.ravel().tolist()
+        elif value.step and not isinstance(value.step, Move | Indeterminate):
+            seeds[value] = [ANY_BUFFER]
+    ids = flow(program, seeds, moved)
+    return [ids.get(value, set()) - {NULL_ID} for value in values]
+
+
+def buffers_reached(program: Program) -> dict[MemoryStep, set[int]]:
+    """The ids of the buffers that each memory step may touch."""
+    steps = [step for step in program.steps if isinstance(step, MemoryStep)]
+    return dict(zip(steps, buffer_ids(program, [step.pointer.buffer for step in steps])))

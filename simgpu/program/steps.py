@@ -1,0 +1,254 @@
+"""The few kinds of step that every operation is made of.
+
+A step is data: a kind, an opcode, typed operands, a predicate and a location. Its kind says how its result depends on
+its operands. That is all that an observer needs in order to follow poison or origins through it, so no operation
+mentions a check or a trace.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from math import prod
+from typing import Any, Literal
+
+from simgpu.machine.matrix import MatrixInstruction
+from simgpu.numerics.dtypes import Array
+from simgpu.program.floats import IEEE, FloatMode
+from simgpu.program.inputs import Input
+from simgpu.program.opcodes import Compute, Opcode
+from simgpu.program.packing import byte_size
+from simgpu.program.poison import Flag, Undefined
+from simgpu.program.ssa import Step, Terminator, Value
+from simgpu.program.types import Type
+from simgpu.program.values import Datum, Pointer, values_in
+
+# Computation
+
+
+@dataclass(eq=False, kw_only=True)
+class Pure(Step):
+    """A function of the operands. It may run on inactive lanes too, so it must not raise on any value."""
+
+    result: Value
+    opcode: Opcode
+    immediate: Any = None
+    compute: Compute = field(repr=False)  # the same as a function of arrays, for folding and for the interpreter
+    undefined: tuple[Undefined, ...] = ()
+
+
+@dataclass(eq=False, kw_only=True)
+class Elementwise(Pure):
+    """Each element of the result comes from the same element of every operand. All have one vector shape."""
+
+    flags: Flag = Flag.NONE
+    mode: FloatMode = IEEE
+
+
+@dataclass(eq=False, kw_only=True)
+class Move(Pure):
+    """Each element of the result is a copy of an element of the first `moved` operands, or zero.
+
+    The other operands steer: indices, conditions, lane numbers. `compute` must work whatever dtype the moved operands
+    have (so fill with `np.zeros_like`), because observers call it again on their tags.
+    """
+
+    moved: int
+    across_lanes: bool = False
+
+
+class Repack(Pure):
+    """The operand's bits, read as another type of the same size (see `packing`)."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Reduce(Pure):
+    """Each operand's vector shape starts with the result's; an element comes from all that lies under its index.
+
+    Across lanes, it also comes from all the active lanes of the wave.
+    """
+
+    across_lanes: bool = False
+
+
+@dataclass(eq=False, kw_only=True)
+class Matrix(Pure):
+    """One matrix instruction on A, B, C and, if scaled, the scales of A and of B. The result lies as C does.
+
+    Operands are 1-D vectors of their matrix's element type, after any modifier has been applied by other steps.
+    """
+
+    instruction: MatrixInstruction
+    layouts: tuple[Array, ...]  # per operand: [lane, slot] = (block, row, column), or -1
+
+
+@dataclass(eq=False, kw_only=True)
+class Indeterminate(Step):
+    """A value that the kernel leaves open. Its bits are zero."""
+
+    result: Value
+    reason: str
+    is_poison: bool  # which spoils all that is computed from it; `undef` is merely some unknown value
+
+
+# What the launch and the machine know
+
+
+@dataclass(eq=False, kw_only=True)
+class Given(Step):
+    """An input of the launch. Only a program's prologue has these."""
+
+    result: Value
+    input: Input
+
+
+class Fact(Enum):
+    ACTIVE = auto()  # the execution mask, as an i1 whose lane axis is whole
+    FLAT_WORKGROUP_ID = auto()
+    WORKGROUP_ID = auto()  # along the axis `index`
+    OWN_ARGUMENT = auto()  # this thread's part of the argument `index`
+
+
+@dataclass(eq=False, kw_only=True)
+class State(Step):
+    result: Value
+    fact: Fact
+    index: int = 0
+
+
+@dataclass(eq=False, kw_only=True)
+class Lookup(Step):
+    """Converts between 64-bit addresses and resolved pointers, element by element, by the launch's device memory."""
+
+    result: Value
+
+
+class AddressOf(Lookup):
+    """Of a buffer's id and an offset."""
+
+
+class BufferAt(Lookup):
+    """The id of the buffer that an address belongs to."""
+
+
+class OffsetAt(Lookup):
+    """Of an address, in the buffer whose id is the second operand."""
+
+
+# Memory
+
+
+@dataclass(eq=False, kw_only=True)
+class MemoryStep(Step):
+    """Moves a value of `type`. With a vector of addresses, its bytes are shared evenly among them, in order."""
+
+    pointer: Pointer
+    type: Type
+    mask: Value | None = None  # i1: a scalar, or one per address. The instruction is issued even where it is false
+    alignment: int = 1  # promised of each address
+    copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
+    values: tuple[Value, ...] = ()  # what is stored, or combined with memory
+
+    verb = "accesses"
+    writes = False
+
+    def __post_init__(self) -> None:
+        self.operands = (*self.values, *values_in((self.pointer, self.mask)))
+        self.runs = prod(self.pointer.offset.shape)
+        self.size = byte_size(self.type) // max(self.runs, 1)
+
+
+@dataclass(eq=False, kw_only=True)
+class Load(MemoryStep):
+    """What a masked-off address gives is unspecified, so select from the result."""
+
+    result: Value
+    optional: bool = False  # it cannot stray, so it need not run if nothing uses it
+    verb = "reads"
+
+
+@dataclass(eq=False, kw_only=True)
+class Store(MemoryStep):
+    verb = "writes"
+    writes = True
+
+
+@dataclass(eq=False, kw_only=True)
+class Atomic(MemoryStep):
+    """Memory takes `opcode` of its old contents and `values`, in workgroup, wave and lane order. It gives the old."""
+
+    result: Value
+    opcode: Opcode
+    combine: Compute = field(repr=False)  # the same as a function of arrays
+    verb = "atomically updates"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.writes = self.opcode is not Opcode.KEEP
+
+
+# Effects
+
+
+class Arrive(Step):
+    """Every wave with an active lane arrives at a barrier. It need not wait yet."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Print(Step):
+    """Each active lane prints `text` of its operands, which are scalars."""
+
+    text: Callable[..., str]
+
+
+@dataclass(eq=False, kw_only=True)
+class Refuse(Step):
+    """The kernel cannot be run further if a lane gets here."""
+
+    cause: str
+
+
+@dataclass(eq=False, kw_only=True)
+class Annotation(Step):
+    """A step that changes nothing, and that only observers care about."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Require(Annotation):
+    """The kernel is at fault if the operand is false anywhere in an active lane."""
+
+    kind: str
+    message: str
+
+
+@dataclass(eq=False, kw_only=True)
+class Notice(Annotation):
+    """Something that changes no value, such as a fence or a counter wait."""
+
+    event: object
+
+
+@dataclass(eq=False, kw_only=True)
+class Finished(Annotation):
+    """The user's operation is done, and `data` hold its results. Only traced programs have these."""
+
+    names: list[str]  # of its results, or of the arguments of a block that it enters
+    data: list[Datum]
+
+
+# Control flow
+
+
+class Jump(Terminator):
+    pass
+
+
+class Branch(Terminator):
+    """Lanes whose operand is true take the first edge; the others, the second."""
+
+
+class Wait(Terminator):
+    """A wave goes on once all running waves of its workgroup have arrived at as many barriers as it has."""
+
+
+class Exit(Terminator):
+    """The lanes end. The operands are what the function returns."""

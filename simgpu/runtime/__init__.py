@@ -1,0 +1,1 @@
+"""A launch: its arguments and sizes, the cache of programs, and replay."""

@@ -1,0 +1,123 @@
+"""A kernel that is ready to launch. `Kernel` is its public face; simgpu's own commands use it directly."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from simgpu.checks import coverage, suite
+from simgpu.engine import dispatch
+from simgpu.engine.launch import Launch
+from simgpu.engine.observer import Observer
+from simgpu.errors import Finding, InputError
+from simgpu.fidelity import Inexact
+from simgpu.frontends.protocol import Frontend
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import signed
+from simgpu.program.inputs import Inputs, threads_given
+from simgpu.program.types import numpy_dtype, width_of
+from simgpu.runtime import arguments
+from simgpu.runtime.cache import ProgramCache
+from simgpu.runtime.counts import host_threads, whole_number
+from simgpu.runtime.geometry import Sizes, chosen_workgroups, settle
+from simgpu.runtime.replay import Replay
+from simgpu.trace.journal import Journal
+
+AnyFrontend = TypeVar("AnyFrontend", bound=Frontend, covariant=True)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that `Kernel.launch` takes besides the kernel's arguments, and what only simgpu itself sets."""
+
+    grid: Sizes | None = None
+    block: Sizes | None = None
+    wave: int | None = None
+    shared_bytes: int = 0
+    only_workgroups: Sequence[int] | None = None
+    threads: int | None = None
+    check: bool = True
+    replayable: bool = False  # so that a trace can be recorded afterwards
+    reachable: Sequence[Any] = ()
+    batch_size: int | None = None  # in workgroups
+    progress: Callable[[int, int], None] | None = None  # hears how many more workgroups are done, and the total
+    observers: Sequence[Observer] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: list[Finding]
+    notes: list[Finding]
+    fidelity: list[Inexact]
+    results: list[Array]
+    launch: Launch
+    checks: Sequence[Observer]
+    replay: Replay | None
+
+    @cached_property
+    def unwritten(self) -> list[coverage.Unwritten]:
+        return coverage.unwritten(self.launch, self.checks)
+
+
+class Executable(Generic[AnyFrontend]):
+    def __init__(self, frontend: AnyFrontend) -> None:
+        self.frontend = frontend
+        self.source, self.name, self.target = frontend.source, frontend.name, frontend.target
+        self.parameters = frontend.parameters
+        self._programs = ProgramCache(frontend)
+
+    def execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
+        """A faulty kernel is an outcome too."""
+        with self.source.named_in_errors():
+            try:
+                return self._execute(given, settings)
+            except MemoryError:
+                raise InputError("there is not enough memory for this launch") from None
+
+    def _execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
+        inputs = self._inputs(given, settings)
+        workgroups = chosen_workgroups(inputs.geometry, settings.only_workgroups)
+        observed = settings.check or settings.replayable or bool(settings.observers)
+        program, values = self._programs.bind(inputs, observed=observed)
+        done: list[int] = []
+
+        def progress(more: int) -> None:
+            done.append(more)
+            if settings.progress:
+                settings.progress(more, len(workgroups))
+
+        def attempt(checks: list[Observer]) -> tuple[Launch, list[Observer], Journal | None]:
+            if done:
+                progress(-sum(done))
+            launch, journal = Launch(program, inputs, values, workgroups), Journal() if settings.replayable else None
+            observers = [*checks, *settings.observers, *filter(None, [journal])]
+            try:
+                dispatch.run(launch, observers, host_threads(settings.threads), settings.batch_size, progress)
+            except InputError:
+                if not launch.findings.sorted():  # otherwise they are the likely cause, of an endless loop for one
+                    raise
+            return launch, checks, journal
+
+        launch, checks, journal = suite.checked(attempt) if settings.check else attempt([])
+        chosen = settings.only_workgroups is not None
+        replay = Replay(launch, journal, self.frontend, self._programs, chosen) if journal else None
+        results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
+        return Outcome(launch.findings.sorted(), launch.notes.sorted(), launch.inexact, results, launch, checks, replay)
+
+    def _inputs(self, given: Sequence[Any], settings: Settings) -> Inputs:
+        reachable = arguments.bind_reachable(settings.reachable)
+        bound = arguments.bind(self.parameters, given, reachable)
+        bound += self.frontend.hidden_arguments(bound)
+        geometry = settle(self.frontend, bound, grid=settings.grid, block=settings.block, wave=settings.wave)
+        shared_bytes = settings.shared_bytes or self.frontend.stated_shared_bytes(Inputs(geometry, bound))
+        return Inputs(geometry, bound, reachable, whole_number(shared_bytes, "shared_bytes", least=0))
+
+    def _results(self, launch: Launch, *, gives_arrays: bool) -> list[Array]:
+        """Indexed by thread; but an array that no argument received is the launch's, not a thread's."""
+        results, threads = [], threads_given(launch.inputs.arguments) or None
+        for values, value in zip(launch.results, launch.program.results):
+            values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])[:threads]
+            results.append(values if values.dtype == numpy_dtype(value.type) else signed(values, width_of(value.type)))
+        if gives_arrays:
+            return [values[0, ...] if own.is_array else values for values, own in zip(results, self.frontend.results)]
+        return results

@@ -1,0 +1,106 @@
+"""Records a trace by running workgroups again, alone, on the buffers as they were before the launch.
+
+The launch itself then goes at full speed, and the workgroup to record can be chosen once its outcome is known.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.engine import dispatch
+from simgpu.engine.launch import Launch
+from simgpu.errors import InputError
+from simgpu.frontends.protocol import Frontend
+from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Buffer
+from simgpu.runtime.cache import ProgramCache
+from simgpu.trace import archive, records
+from simgpu.trace.journal import Journal
+from simgpu.trace.recorder import Full, Recorder
+
+MAX_WORKGROUPS = 8  # of those that `only_workgroups` names
+MAX_MISMATCHES = 1 << 20
+_CONTEXT_LINES = 3
+
+
+class WrongElements(NamedTuple):
+    argument: int
+    got: Array
+    expected: Array
+    wrong: Array
+
+
+@dataclass
+class Replay:
+    launch: Launch
+    journal: Journal
+    frontend: Frontend
+    programs: ProgramCache
+    chosen: bool  # the caller named the workgroups
+
+    def record(self, path: str | os.PathLike[str], wrong: Sequence[WrongElements] = ()) -> records.Recording:
+        launch, source, findings = self.launch, self.frontend.source, self.launch.findings.sorted()
+        program, values = self.programs.bind(launch.inputs, observed=True, traced=True)
+        traced, geometry = partial(Launch, program, launch.inputs, values), launch.geometry
+        buffers = traced([]).memory.buffers
+        at_fault = [finding.workgroup for finding in findings[:1]] + [
+            writer
+            for each in [each for each in wrong if each.wrong.any()][:1]
+            if (writer := self.journal.writer_of(each.argument, int(each.wrong.argmax()) * each.got.itemsize))
+            is not None
+        ]
+        usual = list(launch.workgroups[: MAX_WORKGROUPS if self.chosen else 0 if at_fault else 1])
+        with self.journal.rewound():
+            workgroups = [_run_again(traced([id])) for id in dict.fromkeys(at_fault + usual)]
+        lines = [*self.frontend.lines] + [op.line for each in workgroups for op in each.operations]
+        first, last = max(min(filter(None, lines), default=1) - _CONTEXT_LINES, 1), max(lines) + _CONTEXT_LINES
+        recording = records.Recording(
+            entry=self.frontend.name,
+            target=program.target.name,
+            grid=list(geometry.grid),
+            block=list(geometry.block),
+            wave=geometry.wave,
+            file=os.path.basename(source.name or ""),
+            first_line=first,
+            lines=source.text.split("\n", last)[first - 1 : last],
+            buffers=[
+                records.Named(
+                    each.name, "private" if each.scratch else each.space.value, list(each.shape), each.element_bits
+                )
+                for each in buffers
+            ],
+            workgroups=workgroups,
+            remarks=[
+                records.Remark(each.kind, each.line, each.message, each.advice, each not in findings)
+                for each in findings + launch.notes.sorted()
+            ],
+            mismatches=[_mismatch(buffers, each) for each in wrong],
+        )
+        archive.write(recording, path)
+        return recording
+
+
+def _run_again(launch: Launch) -> records.Workgroup:
+    (id,) = launch.workgroups
+    workgroup, journal = records.Workgroup(id, launch.geometry.workgroup_name(id)), Journal()
+    recorder = Recorder(workgroup)
+    try:
+        dispatch.run(launch, [journal, recorder])
+    except (Full, InputError):  # what was recorded until then shows why
+        workgroup.complete = False
+    finally:
+        journal.undo()
+    recorder.close()
+    return workgroup
+
+
+def _mismatch(buffers: list[Buffer], each: WrongElements) -> records.Mismatch:
+    buffer = next(buffer for buffer in buffers if buffer.argument == each.argument)
+    places = np.flatnonzero(each.wrong)
+    shown = places[:MAX_MISMATCHES]
+    got, expected = (values.reshape(-1)[shown].astype(np.float64) for values in (each.got, each.expected))
+    return records.Mismatch(buffer.id, len(places), shown * 8 * each.got.itemsize // buffer.element_bits, got, expected)
