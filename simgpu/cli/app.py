@@ -12,9 +12,9 @@ import typer
 from simgpu.cli import trace
 from simgpu.cli.bisect import bisect
 from simgpu.cli.compile import compile
+from simgpu.cli.console import CANNOT_RUN, say
 from simgpu.cli.layout import layout
 from simgpu.cli.opt import opt
-from simgpu.cli.output import CANNOT_RUN, say
 from simgpu.cli.run import run
 from simgpu.cli.targets import targets
 from simgpu.cli.verify import PASSES_FLAGS_THROUGH, verify

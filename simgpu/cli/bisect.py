@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from simgpu.cli.console import Json, errors_as_json, say_json
 from simgpu.cli.options import Arguments, Entry, TargetName, sizes
-from simgpu.cli.output import Json, errors_as_json, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
 from simgpu.cli.verify import Jobs, Seed, exit_for, print_report
 

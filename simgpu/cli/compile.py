@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from simgpu.cli.console import say
 from simgpu.cli.options import Entry
-from simgpu.cli.output import say
 from simgpu.cli.pipeline_options import with_pipeline_options
 from simgpu.files import replacing
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from simgpu.cli.output import say
+from simgpu.cli.console import say
 from simgpu.errors import Finding, Site
 from simgpu.frontends.source import Source
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgpu.cli.output import Json, say, say_json
+from simgpu.cli.console import Json, say, say_json
 from simgpu.errors import InputError
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from threading import Lock
 from typing import Any
 
-from simgpu.cli.output import say
+from simgpu.cli.console import say
 
 _QUIET_SECONDS = 1.0  # a run shorter than this shows no bar
 

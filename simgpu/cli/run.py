@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from simgpu.cli.console import WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.interrupts import prompt_interrupts
 from simgpu.cli.options import Arguments, Entry, TargetName, id_list, sizes
-from simgpu.cli.output import WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.progress import explaining_compilation, progress_bar
 from simgpu.files import check_writable
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.cli.console import say
 from simgpu.cli.diagnostics import finding_json, print_finding
-from simgpu.cli.output import say
 from simgpu.cli.outputs import Expectation
 from simgpu.fidelity import Level
 from simgpu.frontends.protocol import Parameter

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from simgpu.cli.output import Json, say, say_json
+from simgpu.cli.console import Json, say, say_json
 
 if TYPE_CHECKING:
     from simgpu.machine.matrix import MatrixInstruction

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from simgpu.cli.console import Json, say, say_json
 from simgpu.cli.options import id_list
-from simgpu.cli.output import Json, say, say_json
 from simgpu.errors import InputError
 from simgpu.files import replacing
 

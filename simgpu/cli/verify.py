@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from simgpu.cli.console import CANNOT_RUN, WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.options import Entry
-from simgpu.cli.output import CANNOT_RUN, WRONG, Json, errors_as_json, say, say_json
 from simgpu.cli.pipeline_options import with_pipeline_options
 from simgpu.cli.progress import explaining_compilation, progress_bar
 from simgpu.errors import InputError
