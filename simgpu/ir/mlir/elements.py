@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simgpu.ir.attributes import DYNAMIC, UNIT, Attribute, Unit
 from simgpu.ir.core import Block, Op, Region, Value
 from simgpu.ir.mlir.kinds import PRESENT, Kind
+from simgpu.ir.mlir.printer import Printer
+from simgpu.ir.mlir.reader import Reader
 from simgpu.ir.mlir.scanner import INTEGER, Mismatch
+from simgpu.ir.mlir.scopes import Name
 from simgpu.ir.mlir.spelling import entries_text, results_text, type_text, types_text
 from simgpu.program.types import Type
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.printer import Printer
-    from simgpu.ir.mlir.reader import Reader
-
-Name = re.Match[str]  # of a value or a block, where it is written
 
 
 @dataclass(slots=True)

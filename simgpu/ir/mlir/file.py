@@ -8,8 +8,8 @@ from simgpu.errors import InputError
 from simgpu.garbage import collection_paused
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.mlir.form import forms_of
+from simgpu.ir.mlir.op_reader import OpReader
 from simgpu.ir.mlir.parser import alias_end
-from simgpu.ir.mlir.reader import Reader
 from simgpu.ir.mlir.scanner import Mismatch
 from simgpu.ir.mlir.unread import BARE_NAMES, OP_START
 from simgpu.ir.mlir.upgrades import upgrade
@@ -33,11 +33,11 @@ def read_mlir(text: str, first_line: int = 1) -> Op:
     """The module that the text holds. One is added around anything else, and around each part of a split file."""
     if "\r" in text:
         text = text.replace("\r\n", "\n")
-    reader = Reader(text.removeprefix("\ufeff"), first_line)
+    reader = OpReader(text.removeprefix("\ufeff"), first_line)
     try:
         parts = _read_parts(reader, loose=False)
         if not parts:
-            reader = Reader(reader.text, first_line)
+            reader = OpReader(reader.text, first_line)
             parts = _read_parts(reader, loose=True)
     except Mismatch as mismatch:
         raise reader.error(mismatch) from None
@@ -54,7 +54,7 @@ def _module(ops: list[Op]) -> Op:
     return Op("builtin.module", regions=[Region([Block(ops=ops)])], line=ops[0].line)
 
 
-def _read_parts(reader: Reader, loose: bool) -> list[list[Op]]:
+def _read_parts(reader: OpReader, loose: bool) -> list[list[Op]]:
     """Debug output is full of stray operations, so those outside any function count only if `loose`."""
     text = reader.text
     if "{-#" in text:
@@ -76,7 +76,7 @@ def _read_parts(reader: Reader, loose: bool) -> list[list[Op]]:
     return parts
 
 
-def _find_aliases(reader: Reader, start: int, end: int) -> None:
+def _find_aliases(reader: OpReader, start: int, end: int) -> None:
     """A part of a split file sees its own aliases, wherever it defines them, and else those of earlier parts."""
     first = _ALIAS.match(reader.text) if start == 0 else None
     for found in [*([first] if first else []), *_LINE_THEN_ALIAS.finditer(reader.text, start, end)]:
@@ -86,12 +86,12 @@ def _find_aliases(reader: Reader, start: int, end: int) -> None:
     reader.seen_once.clear()
 
 
-def _at_known_operation(reader: Reader) -> bool:
+def _at_known_operation(reader: OpReader) -> bool:
     name = reader.next_word()
     return bool(OP_START.match(reader.text, reader.position) and (not name or forms_of(BARE_NAMES.get(name, name))))
 
 
-def _skip_other(reader: Reader) -> None:
+def _skip_other(reader: OpReader) -> None:
     text, start = reader.text, reader.position
     if alias := _ALIAS.match(text, start):
         reader.advance(alias_end(reader, alias.end()))
@@ -108,7 +108,7 @@ def _skip_other(reader: Reader) -> None:
             _skip_quoted(reader, line[0].rstrip())
 
 
-def _skip_quoted(reader: Reader, line: str) -> None:
+def _skip_quoted(reader: OpReader, line: str) -> None:
     """Skips the rest of an operation that a message quotes."""
     if line.endswith(":"):
         line = reader.take(_REST_OF_LINE, "a line")[0].rstrip()

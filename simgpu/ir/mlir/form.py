@@ -26,7 +26,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simgpu.ir.attributes import Attribute, DenseArray
 from simgpu.ir.core import Op, Value
@@ -36,7 +36,6 @@ from simgpu.ir.mlir.elements import (
     Draft,
     Element,
     Literal,
-    Name,
     Operands,
     Optional,
     Rest,
@@ -46,11 +45,10 @@ from simgpu.ir.mlir.elements import (
 )
 from simgpu.ir.mlir.kinds import Kind
 from simgpu.ir.mlir.parser import read_type
+from simgpu.ir.mlir.printer import Printer
+from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import Name
 from simgpu.program.types import I1, I32, Type, element_of, with_element
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.printer import Printer
-    from simgpu.ir.mlir.reader import Reader
 
 SEGMENTS = "operandSegmentSizes"
 

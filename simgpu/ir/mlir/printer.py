@@ -1,33 +1,21 @@
-"""Printing operations: in the custom form where the table has one that fits, else in the generic form."""
+"""The pieces that custom forms are printed from: the names of values, labels and regions."""
 
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
-from simgpu.ir.attributes import DenseArray, Opaque
 from simgpu.ir.core import Block, Op, Region, Value
-from simgpu.ir.mlir.form import SEGMENTS, forms_of
-from simgpu.ir.mlir.reader import ISOLATED
-from simgpu.ir.mlir.spelling import entries_text, llvm_function_text, quoted, results_text, type_text, types_text
-from simgpu.ir.mlir.unread import BARE_NAMES, UNREAD
-from simgpu.ir.types import FunctionType
-from simgpu.program.types import I32
+from simgpu.ir.mlir.scopes import ISOLATED
+from simgpu.ir.mlir.spelling import type_text, types_text
 
 _VALID_NAME = re.compile(r"%(?:\d+|[A-Za-z$._-][\w$.-]*)", re.ASCII)
-_BARE_WITHIN = {"builtin.module": "builtin.module", "func.func": "func."}
 
 
-def print_mlir(op: Op) -> str:
-    """Values keep their names, where those are valid and not taken."""
-    printer = Printer()
-    printer.name_values([Block(ops=[op])], op)
-    return printer.operation(op, "builtin.module") + "\n"
-
-
-class Printer:
+class Printer(ABC):
     def __init__(self) -> None:
         self.indent = ""
         self._names: dict[Value | Block, str] = {}
@@ -59,7 +47,7 @@ class Printer:
         outer = len(self._visible)
         if owner.name in ISOLATED or not self._names:
             self._numbers = count()
-            self._wanted = {value.name.partition("#")[0] for op in owner.walk() for value in _values_of(op)}
+            self._wanted = {value.name.partition("#")[0] for op in owner.walk() for value in values_of(op)}
         for index, block in enumerate(blocks):
             self._names[block] = f"^bb{index}"
             for argument in block.arguments:
@@ -112,53 +100,12 @@ class Printer:
         count = "pred" if len(blocks) == 1 else f"{len(blocks)} preds"
         return f"  // {count}: {self.names(blocks)}" if blocks else ""
 
+    @abstractmethod
     def operation(self, op: Op, parent: str) -> str:
-        if UNREAD in op.attributes:
-            raise op.error("its custom form is not known, so it cannot be printed")
-        results = self.names(op.results)
-        if "#" in results:
-            results = f"{results.partition('#')[0]}:{len(op.results)}"
-        return (f"{results} = " if results else "") + (self._custom(op, parent) or self._generic(op))
-
-    def _custom(self, op: Op, parent: str) -> str | None:
-        for form in forms_of(op.name):
-            try:
-                if form.printed:
-                    name = op.name.partition(".")[2]
-                    is_bare = name in BARE_NAMES and op.name.startswith(_BARE_WITHIN.get(parent, " "))
-                    return (name if is_bare else op.name) + form.write(self, op)
-            except (LookupError, TypeError, ValueError, AttributeError):  # it does not fit
-                self._declared.difference_update(_values_of(op))
-        return None
-
-    def _generic(self, op: Op) -> str:
-        attributes, inherent = dict(op.attributes), [SEGMENTS]
-        for form in forms_of(op.name)[:1]:
-            form.normalise(attributes)
-            inherent += form.kinds
-        if SEGMENTS in attributes:
-            attributes[SEGMENTS] = DenseArray(attributes[SEGMENTS], I32)
-        if op.name == "llvm.func" and isinstance(attributes.get("function_type"), FunctionType):
-            attributes["function_type"] = Opaque("", llvm_function_text(attributes["function_type"]))
-        text = f"{quoted(op.name)}({self.names(op.operands)})"
-        if op.successors:
-            text += f"[{self.names(op.successors)}]"
-        if properties := {name: attributes.pop(name) for name in inherent if name in attributes}:
-            text += f" <{{{entries_text(properties)}}}>"
-        if op.regions:
-            text += f" ({', '.join(self._generic_region(op, region) for region in op.regions)})"
-        if attributes:
-            text += f" {{{entries_text(attributes)}}}"  # MLIR sorts any other properties out of these
-        operands = types_text(operand.type for operand in op.operands)
-        return f"{text} : ({operands}) -> {results_text(result.type for result in op.results)}"
-
-    def _generic_region(self, op: Op, region: Region) -> str:
-        if len(region.blocks) == 1 and not (region.blocks[0].ops or region.blocks[0].arguments):
-            return f"{{\n{self.indent}^bb0:\n{self.indent}}}"
-        return self.region(op, region)
+        """The text of an operation that lies directly inside one called `parent`."""
 
 
-def _values_of(op: Op) -> list[Value]:
+def values_of(op: Op) -> list[Value]:
     return [*op.results, *(value for region in op.regions for block in region.blocks for value in block.arguments)]
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from simgpu.ir.core import Block, Region, Value
-from simgpu.ir.mlir.elements import Name
 from simgpu.ir.mlir.scanner import Mismatch
 from simgpu.ir.types import OpaqueType
 from simgpu.program.types import Type
 
+Name = re.Match[str]  # of a value or a block, where it is written
+
+ISOLATED = {"builtin.module", "func.func", "llvm.func", "gpu.func", "util.func", "flow.dispatch.workgroups"}
 UNKNOWN = OpaqueType("!simgpu.unknown")  # until a use states the type
 
 

@@ -7,15 +7,11 @@ text in the attribute `UNREAD`, to be refused if it is ever reached. Its regions
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from simgpu.ir.core import Op
-from simgpu.ir.mlir.elements import Name
+from simgpu.ir.mlir.reader import RESULTS, USE, Reader
 from simgpu.ir.mlir.scanner import STRING
-from simgpu.ir.mlir.scopes import UNKNOWN
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import UNKNOWN, Name
 
 UNREAD = "simgpu.unread"
 
@@ -25,8 +21,6 @@ BARE_NAMES = {
     **{name: f"func.{name}" for name in ("return", "call", "call_indirect", "constant")},
 }
 
-USE = re.compile(r"%[\w$.-]++(?:#\d++)?", re.ASCII)
-RESULTS = re.compile(r"%[\w$.-]++(?:\s*:\s*\d+)?(?:\s*,\s*%[\w$.-]++(?:\s*:\s*\d+)?)*+\s*=", re.ASCII)
 _OP_NAME = rf"[A-Za-z_]\w*+\.[\w$.]++(?!\s*(?:,|=(?!>)))|(?:{'|'.join(BARE_NAMES)})\b"
 OP_START = re.compile(rf'(?:{RESULTS.pattern}|"[\w$.]+"\s*\(|{_OP_NAME})', re.ASCII)
 

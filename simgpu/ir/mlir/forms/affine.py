@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from simgpu.ir.affine import AffineMap, Dim, Expr, IntegerSet, Sym
 from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Value
-from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
+from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.forms.memref import PREFETCH
 from simgpu.ir.mlir.forms.scf import with_else
 from simgpu.ir.mlir.kinds import ARRAY64, INT64, SIZE, flag
 from simgpu.ir.mlir.maps import ExpressionReader, expression_text
+from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import Name
 from simgpu.ir.mlir.spelling import attribute_text
 from simgpu.ir.types import TensorType
 from simgpu.program.types import I32
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 
 @directive

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.rocdl import PERMUTE_B, SCHEDULE
 from simgpu.ir.mlir.kinds import ANY, BOOL, FALSE, INT32, PRESENT, TYPE, ZERO32, flag, keyword
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.reader import Reader
 
 _SHAPE = re.compile(r"(\d{1,9})x(\d{1,9})x(\d{1,9})")
 

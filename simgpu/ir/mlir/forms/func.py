@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import Attribute, Dense, DenseArray, Integer
 from simgpu.ir.core import Block, Region
@@ -11,12 +10,10 @@ from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form
 from simgpu.ir.mlir.kinds import ANY, ARRAY32, NAME, PRESENT, STRING, SYMBOL, VISIBILITY
 from simgpu.ir.mlir.numbers import number
+from simgpu.ir.mlir.reader import Reader
 from simgpu.ir.mlir.spelling import entries_text, type_text
 from simgpu.ir.types import FunctionType
 from simgpu.program.types import I32, INDEX, IntegerType, Type, VectorType
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 Annotated = tuple[Type, dict[str, Attribute]]
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import Integer
-from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
+from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import FUNCTION, RETURN, with_block
 from simgpu.ir.mlir.kinds import (
@@ -25,11 +24,10 @@ from simgpu.ir.mlir.kinds import (
     list_of,
     one_of,
 )
+from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import Name
 from simgpu.ir.types import OpaqueType
 from simgpu.program.types import INDEX, Type
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 
 @directive

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from simgpu.ir.attributes import DenseArray
 from simgpu.ir.mlir.elements import Draft, Element, Mixed, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.kinds import ANY, ARRAY64, BOOL, FALSE, INT64, flag
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.reader import Reader
 
 
 @directive

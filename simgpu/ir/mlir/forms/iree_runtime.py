@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import Attribute, Integer, Symbol
 from simgpu.ir.core import Region
-from simgpu.ir.mlir.elements import Arguments, Draft, Element, Name, Sheet, directive
+from simgpu.ir.mlir.elements import Arguments, Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms import scf  # noqa: F401  (its elements)
 from simgpu.ir.mlir.forms.arith import type_of_value
@@ -26,11 +25,10 @@ from simgpu.ir.mlir.kinds import (
     stripped,
 )
 from simgpu.ir.mlir.parser import Parser
+from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import Name
 from simgpu.ir.mlir.spelling import type_text
 from simgpu.program.types import INDEX, Type
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 _ASSUMPTION = stripped("util.int.assumption")
 _LAYOUT = stripped("hal.pipeline.layout")

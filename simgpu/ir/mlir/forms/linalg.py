@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Region
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
@@ -11,13 +9,11 @@ from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.kinds import ANY, ARRAY64, INT64, angled, keyword, list_of
 from simgpu.ir.mlir.maps import identity_map
+from simgpu.ir.mlir.reader import Reader
 from simgpu.ir.mlir.spelling import entries_text
 from simgpu.ir.mlir.structured import SUBSCRIPTS, BodyBuilder, named_body, named_maps
 from simgpu.ir.types import TensorType
 from simgpu.program.types import Type, element_of
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 IMPLIED_MAPS = "linalg.memoized_indexing_maps"
 ITERATORS = list_of(keyword("linalg.iterator_type"))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import DenseArray
 from simgpu.ir.enumerations import FLOAT_PREDICATES, INTEGER_PREDICATES
-from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
+from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form, generic_only, old_form
 from simgpu.ir.mlir.forms.arith import CAST, ONE, TWO
 from simgpu.ir.mlir.forms.func import BRANCH, CONDITIONAL, with_region
@@ -34,12 +33,11 @@ from simgpu.ir.mlir.kinds import (
     stripped,
 )
 from simgpu.ir.mlir.parser import Parser
+from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import Name
 from simgpu.ir.mlir.spelling import quoted, type_text
 from simgpu.ir.types import ArrayType, StructType
 from simgpu.program.types import I1, I8, I32, Type, VectorType
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 
 def _listed(name: str, cases: str) -> Kind:

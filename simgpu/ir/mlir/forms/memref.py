@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from simgpu.ir.attributes import DYNAMIC, UNIT
 from simgpu.ir.mlir import atomic_kinds
@@ -27,12 +26,10 @@ from simgpu.ir.mlir.kinds import (
 )
 from simgpu.ir.mlir.maps import map_text, read_map
 from simgpu.ir.mlir.parser import Parser
+from simgpu.ir.mlir.reader import Reader
 from simgpu.ir.mlir.spelling import attribute_text
 from simgpu.ir.types import MemRefType, TensorType
 from simgpu.program.types import Type
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 OFFSETS, SIZES, STRIDES = (f"[@Mixed(static_{group},{group})]" for group in ("offsets", "sizes", "strides"))
 SLICE = f"{OFFSETS} {SIZES} {STRIDES}"

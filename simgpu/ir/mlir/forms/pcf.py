@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from simgpu.ir.attributes import Integer
 from simgpu.ir.core import Region
-from simgpu.ir.mlir.elements import Draft, Element, Name, directive
+from simgpu.ir.mlir.elements import Draft, Element, directive
 from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.iree_runtime import Sized
 from simgpu.ir.mlir.forms.memref import SLICE, SLICED, STATIC
 from simgpu.ir.mlir.kinds import ANY, FALSE, INT64
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import Name
 
 
 @directive

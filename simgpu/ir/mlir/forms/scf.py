@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from simgpu.ir.core import Region
-from simgpu.ir.mlir.elements import Draft, Element, Name, Sheet, directive
+from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form
 from simgpu.ir.mlir.forms.func import RETURN, with_block
 from simgpu.ir.mlir.kinds import ARRAY64, flag
+from simgpu.ir.mlir.reader import Reader
+from simgpu.ir.mlir.scopes import Name
 from simgpu.program.types import INDEX
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 
 @directive

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from simgpu.ir.affine import AffineMap, Dim
 from simgpu.ir.attributes import Attribute
@@ -14,11 +13,9 @@ from simgpu.ir.mlir.form import form, old_form
 from simgpu.ir.mlir.forms.arith import FAST
 from simgpu.ir.mlir.forms.func import RETURN
 from simgpu.ir.mlir.kinds import ANY, ARRAY64, BOOL, INT64, STRING, angled, keyword, list_of
+from simgpu.ir.mlir.reader import Reader
 from simgpu.ir.types import TensorType
 from simgpu.program.types import Shaped, Type, VectorType, element_of, shape_of
-
-if TYPE_CHECKING:
-    from simgpu.ir.mlir.reader import Reader
 
 KIND = angled("vector.kind")
 _ADD = KIND.defaults_to("add")
