@@ -24,7 +24,7 @@ Seed = Annotated[int, typer.Option(min=0, help="Of the inputs.")]
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes; by default one per core.")]
 PASSES_FLAGS_THROUGH = {"ignore_unknown_options": True}
 
-_COLORS = {"right": "green", "wrong": "red", "not run": "yellow"}
+_COLORS = {"right": "green", "wrong": "red", "not run": "yellow", "internal error": "red"}
 _TARGET_FLAG = re.compile(r"--iree-(?:rocm|hip)-target=(.*)")
 
 
@@ -173,8 +173,8 @@ def print_report(report: "Report") -> None:
 
 
 def _worst(reports: Sequence["Report"]) -> str:
-    return min((report.verdict.value for report in reports), key=("wrong", "not run", "right").index)
+    return min((report.verdict.value for report in reports), key=("wrong", "internal error", "not run", "right").index)
 
 
 def exit_for(reports: Sequence["Report"]) -> None:
-    raise typer.Exit({"right": 0, "wrong": WRONG, "not run": CANNOT_RUN}[_worst(reports)])
+    raise typer.Exit({"right": 0, "wrong": WRONG}.get(_worst(reports), CANNOT_RUN))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.errors import InputError
+from simgpu.errors import InputError, InternalError
 from simgpu.frontends.mlir.symbols import find_entry
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.source import read_text
@@ -17,8 +17,8 @@ from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.verify.cases import Case, on_executor, verify_case
 from simgpu.verify.explain import explain
 from simgpu.verify.judge import measure, mismatch
-from simgpu.verify.reference import Latitude, Slot, Source
-from simgpu.verify.reference.spans import dtype_of
+from simgpu.verify.reference import Slot, Source, Tolerance
+from simgpu.verify.reference.intervals import dtype_of
 from simgpu.verify.report import Verdict
 from simgpu.verify.trials import contents, given_trial
 from simgpu.verify.wording import report_lines
@@ -50,7 +50,7 @@ def assert_close(got: Array | Sequence[Array], source: Program, *inputs: Any, ta
     if len(inputs) != len(function.inputs):
         raise InputError(f"{len(inputs)} inputs are given, but the source takes {len(function.inputs)}")
     arguments = [value if slot.scalar else _held(slot, value) for slot, value in zip(function.inputs, inputs)]
-    trial = given_trial(function, Latitude(find_target(target)), arguments, "the test's own")
+    trial = given_trial(function, Tolerance(find_target(target)), arguments, "the test's own")
     results = [got] if isinstance(got, np.ndarray) else got
     for (slot, expected), result in zip(trial.expected.items(), results, strict=True):
         values = contents(slot, _held(slot, result))
@@ -86,6 +86,8 @@ def verify(
         for name in ([targets] if isinstance(targets, str) else targets)
     ]
     reports = dict(on_executor(cases, executor) if executor else enumerate(map(verify_case, cases)))
+    if crashes := [report.crash for report in reports.values() if report.crash]:
+        raise InternalError(crashes[0])
     if failed := [reports[at] for at in sorted(reports) if reports[at].verdict is not Verdict.RIGHT]:
         raise AssertionError("\n\n".join("\n".join(report_lines(report)) for report in failed))
 

@@ -7,8 +7,8 @@ import numpy as np
 from simgpu.ir.mlir import read_mlir, read_type
 from simgpu.machine.targets import find_target
 from simgpu.numerics.dtypes import Array
-from simgpu.verify.reference import Latitude, Source
-from simgpu.verify.reference.spans import dtype_of
+from simgpu.verify.reference import Source, Tolerance
+from simgpu.verify.reference.intervals import dtype_of
 from simgpu.verify.trials import seeded_trials
 
 _START = {"add": "0.0", "maximum": "-6.0e4", "minimum": "6.0e4"}
@@ -31,7 +31,7 @@ class Problem:
     @property
     def inputs(self) -> list[Array]:
         module = read_mlir(self.source)
-        trials = seeded_trials(Source(module.body.ops[0]), Latitude(find_target(self.target)), self.seed)
+        trials = seeded_trials(Source(module.body.ops[0]), Tolerance(find_target(self.target)), self.seed)
         return list(trials[0 if self.exact else -1].inputs.values())
 
     def output(self) -> Array:

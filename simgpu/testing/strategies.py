@@ -15,7 +15,7 @@ from simgpu.numerics.dtypes import FLOAT_DTYPES, MLIR_NAMES, Array
 from simgpu.program.types import FloatType, element_of, shape_of, width_of
 from simgpu.testing import problems
 from simgpu.testing.problems import Problem
-from simgpu.verify.reference.spans import dtype_of, format_of
+from simgpu.verify.reference.intervals import dtype_of, format_of
 from simgpu.verify.reference.storage import to_bytes
 
 try:

@@ -16,8 +16,8 @@ from simgpu.program.types import ComplexType, FloatType, IntegerType, element_of
 from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.perturbation import Reach
-from simgpu.verify.reference import Latitude, Slot, Span
-from simgpu.verify.reference.spans import dtype_of, format_of
+from simgpu.verify.reference import Interval, Slot, Tolerance
+from simgpu.verify.reference.intervals import dtype_of, format_of
 from simgpu.verify.reference.storage import stored_width
 from simgpu.verify.trials import Trial, contents
 
@@ -46,7 +46,7 @@ def baseline_trials(executable: Executable, given: Sequence[Any] | None, seed: i
     scatters = any(op.name.endswith(".scatter") for op in executable.frontend.entry.walk())
     plain = next(filter(suits, recipes[: 3 if scatters else None]), recipes[0])
     half = np.dtype(np.float16)
-    positive = plain.positive or Latitude(executable.target).cores(half, half).signs_matter
+    positive = plain.positive or Tolerance(executable.target).cores(half, half).signs_matter
     wholes = (replace(plain, limit=each.limit, density=each.density, positive=positive) for each in WHOLE_NUMBERS[2::2])
     attempts = (_with_results(drawn("exact", recipe), executable, settings, exact=True) for recipe in wholes)
     random = _with_results(drawn("random", plain), executable, settings, exact=False)
@@ -93,7 +93,7 @@ def _with_results(trial: Trial, executable: Executable, settings: Settings, *, e
         sure = all(record.level is not Level.APPROXIMATE for record in outcome.fidelity) and all(
             map(_is_whole, results)
         )
-        return replace(trial, expected=dict(zip(slots, map(Span.point, results))) if sure else {})
+        return replace(trial, expected=dict(zip(slots, map(Interval.point, results))) if sure else {})
     reach = Reach(executable, settings, lambda: trial.arguments(count), read, results)
     for _ in reach.explore(outcome.fidelity, everything=True, pairs=_PAIRS):
         pass
@@ -101,7 +101,7 @@ def _with_results(trial: Trial, executable: Executable, settings: Settings, *, e
     narrow = [
         dtype for slot in trial.inputs if (dtype := dtype_of(slot.element)) in FLOAT_NAMES and dtype.itemsize == 1
     ]
-    bits = min((Latitude(executable.target).cores(dtype, dtype).fraction_bits for dtype in narrow), default=24)
+    bits = min((Tolerance(executable.target).cores(dtype, dtype).fraction_bits for dtype in narrow), default=24)
     margin = _MARGIN * 2.0 ** max(24 - bits, 0) if outcome.fidelity else _MARGIN
     return replace(trial, expected={s: _around(r, margin * d) for s, r, d in zip(slots, results, reach.distances)})
 
@@ -113,8 +113,8 @@ def _is_whole(values: Array) -> bool:
     return bool(((wide == np.rint(wide)) & (np.abs(wide) * _HEADROOM <= 2 ** format_of(values.dtype).precision)).all())
 
 
-def _around(values: Array, distance: Array) -> Span:
+def _around(values: Array, distance: Array) -> Interval:
     if values.dtype.kind == "i":
         steps = np.minimum(distance, 2**32).astype(np.int64)
-        return Span.between(values - steps, values + steps)
-    return Span.point(values).blurred(0, distance).rounded(values.dtype)
+        return Interval.between(values - steps, values + steps)
+    return Interval.point(values).blurred(0, distance).rounded(values.dtype)

@@ -75,7 +75,7 @@ class Bisection:
         packing = None
         if source and not self.arguments and any(map(is_encoded, early)):
             with suppress(InputError):  # then the stages with encodings are reported as not run
-                packing, trials = plain_trials(self.log, name, source, reference.Latitude(self.target), self.seed)
+                packing, trials = plain_trials(self.log, name, source, reference.Tolerance(self.target), self.seed)
                 source = packing.plain
         for version in early:
             try:
@@ -90,8 +90,6 @@ class Bisection:
                 return judge(Executable(self.log.kernel(version, self.target)), trials, settings)
             except InputError as error:
                 return not_run(error)
-            except Exception as error:  # the other stages can still tell
-                return not_run(InputError(f"simgpu itself failed, which is a bug: {error!r}", version.dump.line))
 
         rows |= zip([version.key for version in launched], run_each(run, launched, self.settings), strict=True)
         _excuse_passing_races(launched, rows)
@@ -106,7 +104,7 @@ class Bisection:
 
     def _trials(self, history: History, versions: list[Version]) -> tuple[list[Trial], reference.Source | None]:
         """From the earliest stage that the NumPy reference can evaluate or, before that, that runs."""
-        latitude, refusal = reference.Latitude(self.target), None
+        tolerance, refusal = reference.Tolerance(self.target), None
         for version in versions:
             after = f"{version.dump} (stage {version.dump.number})"
             try:
@@ -121,8 +119,8 @@ class Bisection:
                 source = _source(executable, given)
                 history.reference = f"its source {after}, evaluated with NumPy"
                 if given is None:
-                    return seeded_trials(source, latitude, self.seed), source
-                return [given_trial(source, latitude, given)], source
+                    return seeded_trials(source, tolerance, self.seed), source
+                return [given_trial(source, tolerance, given)], source
             except InputError as error:
                 no_source = InputError(error.cause, error.line)
             try:
@@ -150,11 +148,11 @@ class Bisection:
             raise InputError("it has no bindings yet, and NumPy cannot evaluate it", function.line)
         if is_encoded(version) and not any(slot.encoding for slot in owner.slots):
             raise InputError("its encodings have no layouts yet", function.line)
-        source, latitude = source_like(owner, function, module), reference.Latitude(self.target)
+        source, tolerance = source_like(owner, function, module), reference.Tolerance(self.target)
         if all(row.verdict is Verdict.NOT_RUN for row in rows.values()):
-            trials = [as_evaluated_by(source, trial, owner, latitude) for trial in trials]
+            trials = [as_evaluated_by(source, trial, owner, tolerance) for trial in trials]
             history.reference = f"its source {version.dump} (stage {version.dump.number}), evaluated with NumPy"
-        return trials, judge_on_tensors(source, trials[:1], owner, latitude)
+        return trials, judge_on_tensors(source, trials[:1], owner, tolerance)
 
     def _programs(self) -> Iterator[History]:
         """The public functions that the dispatches were cut from, for as long as they compute on tensors."""
@@ -168,18 +166,18 @@ class Bisection:
         stages = [each for each in _stages(self.log.versions(name)) if "tensor<" in each[0].function.text]
         stages = [each for each in stages if not _PAST_TENSORS.search(each[0].function.text)]
         history, rows = History(name, is_kernel=False), dict[object, Row]()
-        owner, trials, latitude = None, [], reference.Latitude(self.target)
+        owner, trials, tolerance = None, [], reference.Tolerance(self.target)
         for version, _ in stages:
             if version.key not in rows:
                 try:
                     module, function = self.log.read(version)
                     source = reference.Source(function, module, size=owner.size if owner else 0)
                     if owner is None:
-                        trials, owner = seeded_trials(source, latitude, self.seed), source
+                        trials, owner = seeded_trials(source, tolerance, self.seed), source
                         history.reference = (
                             f"its source {version.dump} (stage {version.dump.number}), evaluated with NumPy"
                         )
-                    rows[version.key] = judge_on_tensors(source, trials[:1], owner, latitude)
+                    rows[version.key] = judge_on_tensors(source, trials[:1], owner, tolerance)
                 except InputError as error:
                     rows[version.key] = not_run(error)
         describe(history, trials[:1])

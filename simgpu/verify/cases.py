@@ -1,15 +1,15 @@
 """Verifies many sources for many targets, on any executor."""
 
-import multiprocessing
-import signal
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from simgpu.errors import InputError
 from simgpu.lowering.pipeline import Options
+from simgpu.verify.processes import process_pool
 from simgpu.verify.report import Report
 
 
@@ -27,8 +27,8 @@ class Case:
     seed: int = 0
     threads: int | None = None
 
-    def failed(self, cause: str) -> Report:
-        return Report(self.file, self.target, error=cause)
+    def crashed(self, cause: str) -> Report:
+        return Report(self.file, self.target, crash=cause)
 
 
 def verify_case(case: Case) -> Report:
@@ -57,12 +57,12 @@ def verify_case(case: Case) -> Report:
 def on_executor(
     cases: Sequence[Case], executor: Executor, run: Callable[[Case], Report] = verify_case
 ) -> Iterator[tuple[int, Report]]:
-    """Each case's place and report, as it is done. A case that crashes is reported as not run."""
+    """Each case's place and report, as it is done. A bug of ours costs only the case that meets it."""
     futures = {executor.submit(run, case): at for at, case in enumerate(cases)}
     try:
         for future in as_completed(futures):
-            error = future.exception()
-            yield futures[future], future.result() if error is None else cases[futures[future]].failed(_crash(error))
+            at, error = futures[future], future.exception()
+            yield at, cases[at].crashed("".join(traceback.format_exception(error))) if error else future.result()
     finally:
         for future in futures:
             future.cancel()
@@ -72,7 +72,7 @@ def in_processes(
     cases: Sequence[Case], jobs: int, run: Callable[[Case], Report] = verify_case
 ) -> Iterator[tuple[int, Report]]:
     """Each job has a pool of one process, because a process that dies fails everything else in its pool."""
-    idle = [_process() for _ in range(min(jobs, len(cases)))]
+    idle = [process_pool(1, "spawn") for _ in range(min(jobs, len(cases)))]
     pools = list(idle)
 
     def run_apart(case: Case) -> Report:
@@ -80,8 +80,8 @@ def in_processes(
         try:
             return pool.submit(run, case).result()
         except BrokenExecutor:
-            pools.append(pool := _process())
-            return case.failed("its process died")
+            pools.append(pool := process_pool(1, "spawn"))
+            return case.crashed("its process died, perhaps for want of memory")
         finally:
             idle.append(pool)
 
@@ -91,15 +91,6 @@ def in_processes(
         threads.shutdown(wait=False, cancel_futures=True)
         for pool in pools:
             pool.shutdown(cancel_futures=True)
-
-
-def _process() -> Executor:
-    """Ctrl-C just ends it, with no traceback."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL))
-
-
-def _crash(error: BaseException) -> str:
-    return f"it crashed: {type(error).__name__}: {error}"
 
 
 @contextmanager

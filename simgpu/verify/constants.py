@@ -1,4 +1,4 @@
-"""Makes up a dispatch's push constants from how it uses them, and from what IREE promises of them."""
+"""Makes up a dispatch's push constants from how it uses them, and from what IREE assumes of them."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Use:
     is_data: bool = False  # a size, or a number to compute with
     is_size: bool = False  # of a binding
     float_bits: int | None = None
-    promises: list[dict[str, int]] = field(default_factory=list)  # to the dispatch's first caller
+    assumptions: list[dict[str, int]] = field(default_factory=list)  # to the dispatch's first caller
 
 
 def uses_of_constants(function: Op) -> dict[int, Use]:
@@ -54,7 +54,7 @@ def _follow(value: Value, users: dict[Value, list[Op]]) -> Use:
             if op.name in _CARRIERS:
                 place = op.operands.index(value) if op.name == "util.assume.int" else 0
                 pending += [op.results[place]] * (op.results[place] not in pending)
-                use.promises += assumptions(op, place)[:1] if op.name == "util.assume.int" else []
+                use.assumptions += assumptions(op, place)[:1] if op.name == "util.assume.int" else []
                 use.is_high_word |= op.name == "arith.shli"
                 use.whole = op.result if op.name == "arith.ori" else use.whole
             elif op.name.endswith("binding.subspan") and value in _offset_of(op):
@@ -76,8 +76,8 @@ def source_with_constants(function: Op, module: Op, count: int, size: int = 0) -
     uses = uses_of_constants(function)
     size = size or open_size(len({use.whole for use in uses.values() if use.is_data and use.float_bits is None}))
     for use in uses.values():
-        for promise in use.promises if use.is_data else ():
-            size = size if promise.get("umin", 0) == promise.get("umax") else allowed(promise, size)
+        for assumption in use.assumptions if use.is_data else ():
+            size = size if assumption.get("umin", 0) == assumption.get("umax") else allowed(assumption, size)
     return _source(function, module, count, uses, {use.whole: use.float_bits or size for use in uses.values()}, size)
 
 
@@ -101,8 +101,8 @@ def _source(function: Op, module: Op, count: int, uses: dict[int, Use], wanted: 
         words = [0] * max(count, max(uses, default=-1) + 1)
         for ordinal, use in uses.items():
             value = places.index(use.whole) * distance if use.is_offset else wanted.get(use.whole, 0)
-            for promise in use.promises:
-                value = allowed(promise, value)
+            for assumption in use.assumptions:
+                value = allowed(assumption, value)
             words[ordinal] = (value >> 32 if use.is_high_word else value) % 2**32
         return Source(function, module, words, size)
 

@@ -11,7 +11,7 @@ from simgpu.errors import InputError
 from simgpu.frontends.mlir.logs import Log, Version
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.constants import source_with_constants
-from simgpu.verify.reference import Latitude, Slot, Source
+from simgpu.verify.reference import Slot, Source, Tolerance
 from simgpu.verify.trials import Trial, seeded_trials
 
 _ENCODED_BINDING = re.compile(r"dispatch\.tensor<\w+:tensor<[^<>]*, #")
@@ -68,19 +68,19 @@ class Packing:
         return replace(
             trial,
             inputs={self.slots[slot]: self._packed(slot, values) for slot, values in trial.inputs.items()},
-            expected={self.slots[slot]: span for slot, span in trial.expected.items()},
+            expected={self.slots[slot]: interval for slot, interval in trial.expected.items()},
             constants=self.packed.constants,
         )
 
     def _packed(self, slot: Slot, values: Array) -> Array:
         if encoder := self.encoders.get(_layout(slot)):
-            (packed,) = encoder.evaluate({encoder.slots[0]: values}, Latitude()).results.values()
+            (packed,) = encoder.evaluate({encoder.slots[0]: values}, Tolerance()).results.values()
             return packed.low.astype(values.dtype).reshape(self.slots[slot].shape)
         return values
 
 
-def plain_trials(log: Log, name: str, packed: Source, latitude: Latitude, seed: int) -> tuple[Packing, list[Trial]]:
+def plain_trials(log: Log, name: str, packed: Source, tolerance: Tolerance, seed: int) -> tuple[Packing, list[Trial]]:
     packing = Packing(log, name, packed)
-    trials = seeded_trials(packing.plain, latitude, seed)
+    trials = seeded_trials(packing.plain, tolerance, seed)
     packing(trials[0])  # fails here, if NumPy cannot evaluate an encoder
     return packing, trials

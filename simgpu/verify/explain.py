@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simgpu.numerics.dtypes import Array, bits_of
-from simgpu.verify.reference.spans import format_of
+from simgpu.verify.reference.intervals import format_of
 
 _RUNS_SHOWN = 4
 _ENOUGH = 4  # distinct values, below which a match between elements is likely to be chance

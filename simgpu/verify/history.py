@@ -19,7 +19,7 @@ def describe(history: History, trials: Sequence[Trial]) -> None:
     if trials and (trials[0].undefined or trials[0].unchecked):
         history.caveats.append("The source leaves some values open, so poison and unwritten memory are not reported.")
     if trials and all(
-        trial.unchecked == sum(span.low.size for span in trial.expected.values()) > 0 for trial in trials
+        trial.unchecked == sum(interval.low.size for interval in trial.expected.values()) > 0 for trial in trials
     ):
         history.error = "the source does not bound any result: does it accumulate into a tensor that was never filled?"
 

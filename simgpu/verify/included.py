@@ -25,13 +25,13 @@ def verify_included(
     module = read_mlir(text)
     function = find_entry(module, entry)
     stages = list(lower(function, target, options))
-    latitude = reference.Latitude(
+    tolerance = reference.Tolerance(
         target,
         saturates_fp8=options.saturate_fp8_truncf,
         truncates_f16=options.allow_packed_f16_round_to_zero,
         xf32=bool(options.intrinsic and find_instruction(options.intrinsic, target).a == "xf32"),
     )
-    trials = seeded_trials(reference.Source(function, module), latitude, seed)
+    trials = seeded_trials(reference.Source(function, module), tolerance, seed)
     history = History(name_of(function), "the source, evaluated with NumPy")
     describe(history, trials)
 

@@ -8,7 +8,7 @@ import numpy as np
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, width_of
 from simgpu.verify.reference import Slot
-from simgpu.verify.reference.spans import dtype_of, format_of, round_to
+from simgpu.verify.reference.intervals import dtype_of, format_of, round_to
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _POOL = 1 << 16  # values are picked from this many, which is far quicker than drawing and narrowing each

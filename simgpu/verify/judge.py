@@ -13,8 +13,8 @@ from simgpu.fidelity import Level
 from simgpu.numerics.dtypes import Array
 from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.explain import explain
-from simgpu.verify.reference import Slot, Span
-from simgpu.verify.reference.spans import widen
+from simgpu.verify.reference import Interval, Slot
+from simgpu.verify.reference.intervals import widen
 from simgpu.verify.report import Row, Verdict
 from simgpu.verify.trials import Trial, contents
 
@@ -27,7 +27,7 @@ class Measure(NamedTuple):
     share_of_bound: float
 
 
-def measure(got: Array, expected: Span) -> Measure:
+def measure(got: Array, expected: Interval) -> Measure:
     """Values are compared, so the sign of a zero and the payload of a NaN do not count."""
     values, allowed = widen(got), expected.wide()
     with np.errstate(all="ignore"):
@@ -46,7 +46,7 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings) -
     levels: set[Level] = set()
     findings: list[Finding] = []
     evidence: list[str] = []
-    unchecked = replace(settings, check=False, observers=[Observer()])  # still observed, so not decoded again
+    unchecked = replace(settings, check=False, observers=[Observer()])  # still observed, so not translated again
     digest = blake2b(digest_size=8)
     for trial in trials:
         try:

@@ -12,7 +12,7 @@ def junit(reports: Sequence[Report], describe: Callable[[Report], str]) -> bytes
     counts = {
         "tests": len(reports),
         "failures": verdicts.count(Verdict.WRONG),
-        "errors": verdicts.count(Verdict.NOT_RUN),
+        "errors": verdicts.count(Verdict.NOT_RUN) + verdicts.count(Verdict.CRASHED),
     }
     totals = {name: str(count) for name, count in counts.items()}
     root = ElementTree.Element("testsuites", totals)

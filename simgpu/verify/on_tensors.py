@@ -9,8 +9,8 @@ from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import I1, I8
 from simgpu.verify.judge import measure, mismatch
-from simgpu.verify.reference import Latitude, Slot, Source, Span
-from simgpu.verify.reference.spans import dtype_of
+from simgpu.verify.reference import Interval, Slot, Source, Tolerance
+from simgpu.verify.reference.intervals import dtype_of
 from simgpu.verify.reference.storage import to_bytes
 from simgpu.verify.report import Row, Verdict
 from simgpu.verify.trials import Trial, contents
@@ -18,13 +18,15 @@ from simgpu.verify.trials import Trial, contents
 BY_NUMPY = ("evaluated with NumPy",)
 
 
-def as_evaluated_by(source: Source, trial: Trial, owner: Source, latitude: Latitude) -> Trial:
+def as_evaluated_by(source: Source, trial: Trial, owner: Source, tolerance: Tolerance) -> Trial:
     """A trial of `owner`, with the results of another form of it. Tensors match by their order of use."""
     inputs = {slot: _as(slot, trial.inputs[own], own) for slot, own in _matched(source, source.inputs, owner.inputs)}
-    results, expected = source.evaluate(inputs, latitude).results, {}
+    results, expected = source.evaluate(inputs, tolerance).results, {}
     for slot, own in _matched(source, list(results), list(trial.expected)):
-        span = results[slot]
-        expected[own] = span if slot.element == own.element else Span.between(-span.high, -span.low)  # true is -1
+        interval = results[slot]
+        expected[own] = (
+            interval if slot.element == own.element else Interval.between(-interval.high, -interval.low)
+        )  # true is -1
     return replace(trial, expected=expected)
 
 
@@ -42,18 +44,18 @@ def _matched(source: Source, slots: Sequence[Slot], others: Sequence[Slot]) -> l
     return list(zip(slots, others))
 
 
-def judge_on_tensors(source: Source, trials: Sequence[Trial], owner: Source, latitude: Latitude) -> Row:
+def judge_on_tensors(source: Source, trials: Sequence[Trial], owner: Source, tolerance: Tolerance) -> Row:
     for trial in trials:
-        for slot, span in as_evaluated_by(source, trial, owner, latitude).expected.items():
+        for slot, interval in as_evaluated_by(source, trial, owner, tolerance).expected.items():
             expected = trial.expected[slot]
-            got = _nearest(span, expected).astype(dtype_of(slot.element))
+            got = _nearest(interval, expected).astype(dtype_of(slot.element))
             if evidence := mismatch(slot, got, measure(got, expected), trial):
                 return Row(Verdict.WRONG, fidelity=BY_NUMPY, evidence=tuple(evidence))
     return Row(Verdict.RIGHT, fidelity=BY_NUMPY)
 
 
-def _nearest(span: Span, expected: Span) -> Array:
-    """The value within `span` that comes closest to being expected."""
-    span, expected = span.wide(), expected.wide()
-    nearest = np.clip(expected.low, span.low, span.high)
-    return np.where(np.isnan(expected.low) & ~span.unbounded, span.low, nearest)
+def _nearest(interval: Interval, expected: Interval) -> Array:
+    """The value within `interval` that comes closest to being expected."""
+    interval, expected = interval.wide(), expected.wide()
+    nearest = np.clip(expected.low, interval.low, interval.high)
+    return np.where(np.isnan(expected.low) & ~interval.unbounded, interval.low, nearest)

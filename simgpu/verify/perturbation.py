@@ -22,7 +22,7 @@ from simgpu.program.arithmetic import ROUNDED
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, Elementwise, Matrix, Pure, Reduce
 from simgpu.runtime.executable import Executable, Settings
-from simgpu.verify.reference.spans import format_of, widen
+from simgpu.verify.reference.intervals import format_of, widen
 
 _ROUNDING_ULPS = 2  # four times one rounding
 _APPROXIMATION_ULPS = 8  # in f32 and f64; narrower types hide all but the last rounding

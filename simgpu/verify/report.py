@@ -15,10 +15,11 @@ class Verdict(StrEnum):
     FAULT = "fault"
     INVALID = "invalid"
     NOT_RUN = "not run"
+    CRASHED = "internal error"  # simgpu's own, and of a whole case: it says nothing of any stage
 
     @property
     def is_bad(self) -> bool:
-        return self not in (Verdict.RIGHT, Verdict.NOT_RUN)
+        return self in (Verdict.WRONG, Verdict.FAULT, Verdict.INVALID)
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class Report:
     histories: list[History] = field(default_factory=list)
     error: str | None = None  # why nothing could be judged
     seconds: float = 0.0
+    crash: str | None = None  # the traceback of a bug of ours
 
     @property
     def first_bad_pass(self) -> str | None:
@@ -132,12 +134,16 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
+        if self.crash:
+            return Verdict.CRASHED
         if self.first_bad_pass is not None:
             return Verdict.WRONG
         return Verdict.NOT_RUN if self._doubt else Verdict.RIGHT
 
     @property
     def summary(self) -> str:
+        if self.crash:
+            return f"simgpu itself failed, which says nothing of the kernel: {self.crash.splitlines()[-1]}"
         if problem := self._first_bad.blame if self._first_bad else self._doubt:
             return problem
         rows = [row for history in self.histories for row in history.rows if not row.unchanged]
@@ -157,7 +163,7 @@ class Report:
             "verdict": self.verdict,
             "first_bad_pass": self.first_bad_pass,
             "summary": self.summary,
-            "error": self.error,
+            "error": self.error or self.crash,
             "kernels": [history.as_json() for history in self.histories],
             "stages": [{"kernel": each.name, **row.as_json()} for each in self.histories for row in each.rows],
         }

@@ -15,9 +15,9 @@ from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
-from simgpu.verify.reference import Latitude, Outcome, Slot, Source, Span
+from simgpu.verify.reference import Interval, Outcome, Slot, Source, Tolerance
+from simgpu.verify.reference.intervals import dtype_of, widen
 from simgpu.verify.reference.source import open_size
-from simgpu.verify.reference.spans import dtype_of, widen
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _MILD = Recipe(3)  # for exp and its kind, which larger numbers would saturate
@@ -29,7 +29,7 @@ class Trial:
     kind: str  # "exact", "small" (whole numbers, but the results round), "random" or "given"
     description: str
     inputs: dict[Slot, Array]
-    expected: dict[Slot, Span]
+    expected: dict[Slot, Interval]
     constants: Sequence[Any] = ()  # arguments that follow the buffers
     undefined: bool = False  # the source itself computes poison on them
 
@@ -39,8 +39,8 @@ class Trial:
     @cached_property
     def unchecked(self) -> int:
         """How many results may be anything."""
-        pairs = [(span, Span.anything(slot.element)) for slot, span in self.expected.items()]
-        return sum(int(((span.low == any.low) & (span.high == any.high)).sum()) for span, any in pairs)
+        pairs = [(interval, Interval.anything(slot.element)) for slot, interval in self.expected.items()]
+        return sum(int(((interval.low == any.low) & (interval.high == any.high)).sum()) for interval, any in pairs)
 
     def excuses(self, finding: Finding) -> bool:
         """Whether the source is as much to blame for it as any pass."""
@@ -88,7 +88,7 @@ def _mark(slot: Slot) -> int:
     return 0xFF if isinstance(slot.element, FloatType) else 0x5A
 
 
-def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Trial]:
+def seeded_trials(source: Source, tolerance: Tolerance, seed: int = 0) -> list[Trial]:
     """Whole numbers whose sums are exact in any order, then random values."""
     indices_below = _least_extent(source)
 
@@ -96,7 +96,7 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
         random = np.random.default_rng([seed, kind == "exact"])
         recipe = replace(recipe, indices_below=indices_below)
         inputs = {slot: recipe.draw_as(source.meaning_of(slot), slot, random) for slot in source.inputs}
-        outcome = source.evaluate(inputs, latitude)
+        outcome = source.evaluate(inputs, tolerance)
         return Trial(kind, str(recipe), inputs, outcome.results, source.constants, outcome.undefined), outcome
 
     random, outcome = attempt("random", Recipe())
@@ -105,7 +105,7 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
         other, _ = attempt("random", Recipe(positive=True))
         if positive := _informative(other) > _informative(random):
             random = other
-    positive |= bool(latitude.target and latitude.cores(*[np.dtype(np.float16)] * 2).signs_matter)
+    positive |= bool(tolerance.target and tolerance.cores(*[np.dtype(np.float16)] * 2).signs_matter)
 
     best = None
     for recipe in WHOLE_NUMBERS[WHOLE_NUMBERS.index(_MILD) if outcome.approximates else 0 :]:
@@ -118,22 +118,24 @@ def seeded_trials(source: Source, latitude: Latitude, seed: int = 0) -> list[Tri
     return [replace(best, kind="small"), random] if best else [random]
 
 
-def given_trial(source: Source, latitude: Latitude, arguments: Sequence[Any], description: str = "--arg") -> Trial:
+def given_trial(source: Source, tolerance: Tolerance, arguments: Sequence[Any], description: str = "--arg") -> Trial:
     inputs = {}
     for slot in source.inputs:
         value = arguments[slot.argument]
         if not slot.scalar and (value is None or value.nbytes < slot.offset + slot.size):
             raise InputError(f"arg{slot.argument} must hold at least {slot.offset + slot.size} bytes")
         inputs[slot] = np.array(value).astype(dtype_of(slot.element)) if slot.scalar else contents(slot, value)
-    outcome = source.evaluate(inputs, latitude)
+    outcome = source.evaluate(inputs, tolerance)
     return Trial("given", description, inputs, outcome.results, source.constants, outcome.undefined)
 
 
 def _informative(trial: Trial) -> float:
     """The share of results that are finite."""
-    spans = [span for span in trial.expected.values() if not span.is_integer]
-    finite = sum(int((np.isfinite(widen(span.low)) & np.isfinite(widen(span.high))).sum()) for span in spans)
-    return finite / total if (total := sum(span.low.size for span in spans)) else 1.0
+    intervals = [interval for interval in trial.expected.values() if not interval.is_integer]
+    finite = sum(
+        int((np.isfinite(widen(interval.low)) & np.isfinite(widen(interval.high))).sum()) for interval in intervals
+    )
+    return finite / total if (total := sum(interval.low.size for interval in intervals)) else 1.0
 
 
 def _least_extent(source: Source) -> int | None:

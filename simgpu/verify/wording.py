@@ -16,6 +16,7 @@ def report_lines(report: Report, diff_lines: int = DIFF_LINES) -> Iterator[str]:
         yield from history.caveats
         yield from _conclusion(history, diff_lines)
         yield ""
+    yield from (report.crash or "").splitlines()
     yield f"{report.file}: {report.summary}" if not report.error else report.error
 
 

@@ -1,11 +1,9 @@
-"""Shares the stages of a log among processes: reading and decoding is Python's work, which threads cannot share."""
+"""Shares the stages of a log among processes: reading and translating is Python's work, which threads cannot share."""
 
 import gc
-import multiprocessing
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from typing import TypeVar
 
@@ -13,6 +11,7 @@ from simgpu.errors import InputError
 from simgpu.garbage import collection_paused
 from simgpu.runtime.counts import host_threads
 from simgpu.runtime.executable import Settings
+from simgpu.verify.processes import process_pool
 from simgpu.verify.report import Row
 
 _WORTH_A_PROCESS = 16  # stages
@@ -39,8 +38,7 @@ def run_each(run: Callable[[_Stage, Settings], Row], stages: Sequence[_Stage], s
 
 def _forked(job: Callable[[int], Row], count: int, jobs: int) -> Iterator[Row]:
     _inherited.append(job)
-    quiet_on_interrupt = signal.signal, (signal.SIGINT, signal.SIG_DFL)
-    pool = ProcessPoolExecutor(min(jobs, count), multiprocessing.get_context("fork"), *quiet_on_interrupt)
+    pool = process_pool(min(jobs, count), "fork")
     try:
         yield from pool.map(_run_inherited, range(count))
     except BrokenExecutor:

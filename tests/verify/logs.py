@@ -37,3 +37,7 @@ def bisected(folder, text, *options):
     outcome = simgpu_command("bisect", folder / "passes.log", "--json", "--jobs", 1, *options)
     assert outcome.out, outcome.err
     return outcome.status, json.loads(outcome.out)
+
+
+def log_of(**functions):
+    return "".join(f"// -----// IR Dump After {name} ({name}) //----- //\n{text}\n" for name, text in functions.items())

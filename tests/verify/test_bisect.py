@@ -7,7 +7,7 @@ import pytest
 import simgpu
 from tests.lowering import sources
 from tests.support import simgpu_command
-from tests.verify.logs import bisected, dumps_of, joined, planted, thinned
+from tests.verify.logs import bisected, dumps_of, joined, log_of, planted, thinned
 
 PASSES = (
     "AutoInputConversionPipelinePass",
@@ -142,10 +142,6 @@ def test_an_error_is_json_too(tmp_path):
 SPLIT = sources.reduction("mk->m", (2, 512)).replace(
     "iterator_types =", "iree_linalg_ext.split_reduction = [128 : index], iterator_types ="
 )
-
-
-def log_of(**functions):
-    return "".join(f"// -----// IR Dump After {name} ({name}) //----- //\n{text}\n" for name, text in functions.items())
 
 
 def test_a_race_that_goes_away_is_not_blamed_for_a_later_bug(tmp_path):

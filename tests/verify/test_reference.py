@@ -13,8 +13,8 @@ from simgpu.machine.targets import all_targets, find_target
 from simgpu.numerics.dtypes import FLOAT_DTYPES
 from simgpu.testing import hard_floats
 from simgpu.verify.judge import measure
-from simgpu.verify.reference import Latitude, Source, loops
-from simgpu.verify.reference.spans import round_to
+from simgpu.verify.reference import Source, Tolerance, loops
+from simgpu.verify.reference.intervals import round_to
 from simgpu.verify.trials import seeded_trials
 from tests.lowering import sources
 from tests.support import SHARED, iree
@@ -29,17 +29,17 @@ def source_of(text):
 
 def evaluate(text, *inputs, target="gfx942"):
     source = source_of(text)
-    results = source.evaluate(dict(zip(source.inputs, inputs, strict=True)), Latitude(find_target(target))).results
+    results = source.evaluate(dict(zip(source.inputs, inputs, strict=True)), Tolerance(find_target(target))).results
     return next(iter(results.values()))
 
 
-def holds(span, values):
-    return not measure(np.asarray(values), span).wrong.any()
+def holds(interval, values):
+    return not measure(np.asarray(values), interval).wrong.any()
 
 
 def test_floats_that_arrive_as_bytes_are_drawn_as_floats():
     """Whole numbers for bytes would be subnormals, and no sum of them exact unless nearly all were 0."""
-    exact, _ = seeded_trials(source_of(sources.scaled_matmul(5, 3, 4, "f6E2M3FN")), Latitude(find_target("gfx950")))
+    exact, _ = seeded_trials(source_of(sources.scaled_matmul(5, 3, 4, "f6E2M3FN")), Tolerance(find_target("gfx950")))
     (result,) = exact.expected.values()
     assert result.is_point
     assert len(np.unique(result.low)) > 12
@@ -150,20 +150,20 @@ def test_named_operations_mean_what_mlir_generalizes_them_to():
 def test_against_numpy_a_few_elements_at_a_time(op, shapes, numpy, monkeypatch):
     monkeypatch.setattr(loops, "_BLOCK_ELEMENTS", 8)
     inputs = [whole(*shape) for shape in shapes]
-    span = evaluate(one_op(op, shapes[-1], *shapes[:-1]), *inputs)
-    assert span.is_point
-    assert np.array_equal(span.low, numpy(*inputs))
+    interval = evaluate(one_op(op, shapes[-1], *shapes[:-1]), *inputs)
+    assert interval.is_point
+    assert np.array_equal(interval.low, numpy(*inputs))
 
 
 def test_softmax_is_bounded_closely():
     x = RANDOM.standard_normal((3, 50)).astype(np.float32)
-    span = evaluate(
+    interval = evaluate(
         one_op("linalg.softmax dimension(1) ins(%a : {ins}) outs(%c : {out}) -> {out}", *[(3, 50)] * 2), x, x
     )
     weights = np.exp(x - x.max(1, keepdims=True))
     result = weights / weights.sum(1, keepdims=True)
-    assert holds(span, result)
-    assert measure(result * np.float32(1 + 2**-16), span).wrong.all()
+    assert holds(interval, result)
+    assert measure(result * np.float32(1 + 2**-16), interval).wrong.all()
 
 
 @given(st.sampled_from([name for name in FLOAT_DTYPES if name not in ("f64", "f8E8M0FNU")]), hard_floats("f32"))
@@ -187,9 +187,9 @@ FLOAT_INSTRUCTIONS = {
 def test_the_bound_holds_every_matrix_core_and_exact_inputs_are_exact(instruction):
     m, n, k, target = instruction.m, instruction.n, 2 * instruction.k, instruction.target
     text = sources.matmul(m, n, k, instruction.a, instruction.b, instruction.c, accumulate=True)
-    exact, random = seeded_trials(source_of(text), Latitude(target))
+    exact, random = seeded_trials(source_of(text), Tolerance(target))
     assert exact.kind == "exact"
-    assert all(span.is_point for span in exact.expected.values())
+    assert all(interval.is_point for interval in exact.expected.values())
     # Magnitudes that differ widely, down to subnormals, are what alignment and flushing hurt most.
     spread = [(x * 2.0 ** RANDOM.integers(-16, 1, x.shape)).astype(x.dtype) for x in random.inputs.values()]
     for inputs in (exact.inputs.values(), random.inputs.values(), spread):
@@ -199,30 +199,30 @@ def test_the_bound_holds_every_matrix_core_and_exact_inputs_are_exact(instructio
 
 def test_one_misplaced_element_fails_even_with_a_narrow_accumulator():
     text = sources.matmul(16, 16, 64, "f16", c="f16")
-    exact, _ = seeded_trials(source_of(text), Latitude(find_target("gfx1100")))
-    (a, b), (span,) = (values.astype(np.float32) for values in exact.inputs.values()), exact.expected.values()
-    assert holds(span, (a @ b).astype(np.float16))
+    exact, _ = seeded_trials(source_of(text), Tolerance(find_target("gfx1100")))
+    (a, b), (interval,) = (values.astype(np.float32) for values in exact.inputs.values()), exact.expected.values()
+    assert holds(interval, (a @ b).astype(np.float16))
     other = np.flatnonzero(a[3] != a[3, 0])[0]
     a[3, 0] = a[3, other]
-    assert measure((a @ b).astype(np.float16), span).wrong[3].all()
+    assert measure((a @ b).astype(np.float16), interval).wrong[3].all()
 
 
 def test_the_bound_tells_a_lost_precision_from_another_order():
     a, b = RANDOM.standard_normal((2, 64, 64)).astype(np.float16)
-    span = evaluate(sources.matmul(64, 64, 64), a, b)
+    interval = evaluate(sources.matmul(64, 64, 64), a, b)
     products = a.astype(np.float32)[:, :, None] * b
-    assert holds(span, np.cumsum(products, 1)[:, -1])
-    assert holds(span, np.cumsum(np.sort(products, 1), 1)[:, -1])
+    assert holds(interval, np.cumsum(products, 1)[:, -1])
+    assert holds(interval, np.cumsum(np.sort(products, 1), 1)[:, -1])
     rounded = a.astype(ml_dtypes.bfloat16).astype(np.float32) @ b.astype(np.float32)
-    assert measure(rounded, span).wrong.mean() > 0.9
+    assert measure(rounded, interval).wrong.mean() > 0.9
 
 
 def test_a_narrowing_must_round_to_nearest():
     x = RANDOM.standard_normal(100).astype(np.float32)
     narrow = "%result = arith.truncf %x : tensor<100xf32> to tensor<100xf16>"
-    span = evaluate(sources.function([("x", "tensor<100xf32>")], "tensor<100xf16>", narrow), x)
-    assert np.array_equal(span.low, x.astype(np.float16))
-    assert span.is_point
+    interval = evaluate(sources.function([("x", "tensor<100xf32>")], "tensor<100xf16>", narrow), x)
+    assert np.array_equal(interval.low, x.astype(np.float16))
+    assert interval.is_point
 
 
 def test_what_it_cannot_evaluate_is_refused_by_name_and_line():
@@ -238,6 +238,6 @@ def test_the_corpus_expects_what_the_reference_allows(case, monkeypatch):
     buffers = {argument["name"]: argument for argument in description["args"] if argument["kind"] == "buffer"}
     *inputs, output = buffers
     arrays = [data[name].view("i1" if "packed" in buffers[name] else buffers[name]["dtype"]) for name in inputs]
-    span = evaluate(case.with_name("source.mlir").read_text(), *arrays, target=description["target"])
-    assert holds(span, data[f"expected_{output}"].astype(buffers[output]["dtype"]).reshape(span.shape))
-    assert not span.unbounded.any()
+    interval = evaluate(case.with_name("source.mlir").read_text(), *arrays, target=description["target"])
+    assert holds(interval, data[f"expected_{output}"].astype(buffers[output]["dtype"]).reshape(interval.shape))
+    assert not interval.unbounded.any()

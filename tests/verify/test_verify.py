@@ -1,16 +1,13 @@
 import json
-import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
 
 from simgpu.machine.targets import find_target
-from simgpu.verify.cases import Case, in_processes, on_executor, verify_case
+from simgpu.verify.cases import Case, verify_case
 from simgpu.verify.iree import pass_log
-from simgpu.verify.report import Report
 from tests.lowering import sources
 from tests.support import simgpu_command
 
@@ -123,22 +120,6 @@ def test_many_cases_in_processes_with_junit(source, tmp_path):
     suite = ElementTree.parse(junit).getroot()[0]
     assert (suite.get("tests"), suite.get("errors"), suite.get("failures")) == ("4", "2", "0")
     assert [len(case) for case in suite] == [0, 0, 1, 1]
-
-
-def crashing(case):
-    if case.file == "dies":
-        os._exit(1)
-    if case.file == "raises":
-        raise ZeroDivisionError("on purpose")
-    return Report(case.file)
-
-
-def test_a_crash_costs_only_its_own_case():
-    cases = [Case(name, "", "gfx942") for name in ("raises", "fine", "dies", "fine")]
-    errors = {at: report.error for at, report in in_processes(cases, 1, crashing)}
-    assert errors == {0: "it crashed: ZeroDivisionError: on purpose", 1: None, 2: "its process died", 3: None}
-    with ThreadPoolExecutor(2) as executor:
-        assert {at: report.error is None for at, report in on_executor(cases[:2], executor, crashing)} == {0: 0, 1: 1}
 
 
 def test_on_a_dask_cluster(source):

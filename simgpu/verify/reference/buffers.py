@@ -9,7 +9,7 @@ import numpy as np
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
 from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
-from simgpu.verify.reference.spans import Span, wrap
+from simgpu.verify.reference.intervals import Interval, wrap
 from simgpu.verify.reference.tensors import extracted, inserted, window
 
 LOADS = ("iree_tensor_ext.dispatch.tensor.load", "flow.dispatch.tensor.load")
@@ -18,7 +18,7 @@ STORES = ("iree_tensor_ext.dispatch.tensor.store", "flow.dispatch.tensor.store")
 
 @dataclass
 class Cell:
-    contents: Span
+    contents: Interval
 
 
 class View(NamedTuple):
@@ -27,53 +27,53 @@ class View(NamedTuple):
     cell: Cell
     shape: tuple[int, ...]
 
-    def read(self) -> Span:
+    def read(self) -> Interval:
         return self.cell.contents.map(lambda end: end.reshape(self.shape))
 
-    def write(self, contents: Span) -> None:
+    def write(self, contents: Interval) -> None:
         shape = self.cell.contents.shape
         self.cell.contents = contents.map(lambda end: end.reshape(shape))
 
 
-def _holding(contents: Span) -> View:
+def _holding(contents: Interval) -> View:
     return View(Cell(contents), contents.shape)
 
 
 @meaning("hal.interface.constant.load")
-def _push_constant(evaluator: Evaluator, op: Op) -> Span:
-    return Span.point(wrap(np.array(evaluator.constants[op.attributes["ordinal"]], np.int64), 32))
+def _push_constant(evaluator: Evaluator, op: Op) -> Interval:
+    return Interval.point(wrap(np.array(evaluator.constants[op.attributes["ordinal"]], np.int64), 32))
 
 
 @meaning(*LOADS)
-def _load(evaluator: Evaluator, op: Op, view: View, *_: Span) -> Span:
+def _load(evaluator: Evaluator, op: Op, view: View, *_: Interval) -> Interval:
     return extracted(view.read(), window(evaluator, op, op.segments()[2:], view.shape), op.result.type)
 
 
 @meaning("iree_codegen.load_from_buffer")
-def _load_whole(_: Evaluator, op: Op, view: View) -> Span:
+def _load_whole(_: Evaluator, op: Op, view: View) -> Interval:
     return view.read()
 
 
 @meaning(*STORES, "iree_codegen.store_to_buffer")
-def _store(evaluator: Evaluator, op: Op, value: Span, view: View, *_: Span) -> list[Span]:
+def _store(evaluator: Evaluator, op: Op, value: Interval, view: View, *_: Interval) -> list[Interval]:
     where = window(evaluator, op, op.segments()[3:], view.shape) if op.name in STORES else (...,)
     view.write(inserted(value, view.read(), where))
     return []
 
 
 @meaning("memref.alloc", "memref.alloca")
-def _allocate(_: Evaluator, op: Op, *sizes: Span) -> View:
+def _allocate(_: Evaluator, op: Op, *sizes: Interval) -> View:
     type: Any = op.result.type
-    return _holding(Span.anything(type, shape_with(type.shape, sizes)))
+    return _holding(Interval.anything(type, shape_with(type.shape, sizes)))
 
 
 @meaning("amdgpu.fat_raw_buffer_cast", "memref.assume_alignment", "memref.cast", "memref.dealloc")
-def _same_view(_: Evaluator, op: Op, view: View, *rest: Span) -> list[View]:
+def _same_view(_: Evaluator, op: Op, view: View, *rest: Interval) -> list[View]:
     return [view] * len(op.results)
 
 
 @meaning("memref.expand_shape")
-def _expand(evaluator: Evaluator, op: Op, view: View, *_: Span) -> View:
+def _expand(evaluator: Evaluator, op: Op, view: View, *_: Interval) -> View:
     return View(view.cell, tuple(evaluator.mixed(op, "static_output_shape", op.operands[1:])))
 
 
@@ -83,7 +83,7 @@ def _collapse(_: Evaluator, op: Op, view: View) -> View:
 
 
 @meaning("flow.dispatch", "flow.dispatch.workgroups")
-def _dispatch(evaluator: Evaluator, op: Op, *_: Span) -> list[Span]:
+def _dispatch(evaluator: Evaluator, op: Op, *_: Interval) -> list[Interval]:
     """Its body takes a binding for each tensor, then one for each result that is not written over an argument."""
     _workload, arguments, _sizes, result_sizes = op.segments()
     given = [evaluator.values[value] for value in arguments]
@@ -92,7 +92,7 @@ def _dispatch(evaluator: Evaluator, op: Op, *_: Span) -> list[Span]:
     for result, tied in zip(op.results, op.attributes.get("tied_operands") or [-1] * len(op.results)):
         type: Any = result.type
         shape, sizes = shape_with(type.shape, sizes), sizes[type.shape.count(None) :]
-        given += [_holding(Span.anything(type, shape))] * (tied < 0)
+        given += [_holding(Interval.anything(type, shape))] * (tied < 0)
         results.append(given[tied])
     evaluator.call((op if op.regions else evaluator.functions[op.attributes["entry_points"][0].name]).body, given)
     return [view.read() for view in results]

@@ -8,15 +8,15 @@ from simgpu.ir.core import Op
 from simgpu.verify.reference import floats, integers
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.floats import F32
+from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly
 from simgpu.verify.reference.loops import gather, in_blocks, loop_sizes, loops_in, spread
-from simgpu.verify.reference.spans import Span, dtype_of, format_of, jointly
 from simgpu.verify.reference.sums import Factor, sum_of_products
 
-_ZERO = Span.point(0.0)
+_ZERO = Interval.point(0.0)
 
 
 @meaning("linalg.softmax")
-def softmax(evaluator: Evaluator, op: Op, x: Span, _: Span) -> Span:
+def softmax(evaluator: Evaluator, op: Op, x: Interval, _: Interval) -> Interval:
     evaluator.approximates = True
     axis, dtype, x = op.attributes["dimension"], dtype_of(op.result.type), x.wide()
     top = x.map(lambda end: end.max(axis, keepdims=True))
@@ -25,13 +25,13 @@ def softmax(evaluator: Evaluator, op: Op, x: Span, _: Span) -> Span:
     return floats.divide(weights, _at_least_one(total), dtype)
 
 
-def _at_least_one(total: Span) -> Span:
+def _at_least_one(total: Interval) -> Interval:
     """The largest weight is exp(0), and adding others never lowers it, however many roundings a narrow sum makes."""
     return total.map(lambda end: np.maximum(end, 1))
 
 
 @meaning("iree_linalg_ext.attention")
-def attention(evaluator: Evaluator, op: Op, *operands: Span) -> Span:
+def attention(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
     """softmax(Q K^T scale + mask) V.
 
     As in flash attention, the scale and Q may be rounded in their own types when log2(e) is folded into them, the
@@ -48,7 +48,7 @@ def attention(evaluator: Evaluator, op: Op, *operands: Span) -> Span:
     q_format, _, v_format, scale_format = (format_of(dtype_of(operand.type)) for operand in op.operands[:4])
     working = dtype_of(op.body.arguments[0].type)
 
-    def block(box: list[range]) -> list[Span]:
+    def block(box: list[range]) -> list[Interval]:
         q, k, v, scale, *mask, _ = (spread(operand, indexing, box) for operand, indexing in zip(operands, maps))
         scores = sum_of_products(evaluator, [Factor(q), Factor(k)], _ZERO, head, working)
         if q.low.itemsize > 1:  # fp8 queries are not scaled beforehand
@@ -59,15 +59,15 @@ def attention(evaluator: Evaluator, op: Op, *operands: Span) -> Span:
         scores = floats.multiply(scores, scale).blurred(2 * scale_format.unit + 2 * format_of(working).unit)
         (scores,) = evaluator.call(op.body, [scores])
         for bias in mask:
-            bias = Span.point(np.where(bias.low & 1, 0, -np.inf)) if bias.is_integer else bias
+            bias = Interval.point(np.where(bias.low & 1, 0, -np.inf)) if bias.is_integer else bias
             scores = floats.add(scores, bias.blurred(2 * format_of(working).unit)).maybe_rounded(working)
         top = scores.high.max(tuple(keys), keepdims=True)  # any shift cancels, so its own doubt does not count
-        shifted = floats.add(scores, Span.point(-top)).blurred(2 * format_of(working).unit)
+        shifted = floats.add(scores, Interval.point(-top)).blurred(2 * format_of(working).unit)
         rescaling = 2 * prod(keys.values()) * format_of(F32).unit
         weights = floats.approximate("math.exp", shifted, working).blurred(rescaling)
         narrowed = weights.blurred(v_format.unit, v_format.spacing).map(lambda end: np.maximum(end, 0))
         numerator = sum_of_products(evaluator, [Factor(narrowed), Factor(v)], _ZERO, keys, working)
-        loss = evaluator.latitude.cores(v.low.dtype, v.low.dtype)
+        loss = evaluator.tolerance.cores(v.low.dtype, v.low.dtype)
         flushed = v_format.normal * loss.flushes
         reach = [Factor(narrowed.map(lambda end: end * loss.loss + flushed)), Factor(floats.magnitude(v))]
         numerator = numerator.blurred(0, sum_of_products(evaluator, reach, _ZERO, keys, floats.F64).high)
@@ -80,7 +80,7 @@ def attention(evaluator: Evaluator, op: Op, *operands: Span) -> Span:
 
 
 @meaning("iree_linalg_ext.scan")
-def scan(evaluator: Evaluator, op: Op, x: Span, _: Span, start: Span) -> list[Span]:
+def scan(evaluator: Evaluator, op: Op, x: Interval, _: Interval, start: Interval) -> list[Interval]:
     """Inclusive sums."""
     axis, type = op.attributes["dimension"], op.results[0].type
     if not op.attributes["inclusive"] or [inner.name[:-1] for inner in op.body.ops[:-1]] != ["arith.add"]:

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from simgpu.errors import InputError
 from simgpu.ir.affine import Dim, Expr, Sym
 from simgpu.ir.core import Block, Op, Value
-from simgpu.verify.reference.latitude import Latitude
-from simgpu.verify.reference.promises import broken_promises
-from simgpu.verify.reference.spans import Span
+from simgpu.verify.reference.assumptions import broken_assumptions
+from simgpu.verify.reference.intervals import Interval
+from simgpu.verify.reference.tolerance import Tolerance
 
 MEANINGS: dict[str, Callable[..., Any]] = {}
 MAX_ELEMENTS = 1 << 31  # of one tensor
@@ -20,7 +20,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def meaning(*names: str) -> Callable[[_Function], _Function]:
-    """Registers `function(evaluator, op, *operands)`, which returns a span, or a list if there are several or none."""
+    """Registers `function(evaluator, op, *operands)`, which returns an interval or a list of them."""
 
     def register(function: _Function) -> _Function:
         MEANINGS.update(dict.fromkeys(names, function))
@@ -31,7 +31,7 @@ def meaning(*names: str) -> Callable[[_Function], _Function]:
 
 @dataclass
 class Evaluator:
-    latitude: Latitude
+    tolerance: Tolerance
     functions: dict[str, Op] = field(default_factory=dict)
     values: dict[Value, Any] = field(default_factory=dict)
     indices: Sequence[Any] = ()  # of the loops of the linalg operation being evaluated
@@ -53,8 +53,8 @@ class Evaluator:
             try:
                 operands = [self.values[operand] for operand in op.operands]
                 results = MEANINGS[op.name](self, op, *operands)
-                if op.name.startswith(("arith.", "math.")) and isinstance(results, Span):
-                    for poison in broken_promises(op, operands, results):
+                if op.name.startswith(("arith.", "math.")) and isinstance(results, Interval):
+                    for poison in broken_assumptions(op, operands, results):
                         self.undefined |= bool(poison.any())
                         results = results.unless(poison, op.result.type)
                 self.values.update(zip(op.results, results if isinstance(results, list) else [results], strict=True))
@@ -68,7 +68,7 @@ class Evaluator:
         return [int(self.values[entry] if isinstance(entry, Value) else entry) for entry in op.mixed(static, dynamic)]
 
 
-def shape_with(shape: Sequence[int | None], dynamic: Iterable[Span | int]) -> tuple[int, ...]:
+def shape_with(shape: Sequence[int | None], dynamic: Iterable[Interval | int]) -> tuple[int, ...]:
     """A type's shape, with its dynamic sizes filled in."""
     sizes, total = list(dynamic)[::-1], 1
     filled = tuple(int(sizes.pop()) if size is None else size for size in shape)

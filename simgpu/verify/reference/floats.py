@@ -1,4 +1,4 @@
-"""Constants, and float arithmetic on spans."""
+"""Constants, and float arithmetic on intervals."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import element_of, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
-from simgpu.verify.reference.spans import Span, dtype_of, format_of, jointly, round_to, widen, wrap
+from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, round_to, widen, wrap
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -76,7 +76,7 @@ _RELATIONS = ("", "=", ">", ">=", "<", "<=", "<>", "<=>", "=?", ">?", ">=?", "<?
 
 
 @meaning("arith.constant", "index.constant", "util.unfoldable_constant", "flow.tensor.constant")
-def constant(_: Evaluator, op: Op) -> Span:
+def constant(_: Evaluator, op: Op) -> Interval:
     value, type = op.attributes["value"], op.result.type
     if not isinstance(value, Dense | Float | int):
         raise op.error("its elements are not in the file")
@@ -90,37 +90,37 @@ def constant(_: Evaluator, op: Op) -> Span:
         flat = np.where(is_bits, widen(patterns.view(dtype)), round_to(np.array(elements, np.float64), dtype))
     shape = shape_with(type.shape, ()) if isinstance(type, TensorType) else ()
     flat = flat.astype(dtype)
-    return Span.point(np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape))
+    return Interval.point(np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape))
 
 
 @meaning("ub.poison")
-def poison(_: Evaluator, op: Op) -> Span:
-    return Span.anything(op.result.type)
+def poison(_: Evaluator, op: Op) -> Interval:
+    return Interval.anything(op.result.type)
 
 
-def negative(x: Span) -> Span:
+def negative(x: Interval) -> Interval:
     flipped = x.wide().map(np.negative)
-    return Span(flipped.high, flipped.low)
+    return Interval(flipped.high, flipped.low)
 
 
-def add(a: Span, b: Span) -> Span:
+def add(a: Interval, b: Interval) -> Interval:
     total = jointly(np.add, a.wide(), b.wide())
-    return Span.between(total.low, total.high).unless(a.unbounded | b.unbounded)
+    return Interval.between(total.low, total.high).unless(a.unbounded | b.unbounded)
 
 
-def corners(function: Callable[[Array, Array], Array], a: Span, b: Span) -> Span:
+def corners(function: Callable[[Array, Array], Array], a: Interval, b: Interval) -> Interval:
     """Of a function that takes its extremes at the ends of its arguments."""
     candidates = [function(x, y) for x in a.wide().ends for y in b.wide().ends]
-    return Span.around(*candidates).unless(a.unbounded | b.unbounded)
+    return Interval.around(*candidates).unless(a.unbounded | b.unbounded)
 
 
-def multiply(a: Span, b: Span) -> Span:
+def multiply(a: Interval, b: Interval) -> Interval:
     """Unrounded. Float64 itself rounds a product of operands wider than f32."""
     product = corners(np.multiply, a, b)
     return product if max(x.narrow(F32).low.itemsize for x in (a, b)) <= 4 else product.blurred(2.0**-52)
 
 
-def divide(a: Span, b: Span, dtype: np.dtype[Any]) -> Span:
+def divide(a: Interval, b: Interval, dtype: np.dtype[Any]) -> Interval:
     """It may be a product with the reciprocal, which is exact for a power of two."""
     b = b.wide()
     quotient = corners(np.divide, a, b).unless((b.low <= 0) & (b.high >= 0) & (b.low != b.high))
@@ -129,7 +129,7 @@ def divide(a: Span, b: Span, dtype: np.dtype[Any]) -> Span:
     return approximated(quotient, dtype, _DIVIDE_ULPS)
 
 
-def approximated(exact: Span, dtype: np.dtype[Any], ulps: float, absolute: bool = False) -> Span:
+def approximated(exact: Interval, dtype: np.dtype[Any], ulps: float, absolute: bool = False) -> Interval:
     """Narrow types work in f32, or have instructions good to an ULP. Subnormal f32 results may be flushed."""
     own, working = format_of(dtype), format_of(F64 if dtype == F64 else F32)
     error = 2 * ulps * working.unit
@@ -138,141 +138,141 @@ def approximated(exact: Span, dtype: np.dtype[Any], ulps: float, absolute: bool 
     )
 
 
-def approximate(name: str, x: Span, dtype: np.dtype[Any]) -> Span:
+def approximate(name: str, x: Interval, dtype: np.dtype[Any]) -> Interval:
     function = FUNCTIONS[name]
     if name in ("math.exp", "math.sin", "math.cos", "math.tan"):  # the argument is first scaled by a rounded constant
         x = x.blurred(2 * format_of(F64 if dtype == F64 else F32).unit)
     x = x.wide()
-    exact = Span.around(*(function.apply(end) for end in x.ends))
+    exact = Interval.around(*(function.apply(end) for end in x.ends))
     if function.turns:
         exact = exact.unless(function.turns(x.low, x.high))
     return approximated(exact.unless(x.unbounded), dtype, function.ulps, function.absolute)
 
 
 @meaning(*FUNCTIONS)
-def _approximate(evaluator: Evaluator, op: Op, x: Span) -> Span:
+def _approximate(evaluator: Evaluator, op: Op, x: Interval) -> Interval:
     evaluator.approximates = True
     return approximate(op.name, x, dtype_of(op.result.type))
 
 
 @meaning("math.powf", "math.fpowi", "math.atan2")
-def _approximate_pair(evaluator: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _approximate_pair(evaluator: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     evaluator.approximates = True
     a, b, dtype = a.wide(), b.wide(), dtype_of(op.result.type)
     crosses_zero = (a.low < 0) & (a.high >= 0)
     if op.name == "math.atan2":
         return approximated(corners(np.arctan2, a, b).unless(crosses_zero & (b.low <= 0)), dtype, _ATAN2_ULPS)
     power = corners(np.power, a, b)
-    power = Span.around(*power.ends, np.where(crosses_zero, np.power(0.0, b.low), power.low))
+    power = Interval.around(*power.ends, np.where(crosses_zero, np.power(0.0, b.low), power.low))
     return approximated(power, dtype, _POWER_ULPS)
 
 
 @meaning("arith.addf", "arith.subf")
-def _add(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _add(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     return add(a, b if op.name == "arith.addf" else negative(b)).maybe_rounded(dtype_of(op.result.type))
 
 
 @meaning("arith.mulf")
-def _multiply(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _multiply(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     return multiply(a, b).maybe_rounded(dtype_of(op.result.type))
 
 
 @meaning("math.fma")
-def _fused(_: Evaluator, op: Op, a: Span, b: Span, c: Span) -> Span:
+def _fused(_: Evaluator, op: Op, a: Interval, b: Interval, c: Interval) -> Interval:
     dtype = dtype_of(op.result.type)
     return add(multiply(a, b).maybe_rounded(dtype), c).maybe_rounded(dtype)
 
 
 @meaning("arith.divf")
-def _divide(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _divide(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     return divide(a, b, dtype_of(op.result.type))
 
 
 @meaning("arith.remf")
-def _remainder(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _remainder(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     wraps = corners(lambda x, y: np.trunc(x / y), a, b)
     return corners(np.fmod, a, b).unless(wraps.low < wraps.high)
 
 
 @meaning("arith.negf")
-def _negate(_: Evaluator, op: Op, x: Span) -> Span:
+def _negate(_: Evaluator, op: Op, x: Interval) -> Interval:
     return negative(x)
 
 
-def magnitude(x: Span) -> Span:
+def magnitude(x: Interval) -> Interval:
     x = x.wide()
-    return Span.between(np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(-x.low, x.high))
+    return Interval.between(np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(-x.low, x.high))
 
 
 @meaning("math.absf")
-def _absolute(_: Evaluator, op: Op, x: Span) -> Span:
+def _absolute(_: Evaluator, op: Op, x: Interval) -> Interval:
     return magnitude(x).unless(x.unbounded)
 
 
 @meaning("math.copysign")
-def _copy_sign(_: Evaluator, op: Op, x: Span, sign: Span) -> Span:
+def _copy_sign(_: Evaluator, op: Op, x: Interval, sign: Interval) -> Interval:
     return corners(np.copysign, magnitude(x), sign)
 
 
 @meaning(*_ROUNDINGS)
-def _round(_: Evaluator, op: Op, x: Span) -> Span:
+def _round(_: Evaluator, op: Op, x: Interval) -> Interval:
     return x.wide().map(_ROUNDINGS[op.name])
 
 
 @meaning(*EXTREMES)
-def _extreme(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _extreme(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     return jointly(EXTREMES[op.name], a.wide(), b.wide()).unless(a.unbounded | b.unbounded)
 
 
 @meaning("math.clampf")
-def _clamp(_: Evaluator, op: Op, *operands: Span) -> Span:
+def _clamp(_: Evaluator, op: Op, *operands: Interval) -> Interval:
     return jointly(np.clip, *(operand.wide() for operand in operands)).unless(operands[0].unbounded)
 
 
 @meaning("arith.extf")
-def _extend(_: Evaluator, op: Op, x: Span) -> Span:
+def _extend(_: Evaluator, op: Op, x: Interval) -> Interval:
     """The narrow dtype stays: it tells a contraction which matrix instructions it may meet."""
     return x.narrow(dtype_of(op.operands[0].type))
 
 
 @meaning("arith.scaling_extf")
-def _scale(_: Evaluator, op: Op, x: Span, scale: Span) -> Span:
+def _scale(_: Evaluator, op: Op, x: Interval, scale: Interval) -> Interval:
     return multiply(x, power_of_two(scale)).maybe_rounded(dtype_of(op.result.type))
 
 
-def power_of_two(scale: Span) -> Span:
+def power_of_two(scale: Interval) -> Interval:
     """A scale of any float type counts by its exponent alone."""
     return scale.wide().map(lambda x: np.where(np.isfinite(x), np.ldexp(0.5, np.frexp(x)[1]), np.nan))
 
 
 @meaning("arith.truncf", "arith.scaling_truncf")
-def _narrow(evaluator: Evaluator, op: Op, x: Span, *scale: Span) -> Span:
-    dtype, latitude = dtype_of(op.result.type), evaluator.latitude
+def _narrow(evaluator: Evaluator, op: Op, x: Interval, *scale: Interval) -> Interval:
+    dtype, tolerance = dtype_of(op.result.type), evaluator.tolerance
     x = corners(np.divide, x, power_of_two(*scale)) if scale else x.wide()
     if mode := op.attributes.get("roundingmode"):
         to_integer = (np.rint, np.floor, np.ceil, np.trunc, _ROUNDINGS["math.round"])[mode]
         return x.map(lambda end: round_to(end, dtype, to_integer)).unless(magnitude(x).high > format_of(dtype).largest)
     if str(element_of(op.result.type)) == "f8E8M0FNU":  # lowerings keep the exponent, and folders round
         powers = power_of_two(magnitude(x))
-        return Span.between(powers.low, np.where(powers.high == x.high, 1, 2) * powers.high).unless(x.low <= 0)
+        return Interval.between(powers.low, np.where(powers.high == x.high, 1, 2) * powers.high).unless(x.low <= 0)
     ends = list(x.rounded(dtype).ends)
     largest = format_of(dtype).largest
-    if latitude.saturates_fp8 and width_of(op.result.type) == 8:
+    if tolerance.saturates_fp8 and width_of(op.result.type) == 8:
         # Whether the pass has run yet is open, so a type with no infinity cannot be bounded past its largest value.
         ends += x.map(lambda end: np.clip(end, -largest, largest)).rounded(dtype).ends
-    if latitude.truncates_f16 and dtype == np.float16:
+    if tolerance.truncates_f16 and dtype == np.float16:
         ends += x.map(lambda end: round_to(np.clip(end, -largest, largest), dtype, np.trunc)).ends
     if {"contract", "fast"} & set(op.flags("fastmath")):
         ends += x.ends
-    return Span.around(*map(widen, ends))
+    return Interval.around(*map(widen, ends))
 
 
 @meaning("arith.cmpf")
-def _compare(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _compare(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     return compare(a.wide(), b.wide(), _RELATIONS[op.attributes["predicate"]])
 
 
-def compare(a: Span, b: Span, relations: str) -> Span:
+def compare(a: Interval, b: Interval, relations: str) -> Interval:
     """An i1 that may be either, where both a wanted relation and another can hold."""
     possible = {
         "<": a.low < b.high,
@@ -283,10 +283,10 @@ def compare(a: Span, b: Span, relations: str) -> Span:
     may_hold = may_fail = np.zeros_like(possible["<"])
     for relation, where in possible.items():
         may_hold, may_fail = (may_hold | where, may_fail) if relation in relations else (may_hold, may_fail | where)
-    return Span.between(np.where(may_hold, -1, 0), np.where(may_fail, 0, -1))
+    return Interval.between(np.where(may_hold, -1, 0), np.where(may_fail, 0, -1))
 
 
 @meaning("arith.select")
-def _select(_: Evaluator, op: Op, condition: Span, chosen: Span, other: Span) -> Span:
+def _select(_: Evaluator, op: Op, condition: Interval, chosen: Interval, other: Interval) -> Interval:
     picks = [jointly(lambda x, y, end=end: np.where(end, x, y), chosen, other) for end in condition.ends]
-    return picks[0] if condition.is_point else Span.around(*(end for pick in picks for end in pick.wide().ends))
+    return picks[0] if condition.is_point else Interval.around(*(end for pick in picks for end in pick.wide().ends))

@@ -11,8 +11,8 @@ from simgpu.ir.core import Op
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction
 from simgpu.verify.reference import integers
 from simgpu.verify.reference.evaluator import Evaluator, meaning
+from simgpu.verify.reference.intervals import Interval, dtype_of, widen
 from simgpu.verify.reference.loops import gather, in_blocks, loop_sizes, loops_in, spread
-from simgpu.verify.reference.spans import Span, dtype_of, widen
 from simgpu.verify.reference.sums import Factor, integer_dot, sum_of_products
 
 _AXES = "mnkb"  # b counts within a block that shares a scale
@@ -28,11 +28,11 @@ class Digit(NamedTuple):
 
 
 @meaning("iree_codegen.inner_tiled")
-def inner_tiled(evaluator: Evaluator, op: Op, *operands: Span) -> Span:
+def inner_tiled(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
     kind = op.attributes["kind"]
     if "distributed = true" in str(op.attributes.get("semantics")):
         raise op.error("the NumPy reference does not evaluate what is distributed to lanes")
-    instruction = find_instruction(re.findall(r"\b[A-Z]*(?:MFMA|WMMA)\w+", kind.body)[0], evaluator.latitude.target)
+    instruction = find_instruction(re.findall(r"\b[A-Z]*(?:MFMA|WMMA)\w+", kind.body)[0], evaluator.tolerance.target)
     maps = [list[Expr](map.results) for map in op.attributes["indexing_maps"]]
     outer, plain, tiles = op.attributes["indexing_maps"][0].dims, [], []
     for number, (operand, indexing) in enumerate(zip(operands, maps, strict=True)):
@@ -56,15 +56,15 @@ def inner_tiled(evaluator: Evaluator, op: Op, *operands: Span) -> Span:
     return result.map(lambda end: end.reshape(split).transpose(np.argsort(moved)).reshape(operands[-1].shape))
 
 
-def _contract(evaluator: Evaluator, op: Op, operands: list[Span], maps: list[list[Expr]]) -> Span:
+def _contract(evaluator: Evaluator, op: Op, operands: list[Interval], maps: list[list[Expr]]) -> Interval:
     sizes, type = loop_sizes(operands, maps), op.result.type
     arrays = [{loop for expr in indexing for loop in loops_in(expr)} for indexing in maps]
     loops = {loop: size for loop, size in enumerate(sizes) if loop not in arrays[-1]}
 
-    def block(box: list[range]) -> list[Span]:
+    def block(box: list[range]) -> list[Interval]:
         a, b, *scales, c = (spread(operand, indexing, box) for operand, indexing in zip(operands, maps))
         if c.is_integer:
-            total = Span.point(integer_dot(a.low, b.low, loops) + c.low)
+            total = Interval.point(integer_dot(a.low, b.low, loops) + c.low)
             return [integers.wrapped(total, type).unless(c.low != c.high, type)]
         factors = [
             Factor(side.narrow(dtype_of(value.type)), widen(scales[number].low) if scales else None)

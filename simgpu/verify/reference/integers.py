@@ -11,7 +11,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.types import Type, width_of
 from simgpu.verify.reference.evaluator import Evaluator, affine, meaning
 from simgpu.verify.reference.floats import compare
-from simgpu.verify.reference.spans import Span, dtype_of, widen, wrap
+from simgpu.verify.reference.intervals import Interval, dtype_of, widen, wrap
 from simgpu.verify.reference.storage import bits_to_values, values_to_bits
 
 
@@ -39,51 +39,51 @@ def unsigned(values: Array, width: int) -> Array:
     return widen(values).astype(np.uint64) & np.uint64(2**width - 1)
 
 
-def wrapped(span: Span, type: Type) -> Span:
-    ends = span.wide().map(lambda end: wrap(end, width_of(type)))
-    return ends if span.is_point else ends.unless(ends.high - ends.low != widen(span.high) - span.low, type)
+def wrapped(interval: Interval, type: Type) -> Interval:
+    ends = interval.wide().map(lambda end: wrap(end, width_of(type)))
+    return ends if interval.is_point else ends.unless(ends.high - ends.low != widen(interval.high) - interval.low, type)
 
 
-def as_unsigned(x: Span, width: int) -> Span:
+def as_unsigned(x: Interval, width: int) -> Interval:
     ends = x.map(lambda end: unsigned(end, width))
     if x.is_point:
         return ends
     crosses = (x.low < 0) & (x.high >= 0)
-    return Span(np.where(crosses, np.uint64(0), ends.low), np.where(crosses, np.uint64(2**width - 1), ends.high))
+    return Interval(np.where(crosses, np.uint64(0), ends.low), np.where(crosses, np.uint64(2**width - 1), ends.high))
 
 
 @meaning(*(f"arith.{name}" for name in SIGNED | UNSIGNED))
-def _binary(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _binary(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     name, type = op.name.removeprefix("arith."), op.result.type
     a, b, width = a.wide(), b.wide(), width_of(type)
     if name in _BOUNDED and width <= 32:
-        result = Span.around(*(_BOUNDED[name](x, y) for x in a.ends for y in b.ends))
+        result = Interval.around(*(_BOUNDED[name](x, y) for x in a.ends for y in b.ends))
         return wrapped(result, type)
     if name in SIGNED:
         values = SIGNED[name](a.low, b.low)
     else:
         values = UNSIGNED[name](unsigned(a.low, width), unsigned(b.low, width)).astype(np.int64)
-    return Span.point(wrap(values, width)).unless((a.low != a.high) | (b.low != b.high), type)
+    return Interval.point(wrap(values, width)).unless((a.low != a.high) | (b.low != b.high), type)
 
 
 @meaning("math.absi")
-def _absolute(_: Evaluator, op: Op, x: Span) -> Span:
-    return wrapped(Span.point(np.abs(widen(x.low))), op.result.type).unless(x.low != x.high, op.result.type)
+def _absolute(_: Evaluator, op: Op, x: Interval) -> Interval:
+    return wrapped(Interval.point(np.abs(widen(x.low))), op.result.type).unless(x.low != x.high, op.result.type)
 
 
 @meaning("math.ctpop", "math.ctlz", "math.cttz")
-def _count_bits(_: Evaluator, op: Op, x: Span) -> Span:
+def _count_bits(_: Evaluator, op: Op, x: Interval) -> Interval:
     width = width_of(op.result.type)
     bits: Any = [unsigned(x.low, width) >> np.uint64(place) & np.uint64(1) for place in range(width)]
     if op.name != "math.ctpop":
         bits = np.cumprod([bit == 0 for bit in (bits if op.name == "math.cttz" else bits[::-1])], axis=0)
-    return Span.point(wrap(np.asarray(np.sum(bits, axis=0, dtype=np.int64)), width)).unless(
+    return Interval.point(wrap(np.asarray(np.sum(bits, axis=0, dtype=np.int64)), width)).unless(
         x.low != x.high, op.result.type
     )
 
 
 @meaning("arith.cmpi")
-def _compare(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
+def _compare(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     predicate, width = op.attributes["predicate"], width_of(op.operands[0].type)
     if predicate >= 6:
         a, b = as_unsigned(a, width), as_unsigned(b, width)
@@ -91,57 +91,57 @@ def _compare(_: Evaluator, op: Op, a: Span, b: Span) -> Span:
 
 
 @meaning("arith.extsi")
-def _extend(_: Evaluator, op: Op, x: Span) -> Span:
+def _extend(_: Evaluator, op: Op, x: Interval) -> Interval:
     return x
 
 
 @meaning("arith.trunci", "arith.index_cast")
-def _truncate(_: Evaluator, op: Op, x: Span) -> Span:
+def _truncate(_: Evaluator, op: Op, x: Interval) -> Interval:
     return wrapped(x, op.result.type)
 
 
 @meaning("arith.extui", "arith.index_castui")
-def _extend_unsigned(_: Evaluator, op: Op, x: Span) -> Span:
+def _extend_unsigned(_: Evaluator, op: Op, x: Interval) -> Interval:
     return wrapped(as_unsigned(x, width_of(op.operands[0].type)).map(lambda end: end.astype(np.int64)), op.result.type)
 
 
 @meaning("arith.sitofp", "arith.uitofp")
-def _to_float(_: Evaluator, op: Op, x: Span) -> Span:
+def _to_float(_: Evaluator, op: Op, x: Interval) -> Interval:
     x = as_unsigned(x, width_of(op.operands[0].type)) if op.name == "arith.uitofp" else x
     dtype = dtype_of(op.result.type)
     return x.map(lambda end: end.astype(np.float64)).rounded(dtype).narrow(dtype)
 
 
 @meaning("arith.fptosi", "arith.fptoui")
-def _to_integer(_: Evaluator, op: Op, x: Span) -> Span:
+def _to_integer(_: Evaluator, op: Op, x: Interval) -> Interval:
     return wrapped(x.wide().map(lambda end: end.astype(np.int64)), op.result.type)
 
 
 @meaning("arith.bitcast", "tensor.bitcast")
-def _bitcast(_: Evaluator, op: Op, x: Span) -> Span:
+def _bitcast(_: Evaluator, op: Op, x: Interval) -> Interval:
     source, type = op.operands[0].type, op.result.type
     x = x.rounded(dtype_of(source))
-    result, doubt = Span.point(bits_to_values(values_to_bits(x.low, source), type)), x.low < x.high
+    result, doubt = Interval.point(bits_to_values(values_to_bits(x.low, source), type)), x.low < x.high
     return result.unless(doubt, type)
 
 
 @meaning("affine.apply", "affine.min", "affine.max")
-def _affine(_: Evaluator, op: Op, *operands: Span) -> Span:
+def _affine(_: Evaluator, op: Op, *operands: Interval) -> Interval:
     map = op.attributes["map"]
     indices = [widen(operand.low) for operand in operands]
     results = [affine(result, indices[: map.dims], indices[map.dims :]) for result in map.results]
-    return Span.point(reduce(np.minimum if op.name == "affine.min" else np.maximum, results))
+    return Interval.point(reduce(np.minimum if op.name == "affine.min" else np.maximum, results))
 
 
 @meaning("affine.delinearize_index")
-def _delinearize(evaluator: Evaluator, op: Op, index: Span, *_: Span) -> list[Span]:
+def _delinearize(evaluator: Evaluator, op: Op, index: Interval, *_: Interval) -> list[Interval]:
     rest, digits = widen(index.low), []
     for size in evaluator.mixed(op, "static_basis", op.operands[1:])[::-1][: len(op.results) - 1]:
         rest, digit = np.divmod(rest, size)
         digits.append(digit)
-    return [Span.point(digit) for digit in (rest, *digits[::-1])]
+    return [Interval.point(digit) for digit in (rest, *digits[::-1])]
 
 
 @meaning("linalg.index", "iree_linalg_ext.index")
-def _index(evaluator: Evaluator, op: Op) -> Span:
-    return Span.point(evaluator.indices[op.attributes["dim"]])
+def _index(evaluator: Evaluator, op: Op) -> Interval:
+    return Interval.point(evaluator.indices[op.attributes["dim"]])

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.errors import InputError
 from simgpu.ir.affine import Binary, Dim, Expr
 from simgpu.ir.core import Block, Op, Value
 from simgpu.numerics.dtypes import Array
@@ -18,7 +19,7 @@ from simgpu.program.types import width_of
 from simgpu.verify.reference import integers
 from simgpu.verify.reference.evaluator import Evaluator, affine
 from simgpu.verify.reference.floats import EXTREMES, negative, power_of_two
-from simgpu.verify.reference.spans import Span, dtype_of, format_of, jointly, widen, wrap
+from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, widen, wrap
 from simgpu.verify.reference.sums import Factor, integer_dot, sum_of_products
 
 Indexing = Sequence[Expr]  # an index for each axis of an operand
@@ -37,12 +38,12 @@ def loops_in(expr: Expr) -> set[int]:
     return {expr.position} if isinstance(expr, Dim) else set()
 
 
-def loop_sizes(operands: Sequence[Span], maps: Sequence[Indexing]) -> list[int]:
+def loop_sizes(operands: Sequence[Interval], maps: Sequence[Indexing]) -> list[int]:
     sizes: dict[int, int] = {}
     for operand, indexing in zip(operands, maps, strict=True):
         for expr, size in zip(indexing, operand.shape, strict=True):
             if isinstance(expr, Dim) and sizes.setdefault(expr.position, size) != size:
-                raise ValueError(f"its operands disagree on the size of loop {expr}: {sizes[expr.position]} and {size}")
+                raise InputError(f"its operands disagree on the size of loop {expr}: {sizes[expr.position]} and {size}")
     return [sizes[loop] for loop in range(len(sizes))]
 
 
@@ -50,25 +51,25 @@ def grid(box: Sequence[range]) -> tuple[Array, ...]:
     return np.ix_(*(np.arange(side.start, side.stop) for side in box))
 
 
-def spread(operand: Span, indexing: Indexing, box: Sequence[range]) -> Span:
+def spread(operand: Interval, indexing: Indexing, box: Sequence[range]) -> Interval:
     """The operand's elements in a box of iterations, with an axis for each loop."""
     loops = [expr.position for expr in indexing if isinstance(expr, Dim)]
     if len(set(loops)) < len(indexing):
         indices = grid(box)
         where = tuple(affine(expr, indices) + np.zeros((1,) * len(box), int) for expr in indexing)
         if any((index < 0).any() for index in where):
-            raise IndexError("an index is negative")
+            raise InputError("an index is negative")
         return operand.map(lambda end: end[where])
     window: Any = (*(slice(box[loop].start, box[loop].stop) for loop in loops), ...)
     absent = tuple(loop for loop in range(len(box)) if loop not in loops)
     return operand.map(lambda end: np.expand_dims(end[window].transpose(np.argsort(loops)), absent))
 
 
-def gather(result: Span, indexing: Indexing, sizes: Sequence[int]) -> Span:
+def gather(result: Interval, indexing: Indexing, sizes: Sequence[int]) -> Interval:
     """The inverse of `spread`, for a result."""
     loops = [expr.position for expr in indexing if isinstance(expr, Dim)]
     if len(set(loops)) + list(indexing).count(0) != len(indexing):
-        raise ValueError("each index of a result must be 0, or a loop that appears once")
+        raise InputError("each index of a result must be 0, or a loop that appears once")
     order = loops + [loop for loop in range(len(sizes)) if loop not in loops]
     whole = [size if loop in loops else 1 for loop, size in enumerate(sizes)]
     shape = [sizes[expr.position] if isinstance(expr, Dim) else 1 for expr in indexing]
@@ -76,8 +77,8 @@ def gather(result: Span, indexing: Indexing, sizes: Sequence[int]) -> Span:
 
 
 def in_blocks(
-    compute: Callable[[list[range]], list[Span]], box: list[range], parallel: set[int], arrays: Sequence[set[int]]
-) -> list[Span]:
+    compute: Callable[[list[range]], list[Interval]], box: list[range], parallel: set[int], arrays: Sequence[set[int]]
+) -> list[Interval]:
     """Halves the parallel loops until every array, given as the loops that it varies with, is small."""
     widest = max(arrays, key=lambda loops: prod(len(box[loop]) for loop in loops))
     loop = max(widest & parallel, key=lambda loop: len(box[loop]), default=None)
@@ -96,7 +97,7 @@ def in_blocks(
 class Nest:
     evaluator: Evaluator
     body: Block
-    operands: Sequence[Span]  # the inputs, then what the results start as
+    operands: Sequence[Interval]  # the inputs, then what the results start as
     maps: Sequence[Indexing]
 
     def __post_init__(self) -> None:
@@ -112,7 +113,7 @@ class Nest:
             for argument, indexing in zip(self.body.arguments, self.maps)
         }
         if any(self.varies[accumulator] != self.parallel for accumulator in self.accumulators):
-            raise ValueError("its results are indexed by different loops")
+            raise InputError("its results are indexed by different loops")
         for op in self.body.ops[:-1]:
             used = [operand for inner in op.walk() for operand in inner.operands]
             loops = {op.attributes["dim"]} if op.name == "linalg.index" else set()
@@ -120,7 +121,7 @@ class Nest:
             if self.carried.intersection(used):
                 self.carried.update(op.results)
 
-    def results(self) -> list[Span]:
+    def results(self) -> list[Interval]:
         starts = self.operands[self.inputs :]
         if 0 in self.sizes:
             return list(starts)
@@ -136,7 +137,7 @@ class Nest:
         results = in_blocks(self._block, box, self.parallel, [self.parallel, *arrays])
         return [gather(result, indexing, self.sizes) for result, indexing in zip(results, self.maps[self.inputs :])]
 
-    def _block(self, box: list[range]) -> list[Span]:
+    def _block(self, box: list[range]) -> list[Interval]:
         evaluator = self.evaluator
         elements = [spread(operand, indexing, box) for operand, indexing in zip(self.operands, self.maps)]
         evaluator.indices = grid(box)
@@ -167,7 +168,7 @@ class Nest:
         is_product = op in self.body.ops and op is not None and op.name in ("arith.mulf", "arith.muli")
         return [op] if op and is_product and combiner.name in _ADDS and len(terms) == 1 else []
 
-    def _term(self, value: Value) -> Span:
+    def _term(self, value: Value) -> Interval:
         rank = len(self.sizes)
         return self.evaluator.values[value].map(lambda end: end.reshape(end.shape or (1,) * rank))
 
@@ -178,37 +179,40 @@ class Nest:
                 return Factor(values.narrow(dtype_of(value.op.operands[0].type)), power_of_two(scale).low)
         return Factor(self._term(value))
 
-    def _fold(self, op: Op, terms: list[Value], start: Span) -> Span:
+    def _fold(self, op: Op, terms: list[Value], start: Interval) -> Interval:
         type, axes = op.result.type, tuple(self.reductions)
         for multiplication in self._multiplications(op, terms):
             terms = multiplication.operands
         if op.name in _ADDS and op.name != "arith.addi":
-            factors, flip = [self._factor(term) for term in terms], negative if op.name == "arith.subf" else Span.wide
+            factors, flip = (
+                [self._factor(term) for term in terms],
+                negative if op.name == "arith.subf" else Interval.wide,
+            )
             return flip(sum_of_products(self.evaluator, factors, flip(start), self.reductions, dtype_of(type)))
-        spans = [self._term(term).wide() for term in terms]
+        intervals = [self._term(term).wide() for term in terms]
         start = start.wide()
         if op.name in _FOLDS:
             fold = _FOLDS[op.name]
-            return jointly(lambda term, first: fold(fold.reduce(term, axes, keepdims=True), first), spans[0], start)
+            return jointly(lambda term, first: fold(fold.reduce(term, axes, keepdims=True), first), intervals[0], start)
         if op.name == "arith.addi":
-            other = spans[1].low if len(spans) == 2 else np.ones((1,) * len(self.sizes), np.int64)
-            total = integer_dot(spans[0].low, other, self.reductions) + start.low
+            other = intervals[1].low if len(intervals) == 2 else np.ones((1,) * len(self.sizes), np.int64)
+            total = integer_dot(intervals[0].low, other, self.reductions) + start.low
         else:
-            whole = [self.reductions.get(loop, size) for loop, size in enumerate(spans[0].shape)]
-            term = spans[0].map(lambda end: np.broadcast_to(end, whole))
+            whole = [self.reductions.get(loop, size) for loop, size in enumerate(intervals[0].shape)]
+            term = intervals[0].map(lambda end: np.broadcast_to(end, whole))
             if op.name == "arith.mulf":
                 return self._product(term, start, op)
             name, width = op.name.removeprefix("arith."), width_of(type)
             fold = _INTEGER_FOLDS[name]
-            first, rest = (integers.unsigned(span.low, width) for span in (start, term))
+            first, rest = (integers.unsigned(interval.low, width) for interval in (start, term))
             total = fold(fold.reduce(rest, axes, keepdims=True), first).astype(np.int64)
         doubt = start.low != start.high
-        for span in spans:
-            if not span.is_point:
-                doubt = doubt | (span.low != span.high).any(axes, keepdims=True)
-        return Span.point(wrap(total, width_of(type))).unless(doubt, type)
+        for interval in intervals:
+            if not interval.is_point:
+                doubt = doubt | (interval.low != interval.high).any(axes, keepdims=True)
+        return Interval.point(wrap(total, width_of(type))).unless(doubt, type)
 
-    def _product(self, term: Span, start: Span, op: Op) -> Span:
+    def _product(self, term: Interval, start: Interval, op: Op) -> Interval:
         """Relative errors add up, unless some order leaves the format's range."""
         axes, dtype = tuple(self.reductions), dtype_of(op.result.type)
         format, sizes = format_of(dtype), np.abs(term.low)
@@ -217,14 +221,14 @@ class Nest:
         most, least = (
             bound(sizes, 1).prod(axes, keepdims=True) * bound(np.abs(start.low), 1) for bound in (np.fmax, np.fmin)
         )
-        total = Span.around(*(term.low.prod(axes, keepdims=True) * end for end in start.ends))
+        total = Interval.around(*(term.low.prod(axes, keepdims=True) * end for end in start.ends))
         lost = np.where(least < format.normal, format.normal * most, 0)
         return total.blurred(relative, lost).unless(most > format.largest).maybe_rounded(dtype)
 
-    def _step_by_step(self, accumulators: list[Span]) -> list[Span]:
+    def _step_by_step(self, accumulators: list[Interval]) -> list[Interval]:
         """In the source's own order, as for an arg max."""
         if prod(self.reductions.values()) > _MAX_SEQUENTIAL_STEPS:
-            raise ValueError(f"a reduction with no single combiner may take up to {_MAX_SEQUENTIAL_STEPS} steps")
+            raise InputError(f"a reduction with no single combiner may take up to {_MAX_SEQUENTIAL_STEPS} steps")
         values = self.evaluator.values
         ops = [op for op in self.body.ops[:-1] if op not in self.ops]
         read = {operand for op in (*ops, self.body.ops[-1]) for inner in op.walk() for operand in inner.operands}

@@ -7,8 +7,8 @@ from simgpu.ir.affine import Binary, Dim, Expr
 from simgpu.ir.core import Op
 from simgpu.verify.reference.buffers import View
 from simgpu.verify.reference.evaluator import Evaluator, meaning
+from simgpu.verify.reference.intervals import Interval
 from simgpu.verify.reference.loops import Indexing, Nest
-from simgpu.verify.reference.spans import Span
 
 # As for einsum. An operation's own `indexing_maps` come first.
 _CONTRACTIONS = {
@@ -67,7 +67,7 @@ _ELEMENTWISE = """
 
 
 @meaning(*(f"linalg.{name}" for name in (*_CONTRACTIONS, *_WINDOWS, *_ELEMENTWISE, "transpose", "broadcast", "reduce")))
-def structured(evaluator: Evaluator, op: Op, *given: Span | View) -> list[Span]:
+def structured(evaluator: Evaluator, op: Op, *given: Interval | View) -> list[Interval]:
     operands = [each.read() if isinstance(each, View) else each for each in given]
     results = Nest(evaluator, op.body, operands, _maps(op, [len(operand.shape) for operand in operands])).results()
     for view, result in zip(given[-len(results) :], results):

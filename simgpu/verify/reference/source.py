@@ -17,10 +17,10 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, element_of
 from simgpu.verify.reference.buffers import LOADS, STORES, Cell, View
 from simgpu.verify.reference.evaluator import Evaluator, shape_with
-from simgpu.verify.reference.latitude import Latitude
-from simgpu.verify.reference.spans import Span, dtype_of
+from simgpu.verify.reference.intervals import Interval, dtype_of
 from simgpu.verify.reference.storage import byte_size, from_bytes
 from simgpu.verify.reference.tensors import BITCASTS
+from simgpu.verify.reference.tolerance import Tolerance
 
 _SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
 _SCALARS = (IntegerType, IndexType, FloatType)
@@ -48,7 +48,7 @@ class Slot:
 
 
 class Outcome(NamedTuple):
-    results: dict[Slot, Span]  # what each written slot may hold afterwards
+    results: dict[Slot, Interval]  # what each written slot may hold afterwards
     approximates: bool
     reorders: bool
     undefined: bool
@@ -94,10 +94,10 @@ class Source:
                     return element
         return slot.element
 
-    def evaluate(self, inputs: dict[Slot, Array], latitude: Latitude) -> Outcome:
-        evaluator, body = Evaluator(latitude, self.functions, constants=self.constants), self.function.body
+    def evaluate(self, inputs: dict[Slot, Array], tolerance: Tolerance) -> Outcome:
+        evaluator, body = Evaluator(tolerance, self.functions, constants=self.constants), self.function.body
         starts = {
-            slot: Span.point(inputs[slot]) if slot in inputs else Span.anything(slot.element, slot.shape)
+            slot: Interval.point(inputs[slot]) if slot in inputs else Interval.anything(slot.element, slot.shape)
             for slot in self.slots
         }
         with np.errstate(all="ignore"):
@@ -108,13 +108,13 @@ class Source:
                 evaluator.run(op for op in body.ops[:-1] if op.name not in _SUBSPANS)
                 results = {slot: cell.contents for slot, cell in cells.items() if slot.written}
             else:
-                spans = evaluator.call(body, list(starts.values()))
+                intervals = evaluator.call(body, list(starts.values()))
                 types = [_returned_type(value) for value in body.ops[-1].operands]
                 results = {
-                    Slot(len(starts) + number, element_of(type), span.shape, read=False, written=True): span
-                    for number, (span, type) in enumerate(zip(spans, types))
+                    Slot(len(starts) + number, element_of(type), interval.shape, read=False, written=True): interval
+                    for number, (interval, type) in enumerate(zip(intervals, types))
                 }
-            results = {slot: span.rounded(dtype_of(slot.element)) for slot, span in results.items()}
+            results = {slot: interval.rounded(dtype_of(slot.element)) for slot, interval in results.items()}
         return Outcome(results, evaluator.approximates, evaluator.reorders, evaluator.undefined)
 
     def _find_arguments(self) -> None:
@@ -138,12 +138,12 @@ class Source:
         if len(scalars) > len(self.constants):
             raise self.function.error(f"the values of its {len(scalars)} scalar arguments are not known")
         return dict.fromkeys(arguments) | {
-            value: Span.point(from_bytes(np.array([bits], "<u8").view(np.uint8), (), value.type)).wide()
+            value: Interval.point(from_bytes(np.array([bits], "<u8").view(np.uint8), (), value.type)).wide()
             for value, bits in zip(scalars, self.constants)
         }
 
     def _find_bindings(self) -> None:
-        evaluator, body = Evaluator(Latitude(), constants=self.constants), self.function.body
+        evaluator, body = Evaluator(Tolerance(), constants=self.constants), self.function.body
         evaluator.values |= self._scalar_arguments()
         roots: dict[Value, Value] = {}
         for number, argument in enumerate(body.arguments):
@@ -216,15 +216,15 @@ def _returned_type(value: Value) -> Type:
 
 
 def assumptions(op: Op, number: int) -> list[dict[str, int]]:
-    """What `util.assume.int` promises of an operand: umin, umax and udiv, for each caller."""
+    """What `util.assume.int` assumes of an operand: umin, umax and udiv, for each caller."""
     rows = op.attributes["assumptions"][number]
     return [{name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", str(row))} for row in rows]
 
 
-def allowed(promise: dict[str, int], wanted: int) -> int:
-    """The value nearest to `wanted` that keeps a promise."""
-    step = promise.get("udiv") or 1
-    least, most = -(-promise.get("umin", 0) // step), promise.get("umax", 2**63) // step
+def allowed(assumption: dict[str, int], wanted: int) -> int:
+    """The value nearest to `wanted` that keeps an assumption."""
+    step = assumption.get("udiv") or 1
+    least, most = -(-assumption.get("umin", 0) // step), assumption.get("umax", 2**63) // step
     return min(max(-(-wanted // step), least), most) * step
 
 
@@ -241,7 +241,7 @@ def dynamic_size(function: Op) -> int:
     size = open_size(sum(type.count("?") for type in types))
     for op in function.walk():
         for number in range(len(op.operands)) if op.name == "util.assume.int" else ():
-            promise = assumptions(op, number)[0]
-            if promise.get("umin", 0) != promise.get("umax"):
-                size = allowed(promise, size)
+            assumption = assumptions(op, number)[0]
+            if assumption.get("umin", 0) != assumption.get("umax"):
+                size = allowed(assumption, size)
     return size

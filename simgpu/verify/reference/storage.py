@@ -7,7 +7,7 @@ import numpy as np
 
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.program.types import Type, width_of
-from simgpu.verify.reference.spans import dtype_of
+from simgpu.verify.reference.intervals import dtype_of
 
 
 def stored_width(type: Type) -> int:

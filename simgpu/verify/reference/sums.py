@@ -9,16 +9,16 @@ import numpy as np
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.reference.evaluator import Evaluator
 from simgpu.verify.reference.floats import F32, F64
-from simgpu.verify.reference.latitude import Cores
-from simgpu.verify.reference.spans import Format, Span, format_of, widen
+from simgpu.verify.reference.intervals import Format, Interval, format_of, widen
+from simgpu.verify.reference.tolerance import Cores
 
-_GRAIN_BITS = 40  # values that span more bits than this are taken to lie on no common grid
+_GRAIN_BITS = 40  # values that cover more bits than this are taken to lie on no common grid
 
 
 class Factor(NamedTuple):
     """One side of the products. It has an axis for every loop, of length 1 along those that it does not depend on."""
 
-    values: Span
+    values: Interval
     scale: Array | None = None  # powers of two
 
 
@@ -48,8 +48,8 @@ def integer_dot(a: Array, b: Array, loops: dict[int, int]) -> Array:
 
 
 def sum_of_products(
-    evaluator: Evaluator, factors: Sequence[Factor], start: Span, loops: dict[int, int], dtype: np.dtype[Any]
-) -> Span:
+    evaluator: Evaluator, factors: Sequence[Factor], start: Interval, loops: dict[int, int], dtype: np.dtype[Any]
+) -> Interval:
     """`start` plus the products of one or two factors along `loops`, accumulated in `dtype` or better.
 
     No partial sum exceeds the sum of the positive terms, or of the negative ones, whichever is larger. Each addition
@@ -57,8 +57,8 @@ def sum_of_products(
     products, what the matrix cores drop as they align them, and the doubt in the factors themselves.
     """
     format, count = format_of(dtype), prod(loops.values())
-    cores = evaluator.latitude.cores(*(x.values.low.dtype for x in factors)) if len(factors) == 2 else Cores()
-    one = Factor(Span.point(np.ones((1,) * factors[0].values.low.ndim)))
+    cores = evaluator.tolerance.cores(*(x.values.low.dtype for x in factors)) if len(factors) == 2 else Cores()
+    one = Factor(Interval.point(np.ones((1,) * factors[0].values.low.ndim)))
     a, b, c = (_Terms(factor, cores) for factor in (factors[0], (*factors, one)[1], Factor(start)))
 
     total = dot(a.middle, b.middle, loops) + c.middle
@@ -78,7 +78,7 @@ def sum_of_products(
         evaluator.reorders |= not exact.all()
         error = np.where(exact | ~np.isfinite(total), 0, error)
     overflows = np.isfinite(total) & ~(peak + error <= format.largest)  # in some order, if not in all
-    return Span.between(total - error, total + error).unless(overflows | np.isnan(error)).maybe_rounded(dtype)
+    return Interval.between(total - error, total + error).unless(overflows | np.isnan(error)).maybe_rounded(dtype)
 
 
 class _Terms:

@@ -9,8 +9,8 @@ from simgpu.ir.core import Op, Value
 from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.verify.reference.intervals import Interval, dtype_of, jointly
 from simgpu.verify.reference.loops import grid
-from simgpu.verify.reference.spans import Span, dtype_of, jointly
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 BITCASTS = ("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
@@ -35,7 +35,7 @@ def window(evaluator: Evaluator, op: Op, dynamic: Sequence[list[Value]], shape: 
     return (*(slice(offset, offset + size * stride, stride) for offset, size, stride in zip(*lists)), ...)
 
 
-def extracted(source: Span, where: tuple[Any, ...], type: Any) -> Span:
+def extracted(source: Interval, where: tuple[Any, ...], type: Any) -> Interval:
     """A slice, less the axes of length 1 that its type lacks."""
     part = source.map(lambda end: end[where])
     sizes, kept = list(part.shape), []
@@ -46,7 +46,7 @@ def extracted(source: Span, where: tuple[Any, ...], type: Any) -> Span:
     return part.map(lambda end: end.reshape(kept))
 
 
-def inserted(part: Span, whole: Span, where: tuple[Any, ...]) -> Span:
+def inserted(part: Interval, whole: Interval, where: tuple[Any, ...]) -> Interval:
     if part.low.size == whole.low.size:
         return part.map(lambda end: end.reshape(whole.shape))
 
@@ -56,31 +56,31 @@ def inserted(part: Span, whole: Span, where: tuple[Any, ...]) -> Span:
         return copy
 
     joined = jointly(insert, part, whole)
-    return Span.between(joined.low, joined.high)
+    return Interval.between(joined.low, joined.high)
 
 
 @meaning("tensor.empty", "flow.tensor.empty", "flow.tensor.alloca")
-def _empty(_: Evaluator, op: Op, *sizes: Span) -> Span:
-    return Span.anything(op.result.type, result_shape(op, sizes))
+def _empty(_: Evaluator, op: Op, *sizes: Interval) -> Interval:
+    return Interval.anything(op.result.type, result_shape(op, sizes))
 
 
 @meaning("tensor.splat", "flow.tensor.splat")
-def _splat(_: Evaluator, op: Op, value: Span, *sizes: Span) -> Span:
+def _splat(_: Evaluator, op: Op, value: Interval, *sizes: Interval) -> Interval:
     return value.map(lambda end: np.broadcast_to(end, result_shape(op, sizes)))
 
 
 @meaning("tensor.from_elements")
-def _from_elements(_: Evaluator, op: Op, *elements: Span) -> Span:
+def _from_elements(_: Evaluator, op: Op, *elements: Interval) -> Interval:
     return jointly(lambda *ends: np.stack(ends).reshape(result_shape(op, ())), *elements)
 
 
 @meaning("tensor.generate")
-def _generate(evaluator: Evaluator, op: Op, *sizes: Span) -> Span:
+def _generate(evaluator: Evaluator, op: Op, *sizes: Interval) -> Interval:
     return _generated(evaluator, op, result_shape(op, sizes))
 
 
-def _generated(evaluator: Evaluator, op: Op, shape: Sequence[int]) -> Span:
-    (element,) = evaluator.call(op.body, [Span.point(index) for index in grid([range(size) for size in shape])])
+def _generated(evaluator: Evaluator, op: Op, shape: Sequence[int]) -> Interval:
+    (element,) = evaluator.call(op.body, [Interval.point(index) for index in grid([range(size) for size in shape])])
     return element.map(lambda end: np.broadcast_to(end, shape))
 
 
@@ -90,22 +90,22 @@ def _generated(evaluator: Evaluator, op: Op, shape: Sequence[int]) -> Span:
     "iree_tensor_ext.compute_barrier", "iree_tensor_ext.dispatch.workload.ordinal", "flow.dispatch.workload.ordinal",
     "iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode",
 )  # fmt: skip
-def _same(_: Evaluator, op: Op, value: Any, *rest: Span) -> Any:
+def _same(_: Evaluator, op: Op, value: Any, *rest: Interval) -> Any:
     return value
 
 
 @meaning("util.assume.int", "util.optimization_barrier")
-def _all_the_same(_: Evaluator, op: Op, *values: Span) -> list[Span]:
+def _all_the_same(_: Evaluator, op: Op, *values: Interval) -> list[Interval]:
     return list(values)
 
 
 @meaning("tensor.dim", "hal.buffer_view.dim")
-def _dim(_: Evaluator, op: Op, source: Span, *axis: Span) -> Span:
-    return Span.point(source.shape[int(axis[0] if axis else op.attributes["index"])])
+def _dim(_: Evaluator, op: Op, source: Interval, *axis: Interval) -> Interval:
+    return Interval.point(source.shape[int(axis[0] if axis else op.attributes["index"])])
 
 
 @meaning("tensor.extract")
-def _extract(_: Evaluator, op: Op, source: Span, *indices: Span) -> Span:
+def _extract(_: Evaluator, op: Op, source: Interval, *indices: Interval) -> Interval:
     if any(
         ((index.low < 0) | (index.high >= size) | (index.low != index.high)).any()
         for index, size in zip(indices, source.shape)
@@ -115,52 +115,52 @@ def _extract(_: Evaluator, op: Op, source: Span, *indices: Span) -> Span:
 
 
 @meaning("tensor.extract_slice")
-def _extract_slice(evaluator: Evaluator, op: Op, source: Span, *_: Span) -> Span:
+def _extract_slice(evaluator: Evaluator, op: Op, source: Interval, *_: Interval) -> Interval:
     return extracted(source, window(evaluator, op, op.segments()[1:], source.shape), op.result.type)
 
 
 @meaning("tensor.insert_slice")
-def _insert_slice(evaluator: Evaluator, op: Op, part: Span, whole: Span, *_: Span) -> Span:
+def _insert_slice(evaluator: Evaluator, op: Op, part: Interval, whole: Interval, *_: Interval) -> Interval:
     return inserted(part, whole, window(evaluator, op, op.segments()[2:], whole.shape))
 
 
 @meaning("tensor.expand_shape")
-def _expand(evaluator: Evaluator, op: Op, source: Span, *_: Span) -> Span:
+def _expand(evaluator: Evaluator, op: Op, source: Interval, *_: Interval) -> Interval:
     return source.map(lambda end: end.reshape(evaluator.mixed(op, "static_output_shape", op.operands[1:])))
 
 
 @meaning("tensor.collapse_shape")
-def _collapse(_: Evaluator, op: Op, source: Span) -> Span:
+def _collapse(_: Evaluator, op: Op, source: Interval) -> Interval:
     shape = [np.prod([source.shape[axis] for axis in group]) for group in op.attributes["reassociation"]]
     return source.map(lambda end: end.reshape(shape))
 
 
 @meaning("tensor.reshape")
-def _reshape(_: Evaluator, op: Op, source: Span, shape: Span) -> Span:
+def _reshape(_: Evaluator, op: Op, source: Interval, shape: Interval) -> Interval:
     return source.map(lambda end: end.reshape(shape.low.tolist()))
 
 
 @meaning("flow.tensor.reshape")
-def _reshape_to_sizes(_: Evaluator, op: Op, source: Span, *sizes: Span) -> Span:
+def _reshape_to_sizes(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
     return source.map(lambda end: end.reshape(result_shape(op, sizes)))
 
 
 @meaning(*BITCASTS)
-def _bitcast(_: Evaluator, op: Op, source: Span, *sizes: Span) -> Span:
+def _bitcast(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
     type, shape = op.operands[0].type, result_shape(op, sizes)
     source = source.rounded(dtype_of(type))
     if not source.is_point:
         raise op.error("the source does not fix the bits that it reinterprets")
-    return Span.point(from_bytes(to_bytes(source.low, type), shape, op.result.type))
+    return Interval.point(from_bytes(to_bytes(source.low, type), shape, op.result.type))
 
 
 @meaning("tensor.concat")
-def _concatenate(_: Evaluator, op: Op, *parts: Span) -> Span:
+def _concatenate(_: Evaluator, op: Op, *parts: Interval) -> Interval:
     return jointly(lambda *ends: np.concatenate(ends, op.attributes["dim"]), *parts)
 
 
 @meaning("tensor.pad")
-def _pad(evaluator: Evaluator, op: Op, source: Span, *_: Span) -> Span:
+def _pad(evaluator: Evaluator, op: Op, source: Interval, *_: Interval) -> Interval:
     lows, highs = (
         evaluator.mixed(op, f"static_{end}", given) for end, given in zip(("low", "high"), op.segments()[1:])
     )
@@ -179,25 +179,25 @@ def _tiling(op: Op, packed: Sequence[int]) -> tuple[list[int], list[int]]:
 
 
 @meaning("linalg.pack", "tensor.pack")
-def _pack(evaluator: Evaluator, op: Op, source: Span, destination: Span, *_: Span) -> Span:
+def _pack(evaluator: Evaluator, op: Op, source: Interval, destination: Interval, *_: Interval) -> Interval:
     order, padded = _tiling(op, destination.shape)
     given = op.segments()[2]
-    padding = evaluator.values[given[0]] if given else Span.anything(op.result.type)
+    padding = evaluator.values[given[0]] if given else Interval.anything(op.result.type)
     whole = inserted(source, padding.map(lambda end: np.broadcast_to(end, padded)), tuple(map(slice, source.shape)))
     return whole.map(lambda end: end.reshape([destination.shape[axis] for axis in order]).transpose(np.argsort(order)))
 
 
 @meaning("linalg.unpack", "tensor.unpack")
-def _unpack(_: Evaluator, op: Op, source: Span, destination: Span, *sizes: Span) -> Span:
+def _unpack(_: Evaluator, op: Op, source: Interval, destination: Interval, *sizes: Interval) -> Interval:
     order, padded = _tiling(op, source.shape)
     return source.map(lambda end: end.transpose(order).reshape(padded)[tuple(map(slice, destination.shape))])
 
 
 @meaning("flow.dispatch.region")
-def _region(evaluator: Evaluator, op: Op, *_: Span) -> list[Span]:
+def _region(evaluator: Evaluator, op: Op, *_: Interval) -> list[Interval]:
     return evaluator.call(op.body, ())
 
 
 @meaning("func.call", "util.call")
-def _call(evaluator: Evaluator, op: Op, *arguments: Span) -> list[Span]:
+def _call(evaluator: Evaluator, op: Op, *arguments: Interval) -> list[Interval]:
     return evaluator.call(evaluator.functions[op.attributes["callee"].name].body, arguments)

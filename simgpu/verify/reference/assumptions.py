@@ -1,4 +1,4 @@
-"""Where an operation is undefined. Made-up inputs can break a source's promises, and no pass is to blame for that."""
+"""Where an operation is undefined. Made-up inputs can break what a source assumes, and no pass is to blame for it."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import width_of
-from simgpu.verify.reference.spans import Span, widen
+from simgpu.verify.reference.intervals import Interval, widen
 
 _UNWRAPPED: dict[str, Callable[..., Array]] = {
     "addi": np.add, "subi": np.subtract, "muli": np.multiply, "shli": lambda a, b: a * 2**b, "trunci": np.positive,
@@ -16,18 +16,18 @@ _FLAGS = ("overflowFlags", "isExact", "nonNeg")
 _DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
 
 
-def broken_promises(op: Op, operands: Sequence[Span], result: Span) -> Iterator[Array]:
+def broken_assumptions(op: Op, operands: Sequence[Interval], result: Interval) -> Iterator[Array]:
     """For an operation of `arith` or `math`: masks of the elements of its result that are poison."""
     name, flags = op.name.partition(".")[2], op.flags("fastmath")
     for flag, test in ("nnan", np.isnan), ("ninf", np.isinf):
         if flag in flags or "fast" in flags:
-            yield from (test(widen(end)) for span in (*operands, result) for end in span.ends)
+            yield from (test(widen(end)) for interval in (*operands, result) for end in interval.ends)
     if name in ("fptosi", "fptoui"):
         whole, count = operands[0].wide().map(np.trunc), 2.0 ** width_of(op.result.type)
         least = -count / 2 * (name == "fptosi")
         yield ~((whole.low >= least) & (whole.high < min(least + count, 2.0**63)))
     if name.startswith("sh") or name in _DIVISIONS or any(map(op.attributes.get, _FLAGS)):
-        yield from _on_integers(op, name, [span.low.astype(np.float64) for span in operands])
+        yield from _on_integers(op, name, [interval.low.astype(np.float64) for interval in operands])
 
 
 def _on_integers(op: Op, name: str, signed: list[Array]) -> Iterator[Array]:

@@ -24,7 +24,7 @@ class Cores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Latitude:
+class Tolerance:
     target: Target | None = None
     saturates_fp8: bool = False
     truncates_f16: bool = False  # narrowing may round towards zero
@@ -36,18 +36,18 @@ class Latitude:
 
 
 @cache
-def _cores(latitude: Latitude, a: str, b: str, size: int) -> Cores:
+def _cores(tolerance: Tolerance, a: str, b: str, size: int) -> Cores:
     rules = [
         each.arithmetic
-        for each in (instructions_of(latitude.target) if latitude.target else ())
+        for each in (instructions_of(tolerance.target) if tolerance.target else ())
         if {a, b} <= {each.a, each.b, *each.formats}
         or (size <= 2 and each.a in ("f16", "bf16"))  # narrower operands may be widened to suit
-        or (latitude.xf32 and each.a == "xf32")
+        or (tolerance.xf32 and each.a == "xf32")
     ]
     rules = [rule for rule in rules if rule.model != "fma"]
     # Each product of a group is cut below the largest; merging groups and adding the accumulator cut a few times more.
     losses = [rule.group * 2.0**-rule.fraction_bits + (2 * rule.step // rule.group + 2) * _F32_UNIT for rule in rules]
-    cut = latitude.xf32 and size == 4
+    cut = tolerance.xf32 and size == 4
     return Cores(
         loss=max(losses, default=0.0) + 2 * _XF32_LOSS * cut,
         fraction_bits=10 if cut else min((rule.fraction_bits for rule in rules), default=53),

@@ -78,7 +78,7 @@ def wrap(values: Array, width: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Span:
+class Interval:
     """Each element lies between `low` and `high`. NaN at both ends is a NaN; -inf to inf is anything, NaN included.
 
     The ends may be in any dtype that holds them, so that inputs stay narrow until a piece of them is needed.
@@ -88,12 +88,12 @@ class Span:
     high: Array
 
     @classmethod
-    def point(cls, values: Any) -> Span:
+    def point(cls, values: Any) -> Interval:
         values = np.asarray(values)
         return cls(values, values)
 
     @classmethod
-    def between(cls, low: Any, high: Any) -> Span:
+    def between(cls, low: Any, high: Any) -> Interval:
         """Where just one end is a NaN, anything goes."""
         low, high = np.broadcast_arrays(low, high)
         if low.dtype.kind == "f" and (doubt := np.isnan(low) != np.isnan(high)).any():
@@ -101,15 +101,15 @@ class Span:
         return cls.point(low) if np.array_equal(low, high, equal_nan=True) else cls(low, high)
 
     @classmethod
-    def around(cls, *candidates: Array) -> Span:
-        """The least span that holds them all."""
+    def around(cls, *candidates: Array) -> Interval:
+        """The least interval that holds them all."""
         low = high = candidates[0]
         for candidate in candidates[1:]:
             low, high = np.fmin(low, candidate), np.maximum(high, candidate)  # so a NaN among numbers is at one end
         return cls.between(low, high)
 
     @classmethod
-    def anything(cls, type: Type, shape: Sequence[int] = ()) -> Span:
+    def anything(cls, type: Type, shape: Sequence[int] = ()) -> Interval:
         dtype, element = dtype_of(type), element_of(type)
         half = 2 ** (element.width - 1) if isinstance(element, IntegerType | IndexType) else 0
         ends = (-half, half - 1) if dtype.kind == "i" else (-np.inf, np.inf)
@@ -137,18 +137,18 @@ class Span:
 
     def __index__(self) -> int:
         if self.low != self.high:
-            raise ValueError("a size or an index is not known exactly")
+            raise InputError("a size or an index is not known exactly")
         return int(self.low)
 
-    def map(self, function: Callable[[Array], Any]) -> Span:
+    def map(self, function: Callable[[Array], Any]) -> Interval:
         """Applies a rearrangement, or any function that never decreases."""
         low = np.asarray(function(self.low))
-        return Span(low, low if self.is_point else np.asarray(function(self.high)))
+        return Interval(low, low if self.is_point else np.asarray(function(self.high)))
 
-    def wide(self) -> Span:
+    def wide(self) -> Interval:
         return self.map(widen)
 
-    def narrow(self, dtype: np.dtype[Any]) -> Span:
+    def narrow(self, dtype: np.dtype[Any]) -> Interval:
         """Held in `dtype`, if that loses nothing."""
         if self.low.itemsize <= dtype.itemsize:
             return self
@@ -156,35 +156,35 @@ class Span:
         same = all(np.array_equal(widen(new), old, equal_nan=True) for new, old in zip(narrow.ends, self.ends))
         return narrow if same else self
 
-    def rounded(self, dtype: np.dtype[Any]) -> Span:
+    def rounded(self, dtype: np.dtype[Any]) -> Interval:
         """What can be stored in `dtype`."""
         if self.is_integer or self.low.dtype == dtype:
             return self
         ends = self.wide().map(lambda end: round_to(end, dtype))
-        return Span.between(ends.low, ends.high).unless(self.unbounded)
+        return Interval.between(ends.low, ends.high).unless(self.unbounded)
 
-    def maybe_rounded(self, dtype: np.dtype[Any]) -> Span:
+    def maybe_rounded(self, dtype: np.dtype[Any]) -> Interval:
         """The result of arithmetic in `dtype`, which a compiler may fuse with its user or do in a wider type."""
         exact = self.wide()
-        return Span.around(*exact.ends, *exact.rounded(dtype).ends)
+        return Interval.around(*exact.ends, *exact.rounded(dtype).ends)
 
-    def blurred(self, relative: Any, absolute: Any = 0.0) -> Span:
+    def blurred(self, relative: Any, absolute: Any = 0.0) -> Interval:
         wide = self.wide()
         low, high = (np.where(np.isfinite(end), np.abs(end) * relative + absolute, 0) for end in (wide.low, wide.high))
-        return Span.between(wide.low - low, wide.high + high)
+        return Interval.between(wide.low - low, wide.high + high)
 
-    def unless(self, doubt: Array, type: Type = F64) -> Span:
+    def unless(self, doubt: Array, type: Type = F64) -> Interval:
         """Any value of `type` at all, where `doubt` holds."""
         if not doubt.any():
             return self
-        return jointly(lambda own, any: np.where(doubt, any, own), self, Span.anything(type))
+        return jointly(lambda own, any: np.where(doubt, any, own), self, Interval.anything(type))
 
 
-def jointly(function: Callable[..., Any], *spans: Span) -> Span:
+def jointly(function: Callable[..., Any], *intervals: Interval) -> Interval:
     """Applies a function of several arrays that never decreases in any of them."""
-    if len({span.low.dtype for span in spans}) > 1:
-        spans = tuple(span.wide() for span in spans)
-    low = np.asarray(function(*(span.low for span in spans)))
-    if all(span.is_point for span in spans):
-        return Span.point(low)
-    return Span(low, np.asarray(function(*(span.high for span in spans))))
+    if len({interval.low.dtype for interval in intervals}) > 1:
+        intervals = tuple(interval.wide() for interval in intervals)
+    low = np.asarray(function(*(interval.low for interval in intervals)))
+    if all(interval.is_point for interval in intervals):
+        return Interval.point(low)
+    return Interval(low, np.asarray(function(*(interval.high for interval in intervals))))
