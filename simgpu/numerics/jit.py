@@ -1,5 +1,6 @@
 """The one way in which hot loops are compiled."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pickle import UnpicklingError
@@ -7,12 +8,19 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _OptionalCache(FunctionCache):
     """A full disk, or a file that is damaged or another user's, costs only a compilation."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        """Numba notices changes to the function's own file alone. Add those of the helpers that it imports."""
+        helpers = [each for each in self._py_func.__globals__.values() if isinstance(each, Dispatcher)]
+        files = {each.py_func.__code__.co_filename for each in helpers} - {self._py_func.__code__.co_filename}
+        return *super()._index_key(sig, codegen), *map(os.path.getmtime, sorted(files))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError, EOFError, UnpicklingError):
@@ -33,5 +41,5 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A helper of kernels. Keep it in its callers' file: Numba's cache notices changes to that file alone."""
+    """A helper of kernels. From another file, import it by its own name, so that the cache notices changes to it."""
     return numba.njit(function, forceinline=True, error_model="numpy")

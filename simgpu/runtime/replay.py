@@ -17,6 +17,7 @@ from simgpu.errors import InputError
 from simgpu.frontends.protocol import Frontend
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
+from simgpu.program.inputs import Memory
 from simgpu.runtime.cache import ProgramCache
 from simgpu.trace import archive, records
 from simgpu.trace.journal import Journal
@@ -47,14 +48,9 @@ class Replay:
         program, values = self.programs.bind(launch.inputs, observed=True, traced=True)
         traced, geometry = partial(Launch, program, launch.inputs, values), launch.geometry
         buffers = traced([]).memory.buffers
-        at_fault = [finding.workgroup for finding in findings[:1]] + [
-            writer
-            for each in [each for each in wrong if each.wrong.any()][:1]
-            if (writer := self.journal.writer_of(each.argument, int(each.wrong.argmax()) * each.got.itemsize))
-            is not None
-        ]
+        at_fault = [finding.workgroup for finding in findings[:1]] + self._first_writer(wrong)
         usual = list(launch.workgroups[: MAX_WORKGROUPS if self.chosen else 0 if at_fault else 1])
-        with self.journal.rewound():
+        with self.journal.log.rewound():
             workgroups = [_run_again(traced([id])) for id in dict.fromkeys(at_fault + usual)]
         lines = [*self.frontend.lines] + [op.line for each in workgroups for op in each.operations]
         first, last = max(min(filter(None, lines), default=1) - _CONTEXT_LINES, 1), max(lines) + _CONTEXT_LINES
@@ -83,6 +79,15 @@ class Replay:
         archive.write(recording, path)
         return recording
 
+    def _first_writer(self, wrong: Sequence[WrongElements]) -> list[int]:
+        """The workgroup that wrote the first wrong element, if any did."""
+        for each in wrong:
+            if each.wrong.any() and isinstance(memory := self.launch.inputs.arguments[each.argument], Memory):
+                offset = (memory.offset or 0) + int(each.wrong.argmax()) * each.got.itemsize
+                writer = self.journal.writer_of(memory.bytes.ctypes.data + offset)
+                return [] if writer is None else [writer]
+        return []
+
 
 def _run_again(launch: Launch) -> records.Workgroup:
     (id,) = launch.workgroups
@@ -93,7 +98,7 @@ def _run_again(launch: Launch) -> records.Workgroup:
     except (Full, InputError):  # what was recorded until then shows why
         workgroup.complete = False
     finally:
-        journal.undo()
+        journal.log.undo()
     recorder.close()
     return workgroup
 

@@ -14,6 +14,7 @@ from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Interruption, Observer
+from simgpu.engine.pages import SparseArray
 from simgpu.engine.tags import through_move
 from simgpu.numerics.dtypes import UNSIGNED, Array, bits_of
 from simgpu.program import steps
@@ -26,7 +27,6 @@ from simgpu.program.steps import Atomic, MemoryStep
 from simgpu.program.types import VectorType
 from simgpu.program.values import THREAD_AXES, values_in
 from simgpu.trace import records, tags
-from simgpu.trace.sparse import Sparse, bytes_touched, lanes_of
 from simgpu.trace.tags import TAG
 
 MAX_BYTES = 400 << 20  # before compression; a workgroup of a matmul with K = 1024 takes about a tenth of that
@@ -44,12 +44,12 @@ class Recorder(Observer):
         self.workgroup = workgroup
         self._next_id = 1
         self._bytes = 0
-        self._memories: dict[int, Sparse] = {}
+        self._memories: dict[int, SparseArray] = defaultdict(partial(SparseArray, TAG))  # tags, by buffer
         self._unclaimed: dict[Location, list[records.Step]] = defaultdict(list)  # steps of operations still under way
         self._matrices: dict[int, records.Matrix] = {}
 
     def begin(self, batch: Batch) -> None:
-        self._threads = lanes_of(batch.shape, batch.launch.geometry.threads)
+        self._threads = (1, 1, 1) if batch.launch.geometry.threads == 1 else batch.shape
 
     def after(self, step: Step) -> Action | None:
         handlers: dict[Any, Callable[..., None]] = {
@@ -156,12 +156,10 @@ class Recorder(Observer):
         if step.result:
             shadow[step.result.slot] = tags.from_bytes(loaded, step.type)
 
-    def _locate(self, access: Access) -> tuple[Sparse, Array, Array]:
+    def _locate(self, access: Access) -> tuple[SparseArray, Array, Array]:
         """The tags of a buffer's bytes, where in them each lane's bytes are, and which are accessed."""
-        buffer, (places, active) = access.storage.buffer, bytes_touched(access, self._threads)
+        buffer, (places, active) = access.storage.buffer, _bytes_touched(access, self._threads)
         copies = prod(self._threads) if buffer.space is Space.PRIVATE else 1
-        if buffer.id not in self._memories:
-            self._memories[buffer.id] = Sparse(buffer.size * copies, TAG)
         if copies > 1:
             places = places + np.arange(copies).reshape(*self._threads, 1) * buffer.size
         return self._memories[buffer.id], places * active, active
@@ -199,6 +197,14 @@ class Recorder(Observer):
         self._bytes += sum(array.nbytes for array in arrays)
         if self._bytes > MAX_BYTES:
             raise Full
+
+
+def _bytes_touched(access: Access, threads: tuple[int, ...]) -> tuple[Array, Array]:
+    """Each byte's offset, and whether it is really accessed, as `[workgroup, wave, lane, byte]`."""
+    runs = (*threads, access.offsets.shape[THREAD_AXES], access.size)
+    lanes = (..., slice(threads[2]), slice(None))
+    places = np.broadcast_to(access.offsets[lanes][..., None] + np.arange(access.size), runs)
+    return places.reshape(*threads, -1), np.broadcast_to(access.active[lanes][..., None], runs).reshape(*threads, -1)
 
 
 def _first_tags(by_byte: Array) -> Array:
