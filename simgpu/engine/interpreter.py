@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from simgpu.engine import memory
+from simgpu.engine import atomics, memory
 from simgpu.engine.batch import Group
 from simgpu.engine.observer import Action
 from simgpu.numerics.dtypes import Array
@@ -33,7 +33,7 @@ def _action(step: Step) -> Action:
         case steps.Store():
             return partial(memory.store, step)
         case steps.Atomic():
-            return partial(memory.atomic, step)
+            return partial(atomics.atomic, step)
         case steps.Indeterminate():
             zeros = np.zeros(UNIFORM + step.result.shape, step.result.dtype)
             return lambda group: group.give(step.result, zeros)

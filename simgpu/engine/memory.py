@@ -1,7 +1,7 @@
-"""Loads, stores and atomics. Every access is bounds-checked; a stray one reads zero or is dropped, and is reported."""
+"""Loads and stores. Every access is bounds-checked; a stray one reads zero or is dropped, and is reported."""
 
 from collections.abc import Callable, Iterator
-from math import gcd, prod
+from math import gcd
 from operator import is_
 
 import numpy as np
@@ -12,7 +12,7 @@ from simgpu.engine.observer import Action
 from simgpu.engine.storage import Storage
 from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
-from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Space
+from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
 from simgpu.program.packing import byte_size, from_bytes, to_bytes
 from simgpu.program.steps import Atomic, Load, MemoryStep, Store
 from simgpu.program.types import width_of
@@ -91,38 +91,14 @@ def store(step: Store, group: Group) -> None:
         offsets = _per_run(group.values[step.pointer.offset.slot])
         if not write(span[0], offsets, _active(step, group), data, batch.shape, *span[1:]):
             return
-    for access in _checked(step, group):
+    for access in permitted(step, group):
         storage = access.storage
         write(storage, access.offsets.view(np.uint64), access.active, data, batch.shape, 0, storage.buffer.size)
 
 
-def atomic(step: Atomic, group: Group) -> None:
-    batch, unpack, width = group.batch, from_bytes(step.type), width_of(step.type)
-    old = np.zeros((prod(batch.shape), step.size), np.uint8)
-    operands = [
-        np.broadcast_to(group.values[value.slot], batch.shape + value.shape).reshape(-1, 1, 1, *value.shape)
-        for value in step.values
-    ]
-    for access in _checked(step, group):
-        storage = access.storage
-        threads = np.flatnonzero(np.broadcast_to(access.active[..., 0], batch.shape))
-        copies = threads if storage.buffer.space is Space.PRIVATE else threads // prod(batch.shape[1:])
-        places = np.broadcast_to(access.offsets[..., 0], batch.shape).ravel()[threads] + copies * storage.stride
-        memory = storage.bytes.reshape(-1)
-        for turn in _turns(places):
-            lanes, where = threads[turn], places[turn, None] + np.arange(step.size)
-            old[lanes] = before = memory[where]
-            new = step.combine(unpack(before[:, None, None]), *(operand[lanes] for operand in operands))
-            after = to_bytes(new, width)[:, 0, 0]
-            if before.tobytes() != after.tobytes():
-                memory[where] = after
-                batch.writes += 1
-    group.give(step.result, unpack(old.reshape(*batch.shape, -1)))
-
-
 def _read_carefully(step: Load, group: Group) -> Array:
     octets = np.zeros((1, 1, 1, byte_size(step.type)), np.uint8)
-    for access in _checked(step, group):
+    for access in permitted(step, group):
         nowhere = np.where(access.active, access.offsets, -1).view(np.uint64)
         storage = access.storage
         octets = octets | read(storage, nowhere, access.size, group.batch.shape, 0, storage.buffer.size)[0]
@@ -149,7 +125,7 @@ def _span(step: MemoryStep, group: Group) -> tuple[Storage, int, int] | None:
     return storage, start.item(), min(records.item(), storage.buffer.size - start.item(), DESCRIPTOR_SPAN)
 
 
-def _checked(step: MemoryStep, group: Group) -> Iterator[Access]:
+def permitted(step: MemoryStep, group: Group) -> Iterator[Access]:
     """The accesses that may go ahead, having reported those that may not."""
     for access in accesses(step, group):
         buffer = access.storage.buffer
@@ -190,15 +166,6 @@ def _looked_up(group: Group, buffers: Array, offsets: Array) -> tuple[Array, Arr
     device, unknown = group.batch.launch.memory, buffers == UNKNOWN_ID
     found = device.buffer_at(offsets)
     return np.where(unknown, found, buffers), np.where(unknown, offsets - device.addresses[found], offsets)
-
-
-def _turns(places: Array) -> list[Array]:
-    """Indices into `places`: the first to name each place, then the second to, and so on."""
-    if not len(places):
-        return []
-    order = np.argsort(places, kind="stable")
-    turn = np.arange(len(places)) - np.searchsorted(places[order], places[order])
-    return np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
 
 
 def _per_run(values: Array) -> Array:
