@@ -35,6 +35,8 @@ class Target:
     max_block: tuple[int, int, int]
     max_grid: tuple[int, int, int]
     lds_bytes: int
+    processor_waves: int
+    processor_lds_bytes: int
     lds_banks: int
     lds_wide_phases: tuple[tuple[tuple[int, int], ...], ...]
     cache_line: int
@@ -92,6 +94,12 @@ class Target:
             if count != (1 << bits) - 1:
                 counts[counter] = count
         return counts
+
+    def resident_workgroups(self, waves: int, lds_bytes: int) -> int:
+        """The most that run at once, if registers are no limit. A chip stands for its largest product."""
+        relatives = [sku for sku in _skus() if find_target(sku.target).generation == self.generation]
+        processors = max(sku.processors for sku in ([self.sku] if self.sku else self.skus or relatives))
+        return processors * max(min(self.processor_waves // waves, self.processor_lds_bytes // max(lds_bytes, 1)), 1)
 
     def lds_phases(self, size: int, wave: int, *, write: bool = False) -> list[list[int]]:
         """The lanes that LDS serves together when each accesses `size` bytes. Only they can conflict."""
