@@ -8,8 +8,11 @@ from simgpu.checks.reporting import Culprits
 from simgpu.engine.batch import Group
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
+from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, MemoryStep, Require
+
+_UNNEEDED = f"it is aligned to {WIDEST_ACCESS} bytes, which is all that any instruction needs"
 
 
 class Assumptions(Observer):
@@ -41,16 +44,22 @@ def _alignment_check(step: MemoryStep) -> Action | None:
     def check(group: Group) -> None:
         if not any(int(np.bitwise_or.reduce(group.values[slot], axis=None)) & low_bits for slot in slots):
             return
+        launch = group.batch.launch
         for access in accesses(step, group):
             pieces = step.size // access.size  # a buffer descriptor may cut an access up
             active = np.broadcast_to(access.active, access.active.shape[:-1] + access.offsets.shape[-1:])
-            offsets, wrong = access.offsets[..., ::pieces], (active & (access.offsets & low_bits != 0))[..., ::pieces]
-            if culprits := Culprits.among(group, wrong):
-                at = int(culprits.pick(offsets)[culprits.pick(wrong).argmax()])
-                message = (
-                    f"it {step.verb} {access.storage.buffer.element_at(at)} at byte {at}, "
-                    f"which breaks its promise of {low_bits + 1}-byte alignment"
-                )
-                group.batch.launch.findings.add(culprits.finding(group, step, "out-of-bounds", message))
+            offsets, active = access.offsets[..., ::pieces], active[..., ::pieces]
+            needed = offsets & low_bits & (WIDEST_ACCESS - 1) != 0
+            for wrong, findings, advice in (
+                (active & needed, launch.findings, ""),
+                (active & ~needed & (offsets & low_bits != 0), launch.notes, _UNNEEDED),
+            ):
+                if culprits := Culprits.among(group, wrong):
+                    at = int(culprits.pick(offsets)[culprits.pick(wrong).argmax()])
+                    message = (
+                        f"it {step.verb} {access.storage.buffer.element_at(at)} at byte {at}, "
+                        f"which breaks its promise of {low_bits + 1}-byte alignment"
+                    )
+                    findings.add(culprits.finding(group, step, "out-of-bounds", message, advice))
 
     return check if slots else None

@@ -10,6 +10,7 @@ from simgpu.errors import InputError
 from simgpu.machine import isa
 
 LDS_BANK_BYTES = 4
+WIDEST_ACCESS = 16  # bytes that one instruction moves for a lane
 
 
 @dataclass(frozen=True)

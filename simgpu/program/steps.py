@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from simgpu.machine.matrix import MatrixInstruction
 from simgpu.numerics.dtypes import Array
@@ -137,6 +137,15 @@ class OffsetAt(Lookup):
 # Memory
 
 
+class Subscript(NamedTuple):
+    """One of the indices that an address was made from, where the language has arrays with dimensions."""
+
+    axis: int
+    index: Value  # type: ignore[assignment]
+    size: Value  # of that dimension
+    length: int = 1  # how many elements along it each address is for
+
+
 @dataclass(eq=False, kw_only=True)
 class MemoryStep(Step):
     """Moves a value of `type`. With a vector of addresses, its bytes are shared evenly among them, in order."""
@@ -147,6 +156,7 @@ class MemoryStep(Step):
     alignment: int = 1  # promised of each address
     copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
     values: tuple[Value, ...] = ()  # what is stored, or combined with memory
+    subscripts: tuple[Subscript, ...] = ()  # those that may be out of range; only observers need them
 
     verb = "accesses"
     writes = False
@@ -155,6 +165,10 @@ class MemoryStep(Step):
         self.operands = (*self.values, *values_in((self.pointer, self.mask)))
         self.runs = prod(self.pointer.offset.shape)
         self.size = byte_size(self.type) // max(self.runs, 1)
+
+    @property
+    def uses(self) -> tuple[Value, ...]:
+        return (*super().uses, *values_in(self.subscripts)) if self.subscripts else super().uses
 
 
 @dataclass(eq=False, kw_only=True)
