@@ -58,9 +58,11 @@ class Finding:
 class KernelFault(Error):
     """The kernel is wrong. `findings` says where and how."""
 
-    def __init__(self, findings: Sequence[Finding]) -> None:
-        super().__init__(findings)
+    def __init__(self, findings: Sequence[Finding], suppressed: Sequence[Finding] = ()) -> None:
+        super().__init__(findings, suppressed)
         self.findings = list(findings)
+        self.suppressed = list(suppressed)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.findings))
+        waived = [f"(and {len(self.suppressed)} suppressed)"] if self.suppressed else []
+        return "\n".join([*map(str, self.findings), *waived])

@@ -10,6 +10,7 @@ from simgpu.fidelity import Inexact
 from simgpu.files import check_writable
 from simgpu.numerics.dtypes import Array
 from simgpu.runtime.executable import Executable, Settings
+from simgpu.runtime.suppression import rules_of
 from simgpu.terminal import plain
 
 
@@ -20,6 +21,7 @@ class Run:
     fidelity: list[Inexact]  # (line, operation, level) of all that ran and was not exact
     notes: list[Finding]  # doubtful things, which fail nothing
     results: list[Array]  # one array per value that the function returns, indexed by thread
+    suppressed: list[Finding]  # findings and notes that `suppress` has waived
 
 
 class Kernel:
@@ -43,17 +45,29 @@ class Kernel:
         only_workgroups: Sequence[int] | None = None,
         threads: int | None = None,
         check: bool = True,
+        suppress: Sequence[str] = (),
         trace: str | os.PathLike[str] | None = None,
     ) -> Run:
         """Runs the kernel, updating its buffers in place.
 
         `reachable` lists the arrays that only stored pointers lead to, or that arguments are views into.
+        `suppress` lists findings to waive, each as `KIND`, `KIND:KERNEL` or `KIND:KERNEL:LINE`.
         Raises `KernelFault` if the kernel is wrong, and `InputError` if it cannot be run.
         """
         if trace is not None:
             check_writable(trace)
         settings = Settings(
-            grid, block, wave, shared_bytes, only_workgroups, threads, check, trace is not None, reachable
+            grid,
+            block,
+            wave,
+            shared_bytes,
+            only_workgroups,
+            threads,
+            check,
+            trace is not None,
+            reachable,
+            rules_of(suppress),
+            note_unwritten=True,
         )
         outcome = self._executable.execute(arguments, settings)
         if printed := str(outcome.launch.printed):
@@ -61,5 +75,5 @@ class Kernel:
         if outcome.replay and trace is not None:
             outcome.replay.record(trace)
         if outcome.findings:
-            raise KernelFault(outcome.findings)
-        return Run(outcome.fidelity, outcome.notes, outcome.results)
+            raise KernelFault(outcome.findings, outcome.suppressed)
+        return Run(outcome.fidelity, outcome.notes, outcome.results, outcome.suppressed)

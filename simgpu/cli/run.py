@@ -27,6 +27,7 @@ def run(
     ] = None,
     threads: Annotated[int | None, typer.Option(help="Host threads; by default one per core.")] = None,
     no_check: Annotated[bool, typer.Option("--no-check", help="Check only the bounds of accesses.")] = False,
+    suppress: Annotated[str | None, typer.Option(metavar="FILE", help="Waive the findings that it lists.")] = None,
     trace: Annotated[str | None, typer.Option(metavar="PATH", help="Record a trace there.")] = None,
     save: Annotated[list[str] | None, typer.Option(metavar="I=FILE", help="Save argument I as .npy or .bin.")] = None,
     expect: Annotated[list[str] | None, typer.Option(metavar="I=FILE", help="Compare argument I with it.")] = None,
@@ -41,13 +42,16 @@ def run(
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
     from simgpu.frontends.source import source_at
+    from simgpu.ir.source import read_text
     from simgpu.runtime.executable import Settings
     from simgpu.runtime.loading import executable_of
+    from simgpu.runtime.suppression import rules_in
 
     with errors_as_json(json), explaining_compilation():
         workgroups = id_list(",".join(only_workgroups) if only_workgroups else None, "--only-workgroups")
         if trace is not None:
             check_writable(trace)
+        rules = [] if suppress is None else rules_in(read_text(suppress), suppress)
         launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroups
         executable = executable_of(source_at(file), target, entry, stage)
         with executable.source.named_in_errors():
@@ -57,7 +61,14 @@ def run(
             footprint = Footprint() if expect and workgroups else None
             observers = [footprint] if footprint else []
             settings = Settings(
-                *launch_sizes, threads, not no_check, bool(trace), progress=advance, observers=observers
+                *launch_sizes,
+                threads,
+                not no_check,
+                bool(trace),
+                suppress=rules,
+                note_unwritten=True,
+                progress=advance,
+                observers=observers,
             )
             diagnoser = Diagnoser(executable, arguments, settings) if expect and not workgroups else None
             outcome = executable.execute(arguments, settings)

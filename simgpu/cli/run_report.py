@@ -50,6 +50,8 @@ class RunReport:
         )
         if printed := str(launch.printed):
             say(printed.removesuffix("\n"))
+        for each in self.outcome.suppressed:
+            say(f"suppressed: {each.kind} at line {each.line}, {_plural(each.count, 'time')}", color="yellow")
         for note in self.outcome.notes:
             print_finding(note, executable.source, note=True)
         for finding in self.outcome.findings:
@@ -64,10 +66,12 @@ class RunReport:
         for name, values in self.outputs.items():
             figures = "  ".join(f"{key} {value:.6g}" for key, value in self._summary(values).items())
             say(f"{name}: {'x'.join(map(str, (*values.shape, _type_name(values))))}  {figures}".rstrip())
-        for gap in self.outcome.unwritten:
-            say(str(gap), color="yellow")
+        noted = {each.message for each in self.outcome.notes + self.outcome.suppressed}
+        for gap in map(str, self.outcome.unwritten):  # of arrays that the kernel reads too
+            if gap not in noted:
+                say(gap, color="yellow")
         if launch.clamped:
-            say(f"{launch.clamped} accesses went past the end of a buffer resource, which is legal")
+            say(f"Buffer descriptors dropped {launch.clamped} access{'es' * (launch.clamped > 1)}, which is legal.")
         self._print_fidelity()
         for expectation in self.expectations:
             _print_expectation(expectation)
@@ -77,6 +81,8 @@ class RunReport:
             say(self.judgement.text)
         if self.right:
             checks = "No faults found" if self.checked else "Only bounds were checked"
+            if self.outcome.suppressed:
+                checks += f", apart from {len(self.outcome.suppressed)} suppressed"
             say(f"{checks}. That covers this IR on these inputs, not the backend that compiles it.", color="green")
 
     def as_json(self) -> dict[str, Any]:
@@ -93,6 +99,7 @@ class RunReport:
             "checked": self.checked,
             "findings": [finding_json(finding) for finding in self.outcome.findings],
             "notes": [finding_json(note) for note in self.outcome.notes],
+            "suppressed": [finding_json(finding) for finding in self.outcome.suppressed],
             "printed": str(launch.printed),
             "clamped": launch.clamped,
             "unwritten": [gap._asdict() for gap in self.outcome.unwritten],

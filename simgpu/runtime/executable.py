@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from simgpu.checks import coverage, suite
+from simgpu.checks.outputs import unwritten_notes
 from simgpu.engine import dispatch
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
@@ -21,6 +22,7 @@ from simgpu.runtime.cache import ProgramCache
 from simgpu.runtime.counts import host_threads, whole_number
 from simgpu.runtime.geometry import Sizes, chosen_workgroups, settle
 from simgpu.runtime.replay import Replay
+from simgpu.runtime.suppression import Rule, waived
 from simgpu.trace.journal import Journal
 
 AnyFrontend = TypeVar("AnyFrontend", bound=Frontend, covariant=True)
@@ -39,6 +41,8 @@ class Settings:
     check: bool = True
     replayable: bool = False  # so that a trace can be recorded afterwards
     reachable: Sequence[Any] = ()
+    suppress: Sequence[Rule] = ()
+    note_unwritten: bool = False
     batch_size: int | None = None  # in workgroups
     progress: Callable[[int, int], None] | None = None  # hears how many more workgroups are done, and the total
     observers: Sequence[Observer] = ()
@@ -48,6 +52,7 @@ class Settings:
 class Outcome:
     findings: list[Finding]
     notes: list[Finding]
+    suppressed: list[Finding]  # findings and notes that a rule has waived
     fidelity: list[Inexact]
     results: list[Array]
     launch: Launch
@@ -94,7 +99,8 @@ class Executable(Generic[AnyFrontend]):
             try:
                 dispatch.run(launch, observers, host_threads(settings.threads), settings.batch_size, progress)
             except InputError:
-                if not launch.findings.sorted():  # otherwise they are the likely cause, of an endless loop for one
+                findings = launch.findings.sorted()  # which are the likely cause, of an endless loop for one
+                if findings == waived(findings, settings.suppress, self.frontend):
                     raise
             return launch, checks, journal
 
@@ -102,7 +108,12 @@ class Executable(Generic[AnyFrontend]):
         chosen = settings.only_workgroups is not None
         replay = Replay(launch, journal, self.frontend, self._programs, chosen) if journal else None
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
-        return Outcome(launch.findings.sorted(), launch.notes.sorted(), launch.inexact, results, launch, checks, replay)
+        findings, notes = launch.findings.sorted(), launch.notes.sorted()
+        if settings.note_unwritten and not findings:
+            notes += unwritten_notes(launch, coverage.unwritten(launch, checks))
+        suppressed = waived(findings + notes, settings.suppress, self.frontend)
+        findings, notes = ([each for each in found if each not in suppressed] for found in (findings, notes))
+        return Outcome(findings, notes, suppressed, launch.inexact, results, launch, checks, replay)
 
     def _inputs(self, given: Sequence[Any], settings: Settings) -> Inputs:
         reachable = arguments.bind_reachable(settings.reachable)

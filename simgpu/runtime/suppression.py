@@ -50,7 +50,7 @@ def rule_of(text: str) -> Rule:
 
 
 def rules_of(given: Any) -> list[Rule]:
-    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [None]
+    texts: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [None]
     if not all(isinstance(text, str) for text in texts):
         raise InputError(f"suppress takes a list of rules, such as ['race:my_kernel:15'], not {given!r:.60}")
     return list(map(rule_of, texts))
