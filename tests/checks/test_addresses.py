@@ -80,7 +80,7 @@ def test_a_bound_that_the_kernel_works_out_is_its_mask():
 
 
 class TestLargeArrays:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def large(self):
         return np.zeros(5 << 28, np.int32)  # of which the system gives only the pages that are touched
 
