@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from math import prod
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +13,28 @@ from simgpu.engine.batch import Batch
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.engine.provenance import Provenance, pointer_flow
-from simgpu.engine.scheduler import Scheduler, Stopped
+from simgpu.engine.residents import Queue, Residents
+from simgpu.engine.scheduler import Stopped
+from simgpu.engine.spins import spin_loops
 from simgpu.engine.weaving import weave
 from simgpu.garbage import collection_paused
 from simgpu.program.buffers import Space
-from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.steps import Atomic
 
 BATCH_LANES = 32768  # calling NumPy costs more than missing the cache; past this, little more is gained
+_CONTENDING_LANES = 8192  # each time that a lock changes hands, all lanes of the batch make a trip
 _LEAST_SHARE = 4096  # lanes that are worth a thread of their own
 _MAX_THREADS = 256  # each holds a batch, and the system refuses many more
 _STOPPING_SECONDS = 0.3  # how long Ctrl-C waits for the other threads, one of which may be compiling
 _BATCH_BYTES = 32 << 20  # of LDS, private memory and the widest value together
+
+
+class Company(NamedTuple):
+    """Workgroups that are no part of a launch, and run only for as long as it waits for them."""
+
+    workgroups: Sequence[int]
+    observers: Sequence[Observer]  # some of the launch's
 
 
 def run(
@@ -33,36 +43,47 @@ def run(
     threads: int = 1,
     batch_size: int | None = None,
     progress: Callable[[int], None] | None = None,
-) -> None:
-    """`progress` hears how many workgroups each batch held."""
-    program, workgroups = launch.program, launch.workgroups
-    if program.analysis(pointer_flow):
-        observers = [Provenance(), *observers]
+    company: Company | None = None,
+) -> bool:
+    """`progress` hears how many workgroups each batch held. False if some never end, which is then a finding."""
+    program, workgroups, lock = launch.program, launch.workgroups, Lock()
+    own: list[Observer] = [Provenance()] if program.analysis(pointer_flow) else []
+    observers = [*own, *observers]
     with collection_paused():
         for observer in observers:
             observer.start(launch)
         routines = weave(program, observers) if observers else program.analysis(weave)
-    if _has_global_atomics(launch):  # their order shows in results, so it must not vary
-        threads, batch_size = 1, 1 if program.analysis(_may_take_locks) else None
-    size = batch_size or _batch_size(program, len(workgroups), threads)
-    starts, lock = range(0, len(workgroups), size), Lock()
+        loops = spin_loops(launch)
+    waits_in = {space for loop in loops.values() for space in loop.spaces}
+    # The order of atomics, and of waves that wait, shows in results. So it must not vary.
+    in_order = Space.GLOBAL in waits_in or _has_global_atomics(launch)
+    if in_order or waits_in:
+        contends = any(isinstance(step, Atomic) for loop in loops.values() for step in loop.polls)
+        size = _batch_size(program, len(workgroups), 1, _CONTENDING_LANES if contends else BATCH_LANES)
+    else:
+        size = batch_size or _batch_size(program, len(workgroups), threads, BATCH_LANES)
+    reserve = None
+    if company and Space.GLOBAL in waits_in:
+        watching = [*own, *company.observers]
+        reserve = Queue(company.workgroups, size, watching, weave(program, watching), lambda batch: None)
+    share = max(len(workgroups), 1) if in_order else size
+    starts, outcomes = range(0, len(workgroups), share), set()
 
-    def run_batch(start: int) -> None:
-        batch = Batch(launch, np.asarray(workgroups[start : start + size], np.int64))
-        with np.errstate(all="ignore"):
-            for observer in observers:
-                observer.begin(batch)
-            Scheduler(batch, routines).run(observers)
-            for observer in observers:
-                observer.end(batch)
+    def ended(batch: Batch) -> None:
         with lock:
             launch.clamped += batch.clamped
         if progress:
             progress(len(batch.workgroups))
 
-    _on_threads(launch, run_batch, starts, min(threads, _MAX_THREADS, len(starts)))
-    for observer in observers:
+    def run_share(start: int) -> None:
+        queue = Queue(workgroups[start : start + share], size, observers, routines, ended)
+        with np.errstate(all="ignore"):
+            outcomes.add(Residents(launch, loops, queue, reserve).run())
+
+    _on_threads(launch, run_share, starts, min(threads, _MAX_THREADS, len(starts)))
+    for observer in observers if all(outcomes) else ():
         observer.finish()
+    return all(outcomes)
 
 
 def _on_threads(launch: Launch, job: Callable[[int], None], items: Sequence[int], threads: int) -> None:
@@ -107,14 +128,9 @@ def _has_global_atomics(launch: Launch) -> bool:
     return any(buffer.space is Space.GLOBAL for step in atomics for buffer in launch.reached[step])
 
 
-def _may_take_locks(program: Program) -> bool:
-    """If so, workgroups run one by one, since those that spin would keep the holder from going on."""
-    return any(step.opcode is Opcode.COMPARE_EXCHANGE and step.block.loops for step in program.analysis(_atomics))
-
-
-def _batch_size(program: Program, workgroups: int, threads: int) -> int:
+def _batch_size(program: Program, workgroups: int, threads: int, most_lanes: int) -> int:
     lanes = program.workgroup.waves * program.workgroup.wave
-    size = min(BATCH_LANES // lanes, _BATCH_BYTES // max(program.analysis(_workgroup_bytes), 1))
+    size = min(most_lanes // lanes, _BATCH_BYTES // max(program.analysis(_workgroup_bytes), 1))
     share = max(-(-workgroups // threads), _LEAST_SHARE // lanes)
     return max(1, min(size, share))
 

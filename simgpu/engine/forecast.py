@@ -20,7 +20,7 @@ class _Unforeseeable(Exception):
 class Forecast:
     """The coming trips of the lane that has made the most, many at once: the workgroup axis stands for the trip.
 
-    The group is at the header of the loop that is made of `nodes`.
+    The group is at the header of the loop that is made of `blocks`.
     """
 
     def __init__(self, group: Group, blocks: Sequence[BasicBlock]) -> None:
@@ -72,16 +72,16 @@ class Forecast:
                 return True
         return False
 
-    def _evaluate(self, register: Value, values: dict[Value, Array]) -> Array:
-        if register not in values:
-            step, present = register.step, self._group.values[register.slot]
-            if register.shape or (register in self._updates and register.dtype == bool):
+    def _evaluate(self, value: Value, values: dict[Value, Array]) -> Array:
+        if value not in values:
+            step, present = value.step, self._group.values[value.slot]
+            if value.shape or (value in self._updates and value.dtype == bool):
                 raise _Unforeseeable
             if present is not None:  # at the head of a loop, only what it carries and what it never changes are live
                 lane = (min(index, size - 1) for index, size in zip(self._lane, present.shape[:THREAD_AXES]))
-                values[register] = present[tuple(slice(index, index + 1) for index in lane)]
+                values[value] = present[tuple(slice(index, index + 1) for index in lane)]
             elif isinstance(step, Elementwise) or (isinstance(step, Move) and not step.across_lanes):
-                values[register] = step.compute(*(self._evaluate(operand, values) for operand in step.operands))
+                values[value] = step.compute(*(self._evaluate(operand, values) for operand in step.operands))
             else:
                 raise _Unforeseeable
-        return values[register]
+        return values[value]

@@ -1,13 +1,18 @@
-"""Runs one batch: always the earliest group that can run, merged with those that it meets."""
+"""Runs one batch: always the earliest group that can run, merged with those that it meets.
+
+Lanes that spin are set aside, with their waves, until nothing else can run.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from math import prod
 
 import numpy as np
 
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.observer import Interruption, Observer
+from simgpu.engine.spins import SpinLoop, Spins
 from simgpu.engine.watchdog import STEPS_PER_BLOCK, Watchdog
 from simgpu.engine.weaving import Routine
 from simgpu.numerics.dtypes import Array
@@ -20,33 +25,105 @@ class Stopped(Exception):
 
 
 class Scheduler:
-    def __init__(self, batch: Batch, routines: dict[BasicBlock, Routine]) -> None:
-        self.batch = batch
-        self.routines = routines
-        self.launch = batch.launch
-        self.parked: list[Group] = []
-        self.watchdog = Watchdog(batch)
-
-    def run(self, observers: Sequence[Observer]) -> None:
-        launch, program = self.launch, self.launch.program
+    def __init__(
+        self,
+        batch: Batch,
+        routines: dict[BasicBlock, Routine],
+        observers: Sequence[Observer],
+        loops: dict[BasicBlock, SpinLoop],
+    ) -> None:
+        self.batch, self.launch, self.routines, self.loops = batch, batch.launch, routines, loops
         shadows: dict[object, dict[int, Array]] = {observer: {} for observer in observers}
-        group: Group | None = Group(self.batch, program.blocks[0], self.batch.present, list(launch.values), shadows)
+        self.parked = [Group(batch, self.launch.program.blocks[0], batch.present, list(self.launch.values), shadows)]
+        self.sleepers: list[Group] = []  # lanes that spin, each at the header of its loop
+        self.spun: list[BasicBlock] = []  # the headers of the loops in which any ever slept
+        self.staggered = False  # sleepers wake one wave at a time
+        self._spinning: set[BasicBlock] = set()  # the blocks of those loops
+        self._moved = False
+        self._spins, self._watchdog = Spins(), Watchdog(batch, loops)
+
+    @property
+    def groups(self) -> list[Group]:
+        return self.parked + self.sleepers
+
+    @property
+    def has_ended(self) -> bool:
+        return not self.parked and not self.sleepers
+
+    @property
+    def running(self) -> Array:
+        """`[workgroup, wave]`: which have not ended."""
+        return self._waves_of(self.groups)
+
+    def least_arrived(self, running: Array) -> Array:
+        """`[workgroup, 1]`: the barriers that all its running waves have arrived at."""
+        arrived = self.batch.arrived
+        return np.asarray(np.where(running, arrived, arrived.max()).min(axis=1, keepdims=True))
+
+    def run(self) -> bool:
+        """Goes on until the batch ends, or all that it can do is spin. Says whether any lane did more than spin."""
+        moved = False
+        while True:
+            self._moved = False
+            self._round()
+            if self.has_ended or not self._moved:
+                return moved or self._moved
+            moved, self.staggered = True, False
+            self.renew()
+
+    def renew(self) -> None:
+        """What others do does not count against the limit on the steps of a loop that waits for them."""
+        for group in self.sleepers:
+            self._watchdog.enter(group.block.loops[-1])
+
+    def _round(self) -> None:
+        """Gives every wave that can run a turn."""
+        shape = self.batch.shape[:2]
+        turns: Iterable[Array | None] = [None]
+        if self.staggered:
+            turns = (
+                np.arange(prod(shape)).reshape(shape) == wave for wave in np.flatnonzero(self._waves_of(self.sleepers))
+            )
+        for waves in turns:
+            for group in list(self.sleepers):
+                if woken := _take(self.sleepers, group, waves):
+                    woken.rank = woken.block.rank
+                    _join(self.parked, woken)
+            self._run_until_idle()
+
+    def _run_until_idle(self) -> None:
+        launch, loops = self.launch, self.loops
+        group = self._next()
         while group is not None:
             if launch.stopping:
                 raise Stopped
-            self._run_block(group)
-            going_on = self._leave_block(group)
-            if not going_on or self.parked or group.waiting:
-                self.parked += [group] * going_on
+            block = group.block
+            if group.rank > block.rank:  # it came by a back edge
+                self._watchdog.repeat(group)
+            if block in loops and self._spins.should_yield(group, loops[block]):
+                self._set_aside(group)
                 group = self._next()
+                continue
+            if block not in self._spinning:
+                self._moved = True
+            self._run_block(group)
+            if not self._leave_block(group):
+                group = self._next()
+            elif self.parked or group.waiting:
+                _join(self.parked, group)
+                group = self._next()
+
+    def _set_aside(self, group: Group) -> None:
+        if group.block not in self.spun:
+            self.spun.append(group.block)
+            self._spinning.update(self.loops[group.block].body.blocks)
+        _join(self.sleepers, group)
 
     def _run_block(self, group: Group) -> None:
         block, values, shadows = group.block, group.values, list(group.shadows.values())
         routine = self.routines[block]
         self.launch.visited.add(block)
-        self.watchdog.steps += routine.steps + STEPS_PER_BLOCK
-        if group.rank > block.rank:  # it came by a back edge
-            self.watchdog.repeat(group, bool(self.parked))
+        self._watchdog.steps += routine.steps + STEPS_PER_BLOCK
         try:
             for action, dead, step in routine.body:  # noqa: B007 (the handler names the step)
                 action(group)
@@ -74,59 +151,67 @@ class Scheduler:
             if not (condition.item() if condition.size == 1 else (condition & group.mask).any()):
                 edge = end.edges[1]
             elif condition.size > 1 and (group.mask & ~condition).any():
-                self.parked.append(group.split(~condition))
-                self._follow(self.parked[-1], end.edges[1])
+                others = group.split(~condition)
+                self._follow(others, end.edges[1])
+                _join(self.parked, others)
         self._follow(group, edge)
         return True
 
     def _follow(self, group: Group, edge: Edge) -> None:
         group.follow(edge)
         for loop in edge.enters:
-            self.watchdog.enter(loop)
+            self._watchdog.enter(loop)
 
     def _next(self) -> Group | None:
         """Unparks the earliest lanes that can run. A wave waits whole, even if some of its lanes are elsewhere."""
         blocked = self._pass_barriers()
-        chosen = None
+        if self.sleepers:
+            asleep = self._waves_of(self.sleepers)
+            blocked = _compact(asleep if blocked is None else asleep | blocked)
         for group in sorted(self.parked, key=lambda group: group.rank):
-            if chosen is not None and group.rank > chosen.rank:
-                break
-            if group.waiting:
-                continue
-            free = self._take(group, None if blocked is None else ~blocked)
-            if chosen is None:
-                chosen = free
-            elif free is not None:
-                chosen.absorb(free)
-        return chosen
+            if not group.waiting and (free := _take(self.parked, group, None if blocked is None else ~blocked)):
+                return free
+        return None
 
     def _pass_barriers(self) -> Array | None:
         """Lets waves through that need wait no longer. Returns those that still must, if there are any."""
         waiting = [group for group in self.parked if group.waiting]
         if not waiting:
             return None
-        arrived = self.batch.arrived
-        running = np.zeros(arrived.shape, bool)
-        for group in self.parked:
-            running |= group.waves
-        ready = arrived <= np.where(running, arrived, arrived.max()).min(axis=1, keepdims=True)
-        blocked = np.zeros(arrived.shape, bool)
+        ready = self.batch.arrived <= self.least_arrived(self.running)
+        blocked = np.zeros(ready.shape, bool)
         for group in waiting:
             blocked |= group.waves & ~ready
-            if passing := self._take(group, ready):
+            if passing := _take(self.parked, group, ready):
                 passing.waiting = False
                 for action in self.routines[passing.block].passed:
                     action(passing)
                 self._follow(passing, passing.block.end.edges[0])
-                self.parked.append(passing)
+                _join(self.parked, passing)
         return _compact(blocked) if blocked.any() else None
 
-    def _take(self, group: Group, waves: Array | None) -> Group | None:
-        """Unparks those of a group's lanes that are in the given waves."""
-        if waves is None or not (group.waves & ~waves).any():
-            self.parked.remove(group)
-            return group
-        return group.split(_compact(waves)[..., None]) if (group.waves & waves).any() else None
+    def _waves_of(self, groups: list[Group]) -> Array:
+        waves = np.zeros(self.batch.shape[:2], bool)
+        for group in groups:
+            waves |= group.waves
+        return waves
+
+
+def _join(groups: list[Group], group: Group) -> None:
+    """Adds a group, or merges it with one that is at the same place. At a barrier, what is live is not yet settled."""
+    for other in groups:
+        if other.rank == group.rank and not other.waiting and not group.waiting:
+            other.absorb(group)
+            return
+    groups.append(group)
+
+
+def _take(groups: list[Group], group: Group, waves: Array | None) -> Group | None:
+    """Takes out those of a group's lanes that are in the given waves."""
+    if waves is None or not (group.waves & ~waves).any():
+        groups.remove(group)
+        return group
+    return group.split(_compact(waves)[..., None]) if (group.waves & waves).any() else None
 
 
 def _compact(waves: Array) -> Array:

@@ -1,7 +1,7 @@
 """Ends loops that would never end, while sparing those that are merely long.
 
 A loop is refused only on proof that it repeats itself, or that it passes the limit on steps. That limit is raised for a
-loop whose end can be foreseen.
+loop whose end can be foreseen. A loop that repeats itself while it waits for another wave is left to `deadlock`.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.forecast import Forecast
+from simgpu.engine.spins import SpinLoop
 from simgpu.errors import InputError
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.ssa import BasicBlock, Loop, Value
@@ -32,36 +33,37 @@ _MAX_FORESEEN = 1 << 24  # trips, which take a fraction of a second to foresee
 class Watchdog:
     """Watches the loops of one batch."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, spin_loops: dict[BasicBlock, SpinLoop]) -> None:
         limit = os.environ.get("SIMGPU_MAX_STEPS", str(MAX_STEPS))
         if not limit.isdecimal():
             raise InputError(f"SIMGPU_MAX_STEPS must be a whole number, not {limit!r}")
         self.batch = batch
         self.limit = int(limit)
         self.steps = 0
+        self._spin_loops = spin_loops
         self._watches: dict[Loop, _Watch] = {}
 
     def enter(self, loop: Loop) -> None:
         watch = self._watches.get(loop) or self._watches.setdefault(loop, _Watch(self.batch, loop))
         watch.started, watch.due, watch.snapshot = self.steps, self.steps + self.limit, None
 
-    def repeat(self, group: Group, others_parked: bool) -> None:
+    def repeat(self, group: Group) -> None:
         """Called as a group starts another trip of the loop that its block heads."""
         watch = self._watches[group.block.loops[-1]]
         watch.trips += 1
         if self.steps > watch.due:
             self._extend(watch, group)
         if watch.snapshot is not None:
-            self._compare(watch, group, others_parked)
+            self._compare(watch, group)
         elif watch.trips >= watch.next_check:
             if watch.loop in self.batch.launch.program.endless:
                 raise InputError("this loop is endless: it has no way out", watch.loop.line)
-            watch.snapshot, watch.next_check = watch.state(group, others_parked), 2 * watch.trips
+            watch.snapshot, watch.next_check = watch.state(group), 2 * watch.trips
 
-    def _compare(self, watch: _Watch, group: Group, others_parked: bool) -> None:
-        if watch.state(group, others_parked) == watch.snapshot:
-            cause = "this loop is endless, or waits for another wave or workgroup, which is not modelled"
-            raise InputError(cause, watch.loop.line)
+    def _compare(self, watch: _Watch, group: Group) -> None:
+        spin = self._spin_loops.get(group.block)
+        if not (spin and spin.spaces) and watch.state(group) == watch.snapshot:
+            raise InputError("this loop is endless", watch.loop.line)
         if watch.trips >= watch.next_check // 2 + _LONGEST_CYCLE:
             watch.snapshot = None
             forecast = Forecast(group, watch.blocks)
@@ -94,15 +96,13 @@ class _Watch:
         """Its header first."""
         return [block for block in self.batch.launch.program.blocks if self.loop in block.loops]
 
-    def state(self, group: Group, others_parked: bool) -> object:
+    def state(self, group: Group) -> object:
         """All that the loop's further course depends on."""
         shape = self.batch.shape
         lanes = np.broadcast_to(group.mask, shape)
         carried = (group.values[each.slot] for each in values_in(group.block.parameters) if each in self._steering)
         state = [lanes, *(np.broadcast_to(each, shape + each.shape[THREAD_AXES:])[lanes] for each in carried)]
-        if self._reads and others_parked:  # which may be on their way to a write, barrier by barrier
-            state += [self.batch.arrived, np.array(self.batch.writes)]
-        elif self._may_write_what_it_reads:
+        if self._may_write_what_it_reads:
             state += [np.array(self.batch.writes)]
         return [each.tobytes() for each in state]
 
@@ -118,7 +118,7 @@ class _Watch:
         roots = [operand for block in self.blocks for operand in block.end.operands]
         # An atomic that has changed nothing so far may yet do so, with other operands.
         roots += [operand for step in self._accesses() if step.writes and step.result for operand in step.uses]
-        return set(reverse_postorder(roots, lambda register: sources.get(register, ())))
+        return set(reverse_postorder(roots, lambda value: sources.get(value, ())))
 
     @cached_property
     def _reads(self) -> list[MemoryStep]:

@@ -22,3 +22,20 @@ def reverse_postorder(roots: Iterable[Vertex], successors: Callable[[Vertex], It
             if vertex is not None:
                 order.append(vertex)
     return order[::-1]
+
+
+def immediate_dominators(root: Vertex, successors: Callable[[Vertex], Iterable[Vertex]]) -> dict[Vertex, Vertex]:
+    """For each vertex, the last other one on every path from the root (Cooper, Harvey and Kennedy)."""
+    order = reverse_postorder([root], successors)
+    numbers = {vertex: number for number, vertex in enumerate(order)}
+    edges = [(number, numbers[other]) for number, vertex in enumerate(order) for other in successors(vertex)]
+    dominators, changed = {0: 0}, True
+    while changed:
+        changed = False
+        for source, target in edges:
+            common, other = source, dominators.get(target, source)
+            while common != other:
+                common, other = min(common, other), dominators[max(common, other)]
+            changed |= dominators.get(target) != common
+            dominators[target] = common
+    return {order[number]: order[dominator] for number, dominator in dominators.items()}

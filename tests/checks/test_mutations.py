@@ -7,8 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from simgpu.engine.batch import Group
-from simgpu.engine.scheduler import Scheduler
+from simgpu.engine.scheduler import Scheduler, _take
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.source import read_text
 from simgpu.lowering.pipeline import lower
@@ -26,17 +25,9 @@ BARRIER = re.compile(
 class OneWaveAtATime(Scheduler):
     """Runs the first wave in `order` that can run, as far as it can go."""
 
-    def __init__(self, batch, routines, order):
-        super().__init__(batch, routines)
+    def __init__(self, batch, *others, order):
+        super().__init__(batch, *others)
         self.waves = [np.arange(batch.shape[1])[None] == wave for wave in order(range(batch.shape[1]))]
-
-    def run(self, observers):
-        program, shadows = self.launch.program, {observer: {} for observer in observers}
-        self.parked = [Group(self.batch, program.blocks[0], self.batch.present, list(self.launch.values), shadows)]
-        while group := self._next():
-            self._run_block(group)
-            if self._leave_block(group):
-                self.parked.append(group)
 
     def _next(self):
         blocked = self._pass_barriers()
@@ -45,7 +36,7 @@ class OneWaveAtATime(Scheduler):
             ready = [group for group in self.parked if not group.waiting and (group.waves & free).any()]
             if ready:
                 rank = min(group.rank for group in ready)
-                first, *others = (self._take(group, free) for group in ready if group.rank == rank)
+                first, *others = (_take(self.parked, group, free) for group in ready if group.rank == rank)
                 for other in others:
                     first.absorb(other)
                 return first
@@ -55,7 +46,7 @@ class OneWaveAtATime(Scheduler):
 def run(text, arguments, order=None, **settings):
     """The findings, and the bytes of all buffers."""
     arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
-    with mock.patch("simgpu.engine.dispatch.Scheduler", partial(OneWaveAtATime, order=order) if order else Scheduler):
+    with mock.patch("simgpu.engine.residents.Scheduler", partial(OneWaveAtATime, order=order) if order else Scheduler):
         findings = execute(text, arguments, only_workgroups=[0], **settings).findings
     return findings, [each.tobytes() for each in arguments if isinstance(each, np.ndarray)]
 

@@ -33,8 +33,6 @@ BELOW = "%go = arith.cmpi ult, %i, %x : index"
     [
         ("cf.br ^a(%c0 : index) ^a(%i: index): %j = arith.addi %i, %c1 : index cf.br ^a(%j : index) ^b:", "no way out"),
         ("%same = arith.addi %c0, %c0 : index  scf.for %i = %c0 to %c1 step %same { }", "step is 0"),
-        (loop(LOADED_IS_ZERO), "waits for another"),
-        (loop(LOADED_IS_ZERO, "memref.store %j, %out[%c1] : memref<4xindex>"), "waits for another"),
         (loop("%go = arith.cmpi ne, %i, %c7 : index", step="%c2"), "still runs after 10,000,000 steps"),
         ("%n = arith.constant 1000000000000 : index  scf.for %i = %c0 to %n step %c1 { }", "still runs"),
         (
@@ -47,6 +45,12 @@ BELOW = "%go = arith.cmpi ult, %i, %x : index"
 def test_endless_loops_are_refused_long_before_the_limit(body, cause):
     with pytest.raises(simgpu.InputError, match=f"line 2: .*{cause}"):
         run(body)
+
+
+@pytest.mark.parametrize("body", ["", "memref.store %j, %out[%c1] : memref<4xindex>"])
+def test_a_loop_that_waits_on_memory_which_nothing_writes_is_a_deadlock(body):
+    with pytest.raises(simgpu.KernelFault, match=r"line 2: deadlock: .* wave 0 keeps waiting on arg0\[0\]"):
+        run(loop(LOADED_IS_ZERO, body))
 
 
 def test_a_loop_with_no_end_in_sight_may_take_the_whole_limit_however_wide_the_batch(monkeypatch):

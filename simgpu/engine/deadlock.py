@@ -1,0 +1,185 @@
+"""Proves that waiting will never end, and says who waits for what.
+
+The proof is that the batches come back to a state that they were in, although every wave that could run had a turn.
+The state is all that can sway the end of a loop in which lanes wait. A count of attempts, say, is no part of it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from hashlib import sha1
+from itertools import combinations
+
+import numpy as np
+
+from simgpu.engine.batch import Group
+from simgpu.engine.memory import accesses
+from simgpu.engine.observer import Action, Observer
+from simgpu.engine.scheduler import Scheduler
+from simgpu.engine.spins import SpinLoop, overlap
+from simgpu.engine.weaving import weave
+from simgpu.errors import Finding, Site
+from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Space
+from simgpu.program.graphs import reverse_postorder
+from simgpu.program.slicing import backward_slice
+from simgpu.program.ssa import Step, Value
+from simgpu.program.steps import Arrive, Atomic, MemoryStep, Wait
+from simgpu.program.values import THREAD_AXES
+
+DEADLOCK = "deadlock"
+
+_MEMORY_COMPARISONS = 4  # with one snapshot: each reads whole buffers
+_LEAST_WINDOW = 4  # rounds between snapshots; later, a quarter of those so far
+
+
+class Proof:
+    """Hears of each round in which nothing new could start."""
+
+    def __init__(self) -> None:
+        self._rounds, self._due = 0, 2
+        self._snapshot: _Snapshot | None = None
+
+    def forget(self) -> None:
+        """Some lane has got somewhere."""
+        self._snapshot = None
+
+    def holds(self, schedulers: Sequence[Scheduler]) -> bool:
+        self._rounds += 1
+        if self._snapshot and self._snapshot.recurs():
+            if not self._snapshot.may_depend_on_timing or all(each.staggered for each in schedulers):
+                return True
+            for scheduler in schedulers:
+                scheduler.staggered = True
+            self._due = self._rounds
+        if self._rounds >= self._due:
+            self._snapshot = _Snapshot(schedulers)
+            self._due = self._rounds + max(_LEAST_WINDOW, self._rounds // 4)
+        return False
+
+
+class _Snapshot:
+    def __init__(self, schedulers: Sequence[Scheduler]) -> None:
+        launch = schedulers[0].launch
+
+        def touch(first: MemoryStep, second: MemoryStep) -> bool:
+            return overlap(launch, launch.reached[first], launch.reached[second])
+
+        bodies = list({scheduler.loops[header].body: None for scheduler in schedulers for header in scheduler.spun})
+        steps = [step for body in bodies for block in body.blocks for step in (*block.steps, block.end)]
+        barriers = [step for step in steps if isinstance(step, Arrive | Wait)]
+        causes = backward_slice(bodies, [*barriers, *(end for body in bodies for end in body.exits)], touch)
+        writes = [step for step in causes if isinstance(step, MemoryStep) and step.writes]
+        # Waves that take something and give it back may thwart each other only because they step together.
+        self.may_depend_on_timing = any(touch(*pair) for pair in combinations(writes, 2))
+        self._schedulers = list(schedulers)
+        self._slots = [value.slot for value in causes if isinstance(value, Value) and not value.invariant]
+        self._buffers = list({buffer.id: None for step in writes for buffer in launch.reached[step]})
+        self._lanes, self._memory, self._comparisons = _digest(self._of_lanes()), _digest(self._of_memory()), 0
+
+    def recurs(self) -> bool:
+        if self._comparisons == _MEMORY_COMPARISONS or _digest(self._of_lanes()) != self._lanes:
+            return False
+        self._comparisons += 1
+        return _digest(self._of_memory()) == self._memory
+
+    def _of_lanes(self) -> Iterator[Array]:
+        for scheduler in self._schedulers:
+            batch = scheduler.batch
+            yield np.where(scheduler.running, batch.arrived - scheduler.least_arrived(scheduler.running), 0)
+            for group in sorted(scheduler.groups, key=lambda group: group.rank):
+                lanes = np.broadcast_to(group.mask, batch.shape)
+                yield from (np.array([group.rank, group.waiting]), lanes)
+                for slot in self._slots:
+                    if (values := group.values[slot]) is not None:
+                        yield np.broadcast_to(values, batch.shape + values.shape[THREAD_AXES:])[lanes]
+
+    def _of_memory(self) -> Iterator[Array]:
+        storages = {each.batch.storage(buffer): None for each in self._schedulers for buffer in self._buffers}
+        return (storage.bytes for storage in storages)
+
+
+def _digest(arrays: Iterator[Array]) -> bytes:
+    digest = sha1(usedforsecurity=False)
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+    return digest.digest()
+
+
+def describe(scheduler: Scheduler) -> list[tuple[Finding, Space]]:
+    """A finding for each loop in which lanes of a deadlocked batch wait, and the space of what they wait for.
+
+    It takes one more round, which changes nothing that matters, and which the launch's observers do not see.
+    """
+    witness = _Witness({step for header in scheduler.spun for step in scheduler.loops[header].polls})
+    scheduler.routines = weave(scheduler.launch.program, [witness])
+    scheduler.staggered = False
+    scheduler.run()
+    scheduler.run()  # lanes that were in the middle of a trip have now made a whole one
+    described = []
+    for header in sorted(scheduler.spun, key=lambda header: header.rank):
+        loop = scheduler.loops[header]
+        if polls := [step for step in loop.polls if step in witness.seen]:
+            # A compiler may pass the answer on to the other waves through LDS.
+            poll = min(polls, key=lambda step: (not isinstance(step, Atomic), witness.seen[step].space is Space.LDS))
+            seen = witness.seen.pop(poll)
+            described.append((_explained(seen.finding(), seen.first, loop, scheduler), seen.space))
+    return described
+
+
+class _Polled:
+    """Who has asked at one poll. The first lane speaks for all."""
+
+    def __init__(self, step: MemoryStep, group: Group) -> None:
+        self._line, self._batch = step.location.line, group.batch
+        self._waves = np.zeros(group.batch.shape[:2], bool)
+        self.first = group.batch.shape
+
+    def add(self, step: MemoryStep, group: Group) -> None:
+        for access in accesses(step, group):
+            shape = (*group.batch.shape, access.offsets.shape[-1])
+            asking = access.active if access.active.any() else group.mask[..., None]
+            asking = np.broadcast_to(asking, shape)
+            self._waves |= asking.any(axis=(2, 3))
+            workgroup, wave, lane, run = map(int, np.unravel_index(asking.argmax(), shape))
+            if (workgroup, wave, lane) < self.first:
+                self.first, self.space = (workgroup, wave, lane), access.storage.buffer.space
+                offset = int(np.broadcast_to(access.offsets, shape)[workgroup, wave, lane, run])
+                self._element = access.storage.buffer.element_at(offset)
+
+    def finding(self) -> Finding:
+        workgroup, wave, lane = int(self._batch.workgroups[self.first[0]]), *self.first[1:]
+        who = f"{self._batch.launch.geometry.workgroup_name(workgroup)}, wave {wave}"
+        message = f"{who} keeps waiting on {self._element}"
+        return Finding(
+            DEADLOCK, self._line, message, int(self._waves.sum()), workgroup, (Site(self._line, f"{who}, lane {lane}"),)
+        )
+
+
+class _Witness(Observer):
+    def __init__(self, polls: set[MemoryStep]) -> None:
+        self._polls = polls
+        self.seen: dict[MemoryStep, _Polled] = {}
+
+    def before(self, step: Step) -> Action | None:
+        if not isinstance(step, MemoryStep) or step not in self._polls:
+            return None
+        return lambda group: self.seen.setdefault(step, _Polled(step, group)).add(step, group)
+
+
+def _explained(finding: Finding, first: tuple[int, ...], loop: SpinLoop, scheduler: Scheduler) -> Finding:
+    """Adds who in the workgroup is kept from going on, since one of them may have been meant to end the wait."""
+    workgroup, wave, _ = first
+    sites, advice = list(finding.sites), "no wave that can still run gives it the value that the loop waits for"
+    ahead = set(reverse_postorder([loop.body.header], lambda block: block.successors))
+    held = None
+    for group in sorted(scheduler.parked, key=lambda group: group.rank):
+        lanes, block = np.broadcast_to(group.mask, scheduler.batch.shape)[workgroup], group.block
+        if loop.body.loop in block.loops or not lanes.any():
+            continue
+        if group.waiting:
+            sites.append(Site(block.end.location.line, f"wave {lanes.any(axis=1).argmax()} waits at this barrier"))
+        elif lanes[wave].any() and (block not in ahead or group.trips(loop.body.loop) is not None):
+            held = lanes[wave].argmax()  # it took another branch, or has been through the loop
+    if held is not None:
+        advice += f"; lane {held} of the same wave cannot go on until all of the wave's lanes have left the loop"
+    return replace(finding, sites=tuple(sites), advice=advice)

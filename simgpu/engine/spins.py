@@ -1,0 +1,102 @@
+"""Tells when lanes spin, so that the scheduler can run others meanwhile.
+
+A wrong guess costs only time, for lanes that are set aside are soon tried again. `deadlock` alone gives a verdict.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.engine.batch import Group
+from simgpu.engine.launch import Launch
+from simgpu.numerics.dtypes import Array
+from simgpu.program.buffers import Buffer, Space
+from simgpu.program.polling import PollingLoop, polling_loops
+from simgpu.program.slicing import LoopBody
+from simgpu.program.ssa import BasicBlock
+from simgpu.program.steps import MemoryStep
+from simgpu.program.values import per_element
+
+_TIME_SLICE = 64  # trips; more than a binary search takes
+
+
+class SpinLoop(NamedTuple):
+    """A loop in which lanes of this launch may wait."""
+
+    body: LoopBody
+    polls: list[MemoryStep]
+    carried: list[int]  # slots
+    spaces: set[Space]  # in which the kernel can change what the loop reads
+    patience: float  # how many trips lanes may make in a row, none of them leaving, before others have a turn
+
+
+def spin_loops(launch: Launch) -> dict[BasicBlock, SpinLoop]:
+    """By header."""
+    loops = (_spin_loop(launch, loop) for loop in launch.program.analysis(polling_loops))
+    return {loop.body.header: loop for loop in loops if loop}
+
+
+def _spin_loop(launch: Launch, loop: PollingLoop) -> SpinLoop | None:
+    written = {buffer for step, buffers in launch.reached.items() if step.writes for buffer in buffers}
+
+    def shared(step: MemoryStep) -> list[Buffer]:
+        return [buffer for buffer in launch.reached[step] if buffer.space is not Space.PRIVATE and not buffer.scratch]
+
+    def changing(steps: list[MemoryStep]) -> set[Space]:
+        return {buffer.space for step in steps for buffer in shared(step) if overlap(launch, [buffer], written)}
+
+    polls, spaces = list(filter(shared, loop.polls)), changing(loop.polls)
+    if not polls or (loop.counts and not spaces):
+        return None
+    patience = 1 if changing(loop.fixed) else _TIME_SLICE if spaces else inf
+    return SpinLoop(loop.body, polls, [value.slot for value in loop.carried], spaces, patience)
+
+
+def overlap(launch: Launch, some: Iterable[Buffer], others: Iterable[Buffer]) -> bool:
+    """Two arguments may be one array."""
+    storages = launch.memory.storages
+    return any(
+        first is second
+        or (
+            {first.id, second.id} <= storages.keys()
+            and np.may_share_memory(storages[first.id].bytes, storages[second.id].bytes)
+        )
+        for first in some
+        for second in others
+    )
+
+
+@dataclass(slots=True)
+class _Trip:
+    """As it started."""
+
+    lanes: Array
+    carried: list[Array]
+    stalled: int = 0  # trips before it, in a row, that the same lanes made
+
+
+class Spins:
+    """Of one batch."""
+
+    def __init__(self) -> None:
+        self._latest: dict[BasicBlock, _Trip] = {}
+
+    def should_yield(self, group: Group, loop: SpinLoop) -> bool:
+        """Called as a group starts any trip. True if the last one left it where it was, or it has had its turn."""
+        last = self._latest.get(group.block)
+        trip = self._latest[group.block] = _Trip(group.mask, [group.values[slot] for slot in loop.carried])
+        if last is None or group.rank == group.block.rank:  # it has just entered the loop, or woken
+            return False
+        if trip.lanes is last.lanes or (trip.lanes == last.lanes).all():
+            trip.stalled = last.stalled + 1
+        return trip.stalled >= loop.patience or all(
+            _same(*pair, trip.lanes) for pair in zip(trip.carried, last.carried)
+        )
+
+
+def _same(first: Array, second: Array, lanes: Array) -> bool:
+    bits = f"u{first.itemsize}"
+    return first is second or not ((first.view(bits) != second.view(bits)) & per_element(lanes, first)).any()
