@@ -1,9 +1,10 @@
-"""Plants one bug at a time in the passes. `verify` must catch each, and name the pass that has it."""
+"""Plants one bug at a time in the passes. `verify` must catch each, and name the pass that has it.
 
-import __future__
+A bug is an edit of the IR that a pass takes or leaves, or a wrong version of something that the pass calls.
+"""
 
-import inspect
-import textwrap
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -11,167 +12,208 @@ import pytest
 from simgpu.lowering import (
     amdgpu_to_rocdl,
     arith_to_amdgpu,
-    bufferize,
     canonicalize,
-    cse,
     distribute_contraction,
     distribute_data_tiled,
     distribute_reduction,
     fragments,
     gpu_to_rocdl,
     lower_subgroup_reduce,
-    pieces,
     tile_to_workgroups,
 )
+from simgpu.lowering.passes import PASSES
 from simgpu.lowering.pipeline import Options
+from simgpu.lowering.rewriter import is_pure, rewrite
+from simgpu.program.types import FloatType, VectorType
 from simgpu.verify.cases import Case, verify_case
 from tests.lowering.sources import matmul, matvec, reduction, scaled_matmul, truncation
 
 
 class Bug(NamedTuple):
     blamed: str
-    function: object
-    right: str
-    wrong: str
+    plant: Callable  # takes `monkeypatch` and the name of the pass
     source: str
     target: str = "gfx942"
     options: Options = Options()
 
 
+def around(wrong_pass):
+    """`wrong_pass` takes the right pass, with its options bound, and the module."""
+
+    def plant(monkeypatch, name):
+        right = PASSES[name]
+        monkeypatch.setitem(PASSES, name, lambda module, **options: wrong_pass(partial(right, **options), module))
+
+    return plant
+
+
+def after(name, pattern, *, first_only=False):
+    """Applies a pattern to the operations of that name that the pass leaves."""
+
+    def wrong_pass(right, module):
+        right(module)
+        chosen = [op for op in module.walk() if op.name == name][: 1 if first_only else None]
+        assert chosen
+        rewrite(module, {name: lambda op, build: pattern(op, build) if op in chosen else None})
+
+    return around(wrong_pass)
+
+
+def instead_of(owner, name, wrong):
+    """`wrong` takes the right function, and then its arguments."""
+
+    def plant(monkeypatch, _):
+        right = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments, **options: wrong(right, *arguments, **options))
+
+    return plant
+
+
+def entry(table, key, wrong):
+    return lambda monkeypatch, _: monkeypatch.setitem(table, key, wrong)
+
+
+def yield_zero(op, build):
+    op.operands = [build.constant(0, op.operands[0].type)]
+
+
+def mask_the_half_wave_off(right, build, thread, factors):
+    factors = [factor for factor in factors if factor.dim is not None]
+    thread = build.binary("arith.andi", thread, ~16)
+    return right(build, build.binary("arith.remui", thread, distribute_data_tiled._size(factors)), factors)
+
+
+def transpose_the_result(right, wave, operand, row, column, *block):
+    return right(wave, operand, *((column, row) if operand == "D" else (row, column)), *block)
+
+
+def whole_tiles_only(right, root, config):
+    return {
+        dim: range(0, trips.stop // trips.step * trips.step, trips.step) for dim, trips in right(root, config).items()
+    }
+
+
+def take_the_odd_slots(op, build):
+    mask = list(op.attributes["mask"])
+    return build.shuffle(op.operands[0], [slot + 1 for slot in mask]) if mask == [*range(0, 16, 2)] else None
+
+
+def swap_scales(op, build):
+    op.operands[3:] = op.operands[:2:-1]
+
+
+def truncate_to_the_chips_own(right, op, build, target, **options):
+    own = VectorType(op.result.type.shape, FloatType(target.fp8))
+    narrowed = right(build.into([]).op("arith.truncf", op.operands, [own]), build, target, **options)
+    return build.reinterpret(narrowed, op.result.type)
+
+
+def call_bytes_unsigned(right, module):
+    for op in module.walk():
+        if op.name == "amdgpu.wmma":
+            op.attributes |= {"unsignedA": True, "unsignedB": True}
+    right(module)
+
+
+def hide_attributes(right, module):
+    hidden = {op: op.attributes for op in module.walk() if is_pure(op)}
+    for op in hidden:
+        op.attributes = {}
+    right(module)
+    for op, attributes in hidden.items():
+        op.attributes = attributes
+
+
 BUGS = {
     "C is not read": Bug(
-        "bufferize",
-        bufferize._Fusion._emit_root,
-        "first.element(view.value, _renumber(view.dims, loops), root.op)",
-        "first.build.constant(0, view.element)",
-        matmul(4, 4, 4, accumulate=True),
+        "bufferize", after("linalg.yield", yield_zero, first_only=True), matmul(4, 4, 4, accumulate=True)
     ),
     "the edge tile is lost": Bug(
         "tile-to-workgroups",
-        tile_to_workgroups._tile,
-        "tile_count(nest.root.size(dim), config.tile[dim])",
-        "max(1, nest.root.size(dim) // config.tile[dim])",
+        instead_of(tile_to_workgroups, "tile_count", lambda _, size, tile: max(1, size // tile)),
         matmul(65, 4, 4),
     ),
     "the old RDNA3 thread mapping": Bug(
         "distribute-data-tiled",
-        distribute_data_tiled.thread_indices,
-        "    digits =",
-        """    factors = [factor for factor in factors if factor.dim is not None]
-    thread = build.binary("arith.andi", thread, ~16)
-    thread = build.binary("arith.remui", thread, _size(factors))
-    digits =""",
+        instead_of(distribute_data_tiled, "thread_indices", mask_the_half_wave_off),
         matmul(32, 16, 16),
         "gfx1100",
         Options(data_tiled=True),
     ),
     "a swapped accumulator layout": Bug(
-        "distribute-contraction", fragments.Wave.__init__, '"D", m, n', '"D", n, m', matmul(16, 16, 16)
+        "distribute-contraction", instead_of(fragments.Wave, "_fragment", transpose_the_result), matmul(16, 16, 16)
     ),
     "a lost K tail": Bug(
         "distribute-contraction",
-        pieces.reduction_ranges,
-        "root.size(dim)",
-        "root.size(dim) // config.tile[dim] * config.tile[dim]",
+        instead_of(distribute_contraction, "reduction_ranges", whole_tiles_only),
         matmul(16, 16, 65),
     ),
     "no barrier before LDS is reused": Bug(
-        "distribute-contraction", distribute_contraction._emit, "len(trips) > 1", "False", matmul(32, 32, 128)
+        "distribute-contraction", after("gpu.barrier", lambda op, build: [], first_only=True), matmul(32, 32, 128)
     ),
     "the wrong half of RDNA3's f16 accumulator": Bug(
-        "distribute-contraction",
-        fragments.Wave.finish,
-        "range(0, ",
-        "range(1, ",
-        matmul(16, 16, 16, c="f16"),
-        "gfx1100",
+        "distribute-contraction", after("vector.shuffle", take_the_odd_slots), matmul(16, 16, 16, c="f16"), "gfx1100"
     ),
     "swapped scales": Bug(
-        "distribute-contraction",
-        fragments.Wave.multiply,
-        "accumulator, *scales]",
-        "accumulator, *scales[::-1]]",
-        scaled_matmul(16, 16, 4),
-        "gfx950",
+        "distribute-contraction", after("amdgpu.scaled_mfma", swap_scales), scaled_matmul(16, 16, 4), "gfx950"
     ),
     "padding joins a product": Bug(
         "distribute-reduction",
-        distribute_reduction._emit,
-        "not piece.has_edge(dim, root.size(dim))",
-        "True",
+        after("arith.select", lambda op, build: op.operands[1]),
         reduction("mk->m", (8, 5), "mulf", start="1.0"),
     ),
     "only the first wave of a row counts": Bug(
-        "distribute-reduction", distribute_reduction._emit, "if lanes > wave:", "if False:", matvec(1, 4104)
+        "distribute-reduction",
+        instead_of(distribute_reduction, "_across_waves", lambda right, build, combiners, totals, *_: totals),
+        matvec(1, 4104),
     ),
     "FNUZ taken for OCP": Bug(
         "convert-arith-to-amdgpu",
-        arith_to_amdgpu._truncate,
-        "    if converts(target, element):",
-        """    if element == FloatType("f8E4M3FN"):
-        pack = partial(_pack_fp8, build, FloatType(target.fp8))
-        return build.reinterpret(_by_elements(build, source, 4, pack), op.result.type)
-    if converts(target, element):""",
+        instead_of(arith_to_amdgpu, "_truncate", truncate_to_the_chips_own),
         truncation((64,), "f8E4M3FN"),
     ),
     "rounding to zero, unasked": Bug(
-        "convert-arith-to-amdgpu", arith_to_amdgpu._truncate, "if to_zero and", "if", truncation((64,), "f16")
+        "convert-arith-to-amdgpu",
+        around(lambda right, module: right(module, allow_packed_f16_round_to_zero=True)),
+        truncation((64,), "f16"),
     ),
     "a step of the tree is missing": Bug(
         "lower-subgroup-reduce",
-        lower_subgroup_reduce._dpp,
-        "DPP_STEPS[distance]",
-        "DPP_STEPS[min(distance, 4)]",
+        entry(lower_subgroup_reduce.DPP_STEPS, 8, lower_subgroup_reduce.DPP_STEPS[4]),
         matvec(1, 64),
     ),
     "a dropped bitcast": Bug(
         "convert-amdgpu-to-rocdl",
-        amdgpu_to_rocdl._fill,
-        "build.reinterpret(value, type)",
-        "value",
+        instead_of(amdgpu_to_rocdl, "_fill", lambda right, build, value, type: value),
         matmul(16, 16, 32, "i8", c="i32"),
     ),
     "bf8 taken for fp8": Bug(
         "convert-amdgpu-to-rocdl",
-        amdgpu_to_rocdl._fp8_name,
-        'else "bf8"',
-        'else "fp8"',
+        instead_of(amdgpu_to_rocdl, "_fp8_name", lambda *_: "fp8"),
         truncation((64,), "f8E5M2FNUZ"),
     ),
     "signed bytes taken for unsigned": Bug(
-        "convert-amdgpu-to-rocdl",
-        amdgpu_to_rocdl.wmma,
-        'not op.attributes.get(f"unsigned{name}")',
-        "False",
-        matmul(16, 16, 16, "i8", c="i32"),
-        "gfx1201",
+        "convert-amdgpu-to-rocdl", around(call_bytes_unsigned), matmul(16, 16, 16, "i8", c="i32"), "gfx1201"
     ),
     "a barrier with no fences": Bug(
-        "convert-gpu-to-rocdl", gpu_to_rocdl._barrier, "fenced=spaces != ()", "fenced=False", matmul(32, 32, 16)
+        "convert-gpu-to-rocdl",
+        instead_of(gpu_to_rocdl, "barrier", lambda right, build, target, **_: right(build, target, fenced=False)),
+        matmul(32, 32, 16),
     ),
     "a fold of the wrong element": Bug(
-        "canonicalize", canonicalize.fold_reduction, "length_of(vector) == 1", "True", matvec(1, 128)
+        "canonicalize",
+        entry(canonicalize.PATTERNS, "vector.reduction", lambda op, build: build.extract(op.operands[0], 0)),
+        matvec(1, 128),
     ),
-    "cse overlooks attributes": Bug(
-        "cse", cse._visit_block, "repr(sorted(op.attributes.items()))", "None", matmul(16, 16, 16)
-    ),
+    "cse overlooks attributes": Bug("cse", around(hide_attributes), matmul(16, 16, 16)),
 }
-
-
-def plant(monkeypatch, function, right, wrong):
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(right) == 1
-    made = {}
-    code = compile(source.replace(right, wrong), "<planted>", "exec", __future__.annotations.compiler_flag)
-    exec(code, function.__globals__, made)
-    monkeypatch.setattr(function, "__code__", made[function.__name__].__code__)
 
 
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
 def test_verify_names_the_pass(monkeypatch, bug):
     case = Case("source.mlir", bug.source, bug.target, options=bug.options)
     assert verify_case(case).verdict == "right"
-    plant(monkeypatch, bug.function, bug.right, bug.wrong)
+    bug.plant(monkeypatch, bug.blamed)
     report = verify_case(case)
     assert report.first_bad_pass == bug.blamed, report.summary
     assert f"The first bad pass is {bug.blamed}" in report.summary
