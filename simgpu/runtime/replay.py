@@ -63,12 +63,7 @@ class Replay:
             file=os.path.basename(source.name or ""),
             first_line=first,
             lines=source.text.split("\n", last)[first - 1 : last],
-            buffers=[
-                records.Named(
-                    each.name, "private" if each.scratch else each.space.value, list(each.shape), each.element_bits
-                )
-                for each in buffers
-            ],
+            buffers=_named(buffers),
             workgroups=workgroups,
             remarks=[
                 records.Remark(each.kind, each.line, each.message, each.advice, each not in findings)
@@ -87,6 +82,22 @@ class Replay:
                 writer = self.journal.writer_of(memory.bytes.ctypes.data + offset)
                 return [] if writer is None else [writer]
         return []
+
+
+def _named(buffers: list[Buffer]) -> list[records.Named]:
+    named = [
+        records.Named(each.name, "private" if each.scratch else each.space.value, list(each.shape), each.element_bits)
+        for each in buffers
+    ]
+    # Arguments that overlap keep their distances. The gaps between the others close, so that no address is recorded.
+    arguments = sorted((each.address or 0, each.size, each.id) for each in buffers if each.argument is not None)
+    end = gaps = 0
+    for address, size, id in arguments:
+        gaps += max(address - end, 0)
+        end = max(end, address + size)
+        if sum(address < other + length and other < address + size for other, length, _ in arguments) > 1:
+            named[id].start = address - gaps
+    return named
 
 
 def _run_again(launch: Launch) -> records.Workgroup:

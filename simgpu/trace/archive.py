@@ -5,7 +5,7 @@ import os
 import types
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from functools import cache
 from math import prod
 from typing import Any, get_args, get_origin, get_type_hints
@@ -24,32 +24,38 @@ _DTYPES = ("b1", "u1", "u2", "u4", "u8", "i4", "i8", "f8")
 _ALIGNMENT = 8
 
 
-def pack(recording: Recording) -> tuple[dict[str, Any], bytes]:
+class Packer:
     """Equal arrays are stored once. Signed ones are ids and addresses, which compress far better as differences."""
-    table: list[list[Any]] = []
-    positions: dict[tuple[Any, ...], int] = {}
-    data = bytearray()
 
-    def plain(value: Any) -> Any:
+    def __init__(self) -> None:
+        self.table: list[list[Any]] = []
+        self.data = bytearray()
+        self._positions: dict[tuple[Any, ...], int] = {}
+
+    def plain(self, value: Any) -> Any:
+        """What JSON can hold, with each array replaced by its position in the table."""
         if isinstance(value, list):
-            return [plain(each) for each in value]
-        if is_dataclass(value):
-            return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
-        if not isinstance(value, np.ndarray):
-            return value
-        key = (value.dtype.str[1:], value.shape, value.tobytes())
-        if key not in positions:
-            positions[key] = len(table)
-            table.append([*key[:2], len(data)])
-            flat = np.diff(value.ravel(), prepend=value.dtype.type(0)) if value.dtype.kind == "i" else value
-            data.extend(flat.tobytes() + bytes(-flat.nbytes % _ALIGNMENT))
-        return positions[key]
+            return [self.plain(each) for each in value]
+        if isinstance(value, np.ndarray):
+            return self._position(value)
+        if isinstance(value, dict):
+            return {name: self.plain(each) for name, each in value.items()}
+        return self.plain(vars(value)) if is_dataclass(value) else value
 
-    return {"format": FORMAT, "version": VERSION, "recording": plain(recording), "arrays": table}, bytes(data)
+    def _position(self, array: Array) -> int:
+        key = (array.dtype.str[1:], array.shape, array.tobytes())
+        if key not in self._positions:
+            self._positions[key] = len(self.table)
+            self.table.append([*key[:2], len(self.data)])
+            flat = np.diff(array.ravel(), prepend=array.dtype.type(0)) if array.dtype.kind == "i" else array
+            self.data.extend(flat.tobytes() + bytes(-flat.nbytes % _ALIGNMENT))
+        return self._positions[key]
 
 
 def write(recording: Recording, path: str | os.PathLike[str]) -> None:
-    description, data = pack(recording)
+    packer = Packer()
+    description = {"format": FORMAT, "version": VERSION, "recording": packer.plain(recording), "arrays": packer.table}
+    data = packer.data
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, contents in (("trace.json", json.dumps(description, separators=(",", ":"))), ("arrays.bin", data)):
             archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED, compresslevel=3)
@@ -107,5 +113,6 @@ def _rebuild(kind: Any, value: Any, arrays: list[Array]) -> Any:
     if origin is np.ndarray:
         return arrays[value]
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{name: _rebuild(hint, value[name], arrays) for name, hint in _hints(kind).items()})
+        hints = _hints(kind).items()  # a field that is newer than the trace keeps its default
+        return kind(**{name: _rebuild(hint, value[name], arrays) for name, hint in hints if name in value})
     raise TypeError(f"{value!r:.40} is out of place")

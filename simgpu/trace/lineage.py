@@ -1,22 +1,15 @@
-"""Follows an output element back to the input elements that went into it. `page/lineage.js` is its twin."""
+"""Follows an output element back to the input elements that went into it."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 
 from simgpu.numerics.dtypes import Array
+from simgpu.trace.edges import Role, edges_of
 from simgpu.trace.origins import Origins
 from simgpu.trace.records import Step
-
-
-class Role(IntEnum):
-    """How a value enters the result."""
-
-    TERM, LEFT, RIGHT, LEFT_SCALE, RIGHT_SCALE = range(5)
 
 
 @dataclass
@@ -26,11 +19,15 @@ class Lineage:
 
 
 def last_write(origins: Origins, buffer: int, offset: int) -> tuple[Step, int] | None:
-    """The step that wrote a byte last, and the byte's position among its ids."""
+    """The step that wrote a byte last, through any buffer that holds it, and the byte's position among its ids."""
+    start = origins.buffers[buffer].start
+    offsets = {buffer: offset}  # of the byte, by buffer
+    if start is not None:
+        offsets = {at: start + offset - each.start for at, each in enumerate(origins.buffers) if each.start is not None}
     for step in reversed(origins.steps):
         memory = step.memory
-        if memory and memory.buffer == buffer and step.kind != "load":
-            within = (offset - memory.offsets).ravel()
+        if memory and memory.buffer in offsets and step.kind != "load":
+            within = (offsets[memory.buffer] - memory.offsets).ravel()
             runs = np.flatnonzero((within.view(np.uint64) < memory.size) & memory.active.ravel())
             if len(runs):
                 return step, int(runs[-1] * memory.size + within[runs[-1]])
@@ -59,28 +56,9 @@ def trace_back(origins: Origins, ids: Array) -> Lineage:
         lineage.visits.append((step, role, positions))
         if step.memory and (offsets := origins.inputs_read(step, positions)) is not None:
             lineage.inputs[role, step.memory.buffer].append(offsets[offsets >= 0])
-        for tags, parent_role in _parents(origins, step, role, positions):
+        for edge in edges_of(step):
+            tags = edge.tags.ravel()[edge.places(positions)]
             if tags.max(initial=0) >= reached[-1]:
                 raise ValueError("a value comes from its own future")
-            reach(tags, parent_role)
+            reach(tags, edge.roles[role])
     return lineage
-
-
-def slots_used(step: Step, operand: int, positions: Array) -> Array:
-    """The `(wave * lanes + lane) * slots + slot` of a matrix step's operand that those results are made of."""
-    assert step.matrix
-    sources = step.matrix.sources[operand]
-    waves, within = np.divmod(positions, len(sources) * step.width)
-    return waves[:, None] * step.parents[operand][0].size + sources.reshape(-1, sources.shape[-1])[within]
-
-
-def _parents(origins: Origins, step: Step, role: Role, positions: Array) -> Iterator[tuple[Array, Role]]:
-    for operand, parents in enumerate(step.parents):
-        if step.kind == "matrix":
-            roles = (Role.LEFT, Role.RIGHT, role, Role.LEFT_SCALE, Role.RIGHT_SCALE)
-            yield parents.ravel()[slots_used(step, operand, positions)], roles[operand]
-        elif step.kind == "wave":
-            yield parents[np.unique(positions // (step.width * parents.shape[1]))], role
-        else:
-            multiplied = step.kind == "product" and role is Role.TERM and operand < 2
-            yield parents.reshape(origins.count(step), -1)[positions], Role(1 + operand) if multiplied else role

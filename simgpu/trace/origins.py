@@ -27,6 +27,8 @@ class Origins:
         self.workgroup = workgroup
         self.steps = workgroup.steps
         self._firsts = np.array([step.first for step in self.steps], np.int64)
+        self._lines = np.array([self.line_of(step) for step in self.steps] or [0])
+        self._element_bits = np.array([buffer.element_bits for buffer in self.buffers])
 
     def __getitem__(self, tags: Array) -> Array:
         return self._origins[tags]
@@ -58,13 +60,20 @@ class Origins:
             return None
         return self.buffers[buffers[0]], np.where(origins != 0, ~origins % (1 << _OFFSET_BITS), -1)
 
+    def lines_of(self, origins: Array) -> Array:
+        """Of those that are computed values."""
+        return self._lines[self.steps_of(origins)]
+
+    def elements_of(self, origins: Array) -> tuple[Array, Array]:
+        """The buffer and the flat index, of those that are input."""
+        buffers, offsets = np.divmod(~np.minimum(origins, -1), 1 << _OFFSET_BITS)
+        return buffers, offsets * 8 // self._element_bits[buffers]
+
     def name(self, origin: int) -> str:
-        if origin > 0:
-            return f"line {self.line_of(self.steps[int(self.steps_of(np.array(origin)))])}"
-        if origin == 0:
-            return "-"
-        buffer, offset = divmod(~origin, 1 << _OFFSET_BITS)
-        return element_name(self.buffers[buffer], offset * 8 // self.buffers[buffer].element_bits)
+        if origin >= 0:
+            return f"line {self.lines_of(np.array(origin))}" if origin else "-"
+        buffer, element = map(int, self.elements_of(np.array(origin)))
+        return element_name(self.buffers[buffer], element)
 
     @cached_property
     def _origins(self) -> Array:
@@ -76,11 +85,19 @@ class Origins:
             if step.kind in COPIES:
                 own = origins[step.parents[0].ravel()]
             elif step.kind == "compute" and len(step.parents) == 1:
-                parents = origins[step.parents[0].reshape(count, -1)]
-                steps = np.abs(np.diff(parents, axis=1))
-                whole = (steps <= (parents[:, :1] < 0)).all(axis=1) & (parents.shape[1] <= 8)
-                own = np.where(whole, parents[:, 0], own)
+                own = self._shared_origin(step, origins[step.parents[0].reshape(count, -1)], own)
             if step.kind == "load" and step.memory and (offsets := self.inputs_read(step)) is not None:
                 own = np.where(offsets >= 0, ~((step.memory.buffer << _OFFSET_BITS) + offsets), own)
             origins[step.first : step.first + count] = own
         return origins
+
+    def _shared_origin(self, step: Step, parents: Array, otherwise: Array) -> Array:
+        """For each row of bytes, the origin of the first that has one, if they are all parts of one element."""
+        first = np.take_along_axis(parents, (parents != 0).argmax(axis=1, keepdims=True), axis=1)
+        parents = np.where(parents == 0, first, parents)
+        buffers, elements = self.elements_of(parents)
+        alike = (buffers == buffers[:, :1]) & (elements == elements[:, :1])
+        if step.of_one_float:  # in an array of raw bytes, a number spans several elements
+            alike |= parents == first - np.arange(parents.shape[1])
+        whole = np.where((parents < 0) & (first < 0), alike, parents == first).all(axis=1)
+        return np.where(whole, first[:, 0], otherwise)

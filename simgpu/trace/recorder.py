@@ -18,13 +18,13 @@ from simgpu.engine.pages import SparseArray
 from simgpu.engine.tags import through_move
 from simgpu.numerics.dtypes import UNSIGNED, Array, bits_of
 from simgpu.program import steps
-from simgpu.program.buffers import Space
+from simgpu.program.buffers import Buffer, Space
 from simgpu.program.location import Location
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size
 from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import Atomic, MemoryStep
-from simgpu.program.types import VectorType
+from simgpu.program.types import FloatType, VectorType
 from simgpu.program.values import THREAD_AXES, values_in
 from simgpu.trace import records, tags
 from simgpu.trace.tags import TAG
@@ -44,12 +44,14 @@ class Recorder(Observer):
         self.workgroup = workgroup
         self._next_id = 1
         self._bytes = 0
-        self._memories: dict[int, SparseArray] = defaultdict(partial(SparseArray, TAG))  # tags, by buffer
+        # Tags, by buffer. Arguments may overlap, so they share the entry None, in which places are addresses.
+        self._memories: dict[int | None, SparseArray] = defaultdict(partial(SparseArray, TAG))
         self._unclaimed: dict[Location, list[records.Step]] = defaultdict(list)  # steps of operations still under way
         self._matrices: dict[int, records.Matrix] = {}
 
     def begin(self, batch: Batch) -> None:
         self._threads = (1, 1, 1) if batch.launch.geometry.threads == 1 else batch.shape
+        self._buffers = batch.launch.memory.buffers
 
     def after(self, step: Step) -> Action | None:
         handlers: dict[Any, Callable[..., None]] = {
@@ -111,7 +113,8 @@ class Recorder(Observer):
             if opcode in _MULTIPLICATIONS:
                 kind = "product" if own[0] is not None and own[1] is not None else kind
             parents = [self._flat(tags.opened(each)) for each in own if each is not None]
-            ids = self._add(step, kind, prod(result.shape), parents)
+            of_one_float = isinstance(step, steps.Elementwise) and isinstance(step.operands[0].element, FloatType)
+            ids = self._add(step, kind, prod(result.shape), parents, of_one_float=of_one_float)
             if kind != "wave":
                 ids = ids * np.any([each.reshape(*ids.shape, -1).any(axis=-1) for each in parents], axis=0)
             packed = tags.from_elements(ids, result.type)
@@ -142,7 +145,9 @@ class Recorder(Observer):
         for access in accesses(step, group):
             memory, places, active = self._locate(access)
             offsets, runs = self._flat(access.offsets), active[0, ..., :: access.size]
-            touched = records.Memory(access.storage.buffer.id, offsets * runs, access.size, runs, indirect)
+            touched = records.Memory(
+                self._position_of(access.storage.buffer), offsets * runs, access.size, runs, indirect
+            )
             add = partial(self._add, step, width=size, values=values, memory=touched)
             if not step.writes:
                 loaded += add("load", parents=[(memory[places] * active)[0]]) * active
@@ -156,12 +161,20 @@ class Recorder(Observer):
         if step.result:
             shadow[step.result.slot] = tags.from_bytes(loaded, step.type)
 
+    def _position_of(self, buffer: Buffer) -> int:
+        """Every view into an allocation has a buffer of the allocation's name. The first stands for them all."""
+        if buffer.argument is None:
+            return buffer.id
+        return next(each.id for each in self._buffers if each.name == buffer.name)
+
     def _locate(self, access: Access) -> tuple[SparseArray, Array, Array]:
         """The tags of a buffer's bytes, where in them each lane's bytes are, and which are accessed."""
         buffer, (places, active) = access.storage.buffer, _bytes_touched(access, self._threads)
         copies = prod(self._threads) if buffer.space is Space.PRIVATE else 1
         if copies > 1:
             places = places + np.arange(copies).reshape(*self._threads, 1) * buffer.size
+        if buffer.argument is not None:
+            return self._memories[None], (places + access.storage.address) * active, active
         return self._memories[buffer.id], places * active, active
 
     def _ids(self, width: int) -> Array:

@@ -53,6 +53,7 @@ class Step:
     memory: Memory | None = None
     matrix: Matrix | None = None
     operation: int = -1  # a position in `Workgroup.operations`
+    of_one_float: bool = False  # each share of its parents is the bytes of one number
 
 
 @dataclass
@@ -83,6 +84,7 @@ class Named:
     space: str
     shape: list[int]
     element_bits: int
+    start: int | None = None  # of an argument that shares memory with another: where, among all such memory
 
 
 @dataclass

@@ -8,13 +8,16 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
-from simgpu.trace.lineage import Lineage, Role, last_write, slots_used, trace_back
+from simgpu.program.buffers import placeholders
+from simgpu.trace.edges import Role, edges_of
+from simgpu.trace.lineage import Lineage, last_write, trace_back
 from simgpu.trace.origins import Origins, offsets_of
 from simgpu.trace.ranges import describe, element_name, elements_at, index_of, listed
 from simgpu.trace.records import Named, Recording, Step
 from simgpu.trace.values import number_text, trips_text
 
 _MAX_ELEMENT_BYTES = 4096  # each is followed alone
+_PLACEHOLDERS = [buffer.name for buffer in placeholders()]
 _SIDES = {Role.LEFT: "A", Role.RIGHT: "B", Role.LEFT_SCALE: "A's scale", Role.RIGHT_SCALE: "B's scale"}
 _VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 
@@ -76,7 +79,8 @@ def find_element(buffers: list[Named], text: str) -> tuple[int, int]:
         raise InputError(f"an element is written like 'arg2[17,3]', not {text!r}")
     names = [buffer.name for buffer in buffers]
     if found[1] not in names[1:]:
-        raise InputError(f"there is no buffer called {found[1]}; there are {', '.join(names[1:])}")
+        known = dict.fromkeys(name for name in names if name not in _PLACEHOLDERS)
+        raise InputError(f"there is no buffer called {found[1]}; there are {', '.join(known)}")
     position, index = names.index(found[1]), [int(part) for part in (found[2] or "0").split(",")]
     shape = buffers[position].shape if len(index) > 1 else [int(np.prod(buffers[position].shape))]
     if len(index) != len(shape) or any(at >= size for at, size in zip(index, shape)):
@@ -173,8 +177,8 @@ def _hop(origins: Origins, name: str, side: str, visits: list[tuple[Step, Array]
         lane, slot = divmod(int(positions[0]) % (lanes * latest.width), latest.width)
         _, row, column = latest.matrix.layouts[2][lane, slot]
         a, b = (
-            listed("lane", slots_used(latest, each, positions).ravel() // latest.parents[each].shape[2] % lanes)
-            for each in (0, 1)
+            listed("lane", edge.places(positions).ravel() // edge.tags.shape[2] % lanes)
+            for edge in edges_of(latest)[:2]
         )
         hop.what = f", slot {slot}, is D[{row}, {column}]: A from {a}, B from {b}"
     return hop

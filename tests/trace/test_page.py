@@ -1,9 +1,13 @@
 """The trace page, in a real browser."""
 
+import re
 import shutil
 
+import numpy as np
 import pytest
 
+import simgpu
+from tests.kernels import launch
 from tests.support import ROOT, simgpu_command
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
@@ -104,3 +108,42 @@ def test_markup_in_a_kernel_stays_text(open_page, tmp_path):
     assert page.inner_text(".line[data-line='1']") == f"// {MARKUP}"
     assert page.inner_text("#launch").startswith("<i>.mlir")
     assert page.locator("img, i, #injected").count() == 0
+
+
+EVERYTHING_SHOWN = """async () => {
+    const trace = await loadTrace(), [workgroup] = trace.workgroups, origins = {}, chains = {};
+    for (const value of workgroup.operations.flatMap((operation) => operation.values)) {
+        const pane = valuePane(trace, value), cells = range(trace.array(value.bits).length);
+        (origins[value.name] ??= []).push(cells.map((at) => pane.text(at, "origins")).join());
+    }
+    for (const output of outputsOf(trace, workgroup)) {
+        for (output.chosen of [...output.written.keys()].filter((_, at) => at % 97 === 0)) {
+            output.explain(() => {});
+            const lines = document.querySelectorAll("#chain .formula, #chain li");
+            chains[elementName(output.buffer, output.chosen)] = [...lines].map((line) => line.textContent);
+        }
+    }
+    return [origins, chains];
+}"""
+
+SCATTERED = """%rows = vector.load %m[%c0, %c0] : memref<8x8xf16>, vector<2xf16>
+  %pair = vector.reduction <add>, %rows : vector<2xf16> into f16
+  %at = affine.apply affine_map<(t) -> (t * 3 mod 8)>(%tid)  %x = memref.load %m[%tid, %at] : memref<8x8xf16>
+  %y = arith.addf %x, %pair : f16  %low = memref.atomic_rmw addf %y, %out[%c1] : (f16, memref<2xf16>) -> f16"""
+
+
+@pytest.mark.parametrize(
+    "stored",
+    ["traces/mfma-matmul/run.trace", "traces/subgroup-reduction/run.trace", "tests/trace/version1.trace", None],
+)
+def test_every_origin_and_chain_is_as_python_gives_it(open_page, tmp_path, stored):
+    path = ROOT / stored if stored else tmp_path / "run.trace"
+    if not stored:
+        arguments = np.ones((8, 8), np.float16), np.zeros(2, np.float16)
+        launch("%m: memref<8x8xf16>, %out: memref<2xf16>", SCATTERED, *arguments, block=8, trace=path)
+    trace, (origins, chains) = simgpu.read_trace(path), open_page(path).evaluate(EVERYTHING_SHOWN)
+    assert origins and chains
+    for name, shown in origins.items():
+        assert shown == [",".join(np.ravel(sample.origins)) for sample in trace.values(name)]
+    for element, shown in chains.items():
+        assert shown == [line[2:] for line in trace.why(element).splitlines() if re.match("  (?!that is)", line)]

@@ -7,33 +7,23 @@ import zlib
 from importlib.resources import files
 from string import Template
 
-from simgpu.numerics.formats import FORMATS
 from simgpu.trace import archive
-from simgpu.trace.listing import steps_by_operation, traffic
+from simgpu.trace.page.contents import contents_of
 from simgpu.trace.trace import Opened
 
 _SCRIPTS = ("trace.js", "words.js", "lineage.js", "registers.js", "outputs.js", "page.js")
 
 
 def page_of(opened: Opened) -> str:
-    recording = opened.recording
-    description, arrays = archive.pack(recording)
-    description["diagnoses"] = opened.diagnoses
-    description["traffic"] = [
-        {position: traffic(recording, steps) for position, steps in steps_by_operation(origins).items()}
-        for origins in opened.workgroups
-    ]
-    description["formats"] = {
-        each.name: [each.exponent_bits, each.fraction_bits, each.bias, each.specials.name]
-        for each in FORMATS.by_name.values()
-    }
+    packer = archive.Packer()
+    description = packer.plain(contents_of(opened)) | {"arrays": packer.table}
     script = "\n".join(map(_read, _SCRIPTS))
     return Template(_read("page.html")).substitute(
         style=_read("page.css"),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        description=_base64(zlib.compress(json.dumps(description).encode())),
-        arrays=_base64(zlib.compress(arrays, 3)),
+        description=_base64(zlib.compress(json.dumps(description, separators=(",", ":")).encode())),
+        arrays=_base64(zlib.compress(packer.data, 3)),
     )
 
 

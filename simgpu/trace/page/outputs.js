@@ -2,17 +2,23 @@
 
 const MAP_WIDTH = 320, MAP_HEIGHT = 192, WRAP = 32;
 
-// For each global buffer that the workgroup wrote, or that was wrong: each element's ids, as last written.
+// For each global buffer that the workgroup wrote, or that was wrong: the ids of each element's bytes, as last
+// written, and the step and position of its first.
 function outputsOf(trace, workgroup) {
   const outputs = new Map(trace.mismatches.filter(({ count }) => count).map(({ buffer }) => [buffer, new Map()]));
   for (const step of workgroup.steps) {
     const buffer = step.memory && trace.buffers[step.memory.buffer];
     if (buffer?.space !== "global" || step.kind === "load") continue;
     if (!outputs.has(step.memory.buffer)) outputs.set(step.memory.buffer, new Map());
-    const written = outputs.get(step.memory.buffer), count = trace.array(step.parents[0]).length;
-    for (let position = 0; position < count; position++) {
+    const written = outputs.get(step.memory.buffer);
+    for (let position = 0; position < step.count; position++) {
       const offset = offsetOf(trace, step, position);
-      if (offset >= 0 && (offset * 8) % buffer.element_bits === 0) written.set(elementAt(buffer, offset), { step, position });
+      if (offset < 0) continue;
+      const element = elementAt(buffer, offset), byte = offset - Math.floor((element * buffer.element_bits) / 8);
+      if (!written.has(element)) written.set(element, { ids: [] });
+      const write = written.get(element);
+      write.ids[byte] = step.first + position;
+      if (write.ids.findIndex(Boolean) === byte) Object.assign(write, { step, position });
     }
   }
   return [...outputs].map(([position, written]) => new Output(trace, workgroup, position, written));
@@ -41,7 +47,7 @@ class Output {
   }
 
   waveOf({ step, position }) {
-    return Math.floor(position / step.width / this.trace.array(step.parents[0]).shape[1]);
+    return Math.floor(position / step.width / step.lanes);
   }
 
   draw(choose) {
@@ -119,13 +125,11 @@ class Output {
       byId("chain").replaceChildren(`This workgroup wrote nothing to ${this.buffer.name}.`);
       return [];
     }
-    const { step, position } = this.written.get(this.chosen);
-    const ids = range(Math.ceil(this.buffer.element_bits / 8)).map((byte) => step.first + position + byte);
-    const { visits, inputs } = traceBack(this.trace, this.workgroup, ids.filter((id) => stepOf(this.workgroup, id) === step));
+    const visits = traceBack(this.trace, this.workgroup, this.written.get(this.chosen).ids.filter(Boolean));
     const hops = hopsOf(this.trace, this.workgroup, visits);
     byId("chain").replaceChildren(
       make("h3", {}, this.summary(this.chosen)),
-      make("p", { className: "formula" }, `from ${formulaOf(inputs)}`),
+      make("p", { className: "formula" }, `from ${formulaOf(this.trace, visits)}`),
       make("ol", {}, ...hops.map((hop) => make("li", {}, make("button", { onclick: () => goTo(hop) }, hop.text)))),
     );
     return hops.flatMap((hop) => hop.lines);

@@ -61,7 +61,6 @@ class Page {
   openWorkgroup(which) {
     this.workgroup = this.trace.workgroups[which];
     this.operations = this.workgroup.operations;
-    this.traffic = this.trace.traffic[which];
     this.matrixOperations = new Set(this.workgroup.steps.filter((step) => step.matrix).map((step) => step.operation));
     this.outputs = outputsOf(this.trace, this.workgroup);
     byId("position").max = this.operations.length - 1;
@@ -113,7 +112,7 @@ class Page {
     this.panes = panesOf(this.trace, this.workgroup, this.position);
     this.pane = Math.max(0, this.panes.findIndex(({ name }) => name === this.paneName));
     const trips = operation.trips.map(([line, trip]) => `trip ${trip} of line ${line}`);
-    const details = [...trips, ...(this.traffic[this.position] ?? [])].map((text) => ` · ${text}`).join("");
+    const details = [...trips, ...operation.traffic].map((text) => ` · ${text}`).join("");
     byId("heading").replaceChildren(`line ${operation.line}: ${operation.name}`, make("span", { className: "quiet" }, details));
     byId("position").value = this.position;
     byId("count").textContent = `${this.position + 1} of ${this.operations.length}${this.workgroup.complete ? "" : " recorded"}`;

@@ -11,10 +11,10 @@ function panesOf(trace, workgroup, position) {
     step.values.forEach((value, at) => {
       const layout = trace.array(step.matrix.layouts[value.name === "D" ? 2 : at]);
       const what = `${step.matrix.instruction}${matrixSteps.length > 1 ? `, first of ${matrixSteps.length}` : ""}`;
-      panes.push({ ...valuePane(trace, workgroup, value), layout, what });
+      panes.push({ ...valuePane(trace, value), layout, what });
     });
   }
-  panes.push(...workgroup.operations[position].values.map((value) => valuePane(trace, workgroup, value)));
+  panes.push(...workgroup.operations[position].values.map((value) => valuePane(trace, value)));
   for (const step of steps.filter((step) => step.memory).slice(0, 2)) {
     const buffer = trace.buffers[step.memory.buffer], { size } = step.memory;
     const text = (at, view) => {
@@ -22,17 +22,17 @@ function panesOf(trace, workgroup, position) {
       if (offset < 0) return "masked";
       return view === "hex" ? `0x${offset.toString(16)}` : elementName(buffer, elementAt(buffer, offset));
     };
-    panes.push(...step.values.map((value) => valuePane(trace, workgroup, value)));
+    panes.push(...step.values.map((value) => valuePane(trace, value)));
     panes.push({ name: `${step.kind} addresses`, type: `${size} bytes each`, slots: step.width / size, text });
   }
   return panes;
 }
 
-function valuePane(trace, workgroup, value) {
+function valuePane(trace, value) {
   const bits = trace.array(value.bits);
   function text(at, view, digits) {
     if (view === "hex") return `0x${bits[at].toString(16).padStart(2 * bits.BYTES_PER_ELEMENT, "0")}`;
-    if (view === "origins") return originText(trace, workgroup, value.tags === null ? 0 : trace.array(value.tags)[at]);
+    if (view === "origins") return originText(trace, value.origins === null ? 0 : trace.array(value.origins)[at]);
     return numberText(numberOf(trace, bits[at], value.element), digits);
   }
   return { name: value.name, type: value.type, slots: bits.shape[2], text };

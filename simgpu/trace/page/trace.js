@@ -1,5 +1,5 @@
 "use strict";
-// Unpacks the trace. Its records are those of `records.py`, with arrays given by their place in a table.
+// Unpacks the trace. Its records are those of `contents.py`, with arrays given by their place in a table.
 
 const ARRAY_TYPES = {
   b1: Uint8Array, u1: Uint8Array, u2: Uint16Array, u4: Uint32Array, u8: BigUint64Array,
@@ -33,7 +33,7 @@ async function loadTrace() {
     return opened.get(position);
   }
 
-  return { ...description, ...description.recording, array };
+  return { ...description, array };
 }
 
 function numberOf(trace, bits, element) {
@@ -61,4 +61,9 @@ function offsetOf(trace, { memory }, position) {
 
 function elementAt(buffer, offset) {
   return Math.floor((offset * 8) / buffer.element_bits);
+}
+
+// All that have a part in that byte.
+function elementsAt(buffer, offset) {
+  return range(Math.max(Math.floor(8 / buffer.element_bits), 1)).map((shared) => elementAt(buffer, offset) + shared);
 }

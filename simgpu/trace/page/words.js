@@ -48,14 +48,29 @@ function listed(noun, numbers) {
   return `${noun}${plural} ${runTexts(numbers, (first, last) => `${first}-${last}`).join(", ")}`;
 }
 
-// The least box that holds the elements; it says so if they do not fill it.
-function describe(buffer, elements) {
-  const indices = [...new Set(elements)].map((flat) => indexOf(buffer, flat));
+// Products of a set of indices per axis, which together make up the sorted indices.
+function boxesOf(indices) {
   const axes = indices[0].map((_, axis) => ascending(indices.map((index) => index[axis])));
-  const slices = axes.map((values) => {
-    const texts = runTexts(values, (first, last) => `${first}:${last + 1}`);
-    return texts.length > 1 ? `{${texts.join(", ")}}` : texts[0];
-  });
-  const filled = axes.reduce((count, values) => count * values.length, 1) === indices.length;
-  return `${filled ? "" : `${indices.length} of `}${buffer.name}[${slices.join(", ")}]`;
+  if (boxSize(axes) === indices.length) return [axes];
+  const rows = [...Map.groupBy(indices, ([first]) => first)].map(([first, own]) => ({ first, rest: own.map((index) => index.slice(1)) }));
+  return [...Map.groupBy(rows, ({ rest }) => rest.join()).values()].flatMap((alike) =>
+    boxesOf(alike[0].rest).map((box) => [alike.map(({ first }) => first), ...box]),
+  );
+}
+
+const boxSize = (axes) => axes.reduce((count, values) => count * values.length, 1);
+
+function sliceText(values) {
+  const texts = runTexts(values, (first, last) => `${first}:${last + 1}`);
+  const steps = new Set(values.slice(1).map((value, at) => value - values[at]));
+  if (texts.length > 2 && steps.size === 1) return `${values[0]}:${values.at(-1) + 1}:${[...steps]}`;
+  return texts.length > 1 ? `{${texts.join(", ")}}` : texts[0];
+}
+
+// `arg0[17, 0:512]`, or a few such boxes.
+function describe(buffer, elements) {
+  const boxes = boxesOf(ascending(elements).map((flat) => indexOf(buffer, flat)));
+  const named = boxes.slice(0, 4).map((box) => `${buffer.name}[${box.map(sliceText).join(", ")}]`);
+  const rest = boxes.slice(4).reduce((count, box) => count + boxSize(box), 0);
+  return `${named.join(", ")}${rest ? ` and ${rest} more of ${buffer.name}` : ""}`;
 }
