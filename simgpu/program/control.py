@@ -55,3 +55,9 @@ def conditional(
         build.enter(block)
         build.jump(after, side())
     return build.enter(after)
+
+
+def exit_early(build: Builder) -> None:
+    """The lanes end here. Whatever is built next is unreachable."""
+    build.exit()
+    build.enter(BasicBlock(parameters=[]))

@@ -259,7 +259,7 @@ def test_the_lane_to_read_must_be_uniform():
         ("%r = amdgpu.permlane_swap %x 16 : i32", "gfx942", "gfx950 does"),
         ("%r = rocdl.update.dpp %x, %x with 256, 15, 15, true : i32", "gfx942", "0x100 is not a DPP control"),
         ("%r = gpu.subgroup_reduce add %x cluster(size = 64) : (i32) -> i32", "gfx1100", "does not fit a wave of 32"),
-        ("%r = rocdl.ds_swizzle %x, %x : (i32, i32) -> i32", "gfx942", "needs constants for offset"),
+        ("%r = rocdl.ds_swizzle %x, %x : (i32, i32) -> i32", "gfx942", "its offset must be a constant"),
     ],
 )
 def test_refusals(body, target, message):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import simgpu
-from simgpu.frontends.mlir.dialects.matrix.kinds import read_kind
+from simgpu.frontends.mlir.inner_tiled.kinds import read_kind
 from simgpu.ir.attributes import Opaque
 from simgpu.machine.targets import find_target
 from simgpu.numerics.matrix.plans import dtype_of

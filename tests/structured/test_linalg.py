@@ -4,7 +4,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import simgpu
-from simgpu.frontends.mlir.dialects.linalg import tiles
+from simgpu.frontends.mlir.structured import tiles
 from tests.structured.functions import check, integers, normal
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir.dialects import views
-from simgpu.frontends.mlir.dialects.float_rules import set_denormal_modes
-from simgpu.frontends.mlir.dialects.layouts import layout_of
-from simgpu.frontends.mlir.dialects.tensors import functions
+from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.floats import set_denormal_modes
+from simgpu.frontends.mlir.memref_layouts import layout_of
+from simgpu.frontends.mlir.tensors import functions
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.garbage import collection_paused
 from simgpu.hardware import ids

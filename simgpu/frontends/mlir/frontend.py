@@ -5,13 +5,13 @@ from functools import cached_property, partial
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import dialects
-from simgpu.frontends.mlir.dialects.tensors import functions, stages
 from simgpu.frontends.mlir.entry import bind_arguments, translate_entry
 from simgpu.frontends.mlir.metadata import LaunchMetadata, SizeRule, first_worked_out
 from simgpu.frontends.mlir.packed import split_packed
 from simgpu.frontends.mlir.queries import Query, first_to_ask
 from simgpu.frontends.mlir.signature import parameters_of
 from simgpu.frontends.mlir.symbols import name_of, ops_reached
+from simgpu.frontends.mlir.tensors import functions, stages
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.protocol import Needs, Result
 from simgpu.frontends.source import Source

@@ -9,7 +9,7 @@ from operator import le
 
 import numpy as np
 
-from simgpu.frontends.mlir.dialects.layouts import layout_of, least_elements, stored_bits
+from simgpu.frontends.mlir.memref_layouts import layout_of, least_elements, stored_bits
 from simgpu.frontends.protocol import Parameter
 from simgpu.ir.types import MemRefType
 from simgpu.numerics.dtypes import Array

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir.dialects import forall
+from simgpu.frontends.mlir import workers
 from simgpu.frontends.mlir.symbols import members_of, name_of, scopes_around
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
@@ -115,7 +115,7 @@ def _target(scopes: list[Op]) -> str | None:
 
 def _grid_rules(entry: Op, records: list[Op]) -> Iterator[SizeRule]:
     for op in entry.walk():
-        if op.name == "scf.forall" and forall.worker_of(op) is forall.Worker.WORKGROUP:
+        if op.name == "scf.forall" and workers.worker_of(op) is workers.Worker.WORKGROUP:
             yield partial(_workgroups_of, op)
         elif op.name == "iree_codegen.workgroup_count_hint":
             yield partial(_worked_out, values=op.mixed("static_sizes", op.operands))
@@ -138,11 +138,11 @@ def count_rule(record: Op, workload: list[Op]) -> SizeRule:
 
 def _workgroups_of(op: Op, build: Translator) -> list[Value] | None:
     """IREE flattens its grid into x."""
-    if _worked_out(build, [bound for bounds in forall.bounds_of(op) for bound in bounds]) is None:
+    if _worked_out(build, [bound for bounds in workers.bounds_of(op) for bound in bounds]) is None:
         return None
-    inner = None if op.results else forall.inner_workgroup_loop(op)
+    inner = None if op.results else workers.inner_workgroup_loop(op)
     each = inner and _workgroups_of(inner, build)
-    return [indices.multiply(build, *forall.trip_counts(op, build), *each or ())]
+    return [indices.multiply(build, *workers.trip_counts(op, build), *each or ())]
 
 
 def _worked_out(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir.dialects.views import stored_bits
+from simgpu.frontends.mlir.views import stored_bits
 from simgpu.frontends.protocol import Parameter
 from simgpu.ir.affine import AffineMap, Binary, Dim, Expr
 from simgpu.ir.core import Op

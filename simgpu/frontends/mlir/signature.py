@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from simgpu.frontends.mlir.dialects.layouts import layout_of, least_elements, stored_bits
-from simgpu.frontends.mlir.dialects.tensors import functions
-from simgpu.frontends.mlir.dialects.tensors.bindings import is_read_only, is_writable, memref_of
+from simgpu.frontends.mlir.memref_layouts import layout_of, least_elements, stored_bits
 from simgpu.frontends.mlir.memrefs import MemRefParameter
+from simgpu.frontends.mlir.tensors import functions
+from simgpu.frontends.mlir.tensors.bindings import is_read_only, is_writable, memref_of
 from simgpu.frontends.mlir.translator import MAX_VECTOR_ELEMENTS
 from simgpu.frontends.protocol import Parameter
 from simgpu.ir import core as ir

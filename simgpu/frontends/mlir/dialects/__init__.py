@@ -1,4 +1,4 @@
-"""What each operation means, in a file or a folder for each dialect."""
+"""What each operation means. It is registered in the file or folder that has its dialect's name, and nowhere else."""
 
 import pkgutil
 from functools import cache

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects import views
-from simgpu.frontends.mlir.dialects.combiners import combine, identity, kind_named
-from simgpu.frontends.mlir.dialects.views import View
+from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.combiners import combine, identity, kind_named
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.frontends.mlir.views import View
 from simgpu.ir import core as ir
 from simgpu.ir.affine import AffineMap, Binary, Dim, Expr, IntegerSet, Sym
 from simgpu.ir.core import Op
@@ -146,3 +146,8 @@ def load(op: Op, build: Translator, view: View, *operands: Value) -> Value:
 @operation("affine.store", "affine.vector_store")
 def store(op: Op, build: Translator, value: Value, view: View, *operands: Value) -> None:
     views.write_rows(build, view, evaluate(build, op.attributes["map"], operands), value)
+
+
+@operation("affine.prefetch")
+def prefetch(op: Op, build: Translator, *_: Datum) -> None:
+    """Changes nothing that a kernel can see."""

@@ -1,4 +1,4 @@
-"""Branches and calls."""
+"""The cf dialect: branches."""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
@@ -47,18 +47,3 @@ def _unsplat(values: Sequence[int], count: int) -> Iterable[int]:
 @operation("cf.assert")
 def assertion(op: Op, build: Translator, condition: Value) -> None:
     build.require(condition, kind="assertion", message=f"the assertion fails: {op.attributes['msg']}")
-
-
-@operation("ub.unreachable")
-def unreachable(op: Op, build: Translator) -> None:
-    build.require(build.constant(0, I1), kind="poison", message="code marked unreachable is reached")
-    build.exit()
-
-
-@operation("func.call", "util.call")
-def call(op: Op, build: Translator, *arguments: Datum) -> list[Datum]:
-    name = op.attributes["callee"]
-    callee = build.symbol(name)
-    if not callee.regions or not callee.regions[0].blocks:
-        raise op.error(f"@{name.name} is only declared in this file")
-    return build.inline(callee.regions[0], arguments)

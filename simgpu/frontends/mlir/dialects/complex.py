@@ -7,7 +7,7 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects.constants import constant_of
+from simgpu.frontends.mlir.constants import constant_of
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array

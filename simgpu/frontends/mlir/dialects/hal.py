@@ -1,23 +1,25 @@
-"""How an IREE dispatch reaches its arguments, and IREE's hints."""
+"""IREE's hal dialect: how a dispatch reaches its arguments and its place in the grid."""
 
-import re
-
-import numpy as np
-
-from simgpu.frontends.mlir.dialects import views
-from simgpu.frontends.mlir.dialects.tensors.bindings import memref_of
-from simgpu.frontends.mlir.dialects.views import View
+from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.dialects.gpu import ids
+from simgpu.frontends.mlir.hints import unchanged
+from simgpu.frontends.mlir.tensors import shapes
+from simgpu.frontends.mlir.tensors.bindings import memref_of
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.frontends.mlir.views import View
 from simgpu.hardware.pointers import moved
 from simgpu.ir.core import Op
 from simgpu.ir.types import StridedLayout
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1, with_element
 from simgpu.program.values import Datum, Pointer
+
+operation("hal.interface.workgroup.id")(ids.block_id)
+operation("hal.interface.workgroup.size")(ids.block_size)
+operation("hal.interface.workgroup.count")(ids.grid_size)
+operation("hal.tensor.export")(unchanged)
 
 
 @operation("hal.interface.binding.subspan")
@@ -45,45 +47,13 @@ def push_constant(op: Op, build: Translator) -> Value:
     return indices.to_index(build, word, is_signed=False) if str(type) == "index" else build.repack(word, type)
 
 
-@operation("iree_codegen.index_hint", "iree_codegen.fusion_barrier", "iree_tensor_ext.dispatch.workload.ordinal")
-def hint(op: Op, build: Translator, value: Datum) -> Datum:
-    return value
+@operation("hal.tensor.import")
+def import_tensor(op: Op, build: Translator, view: View, *_: Datum) -> View:
+    if any(op.segments()[2:3]) or op.attributes["target_encoding"] != op.result.type:
+        raise op.error("an offset, or a change of type, is not modelled")
+    return shapes.cast(op, build, view)
 
 
-@operation("util.optimization_barrier")
-def optimization_barrier(op: Op, build: Translator, *values: Datum) -> list[Datum]:
-    return list(values)
-
-
-@operation("iree_codegen.workgroup_count_hint")
-def workgroup_count_hint(op: Op, build: Translator, *_: Value) -> None:
-    """The launch has read it already."""
-
-
-@operation("iree_codegen.ukernel.generic", "iree_codegen.null_pointer")
-def microkernel(op: Op, build: Translator, *_: Datum) -> None:
-    raise op.error("this kernel calls a microkernel in bitcode, which IREE links in later: run its optimized .ll")
-
-
-@operation("util.assume.int")
-def assume_int(op: Op, build: Translator, *values: Value) -> list[Value]:
-    for value, cases in zip(values, op.attributes["assumptions"], strict=True):
-        ranges = [dict(re.findall(r"(\w+) = (\d+)", case.body or "")) for case in cases]
-
-        def holds(actual: Array, ranges: list[dict[str, str]] = ranges) -> Array:
-            actual, fits = actual.astype(np.uint64), np.zeros(actual.shape, bool)
-            for limits in ranges:
-                least, most, divisor = (int(limits.get(name, default)) for name, default in _UNCONSTRAINED)
-                fits |= (actual >= least) & (actual <= most) & (actual % np.uint64(divisor) == 0)
-            return fits
-
-        assumed = " or ".join(case.body or "" for case in cases)
-        build.require(
-            build.elementwise(holds, value, type=with_element(value.type, I1)),
-            kind="poison",
-            message=f"the compiler's assumption does not hold: {assumed}",
-        )
-    return list(values)
-
-
-_UNCONSTRAINED = ("umin", 0), ("umax", 2**64 - 1), ("udiv", 1)
+@operation("hal.buffer_view.dim")
+def buffer_view_dimension(op: Op, build: Translator, view: View) -> Value:
+    return view.sizes[op.attributes["index"]]

@@ -1,11 +1,14 @@
-"""The math dialect, and the hardware's own functions in rocdl. Those that are arithmetic are in `arith_float`."""
+"""The math dialect."""
 
 from functools import partial
 
 import numpy as np
 
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects.float_rules import fast_math, float_step
+from simgpu.frontends.mlir.dialects.arith import floats
+from simgpu.frontends.mlir.flags import fast_math
+from simgpu.frontends.mlir.floats import float_step
+from simgpu.frontends.mlir.tensors.elementwise import on_each_element
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware.mode import flushing
 from simgpu.ir.core import Op
@@ -15,11 +18,11 @@ from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
 from simgpu.ops.registry import operation
 from simgpu.program.arithmetic import integer_width, wrapping
-from simgpu.program.floats import Flushing, flushed
+from simgpu.program.floats import flushed
 from simgpu.program.opcodes import Compute
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
-from simgpu.program.types import F32, I1, with_element
+from simgpu.program.types import I1, with_element
 
 _EXACT: dict[str, Compute] = {
     "math.sqrt": np.sqrt,
@@ -34,20 +37,9 @@ _NAMED_ALIKE = (
 )
 _APPROXIMATE: dict[str, Compute] = {f"math.{name}": getattr(np, name) for name in _NAMED_ALIKE.split()} | {
     "math.powf": np.power,
-    "rocdl.exp": np.exp,
-    "rocdl.tanh": np.tanh,
     "math.rsqrt": lambda values: 1 / np.sqrt(values),
     "math.erf": arithmetic.error_function,
     "math.erfc": partial(arithmetic.error_function, complement=True),
-}
-_INSTRUCTIONS: dict[str, Compute] = {
-    "rocdl.rcp": np.reciprocal,
-    "rocdl.rsq": _APPROXIMATE["math.rsqrt"],
-    "rocdl.sqrt": np.sqrt,
-    "rocdl.exp2": np.exp2,
-    "rocdl.log": np.log2,
-    "rocdl.sin": lambda turns: _sine(turns, 0.0),
-    "rocdl.cos": lambda turns: _sine(turns, 0.25),
 }
 _CLASSES: dict[str, Compute] = {
     "math.isnan": arithmetic.is_nan,
@@ -60,6 +52,9 @@ _COUNTS: dict[str, Compute] = {
     "math.cttz": integers.count_trailing_zeros,
     "math.ctpop": lambda values, width: integers.wrap(np.bitwise_count(values), width),
 }
+operation("math.*", on_tensors=True)(on_each_element)
+operation("math.fma")(floats.rounded)
+operation("math.absf", "math.copysign")(floats.on_bits)
 
 
 @operation(*_EXACT)
@@ -73,15 +68,6 @@ def exact(op: Op, build: Translator, value: Value) -> Value:
 def approximate(op: Op, build: Translator, *operands: Value) -> Value:
     build.inexact(Level.APPROXIMATE)
     return float_step(op, build, partial(arithmetic.approximate, _APPROXIMATE[op.name]), *operands)
-
-
-@operation(*_INSTRUCTIONS)
-def instruction(op: Op, build: Translator, value: Value) -> Value:
-    """In f32, all but the sine and cosine flush subnormals whatever the mode."""
-    build.inexact(Level.APPROXIMATE)
-    flushes = value.element == F32 and op.name not in ("rocdl.sin", "rocdl.cos")
-    function = flushed(partial(arithmetic.approximate, _INSTRUCTIONS[op.name]), Flushing(flushes, flushes))
-    return float_step(op, build, function, value)
 
 
 @operation("math.sincos")
@@ -110,11 +96,6 @@ def clamp(op: Op, build: Translator, value: Value, low: Value, high: Value) -> V
     return build.promise(result, crossed, low, high)
 
 
-@operation("rocdl.fmed3")
-def median(op: Op, build: Translator, a: Value, b: Value, c: Value) -> Value:
-    return float_step(op, build, arithmetic.median, a, b, c)
-
-
 @operation(*_CLASSES)
 def classify(op: Op, build: Translator, value: Value) -> Value:
     return build.elementwise(_CLASSES[op.name], value, type=with_element(value.type, I1))
@@ -135,9 +116,3 @@ def integer_power(op: Op, build: Translator, base: Value, exponent: Value) -> Va
     width = integer_width(base.type, exponent.type)
     by_zero = Undefined(lambda a, b: (a == 0) & (signed(b, width) < 0), "it raises zero to a negative power")
     return build.elementwise(wrapping(integers.power, True, width), base, exponent, type=base.type, undefined=by_zero)
-
-
-def _sine(turns: Array, ahead: float) -> Array:
-    """The hardware's angles are in whole turns. Folding them into a quarter first keeps the zeros exact."""
-    angle = turns - np.rint(turns) + ahead
-    return np.sin(2 * np.pi * np.where(np.abs(angle) > 0.25, np.copysign(0.5, angle) - angle, angle))

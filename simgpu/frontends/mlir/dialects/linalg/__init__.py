@@ -1,1 +1,1 @@
-"""Structured operations on memrefs. They run a tile of their loop nest at a time, as vectors."""
+"""The linalg dialect."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from simgpu.frontends.mlir.dialects.linalg import tiles
-from simgpu.frontends.mlir.dialects.linalg.tiles import Tile
-from simgpu.frontends.mlir.dialects.views import View
+from simgpu.frontends.mlir.structured import tiles
+from simgpu.frontends.mlir.structured.tiles import Tile
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.frontends.mlir.views import View
 from simgpu.ir.affine import Dim
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
@@ -52,7 +52,7 @@ class Packing:
         return mask
 
 
-@operation("linalg.pack", "tensor.pack")
+@operation("linalg.pack")
 def pack(op: Op, build: Translator, plain: View, packed: View, *_: Value) -> None:
     packing, given = Packing(op, build, plain, packed), op.segments()[2]
     source, position = packing.as_tiles(), tiles.identity(len(packed.sizes))
@@ -68,7 +68,7 @@ def pack(op: Op, build: Translator, plain: View, packed: View, *_: Value) -> Non
     tiles.each_tile(build, packed.sizes, move)
 
 
-@operation("linalg.unpack", "tensor.unpack")
+@operation("linalg.unpack")
 def unpack(op: Op, build: Translator, packed: View, plain: View, *_: Value) -> None:
     packing, position = Packing(op, build, plain, packed), tiles.identity(len(packed.sizes))
     destination = packing.as_tiles()

@@ -1,35 +1,31 @@
 """Branches, calls, traps and promises."""
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir.dialects import cf
+from simgpu.frontends.mlir.dialects import cf, ub
 from simgpu.frontends.mlir.dialects.llvm import library, memory
 from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
 from simgpu.frontends.mlir.dialects.llvm.storage import private
+from simgpu.frontends.mlir.immediates import immediates
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ir.llvm.intrinsics import spelling_of
 from simgpu.ops.registry import operation
-from simgpu.program.ssa import BasicBlock, Value
+from simgpu.program.control import exit_early
+from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I8, Type, VectorType
 from simgpu.program.values import Datum
 
 operation("llvm.br")(cf.jump)
 operation("llvm.cond_br")(cf.branch)
 operation("llvm.switch")(cf.switch)
-operation("llvm.unreachable")(cf.unreachable)
+operation("llvm.unreachable")(ub.unreachable)
 
 
 @operation("llvm.intr.trap", "llvm.intr.ubsantrap")
 def trap(op: Op, build: Translator, *_: Value) -> None:
     build.require(build.constant(0, I1), kind="assertion", message="the kernel traps")
-    end_program(op, build)
-
-
-@operation("rocdl.endpgm")
-def end_program(op: Op, build: Translator) -> None:
-    build.exit()
-    build.enter(BasicBlock(parameters=[]))
+    exit_early(build)
 
 
 @operation("llvm.call")
@@ -109,10 +105,8 @@ def _intrinsic(op: Op, build: Translator, intrinsic: str, arguments: tuple[Datum
     for parameter, argument, value in zip(spelling.parameters, arguments, op.operands):
         if parameter is None:
             operands.append(value)
-        elif argument.integer is None:
-            raise op.error(f"{intrinsic} needs a constant for {parameter}")
         else:
-            attributes[parameter] = argument.integer
+            (attributes[parameter],) = immediates(op, [argument], parameter)
     inner = Op(spelling.name, operands, [ir.Value(result.type) for result in op.results], attributes, line=op.line)
     build.translate([inner])
     return build.each(inner.results)

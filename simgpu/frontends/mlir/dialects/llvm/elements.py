@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from simgpu.frontends.mlir.dialects.constants import select
+from simgpu.frontends.mlir.dialects.arith import values
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
@@ -42,7 +42,7 @@ def insert_value(op: Op, build: Translator, container: Datum, value: Datum) -> D
     return replaced(container, op.attributes["position"])
 
 
-operation("llvm.select")(select)
+operation("llvm.select")(values.select)
 
 
 @operation("llvm.extractelement")

@@ -1,25 +1,25 @@
 """The float intrinsics that arith and math do not have. The device library's functions are made of them."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects.float_rules import float_step
 from simgpu.frontends.mlir.dialects.llvm.arithmetic import flags_of
+from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware.mode import flushing
 from simgpu.ir.core import Op
 from simgpu.ir.types import StructType
 from simgpu.numerics import arithmetic
-from simgpu.numerics.convert import convert, to_integer
+from simgpu.numerics.convert import to_integer
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.numerics.formats import FORMATS
-from simgpu.numerics.integers import signed, wrap
+from simgpu.numerics.integers import signed
 from simgpu.numerics.rounding import Rounding
 from simgpu.ops.registry import operation
 from simgpu.program import indices
-from simgpu.program.floats import Flushing, flushed
+from simgpu.program.floats import flushed
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, width_of, with_element
 
@@ -30,7 +30,6 @@ _ROUNDINGS = {
     "round.downward": Rounding.DOWNWARD,
 }
 _ENOUGH_SCALING = 2200  # scaling by 2 to more than this, either way, takes any float out of range
-_TWO_OVER_PI_BITS = 1201  # of its fraction, in the hardware's table
 
 
 @operation("llvm.intr.fmuladd")
@@ -77,7 +76,7 @@ def narrow(op: Op, build: Translator, value: Value) -> Value:
     return build.emit("arith.truncf", value, type=op.result.type, roundingmode=_ROUNDINGS[op.attributes["rounding"]])
 
 
-@operation("llvm.intr.is.fpclass", "rocdl.class")
+@operation("llvm.intr.is.fpclass")
 def is_of_class(op: Op, build: Translator, value: Value, mask: Value | None = None) -> Value:
     """The mask has a bit for each class: two kinds of NaN, then from minus infinity up to plus infinity."""
     mask = indices.spread(build, mask or build.constant(int(op.attributes["bit"])), value.shape)
@@ -94,7 +93,7 @@ def is_of_class(op: Op, build: Translator, value: Value, mask: Value | None = No
     return build.elementwise(compute, value, mask, type=with_element(value.type, I1))
 
 
-@operation("llvm.intr.ldexp", "rocdl.ldexp")
+@operation("llvm.intr.ldexp")
 def scale(op: Op, build: Translator, value: Value, exponent: Value) -> Value:
     width = width_of(exponent.type)
 
@@ -113,59 +112,7 @@ def split(op: Op, build: Translator, value: Value) -> tuple[Value, Value]:
     return build.emit("rocdl.frexp.mant", value), build.emit("rocdl.frexp.exp", value, type=op.result.type.fields[1])
 
 
-@operation("rocdl.frexp.mant")
-def mantissa(op: Op, build: Translator, value: Value) -> Value:
-    return float_step(op, build, partial(arithmetic.approximate, lambda wide: np.frexp(wide)[0]), value)
-
-
-@operation("rocdl.frexp.exp")
-def exponent(op: Op, build: Translator, value: Value) -> Value:
-    """Zero for an infinity or a NaN."""
-    width = width_of(op.result.type)
-
-    def compute(values: Array) -> Array:
-        wide = convert(values, np.float64)
-        return wrap(np.frexp(np.where(np.isfinite(wide), wide, 0))[1].astype(np.int64), width)
-
-    mode = Flushing(operands=flushing(build, value.element).operands)
-    return build.elementwise(flushed(compute, mode), value, type=op.result.type)
-
-
 @operation("llvm.intr.modf")
 def whole_and_fraction(op: Op, build: Translator, value: Value) -> tuple[Value, Value]:
     fraction = float_step(op, build, partial(arithmetic.approximate, lambda wide: np.modf(wide)[0]), value)
     return fraction, build.emit("math.trunc", value)
-
-
-@operation("rocdl.fract")
-def fraction(op: Op, build: Translator, value: Value) -> Value:
-    """Never 1, even where the difference rounds to it."""
-    most = 1 - 2.0 ** -(FORMATS[value.dtype].fraction_bits + 1)
-    function = partial(arithmetic.approximate, lambda wide: np.minimum(wide - np.floor(wide), most))
-    return float_step(op, build, function, value)
-
-
-@operation("rocdl.trig.preop")
-def segment_of_two_over_pi(op: Op, build: Translator, value: Value, segment: Value) -> Value:
-    """53 bits of 2/pi, from where they start to matter in the product with `value`."""
-    build.inexact(Level.ASSUMED)
-    one = np.vectorize(_segment, otypes=[np.float64])
-    return build.elementwise(lambda x, n: one(bits_of(x) >> 52 & 0x7FF, n & 31), value, segment, type=value.type)
-
-
-@cache
-def _segment(exponent: int, segment: int) -> float:
-    shift = int(segment) * 53 + max(int(exponent) - 1077, 0)
-    bits = (_two_over_pi() << shift) % (1 << _TWO_OVER_PI_BITS) >> _TWO_OVER_PI_BITS - 53
-    return float(np.ldexp(float(bits), -53 - shift + (128 if exponent >= 1968 else 0)))
-
-
-@cache
-def _two_over_pi() -> int:
-    """By Machin's formula, with guard bits."""
-    one = 1 << _TWO_OVER_PI_BITS + 64
-
-    def arctangent(inverse: int) -> int:
-        return sum((-1) ** term * (one // inverse ** (2 * term + 1) // (2 * term + 1)) for term in range(300))
-
-    return (one << _TWO_OVER_PI_BITS + 1) // (16 * arctangent(5) - 4 * arctangent(239))

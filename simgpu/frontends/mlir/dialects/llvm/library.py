@@ -40,7 +40,6 @@ _POSITIONS = {
     "enqueued_local_size": "gpu.block_dim",
     "num_groups": "gpu.grid_dim",
 }
-
 _OCML = re.compile(r"__ocml_(native_)?(\w+)_2?f(?:16|32|64)")
 _OCKL = re.compile(r"__ockl_(\w+)_([iu])(?:32|64)")
 # OpenCL's own names for these are mangled.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir.dialects import views
+from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm import atomics
 from simgpu.frontends.mlir.dialects.llvm.host import refused_if_reached
 from simgpu.frontends.mlir.dialects.llvm.layout import address_space, is_pointer, members

@@ -1,21 +1,18 @@
 """Address arithmetic, and the casts between pointers and integers."""
 
-import numpy as np
-
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.dialects.llvm.elements import pick
 from simgpu.frontends.mlir.dialects.llvm.layout import FAT_BUFFER, address_space, is_pointer, layout_of, pointer_bits
 from simgpu.frontends.mlir.translator import Translator
-from simgpu.hardware import pointers
+from simgpu.hardware import descriptors, pointers
 from simgpu.ir.core import Op
 from simgpu.ir.llvm.operands import GIVEN_BY_OPERAND
 from simgpu.ir.types import ArrayType, StructType
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
-from simgpu.program.buffers import Space
 from simgpu.program.indices import Index
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1, I32, IntegerType, Type, VectorType, shape_of, width_of, with_element
+from simgpu.program.types import I32, IntegerType, Type, VectorType, shape_of, width_of, with_element
 from simgpu.program.values import Datum, Pointer, map_values
 
 _NO_SIGNED_WRAP = 2  # among `noWrapFlags`
@@ -70,8 +67,7 @@ def pointer_to_integer(op: Op, build: Translator, pointer: Pointer) -> Value:
 def integer_to_pointer(op: Op, build: Translator, address: Value) -> Pointer:
     space = address_space(op.result.type)
     if space >= FAT_BUFFER and not address.shape:
-        words = build.repack(resize(build, address, IntegerType(128)), VectorType((4,), I32))
-        return build.emit("simgpu.buffer_descriptor", words, type=op.result.type)
+        return descriptor_of(build, resize(build, address, IntegerType(128)))
     return pointer_at(build, address, space)
 
 
@@ -81,16 +77,9 @@ def mask_pointer(op: Op, build: Translator, pointer: Pointer, mask: Value) -> Po
     return pointer_at(build, build.emit("arith.andi", address_of(build, pointer, space), mask), space)
 
 
-@operation("rocdl.is.shared", "rocdl.is.private")
-def is_in_space(op: Op, build: Translator, pointer: Pointer) -> Value:
-    space, buffers = Space.LDS if op.name == "rocdl.is.shared" else Space.PRIVATE, build.buffers
-
-    def compute(ids: Array) -> Array:
-        return np.isin(
-            ids, [buffer.id for buffer in buffers if (Space.PRIVATE if buffer.scratch else buffer.space) is space]
-        )
-
-    return build.elementwise(compute, pointer.buffer, type=I1)
+def descriptor_of(build: Translator, bits: Value) -> Pointer:
+    words = build.repack(bits, VectorType((4,), I32))
+    return descriptors.from_words(build, *(pick(build, words, index) for index in range(4)))
 
 
 def integer_type(type: Type) -> Type:

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir.dialects import views
+from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm.constants import constant_of, dimensions, flat_constant
 from simgpu.frontends.mlir.dialects.llvm.layout import LDS, address_space, is_pointer, layout_of, members
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simgpu.frontends.mlir.dialects import views
-from simgpu.frontends.mlir.dialects.memref import alignment_of
-from simgpu.frontends.mlir.dialects.views import View
+from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.flags import alignment_of
+from simgpu.frontends.mlir.tensors import destinations
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.frontends.mlir.views import View, memref_result
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import meaning_of, operation
@@ -16,6 +17,9 @@ from simgpu.program.indices import Index
 from simgpu.program.ssa import Value
 from simgpu.program.types import INDEX, vector_of
 from simgpu.program.values import Datum
+
+_TAKE_A_MASK = "transfer_read", "transfer_write", "gather", "reduction", "multi_reduction", "contract", "outerproduct"
+operation("vector.scatter", on_tensors=True)(destinations.update)
 
 
 @operation("vector.load")
@@ -69,9 +73,6 @@ def masked_store(op: Op, build: Translator, view: View, *operands: Value) -> Non
     views.write(build, view, _positions(op, build, view, where, mask), value, mask)
 
 
-_TAKE_A_MASK = "transfer_read", "transfer_write", "gather", "reduction", "multi_reduction", "contract", "outerproduct"
-
-
 @operation("vector.mask")
 def masked(op: Op, build: Translator, mask: Value, otherwise: Value | None = None) -> list[Datum]:
     *inner, yielded = op.body.ops
@@ -84,3 +85,8 @@ def masked(op: Op, build: Translator, mask: Value, otherwise: Value | None = Non
             build.bind(maskable.results, result if isinstance(result, list) else [] if result is None else [result])
     results = build.each(yielded.operands)
     return results if otherwise is None else [indices.select(build, mask, results[0], otherwise)]
+
+
+@operation("vector.type_cast")
+def type_cast(op: Op, build: Translator, view: View) -> View:
+    return views.view_of(build, views.pointer_to(build, view, [0] * len(view.sizes)), memref_result(op))

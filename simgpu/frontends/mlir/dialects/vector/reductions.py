@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects.combiners import combine, combiner, identity
+from simgpu.frontends.mlir.combiners import combine, combiner, identity
 from simgpu.frontends.mlir.dialects.vector.shapes import extract_at, stacked, transposed
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op

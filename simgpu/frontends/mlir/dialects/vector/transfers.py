@@ -5,10 +5,11 @@ from math import prod
 
 import numpy as np
 
-from simgpu.frontends.mlir.dialects import views
+from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.vector.shapes import transposed
-from simgpu.frontends.mlir.dialects.views import View
+from simgpu.frontends.mlir.tensors import destinations
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.frontends.mlir.views import View
 from simgpu.ir.affine import Dim
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
@@ -112,3 +113,6 @@ def transfer_write(op: Op, build: Translator, value: Value, view: View, *_: Datu
         inside = indices.select(build, box.mask, box.promised, build.constant(1, box.promised.element))
         build.require(inside, kind="poison", message=_BROKEN_PROMISE)
     views.write(build, view, box.position, transposed(build, value, box.axes), box.mask)
+
+
+operation("vector.transfer_write", on_tensors=True)(destinations.update)

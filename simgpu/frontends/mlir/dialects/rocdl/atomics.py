@@ -1,0 +1,44 @@
+"""Atomic updates: through a buffer descriptor, and the intrinsics that came before `atomicrmw`."""
+
+from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
+from simgpu.frontends.mlir.dialects.rocdl.buffers import located, spellings
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import atomics
+from simgpu.hardware.atomics import update
+from simgpu.ir.core import Op
+from simgpu.ops.registry import operation
+from simgpu.program.ssa import Value
+from simgpu.program.types import IntegerType, width_of
+from simgpu.program.values import Datum, Pointer
+
+_INTRINSICS = {"rocdl.atomic.inc": "uinc_wrap", "rocdl.atomic.dec": "udec_wrap"} | {
+    f"rocdl.{stem}.{kind}": kind for stem in ("global.atomic", "flat.atomic", "ds") for kind in ("fadd", "fmin", "fmax")
+}
+_ATOMICS = {
+    **{kind: kind for kind in ("add", "sub", "and", "or", "xor", "umin", "umax", "fadd", "fmin", "fmax")},
+    **{"swap": "xchg", "smin": "min", "smax": "max", "inc": "uinc_wrap", "dec": "udec_wrap"},
+}
+
+
+@operation(*_INTRINSICS)
+def older_intrinsic(op: Op, build: Translator, pointer: Pointer, value: Value, *_: Value) -> Value:
+    """Older releases have these for `atomicrmw`. They are taken to be relaxed, as HIP's are."""
+    check_size_was_given(build, pointer)
+    return update(build, pointer, _INTRINSICS[op.name], value)
+
+
+@operation(*spellings(*(f"atomic.{kind}" for kind in _ATOMICS)))
+def atomic(
+    op: Op, build: Translator, value: Value, resource: Datum, offset: Value, scalar_offset: Value, *_: Value
+) -> Value | None:
+    pointer = located(op, build, resource, offset, scalar_offset)
+    old = atomics.update(build, pointer, _ATOMICS[op.name.rpartition(".")[2]], value)
+    return old if op.results else None
+
+
+@operation(*spellings("atomic.cmpswap"))
+def compare_and_swap(op: Op, build: Translator, new: Value, expected: Value, resource: Datum, *offsets: Value) -> Value:
+    bits = IntegerType(width_of(new.type))
+    pointer = located(op, build, resource, *offsets[:2])
+    old = atomics.swap_if_equal(build, pointer, build.repack(expected, bits), build.repack(new, bits))
+    return build.repack(old, new.type)

@@ -1,0 +1,42 @@
+"""Buffer descriptors, and the loads and stores that go through them."""
+
+from simgpu.frontends.mlir.dialects.llvm import memory
+from simgpu.frontends.mlir.dialects.llvm.pointers import descriptor_of
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import descriptors
+from simgpu.ir.core import Op
+from simgpu.ops.registry import operation
+from simgpu.program import indices
+from simgpu.program.ssa import Value
+from simgpu.program.values import Datum, Pointer
+
+
+def spellings(*names: str) -> list[str]:
+    """Older IR holds the resource as four words."""
+    return [f"rocdl.raw{form}.buffer.{name}" for name in names for form in (".ptr", "")]
+
+
+@operation("rocdl.make.buffer.rsrc")
+def make_descriptor(op: Op, build: Translator, base: Pointer, stride: Value, size: Value, flags: Value) -> Pointer:
+    return descriptors.make(build, base, stride, size, flags)
+
+
+@operation(*spellings("load"))
+def load(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value, *_: Value) -> Datum:
+    return memory.read(build, located(op, build, resource, offset, scalar_offset), op.result.type)
+
+
+@operation(*spellings("store"))
+def store(
+    op: Op, build: Translator, value: Datum, resource: Datum, offset: Value, scalar_offset: Value, *_: Value
+) -> None:
+    memory.write(build, located(op, build, resource, offset, scalar_offset), value, op.operands[0].type)
+
+
+def located(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value) -> Pointer:
+    if isinstance(resource, Value):
+        resource = descriptor_of(build, resource)
+    if resource.descriptor is None:
+        raise op.error("it needs a buffer resource, not a plain pointer")
+    offset, scalar_offset = (indices.to_index(build, each, is_signed=False) for each in (offset, scalar_offset))
+    return descriptors.with_scalar_offset(build, resource._replace(offset=offset), scalar_offset)

@@ -1,0 +1,52 @@
+"""Where a thread is in its launch."""
+
+from simgpu.frontends.mlir.dialects.llvm.pointers import resize
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import packets
+from simgpu.ir.core import Op
+from simgpu.ops.registry import operation
+from simgpu.program.ssa import Value
+from simgpu.program.types import INDEX
+from simgpu.program.values import Pointer
+
+AXES = "xyz"
+_AS_GPU = {
+    "workitem.id": "gpu.thread_id",
+    "workgroup.id": "gpu.block_id",
+    "workgroup.dim": "gpu.block_dim",
+    "grid.dim": "gpu.grid_dim",
+}
+
+
+@operation(*(f"rocdl.{stem}.{axis}" for stem in _AS_GPU for axis in AXES))
+def position(op: Op, build: Translator) -> Value:
+    stem, _, axis = op.name.removeprefix("rocdl.").rpartition(".")
+    promise = {}
+    if (
+        stem.endswith("id")
+        and "range" in op.attributes
+        and (end := int(op.attributes["range"].body.split(",")[-1])) > 0
+    ):
+        promise["upper_bound"] = end
+    index = build.emit(_AS_GPU[stem], type=INDEX, dimension=AXES.index(axis), **promise)
+    return resize(build, index, op.result.type)
+
+
+@operation("rocdl.wavefrontsize")
+def wave_size(op: Op, build: Translator) -> Value:
+    return build.constant(build.wave, op.result.type)
+
+
+@operation("rocdl.wave.id")
+def wave_id(op: Op, build: Translator) -> Value:
+    return resize(build, build.emit("gpu.subgroup_id", type=INDEX), op.result.type)
+
+
+@operation("rocdl.dispatch.ptr")
+def dispatch_packet(op: Op, build: Translator) -> Pointer:
+    return packets.dispatch_packet(build)
+
+
+@operation("rocdl.implicitarg.ptr")
+def implicit_arguments(op: Op, build: Translator) -> Pointer:
+    return packets.implicit_arguments(build)

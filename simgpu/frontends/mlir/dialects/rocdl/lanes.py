@@ -1,0 +1,74 @@
+"""Reading and writing single lanes, ballots, and reductions across a wave."""
+
+from simgpu.frontends.mlir.combiners import combiner, identity
+from simgpu.frontends.mlir.immediates import immediates
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import lanes
+from simgpu.ir.core import Op
+from simgpu.ir.enumerations import INTEGER_PREDICATES
+from simgpu.numerics.dtypes import Array
+from simgpu.ops.registry import operation
+from simgpu.program import indices
+from simgpu.program.ssa import Value
+from simgpu.program.types import I1
+from simgpu.program.values import Datum, map_values
+
+_LLVM_PREDICATES = dict(enumerate(("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32))
+_REDUCTIONS = {"umin": "minui", "umax": "maxui", "min": "minsi", "max": "maxsi"} | {
+    name: f"{name}i" for name in ("add", "and", "or", "xor")
+}
+
+
+@operation("rocdl.readlane")
+def read_lane(op: Op, build: Translator, value: Datum, lane: Value) -> Datum:
+    return map_values(lambda part: lanes.read_one_lane(build, part, lane), value)
+
+
+@operation("rocdl.readfirstlane")
+def read_first_lane(op: Op, build: Translator, value: Datum) -> Datum:
+    return map_values(lambda part: lanes.read_first_lane(build, part), value)
+
+
+@operation("rocdl.writelane")
+def write_lane(op: Op, build: Translator, value: Value, lane: Value, old: Value) -> Value:
+    return lanes.write_lane(build, value, lane, old)
+
+
+@operation("rocdl.mbcnt.lo", "rocdl.mbcnt.hi")
+def count_lanes_below(op: Op, build: Translator, mask: Value, base: Value) -> Value:
+    return lanes.count_lanes_below(build, mask, base, first=0 if op.name == "rocdl.mbcnt.lo" else 32)
+
+
+@operation("rocdl.ballot")
+def ballot(op: Op, build: Translator, predicate: Value) -> Value:
+    return lanes.ballot(build, predicate, op.result.type)
+
+
+@operation("rocdl.inverse.ballot")
+def own_bit(op: Op, build: Translator, mask: Value) -> Value:
+    return lanes.own_bit(build, mask)
+
+
+@operation("rocdl.icmp", "rocdl.fcmp")
+def compare_across_wave(op: Op, build: Translator, a: Value, b: Value, *trailing: Value) -> Value:
+    """What HIP's ballots were made of before there was an intrinsic for them."""
+    (predicate,) = immediates(op, trailing, "predicate")
+    if op.name == "rocdl.icmp":
+        holds = build.emit("arith.cmpi", a, b, type=I1, predicate=INTEGER_PREDICATES.index(_LLVM_PREDICATES[predicate]))
+    else:
+        holds = build.emit("arith.cmpf", a, b, type=I1, predicate=predicate)
+    return lanes.ballot(build, holds, op.result.type)
+
+
+@operation(*(f"rocdl.wave.reduce.{name}" for name in _REDUCTIONS))
+def reduce_active_lanes(op: Op, build: Translator, value: Value, strategy: Value) -> Value:
+    kind = _REDUCTIONS[op.name.rpartition(".")[2]]
+    join = combiner(build, kind, value.type)
+
+    def compute(values: Array) -> Array:
+        while values.shape[2] > 1:
+            values = join(values[:, :, 0::2], values[:, :, 1::2])
+        return values
+
+    terms = indices.select(build, build.active(), value, identity(build, kind, value.type))
+    return build.reduce(compute, terms, type=value.type, across_lanes=True)

@@ -1,0 +1,95 @@
+"""The matrix intrinsics. The overloaded ones take whatever type carries their operands' bits.
+
+Modifiers are attributes in today's MLIR. In older releases, and in LLVM IR, they are constants among the operands.
+"""
+
+import re
+
+from simgpu.frontends.mlir.immediates import flag, number, split_immediates
+from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import sparse_matrix
+from simgpu.hardware.matrix import Modifiers, issue, mean_no_scaling, select
+from simgpu.ir.core import Op
+from simgpu.machine.matrix import SCALE_TYPE, find_instruction
+from simgpu.numerics.matrix.plans import Mode
+from simgpu.ops.registry import operation
+from simgpu.program.ssa import Value
+from simgpu.program.types import I32, FloatType, VectorType
+
+_SCALE_WORD = VectorType((4,), FloatType(SCALE_TYPE))
+
+
+@operation("rocdl.mfma.*")
+def mfma(op: Op, build: Translator, *operands: Value) -> Value:
+    instruction = find_instruction(op.name, build.target)
+    op, values = split_immediates(op, operands, "_ _ _ cbsz abid blgp")
+    # These intrinsics are not overloaded, so LLVM rejects other types. Compilers that lack bf16 write i16.
+    for name, value in zip("ABC", values):
+        length, element = instruction.registers(name)
+        wanted = f"vector<{length}x{element}>" if length > 1 else element
+        if str(value.type) not in (wanted, wanted.replace("bf16", "i16")):
+            raise op.error(f"its {name} must be {wanted}, not {value.type}")
+    return issue(
+        build, instruction, *values, modifiers=Modifiers(number(op, "cbsz"), number(op, "abid"), number(op, "blgp"))
+    )
+
+
+@operation("rocdl.mfma.scale.*")
+def scaled_mfma(op: Op, build: Translator, *operands: Value) -> Value:
+    """Here cbsz and blgp name the formats of A and B, and each opsel picks a byte of its scale word."""
+    instruction = find_instruction(op.name, build.target)
+    op, (a, b, c, *scales) = split_immediates(op, operands, "_ _ _ cbsz blgp opselA _ opselB _")
+    codes = [number(op, name) for name in ("cbsz", "blgp")]
+    if not all(0 <= each < len(instruction.formats) for each in codes):
+        raise op.error(f"cbsz and blgp name formats, from 0 to {len(instruction.formats) - 1}")
+    instruction = instruction.with_formats(*(instruction.formats[each] for each in codes))
+    # Narrow formats may come in more registers than they fill.
+    a, b = (
+        select(build, value, 0, min(value.shape[0], instruction.registers(name).length))
+        if value.element == I32
+        else value
+        for name, value in zip("AB", (a, b))
+    )
+    if mean_no_scaling(*scales):
+        return issue(build, instruction.without_scales(), a, b, c)
+    chosen = [
+        select(build, build.repack(word, _SCALE_WORD), number(op, f"opsel{name}") % 4, 1)
+        for name, word in zip("AB", scales)
+    ]
+    return issue(build, instruction, a, b, c, *chosen)
+
+
+@operation("rocdl.wmma.*")
+def wmma(op: Op, build: Translator, *operands: Value) -> Value:
+    name, tied, _ = op.name.partition(".tied")
+    instruction = find_instruction(name, build.target)
+    if instruction.c == "i32":
+        op, values = split_immediates(op, operands, "signA _ signB _ _ clamp")
+        modifiers = Modifiers(mode=Mode(*(flag(op, name) for name in ("signA", "signB", "clamp"))))
+    else:
+        op, values = split_immediates(op, operands, "_ _ _" if instruction.c == "f32" else "_ _ _ opsel")
+        modifiers = Modifiers(opsel=flag(op, "opsel"), tied=bool(tied))
+    if flag(op, "modC"):
+        raise op.error(f"{instruction} does not take modC on {build.target}")
+    return issue(build, instruction, *values, modifiers=modifiers)
+
+
+@operation("rocdl.smfmac.*")
+def smfmac(op: Op, build: Translator, *operands: Value) -> Value:
+    """LLVM's reader takes a last `.f16`, `.bf16` or `.i8` for an overload's suffix, so the operands may have to say."""
+    name = re.fullmatch(r"rocdl\.smfmac\.(f32|i32)\.(\d+)x(\d+)x(\d+)(?:\.(fp8|bf8)\.(fp8|bf8)|\.\w+)?", op.name)
+    if not name:
+        raise op.error("there is no such instruction")
+    op, (a, b, c, index) = split_immediates(op, operands, "_ _ _ _ cbsz abid")
+    own = "i8" if name[1] == "i32" else "f16" if str(a.element) == "f16" else "bf16"
+    types = [getattr(build.target, each) if each else own for each in name.groups()[4:]]
+    shape = tuple(map(int, name.groups()[1:4]))
+    dense = sparse_matrix.dense_instruction(build, shape, (types[0], types[1], name[1]))
+    return sparse_matrix.issue(
+        build, dense, shape[2], a, b, c, index, sparse_matrix.index_set(number(op, "cbsz"), number(op, "abid"))
+    )
+
+
+@operation("rocdl.swmmac.*")
+def sparse_wmma(op: Op, build: Translator, *operands: Value) -> None:
+    raise op.error("sparse WMMA instructions are not modelled")

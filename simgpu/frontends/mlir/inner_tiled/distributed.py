@@ -1,0 +1,129 @@
+"""`iree_codegen.inner_tiled` once it is distributed to lanes: a loop nest of instructions, unrolled as IREE does."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from simgpu.fidelity import Level
+from simgpu.frontends.mlir.inner_tiled.kinds import Kind, outer_loops, read_kind
+from simgpu.frontends.mlir.translator import MAX_OPERATIONS, Translator
+from simgpu.hardware import sparse_matrix
+from simgpu.hardware.matrix import issue, mean_no_scaling, operand_type, select
+from simgpu.hardware.sparse_matrix import WAVE
+from simgpu.ir.core import Op
+from simgpu.machine.matrix import MatrixInstruction
+from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import Value
+from simgpu.program.types import I32, IntegerType, VectorType
+from simgpu.program.values import THREAD_AXES
+
+Slots = tuple[int, ...]  # flat indices into what a lane holds of an operand
+_FIRST_TWO, _LAST_TWO = 0x44444444, 0xEEEEEEEE  # index words that keep those of every four k
+
+
+def on_lanes(op: Op, build: Translator, *operands: Value) -> Value:
+    """Each operand is its outer dimensions, then a lane's slots. Their order is the hardware's, whatever their shape.
+
+    So `permutations` has nothing left to say: it only chose which elements each lane was given.
+    """
+    kind = read_kind(op.attributes["kind"], build.target)
+    if build.wave != kind.wave:
+        raise op.error(f"IREE lays {kind.instruction} out for waves of {kind.wave} lanes, not {build.wave}")
+    if len(operands) != len(kind.shapes):
+        raise op.error(f"its kind takes {len(kind.shapes)} operands, not {len(operands)}")
+    loops = outer_loops(op, [operand.shape for operand in operands])
+    sizes = [
+        prod(operand.shape[len(each.results) :]) for operand, each in zip(operands, op.attributes["indexing_maps"])
+    ]
+    calls = _calls(op, kind, sizes)
+    if len(loops) * len(calls) > MAX_OPERATIONS // 10:
+        raise op.error(f"it stands for more than {MAX_OPERATIONS // 10:,} instructions")
+
+    flat = [_reshaped(build, operand, (prod(operand.shape),)) for operand in operands]
+    pieces: list[dict[Slots, Value]] = [{} for _ in operands]
+    for tiles, call in product(loops, calls):
+        keys = [tuple((tile * size + slots).tolist()) for tile, size, slots in zip(tiles, sizes, call)]
+        for key, known, whole in zip(keys, pieces, flat):
+            if key not in known:
+                known[key] = _take(build, whole, key)
+        taken = kind.in_hardware_order([known[key] for key, known in zip(keys, pieces)])
+        pieces[-1][keys[-1]] = (
+            _virtual_dense(build, kind, *taken) if kind.sparse_k else _issue(build, kind.instruction, taken)
+        )
+    return _assemble(build, pieces[-1], operands[-1])
+
+
+def _calls(op: Op, kind: Kind, sizes: list[int]) -> Sequence[Sequence[Array]]:
+    expected = [held.shape[1] for held in kind.holdings]
+    if "opsel" in kind.instruction.modifiers and sizes == [*expected[:-1], 2 * expected[-1]] and len(kind.calls) == 1:
+        return [[np.arange(size) for size in sizes]]  # older releases keep the unused halves of RDNA3's accumulator
+    if sizes != expected:
+        raise op.error(f"a lane must hold {expected} elements of its operands' tiles, but holds {sizes}")
+    return kind.calls
+
+
+def _issue(build: Translator, instruction: MatrixInstruction, values: list[Value]) -> Value:
+    c = values[2]
+    spread = "opsel" in instruction.modifiers and c.shape != (type := operand_type(build, instruction, "C")).shape
+    if spread:  # into the low half of each register
+        values[2] = build.move(lambda c: np.stack([c, np.zeros_like(c)], -1).reshape(*c.shape[:-1], -1), c, type=type)
+    if instruction.scaled and mean_no_scaling(*values[3:]):
+        instruction, values = instruction.without_scales(), values[:3]
+    for name, value in zip(instruction.operands, values):
+        if str(value.element) != instruction.type_of(name):
+            raise build.op.error(f"{name} of {instruction} is {instruction.type_of(name)}, not {value.element}")
+    d = issue(build, instruction, *values)
+    return build.move(lambda d: d[..., ::2], d, type=c.type) if spread else d
+
+
+def _reshaped(build: Translator, value: Value, shape: tuple[int, ...]) -> Value:
+    if value.shape == shape:
+        return value
+    type = VectorType(shape, value.element)
+    return build.move(lambda values: values.reshape(values.shape[:THREAD_AXES] + shape), value, type=type)
+
+
+def _take(build: Translator, whole: Value, slots: Slots) -> Value:
+    if whole.shape == (len(slots),):
+        return whole
+    index = slice(slots[0], slots[-1] + 1) if slots[-1] - slots[0] + 1 == len(slots) else list(slots)
+    return build.move(lambda values: values[..., index], whole, type=VectorType((len(slots),), whole.element))
+
+
+def _assemble(build: Translator, pieces: dict[Slots, Value], like: Value) -> Value:
+    keys = sorted(pieces)
+    if len(keys) == 1:
+        return _reshaped(build, pieces[keys[0]], like.shape)
+    order = np.argsort(np.concatenate(keys))
+    in_order = bool((np.diff(order) == 1).all())
+
+    def assemble(*parts: Array) -> Array:
+        # Copying a lane's slots as one item is several times faster than one by one.
+        items = [np.ascontiguousarray(part).view(f"V{part.shape[-1] * part.itemsize}") for part in parts]
+        joined = np.concatenate(np.broadcast_arrays(*items), axis=-1).view(parts[0].dtype)
+        return (joined if in_order else joined[..., order]).reshape(joined.shape[:THREAD_AXES] + like.shape)
+
+    return build.move(assemble, *(pieces[key] for key in keys), type=like.type)
+
+
+def _virtual_dense(build: Translator, kind: Kind, a: Value, b: Value, c: Value) -> Value:
+    """IREE's VDMFMA. Even lanes give the first two of every four k, odd lanes the rest; then rows add in pairs."""
+    k, count, half = kind.sparse_k, kind.sparse_k // 8, b.shape[0] // 2
+    dense = sparse_matrix.dense_instruction(
+        build, (16, 16, k), (kind.instruction.a, kind.instruction.b, kind.instruction.c)
+    )
+    index = build.constant_array(np.tile(np.array([_FIRST_TWO, _LAST_TWO], np.uint32), (1, 1, WAVE // 2)), I32)
+    wide = VectorType((4,), c.element)
+    d = build.move(lambda c: np.stack([c, np.zeros_like(c)], -1).reshape(*c.shape[:-1], -1), c, type=wide)
+    for start in range(0, half, count):
+        slots = (np.arange(start, start + count, 2)[:, None] + [0, 1, half, half + 1]).ravel()
+        part = build.move(partial(np.take, indices=slots, axis=-1), b, type=VectorType(slots.shape, b.element))
+        d = sparse_matrix.issue(build, dense, k, select(build, a, start, count), part, d, index, 0)
+    rows = [build.move(partial(np.take, indices=slots, axis=-1), d, type=c.type) for slots in ([0, 2], [1, 3])]
+    if isinstance(c.element, IntegerType):
+        return build.emit("arith.addi", *rows)
+    build.inexact(Level.ORDER_DEPENDENT)  # IREE moves this sum out of any loop
+    return build.emit("arith.addf", *rows)

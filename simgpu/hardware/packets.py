@@ -1,0 +1,58 @@
+"""What the runtime writes for a kernel to read: the dispatch packet and the implicit arguments."""
+
+import struct
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simgpu.hardware import ids
+from simgpu.program import indices
+from simgpu.program.buffers import Buffer, Space
+from simgpu.program.builder import Builder
+from simgpu.program.ssa import Value
+from simgpu.program.types import I16, I32
+from simgpu.program.values import Pointer
+
+_DISPATCH_PACKET_BYTES, _IMPLICIT_ARGUMENT_BYTES = 64, 256
+
+
+@dataclass
+class _Packets:
+    made: dict[str, Pointer] = field(default_factory=dict)
+
+
+def dispatch_packet(build: Builder) -> Pointer:
+    """The start of HSA's packet: a header, the number of dimensions, the block, and the grid in threads."""
+    block = build.workgroup.block
+    threads = [indices.multiply(build, ids.grid_size(build, axis), size) for axis, size in enumerate(block)]
+    fields = {2: _dimensions(build)} | {
+        12 + 4 * axis: indices.resize(build, size, I32) for axis, size in enumerate(threads)
+    }
+    return _packet(build, "the dispatch packet", _DISPATCH_PACKET_BYTES, struct.pack("<4x3H14x", *block), fields)
+
+
+def implicit_arguments(build: Builder) -> Pointer:
+    """Of code objects 5 and 6: the grid, the block, remainders and global offsets of zero, the number of dimensions."""
+    fields = {4 * axis: indices.resize(build, ids.grid_size(build, axis), I32) for axis in range(3)} | {
+        64: _dimensions(build)
+    }
+    contents = struct.pack("<12x3H48x", *build.workgroup.block)
+    return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, contents, fields)
+
+
+def _dimensions(build: Builder) -> Value:
+    count = build.constant(1, I16)
+    for axis in (1, 2):
+        threads = indices.multiply(build, ids.grid_size(build, axis), build.workgroup.block[axis])
+        count = indices.select(build, indices.compare(build, "ugt", threads, 1), build.constant(axis + 1, I16), count)
+    return count
+
+
+def _packet(build: Builder, name: str, size: int, contents: bytes, fields: dict[int, Value]) -> Pointer:
+    """A load from past its contents is refused."""
+    made = build.state(_Packets).made
+    if name not in made:
+        octets = np.frombuffer(contents, np.uint8)
+        buffer = Buffer(name, Space.GLOBAL, size, read_only=True, contents=octets, fields=fields)
+        made[name] = build.allocate(buffer)
+    return made[name]

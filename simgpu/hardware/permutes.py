@@ -1,0 +1,119 @@
+"""The instructions that move values between lanes. `lanes` says what becomes of inactive ones."""
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.fidelity import Level
+from simgpu.hardware import lanes
+from simgpu.machine import lanes as patterns
+from simgpu.machine.lanes import NO_LANE, ROW, Dpp
+from simgpu.numerics.dtypes import Array
+from simgpu.program.builder import Builder
+from simgpu.program.ssa import Value
+from simgpu.program.types import I32
+
+
+def dpp(build: Builder, old: Value, value: Value, control: Dpp, masks: list[int], bound: bool) -> Value:
+    if control.feature:
+        build.target.require(control.feature, f"DPP's {control.kind}")
+    sources = lanes.pattern(build, patterns.dpp_sources(control, build.wave))
+    # With `bound` the hardware gives zero instead, which is what the program asked for only if `old` is zero too.
+    meant = lanes.is_deliberate(old, value) and not (bound and (old.constant is None or old.constant.any()))
+    moved = lanes.read_lanes(build, value, sources, None if bound else old, meant=meant)
+    return lanes.only_in(build, patterns.dpp_enabled(masks[0], masks[1], build.wave), moved, old)
+
+
+def dpp8(build: Builder, value: Value, selectors: int) -> Value:
+    """Three bits for each of eight lanes name its source among them. LLVM makes these of constant shuffles."""
+    build.target.require("dpp8")
+    group, place = np.divmod(np.arange(build.wave), 8)
+    return lanes.read_lanes(build, value, lanes.pattern(build, 8 * group + (selectors >> 3 * place & 7)))
+
+
+def swizzle(build: Builder, value: Value, offset: int) -> Value:
+    sources = patterns.swizzle_sources(offset & 0xFFFF, build.wave)
+    if sources is None:
+        raise InputError("its FFT mode is not modelled")
+    return lanes.read_lanes(build, value, lanes.pattern(build, sources))
+
+
+def backward_permute(build: Builder, address: Value, value: Value) -> Value:
+    return lanes.read_lanes(build, value, _addressed_lanes(build, address))
+
+
+def forward_permute(build: Builder, address: Value, value: Value) -> Value:
+    """Of several lanes that send to one, the highest wins. A lane that is sent nothing gets zero."""
+
+    def highest_senders(targets: Array, active: Array) -> Array:
+        targets, active = np.broadcast_arrays(targets, active)
+        senders = np.full(targets.shape, NO_LANE, np.int32)
+        workgroup, wave, lane = np.nonzero(active)
+        np.maximum.at(senders, (workgroup, wave, targets[active]), lane.astype(np.int32))
+        return senders.view(np.uint32)
+
+    senders = build.reduce(
+        highest_senders, _addressed_lanes(build, address), build.active(), type=I32, across_lanes=True
+    )
+    return lanes.read_lanes(build, value, senders)
+
+
+def _addressed_lanes(build: Builder, address: Value) -> Value:
+    """A lane's address is four times its number. RDNA3 reaches 32 lanes, taken to be the lane's own half."""
+    reach = 32 if build.target.generation == "rdna3" else build.wave
+    if reach < build.wave:
+        build.inexact(Level.ASSUMED)
+    return build.elementwise(
+        lambda addresses, lane: (addresses >> 2 & reach - 1) + lane // reach * reach,
+        address,
+        build.lane_ids(I32),
+        type=I32,
+    )
+
+
+def permute_rows(
+    build: Builder, old: Value, value: Value, low: Value, high: Value, cross: bool, modifiers: list[int]
+) -> Value:
+    """The two scalar selectors hold a nibble for each lane of a row."""
+    build.target.require("permlane16")
+
+    def nibbles(low: Array, high: Array, lane: Array) -> Array:
+        return np.where(lane % ROW < 8, low, high) >> lane % 8 * 4
+
+    words = [word if word.integer is not None else lanes.read_first_lane(build, word) for word in (low, high)]
+    selectors = build.elementwise(nibbles, *words, build.lane_ids(I32), type=I32)
+    return _permute_rows(build, old, value, selectors, cross, modifiers)
+
+
+def permute_rows_by_lane(
+    build: Builder, old: Value, value: Value, selectors: Value, cross: bool, modifiers: list[int]
+) -> Value:
+    build.target.require("permlane16_var")
+    return _permute_rows(build, old, value, selectors, cross, modifiers)
+
+
+def _permute_rows(
+    build: Builder, old: Value, value: Value, selectors: Value, cross: bool, modifiers: list[int]
+) -> Value:
+    rows = lanes.pattern(build, np.arange(build.wave) // ROW * ROW ^ cross * ROW)
+    sources = build.elementwise(lambda row, selector: row + selector % ROW, rows, selectors, type=I32)
+    meant = lanes.is_deliberate(old, value) and not modifiers[0]
+    return lanes.read_lanes(build, value, sources, None if any(modifiers) else old, meant=meant)
+
+
+def swap_halves(build: Builder, value: Value) -> Value:
+    build.target.require("permlane64")
+    return value if build.wave == 32 else exchange(build, value, 32, None)
+
+
+def swap_rows(build: Builder, a: Value, b: Value, row: int, keeps_own: bool) -> tuple[Value, Value]:
+    """The odd rows of a change places with the even rows of b."""
+    build.target.require(f"permlane{row}_swap")
+    odd = np.arange(build.wave) & row != 0
+    return (
+        lanes.only_in(build, odd, exchange(build, b, row, a if keeps_own else None), a),
+        lanes.only_in(build, ~odd, exchange(build, a, row, b if keeps_own else None), b),
+    )
+
+
+def exchange(build: Builder, value: Value, distance: int, fallback: Value | None) -> Value:
+    return lanes.read_lanes(build, value, lanes.pattern(build, np.arange(build.wave) ^ distance), fallback)
