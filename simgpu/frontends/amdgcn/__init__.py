@@ -1,0 +1,1 @@
+"""AMDGCN machine code, as text or as a binary, translated to steps."""

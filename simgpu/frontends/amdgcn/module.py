@@ -1,0 +1,92 @@
+"""What a code object or a `.s` file gives the lifter."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from simgpu.errors import InputError
+from simgpu.frontends.amdgcn.descriptor import Descriptor
+from simgpu.frontends.amdgcn.instruction import Instruction
+from simgpu.frontends.source import Source
+from simgpu.machine.targets import Target
+
+# Where every image is loaded: below 2^47, since kernels mask pointers to 48 bits, and far from where a host allocates.
+# Each address of a `Module` includes it.
+IMAGE_BASE = 1 << 43
+
+
+class Segment(NamedTuple):
+    address: int
+    data: bytes  # with relocations applied, and zeros for .bss
+    writable: bool = False
+    executable: bool = False
+
+    @property
+    def addresses(self) -> range:
+        return range(self.address, self.address + len(self.data))
+
+
+class Symbol(NamedTuple):
+    address: int
+    size: int  # 0 if it is not known, as in most hand-written code
+    is_function: bool
+
+
+class Argument(NamedTuple):
+    """An entry of the metadata's `.args`."""
+
+    kind: str  # its `.value_kind`: global_buffer, by_value, dynamic_shared_pointer, hidden_block_count_x...
+    offset: int
+    size: int
+    name: str | None = None
+    type_name: str | None = None
+    address_space: str | None = None
+    read_only: bool = False
+    pointee_align: int | None = None
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.kind.startswith("hidden_")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    entry: int  # the address of its code, before any skipping for preloaded arguments
+    descriptor: Descriptor
+    arguments: tuple[Argument, ...] | None = None  # None if the file has no metadata for it
+    required_block: tuple[int, ...] | None = None
+    max_threads: int | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # its whole entry of `amdhsa.kernels`
+
+
+class Located(NamedTuple):
+    instruction: Instruction
+    line: int  # of the module's source
+
+
+@dataclass
+class Module(ABC):
+    source: Source  # a binary's is its listing, whose `text` decodes everything: ask for single lines
+    target: Target
+    features: Mapping[str, bool]  # xnack and sramecc, where the file says on or off
+    version: int  # of the code object: 4, 5 or 6
+    segments: tuple[Segment, ...]
+    symbols: Mapping[str, Symbol]
+    kernels: Mapping[str, Kernel]
+
+    @abstractmethod
+    def instruction_at(self, address: int, wave: int) -> Located:
+        """Raises `InputError` if there is none. The wave's size decides how wide masks and some matrices are."""
+
+    @abstractmethod
+    def lines_of(self, kernel: Kernel) -> range:
+        """From its label to its last instruction."""
+
+    def read(self, address: int, size: int) -> bytes:
+        for segment in self.segments:
+            start = address - segment.address
+            if 0 <= start <= len(segment.data) - size:
+                return segment.data[start : start + size]
+        raise InputError(f"nothing is loaded at {address - IMAGE_BASE:#x}")
