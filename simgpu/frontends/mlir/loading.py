@@ -4,7 +4,7 @@ from simgpu.errors import InputError
 from simgpu.frontends.mlir.frontend import MlirFrontend
 from simgpu.frontends.mlir.logs import Log
 from simgpu.frontends.mlir.metadata import metadata_of
-from simgpu.frontends.mlir.symbols import find_entry, kernels_in, name_of
+from simgpu.frontends.mlir.symbols import entry_symbol, find_entry, kernels_in, name_of
 from simgpu.frontends.source import Source
 from simgpu.ir.core import Op
 from simgpu.ir.dumps import Dump, select_dump, split_dumps
@@ -29,7 +29,8 @@ def _entry_for(module: Op, entry: str | None, target: Target | None) -> Op:
     """A file that was compiled for several targets has a kernel of each name for each."""
     kernels = kernels_in(module)
     if entry is not None:
-        kernels = [kernel for kernel in kernels if name_of(kernel) == entry.lstrip("@")]
+        symbol = entry_symbol(module, entry)
+        kernels = [kernel for kernel in kernels if name_of(kernel) == symbol]
     if len(kernels) < 2 or len(set(map(name_of, kernels))) > 1:
         return find_entry(module, entry)
     variants = {metadata_of(module, kernel).target: kernel for kernel in kernels}

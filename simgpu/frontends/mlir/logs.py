@@ -17,6 +17,7 @@ from simgpu.frontends.mlir.frontend import MlirFrontend
 from simgpu.frontends.mlir.metadata import TARGET, LaunchMetadata, count_rule, metadata_of
 from simgpu.frontends.mlir.queries import Query, first_to_ask
 from simgpu.frontends.mlir.symbols import find_entry, members_of
+from simgpu.frontends.names import symbols_called
 from simgpu.frontends.source import Source
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.dumps import Dump, matching_dumps
@@ -79,7 +80,7 @@ class Log:
             return names
         entry = entry.lstrip("@")
         # A dispatch's full name is long, so that of its executable will do.
-        named = [entry] if entry in self.functions else [name for name in names if name.startswith(f"{entry}_")]
+        named = symbols_called(entry, self.functions) or [name for name in names if name.startswith(f"{entry}_")]
         if not named:
             raise InputError(f"there is no function called {entry!r}; choose an entry among: {_listed(names)}")
         return named

@@ -1,12 +1,13 @@
 """Finds the kernel in a module, and the functions and globals that it can name."""
 
 from simgpu.errors import InputError
+from simgpu.frontends.names import listed, symbol_called
 from simgpu.ir.attributes import Symbol
 from simgpu.ir.core import Op
 
 _FUNCTIONS = ("func.func", "gpu.func", "llvm.func", "util.func")
+_EXPORTS = ("hal.executable.export", "stream.executable.export", "flow.executable.export")
 _KERNEL_MARKS = ("kernel", "gpu.kernel", "rocdl.kernel")
-_LISTED = 8
 
 
 def functions_in(scope: Op) -> list[Op]:
@@ -29,7 +30,8 @@ def kernels_in(module: Op) -> list[Op]:
     functions = functions_in(module)
     if len(functions) < 2:
         return functions
-    if kernels := [function for function in functions if _is_kernel(function)]:
+    exported = {function for op in _executables_in(module) for function in functions_in(op) if exports_of(function, op)}
+    if kernels := [function for function in functions if function in exported or _is_kernel(function)]:
         return kernels
     callees = (op.attributes.get("callee") for op in module.walk())
     called = {callee.name for callee in callees if isinstance(callee, Symbol)}
@@ -37,10 +39,22 @@ def kernels_in(module: Op) -> list[Op]:
     return [root for root in roots if root.attributes.get("sym_visibility") != "private"] or roots or functions
 
 
+def entry_symbol(module: Op, name: str) -> str | None:
+    """Of the function that the user means. A name as the source spells it is looked for among the kernels first."""
+    symbols = [name_of(function) for function in functions_in(module)]
+    if name.lstrip("@") in symbols:
+        return name.lstrip("@")
+    exports = (op for each in _executables_in(module) for op in members_of(each) if op.name in _EXPORTS)
+    exported = {name_of(op): _exported_name(op) for op in exports}
+    found = exported.get(name.lstrip("@")) or symbol_called(name, map(name_of, kernels_in(module)))
+    return found or symbol_called(name, symbols)
+
+
 def find_entry(module: Op, name: str | None) -> Op:
     kernels = kernels_in(module)
     if name is not None:
-        named = (function for function in (*kernels, *functions_in(module)) if name_of(function) == name.lstrip("@"))
+        symbol = entry_symbol(module, name)
+        named = (function for function in (*kernels, *functions_in(module)) if name_of(function) == symbol)
         if function := next(named, None):
             return function
     elif len(kernels) == 1:
@@ -48,9 +62,8 @@ def find_entry(module: Op, name: str | None) -> Op:
     if not kernels:
         unread = next((op for op in module.walk() if "simgpu.unread" in op.attributes), None)
         raise unread.error("this cannot be read") if unread else InputError("there is no function with a body to run")
-    names = ", ".join(map(name_of, kernels[:_LISTED])) + ", ..." * (len(kernels) > _LISTED)
     cause = "there are several kernels" if name is None else f"there is no function called {name!r}"
-    raise InputError(f"{cause}; choose an entry among: {names}")
+    raise InputError(f"{cause}; choose an entry among: {listed([*map(name_of, kernels)])}")
 
 
 def scopes_around(entry: Op, module: Op) -> list[Op]:
@@ -61,10 +74,25 @@ def scopes_around(entry: Op, module: Op) -> list[Op]:
     return scopes
 
 
+def exports_of(function: Op, scope: Op) -> list[Op]:
+    return [op for op in members_of(scope) if op.name in _EXPORTS and _exported_name(op) == name_of(function)]
+
+
+def _exported_name(export: Op) -> str:
+    function = export.attributes.get("function_ref")
+    return function.name if isinstance(function, Symbol) else name_of(export)
+
+
+def _executables_in(scope: Op) -> list[Op]:
+    inner = [op for op in members_of(scope) if op.regions and op.name not in _FUNCTIONS]
+    return [op for op in inner if ".executable" in op.name] + [each for op in inner for each in _executables_in(op)]
+
+
 def _is_kernel(function: Op) -> bool:
     attributes = function.attributes
     return (
         any(mark in attributes for mark in _KERNEL_MARKS)
+        or any(str(value.type) == "!stream.binding" for value in function.body.arguments)
         or "amdgpu_kernel" in str(attributes.get("CConv"))
         or any(op.name.startswith("hal.interface.") or op.name == "gpu.launch" for op in function.walk())
     )
