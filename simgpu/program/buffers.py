@@ -30,6 +30,7 @@ class Buffer:
     argument: int | None = None  # its position among the launch's arguments, which its reachable arrays follow
     contents: Array | None = field(default=None, repr=False)  # the first bytes of a global that the kernel brings
     fields: dict[int, Value] = field(default_factory=dict, repr=False)  # by offset: contents that are bound late
+    left_to_host: bool = False  # a global with no initial value but zeros, which the host may fill
     scratch: bool = False  # the simulator's own, so it does not count against the target's LDS
     id: int = 0
     line: int = 0  # where it is allocated

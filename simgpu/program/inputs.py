@@ -28,11 +28,14 @@ class Memory(NamedTuple):
     offset: int | None = None  # if the argument is a view into these bytes: where it starts
     sizes: tuple[int, ...] | None = None  # where the parameter leaves sizes or strides to the array
     strides: tuple[int, ...] | None = None
+    dtype: np.dtype[Any] | None = None  # where the parameter states no type, and the kernel's accesses must judge it
 
     @classmethod
     def of(cls, name: str, array: Array, read_only: bool = False) -> "Memory":
         """Of a C-contiguous array."""
-        return cls(name, array.reshape(-1).view(np.uint8), array.shape, 8 * array.itemsize, read_only)
+        return cls(
+            name, array.reshape(-1).view(np.uint8), array.shape, 8 * array.itemsize, read_only, dtype=array.dtype
+        )
 
 
 class Scalar(NamedTuple):

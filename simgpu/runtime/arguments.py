@@ -35,11 +35,11 @@ def bind_reachable(given: Any) -> list[Memory]:
     return [memory for parameter, value in parameters if (memory := _buffer(parameter, value, ()))]
 
 
-def array_of(value: Any, name: str, line: int | None = None) -> Array:
-    """Another library's array keeps its memory and its type."""
+def array_of(value: Any, name: str, line: int | None = None, *, in_place: bool = False) -> Array:
+    """Another library's array keeps its type and, `in_place`, its memory."""
     try:
         foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
-        return as_numpy(value) if foreign else np.asarray(value)
+        return as_numpy(value, in_place=in_place) if foreign else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be taken as an array: {error}", line) from None
 
@@ -51,7 +51,7 @@ def _buffer(parameter: Parameter, value: Any, reachable: Sequence[Memory]) -> Me
     if not isinstance(value, np.ndarray):
         if not hasattr(value, "__dlpack__"):
             raise parameter.error(f"must be an array, not {type(value).__name__}")
-        value = array_of(value, str(parameter), parameter.line)
+        value = array_of(value, str(parameter), parameter.line, in_place=True)
     if value.dtype.hasobject or value.dtype.kind in "SUMm":
         raise parameter.error(f"must hold numbers, not {value.dtype}")
     if not value.dtype.isnative:
@@ -63,7 +63,10 @@ def _buffer(parameter: Parameter, value: Any, reachable: Sequence[Memory]) -> Me
         return parameter.memory_of(np.asarray(value))
     own = parameter.memory_of(np.asarray(value)) if value.flags.c_contiguous else whole
     offset = value.ctypes.data - whole.bytes.ctypes.data
-    return whole._replace(read_only=parameter.read_only, offset=offset, sizes=own.sizes, strides=own.strides)
+    dtype = None if own.dtype is None else value.dtype
+    return whole._replace(
+        read_only=parameter.read_only, offset=offset, sizes=own.sizes, strides=own.strides, dtype=dtype
+    )
 
 
 def _allocation_around(array: Array, reachable: Sequence[Memory]) -> Memory | None:

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from simgpu.checks import coverage, suite
 from simgpu.checks.outputs import unwritten_notes
+from simgpu.checks.variables import unfilled_notes
 from simgpu.engine import dispatch
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
@@ -20,6 +21,7 @@ from simgpu.program.types import numpy_dtype, width_of
 from simgpu.runtime import arguments
 from simgpu.runtime.cache import ProgramCache
 from simgpu.runtime.counts import host_threads, whole_number
+from simgpu.runtime.element_types import check_element_types
 from simgpu.runtime.geometry import Sizes, chosen_workgroups, settle
 from simgpu.runtime.replay import Replay
 from simgpu.runtime.suppression import Rule, waived
@@ -84,6 +86,7 @@ class Executable(Generic[AnyFrontend]):
         workgroups = chosen_workgroups(inputs.geometry, settings.only_workgroups)
         observed = settings.check or settings.replayable or bool(settings.observers)
         program, values = self._programs.bind(inputs, observed=observed)
+        check_element_types(program, inputs)
         done: list[int] = []
 
         def progress(more: int) -> None:
@@ -108,7 +111,7 @@ class Executable(Generic[AnyFrontend]):
         chosen = settings.only_workgroups is not None
         replay = Replay(launch, journal, self.frontend, self._programs, chosen) if journal else None
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
-        findings, notes = launch.findings.sorted(), launch.notes.sorted()
+        findings, notes = launch.findings.sorted(), launch.notes.sorted() + unfilled_notes(launch)
         if settings.note_unwritten and not findings:
             notes += unwritten_notes(launch, coverage.unwritten(launch, checks))
         suppressed = waived(findings + notes, settings.suppress, self.frontend)

@@ -28,7 +28,7 @@ class MemRefParameter(Parameter):
 
     def memory_of(self, array: Array) -> Memory:
         _check_contents(self, self.type, array)
-        memory = _as_memref(super().memory_of(array), self.type, whole=self.size is not None)
+        memory = _as_memref(super().memory_of(array)._replace(dtype=None), self.type, whole=self.size is not None)
         if self.sized_by_array and None in self.type.shape and memory.sizes is None:
             raise self.error(f"takes its dynamic sizes from the array, whose shape {list(memory.shape)} does not fit")
         return memory

@@ -1,0 +1,85 @@
+"""A bare pointer states no type, so an array is judged by what the kernel does with it."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import simgpu
+
+GLOBAL, LDS = "ptr addrspace(1)", "ptr addrspace(3)"
+
+
+def launch(element, body, x, y=np.uint8, loaded=None):
+    """The body has `%v`, loaded from `x`, and `%q`, which points into `y`. Both are indexed by `element`."""
+    text = f"""@lds = addrspace(3) global [4 x i32] undef
+define amdgpu_kernel void @k({GLOBAL} %x, {GLOBAL} %y) {{
+  %i = call i32 @llvm.amdgcn.workitem.id.x()
+  %p = getelementptr {element}, {GLOBAL} %x, i32 %i
+  %q = getelementptr {element}, {GLOBAL} %y, i32 %i
+  %s = getelementptr i32, {LDS} @lds, i32 %i
+  %v = load {loaded or element}, {GLOBAL} %p
+  {body}
+  ret void
+}}"""
+    simgpu.parse(text, target="gfx942").launch(np.ones(64, x), np.zeros(64, y), block=4)
+
+
+def doubled(type, value="%v"):
+    return f"%w = {'add' if type[0] == 'i' else 'fadd'} {type} {value}, {value}\nstore {type} %w, {GLOBAL} %q"
+
+
+HALVES = f"%h = bitcast i32 %v to <2 x half>\n{doubled('<2 x half>', '%h')}"
+STAGED = f"store i32 %v, {LDS} %s\n%h = load <2 x half>, {LDS} %s\n{doubled('<2 x half>', '%h')}"
+WIDENED = f"""%two = insertelement <2 x i16> zeroinitializer, i16 %v, i32 1
+  %f = bitcast <2 x i16> %two to float\n%w = fadd float %f, %f
+  %n = fptosi float %w to i16\nstore i16 %n, {GLOBAL} %q"""
+
+
+@pytest.mark.parametrize(
+    ("element", "body", "dtype", "taken_for"),
+    [
+        ("float", doubled("float"), np.float64, "f32"),
+        ("float", doubled("float"), np.int64, "f32"),
+        ("float", doubled("float"), np.int32, "f32"),
+        ("float", doubled("float"), bfloat16, "f32"),
+        ("half", doubled("half"), bfloat16, "f16"),
+        ("i32", HALVES, np.float32, "f16"),
+        ("i32", STAGED, np.float32, "f16"),
+        ("i32", doubled("i32"), np.int64, "i32"),
+        ("i32", doubled("i32"), np.float64, "i32"),
+        ("i64", doubled("i64"), np.int32, "i64"),
+    ],
+)
+def test_an_array_that_contradicts_the_loads_is_refused(element, body, dtype, taken_for):
+    with pytest.raises(simgpu.InputError, match=f"arg0 .* {np.dtype(dtype)}, but the kernel reads it as {taken_for}:"):
+        launch(element, body, dtype)
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("float", np.float64), ("i32", np.int64)])
+def test_so_is_one_that_contradicts_the_stores(element, dtype):
+    with pytest.raises(simgpu.InputError, match=r"arg1 .* but the kernel writes it as .32"):
+        launch(element, doubled(element), np.uint32, dtype)
+
+
+@pytest.mark.parametrize(
+    ("element", "body", "x", "y"),
+    [
+        ("float", doubled("float"), np.uint64, np.int8),
+        ("float", doubled("float"), np.complex64, np.float32),
+        ("bfloat", doubled("bfloat"), np.int16, bfloat16),
+        ("<4 x float>", f"store <4 x float> %v, {GLOBAL} %q", np.float16, np.float16),
+        ("i32", f"store i32 %v, {GLOBAL} %q", np.float64, np.int64),
+        ("i32", HALVES, np.float16, np.float16),
+        ("i32", HALVES, np.int32, np.int32),
+        ("i32", STAGED, np.float16, np.float16),
+        ("i32", doubled("i32"), np.float32, np.float32),
+        ("i32", f"%w = xor i32 %v, 32768\nstore i32 %w, {GLOBAL} %q", np.float16, np.float16),
+        ("i16", WIDENED, bfloat16, np.int16),
+    ],
+)
+def test_copies_and_tricks_with_bits_are_not_refused(element, body, x, y):
+    launch(element, body, x, y)
+
+
+def test_a_load_of_each_elements_low_half_is_not_refused():
+    launch("i64", doubled("i32"), np.int64, loaded="i32")
