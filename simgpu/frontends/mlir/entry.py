@@ -4,6 +4,7 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.dialects.llvm import memory
 from simgpu.frontends.mlir.floats import set_denormal_modes
 from simgpu.frontends.mlir.memref_layouts import layout_of
 from simgpu.frontends.mlir.tensors import functions
@@ -11,7 +12,7 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.garbage import collection_paused
 from simgpu.hardware import ids
 from simgpu.ir import core as ir
-from simgpu.ir.types import MemRefType
+from simgpu.ir.types import ArrayType, MemRefType, StructType
 from simgpu.program import indices
 from simgpu.program.buffers import NULL_ID, Buffer, Space
 from simgpu.program.inputs import Ask, Form, Input
@@ -52,7 +53,11 @@ def bind_arguments(build: Translator) -> None:
         build.arguments.append(_argument(build, position, form, type))
     for position, (value, form) in enumerate(zip(declared, forms)):
         type, datum = functions.argument_type(build.entry, value) or value.type, build.arguments[position]
-        build[value] = _memref(build, position, form, type) if isinstance(type, MemRefType) else datum
+        if isinstance(type, MemRefType):
+            datum = _memref(build, position, form, type)
+        elif isinstance(type, StructType | ArrayType):
+            datum = memory.read(build, datum, type)
+        build[value] = datum
 
 
 def _argument(build: Translator, position: int, form: Form, type: Type) -> Datum:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import workers
-from simgpu.frontends.mlir.symbols import members_of, name_of, scopes_around
+from simgpu.frontends.mlir.symbols import exports_of, members_of, name_of, scopes_around
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
 from simgpu.ir.attributes import Attribute, Opaque, Symbol
@@ -48,7 +48,7 @@ class LaunchMetadata:
 
 def metadata_of(module: Op, entry: Op) -> LaunchMetadata:
     scopes = scopes_around(entry, module)
-    records = [op for scope in scopes[1:] for op in members_of(scope) if _describes(op, entry)]
+    records = [op for scope in scopes[1:] for op in _records_of(entry, scope)]
     attributes: dict[str, Attribute] = {}
     for op in (*records, entry):
         information = op.attributes.get("translation_info")
@@ -69,6 +69,9 @@ def metadata_of(module: Op, entry: Op) -> LaunchMetadata:
     if grid:
         metadata.grids.append(lambda build: build.each(grid))
     metadata.grids += _grid_rules(entry, records)
+    metadata.grids += [
+        partial(_dispatched_with, module, record) for record in records if record.name.endswith(".export")
+    ]
     return metadata
 
 
@@ -86,9 +89,28 @@ def _launched_with(launches: list[Op], segments: slice, build: Translator) -> li
     found = []
     for op in launches:
         passed = op.segments()[_KERNEL_OPERANDS] if op.name == "gpu.launch_func" else []
-        variables = [value for value in passed if value.op is None or not value.op.name.endswith(".constant")]
-        known = {value: build.get(own) for value, own in zip(passed, build.entry.body.arguments) if value in variables}
+        known = {value: build.get(own) for value, own in zip(passed, build.entry.body.arguments) if _is_variable(value)}
         found.append(_worked_out(build, [value for group in op.segments()[segments] for value in group], known))
+    return _agreed(found)
+
+
+def _dispatched_with(module: Op, export: Op, build: Translator) -> list[Value] | None:
+    """The export's count for the workload that the host gives, if all of its dispatches agree."""
+    found, function = [], build.entry.body.arguments
+    for op in module.walk():
+        if op.name == "flow.dispatch" and any(each.name == name_of(export) for each in op.attributes["entry_points"]):
+            workload, passed = op.segments()[:2]
+            known = {value: build.get(own) for value, own in zip(passed, function) if _is_variable(value)}
+            sizes = _worked_out(build, workload, known) or []
+            found.append(_counted(build, export, dict(enumerate(sizes))))
+    return _agreed(found)
+
+
+def _is_variable(value: ir.Value) -> bool:
+    return value.op is None or not value.op.name.endswith(".constant")
+
+
+def _agreed(found: list[list[Value] | None]) -> list[Value] | None:
     return found[0] if len({tuple(size.integer for size in sizes or ()) for sizes in found}) == 1 else None
 
 
@@ -96,10 +118,14 @@ def _first(attributes: dict[str, Attribute], names: Sequence[str]) -> Attribute:
     return next((attributes[name] for name in names if attributes.get(name)), None)
 
 
-def _describes(op: Op, entry: Op) -> bool:
-    if op.name == "iree_codegen.dispatch_config":
-        return op.attributes.get("function_ref") == Symbol(name_of(entry))
-    return op.name == "hal.executable.export" and name_of(op) == name_of(entry)
+def _records_of(entry: Op, scope: Op) -> list[Op]:
+    """What describes the entry's launch from outside it."""
+    exports, symbol = exports_of(entry, scope), Symbol(name_of(entry))
+    return [
+        op
+        for op in members_of(scope)
+        if op in exports or (op.name == "iree_codegen.dispatch_config" and op.attributes.get("function_ref") == symbol)
+    ]
 
 
 def _target(scopes: list[Op]) -> str | None:
@@ -126,14 +152,18 @@ def count_rule(record: Op, workload: list[Op]) -> SizeRule:
     """An export's region takes a device, then the workload: the values of a kernel's `workload.ordinal` operations."""
 
     def rule(build: Translator) -> list[Value] | None:
-        if not (record.regions and record.regions[0].blocks and record.body.ops):
-            return None
         sizes = _worked_out(build, [op.result for op in workload]) or []
-        arguments = dict(enumerate(value for value in record.body.arguments if str(value.type) == "index"))
-        known = {arguments.get(op.attributes["ordinal"]): size for op, size in zip(workload, sizes)}
-        return _worked_out(build, record.body.ops[-1].operands, known)
+        return _counted(build, record, {op.attributes["ordinal"]: size for op, size in zip(workload, sizes)})
 
     return rule
+
+
+def _counted(build: Translator, record: Op, workload: dict[int, Value]) -> list[Value] | None:
+    if not (record.regions and record.regions[0].blocks and record.body.ops):
+        return None
+    arguments = [value for value in record.body.arguments if str(value.type) == "index"]
+    known = {value: workload[ordinal] for ordinal, value in enumerate(arguments) if ordinal in workload}
+    return _worked_out(build, record.body.ops[-1].operands, known)
 
 
 def _workgroups_of(op: Op, build: Translator) -> list[Value] | None:
@@ -168,10 +198,10 @@ def _worked_out(
 def first_worked_out(rules: Sequence[SizeRule], scratch_translator: Callable[[], Translator]) -> list[int] | None:
     for rule in rules:
         try:
-            registers = rule(scratch_translator()) or []
+            values = rule(scratch_translator()) or []
         except InputError:
             continue  # it needs the host's workload, which a kernel does not have
-        sizes = [register.integer for register in registers if register.integer is not None]
-        if sizes and len(sizes) == len(registers):
+        sizes = [value.integer for value in values if value.integer is not None]
+        if sizes and len(sizes) == len(values):
             return sizes
     return None

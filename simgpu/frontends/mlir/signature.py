@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import Any
 
+from simgpu.errors import InputError
+from simgpu.frontends.mlir.dialects.llvm import layout as llvm_layout
 from simgpu.frontends.mlir.memref_layouts import layout_of, least_elements, stored_bits
 from simgpu.frontends.mlir.memrefs import MemRefParameter
+from simgpu.frontends.mlir.structs import StructParameter
 from simgpu.frontends.mlir.tensors import functions
 from simgpu.frontends.mlir.tensors.bindings import is_read_only, is_writable, memref_of
 from simgpu.frontends.mlir.translator import MAX_VECTOR_ELEMENTS
@@ -15,11 +19,13 @@ from simgpu.ir import core as ir
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op
 from simgpu.ir.mlir import fields
-from simgpu.ir.types import MemRefType, PointerType, StridedLayout
-from simgpu.program.types import I32, FloatType, IndexType, IntegerType, VectorType
+from simgpu.ir.types import ArrayType, MemRefType, PointerType, StridedLayout, StructType
+from simgpu.program.types import I32, FloatType, IndexType, IntegerType, Type, VectorType, element_of
 
 _READ_ONLY_FLAG = 1  # of a binding's descriptor_flags
 _MAX_ARGUMENTS = 1024
+_NO_LIMIT = 2**31 - 16  # bytes: what compilers give a buffer descriptor for an array whose size they do not know
+_RESHAPES = ("memref.reinterpret_cast", "memref.extract_aligned_pointer_as_index")
 
 
 def parameters_of(entry: Op) -> list[Parameter]:
@@ -38,16 +44,21 @@ def parameters_of(entry: Op) -> list[Parameter]:
     ]
 
 
-def _declared(name: str, value: ir.Value, attributes: dict[str, object], entry: Op) -> Parameter:
+def _declared(name: str, value: ir.Value, attributes: dict[str, Any], entry: Op) -> Parameter:
     type = value.type
     if tensor := functions.argument_type(entry, value):
         return _buffer(name, [(tensor, None)], not is_writable(type), entry.line, sized_by_array=True)
     if str(type) in ("!stream.binding", "!hal.buffer_view"):
-        return _binding(name, [op for op in entry.walk() if op.name.endswith(".subspan") and op.operands[0] is value])
+        return _binding(name, [op for op in _users_of(value, entry) if op.name.endswith(".subspan")], entry)
+    if struct := type if isinstance(type, StructType | ArrayType) else attributes.get("llvm.byref"):
+        return StructParameter(name, True, read_only=True, size=_size_of(struct, entry), line=entry.line)
     if isinstance(type, PointerType):
         return Parameter(name, True, read_only="llvm.readonly" in attributes, line=entry.line)
     if isinstance(type, MemRefType):
-        return _buffer(name, [(type, None)], "llvm.readonly" in attributes, entry.line, sized_by_array=True)
+        read_only = "llvm.readonly" in attributes
+        return _base_address(name, [value], read_only, entry) or _buffer(
+            name, [(type, None)], read_only, entry.line, sized_by_array=True
+        )
     if isinstance(type, VectorType) and prod(type.shape) > MAX_VECTOR_ELEMENTS:
         raise entry.error(f"{name}, a {type}, has more than {MAX_VECTOR_ELEMENTS:,} elements")
     if isinstance(type, IntegerType | IndexType | FloatType | VectorType):
@@ -75,16 +86,58 @@ def _pipeline_layout(entry: Op) -> list[Parameter]:
             constants = max(constants, int(stated.get("constants") or stated.get("push_constants", 0)))
         if bindings + constants > _MAX_ARGUMENTS:
             raise op.error(f"a dispatch with more than {_MAX_ARGUMENTS} arguments is not modelled")
-    buffers = [_binding(f"arg{binding}", subspans[binding]) for binding in range(bindings)]
+    buffers = [_binding(f"arg{binding}", subspans[binding], entry) for binding in range(bindings)]
     return buffers + [Parameter(f"arg{bindings + ordinal}", False, I32) for ordinal in range(constants)]
 
 
-def _binding(name: str, subspans: list[Op]) -> Parameter:
+def _binding(name: str, subspans: list[Op], entry: Op) -> Parameter:
     if not subspans:
         return Parameter(name, True, read_only=True)
     read_only = all(map(_is_read_only, subspans))
     uses = [(type, _byte_offset(op)) for op in subspans if (type := memref_of(op.result.type))]
-    return _buffer(name, uses, read_only, subspans[0].line)
+    results = [op.result for op in subspans]
+    return _base_address(name, results, read_only, entry) or _buffer(name, uses, read_only, subspans[0].line)
+
+
+def _base_address(name: str, memrefs: list[ir.Value], read_only: bool, entry: Op) -> Parameter | None:
+    """A memref of one element that the kernel reshapes, or takes the address of, says nothing of the array's size.
+
+    Nor does the new shape, which may stand for "as far as a buffer descriptor reaches". It only suggests one.
+    """
+    if not all(_is_one_element(value.type) for value in memrefs):
+        return None
+    pending, reshaped = list(memrefs), []
+    for value in pending:  # which grows
+        for op in _users_of(value, entry):
+            pending += [result for result in op.results if _is_one_element(result.type)]
+            reshaped += [result.type for result in op.results if op.name in _RESHAPES and result not in pending]
+    if not reshaped:
+        return None
+    type = MemRefType((None,), element_of(memrefs[0].type))
+    if not any(value.op and _byte_offset(value.op) for value in memrefs) and all(map(_is_plain_shape, reshaped)):
+        type = max((each for each in reshaped if isinstance(each, MemRefType)), key=lambda each: _span(each, 0))
+    line = memrefs[0].op.line if memrefs[0].op else entry.line
+    also = tuple(element_of(value.type) for value in memrefs)
+    return MemRefParameter(name, True, type=type, read_only=read_only, line=line, also=also)
+
+
+def _is_plain_shape(type: Type) -> bool:
+    return isinstance(type, MemRefType) and None not in type.shape and _is_dense(type) and _span(type, 0) < _NO_LIMIT
+
+
+def _is_one_element(type: Type) -> bool:
+    return isinstance(type, MemRefType) and set(type.shape) <= {1}
+
+
+def _users_of(value: ir.Value, entry: Op) -> list[Op]:
+    return [op for op in entry.walk() if value in op.operands]
+
+
+def _size_of(struct: Type, entry: Op) -> int:
+    try:
+        return llvm_layout.layout_of(struct).size
+    except InputError as error:
+        raise entry.error(error.cause) from None
 
 
 def _is_read_only(subspan: Op) -> bool:
