@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.cli.formats import HEAD, format_of
 from simgpu.errors import InputError
 from simgpu.files import replacing
 from simgpu.frontends.protocol import Parameter
@@ -39,7 +40,9 @@ MAX_FILLED_BYTES = 1 << 33
 MAX_STREAMED_BYTES = 1 << 30  # from a pipe or through gzip
 
 _TYPED = re.compile(r"((?:\d{1,20}x){,32})([a-z]\w*)=(.+)")
-_NOT_ARRAYS = ".txt", ".csv", ".json", ".pt", ".pth", ".pkl", ".safetensors", ".mlir", ".ll"
+_RAW = ".bin", ".raw"
+_SAVE_AS = "save it as .npy, or as raw bytes in .bin"
+_NOT_ARRAYS = ".txt", ".csv", ".tsv", ".json", ".pt", ".pth", ".pkl", ".safetensors", ".mlir", ".ll"
 _CHUNK = 1 << 22  # random elements made at a time, which bounds the memory beyond the array itself
 _FLOATS = {name.lower(): name for name in FLOAT_WIDTHS} | MLIR_NAMES
 
@@ -59,10 +62,8 @@ def arguments_from(specs: Sequence[str], parameters: Sequence[Parameter]) -> lis
 
 def read_array(path: str, dtype: np.dtype[Any] | None, raw: np.dtype[Any] | None = None) -> Array:
     """Native and C-contiguous. `dtype` is for what NumPy saved as void (bf16, fp8), and by default for a raw file."""
-    if path.lower().endswith(_NOT_ARRAYS):
-        raise InputError(
-            "this is not a format of arrays that is read: save it as .npy, or as raw bytes in .bin", file=path
-        )
+    if path.lower().removesuffix(".gz").endswith(_NOT_ARRAYS):
+        raise InputError(f"this is not a format of arrays that is read: {_SAVE_AS}", file=path)
     try:
         values, described = _read(path)
     except OSError as error:
@@ -114,7 +115,7 @@ def save_array(path: str, values: Array) -> None:
     """In the format that the name says."""
     name, contents = path.lower(), values if values.dtype.isbuiltin == 1 else values.view(f"V{values.itemsize}")
     with replacing(path) as whole, gzip.open(whole, "wb", 1) if name.endswith(".gz") else nullcontext(whole) as file:
-        if name.removesuffix(".gz").endswith((".bin", ".raw")):
+        if name.removesuffix(".gz").endswith(_RAW):
             file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
         else:  # as void, NumPy can load again the types that it does not know
             (np.savez if name.endswith(".npz") else np.save)(file, contents)
@@ -146,7 +147,10 @@ def _read(path: str) -> tuple[Array, bool]:
         if not mappable and file.read(1):
             raise InputError(f"it has more than {MAX_STREAMED_BYTES:,} bytes: give it as a plain file", file=path)
     if not described:
-        return np.memmap(path, np.uint8, "c") if mappable else np.frombuffer(contents, np.uint8).copy(), False
+        raw = np.memmap(path, np.uint8, "c") if mappable else np.frombuffer(contents, np.uint8).copy()
+        if format := format_of(raw[:HEAD].tobytes(), name.removesuffix(".gz").endswith(_RAW)):
+            raise InputError(f"it holds {format}, not the bytes of an array: {_SAVE_AS}", file=path)
+        return raw, False
     if not start.startswith((np.lib.format.MAGIC_PREFIX, b"PK")):
         raise InputError("it does not start as NumPy's files do: raw bytes go in .bin, and gzip's in .gz", file=path)
     stream = io.BytesIO(contents)
@@ -155,7 +159,7 @@ def _read(path: str) -> tuple[Array, bool]:
         end = loaded.offset + loaded.nbytes if isinstance(loaded, np.memmap) else stream.tell()
         if extra := (os.path.getsize(path) if mappable else len(contents)) - end:
             raise InputError(f"{extra:,} bytes follow its array: it holds several, or was damaged as text", file=path)
-        return loaded, True
+        return _in_order(loaded, start), True
     with loaded:
         if len(loaded.files) != 1:
             raise InputError(f"it holds several arrays ({', '.join(loaded.files)}): save one by itself", file=path)
@@ -163,12 +167,19 @@ def _read(path: str) -> tuple[Array, bool]:
             start = member.readline(1 << 16)
             if (mended := _mended(start)) != start:
                 return np.load(io.BytesIO(mended + member.read(MAX_STREAMED_BYTES))), True
-        return np.asarray(loaded[loaded.files[0]]), True
+        return _in_order(np.asarray(loaded[loaded.files[0]]), start), True
+
+
+def _in_order(values: Array, start: bytes) -> Array:
+    """NumPy writes a void type's byte order into the header, as for a big-endian bf16, and ignores it on loading."""
+    if values.dtype.names is None and re.search(rb"'descr': '>V[248]'", start):
+        return values.view(f">u{values.itemsize}").astype(f"u{values.itemsize}").view(values.dtype)
+    return values
 
 
 def _mended(start: bytes) -> bytes:
     """NumPy saves ml_dtypes' E5M2 under a name that it cannot load."""
-    return start.replace(b"'<f1'", b"'|V1'") if start.startswith(np.lib.format.MAGIC_PREFIX) else start
+    return re.sub(rb"'[<>]f1'", b"'|V1'", start) if start.startswith(np.lib.format.MAGIC_PREFIX) else start
 
 
 def _made_up(parameter: Parameter, seed: int, buffers: Sequence[Parameter]) -> Any:
@@ -251,7 +262,7 @@ def _stated_shape(parameter: Parameter) -> tuple[tuple[int, ...], Type]:
         advice = "give every argument with --arg, this one as a file or like 64x32xf16=random"
         raise InputError(f"the IR does not give the size of {parameter}: {advice}", parameter.line)
     element = _scalar_of(type)
-    if parameter.size is None:
+    if parameter.size is None and parameter.least_size:
         return (parameter.least_size * 8 // (8 if element == I1 else width_of(element)),), element
     return (*(size or 0 for size in type.shape), *shape_of(type.element)), element
 
