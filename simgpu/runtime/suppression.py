@@ -12,7 +12,7 @@ from simgpu.frontends.protocol import Frontend
 # A deadlock is not among these, because the kernel does not run to its end.
 KINDS = (
     "out-of-bounds", "race", "uninitialized", "poison", "divergent-barrier", "inactive-lanes", "unreplicated-operand",
-    "assertion", "unwritten",
+    "assertion", "unwritten", "unfilled",
 )  # fmt: skip
 
 _COLON = re.compile(r"(?<!:):(?!:)")  # a kernel's name may hold `::`

@@ -119,7 +119,8 @@ def test_positions_from_the_device_library():
     [
         ("%r = call float @__ocml_j0_f32(float 1.0)", "@__ocml_j0_f32 is only declared"),
         ("%r = call i64 @llvm.amdgcn.s.memtime()", "s.memtime: this operation is not modelled"),
-        ('%r = call i32 asm "v_mov_b32 $0, 1", "=v"()', "assembly that gives a result"),
+        ('%r = call i32 asm "v_mov_b32 $0, 1", "=v"()', "the instruction v_mov_b32"),
+        ('%r = call i32 asm "", "=v"()', "assembly that gives a result"),
         ('%r = call i32 asm "v_not_b32 $0, $0", "=v,0"(i32 1)', "v_not_b32"),
         ("call void @kernel()", "recursion"),
         ("%r = alloca i32, i32 %tid, addrspace(5)", "known only at run time"),
@@ -227,3 +228,18 @@ def test_unoptimised_hip_from_clang():
 def test_staging_through_lds():
     x, out, trips = run_sample("staged")
     assert out.tolist() == (x[256:].reshape(16, 16).astype(float).sum(axis=0) * trips / 2).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "type", "mask"), [("exec", "i64", 2**35 - 1), ("exec_lo", "i32", -1), ("exec_hi", "i32", 7)]
+)
+def test_the_execution_mask_is_read_by_name(name, type, mask):
+    text = f"""define amdgpu_kernel void @k(ptr addrspace(1) %out) {{
+  %mask = call {type} @llvm.read_register.{type}(metadata !0)
+  store {type} %mask, ptr addrspace(1) %out
+  ret void
+}}
+!0 = !{{!"{name}"}}"""
+    out = np.zeros(1, f"int{type[1:]}")
+    simgpu.parse(text, target="gfx942").launch(out, block=35)
+    assert out[0] == mask

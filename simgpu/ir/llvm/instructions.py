@@ -306,7 +306,9 @@ class Instruction(Operands):
             self.attributes(VALUE_WORDS)
             return self.value(type)
         if self.next[:1] == "!":
-            return unquoted(self._metadata()[1:])
+            node = self._metadata()
+            alone = re.fullmatch(r'\s*!\{\s*(!"[^"]*")\s*\}\s*', self.definitions.texts.get(node, node))  # a name
+            return unquoted((alone[1] if alone else node)[1:])
         self.typed()
         return ""
 

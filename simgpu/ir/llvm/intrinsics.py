@@ -17,6 +17,7 @@ _RENAMED = {"ds.bpermute": "ds_bpermute", "ds.permute": "ds_permute", "ds.swizzl
 # By a pattern of the operation's name, its parameters: `_` is an operand. Those of older releases follow a `|`.
 _PARAMETERS = {
     r"llvm\.intr\.abs": "_ is_int_min_poison",
+    r"llvm\.intr\.read_(volatile_)?register": "register",
     r"llvm\.intr\.ct[lt]z": "_ is_zero_poison",
     r"llvm\.intr\.is\.fpclass": "_ bit",
     r"llvm\.intr\.fptrunc\.round": "_ rounding",

@@ -68,6 +68,8 @@ def read_global(text: str, line: int, templates: Templates) -> Op:
         Region(),
     )
     attributes |= {"sym_name": name, "global_type": type, "linkage": _linkage(words), "addr_space": Integer(space, I32)}
+    if "externally_initialized" in words:
+        attributes["externally_initialized"] = UNIT
     if tokens.next not in (",", ""):
         value = tokens.constant(type)
         if value.name == CONSTANT:

@@ -19,16 +19,16 @@ _HINTS = ("s_nop", "s_setprio", "s_sleep", "s_wakeup", "s_delay_alu", "s_wait_al
 @operation("llvm.inline_asm")
 def inline_asm(op: Op, build: Translator, *operands: Value) -> Value | None:
     """Its one result may be its first operand, tied to it: that only hides the value from the optimiser."""
-    if op.results and not re.match(r"=&?[vsa],0(,|$)", op.attributes["constraints"]):
-        raise op.error("assembly that gives a result is not modelled")
 
     def constant(match: re.Match[str]) -> str:
-        operand = operands[int(match[1])]
-        return str(operand.integer) if operand.literal else match[0]
+        operand = dict(enumerate(operands, len(op.results))).get(int(match[1]))  # results are numbered first
+        return str(operand.integer) if isinstance(operand, Value) and operand.literal else match[0]
 
     for line in _COMMENT.sub("", op.attributes["asm_string"]).splitlines():
         if words := _OPERAND.sub(constant, line).lower().split(maxsplit=1):
             _instruction(build, words[0], "".join(words[1:]).strip())
+    if op.results and not re.match(r"=&?[vsa],0(,|$)", op.attributes["constraints"]):
+        raise op.error("assembly that gives a result is not modelled")
     return operands[0] if op.results else None
 
 

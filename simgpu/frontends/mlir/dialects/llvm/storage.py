@@ -46,7 +46,9 @@ def global_address(op: Op, build: Translator) -> Pointer:
         buffer = Buffer(name, space, size, shape, width_of(element), read_only=bool(attributes.get("constant")))
         build.globals[key] = build.allocate(buffer)
         if not in_lds:
-            buffer.contents = _initial_bytes(build, definition, type)
+            contents = _initial_bytes(build, definition, type)
+            buffer.left_to_host = bool(attributes.get("externally_initialized")) and not contents.any()
+            buffer.contents = None if buffer.left_to_host else contents  # so that no read of it is folded away
     return build.globals[key]
 
 
