@@ -96,8 +96,8 @@ class Builder:
     def poison(self, type: Type, reason: str) -> Value:
         return self._indeterminate(type, reason, is_poison=True)
 
-    def undef(self, type: Type, reason: str) -> Value:
-        return self._indeterminate(type, reason, is_poison=False)
+    def undef(self, type: Type, reason: str, kind: str = "poison") -> Value:
+        return self._indeterminate(type, reason, is_poison=False, kind=kind)
 
     def fact(self, fact: steps.Fact, type: Type, index: int = 0) -> Value:
         return self.add(steps.State(result=self.value(type), fact=fact, index=index)).result
@@ -389,11 +389,12 @@ class Builder:
             yield from (value for step in (*block.steps, block.end) for value in step.uses)
             yield from (value for edge in block.end.edges for value in edge.sources)
 
-    def _indeterminate(self, type: Type, reason: str, *, is_poison: bool) -> Value:
+    def _indeterminate(self, type: Type, reason: str, *, is_poison: bool, kind: str = "poison") -> Value:
         zero = np.zeros((), dtype_of(type))  # which refuses a type that no value has
         if not self.observed:
             return self.constant_array(np.broadcast_to(zero, UNIFORM + shape_of(type)), type)
-        return self.add(steps.Indeterminate(result=self.value(type), reason=reason, is_poison=is_poison)).result
+        step = steps.Indeterminate(result=self.value(type), reason=reason, is_poison=is_poison, kind=kind)
+        return self.add(step).result
 
     def _pure(
         self,

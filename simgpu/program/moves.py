@@ -1,6 +1,7 @@
 """What each opcode that only copies elements gives, as a function of arrays of any dtype."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -44,6 +45,10 @@ def function_of(opcode: Opcode, operands: Sequence[Value], type: Type, immediate
             if _shape_at(shape, immediate) != source.shape:
                 raise InputError(f"{source.type} does not fit there in {type}")
             return _insert((*_THREADS, *immediate))
+        case Opcode.CONCATENATE:
+            if shape != (sum(prod(operand.shape) for operand in operands),):
+                raise InputError(f"those parts do not make a {type}")
+            return _concatenate([prod(operand.shape) for operand in operands])
         case Opcode.SELECT:
             chosen, otherwise, mask = operands
             covers = len(mask.shape) <= len(shape) and all(own in (1, size) for own, size in zip(mask.shape, shape))
@@ -88,6 +93,18 @@ def _insert(key: tuple[int | slice, ...]) -> Compute:
         return result
 
     return insert
+
+
+def _concatenate(counts: Sequence[int]) -> Compute:
+    places = [slice(end - count, end) for count, end in zip(counts, accumulate(counts))]
+
+    def concatenate(*parts: Array) -> Array:
+        result = np.empty((*threads_of(*parts), places[-1].stop), parts[0].dtype)
+        for place, part in zip(places, parts):
+            result[..., place] = part if part.ndim > THREAD_AXES else part[..., None]
+        return result
+
+    return concatenate
 
 
 def _select(chosen: Array, otherwise: Array, mask: Array) -> Array:

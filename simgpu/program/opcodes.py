@@ -79,6 +79,7 @@ class Opcode(Enum):
     TRANSPOSE = auto()  # the order of the axes
     EXTRACT = auto()  # an index or a slice for each leading axis
     INSERT = auto()  # likewise; part, whole
+    CONCATENATE = auto()  # scalars and 1-D vectors, end to end
     SELECT = auto()  # chosen, otherwise, a mask over the leading axes
 
     BITCAST = auto()

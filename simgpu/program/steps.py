@@ -88,6 +88,7 @@ class Indeterminate(Step):
     result: Value
     reason: str
     is_poison: bool  # which spoils all that is computed from it; `undef` is merely some unknown value
+    kind: str = "poison"  # of the finding, should the value come to matter
 
 
 # What the launch and the machine know

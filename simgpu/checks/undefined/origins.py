@@ -28,7 +28,7 @@ class Origins:
         self._numbers: dict[tuple[Step, int], int] = {}
         for step in program.steps:
             if isinstance(step, Indeterminate):
-                self._add(Origin(step, "poison", step.reason), 0, step.is_poison)
+                self._add(Origin(step, step.kind, step.reason), 0, step.is_poison)
         for step in reversed(program.steps):
             for position, case in enumerate(step.undefined if isinstance(step, Pure) else ()):
                 self._add(Origin(step, case.kind, case.reason), position, case.kind == "poison")
