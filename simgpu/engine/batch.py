@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.engine.frame import Context, Frame
 from simgpu.engine.launch import Launch
 from simgpu.engine.storage import Storage
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
+from simgpu.program.liveness import end_of, entry_of
 from simgpu.program.ssa import BasicBlock, Edge, Loop, Step, Value
 from simgpu.program.steps import Exit
-from simgpu.program.values import THREAD_AXES, UNIFORM, per_element
+from simgpu.program.values import UNIFORM, per_element
 
 _NO_TRIPS, _ONE_TRIP = np.zeros(UNIFORM, np.int64), np.ones(UNIFORM, np.int64)
 
@@ -50,17 +52,17 @@ class Batch:
 class Group:
     """Lanes that are at one place in the program, with their values. Other lanes of those arrays mean nothing."""
 
-    __slots__ = ("batch", "block", "mask", "rank", "shadows", "values", "waiting")
+    __slots__ = ("batch", "block", "context", "frame", "mask", "rank", "shadows", "values", "waiting")
 
-    def __init__(
-        self, batch: Batch, block: BasicBlock, mask: Array, values: list[Any], shadows: dict[object, dict[int, Array]]
-    ) -> None:
+    def __init__(self, batch: Batch, block: BasicBlock, mask: Array, frame: Frame) -> None:
         self.batch = batch
         self.block = block
         self.rank = block.rank
         self.mask = mask  # the very array `batch.present`, if no lane is elsewhere
-        self.values = values  # by slot
-        self.shadows = shadows  # by observer and slot: tags that follow the values; absent means all zero
+        self.frame = frame
+        self.context: Context | None = None  # while it is suspended; these two are then another group's:
+        self.values = frame.values  # by slot
+        self.shadows = frame.shadows  # by observer and slot: tags that follow the values; absent means all zero
         self.waiting = False  # at a barrier
 
     @property
@@ -92,22 +94,32 @@ class Group:
         )
         return f"{name}, wave {wave}, lane {lane}{loops}"
 
+    def suspend(self) -> None:
+        if self.context is None:
+            self.context = self.frame.suspend(end_of(self.block) if self.waiting else entry_of(self.block))
+
+    def resume(self) -> None:
+        if self.context is not None:
+            self.frame.resume(self.context)
+            self.context = None
+
+    def held(self, slot: int) -> Array | None:
+        """One of the values of a suspended group, if it may still need it."""
+        assert self.context is not None
+        return self.frame.read(slot, self.context)[0] if self.frame.lifetimes.covers(slot, self.context.point) else None
+
     def split(self, leaving: Array) -> Group:
-        """Parts with some of its lanes, but not all."""
-        shadows = {observer: dict(shadow) for observer, shadow in self.shadows.items()}
-        other = Group(self.batch, self.block, self.mask & leaving, list(self.values), shadows)
+        """Parts with some of its lanes, but not all. They are suspended."""
+        other = Group(self.batch, self.block, self.mask & leaving, self.frame)
         other.rank, other.waiting = self.rank, self.waiting
+        other.context = self.frame.suspend(self.context.point if self.context else end_of(self.block), self.context)
         self.mask = self.mask & ~leaving
         return other
 
     def absorb(self, other: Group) -> None:
-        """Takes in the lanes of a group at the same place."""
-        for slot in self.block.live:
-            self.values[slot] = _blend(other.mask, other.values[slot], self.values[slot])
-        for observer, mine in self.shadows.items():
-            theirs = other.shadows[observer]
-            for slot in (mine.keys() | theirs.keys()).intersection(self.block.live):
-                mine[slot] = _blend(other.mask, theirs.get(slot), mine.get(slot))
+        """Takes in the lanes of a group at the same place. Both are suspended."""
+        assert self.context is not None and other.context is not None
+        self.frame.merge(self.context, other.context, other.mask)
         mask = self.mask | other.mask
         self.mask = self.batch.present if (mask == self.batch.present).all() else mask
 
@@ -123,36 +135,13 @@ class Group:
             results[batch.workgroups] = np.where(mask, value, results[batch.workgroups])
 
     def follow(self, edge: Edge) -> None:
-        values = self.values
-        for parameter, value in zip(edge.parameters, [values[source.slot] for source in edge.sources]):
-            values[parameter.slot] = value
-        for slot in edge.dead:
-            values[slot] = None
-        for shadow in self.shadows.values():
-            if shadow:
-                _follow_tags(shadow, edge)
+        frame, context = self.frame, self.context
+        if edge.sources:
+            frame.copy([value.slot for value in edge.sources], [value.slot for value in edge.parameters], context)
         for loop in edge.enters:
-            values[loop.trips] = _NO_TRIPS
+            frame.set(loop.trips, _NO_TRIPS, context)
         if edge.repeats:
-            values[edge.repeats.trips] = values[edge.repeats.trips] + _ONE_TRIP
+            frame.set(edge.repeats.trips, frame.read(edge.repeats.trips, context)[0] + _ONE_TRIP, context)
+        if context:
+            context.point = entry_of(edge.target)
         self.block, self.rank = edge.target, edge.rank
-
-
-def _follow_tags(shadow: dict[int, Array], edge: Edge) -> None:
-    for parameter, tags in zip(edge.parameters, [shadow.get(source.slot) for source in edge.sources]):
-        if tags is None:
-            shadow.pop(parameter.slot, None)
-        else:
-            shadow[parameter.slot] = tags
-    for slot in edge.dead:
-        shadow.pop(slot, None)
-
-
-def _blend(mask: Array, chosen: Any, others: Any) -> Array:
-    if chosen is others:
-        return chosen
-    if chosen is None or others is None:
-        like = others if chosen is None else chosen
-        zeros = np.zeros(UNIFORM + like.shape[THREAD_AXES:], like.dtype)
-        chosen, others = (zeros, others) if chosen is None else (chosen, zeros)
-    return np.where(per_element(mask, chosen), chosen, others)

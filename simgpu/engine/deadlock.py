@@ -90,7 +90,7 @@ class _Snapshot:
                 lanes = np.broadcast_to(group.mask, batch.shape)
                 yield from (np.array([group.rank, group.waiting]), lanes)
                 for slot in self._slots:
-                    if (values := group.values[slot]) is not None:
+                    if (values := group.held(slot)) is not None:
                         yield np.broadcast_to(values, batch.shape + values.shape[THREAD_AXES:])[lanes]
 
     def _of_memory(self) -> Iterator[Array]:
@@ -171,6 +171,7 @@ def _explained(finding: Finding, first: tuple[int, ...], loop: SpinLoop, schedul
     workgroup, wave, _ = first
     sites, advice = list(finding.sites), "no wave that can still run gives it the value that the loop waits for"
     ahead = set(reverse_postorder([loop.body.header], lambda block: block.successors))
+    entered = np.broadcast_to(scheduler.spins.entered[loop.body.header], scheduler.batch.shape)[workgroup, wave]
     held = None
     for group in sorted(scheduler.parked, key=lambda group: group.rank):
         lanes, block = np.broadcast_to(group.mask, scheduler.batch.shape)[workgroup], group.block
@@ -178,8 +179,8 @@ def _explained(finding: Finding, first: tuple[int, ...], loop: SpinLoop, schedul
             continue
         if group.waiting:
             sites.append(Site(block.end.location.line, f"wave {lanes.any(axis=1).argmax()} waits at this barrier"))
-        elif lanes[wave].any() and (block not in ahead or group.trips(loop.body.loop) is not None):
-            held = lanes[wave].argmax()  # it took another branch, or has been through the loop
+        elif (behind := lanes[wave] & (entered | (block not in ahead))).any():
+            held = behind.argmax()  # it has been through the loop, or took another branch
     if held is not None:
         advice += f"; lane {held} of the same wave cannot go on until all of the wave's lanes have left the loop"
     return replace(finding, sites=tuple(sites), advice=advice)

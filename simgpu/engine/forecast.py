@@ -34,7 +34,8 @@ class Forecast:
             parameter: [edge.sources[position] for _, edge in back_edges]
             for position, parameter in enumerate(values_in(header.parameters))
         }
-        inside = set(blocks)
+        self._inside = inside = set(blocks)
+        self._parameters = {value for block in blocks for value in values_in(block.parameters)}
         self._exits = [(n, side) for n in blocks for side, edge in enumerate(n.end.edges) if edge.target not in inside]
         self._always_reached = {header, back_edges[0][0]} if len(back_edges) == 1 else {header}
 
@@ -72,12 +73,15 @@ class Forecast:
                 return True
         return False
 
+    def _is_made_inside(self, value: Value) -> bool:
+        return value.step.block in self._inside if value.step else value in self._parameters
+
     def _evaluate(self, value: Value, values: dict[Value, Array]) -> Array:
         if value not in values:
             step, present = value.step, self._group.values[value.slot]
             if value.shape or (value in self._updates and value.dtype == bool):
                 raise _Unforeseeable
-            if present is not None:  # at the head of a loop, only what it carries and what it never changes are live
+            if value in self._updates or value.invariant or not self._is_made_inside(value):
                 lane = (min(index, size - 1) for index, size in zip(self._lane, present.shape[:THREAD_AXES]))
                 values[value] = present[tuple(slice(index, index + 1) for index in lane)]
             elif isinstance(step, Elementwise) or (isinstance(step, Move) and not step.across_lanes):

@@ -11,6 +11,7 @@ from math import prod
 import numpy as np
 
 from simgpu.engine.batch import Batch, Group
+from simgpu.engine.frame import Frame
 from simgpu.engine.observer import Interruption, Observer
 from simgpu.engine.spins import SpinLoop, Spins
 from simgpu.engine.watchdog import STEPS_PER_BLOCK, Watchdog
@@ -33,14 +34,15 @@ class Scheduler:
         loops: dict[BasicBlock, SpinLoop],
     ) -> None:
         self.batch, self.launch, self.routines, self.loops = batch, batch.launch, routines, loops
-        shadows: dict[object, dict[int, Array]] = {observer: {} for observer in observers}
-        self.parked = [Group(batch, self.launch.program.blocks[0], batch.present, list(self.launch.values), shadows)]
+        self.frame = Frame(self.launch.values, observers, self.launch.program.lifetimes)
+        self.parked: list[Group] = []
+        _join(self.parked, Group(batch, self.launch.program.blocks[0], batch.present, self.frame))
         self.sleepers: list[Group] = []  # lanes that spin, each at the header of its loop
         self.spun: list[BasicBlock] = []  # the headers of the loops in which any ever slept
         self.staggered = False  # sleepers wake one wave at a time
         self._spinning: set[BasicBlock] = set()  # the blocks of those loops
         self._moved = False
-        self._spins, self._watchdog = Spins(), Watchdog(batch, loops)
+        self.spins, self._watchdog = Spins(), Watchdog(batch, loops)
 
     @property
     def groups(self) -> list[Group]:
@@ -98,9 +100,10 @@ class Scheduler:
             if launch.stopping:
                 raise Stopped
             block = group.block
+            group.resume()
             if group.rank > block.rank:  # it came by a back edge
                 self._watchdog.repeat(group)
-            if block in loops and self._spins.should_yield(group, loops[block]):
+            if block in loops and self.spins.should_yield(group, loops[block]):
                 self._set_aside(group)
                 group = self._next()
                 continue
@@ -109,9 +112,12 @@ class Scheduler:
             self._run_block(group)
             if not self._leave_block(group):
                 group = self._next()
-            elif self.parked or group.waiting:
+            elif group.waiting or (self.parked and not self._is_earliest(group)):
                 _join(self.parked, group)
                 group = self._next()
+
+    def _is_earliest(self, group: Group) -> bool:
+        return all(other.rank > group.rank and not other.waiting for other in self.parked)
 
     def _set_aside(self, group: Group) -> None:
         if group.block not in self.spun:
@@ -120,7 +126,8 @@ class Scheduler:
         _join(self.sleepers, group)
 
     def _run_block(self, group: Group) -> None:
-        block, values, shadows = group.block, group.values, list(group.shadows.values())
+        block, values, shadows = group.block, group.values, self.frame.tags
+        self.frame.prepare(block, group.rank)
         routine = self.routines[block]
         self.launch.visited.add(block)
         self._watchdog.steps += routine.steps + STEPS_PER_BLOCK
@@ -183,6 +190,7 @@ class Scheduler:
         for group in waiting:
             blocked |= group.waves & ~ready
             if passing := _take(self.parked, group, ready):
+                passing.resume()
                 passing.waiting = False
                 for action in self.routines[passing.block].passed:
                     action(passing)
@@ -199,6 +207,7 @@ class Scheduler:
 
 def _join(groups: list[Group], group: Group) -> None:
     """Adds a group, or merges it with one that is at the same place. At a barrier, what is live is not yet settled."""
+    group.suspend()
     for other in groups:
         if other.rank == group.rank and not other.waiting and not group.waiting:
             other.absorb(group)

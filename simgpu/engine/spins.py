@@ -82,6 +82,7 @@ class Spins:
     """Of one batch."""
 
     def __init__(self) -> None:
+        self.entered: dict[BasicBlock, Array] = {}  # by header: the lanes that have ever been in the loop
         self._latest: dict[BasicBlock, _Trip] = {}
 
     def should_yield(self, group: Group, loop: SpinLoop) -> bool:
@@ -89,6 +90,7 @@ class Spins:
         last = self._latest.get(group.block)
         trip = self._latest[group.block] = _Trip(group.mask, [group.values[slot] for slot in loop.carried])
         if last is None or group.rank == group.block.rank:  # it has just entered the loop, or woken
+            self.entered[group.block] = group.mask | self.entered.get(group.block, False)
             return False
         if trip.lanes is last.lanes or (trip.lanes == last.lanes).all():
             trip.stalled = last.stalled + 1

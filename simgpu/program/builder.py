@@ -344,7 +344,7 @@ class Builder:
         blocks, endless = rank_blocks(self._entry, folder.new_slot)
         for block in () if self.observed else blocks:
             fuse_loads(block, self.buffers, folder.constant)
-        find_liveness(blocks)
+        lifetimes = find_liveness(blocks)
         prologue = folder.prologue and needed_in_prologue(folder.prologue, self._used(blocks))
         program = Program(
             target=self.target,
@@ -353,6 +353,7 @@ class Builder:
             constants=folder.constants,
             prologue=prologue,
             blocks=blocks,
+            lifetimes=lifetimes,
             buffers=self.buffers,
             results=list(results),
             endless=endless,

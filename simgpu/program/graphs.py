@@ -28,14 +28,33 @@ def immediate_dominators(root: Vertex, successors: Callable[[Vertex], Iterable[V
     """For each vertex, the last other one on every path from the root (Cooper, Harvey and Kennedy)."""
     order = reverse_postorder([root], successors)
     numbers = {vertex: number for number, vertex in enumerate(order)}
-    edges = [(number, numbers[other]) for number, vertex in enumerate(order) for other in successors(vertex)]
+    sources: list[list[int]] = [[] for _ in order]  # the latest first, so that the walks up the tree add up to one
+    for number in reversed(range(len(order))):
+        for successor in successors(order[number]):
+            sources[numbers[successor]].append(number)
     dominators, changed = {0: 0}, True
     while changed:
         changed = False
-        for source, target in edges:
-            common, other = source, dominators.get(target, source)
-            while common != other:
-                common, other = min(common, other), dominators[max(common, other)]
+        for target in range(1, len(order)):
+            common, *others = (source for source in sources[target] if source in dominators)
+            for other in others:
+                while common != other:
+                    common, other = min(common, other), dominators[max(common, other)]
             changed |= dominators.get(target) != common
             dominators[target] = common
     return {order[number]: order[dominator] for number, dominator in dominators.items()}
+
+
+def dominance(root: Vertex, successors: Callable[[Vertex], Iterable[Vertex]]) -> Callable[[Vertex, Vertex], bool]:
+    """Gives a test of whether one vertex lies on every path from the root to another."""
+    parents = immediate_dominators(root, successors)  # each comes after its own
+    sizes = dict.fromkeys(parents, 1)
+    for vertex in list(parents)[:0:-1]:
+        sizes[parents[vertex]] += sizes[vertex]
+    # The tree is numbered so that each vertex starts the range of those that it dominates.
+    numbers, free = {root: 0}, {root: 1}
+    for vertex in list(parents)[1:]:
+        numbers[vertex] = free[parents[vertex]]
+        free[parents[vertex]] += sizes[vertex]
+        free[vertex] = numbers[vertex] + 1
+    return lambda upper, lower: 0 <= numbers[lower] - numbers[upper] < sizes[upper]

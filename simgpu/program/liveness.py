@@ -1,26 +1,77 @@
-"""Finds where each value dies, and drops the steps that nothing needs."""
+"""Finds where each value lives and dies, and drops the steps that nothing needs.
 
-from collections.abc import Iterable
+A value's lifetime is one interval of the blocks in rank order, as in linear-scan register allocation. It may cover
+blocks in which the value is dead, but it takes no more room, and no more time to find, for being long.
+"""
 
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+
+from simgpu.program.graphs import dominance
 from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import Given, Load, Lookup, Matrix, Pure, State
 from simgpu.program.values import values_in
 
 
-def find_liveness(blocks: list[BasicBlock]) -> None:
-    """Fills in what is live at each block, and what dies at each step and edge."""
-    parameters = {block: _slots(values_in(block.parameters)) for block in blocks}
-    live = _live_on_entry(blocks, parameters)
-    if live[blocks[0]]:
-        steps = (step for block in blocks for step in (*block.steps, block.end))
-        culprit = next((step for step in steps if _slots(step.uses) & live[blocks[0]]), blocks[0].end)
-        raise culprit.location.error("an operand is not defined on every path that leads here")
-    for block in blocks:
-        block.live = (*live[block], *parameters[block], *(loop.trips for loop in block.loops))
-        needed = _used_at_end(block).union(*(live[successor] for successor in block.successors))
-        for edge in block.end.edges:
-            edge.dead = tuple(needed - live[edge.target] - parameters[edge.target])
-        _sweep(block, needed)
+def entry_of(block: BasicBlock) -> int:
+    """The point at which its parameters have their values."""
+    return 2 * block.rank
+
+
+def end_of(block: BasicBlock) -> int:
+    """The point after its steps."""
+    return 2 * block.rank + 1
+
+
+class Lifetimes:
+    """By slot, the first and the last point of each value that outlasts the steps of its block."""
+
+    def __init__(self, starts: dict[int, int], ends: dict[int, int]) -> None:
+        self.starts, self.ends = starts, ends
+        self._by_end = tuple(sorted(ends, key=ends.__getitem__))
+        points = sorted(ends.values())
+        self._ended_before = [bisect_left(points, point) for point in range(max(points, default=0) + 2)]
+
+    def covers(self, slot: int, point: int) -> bool:
+        return slot in self.ends and self.starts[slot] <= point <= self.ends[slot]
+
+    def ending(self, start: int, stop: int) -> tuple[int, ...]:
+        """The slots whose last point lies in that range."""
+        counts, last = self._ended_before, len(self._ended_before) - 1
+        return self._by_end[counts[min(start, last)] : counts[min(stop, last)]]
+
+
+def find_liveness(blocks: list[BasicBlock]) -> Lifetimes:
+    """Also fills in, for each block, what dies at each step and what lasts."""
+    homes = {value.slot: block for block in blocks for value in values_in(block.parameters)}
+    starts = {slot: entry_of(block) for slot, block in homes.items()}
+    ends = dict(starts)
+    homes |= {step.result.slot: block for block in blocks for step in block.steps if step.result}
+    latches = {edge.repeats: 2 * edge.rank for block in blocks for edge in block.end.edges if edge.repeats}
+    for block in reversed(blocks):
+        for loop in block.loops:
+            starts[loop.trips], ends[loop.trips] = entry_of(block), latches[loop]
+    dominates = dominance(blocks[0], lambda block: block.successors)
+    undefined: list[Step] = []
+
+    def use(slot: int, step: Step) -> bool:
+        """Says whether that may be the value's end, given all later uses."""
+        block, home = step.block, homes.get(slot)
+        if home is None or not dominates(home, block):
+            undefined.append(step)
+            return False
+        # A value from outside a loop is needed by every trip.
+        end = next((latches[loop] for loop in block.loops if loop not in home.loops), end_of(block))
+        if home is not block or step is block.end or slot in ends:
+            ends[slot] = max(ends.get(slot, end), end)
+        return ends.get(slot, end) == end_of(block)
+
+    for block in reversed(blocks):
+        _sweep(block, ends, use)
+        starts |= dict.fromkeys(block.lasting_results, end_of(block))
+    if undefined:
+        raise undefined[-1].location.error("an operand is not defined on every path that leads here")
+    return Lifetimes(starts, ends)
 
 
 def needed_in_prologue(prologue: list[Given | Pure], used: Iterable[Value]) -> list[Given | Pure]:
@@ -33,37 +84,28 @@ def needed_in_prologue(prologue: list[Given | Pure], used: Iterable[Value]) -> l
     return kept[::-1]
 
 
-def _live_on_entry(blocks: list[BasicBlock], parameters: dict[BasicBlock, set[int]]) -> dict[BasicBlock, set[int]]:
-    defined = {block: parameters[block] | {step.result.slot for step in block.steps if step.result} for block in blocks}
-    live = {
-        block: _used_at_end(block).union(*(_slots(step.uses) for step in block.steps)) - defined[block]
-        for block in blocks
-    }
-    changed = True
-    while changed:
-        changed = False
-        for block in reversed(blocks):
-            before = len(live[block])
-            for successor in block.successors:
-                live[block] |= live[successor] - defined[block]
-            changed |= len(live[block]) != before
-    return live
-
-
-def _sweep(block: BasicBlock, needed: set[int]) -> None:
-    """Goes back through a block from what is needed at its end."""
+def _sweep(block: BasicBlock, ends: dict[int, int], use: Callable[[int, Step], bool]) -> None:
+    """Goes back through a block, once all later ones have been through."""
+    used = _slots(block.end.operands).union(*(_slots(edge.sources) for edge in block.end.edges))
+    for slot in used:
+        use(slot, block.end)
     steps, block.steps = block.steps, []
     for step in reversed(steps):
-        if step.result and step.result.slot not in needed and _only_gives_a_result(step):
-            continue
+        dead = []
+        if step.result and step.result.slot not in used and step.result.slot not in ends:
+            if _only_gives_a_result(step):
+                continue
+            dead.append(step.result.slot)
+        for slot in _slots(step.uses) - used:
+            used.add(slot)
+            if use(slot, step):
+                dead.append(slot)
         block.steps.append(step)
-        touched = _slots([*step.uses, step.result] if step.result else step.uses)
-        block.dead_after.append(tuple(touched - needed))
-        needed |= touched
-        if step.result:
-            needed.remove(step.result.slot)
+        block.dead_after.append(tuple(dead))
     block.steps.reverse()
     block.dead_after.reverse()
+    block.lasting_results = tuple(step.result.slot for step in block.steps if step.result and step.result.slot in ends)
+    block.last_uses = tuple(slot for dead in block.dead_after for slot in dead if slot in ends)
 
 
 def _only_gives_a_result(step: Step) -> bool:
@@ -71,10 +113,6 @@ def _only_gives_a_result(step: Step) -> bool:
     if isinstance(step, Load):
         return step.optional
     return isinstance(step, Pure | State | Lookup) and not isinstance(step, Matrix)
-
-
-def _used_at_end(block: BasicBlock) -> set[int]:
-    return _slots(block.end.operands).union(*(_slots(edge.sources) for edge in block.end.edges))
 
 
 def _slots(values: Iterable[Value]) -> set[int]:

@@ -14,6 +14,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.geometry import Workgroup
 from simgpu.program.inputs import Input, Inputs
+from simgpu.program.liveness import Lifetimes
 from simgpu.program.ssa import BasicBlock, Loop, Step, Value
 from simgpu.program.steps import Given, Pure
 
@@ -28,6 +29,7 @@ class Program:
     constants: list[Array | None]  # by slot
     prologue: list[Given | Pure]  # computes the values that are bound late, once for each launch
     blocks: list[BasicBlock]  # in rank order, the entry first
+    lifetimes: Lifetimes
     buffers: list[Buffer]  # by id
     results: list[Value]  # what the entry returns
     endless: frozenset[Loop]  # the loops with no way out

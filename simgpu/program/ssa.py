@@ -91,8 +91,9 @@ class BasicBlock:
     rank: int = -1
     loops: tuple[Loop, ...] = ()  # around this block, outermost first
     # and `liveness` these:
-    live: tuple[int, ...] = ()  # slots that hold something on entry
     dead_after: list[tuple[int, ...]] = field(default_factory=list)  # per step, the slots that it uses last
+    last_uses: tuple[int, ...] = ()  # those of them that are not its own steps' results
+    lasting_results: tuple[int, ...] = ()  # the slots of the results that outlast its steps
 
     @property
     def successors(self) -> list[BasicBlock]:
@@ -108,8 +109,6 @@ class Edge:
     rank: int = -1  # groups run, and meet, in this order; a back edge ranks after its whole loop
     enters: tuple[Loop, ...] = ()
     repeats: Loop | None = None
-    # and `liveness` this:
-    dead: tuple[int, ...] = ()
 
 
 @dataclass(eq=False, kw_only=True)

@@ -83,6 +83,63 @@ def test_any_graph_of_blocks(successors):
     assert out.tolist() == [walk(x) for x in range(140)]
 
 
+def reached_without(successors, avoided):
+    reached, pending = set(), [0]
+    while pending:
+        if (at := pending.pop()) not in reached | {avoided}:
+            reached.add(at)
+            pending += successors[at] if at < len(successors) else ()
+    return reached
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_values_outlive_their_blocks_while_waves_and_lanes_part_and_meet(seed):
+    """Each block mixes in the parameter and the result of blocks that dominate it. Barriers put waves out of step."""
+    random, count = np.random.default_rng(seed), 8
+    successors = [(at + 1, int(random.integers(count + 1))) for at in range(count)]
+    successors = [pair[:: random.choice([-1, 1])] for pair in successors]
+    dominators = [[d for d in range(at) if at not in reached_without(successors, d)] for at in range(count + 1)]
+    uses = [random.choice(own or [0], 2).tolist() for own in dominators]
+    blocks = ""
+    for at, (a, b) in enumerate(successors):
+        earlier = f"%x{uses[at][0]}, %y{uses[at][1]}" if at else "%c0, %c0"
+        blocks += f"""
+^b{at}(%x{at}: index, %fuel{at}: index):
+  %y{at} = affine.apply affine_map<(x, u, v) -> ((x * 7 + u * 3 + v) mod 1009)>(%x{at}, {earlier})
+  {"gpu.barrier" if seed % 2 and random.random() < 0.3 else ""}
+  %left{at} = arith.addi %fuel{at}, %c1 : index
+  %odd{at} = arith.index_castui %y{at} : index to i1
+  %late{at} = arith.cmpi ugt, %left{at}, %c16 : index
+  %onward{at} = arith.constant {str(a == at + 1).lower()}
+  %first{at} = arith.select %late{at}, %onward{at}, %odd{at} : i1
+  cf.cond_br %first{at}, ^b{a}(%y{at}, %left{at} : index, index), ^b{b}(%x{at}, %left{at} : index, index)"""
+    body = f"""cf.br ^b0(%gid, %c0 : index, index){blocks}
+^b{count}(%last: index, %unused: index):
+  %result = arith.addi %x{uses[count][0]}, %y{uses[count][1]} : index
+  memref.store %result, %out[%gid] : memref<300xindex>"""
+
+    def walk(x):
+        at, trips, xs, ys = 0, 0, {}, {}
+        while at != count:
+            xs[at], trips = x, trips + 1
+            ys[at] = (x * 7 + (xs[uses[at][0]] * 3 + ys[uses[at][1]] if at else 0)) % 1009
+            first = successors[at][0] == at + 1 if trips > 16 else ys[at] % 2
+            at, x = (successors[at][0], ys[at]) if first else (successors[at][1], x)
+        return xs[uses[count][0]] + ys[uses[count][1]]
+
+    out = np.zeros(300, np.int64)
+    launch("%out: memref<300xindex>", body, out, grid=2, block=150, check=seed % 2 == 0)
+    assert out.tolist() == [walk(x) for x in range(300)]
+
+
+def test_a_value_must_be_defined_on_every_path():
+    body = """%low = arith.cmpi ult, %tid, %c4 : index  cf.cond_br %low, ^some, ^all
+^some: %x = arith.addi %gid, %c1 : index  cf.br ^all
+^all: memref.store %x, %out[%tid] : memref<8xindex>"""
+    with pytest.raises(simgpu.InputError, match="line 4"):
+        launch("%out: memref<8xindex>", body, np.zeros(8, np.int64), grid=2, block=8)
+
+
 def test_lanes_that_continue_early_wait_for_the_rest_of_their_trip():
     """If they ran ahead, the reduction would see a partial wave."""
     out = np.zeros(64, np.int32)
