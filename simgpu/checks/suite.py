@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from simgpu.checks.addresses.observer import Addresses
+from simgpu.checks.addresses.rows import Rows
 from simgpu.checks.assumptions import Assumptions
 from simgpu.checks.convergence import Convergence
 from simgpu.checks.races.observer import Races
@@ -19,8 +20,10 @@ def checked(launch: Callable[[list[Observer]], Result]) -> Result:
     """Calls `launch` with the checks; and once more, from the start, if waves turn out to share global memory."""
     screen = Screen()
     try:
-        return launch([screen, Assumptions(), Addresses(), Convergence(), UndefinedValues(), Races(Space.LDS)])
+        return launch([screen, Assumptions(), Addresses(), Rows(), Convergence(), UndefinedValues(), Races(Space.LDS)])
     except Contested:
         screen.undo()
     del screen
-    return launch([Assumptions(), Addresses(), Convergence(), UndefinedValues(), Races(Space.LDS, Space.GLOBAL)])
+    return launch(
+        [Assumptions(), Addresses(), Rows(), Convergence(), UndefinedValues(), Races(Space.LDS, Space.GLOBAL)]
+    )

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from simgpu.errors import Finding, InputError
+from simgpu.frontends.names import symbols_called
 from simgpu.frontends.protocol import Frontend
 
 # A deadlock is not among these, because the kernel does not run to its end.
@@ -32,7 +33,7 @@ class Rule(NamedTuple):
         return (
             finding.kind in KINDS
             and _matches(self.kind, finding.kind)
-            and _matches(self.kernel, kernel.name)
+            and (_matches(self.kernel, kernel.name) or bool(symbols_called(self.kernel, [kernel.name])))
             and any(_matches(self.file, name) for name in (path, PurePath(path).name))
             and (self.lines is None or finding.line in self.lines)
         )

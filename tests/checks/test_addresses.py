@@ -132,3 +132,48 @@ def test_an_output_that_is_left_unwritten_is_noted():
     assert (note.kind, note.line) == ("unwritten", 5)
     assert note.message == "arg0: 3 of 10 elements were left unwritten, within arg0[7:10]"
     assert notes(10) == notes(7, f"%old = load i32, {P} %at") == []
+
+
+class TestRows:
+    M = "memref<3x4xi32>"
+
+    def notes(self, body, *scalars):
+        parameters = ", ".join([f"%m: {self.M}", *(f"%{name}: index" for name in "ij"[: len(scalars)])])
+        run = kernels.launch(parameters, body, np.zeros((3, 4), np.int32), *scalars)
+        return [note.message for note in run.notes if note.kind == "out-of-bounds"]
+
+    def test_an_index_that_leaves_its_row(self):
+        body = f"%x = memref.load %m[%i, %j] : {self.M}\nmemref.store %x, %m[%c0, %c0] : {self.M}"
+        assert self.notes(body, 1, 3) == []
+        assert self.notes(body, 1, 4) == [
+            "it reads arg0[2, 0], but its index 4 is outside dimension 1, whose size is 4"
+        ]
+        assert "index -1 is outside" in self.notes(body, 1, -1)[0]
+
+    def test_a_vector_that_runs_into_the_next_row(self):
+        body = f"%v = arith.constant dense<0> : vector<2xi32>\nvector.store %v, %m[%c0, %i] : {self.M}, vector<2xi32>"
+        assert self.notes(body, 2) == []
+        assert "arg0[1, 0], but its index 4 is outside" in self.notes(body, 3)[0]
+
+    def test_an_index_that_leaves_a_subview(self):
+        tile = "memref<2x2xi32, strided<[4, 1]>>"
+        body = (
+            f"%t = memref.subview %m[0, 0] [2, 2] [1, 1] : {self.M} to {tile}\n%x = memref.load %t[%c2, %c0] : {tile}"
+        )
+        body += f"\nmemref.store %x, %m[%c0, %c0] : {self.M}"
+        assert "index 2 is outside dimension 0" in self.notes(body)[0]
+
+    @pytest.mark.parametrize(("kept", "noted"), [(0, False), (1, True)])
+    def test_an_element_that_is_read_and_dropped_does_not_count(self, kept, noted):
+        body = f"""%v = vector.load %m[%c0, %i] : {self.M}, vector<2xi32>
+            %x = vector.extract %v[{kept}] : i32 from vector<2xi32>
+            memref.store %x, %m[%c0, %c0] : {self.M}"""
+        assert len(self.notes(body, 3)) == noted
+
+    def test_an_atomic(self):
+        body = f"%one = arith.constant 1 : i32\n%x = memref.atomic_rmw addi %one, %m[%c0, %i] : (i32, {self.M}) -> i32"
+        assert "atomically updates arg0[1, 1]" in self.notes(body, 5)[0]
+
+    def test_a_transfer_that_is_padded_past_the_row(self):
+        body = f"%p = arith.constant 0 : i32\n%v = vector.transfer_read %m[%c0, %i], %p : {self.M}, vector<4xi32>"
+        assert self.notes(body, 2) == []

@@ -1,4 +1,4 @@
-"""A buffer descriptor turns a wrong address into a quiet zero, and a wrong index often lands on another element."""
+"""A buffer descriptor turns a wrong address into a quiet zero, and a 32-bit offset may wrap."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -13,9 +13,8 @@ from simgpu.engine.launch import Launch
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.numerics.dtypes import Array
-from simgpu.program.buffers import Buffer
 from simgpu.program.ssa import Step, Value
-from simgpu.program.steps import MemoryStep, Pure, Subscript
+from simgpu.program.steps import MemoryStep, Pure
 from simgpu.program.values import DESCRIPTOR_SPAN, THREAD_AXES, Descriptor
 
 _LARGE = DESCRIPTOR_SPAN // 2  # bytes that a signed 32-bit offset cannot reach
@@ -43,7 +42,7 @@ class Addresses(Observer):
 
     def after(self, step: Step) -> Action | None:
         if isinstance(step, MemoryStep):
-            is_watched = step.pointer.descriptor or step.subscripts or self._offsets.wraps
+            is_watched = step.pointer.descriptor or self._offsets.wraps
             return partial(self._access, step) if is_watched else None
         if isinstance(step, Pure) and step.result in self._offsets.followed:
             return lambda group: self._offsets.follow(step, group.shadows[self], group.values)
@@ -53,11 +52,8 @@ class Addresses(Observer):
         group.shadows[self].update(self._invariant_tags)
 
     def _access(self, step: MemoryStep, group: Group) -> None:
-        """Nearly every access passes on a look at its greatest offset and indices."""
+        """Nearly every access passes on a look at its greatest offset."""
         values, (_, offset, descriptor) = group.values, step.pointer
-        for subscript in step.subscripts:
-            if int(values[subscript.index.slot].max()) + subscript.length > int(values[subscript.size.slot].min()):
-                _check_row(step, group, subscript)
         is_cut = descriptor and int(values[offset.slot].max()) + step.size > int(values[descriptor.size.slot].min())
         if not (is_cut or self._offsets.wraps):
             return
@@ -98,20 +94,6 @@ class _Runs:
             first = [int(culprits.pick(each)[run % each.shape[-1]]) for each in (self.access.offsets, *details)]
             message = f"it {self.step.verb} {what(*first)}"
             self.group.batch.launch.notes.add(culprits.finding(self.group, self.step, "out-of-bounds", message, advice))
-
-
-def _check_row(step: MemoryStep, group: Group, subscript: Subscript) -> None:
-    for access in accesses(step, group):
-        runs = _Runs(step, group, access)
-        index, size = runs.of(subscript.index), runs.of(subscript.size)
-        what = partial(_outside_its_row, runs.buffer, subscript)
-        outside = access.active & ((index < 0) | (index > size - subscript.length))
-        runs.note(outside, "the access is inside the buffer, so it lands on another element", what, index, size)
-
-
-def _outside_its_row(buffer: Buffer, subscript: Subscript, at: int, index: int, size: int) -> str:
-    which = f"index {index} is" if subscript.length == 1 else f"indices {index} to {index + subscript.length - 1} run"
-    return f"{buffer.element_at(at)}, but its {which} outside dimension {subscript.axis}, whose size is {size}"
 
 
 def _check_wrap(runs: _Runs, wrapped: Array) -> None:

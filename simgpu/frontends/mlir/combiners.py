@@ -1,6 +1,7 @@
 """The ways in which reductions and atomics combine two values, each by the arith operation that it stands for."""
 
 from math import inf, nan
+from typing import Any
 
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.translator import Translator
@@ -50,5 +51,5 @@ def combiner(build: Translator, kind: str, type: Type) -> Compute:
     return build.function(lambda left, right: combine(build, kind, left, right), type, type)
 
 
-def atomic_update(build: Translator, pointer: Pointer, kind: str, value: Value) -> Value:
-    return build.atomic(pointer, combiner(build, kind, value.type), value)
+def atomic_update(build: Translator, pointer: Pointer, kind: str, value: Value, **options: Any) -> Value:
+    return build.atomic(pointer, combiner(build, kind, value.type), value, **options)

@@ -19,6 +19,7 @@ from simgpu.program.indices import Index
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.ssa import Value
+from simgpu.program.steps import Subscript
 from simgpu.program.types import I1, I8, IntegerType, Type, dtype_of, shape_of, vector_of, width_of
 from simgpu.program.values import Pointer
 
@@ -137,6 +138,22 @@ def pointer_to(build: Translator, view: View, position: Sequence[Index]) -> Poin
     return view.base._replace(offset=indices.add(build, view.base.offset, octets))
 
 
+def subscripts(build: Translator, view: View, position: Sequence[Index], type: Type) -> tuple[Subscript, ...]:
+    """The indices of an access to a value of `type` that may be outside their dimensions."""
+    id = view.base.buffer.integer
+    if not build.observed or (id is not None and build.buffers[id].scratch):
+        return ()
+    values = [indices.as_value(build, index) for index in position]
+    addresses = np.broadcast_shapes(*(index.shape for index in values))
+    run = prod(shape_of(type)) // max(prod(addresses) * prod(shape_of(view.element)), 1)
+    found = []
+    for axis, (index, size) in enumerate(zip(values, view.sizes)):
+        length = run if axis == len(values) - 1 and run <= prod(shape_of(type)[-1:]) else 1
+        if index.constant is None or size.integer is None or int(index.constant.max()) + length > size.integer:
+            found.append(Subscript(axis, indices.spread(build, index, addresses if index.shape else ()), size, length))
+    return tuple(found)
+
+
 def read(
     build: Translator, view: View, position: Sequence[Index], type: Type, mask: Value | None = None, **options: Any
 ) -> Value:
@@ -150,12 +167,14 @@ def read(
     if view.swizzle:
         position, mask = _in_runs(build, position, shape_of(type), mask, view.swizzle.run)
     pointer = pointer_to(build, view, position)
+    options["subscripts"] = subscripts(build, view, position, type)
     if view.element == I1:
         octets = build.load(pointer, vector_of(shape_of(type), I8), mask=mask, **options)
         return build.elementwise(lambda values: (values & 1).view(bool), octets, type=type)
     if _whole_bytes(build, view, position, pointer, type):
         return build.load(pointer, type, mask=mask, **options)
     position, mask = _in_runs(build, position, shape_of(type), mask, 1)
+    options["subscripts"] = subscripts(build, view, position, type)
     octets = build.load(pointer_to(build, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
     width, dtype, shifts = width_of(type), dtype_of(type), _shifts(build, view, position)
     if 8 % width == 0:  # as integer operations, so that an unwritten neighbour does not spoil it
@@ -188,7 +207,8 @@ def write(
     if view.element == I1:
         value = build.elementwise(lambda values: values.view(np.uint8), value, type=octets)
     if _whole_bytes(build, view, position, pointer, value.type):
-        build.store(pointer, value, mask=mask, **options)
+        checked = subscripts(build, view, position, value.type)
+        build.store(pointer, value, mask=mask, subscripts=checked, **options)
         return
     # Neighbours share the byte, so each element is merged into it atomically, as compilers do.
     position, mask = _in_runs(build, position, value.shape, mask, 1)

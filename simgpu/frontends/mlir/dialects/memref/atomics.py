@@ -16,7 +16,8 @@ from simgpu.program.types import FloatType, element_of
 def atomic(op: Op, build: Translator, value: Value, view: View, *position: Value) -> Value:
     if isinstance(op.attributes["kind"], atomic_kinds.Assumed):
         build.inexact(Level.ASSUMED)
-    return atomic_update(build, views.pointer_to(build, view, position), kind_named(op.attributes["kind"]), value)
+    pointer, subscripts = views.pointer_to(build, view, position), views.subscripts(build, view, position, value.type)
+    return atomic_update(build, pointer, kind_named(op.attributes["kind"]), value, subscripts=subscripts)
 
 
 @operation("memref.generic_atomic_rmw")
