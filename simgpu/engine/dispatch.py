@@ -31,7 +31,7 @@ _BATCH_BYTES = 32 << 20  # of LDS, private memory and the widest value together
 
 
 class Company(NamedTuple):
-    """Workgroups that are no part of a launch, and run only for as long as it waits for them."""
+    """Workgroups that run only for as long as those of the launch wait."""
 
     workgroups: Sequence[int]
     observers: Sequence[Observer]  # some of the launch's
@@ -65,7 +65,8 @@ def run(
     reserve = None
     if company and Space.GLOBAL in waits_in:
         watching = [*own, *company.observers]
-        reserve = Queue(company.workgroups, size, watching, weave(program, watching), lambda batch: None)
+        others = [each for each in company.workgroups if each not in workgroups]
+        reserve = Queue(others, size, watching, weave(program, watching), lambda batch: None)
     share = max(len(workgroups), 1) if in_order else size
     starts, outcomes = range(0, len(workgroups), share), set()
 

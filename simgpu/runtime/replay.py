@@ -51,7 +51,7 @@ class Replay:
         at_fault = [finding.workgroup for finding in findings[:1]] + self._first_writer(wrong)
         usual = list(launch.workgroups[: MAX_WORKGROUPS if self.chosen else 0 if at_fault else 1])
         with self.journal.log.rewound():
-            workgroups = [_run_again(traced([id])) for id in dict.fromkeys(at_fault + usual)]
+            workgroups = [_run_again(traced([id]), launch.workgroups) for id in dict.fromkeys(at_fault + usual)]
         lines = [*self.frontend.lines] + [op.line for each in workgroups for op in each.operations]
         first, last = max(min(filter(None, lines), default=1) - _CONTEXT_LINES, 1), max(lines) + _CONTEXT_LINES
         recording = records.Recording(
@@ -100,12 +100,13 @@ def _named(buffers: list[Buffer]) -> list[records.Named]:
     return named
 
 
-def _run_again(launch: Launch) -> records.Workgroup:
+def _run_again(launch: Launch, company: Sequence[int]) -> records.Workgroup:
+    """Should it wait for other workgroups, those of `company` run too, unrecorded."""
     (id,) = launch.workgroups
     workgroup, journal = records.Workgroup(id, launch.geometry.workgroup_name(id)), Journal()
     recorder = Recorder(workgroup)
     try:
-        dispatch.run(launch, [journal, recorder])
+        workgroup.complete = dispatch.run(launch, [journal, recorder], company=dispatch.Company(company, [journal]))
     except (Full, InputError):  # what was recorded until then shows why
         workgroup.complete = False
     finally:

@@ -250,3 +250,17 @@ def test_leaving_out_the_workgroup_that_is_waited_for_is_not_the_kernels_fault()
 def test_waiting_for_others_does_not_use_up_the_limit_on_steps(monkeypatch):
     monkeypatch.setenv("SIMGPU_MAX_STEPS", "500")
     assert result(relay(1, 199), grid=200)[0] == 200
+
+
+@pytest.mark.parametrize(("last", "complete"), [(0, True), (-1, False)])
+def test_a_trace_of_a_workgroup_that_waits_runs_the_others_unrecorded(last, complete, tmp_path):
+    flags, out = np.zeros(8, np.int32), np.zeros(8, np.int32)
+    body = relay(-1, last).replace("%other = add i32 %wg, -1", "%up = add i32 %wg, 3  %other = and i32 %up, 3")
+    outcome = execute(
+        text_of(body), [flags, out], grid=4, block=1, only_workgroups=range(4), check=False, replayable=True
+    )
+    recording = outcome.replay.record(tmp_path / "relay.trace")
+    assert [workgroup.complete for workgroup in recording.workgroups] == [complete] * 4
+    assert out[:4].tolist() == ([1, 2, 3, 4] if complete else [0] * 4)
+    stores = [op for op in recording.workgroups[3].operations if op.name == "llvm.store"]
+    assert len(stores) == 2 * complete
