@@ -16,13 +16,13 @@ from simgpu.numerics.convert import convert, scale_down, scale_up, seed_sequence
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.formats import E8M0, FORMATS, Format, Specials
 from simgpu.numerics.rounding import Rounding
+from simgpu.program import indices
 from simgpu.program.builder import Builder
 from simgpu.program.indices import spread
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.ssa import Value
-from simgpu.program.types import F16, F32, FloatType, Type, VectorType, dtype_of, shape_of, vector_of, width_of
-from simgpu.program.values import THREAD_AXES
+from simgpu.program.types import F16, F32, FloatType, Type, VectorType, dtype_of, shape_of, width_of
 
 PLAIN, SCALED = "fp8_conversions", "scaled_conversions"
 _HUGE = 2.0**256  # finite, and too large for any format at any scale
@@ -66,11 +66,9 @@ def widen(build: Builder, packed: Value, index: int, type: Type, scale: Value | 
     """The `index`th group of as many elements as `type` has."""
     shape, dtype = shape_of(type), dtype_of(type)
     group = _group(build, packed, index, shape[0] if shape else 1)
-    picked = build.move(
-        lambda values: values[:, :, :, group if shape else index], packed, type=vector_of(shape, packed.element)
-    )
+    picked = indices.shuffle(build, range(group.start, group.stop), packed, shape=shape)
     if scale is None:
-        return build.elementwise(partial(convert, dtype=dtype), picked, type=type)
+        return build.elementwise(Opcode.FCONVERT, picked, type=type)
     return build.elementwise(partial(scale_up, dtype=dtype), picked, spread(build, scale, shape), type=type)
 
 
@@ -92,6 +90,8 @@ def narrow(
 
     measured = seed is None or build.target.generation == "rdna4"
     build.inexact(narrowing_fidelity(build, FORMATS[dtype]) if measured else Level.ASSUMED)
+    if not controls:
+        return build.elementwise(Opcode.FCONVERT, values, type=VectorType(shape, element), immediate=saturate)
     return build.elementwise(compute, values, *controls, type=VectorType(shape, element))
 
 
@@ -99,11 +99,9 @@ def place(build: Builder, old: Value, elements: Value, index: int) -> Value:
     """`old`, with its `index`th group of that many elements replaced."""
     kept = unpack(build, old, elements.element)
     group = _group(build, kept, index, elements.shape[0])
-
-    def compute(kept: Array, new: Array) -> Array:
-        return _concatenate(kept[:, :, :, : group.start], new, kept[:, :, :, group.stop :])
-
-    return build.repack(build.move(compute, kept, elements, type=kept.type), old.type)
+    (count,), (more,) = kept.shape, elements.shape
+    order = [*range(group.start), *range(count, count + more), *range(group.stop, count)]
+    return build.repack(indices.shuffle(build, order, kept, elements), old.type)
 
 
 def _group(build: Builder, vector: Value, index: int, size: int) -> slice:
@@ -118,16 +116,7 @@ def unpack(build: Builder, packed: Value, element: Type) -> Value:
 
 def join(build: Builder, *parts: Value) -> Value:
     """Scalars and vectors, end to end."""
-    if len(parts) == 1 and parts[0].shape:
-        return parts[0]
-    type = VectorType((sum(part.shape[0] if part.shape else 1 for part in parts),), parts[0].element)
-    return build.move(_concatenate, *parts, type=type)
-
-
-def _concatenate(*parts: Array) -> Array:
-    threads = np.broadcast_shapes(*(part.shape[:THREAD_AXES] for part in parts))
-    vectors = [part if part.ndim > THREAD_AXES else part[..., None] for part in parts]
-    return np.concatenate([np.broadcast_to(part, threads + part.shape[THREAD_AXES:]) for part in vectors], THREAD_AXES)
+    return parts[0] if len(parts) == 1 and parts[0].shape else indices.concatenate(build, *parts)
 
 
 def padded(build: Builder, values: Value, count: int) -> Value:

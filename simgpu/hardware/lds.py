@@ -1,14 +1,13 @@
 """Loads in which a wave's lanes work together: straight into LDS, and transposing."""
 
-import numpy as np
-
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
-from simgpu.hardware.lanes import read_first_lane
+from simgpu.hardware.lanes import uniform
 from simgpu.machine.lanes import lds_slot_bytes
-from simgpu.numerics.dtypes import Array
 from simgpu.program import indices
 from simgpu.program.builder import Builder
+from simgpu.program.moves import transposed_places
+from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
@@ -24,28 +23,30 @@ def load_to_lds(build: Builder, source: Pointer, destination: Pointer, size: int
     copy, slot = "async" if asynchronous else "plain", lds_slot_bytes(size)
     data = build.load(source, VectorType((size,), I8), copy=copy)
     if size < 4:
-        data = build.move(lambda octets: _zero_extend(octets, slot), data, type=VectorType((slot,), I8))
+        data = indices.concatenate(build, data, build.zeros(VectorType((slot - size,), I8)))
     elif size != slot:
         build.inexact(Level.ASSUMED)  # that the rest of the slot is left alone
-    base = map_values(lambda register: _first_active(build, register), destination)
+    base = map_values(lambda part: uniform(build, part), destination)
     build.store(base._replace(offset=indices.linear(build, (base.offset,), (build.lane_ids(), slot))), data, copy=copy)
 
 
 def transposed(build: Builder, loaded: Value, lanes: int = 16) -> Value:
     """In each group of lanes, lays what they loaded end to end as rows of `lanes`, and gives each lane a column."""
     (count,) = loaded.shape
-    lane, element = np.ogrid[: build.wave, :count]
-    place = element * lanes + lane % lanes
-    source_lane, source_element = lane - lane % lanes + place // count, place % count
+    source_lane, _ = transposed_places(build.wave, lanes, count)
     if width_of(loaded.type) != 16:
         build.inexact(Level.ASSUMED)
 
-    def route(values: Array, active: Array) -> Array:
-        moved = np.broadcast_to(values, (*values.shape[:2], build.wave, count))[:, :, source_lane, source_element]
-        return moved if active.all() else np.where(active[:, :, source_lane], moved, np.zeros_like(moved))
-
     idle = Undefined(lambda _, active: ~active[:, :, source_lane], "an inactive lane was to load it", "inactive-lanes")
-    return build.move(route, loaded, controls=[build.active()], type=loaded.type, undefined=idle, across_lanes=True)
+    return build.move(
+        Opcode.TRANSPOSE_LANES,
+        loaded,
+        immediate=lanes,
+        controls=[build.active()],
+        type=loaded.type,
+        undefined=idle,
+        across_lanes=True,
+    )
 
 
 def transpose_from_lds(build: Builder, pointer: Pointer, type: Type) -> Value:
@@ -63,15 +64,3 @@ def transpose_from_global(build: Builder, pointer: Pointer, type: Type) -> Value
         raise InputError("it is modelled only for eight 16-bit elements in wave32")
     build.inexact(Level.ASSUMED)
     return transposed(build, build.load(pointer, type), lanes=8)
-
-
-def _zero_extend(octets: Array, size: int) -> Array:
-    extended = np.zeros_like(octets, shape=(*octets.shape[:-1], size))
-    extended[..., : octets.shape[-1]] = octets
-    return extended
-
-
-def _first_active(build: Builder, value: Value) -> Value:
-    if value.constant is not None and (value.constant == value.constant[:, :, :1]).all():
-        return value
-    return read_first_lane(build, value)

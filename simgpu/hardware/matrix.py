@@ -13,11 +13,13 @@ from simgpu.machine.matrix import MatrixInstruction, type_bits
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.numerics.matrix.plans import Mode, obeys_fp16_overflow
 from simgpu.numerics.matrix.registers import RegisterProduct
+from simgpu.program import indices
 from simgpu.program.builder import Builder
+from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
-from simgpu.program.types import FloatType, IntegerType, Type, VectorType
+from simgpu.program.types import I1, FloatType, IntegerType, Type, VectorType
 from simgpu.program.values import THREAD_AXES, UNIFORM
 
 
@@ -44,9 +46,7 @@ def select(build: Builder, vector: Value, start: int, count: int) -> Value:
         return vector
     if start + count > vector.shape[0]:
         raise InputError(f"{vector.type} has no element {start + count - 1}")
-    return build.move(
-        lambda values: values[..., start : start + count], vector, type=VectorType((count,), vector.element)
-    )
+    return indices.shuffle(build, range(start, start + count), vector)
 
 
 def mean_no_scaling(*scales: Value) -> bool:
@@ -83,7 +83,7 @@ def _multiply(build: Builder, instruction: MatrixInstruction, modifiers: Modifie
         return d
     unused: Array = (layouts[2][0, :, 0] < 0).reshape(*UNIFORM, -1)
     if modifiers.tied:
-        return build.move(lambda c, d: np.asarray(np.where(unused, c, d)), c, d, type=d.type)
+        return indices.select(build, build.constant(unused[0, 0, 0], VectorType(d.shape, I1)), c, d)
     return build.promise(d, Undefined(lambda _: unused, f"{instruction} writes only the other half of that register"))
 
 
@@ -141,4 +141,4 @@ def _from_lanes(build: Builder, value: Value, lanes: Array) -> Value:
 
 
 def _negated(build: Builder, value: Value) -> Value:
-    return build.elementwise(np.negative, value, type=value.type)
+    return build.elementwise(Opcode.FNEG, value)

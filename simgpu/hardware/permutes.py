@@ -9,6 +9,7 @@ from simgpu.machine import lanes as patterns
 from simgpu.machine.lanes import NO_LANE, ROW, Dpp
 from simgpu.numerics.dtypes import Array
 from simgpu.program.builder import Builder
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I32
 
@@ -62,12 +63,9 @@ def _addressed_lanes(build: Builder, address: Value) -> Value:
     reach = 32 if build.target.generation == "rdna3" else build.wave
     if reach < build.wave:
         build.inexact(Level.ASSUMED)
-    return build.elementwise(
-        lambda addresses, lane: (addresses >> 2 & reach - 1) + lane // reach * reach,
-        address,
-        build.lane_ids(I32),
-        type=I32,
-    )
+    number = build.elementwise(Opcode.LSHR, address, build.constant(2, I32))
+    own = lanes.pattern(build, np.arange(build.wave) // reach * reach) if reach < build.wave else build.constant(0, I32)
+    return build.elementwise(Opcode.BFI, own, number, build.constant(reach - 1, I32))
 
 
 def permute_rows(
@@ -76,11 +74,9 @@ def permute_rows(
     """The two scalar selectors hold a nibble for each lane of a row."""
     build.target.require("permlane16")
 
-    def nibbles(low: Array, high: Array, lane: Array) -> Array:
-        return np.where(lane % ROW < 8, low, high) >> lane % 8 * 4
-
-    words = [word if word.integer is not None else lanes.read_first_lane(build, word) for word in (low, high)]
-    selectors = build.elementwise(nibbles, *words, build.lane_ids(I32), type=I32)
+    lane = np.arange(build.wave)
+    words = lanes.only_in(build, lane % ROW < 8, lanes.uniform(build, low), lanes.uniform(build, high))
+    selectors = build.elementwise(Opcode.LSHR, words, lanes.pattern(build, lane % 8 * 4))
     return _permute_rows(build, old, value, selectors, cross, modifiers)
 
 
@@ -95,7 +91,7 @@ def _permute_rows(
     build: Builder, old: Value, value: Value, selectors: Value, cross: bool, modifiers: list[int]
 ) -> Value:
     rows = lanes.pattern(build, np.arange(build.wave) // ROW * ROW ^ cross * ROW)
-    sources = build.elementwise(lambda row, selector: row + selector % ROW, rows, selectors, type=I32)
+    sources = build.elementwise(Opcode.BFI, rows, selectors, build.constant(ROW - 1, I32))
     meant = lanes.is_deliberate(old, value) and not modifiers[0]
     return lanes.read_lanes(build, value, sources, None if any(modifiers) else old, meant=meant)
 

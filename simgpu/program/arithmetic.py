@@ -11,6 +11,7 @@ from simgpu.numerics import arithmetic, integers
 from simgpu.numerics.convert import convert, to_integer, widen
 from simgpu.numerics.dtypes import Array, bits_of, integer_dtype
 from simgpu.numerics.formats import FORMATS, Format
+from simgpu.numerics.functions import FUNCTIONS
 from simgpu.numerics.integers import signed, unsigned, wrap
 from simgpu.numerics.rounding import Rounding
 from simgpu.program.floats import IEEE, FloatMode, flushed, saturating
@@ -66,6 +67,19 @@ _FLOAT: dict[Opcode, tuple[Compute, int]] = _ROUNDED | {
     Opcode.FNEG: (arithmetic.negate, 1),
     Opcode.FABS: (arithmetic.absolute, 1),
     Opcode.COPYSIGN: (arithmetic.copy_sign, 2),
+    Opcode.FSQRT: (arithmetic.sqrt, 1),
+}
+_TO_WHOLE: dict[Rounding, Compute] = {
+    Rounding.NEAREST_EVEN: np.rint,
+    Rounding.DOWNWARD: np.floor,
+    Rounding.UPWARD: np.ceil,
+    Rounding.TOWARD_ZERO: np.trunc,
+    Rounding.NEAREST_AWAY: arithmetic.round_half_away,
+}
+_COUNTS: dict[Opcode, Compute] = {
+    Opcode.CTPOP: lambda values, width: wrap(np.bitwise_count(values), width),
+    Opcode.CTLZ: integers.count_leading_zeros,
+    Opcode.CTTZ: integers.count_trailing_zeros,
 }
 FLOAT_COMPARISONS: dict[str, Compute] = {
     "false": lambda a, b: np.zeros_like(a == b),
@@ -184,13 +198,27 @@ def _other(opcode: Opcode, operands: Sequence[Value], type: Type, immediate: Any
         case Opcode.UBFE | Opcode.SBFE, [source, offset, length]:
             integer_width(offset, length)
             return partial(integers.bit_field, width=integer_width(source, type), is_signed=opcode is Opcode.SBFE)
+        case Opcode.BFI, [old_bits, new_bits, mask]:
+            integer_width(old_bits, new_bits, mask)
+            return lambda old, new, mask: old & ~mask | new & mask
+        case Opcode.CTPOP | Opcode.CTLZ | Opcode.CTTZ, [source]:
+            return partial(_COUNTS[opcode], width=integer_width(source, type))
+        case Opcode.FROUND, [source]:
+            float_format(source, type)
+            return partial(arithmetic.apply, _TO_WHOLE[immediate])
+        case Opcode.FUNCTION, sources:
+            _expect(operands, 2 if immediate in ("pow", "powr", "atan2") else 1)
+            float_format(*sources, type)
+            return partial(arithmetic.approximate, FUNCTIONS[immediate])
         case Opcode.FCMP, [a, b]:
             float_format(a, b)
             holds = FLOAT_COMPARISONS[immediate]
             return lambda a, b: holds(widen(a), widen(b))
         case Opcode.FCONVERT, [source]:
             is_narrow, dtype = float_format(source).dtype.itemsize < 4, float_format(type).dtype
-            return widen if is_narrow and element_of(type) == F32 else lambda values: convert(values, dtype, rounding)
+            if is_narrow and element_of(type) == F32:
+                return widen
+            return lambda values: convert(values, dtype, rounding, bool(immediate))
         case Opcode.SITOF | Opcode.UITOF, [source]:
             width, dtype = integer_width(source), float_format(type).dtype
             return lambda values: convert(signed(values, width) if opcode is Opcode.SITOF else values, dtype)

@@ -11,7 +11,7 @@ from simgpu.fidelity import Inexact, Level
 from simgpu.machine.matrix import MatrixInstruction
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
-from simgpu.program import arithmetic, moves, poison, steps
+from simgpu.program import arithmetic, moves, poison, reductions, steps
 from simgpu.program.addresses import own_address
 from simgpu.program.allocations import refuse_carried
 from simgpu.program.buffers import Buffer, Space, placeholders
@@ -183,14 +183,18 @@ class Builder:
 
     def reduce(
         self,
-        compute: Compute,
+        how: How,
         *operands: Value,
         type: Type,
-        opcode: Opcode = Opcode.CALL,
+        immediate: Any = None,
         undefined: Undefineds = None,
         across_lanes: bool = False,
     ) -> Value:
-        return self._pure(steps.Reduce, opcode, compute, compute, operands, type, undefined, across_lanes=across_lanes)
+        opcode, immediate = _opcode(how, immediate)
+        compute = reductions.function_of(opcode, operands, type, immediate)
+        return self._pure(
+            steps.Reduce, opcode, immediate, compute, operands, type, undefined, across_lanes=across_lanes
+        )
 
     def matrix(
         self, compute: Compute, *operands: Value, instruction: MatrixInstruction, layouts: Sequence[Array]
@@ -282,12 +286,13 @@ class Builder:
     def store(self, pointer: Pointer, value: Value, **options: Any) -> None:
         self.add(steps.Store(pointer=pointer, type=value.type, values=(value,), **options))
 
-    def atomic(self, pointer: Pointer, how: How, *values: Value, **options: Any) -> Value:
+    def atomic(self, pointer: Pointer, how: How, *values: Value, mode: FloatMode = IEEE, **options: Any) -> Value:
         """`how` takes what memory holds, and then `values`. Gives what it held."""
         if pointer.offset.shape:
             raise InputError("an atomic on a vector of addresses is not modelled")
         (opcode, immediate), old = _opcode(how, None), self.value(values[0].type)
-        options |= {"opcode": opcode, "combine": arithmetic.function_of(opcode, (old, *values), old.type, immediate)}
+        combine = arithmetic.function_of(opcode, (old, *values), old.type, immediate, mode)
+        options |= {"opcode": opcode, "mode": mode, "combine": combine}
         return self.add(steps.Atomic(pointer=pointer, type=old.type, values=values, result=old, **options)).result
 
     # Synchronisation

@@ -1,7 +1,8 @@
 """Index arithmetic and broadcasting, for meanings to build on. Indices are 64 bits wide and wrap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
+from math import prod
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
+from simgpu.program.poison import Flag
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, INDEX, Type, vector_of, width_of
 
@@ -31,6 +33,25 @@ def spread(build: Builder, value: Value, shape: tuple[int, ...]) -> Value:
 
 def reshape(build: Builder, value: Value, shape: tuple[int, ...]) -> Value:
     return value if value.shape == shape else build.move(Opcode.RESHAPE, value, type=vector_of(shape, value.element))
+
+
+def shuffle(build: Builder, order: Iterable[int], *operands: Value, shape: tuple[int, ...] | None = None) -> Value:
+    """Those elements of the operands, which are counted flat and end to end. They make a 1-D vector, or `shape`."""
+    places = tuple(order)
+    type = vector_of((len(places),) if shape is None else shape, operands[0].element)
+    return build.move(Opcode.SHUFFLE, *operands, type=type, immediate=places)
+
+
+def concatenate(build: Builder, *parts: Value, shape: tuple[int, ...] | None = None) -> Value:
+    shape = (sum(prod(part.shape) for part in parts),) if shape is None else shape
+    return build.move(Opcode.CONCATENATE, *parts, type=vector_of(shape, parts[0].element))
+
+
+def interleave(build: Builder, *parts: Value, shape: tuple[int, ...] | None = None) -> Value:
+    """The first element of each part, then the second of each, and so on."""
+    count = prod(parts[0].shape)
+    order = (part * count + place for place in range(count) for part in range(len(parts)))
+    return shuffle(build, order, *parts, shape=shape)
 
 
 def select(build: Builder, mask: Value | None, chosen: Value, otherwise: Value) -> Value:
@@ -85,9 +106,9 @@ def multiply(build: Builder, *indices: Index) -> Value:
     return linear(build, indices)
 
 
-def combine(build: Builder, opcode: Opcode, left: Index, right: Index) -> Value:
+def combine(build: Builder, opcode: Opcode, left: Index, right: Index, flags: Flag = Flag.NONE) -> Value:
     first, second = _alike(build, left, right)
-    return build.elementwise(opcode, first, second, type=vector_of(first.shape, INDEX))
+    return build.elementwise(opcode, first, second, type=vector_of(first.shape, INDEX), flags=flags)
 
 
 def compare(build: Builder, comparison: str, left: Index, right: Index) -> Value:

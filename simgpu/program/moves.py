@@ -1,6 +1,8 @@
 """What each opcode that only copies elements gives, as a function of arrays of any dtype."""
 
+from bisect import bisect
 from collections.abc import Sequence
+from functools import cache, lru_cache, partial
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -46,9 +48,24 @@ def function_of(opcode: Opcode, operands: Sequence[Value], type: Type, immediate
                 raise InputError(f"{source.type} does not fit there in {type}")
             return _insert((*_THREADS, *immediate))
         case Opcode.CONCATENATE:
-            if shape != (sum(prod(operand.shape) for operand in operands),):
-                raise InputError(f"those parts do not make a {type}")
-            return _concatenate([prod(operand.shape) for operand in operands])
+            shapes = tuple(operand.shape for operand in operands)
+            return _shuffle(shapes, tuple(range(sum(map(prod, shapes)))), shape)
+        case Opcode.SHUFFLE:
+            return _shuffle(tuple(operand.shape for operand in operands), tuple(immediate), shape)
+        case Opcode.EXTRACT_AT:
+            if not source.shape or source.shape[1:] != shape or operands[1].shape:
+                raise InputError(f"{operands[1].type} cannot pick a {type} from {source.type}")
+            return _extract_at
+        case Opcode.INSERT_AT:
+            if not shape or source.shape != shape[1:] or operands[1].shape != shape or operands[2].shape:
+                raise InputError(f"{operands[2].type} cannot place {source.type} in {type}")
+            return _insert_at
+        case Opcode.READ_LANE:
+            return _read_lane
+        case Opcode.FIRST_LANE:
+            return lambda values, active: gather_lanes(values, active.argmax(axis=2, keepdims=True))
+        case Opcode.TRANSPOSE_LANES:
+            return partial(_transpose_lanes, immediate)
         case Opcode.SELECT:
             chosen, otherwise, mask = operands
             covers = len(mask.shape) <= len(shape) and all(own in (1, size) for own, size in zip(mask.shape, shape))
@@ -56,6 +73,22 @@ def function_of(opcode: Opcode, operands: Sequence[Value], type: Type, immediate
                 raise InputError(f"{mask.type} cannot choose between {chosen.type} and {otherwise.type}")
             return _select
     raise AssertionError(f"{opcode} is not a move")
+
+
+def gather_lanes(values: Array, lanes: Array) -> Array:
+    if values.shape[2] == 1:
+        return values
+    if lanes.size == lanes.shape[2]:
+        return values.take(lanes[0, 0], axis=2)
+    return np.take_along_axis(values, per_element(lanes, values), axis=2)
+
+
+@cache
+def transposed_places(wave: int, group: int, count: int) -> tuple[Array, Array]:
+    """The lane and the element that each comes from, when a group's elements make rows and each lane takes a column."""
+    lane, element = np.ogrid[:wave, :count]
+    place = element * group + lane % group
+    return lane - lane % group + place // count, place % count
 
 
 def _broadcast(source: Value, shape: tuple[int, ...]) -> Compute:
@@ -95,17 +128,88 @@ def _insert(key: tuple[int | slice, ...]) -> Compute:
     return insert
 
 
-def _concatenate(counts: Sequence[int]) -> Compute:
-    places = [slice(end - count, end) for count, end in zip(counts, accumulate(counts))]
-
-    def concatenate(*parts: Array) -> Array:
-        result = np.empty((*threads_of(*parts), places[-1].stop), parts[0].dtype)
-        for place, part in zip(places, parts):
-            result[..., place] = part if part.ndim > THREAD_AXES else part[..., None]
-        return result
-
-    return concatenate
-
-
 def _select(chosen: Array, otherwise: Array, mask: Array) -> Array:
     return np.where(per_element(mask, chosen), chosen, otherwise)
+
+
+@lru_cache(maxsize=4096)
+def _shuffle(shapes: tuple[tuple[int, ...], ...], order: tuple[int, ...], shape: tuple[int, ...]) -> Compute:
+    starts = list(accumulate(map(prod, shapes), initial=0))
+    if len(order) != prod(shape) or min(order) < 0 or max(order) >= starts[-1]:
+        raise InputError(f"its operands do not have the elements for a vector of shape {list(shape)}")
+    if len(shapes) == 1:
+        where = _selector(list(order))
+        if len(shapes[0]) == len(shape) == 1:
+            return lambda values: values[:, :, :, where]
+        return lambda values: _flat(values)[:, :, :, where].reshape(values.shape[:THREAD_AXES] + shape)
+    if len(set(shapes)) == 1 and starts[1] > 1 and order == tuple(range(starts[-1])):
+        return partial(_concatenate, shape)
+    routes: list[tuple[list[int], list[int]]] = [([], []) for _ in shapes]
+    for destination, place in enumerate(order):
+        operand = bisect(starts, place) - 1
+        routes[operand][0].append(destination)
+        routes[operand][1].append(place - starts[operand])
+    copies = [
+        (operand, _selector(to), _selector(at) if shapes[operand] else None)
+        for operand, (to, at) in enumerate(routes)
+        if to
+    ]
+
+    def shuffle(*arrays: Array) -> Array:
+        threads = threads_of(*arrays)
+        result = np.empty((*threads, len(order)), arrays[0].dtype)
+        for operand, to, at in copies:
+            values = arrays[operand]
+            result[:, :, :, to] = (_flat(values) if values.ndim > THREAD_AXES + 1 else values)[:, :, :, at]
+        return result.reshape(threads + shape)
+
+    return shuffle
+
+
+def _selector(places: list[int]) -> slice | Array:
+    """A slice where one will do, since it copies nothing."""
+    step = places[1] - places[0] if len(places) > 1 else 1
+    if step > 0 and places == list(range(places[0], places[-1] + 1, step)):
+        return slice(places[0], places[-1] + 1, step)
+    return np.array(places)
+
+
+def _flat(values: Array) -> Array:
+    return values.reshape(*values.shape[:THREAD_AXES], -1)
+
+
+def _concatenate(shape: tuple[int, ...], *parts: Array) -> Array:
+    """Copying a lane's elements as one item is several times faster than one by one."""
+    item = f"V{prod(parts[0].shape[THREAD_AXES:]) * parts[0].itemsize}"
+    items = [_flat(np.ascontiguousarray(part)).view(item) for part in parts]
+    joined = np.concatenate(np.broadcast_arrays(*items), axis=-1).view(parts[0].dtype)
+    return joined.reshape(joined.shape[:THREAD_AXES] + shape)
+
+
+def _extract_at(values: Array, index: Array) -> Array:
+    rows = per_element(index.astype(np.intp) % values.shape[THREAD_AXES], values)
+    return np.take_along_axis(values, rows, THREAD_AXES).squeeze(THREAD_AXES)
+
+
+def _insert_at(part: Array, whole: Array, index: Array) -> Array:
+    here = index[..., None] == np.arange(whole.shape[THREAD_AXES])
+    return np.where(per_element(here, whole), np.expand_dims(part, THREAD_AXES), whole)
+
+
+def _read_lane(values: Array, *others: Array) -> Array:
+    *fallbacks, lanes, active = others
+    lanes = lanes.view(np.int32)
+    found = lanes >= 0
+    if not active.all():
+        found = found & gather_lanes(active, lanes)
+    if found.all():
+        return gather_lanes(values, lanes)
+    otherwise = fallbacks[0] if fallbacks else np.zeros((), values.dtype)
+    return np.where(per_element(found, values), gather_lanes(values, lanes), otherwise)
+
+
+def _transpose_lanes(group: int, values: Array, active: Array) -> Array:
+    wave, count = active.shape[2], values.shape[-1]
+    lanes, elements = transposed_places(wave, group, count)
+    moved = np.broadcast_to(values, (*values.shape[:2], wave, count))[:, :, lanes, elements]
+    return moved if active.all() else np.where(active[:, :, lanes], moved, np.zeros_like(moved))

@@ -1,4 +1,4 @@
-"""The closed set of things that a pure step can compute. `arithmetic` and `moves` say what each one gives."""
+"""The closed set of things that a pure step computes. `arithmetic`, `moves` and `reductions` say what each gives."""
 
 from collections.abc import Callable
 from enum import Enum, auto
@@ -38,6 +38,10 @@ class Opcode(Enum):
     ASHR = auto()
     UBFE = auto()  # a bit field: value, offset, length
     SBFE = auto()
+    BFI = auto()  # old, new, and a mask of the bits that are new
+    CTPOP = auto()
+    CTLZ = auto()
+    CTTZ = auto()
     ICMP = auto()  # the comparison, by LLVM's name
     ZEXT = auto()
     SEXT = auto()
@@ -58,8 +62,11 @@ class Opcode(Enum):
     FNEG = auto()
     FABS = auto()
     COPYSIGN = auto()
+    FSQRT = auto()
+    FROUND = auto()  # to a whole number; the `Rounding`
+    FUNCTION = auto()  # its name in `numerics.functions`
     FCMP = auto()  # the comparison, by LLVM's name
-    FCONVERT = auto()
+    FCONVERT = auto()  # whether a finite value stops at the largest
     SITOF = auto()
     UITOF = auto()
     FTOSI = auto()
@@ -80,10 +87,23 @@ class Opcode(Enum):
     EXTRACT = auto()  # an index or a slice for each leading axis
     INSERT = auto()  # likewise; part, whole
     CONCATENATE = auto()  # scalars and 1-D vectors, end to end
+    SHUFFLE = auto()  # the place of each element among those of the operands, laid flat and end to end
+    EXTRACT_AT = auto()  # a vector, and an index along its first axis, which wraps
+    INSERT_AT = auto()  # part, whole, index
     SELECT = auto()  # chosen, otherwise, a mask over the leading axes
 
+    # Moves across lanes. The last operand is the execution mask.
+    READ_LANE = auto()  # a value, perhaps another for when its lane is negative or inactive, and that lane
+    FIRST_LANE = auto()
+    TRANSPOSE_LANES = auto()  # how many lanes make a group
+
+    # Reductions. Those that take a `Combiner` have it as their immediate.
+    FOLD = auto()  # a start, a vector whose last axis is taken in order, and perhaps a mask
+    CONTRACT = auto()  # likewise, of the products of two vectors
+    REDUCE_LANES = auto()  # a balanced tree, nearest lanes first; lanes that the second operand masks off count as zero
+    BALLOT = auto()  # an i1, and the execution mask
+
     BITCAST = auto()
-    CONTRACT = auto()  # a function of the accumulator and two factors, which sums their products
     MATRIX = auto()  # the function that multiplies
 
     CALL = auto()  # a function of arrays, for what is too rare to have an opcode

@@ -193,6 +193,7 @@ class Atomic(MemoryStep):
 
     result: Value
     opcode: Opcode
+    mode: FloatMode = IEEE
     combine: Compute = field(repr=False)  # the same as a function of arrays
     verb = "atomically updates"
 

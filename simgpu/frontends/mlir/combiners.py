@@ -3,16 +3,25 @@
 from math import inf, nan
 from typing import Any
 
+from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware.mode import float_mode
 from simgpu.ir.attributes import Attribute
 from simgpu.ir.mlir import atomic_kinds
-from simgpu.ops.registry import meaning_of
-from simgpu.program.opcodes import Compute
+from simgpu.program.opcodes import Opcode
+from simgpu.program.reductions import Combiner
 from simgpu.program.ssa import Value
 from simgpu.program.types import FloatType, Type, element_of, width_of
 from simgpu.program.values import Pointer
 
+_OPCODES = {
+    "addi": Opcode.ADD, "muli": Opcode.MUL, "andi": Opcode.AND, "ori": Opcode.OR, "xori": Opcode.XOR,
+    "minui": Opcode.UMIN, "maxui": Opcode.UMAX, "minsi": Opcode.SMIN, "maxsi": Opcode.SMAX,
+    "addf": Opcode.FADD, "mulf": Opcode.FMUL, "minimumf": Opcode.FMINIMUM, "maximumf": Opcode.FMAXIMUM,
+    "minnumf": Opcode.FMINNUM, "maxnumf": Opcode.FMAXNUM, "minimumnumf": Opcode.FMINNUM, "maximumnumf": Opcode.FMAXNUM,
+    "assign": Opcode.EXCHANGE,
+}  # fmt: skip
 _SPELLINGS = {
     "maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui", "maxf": "maximumf", "minf": "minimumf",
 }  # fmt: skip
@@ -34,7 +43,10 @@ def identity(build: Translator, kind: str, type: Type) -> Value:
 
 def _arith_name(kind: str, type: Type) -> str:
     name = _SPELLINGS.get(kind, kind)
-    return name if meaning_of(f"arith.{name}") else name + ("f" if isinstance(element_of(type), FloatType) else "i")
+    name += "" if name in _OPCODES else "f" if isinstance(element_of(type), FloatType) else "i"
+    if name not in _OPCODES:
+        raise InputError(f"values of {type} cannot be combined by `{kind}`")
+    return name
 
 
 def combine(build: Translator, kind: str, left: Value, right: Value) -> Value:
@@ -44,12 +56,13 @@ def combine(build: Translator, kind: str, left: Value, right: Value) -> Value:
     return build.emit(f"arith.{_arith_name(kind, left.type)}", left, right)
 
 
-def combiner(build: Translator, kind: str, type: Type) -> Compute:
-    """The same as a function of arrays, for a step that applies it in an order that the IR leaves open."""
+def combiner(build: Translator, kind: str, type: Type) -> Combiner:
+    """The same as data, for a step that applies it in an order that the IR leaves open."""
     if isinstance(element_of(type), FloatType) and kind.startswith(("add", "mul")):
         build.inexact(Level.ORDER_DEPENDENT)
-    return build.function(lambda left, right: combine(build, kind, left, right), type, type)
+    return Combiner(_OPCODES[_arith_name(kind, type)], float_mode(build, type, type))
 
 
 def atomic_update(build: Translator, pointer: Pointer, kind: str, value: Value, **options: Any) -> Value:
-    return build.atomic(pointer, combiner(build, kind, value.type), value, **options)
+    opcode, mode = combiner(build, kind, value.type)
+    return build.atomic(pointer, opcode, value, mode=mode, **options)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import TypeAlias
 
 from simgpu.errors import InputError
-from simgpu.ir.affine import AffineMap, Binary, Dim, Expr, Sym
+from simgpu.ir.affine import AffineMap, Dim, Expr, Sym, fold
 from simgpu.ir.types import MemRefType, StridedLayout
 from simgpu.program.packing import bit_size
 from simgpu.program.types import I1, Type, shape_of
+
+_Factors: TypeAlias = dict[Expr, int | None]  # of each dimension, and of 1. One with a symbol in it is None
 
 
 def stored_bits(element: Type) -> int:
@@ -26,7 +29,11 @@ def layout_of(type: MemRefType) -> StridedLayout:
         return layout
     if layout is None or layout == AffineMap(rank, 0, tuple(map(Dim, range(rank)))):
         return StridedLayout((None,) * rank)
-    if isinstance(layout, AffineMap) and len(layout.results) == 1 and (terms := _terms(layout.results[0])):
+    if (
+        isinstance(layout, AffineMap)
+        and len(layout.results) == 1
+        and (terms := fold(layout.results[0], _term, _combine))
+    ):
         return StridedLayout(tuple(terms.get(Dim(axis), 0) for axis in range(rank)), terms.get(1, 0))
     raise InputError(f"the layout {layout} is not modelled")
 
@@ -40,18 +47,19 @@ def least_elements(type: MemRefType, sizes: Sequence[int]) -> int:
     return span if all(sizes) else 0
 
 
-def _terms(expr: Expr) -> dict[Expr, int | None] | None:
-    """The factor of each dimension and of 1, where the expression is their sum. A factor with a symbol is None."""
-    if not isinstance(expr, Binary):
-        return {expr: 1} if isinstance(expr, Dim) else {1: None if isinstance(expr, Sym) else expr}
-    left, right = _terms(expr.left), _terms(expr.right)
+def _term(leaf: int | Dim | Sym) -> _Factors | None:
+    return {leaf: 1} if isinstance(leaf, Dim) else {1: None if isinstance(leaf, Sym) else leaf}
+
+
+def _combine(operator: str, left: _Factors | None, right: _Factors | None) -> _Factors | None:
+    """None unless the result is a sum of multiples."""
     if not left or not right:
         return None
-    if expr.operator == "+":
+    if operator == "+":
         pairs = {term: (left.get(term, 0), right.get(term, 0)) for term in left | right}
         return {term: None if a is None or b is None else a + b for term, (a, b) in pairs.items()}
     scale, scaled = (left, right) if left.keys() == {1} else (right, left)
-    if expr.operator != "*" or scale.keys() != {1}:
+    if operator != "*" or scale.keys() != {1}:
         return None
     by = scale[1]
     return {term: None if factor is None or by is None else factor * by for term, factor in scaled.items()}

@@ -4,31 +4,20 @@ They are the kernel's last arguments, and carry `simgpu.packed = {argument, shap
 `map` names in that argument, read with that shape, or zero if it lies outside.
 """
 
-import operator
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.views import stored_bits
 from simgpu.frontends.protocol import Parameter
-from simgpu.ir.affine import AffineMap, Binary, Dim, Expr
+from simgpu.ir.affine import AffineMap, evaluate
 from simgpu.ir.core import Op
 from simgpu.ir.types import MemRefType
-from simgpu.numerics.dtypes import Array
 from simgpu.program.inputs import Argument, Memory
 
 MAX_ELEMENTS = 1 << 31
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "*": operator.mul,
-    "mod": np.mod,
-    "floordiv": np.floor_divide,
-    "ceildiv": lambda left, right: -np.floor_divide(-left, right),
-}
 
 
 @dataclass(frozen=True)
@@ -50,16 +39,10 @@ class Packing:
         padded = np.zeros([size + 1 for size in self.shape], elements.dtype)
         padded[tuple(map(slice, self.shape))] = elements
         axes = np.indices(self.packed_shape, sparse=True)
-        indices = (np.clip(_evaluate(result, axes), -1, size) for result, size in zip(self.map.results, self.shape))
+        indices = (np.clip(evaluate(result, axes), -1, size) for result, size in zip(self.map.results, self.shape))
         packed = np.ascontiguousarray(np.broadcast_to(padded[tuple(indices)], self.packed_shape)).view(np.uint8)
         octets = packed.reshape(-1) if self.bits % 8 == 0 else np.packbits(packed, bitorder="little")
         return self.parameter.memory_of(octets)
-
-
-def _evaluate(expression: Expr, axes: Sequence[Array]) -> Any:
-    if isinstance(expression, Binary):
-        return _OPERATORS[expression.operator](_evaluate(expression.left, axes), _evaluate(expression.right, axes))
-    return axes[expression.position] if isinstance(expression, Dim) else expression
 
 
 def split_packed(entry: Op, parameters: list[Parameter]) -> tuple[list[Parameter], list[Packing]]:

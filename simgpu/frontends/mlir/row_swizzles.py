@@ -7,7 +7,8 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.mlir.views import View
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op
-from simgpu.numerics.dtypes import Array
+from simgpu.program import indices
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 
 
@@ -22,12 +23,19 @@ class RowSwizzle:
     rows_per_phase: int = 0
 
     def __call__(self, build: Translator, offset: Value) -> Value:
-        return build.elementwise(self._apply, offset, type=offset.type)
+        def digit(unit: int, base: int) -> Value:
+            return indices.combine(build, Opcode.UREM, indices.combine(build, Opcode.UDIV, offset, unit), base)
 
-    def _apply(self, offsets: Array) -> Array:
-        columns, column = self.row_width // self.run, offsets % self.row_width // self.run
-        phase = offsets // (self.row_stride or self.row_width) // (self.rows_per_phase or 1) % columns
-        return offsets + (((column + phase) % columns if self.rotates else column ^ phase) - column) * self.run
+        columns = self.row_width // self.run
+        column, phase = (
+            digit(self.run, columns),
+            digit((self.row_stride or self.row_width) * (self.rows_per_phase or 1), columns),
+        )
+        if self.rotates:
+            moved = indices.combine(build, Opcode.UREM, indices.add(build, column, phase), columns)
+        else:
+            moved = indices.combine(build, Opcode.XOR, column, phase)
+        return indices.linear(build, (offset,), (moved, self.run), (column, -self.run))
 
 
 def swizzled(op: Op, view: View, swizzle: Opaque) -> View:

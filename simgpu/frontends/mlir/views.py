@@ -20,7 +20,7 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Subscript
-from simgpu.program.types import I1, I8, IntegerType, Type, dtype_of, shape_of, vector_of, width_of
+from simgpu.program.types import I1, I8, I16, IntegerType, Type, dtype_of, shape_of, vector_of, width_of
 from simgpu.program.values import Pointer
 
 MAX_PRIVATE_BYTES = 1 << 28  # per workgroup; hardware allows far less, but early stages allocate whole tiles
@@ -163,14 +163,14 @@ def read(
     """
     if view.unpacked:
         octets = read(build, _of_bytes(view), position, vector_of(shape_of(type), I8), mask, **options)
-        return build.elementwise(lambda values: values.view(dtype_of(type)), octets, type=type)
+        return _from_octets(build, octets, type)
     if view.swizzle:
         position, mask = _in_runs(build, position, shape_of(type), mask, view.swizzle.run)
     pointer = pointer_to(build, view, position)
     options["subscripts"] = subscripts(build, view, position, type)
     if view.element == I1:
         octets = build.load(pointer, vector_of(shape_of(type), I8), mask=mask, **options)
-        return build.elementwise(lambda values: (values & 1).view(bool), octets, type=type)
+        return _from_octets(build, octets, type)
     if _whole_bytes(build, view, position, pointer, type):
         return build.load(pointer, type, mask=mask, **options)
     position, mask = _in_runs(build, position, shape_of(type), mask, 1)
@@ -178,8 +178,7 @@ def read(
     octets = build.load(pointer_to(build, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
     width, dtype, shifts = width_of(type), dtype_of(type), _shifts(build, view, position)
     if 8 % width == 0:  # as integer operations, so that an unwritten neighbour does not spoil it
-        narrow = vector_of(shape_of(type), IntegerType(width))
-        return build.repack(build.emit("arith.trunci", build.emit("arith.shrui", octets, shifts), type=narrow), type)
+        return _from_octets(build, build.elementwise(Opcode.LSHR, octets, shifts), type)
     # An element may end in the next byte.
     ends = indices.combine(
         build, Opcode.FLOOR_DIV, indices.add(build, _bit_offset(build, view, position), width - 1), 8
@@ -199,13 +198,13 @@ def write(
 ) -> None:
     """The reverse of `read`."""
     if view.unpacked:
-        value = build.elementwise(lambda values: values.view(np.uint8), value, type=vector_of(value.shape, I8))
+        value = _as_octets(build, value)
         view = _of_bytes(view)
     if view.swizzle:
         position, mask = _in_runs(build, position, value.shape, mask, view.swizzle.run)
-    pointer, octets = pointer_to(build, view, position), vector_of(value.shape, I8)
+    pointer = pointer_to(build, view, position)
     if view.element == I1:
-        value = build.elementwise(lambda values: values.view(np.uint8), value, type=octets)
+        value = _as_octets(build, value)
     if _whole_bytes(build, view, position, pointer, value.type):
         checked = subscripts(build, view, position, value.type)
         build.store(pointer, value, mask=mask, subscripts=checked, **options)
@@ -213,22 +212,20 @@ def write(
     # Neighbours share the byte, so each element is merged into it atomically, as compilers do.
     position, mask = _in_runs(build, position, value.shape, mask, 1)
     pointer, shifts, width = pointer_to(build, view, position), _shifts(build, view, position), width_of(value.type)
-    bits, ones = build.elementwise(lambda values: values.view(np.uint8), value, type=octets), np.uint8((1 << width) - 1)
-
-    def merge(old: Array, new: Array, by: Array) -> Array:
-        return old & ~(ones << by) | new << by
-
-    def merge_rest(old: Array, new: Array, by: Array) -> Array:
-        return old & ~(ones >> (8 - by)) | new >> (8 - by)
-
-    for place in np.ndindex(value.shape):
-        offset, shift, new, wanted = (_element(build, vector, place) for vector in (pointer.offset, shifts, bits, mask))
-        with build.predicated(wanted):
-            build.atomic(pointer._replace(offset=offset), merge, new, shift)
-        if 8 % width:  # it may end in the next byte
-            spills = indices.both(build, wanted, build.elementwise(lambda by: by > 8 - width, shift, type=I1))
-            with build.predicated(spills):
-                build.atomic(pointer._replace(offset=indices.add(build, offset, 1)), merge_rest, new, shift)
+    pairs = vector_of(value.shape, I16)  # an element may end in the next byte
+    ones, shifts = build.constant((1 << width) - 1, pairs), indices.resize(build, shifts, pairs)
+    bits = indices.resize(build, _as_octets(build, value), pairs)
+    bits, ones = (build.elementwise(Opcode.SHL, each, shifts) for each in (bits, ones))
+    for byte in range(2 if 8 % width else 1):
+        own = (build.elementwise(Opcode.LSHR, each, build.constant(8 * byte, pairs)) for each in (bits, ones))
+        news, fields = (indices.resize(build, each, vector_of(value.shape, I8)) for each in own)
+        offsets = indices.add(build, pointer.offset, byte)
+        for place in np.ndindex(value.shape):
+            offset, new, field, wanted = (_element(build, vector, place) for vector in (offsets, news, fields, mask))
+            if byte:
+                wanted = indices.both(build, wanted, indices.compare(build, "ne", field, build.constant(0, I8)))
+            with build.predicated(wanted):
+                build.atomic(pointer._replace(offset=offset), Opcode.BFI, new, field)
 
 
 def read_rows(build: Translator, view: View, corner: Sequence[Index], type: Type, **options: Any) -> Value:
@@ -250,6 +247,15 @@ def _rows(build: Translator, view: View, corner: Sequence[Index], shape: tuple[i
                 raise InputError("the vector has more dimensions than the memref")
             position[dimension] = indices.add(build, position[dimension], indices.iota(build, outer, axis))
     return position
+
+
+def _as_octets(build: Translator, narrow: Value) -> Value:
+    bits = build.repack(narrow, vector_of(narrow.shape, IntegerType(width_of(narrow.type))))
+    return indices.resize(build, bits, vector_of(narrow.shape, I8))
+
+
+def _from_octets(build: Translator, octets: Value, type: Type) -> Value:
+    return build.repack(indices.resize(build, octets, vector_of(octets.shape, IntegerType(width_of(type)))), type)
 
 
 def _of_bytes(view: View) -> View:
@@ -285,8 +291,8 @@ def _in_runs(
     build: Translator, position: Sequence[Index], shape: tuple[int, ...], mask: Value | None, longest: int
 ) -> tuple[Sequence[Index], Value | None]:
     """The same access, with a new address at least every `longest` elements."""
-    registers = [indices.as_value(build, index) for index in position]
-    if not registers or max(len(index.shape) for index in registers) == len(shape):
+    values = [indices.as_value(build, index) for index in position]
+    if not values or max(len(index.shape) for index in values) == len(shape):
         return position, mask
     run = gcd(shape[-1], longest)
     shape = (*shape[:-1], shape[-1] // run)
@@ -295,14 +301,14 @@ def _in_runs(
         padded = value.shape + (1,) * (len(shape) - len(value.shape))
         return indices.spread(build, indices.reshape(build, value, padded), shape)
 
-    wide = [widen(index) for index in registers]
+    wide = [widen(index) for index in values]
     wide[-1] = indices.linear(build, (wide[-1],), (indices.iota(build, shape, len(shape) - 1), run))
     return wide, mask and widen(mask)
 
 
 def _shifts(build: Translator, view: View, position: Sequence[Index]) -> Value:
     bits = _bit_offset(build, view, position)
-    return build.elementwise(lambda offsets: (offsets % 8).astype(np.uint8), bits, type=vector_of(bits.shape, I8))
+    return indices.resize(build, indices.combine(build, Opcode.AND, bits, 7), vector_of(bits.shape, I8))
 
 
 def _element(build: Translator, vector: Any, place: tuple[int, ...]) -> Any:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from simgpu.errors import InputError
-from simgpu.ir.affine import Dim, Expr, Sym
 from simgpu.ir.core import Block, Op, Value
 from simgpu.verify.reference.assumptions import broken_assumptions
 from simgpu.verify.reference.intervals import Interval
@@ -77,22 +76,3 @@ def shape_with(shape: Sequence[int | None], dynamic: Iterable[Interval | int]) -
     if total > MAX_ELEMENTS or min(filled, default=0) < 0:
         raise InputError(f"the NumPy reference takes tensors of up to {MAX_ELEMENTS} elements, not {filled}")
     return filled
-
-
-def affine(expr: Expr, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
-    if isinstance(expr, int):
-        return expr
-    if isinstance(expr, Dim | Sym):
-        return (dims if isinstance(expr, Dim) else symbols)[expr.position]
-    left, right = affine(expr.left, dims, symbols), affine(expr.right, dims, symbols)
-    match expr.operator:
-        case "+":
-            return left + right
-        case "*":
-            return left * right
-        case "mod":
-            return left % right
-        case "floordiv":
-            return left // right
-        case _:
-            return -(-left // right)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.ir import affine
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import Type, width_of
-from simgpu.verify.reference.evaluator import Evaluator, affine, meaning
+from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.floats import compare
 from simgpu.verify.reference.intervals import Interval, dtype_of, widen, wrap
 from simgpu.verify.reference.storage import bits_to_values, values_to_bits
@@ -129,7 +130,7 @@ def _bitcast(_: Evaluator, op: Op, x: Interval) -> Interval:
 def _affine(_: Evaluator, op: Op, *operands: Interval) -> Interval:
     map = op.attributes["map"]
     indices = [widen(operand.low) for operand in operands]
-    results = [affine(result, indices[: map.dims], indices[map.dims :]) for result in map.results]
+    results = [affine.evaluate(result, indices[: map.dims], indices[map.dims :]) for result in map.results]
     return Interval.point(reduce(np.minimum if op.name == "affine.min" else np.maximum, results))
 
 

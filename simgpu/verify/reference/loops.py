@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.ir.affine import Binary, Dim, Expr
+from simgpu.ir import affine
+from simgpu.ir.affine import Dim, Expr
 from simgpu.ir.core import Block, Op, Value
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import width_of
 from simgpu.verify.reference import integers
-from simgpu.verify.reference.evaluator import Evaluator, affine
+from simgpu.verify.reference.evaluator import Evaluator
 from simgpu.verify.reference.floats import EXTREMES, negative, power_of_two
 from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, widen, wrap
 from simgpu.verify.reference.sums import Factor, integer_dot, sum_of_products
@@ -33,9 +34,7 @@ _ADDS = ("arith.addf", "arith.subf", "arith.addi", "math.fma")
 
 
 def loops_in(expr: Expr) -> set[int]:
-    if isinstance(expr, Binary):
-        return loops_in(expr.left) | loops_in(expr.right)
-    return {expr.position} if isinstance(expr, Dim) else set()
+    return set(affine.dims_in(expr))
 
 
 def loop_sizes(operands: Sequence[Interval], maps: Sequence[Indexing]) -> list[int]:
@@ -56,7 +55,7 @@ def spread(operand: Interval, indexing: Indexing, box: Sequence[range]) -> Inter
     loops = [expr.position for expr in indexing if isinstance(expr, Dim)]
     if len(set(loops)) < len(indexing):
         indices = grid(box)
-        where = tuple(affine(expr, indices) + np.zeros((1,) * len(box), int) for expr in indexing)
+        where = tuple(affine.evaluate(expr, indices) + np.zeros((1,) * len(box), int) for expr in indexing)
         if any((index < 0).any() for index in where):
             raise InputError("an index is negative")
         return operand.map(lambda end: end[where])

@@ -8,11 +8,12 @@ import numpy as np
 
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.affine_maps import index_of
 from simgpu.frontends.mlir.combiners import combine, identity, kind_named
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.mlir.views import View
 from simgpu.ir import core as ir
-from simgpu.ir.affine import AffineMap, Binary, Dim, Expr, IntegerSet, Sym
+from simgpu.ir.affine import AffineMap, IntegerSet, substitute
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
@@ -29,29 +30,8 @@ def evaluate(build: Translator, map: AffineMap, operands: Sequence[Index]) -> li
     """The map's results. Operands may be vectors."""
     if len(operands) != map.dims + map.symbols:
         raise build.op.error(f"its map takes {map.dims + map.symbols} operands, not {len(operands)}")
-
-    def terms(expr: Expr) -> list[tuple[Index, ...]]:
-        match expr:
-            case Dim(position):
-                return [(operands[position],)]
-            case Sym(position):
-                return [(operands[map.dims + position],)]
-            case Binary("+", left, right):
-                return terms(left) + terms(right)
-            case Binary("*", left, right):
-                factor = value(right)
-                return [(*term, factor) for term in terms(left)]
-            case Binary("ceildiv", left, right):
-                return [(indices.ceil_divide(build, value(left), value(right)),)]
-            case Binary(operator, left, right):
-                function = {"mod": Opcode.FLOOR_MOD, "floordiv": Opcode.FLOOR_DIV}[operator]
-                return [(indices.combine(build, function, value(left), value(right)),)]
-        return [(expr,)]
-
-    def value(expr: Expr) -> Value:
-        return indices.linear(build, *terms(expr))
-
-    return [value(expr) for expr in map.results]
+    leaf = partial(substitute, dims=operands[: map.dims], symbols=operands[map.dims :])
+    return [index_of(build, expr, leaf) for expr in map.results]
 
 
 def _extreme(build: Translator, function: Opcode, map: AffineMap, operands: Sequence[Index]) -> Value:

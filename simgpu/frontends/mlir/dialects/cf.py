@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
-import numpy as np
-
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.ssa import BasicBlock, Value
-from simgpu.program.types import I1
 from simgpu.program.values import Datum
 
 
@@ -31,10 +29,7 @@ def switch(op: Op, build: Translator, flag: Value, *_: Datum) -> None:
     values = op.attributes["case_values"].elements if targets else ()
     ends = accumulate(op.attributes["case_operand_segments"], initial=0)
     for value, target, (start, end) in zip(_unsplat(values, len(targets)), targets, pairwise(ends), strict=True):
-        matches, following = (
-            build.elementwise(np.equal, flag, build.constant(int(value), flag.type), type=I1),
-            BasicBlock(),
-        )
+        matches, following = indices.compare(build, "eq", flag, build.constant(int(value), flag.type)), BasicBlock()
         build.branch(matches, build.block_of_label(target), following, passed[start:end])
         build.enter(following)
     build.jump(build.block_of_label(op.successors[0]), default)

@@ -12,7 +12,8 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
-from simgpu.program.opcodes import Compute
+from simgpu.program import indices
+from simgpu.program.opcodes import Compute, Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, ComplexType, Type, dtype_of, vector_of
 
@@ -91,14 +92,11 @@ def _arith(op: Op, build: Translator, name: str) -> Callable[[Value, Value], Val
 def _parts(build: Translator, value: Value) -> list[Value]:
     part = _part_of(value.type)
     pair = build.repack(value, vector_of((2,), part))
-    return [build.move(partial(np.take, indices=index, axis=-1), pair, type=part) for index in (0, 1)]
+    return [build.move(Opcode.EXTRACT, pair, type=part, immediate=(index,)) for index in (0, 1)]
 
 
 def _joined(build: Translator, real: Value, imaginary: Value, type: Type) -> Value:
-    def pair(*parts: Array) -> Array:
-        return np.stack(np.broadcast_arrays(*parts), axis=-1)
-
-    return build.repack(build.move(pair, real, imaginary, type=vector_of((2,), real.type)), type)
+    return build.repack(indices.concatenate(build, real, imaginary), type)
 
 
 def _part_of(type: Type) -> Type:

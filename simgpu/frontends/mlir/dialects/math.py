@@ -16,58 +16,55 @@ from simgpu.numerics import arithmetic, integers
 from simgpu.numerics.convert import widen
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
+from simgpu.numerics.rounding import Rounding
 from simgpu.ops.registry import operation
 from simgpu.program.arithmetic import integer_width, wrapping
 from simgpu.program.floats import flushed
-from simgpu.program.opcodes import Compute
+from simgpu.program.opcodes import Compute, Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, with_element
 
-_EXACT: dict[str, Compute] = {
-    "math.sqrt": np.sqrt,
-    "math.floor": np.floor,
-    "math.ceil": np.ceil,
-    "math.trunc": np.trunc,
-    "math.roundeven": np.rint,
-    "math.round": arithmetic.round_half_away,
+_TO_WHOLE = {
+    "math.floor": Rounding.DOWNWARD,
+    "math.ceil": Rounding.UPWARD,
+    "math.trunc": Rounding.TOWARD_ZERO,
+    "math.roundeven": Rounding.NEAREST_EVEN,
+    "math.round": Rounding.NEAREST_AWAY,
 }
 _NAMED_ALIKE = (
-    "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh"
+    "exp exp2 expm1 log log2 log10 log1p cbrt rsqrt erf erfc "
+    "sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh"
 )
-_APPROXIMATE: dict[str, Compute] = {f"math.{name}": getattr(np, name) for name in _NAMED_ALIKE.split()} | {
-    "math.powf": np.power,
-    "math.rsqrt": lambda values: 1 / np.sqrt(values),
-    "math.erf": arithmetic.error_function,
-    "math.erfc": partial(arithmetic.error_function, complement=True),
-}
+_FUNCTIONS = {f"math.{name}": name for name in _NAMED_ALIKE.split()} | {"math.powf": "pow"}
 _CLASSES: dict[str, Compute] = {
     "math.isnan": arithmetic.is_nan,
     "math.isinf": lambda values: np.isinf(widen(values)),
     "math.isfinite": lambda values: np.isfinite(widen(values)),
     "math.isnormal": arithmetic.is_normal,
 }
-_COUNTS: dict[str, Compute] = {
-    "math.ctlz": integers.count_leading_zeros,
-    "math.cttz": integers.count_trailing_zeros,
-    "math.ctpop": lambda values, width: integers.wrap(np.bitwise_count(values), width),
-}
+_COUNTS = {"math.ctlz": Opcode.CTLZ, "math.cttz": Opcode.CTTZ, "math.ctpop": Opcode.CTPOP}
 operation("math.*", on_tensors=True)(on_each_element)
 operation("math.fma")(floats.rounded)
 operation("math.absf", "math.copysign")(floats.on_bits)
 
 
-@operation(*_EXACT)
-def exact(op: Op, build: Translator, value: Value) -> Value:
-    if op.name == "math.sqrt" and fast_math(op, "afn"):
+@operation(*_TO_WHOLE)
+def to_whole(op: Op, build: Translator, value: Value) -> Value:
+    return float_step(op, build, Opcode.FROUND, value, immediate=_TO_WHOLE[op.name])
+
+
+@operation("math.sqrt")
+def square_root(op: Op, build: Translator, value: Value) -> Value:
+    if fast_math(op, "afn"):
         build.inexact(Level.APPROXIMATE)
-    return float_step(op, build, partial(arithmetic.apply, _EXACT[op.name]), value)
+    return float_step(op, build, Opcode.FSQRT, value)
 
 
-@operation(*_APPROXIMATE)
+@operation(*_FUNCTIONS)
 def approximate(op: Op, build: Translator, *operands: Value) -> Value:
     build.inexact(Level.APPROXIMATE)
-    return float_step(op, build, partial(arithmetic.approximate, _APPROXIMATE[op.name]), *operands)
+    return float_step(op, build, Opcode.FUNCTION, *operands, immediate=_FUNCTIONS[op.name])
 
 
 @operation("math.sincos")
@@ -103,12 +100,12 @@ def classify(op: Op, build: Translator, value: Value) -> Value:
 
 @operation(*_COUNTS)
 def count_bits(op: Op, build: Translator, value: Value) -> Value:
-    return build.elementwise(partial(_COUNTS[op.name], width=integer_width(value.type)), value, type=value.type)
+    return build.elementwise(_COUNTS[op.name], value)
 
 
 @operation("math.absi")
 def absolute(op: Op, build: Translator, value: Value) -> Value:
-    return build.elementwise(wrapping(np.abs, True, integer_width(value.type)), value, type=value.type)
+    return build.elementwise(Opcode.SMAX, value, build.elementwise(Opcode.SUB, build.zeros(value.type), value))
 
 
 @operation("math.ipowi")

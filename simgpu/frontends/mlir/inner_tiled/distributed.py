@@ -1,7 +1,6 @@
 """`iree_codegen.inner_tiled` once it is distributed to lanes: a loop nest of instructions, unrolled as IREE does."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import product
 from math import prod
 
@@ -16,9 +15,9 @@ from simgpu.hardware.sparse_matrix import WAVE
 from simgpu.ir.core import Op
 from simgpu.machine.matrix import MatrixInstruction
 from simgpu.numerics.dtypes import Array
+from simgpu.program import indices
 from simgpu.program.ssa import Value
-from simgpu.program.types import I32, IntegerType, VectorType
-from simgpu.program.values import THREAD_AXES
+from simgpu.program.types import I32, IntegerType
 
 Slots = tuple[int, ...]  # flat indices into what a lane holds of an operand
 _FIRST_TWO, _LAST_TWO = 0x44444444, 0xEEEEEEEE  # index words that keep those of every four k
@@ -42,7 +41,7 @@ def on_lanes(op: Op, build: Translator, *operands: Value) -> Value:
     if len(loops) * len(calls) > MAX_OPERATIONS // 10:
         raise op.error(f"it stands for more than {MAX_OPERATIONS // 10:,} instructions")
 
-    flat = [_reshaped(build, operand, (prod(operand.shape),)) for operand in operands]
+    flat = [indices.reshape(build, operand, (prod(operand.shape),)) for operand in operands]
     pieces: list[dict[Slots, Value]] = [{} for _ in operands]
     for tiles, call in product(loops, calls):
         keys = [tuple((tile * size + slots).tolist()) for tile, size, slots in zip(tiles, sizes, call)]
@@ -69,44 +68,29 @@ def _issue(build: Translator, instruction: MatrixInstruction, values: list[Value
     c = values[2]
     spread = "opsel" in instruction.modifiers and c.shape != (type := operand_type(build, instruction, "C")).shape
     if spread:  # into the low half of each register
-        values[2] = build.move(lambda c: np.stack([c, np.zeros_like(c)], -1).reshape(*c.shape[:-1], -1), c, type=type)
+        values[2] = indices.interleave(build, c, build.zeros(c.type), shape=type.shape)
     if instruction.scaled and mean_no_scaling(*values[3:]):
         instruction, values = instruction.without_scales(), values[:3]
     for name, value in zip(instruction.operands, values):
         if str(value.element) != instruction.type_of(name):
             raise build.op.error(f"{name} of {instruction} is {instruction.type_of(name)}, not {value.element}")
     d = issue(build, instruction, *values)
-    return build.move(lambda d: d[..., ::2], d, type=c.type) if spread else d
-
-
-def _reshaped(build: Translator, value: Value, shape: tuple[int, ...]) -> Value:
-    if value.shape == shape:
-        return value
-    type = VectorType(shape, value.element)
-    return build.move(lambda values: values.reshape(values.shape[:THREAD_AXES] + shape), value, type=type)
+    return indices.shuffle(build, range(0, d.shape[0], 2), d) if spread else d
 
 
 def _take(build: Translator, whole: Value, slots: Slots) -> Value:
-    if whole.shape == (len(slots),):
-        return whole
-    index = slice(slots[0], slots[-1] + 1) if slots[-1] - slots[0] + 1 == len(slots) else list(slots)
-    return build.move(lambda values: values[..., index], whole, type=VectorType((len(slots),), whole.element))
+    return whole if whole.shape == (len(slots),) else indices.shuffle(build, slots, whole)
 
 
 def _assemble(build: Translator, pieces: dict[Slots, Value], like: Value) -> Value:
     keys = sorted(pieces)
     if len(keys) == 1:
-        return _reshaped(build, pieces[keys[0]], like.shape)
-    order = np.argsort(np.concatenate(keys))
-    in_order = bool((np.diff(order) == 1).all())
-
-    def assemble(*parts: Array) -> Array:
-        # Copying a lane's slots as one item is several times faster than one by one.
-        items = [np.ascontiguousarray(part).view(f"V{part.shape[-1] * part.itemsize}") for part in parts]
-        joined = np.concatenate(np.broadcast_arrays(*items), axis=-1).view(parts[0].dtype)
-        return (joined if in_order else joined[..., order]).reshape(joined.shape[:THREAD_AXES] + like.shape)
-
-    return build.move(assemble, *(pieces[key] for key in keys), type=like.type)
+        return indices.reshape(build, pieces[keys[0]], like.shape)
+    places = [slot for key in keys for slot in key]
+    order = sorted(range(len(places)), key=places.__getitem__)
+    if order == sorted(order):
+        return indices.concatenate(build, *(pieces[key] for key in keys), shape=like.shape)
+    return indices.shuffle(build, order, indices.concatenate(build, *(pieces[key] for key in keys)), shape=like.shape)
 
 
 def _virtual_dense(build: Translator, kind: Kind, a: Value, b: Value, c: Value) -> Value:
@@ -116,13 +100,12 @@ def _virtual_dense(build: Translator, kind: Kind, a: Value, b: Value, c: Value) 
         build, (16, 16, k), (kind.instruction.a, kind.instruction.b, kind.instruction.c)
     )
     index = build.constant_array(np.tile(np.array([_FIRST_TWO, _LAST_TWO], np.uint32), (1, 1, WAVE // 2)), I32)
-    wide = VectorType((4,), c.element)
-    d = build.move(lambda c: np.stack([c, np.zeros_like(c)], -1).reshape(*c.shape[:-1], -1), c, type=wide)
+    d = indices.interleave(build, c, build.zeros(c.type))
     for start in range(0, half, count):
         slots = (np.arange(start, start + count, 2)[:, None] + [0, 1, half, half + 1]).ravel()
-        part = build.move(partial(np.take, indices=slots, axis=-1), b, type=VectorType(slots.shape, b.element))
+        part = indices.shuffle(build, map(int, slots), b)
         d = sparse_matrix.issue(build, dense, k, select(build, a, start, count), part, d, index, 0)
-    rows = [build.move(partial(np.take, indices=slots, axis=-1), d, type=c.type) for slots in ([0, 2], [1, 3])]
+    rows = [indices.shuffle(build, slots, d) for slots in ([0, 2], [1, 3])]
     if isinstance(c.element, IntegerType):
         return build.emit("arith.addi", *rows)
     build.inexact(Level.ORDER_DEPENDENT)  # IREE moves this sum out of any loop

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
-from simgpu.ir.affine import Binary, Dim, Expr, Sym
+from simgpu.ir.affine import Dim, Expr, Sym, fold, substitute
 from simgpu.program.indices import signed
 from simgpu.program.ssa import Value
 
@@ -22,28 +22,28 @@ _OPERATORS = {
 
 
 @dataclass
-class _Known:
+class _Ranges:
     ranges: dict[Value, Range] = field(default_factory=dict)
 
 
 def largest(build: Translator, size: Value) -> int | None:
     """None if nothing bounds it."""
-    most = _of_register(build, size)[1]
+    most = _of_value(build, size)[1]
     return None if isinf(most) else max(int(most), 0)
 
 
 def limit(build: Translator, index: Value, most: int | None) -> None:
     """Records that an index lies between 0 and `most`, in any kernel that is right."""
     if index.constant is None and most is not None:
-        least, known = _of_register(build, index)
-        _ranges(build)[index] = (max(least, 0), min(known, most))
+        least, so_far = _of_value(build, index)
+        _ranges(build)[index] = (max(least, 0), min(so_far, most))
 
 
 def _ranges(build: Translator) -> dict[Value, Range]:
-    return build.state(_Known).ranges
+    return build.state(_Ranges).ranges
 
 
-def _of_register(build: Translator, index: Value) -> Range:
+def _of_value(build: Translator, index: Value) -> Range:
     build.fix(index)
     if index.constant is not None:
         values = signed(index.constant) if index.constant.itemsize == 8 else index.constant
@@ -61,27 +61,24 @@ def _of_result(build: Translator, value: ir.Value) -> Range:
     op = value.op
     assert op is not None
     if op.name in ("affine.apply", "affine.min", "affine.max"):
-        operands, map = [_of_register(build, each) for each in build.each(op.operands)], op.attributes["map"]
+        operands, map = [_of_value(build, each) for each in build.each(op.operands)], op.attributes["map"]
         lows, highs = zip(*(_of_expression(result, operands, map.dims) for result in map.results))
         pick = max if op.name == "affine.max" else min
         return pick(lows), pick(highs)
     if op.name in _OPERATORS:
-        return _combine(_OPERATORS[op.name], *(_of_register(build, each) for each in build.each(op.operands)))
+        return _combine(_OPERATORS[op.name], *(_of_value(build, each) for each in build.each(op.operands)))
     if op.name == "arith.select":
-        lows, highs = zip(*(_of_register(build, each) for each in build.each(op.operands[1:])))
+        lows, highs = zip(*(_of_value(build, each) for each in build.each(op.operands[1:])))
         return min(lows), max(highs)
     return _ANY
 
 
 def _of_expression(expression: Expr, operands: Sequence[Range], dims: int) -> Range:
-    match expression:
-        case Dim(position):
-            return operands[position]
-        case Sym(position):
-            return operands[dims + position]
-        case Binary(operator, left, right):
-            return _combine(operator, _of_expression(left, operands, dims), _of_expression(right, operands, dims))
-    return expression, expression
+    def leaf(each: int | Dim | Sym) -> Range:
+        found = substitute(each, operands[:dims], operands[dims:])
+        return (found, found) if isinstance(found, int) else found
+
+    return fold(expression, leaf, _combine)
 
 
 def _combine(operator: str, left: Range, right: Range) -> Range:

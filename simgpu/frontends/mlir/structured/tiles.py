@@ -17,31 +17,25 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.affine_maps import index_of
 from simgpu.frontends.mlir.structured import bounds
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.mlir.views import View
 from simgpu.frontends.mlir.workers import copies
-from simgpu.ir.affine import Binary, Dim, Expr
-from simgpu.numerics.dtypes import Array
+from simgpu.ir.affine import Binary, Dim, Expr, dims_in
 from simgpu.program import indices
 from simgpu.program.control import counted_loop
 from simgpu.program.indices import Index
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import INDEX, vector_of
-from simgpu.program.values import THREAD_AXES, Datum
+from simgpu.program.values import Datum
 
 Position: TypeAlias = Sequence[Expr | Value]  # an index per dimension: affine in the loops, or computed
 _TILE_ELEMENTS = 1 << 18  # in one workgroup: a few such vectors fit the processor's cache
 _FEWEST_ELEMENTS = 1 << 10  # in one thread
 _REDUCED_TOGETHER = 32  # trips of a reduction that a tile has room for, however large the other loops
 _UNBOUNDED = 256  # trips taken at a time from a loop whose length has no bound
-_OPERATORS: dict[str, Callable[..., Value]] = {
-    "+": indices.add,
-    "*": indices.multiply,
-    "ceildiv": indices.ceil_divide,
-}
-_DIVISIONS = {"mod": Opcode.FLOOR_MOD, "floordiv": Opcode.FLOOR_DIV}
 
 
 @dataclass(frozen=True)
@@ -109,11 +103,8 @@ class Tile:
                 return indices.combine(build, Opcode.SMIN, self._trips(loop), indices.add(build, self.sizes[loop], -1))
             case Dim(loop):
                 return self._trips(loop)
-            case Binary(operator, left, right):
-                sides = self.index(left), self.index(right)
-                if operator in _DIVISIONS:
-                    return indices.combine(build, _DIVISIONS[operator], *sides)
-                return _OPERATORS[operator](build, *sides)
+            case Binary():
+                return index_of(build, expression, self.index)
             case Value() | int():
                 return indices.as_value(build, expression)
         raise build.op.error("an indexing map with symbols is not modelled")
@@ -247,13 +238,11 @@ def rearrange(
     """Reshapes to `split`, transposes, and reshapes to `shape`."""
     if list(order) == sorted(order):
         return indices.reshape(build, value, shape)
-    axes = (*range(THREAD_AXES), *(THREAD_AXES + axis for axis in order))
-
-    def compute(values: Array) -> Array:
-        threads = values.shape[:THREAD_AXES]
-        return values.reshape(*threads, *split).transpose(axes).reshape(threads + shape)
-
-    return build.move(compute, value, type=vector_of(shape, value.element))
+    turned = vector_of(tuple(split[axis] for axis in order), value.element)
+    value = build.move(
+        Opcode.TRANSPOSE, indices.reshape(build, value, tuple(split)), type=turned, immediate=tuple(order)
+    )
+    return indices.reshape(build, value, shape)
 
 
 def _extent(size: int | None, room: int) -> int:
@@ -269,6 +258,4 @@ def _packed(view: View) -> bool:
 
 
 def _loops_in(entry: Expr | Value) -> list[int]:
-    if isinstance(entry, Binary):
-        return _loops_in(entry.left) + _loops_in(entry.right)
-    return [entry.position] if isinstance(entry, Dim) else []
+    return [] if isinstance(entry, Value) else dims_in(entry)

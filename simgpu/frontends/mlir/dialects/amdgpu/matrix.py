@@ -1,7 +1,5 @@
 """The matrix operations of the amdgpu dialect, which name an instruction by its shape and types."""
 
-import numpy as np
-
 from simgpu.frontends.mlir.immediates import flag, number
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import sparse_matrix
@@ -10,8 +8,9 @@ from simgpu.ir.core import Op
 from simgpu.machine.matrix import SCALE_TYPE, select_instruction
 from simgpu.numerics.matrix.plans import Mode
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.ssa import Value
-from simgpu.program.types import IntegerType, VectorType
+from simgpu.program.types import IntegerType
 
 
 @operation("amdgpu.mfma")
@@ -85,8 +84,7 @@ def _is_signed(op: Op, operand: str, value: Value) -> bool:
 
 def _zero_extended(build: Translator, nibbles: Value) -> Value:
     """Four nibbles fill half of the register that the instruction reads; MLIR clears the rest."""
-    type = VectorType((8,), nibbles.element)
-    return build.move(lambda values: np.concatenate([values, np.zeros_like(values)], axis=-1), nibbles, type=type)
+    return indices.concatenate(build, nibbles, build.zeros(nibbles.type))
 
 
 def _scale(build: Translator, scale: Value, index: int) -> Value:

@@ -39,7 +39,7 @@ def all_reduce(op: Op, build: Translator, value: Value) -> Value:
 
 def _join_of(op: Op, build: Translator, value: Value) -> Compute:
     if kinds := op.flags("op"):
-        return combiner(build, kinds[0], value.type)
+        return combiner(build, kinds[0], value.type).on(value.type)
     if isinstance(value.type, FloatType):
         build.inexact(Level.ORDER_DEPENDENT)
     join = build.function(lambda *pair: build.inline(op.regions[0], pair)[0], value.type, value.type)

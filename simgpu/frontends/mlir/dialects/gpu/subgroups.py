@@ -8,35 +8,29 @@ from simgpu.frontends.mlir.immediates import immediates
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import lanes
 from simgpu.ir.core import Op
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.indices import spread
-from simgpu.program.opcodes import Compute
+from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
+from simgpu.program.reductions import Combiner
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I32
 from simgpu.program.values import per_element
 
-_SHUFFLES: dict[str, Compute] = {
-    "xor": np.bitwise_xor,
-    "down": np.add,
-    "up": np.subtract,
-    "idx": lambda lane, offset: offset,
-}
+_SHUFFLES = {"xor": Opcode.XOR, "down": Opcode.ADD, "up": Opcode.SUB}  # of the lane and the offset
 
 
 @operation("gpu.shuffle")
 def shuffle(op: Op, build: Translator, value: Value, offset: Value, width: Value) -> list[Value]:
     """Only the end of a lane's group of `width` is checked, so `up` is always valid, and wraps around the wave."""
     (mode,) = op.flags("mode")
-    lane, last = build.lane_ids(I32), build.wave - 1
-
-    def within_group(source: Array, lane: Array, width: Array) -> Array:
-        return source.view(np.int32) < ((lane + width) & -width).view(np.int32)
-
-    wanted = build.elementwise(_SHUFFLES[mode], lane, offset, type=I32)
-    valid = build.elementwise(within_group, wanted, lane, width, type=I1)
-    sources = build.elementwise(lambda ok, other, own: np.where(ok, other & last, own), valid, wanted, lane, type=I32)
+    lane, last = build.lane_ids(I32), build.constant(build.wave - 1, I32)
+    wanted = offset if mode == "idx" else build.elementwise(_SHUFFLES[mode], lane, offset)
+    groups = build.elementwise(Opcode.SUB, build.constant(0, I32), width)
+    end = build.elementwise(Opcode.AND, build.elementwise(Opcode.ADD, lane, width), groups)
+    valid = indices.compare(build, "slt", wanted, end)
+    sources = indices.select(build, valid, build.elementwise(Opcode.AND, wanted, last), lane)
     return [lanes.read_lanes(build, value, sources), valid]
 
 
@@ -91,15 +85,8 @@ def cluster_of(op: Op, build: Translator) -> tuple[int, int]:
     return size, stride
 
 
-def _reduce_wave(build: Translator, value: Value, join: Compute) -> Value:
+def _reduce_wave(build: Translator, value: Value, join: Combiner) -> Value:
     """The same tree, but each node is computed once, not once in every lane."""
-
-    def compute(values: Array, active: Array) -> Array:
-        if values.shape[2] == 1 or not active.all():
-            values = np.where(active, values, np.zeros((), values.dtype))
-        while values.shape[2] > 1:
-            values = join(values[:, :, 0::2], values[:, :, 1::2])
-        return values
 
     partial = Undefined(
         lambda values, active: ~active.all(axis=2, keepdims=True),
@@ -107,7 +94,9 @@ def _reduce_wave(build: Translator, value: Value, join: Compute) -> Value:
         lanes.INACTIVE_LANES,
     )
     active = spread(build, build.active(), value.shape)
-    return build.reduce(compute, value, active, type=value.type, undefined=partial, across_lanes=True)
+    return build.reduce(
+        Opcode.REDUCE_LANES, value, active, immediate=join, type=value.type, undefined=partial, across_lanes=True
+    )
 
 
 def _is_power_of_two(number: int) -> bool:

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
+from math import prod
 
 import numpy as np
 
 from simgpu.frontends.mlir.dialects.arith import values
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
-from simgpu.program.types import shape_of, vector_of
-from simgpu.program.values import THREAD_AXES, Datum, map_values, per_element, values_in
+from simgpu.program.types import shape_of
+from simgpu.program.values import Datum, map_values, per_element, values_in
 
 _PAST_THE_END = "its index is past the end of the vector"
 
@@ -51,12 +53,10 @@ def extract_element(op: Op, build: Translator, vector: Datum, position: Value) -
     if index is not None and 0 <= index < count:
         return map_values(lambda part: pick(build, part, index), vector)
 
-    def compute(values: Array, positions: Array) -> Array:
-        return np.take_along_axis(values, positions[..., None].astype(np.intp) % count, axis=-1)[..., 0]
-
     undefined = Undefined(lambda _, positions: positions >= count, _PAST_THE_END)
     return map_values(
-        lambda part: build.move(compute, part, type=part.element, controls=(position,), undefined=undefined), vector
+        lambda part: build.move(Opcode.EXTRACT_AT, part, type=part.element, controls=(position,), undefined=undefined),
+        vector,
     )
 
 
@@ -69,12 +69,11 @@ def insert_element(op: Op, build: Translator, vector: Datum, value: Datum, posit
         order = [count if place == index else place for place in range(count)]
         return map_values(lambda old, new: rearrange(build, order, old, new), vector, value)
 
-    def compute(old: Array, new: Array, positions: Array) -> Array:
-        return np.where(positions[..., None] == np.arange(count), new[..., None], old)
-
-    undefined = Undefined(lambda old, _, positions: per_element(positions >= count, old), _PAST_THE_END)
+    undefined = Undefined(lambda _, old, positions: per_element(positions >= count, old), _PAST_THE_END)
     return map_values(
-        lambda old, new: build.move(compute, old, new, type=old.type, controls=(position,), undefined=undefined),
+        lambda old, new: build.move(
+            Opcode.INSERT_AT, new, old, type=old.type, controls=(position,), undefined=undefined
+        ),
         vector,
         value,
     )
@@ -130,7 +129,7 @@ def pick(build: Translator, vector: Value, index: int) -> Value:
     source, place = _origins(build, vector)[index]
     if not source.shape:
         return source
-    return build.move(lambda values: values[:, :, :, place], source, type=source.element)
+    return build.move(Opcode.EXTRACT, source, type=source.element, immediate=(place,))
 
 
 def rearrange(build: Translator, order: Sequence[int], *operands: Value) -> Value:
@@ -152,7 +151,7 @@ def rearrange(build: Translator, order: Sequence[int], *operands: Value) -> Valu
 
 
 def _origins(build: Translator, value: Value) -> list[tuple[Value, int]]:
-    """For each element, the register that it was copied from and its place there."""
+    """For each element, the value that it was copied from and its place there."""
     own = build.state(_Copies).origins.get(value)
     return own or [(value, place) for place in range(value.shape[0] if value.shape else 1)]
 
@@ -162,33 +161,12 @@ def _from_one(build: Translator, source: Value, places: list[int]) -> Value:
         return indices.spread(build, source, (len(places),))
     if places == list(range(source.shape[0])):
         return source
-    where = _selector(places)
-    return build.move(lambda values: values[:, :, :, where], source, type=vector_of((len(places),), source.element))
+    return indices.shuffle(build, places, source)
 
 
 def _from_several(build: Translator, sources: list[Value], origins: list[tuple[Value, int]]) -> Value:
-    count, routes = len(origins), {source: ([], []) for source in sources}  # type: int, dict[Value, Datum]
-    for destination, (source, place) in enumerate(origins):
-        routes[source][0].append(destination)
-        routes[source][1].append(place)
-    copies = [(_selector(to), _selector(at) if source.shape else None) for source, (to, at) in routes.items()]
-
-    def compute(*arrays: Array) -> Array:
-        threads = map(max, *[array.shape[:THREAD_AXES] for array in arrays])
-        result = np.empty((*threads, count), arrays[0].dtype)
-        for array, (to, at) in zip(arrays, copies):
-            result[:, :, :, to] = array[:, :, :, at]
-        return result
-
-    return build.move(compute, *sources, type=vector_of((count,), sources[0].element))
-
-
-def _selector(places: list[int]) -> slice | Array:
-    """A slice where one will do, since it copies nothing."""
-    step = places[1] - places[0] if len(places) > 1 else 1
-    if step > 0 and places == list(range(places[0], places[-1] + 1, step)):
-        return slice(places[0], places[-1] + 1, step)
-    return np.array(places)
+    starts = dict(zip(sources, accumulate((prod(source.shape) for source in sources), initial=0)))
+    return indices.shuffle(build, [starts[source] + place for source, place in origins], *sources)
 
 
 def _shape(datum: Datum) -> tuple[int, ...]:

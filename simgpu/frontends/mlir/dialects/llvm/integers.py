@@ -3,7 +3,6 @@
 import numpy as np
 
 from simgpu.frontends.mlir.dialects.llvm.elements import rearrange
-from simgpu.frontends.mlir.dialects.llvm.pointers import resize
 from simgpu.frontends.mlir.flags import is_set
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
@@ -12,6 +11,7 @@ from simgpu.numerics import integers
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.arithmetic import integer_width
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
@@ -98,7 +98,9 @@ def saturating(op: Op, build: Translator, a: Value, b: Value) -> Value:
 
 @operation(*_both_signs("cmp"))
 def three_way(op: Op, build: Translator, a: Value, b: Value) -> Value:
-    above, below = (resize(build, _compare(build, op.name[10] + order, a, b), op.result.type) for order in ("gt", "lt"))
+    above, below = (
+        indices.resize(build, _compare(build, op.name[10] + order, a, b), op.result.type) for order in ("gt", "lt")
+    )
     return build.emit("arith.subi", above, below)
 
 

@@ -3,7 +3,6 @@
 import re
 
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects.llvm.pointers import resize
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import ids
 from simgpu.ir.core import Op
@@ -51,7 +50,7 @@ def call(op: Op, build: Translator, name: str, *arguments: Datum) -> Value:
         if found[1]:
             build.inexact(Level.APPROXIMATE)
         if found[2].startswith("is"):
-            return resize(build, build.emit(_MATH[found[2]], *arguments), op.result.type)
+            return indices.resize(build, build.emit(_MATH[found[2]], *arguments), op.result.type)
         return build.emit(_MATH[found[2]], *arguments, type=op.result.type)
     if (found := _OCKL.fullmatch(name)) and found[1] in _INTEGER:
         return build.emit(_INTEGER[found[1]].format("s" if found[2] == "i" else "u"), *arguments, type=op.result.type)
@@ -69,7 +68,9 @@ def call(op: Op, build: Translator, name: str, *arguments: Datum) -> Value:
 
 def _position(build: Translator, what: str, axis: int, type: Type) -> Value:
     if what in _POSITIONS:
-        return resize(build, build.emit(_POSITIONS[what], type=INDEX, dimension=axis), type)
+        return indices.resize(build, build.emit(_POSITIONS[what], type=INDEX, dimension=axis), type)
     if what == "global_size":
-        return resize(build, indices.multiply(build, ids.grid_size(build, axis), build.workgroup.block[axis]), type)
+        return indices.resize(
+            build, indices.multiply(build, ids.grid_size(build, axis), build.workgroup.block[axis]), type
+        )
     return build.constant(0, type)

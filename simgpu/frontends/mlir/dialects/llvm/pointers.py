@@ -10,6 +10,7 @@ from simgpu.ir.llvm.operands import GIVEN_BY_OPERAND
 from simgpu.ir.types import ArrayType, StructType
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.arithmetic import MAX_WIDTH
 from simgpu.program.indices import Index
 from simgpu.program.ssa import Value
 from simgpu.program.types import I32, IntegerType, Type, VectorType, shape_of, width_of, with_element
@@ -60,14 +61,14 @@ def bitcast(op: Op, build: Translator, value: Datum) -> Datum:
 @operation("llvm.ptrtoint", "llvm.ptrtoaddr")
 def pointer_to_integer(op: Op, build: Translator, pointer: Pointer) -> Value:
     space = address_space(op.operands[0].type)
-    return resize(build, address_of(build, pointer, space), op.result.type)
+    return _resize(build, address_of(build, pointer, space), op.result.type)
 
 
 @operation("llvm.inttoptr")
 def integer_to_pointer(op: Op, build: Translator, address: Value) -> Pointer:
     space = address_space(op.result.type)
     if space >= FAT_BUFFER and not address.shape:
-        return descriptor_of(build, resize(build, address, IntegerType(128)))
+        return descriptor_of(build, _resize(build, address, IntegerType(128)))
     return pointer_at(build, address, space)
 
 
@@ -93,14 +94,15 @@ def address_of(build: Translator, pointer: Pointer, space: int) -> Value:
 
 def pointer_at(build: Translator, address: Value, space: int) -> Pointer:
     type = with_element(address.type, IntegerType(_address_bits(space)))
-    return pointers.pointer_at(build, resize(build, address, type))
+    return pointers.pointer_at(build, _resize(build, address, type))
 
 
-def resize(build: Translator, value: Value, type: Type) -> Value:
-    """Truncated, or extended with zeros. Either side may be wider than 64 bits."""
-    if width_of(value.type) == width_of(type):
-        return build.repack(value, type)
-    return build.emit("llvm.zext" if width_of(type) > width_of(value.type) else "llvm.trunc", value, type=type)
+def _resize(build: Translator, value: Value, type: Type) -> Value:
+    """An address may be cast to and from an integer of more than 64 bits."""
+    old, new = width_of(value.type), width_of(type)
+    if old == new or max(old, new) <= MAX_WIDTH:
+        return indices.resize(build, value, type)
+    return build.emit("llvm.zext" if new > old else "llvm.trunc", value, type=type)
 
 
 def _address_bits(space: int) -> int:

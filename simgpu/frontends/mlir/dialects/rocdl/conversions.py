@@ -1,17 +1,14 @@
 """The packed, stochastic and scaled conversions."""
 
-import numpy as np
-
 from simgpu.frontends.mlir.immediates import immediates
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import conversions
 from simgpu.hardware.conversions import PLAIN, SCALED
 from simgpu.ir.core import Op
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.ssa import Value
 from simgpu.program.types import BF16, F16, F32, Type, VectorType, shape_of, width_of
-from simgpu.program.values import THREAD_AXES
 
 _WIDE = {"f32": F32, "f16": F16, "bf16": BF16}
 _EIGHT_BITS = ("fp8", "bf8")
@@ -103,11 +100,7 @@ def narrow_scaled_block(op: Op, build: Translator, values: Value, *seed_and_scal
 
 @operation(*_family("scalef32.2xpk16.{small}.f32", ("fp6", "bf6")))
 def narrow_scaled_interleaving(op: Op, build: Translator, a: Value, b: Value, scale: Value) -> Value:
-    def interleave(a: Array, b: Array) -> Array:
-        pairs = np.stack(np.broadcast_arrays(a, b), axis=-1)
-        return pairs.reshape(*pairs.shape[:THREAD_AXES], -1)
-
-    values = build.move(interleave, a, b, type=VectorType((2 * a.shape[0],), F32))
+    values = indices.interleave(build, a, b)
     return build.repack(conversions.narrow(build, values, _small(op, build, SCALED), scale), op.result.type)
 
 

@@ -6,8 +6,11 @@ import numpy as np
 
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.dialects.llvm import floats
+from simgpu.frontends.mlir.flags import fast_math_flags
 from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import functions
+from simgpu.hardware.functions import INSTRUCTIONS
 from simgpu.hardware.mode import flushing
 from simgpu.ir.core import Op
 from simgpu.numerics import arithmetic
@@ -17,31 +20,18 @@ from simgpu.numerics.formats import FORMATS
 from simgpu.numerics.integers import wrap
 from simgpu.ops.registry import operation
 from simgpu.program.floats import Flushing, flushed
-from simgpu.program.opcodes import Compute
 from simgpu.program.ssa import Value
-from simgpu.program.types import F32, width_of
+from simgpu.program.types import width_of
 
 _TWO_OVER_PI_BITS = 1201  # of its fraction, in the hardware's table
-_INSTRUCTIONS: dict[str, Compute] = {
-    "rocdl.rcp": np.reciprocal,
-    "rocdl.rsq": lambda values: 1 / np.sqrt(values),
-    "rocdl.sqrt": np.sqrt,
-    "rocdl.exp2": np.exp2,
-    "rocdl.log": np.log2,
-    "rocdl.sin": lambda turns: _sine(turns, 0.0),
-    "rocdl.cos": lambda turns: _sine(turns, 0.25),
-}
+
 operation("rocdl.class")(floats.is_of_class)
 operation("rocdl.ldexp")(floats.scale)
 
 
-@operation(*_INSTRUCTIONS)
+@operation(*(f"rocdl.{name}" for name in INSTRUCTIONS))
 def instruction(op: Op, build: Translator, value: Value) -> Value:
-    """In f32, all but the sine and cosine flush subnormals whatever the mode."""
-    build.inexact(Level.APPROXIMATE)
-    flushes = value.element == F32 and op.name not in ("rocdl.sin", "rocdl.cos")
-    function = flushed(partial(arithmetic.approximate, _INSTRUCTIONS[op.name]), Flushing(flushes, flushes))
-    return float_step(op, build, function, value)
+    return functions.approximate(build, op.name.removeprefix("rocdl."), value, fast_math_flags(op))
 
 
 @operation("rocdl.exp", "rocdl.tanh")
@@ -104,9 +94,3 @@ def _two_over_pi() -> int:
         return sum((-1) ** term * (one // inverse ** (2 * term + 1) // (2 * term + 1)) for term in range(300))
 
     return (one << _TWO_OVER_PI_BITS + 1) // (16 * arctangent(5) - 4 * arctangent(239))
-
-
-def _sine(turns: Array, ahead: float) -> Array:
-    """The hardware's angles are in whole turns. Folding them into a quarter first keeps the zeros exact."""
-    angle = turns - np.rint(turns) + ahead
-    return np.sin(2 * np.pi * np.where(np.abs(angle) > 0.25, np.copysign(0.5, angle) - angle, angle))

@@ -1,10 +1,10 @@
 """Where a thread is in its launch."""
 
-from simgpu.frontends.mlir.dialects.llvm.pointers import resize
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import packets
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.ssa import Value
 from simgpu.program.types import INDEX
 from simgpu.program.values import Pointer
@@ -29,7 +29,7 @@ def position(op: Op, build: Translator) -> Value:
     ):
         promise["upper_bound"] = end
     index = build.emit(_AS_GPU[stem], type=INDEX, dimension=AXES.index(axis), **promise)
-    return resize(build, index, op.result.type)
+    return indices.resize(build, index, op.result.type)
 
 
 @operation("rocdl.wavefrontsize")
@@ -39,7 +39,7 @@ def wave_size(op: Op, build: Translator) -> Value:
 
 @operation("rocdl.wave.id")
 def wave_id(op: Op, build: Translator) -> Value:
-    return resize(build, build.emit("gpu.subgroup_id", type=INDEX), op.result.type)
+    return indices.resize(build, build.emit("gpu.subgroup_id", type=INDEX), op.result.type)
 
 
 @operation("rocdl.dispatch.ptr")

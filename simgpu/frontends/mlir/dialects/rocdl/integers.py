@@ -4,11 +4,11 @@ import numpy as np
 
 from simgpu.frontends.mlir.dialects.llvm import integers
 from simgpu.frontends.mlir.dialects.llvm.elements import rearrange
-from simgpu.frontends.mlir.dialects.llvm.pointers import resize
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I8, I16, I32, I64, IntegerType, VectorType
@@ -26,11 +26,11 @@ def align_bytes(op: Op, build: Translator, high: Value, low: Value, amount: Valu
 def multiply_24_bits(op: Op, build: Translator, a: Value, b: Value) -> Value:
     extend = "arith.extsi" if op.name.endswith("i24") else "arith.extui"
     product = build.emit(
-        "arith.muli", *(build.emit(extend, resize(build, x, IntegerType(24)), type=I64) for x in (a, b))
+        "arith.muli", *(build.emit(extend, indices.resize(build, x, IntegerType(24)), type=I64) for x in (a, b))
     )
     if "mulhi" in op.name:
         product = build.emit("arith.shrui", product, build.constant(32, I64))
-    return resize(build, product, op.result.type)
+    return indices.resize(build, product, op.result.type)
 
 
 @operation("rocdl.ubfe", "rocdl.sbfe")

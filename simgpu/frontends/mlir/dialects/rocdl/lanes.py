@@ -6,11 +6,11 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import lanes
 from simgpu.ir.core import Op
 from simgpu.ir.enumerations import INTEGER_PREDICATES
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1
+from simgpu.program.types import I1, vector_of
 from simgpu.program.values import Datum, map_values
 
 _LLVM_PREDICATES = dict(enumerate(("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32))
@@ -64,11 +64,12 @@ def compare_across_wave(op: Op, build: Translator, a: Value, b: Value, *trailing
 def reduce_active_lanes(op: Op, build: Translator, value: Value, strategy: Value) -> Value:
     kind = _REDUCTIONS[op.name.rpartition(".")[2]]
     join = combiner(build, kind, value.type)
-
-    def compute(values: Array) -> Array:
-        while values.shape[2] > 1:
-            values = join(values[:, :, 0::2], values[:, :, 1::2])
-        return values
-
     terms = indices.select(build, build.active(), value, identity(build, kind, value.type))
-    return build.reduce(compute, terms, type=value.type, across_lanes=True)
+    return build.reduce(
+        Opcode.REDUCE_LANES,
+        terms,
+        build.constant(1, vector_of(value.shape, I1)),
+        immediate=join,
+        type=value.type,
+        across_lanes=True,
+    )

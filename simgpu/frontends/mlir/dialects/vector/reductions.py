@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from math import prod
 
-import numpy as np
-
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.combiners import combine, combiner, identity
 from simgpu.frontends.mlir.dialects.vector.shapes import extract_at, stacked, transposed
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
-from simgpu.program.opcodes import Compute, Opcode
+from simgpu.program.opcodes import Opcode
+from simgpu.program.reductions import Combiner
 from simgpu.program.ssa import Value
 from simgpu.program.types import FloatType, Type, shape_of, vector_of
 
@@ -22,21 +20,12 @@ def _kind(op: Op) -> str:
     return (op.flags("kind") or ["add"])[0]
 
 
-def _fold(
-    build: Translator, step: Compute, start: Value, *rows: Value, mask: Value | None, opcode: Opcode = Opcode.CALL
-) -> Value:
-    """`total = step(total, *elements)` along the rows' last axis, leaving out what the mask does."""
-
-    def fold(total: Array, *arrays: Array) -> Array:
-        for position in range(arrays[0].shape[-1]):
-            following = step(total, *(values[..., position] for values in arrays[: len(rows)]))
-            total = following if mask is None else np.where(arrays[-1][..., position], following, total)
-        return total
-
-    if mask is None:
-        return build.reduce(fold, start, *rows, type=start.type, opcode=opcode)
-    wanted = [indices.select(build, mask, row, build.zeros(row.element)) for row in rows]
-    return build.reduce(fold, start, *wanted, mask, type=start.type, opcode=opcode)
+def _fold(build: Translator, combiner: Combiner, start: Value, *rows: Value, mask: Value | None) -> Value:
+    """Along the last axis of one row, or of the products of two, leaving out what the mask does."""
+    opcode = Opcode.FOLD if len(rows) == 1 else Opcode.CONTRACT
+    if mask is not None:
+        rows = (*(indices.select(build, mask, row, build.zeros(row.element)) for row in rows), mask)
+    return build.reduce(opcode, start, *rows, type=start.type, immediate=combiner)
 
 
 def _as_rows(build: Translator, source: Value, kept: Sequence[int], reduced: Sequence[int]) -> Value:
@@ -64,7 +53,7 @@ def multi_reduction(op: Op, build: Translator, source: Value, start: Value, mask
 
 def _accumulate(build: Translator, kind: str, total: Value, left: Value, right: Value) -> Value:
     if kind == "add" and isinstance(total.element, FloatType):
-        return build.emit("math.fma", left, right, total)
+        return build.emit("vector.fma", left, right, total)
     return combine(build, kind, total, combine(build, "mul", left, right))
 
 
@@ -91,9 +80,9 @@ def contract(op: Op, build: Translator, left: Value, right: Value, start: Value,
 
     if isinstance(start.element, FloatType):
         build.inexact(Level.ORDER_DEPENDENT)
-    step = build.function(lambda *terms: _accumulate(build, _kind(op), *terms), *[start.type] * 3)
+    step = combiner(build, _kind(op), start.type)
     factors = [rows(_widened(build, value, start.element), axes) for value, axes in zip((left, right), factor_axes)]
-    return _fold(build, step, start, *factors, mask=mask and rows(mask, sorted(sizes)), opcode=Opcode.CONTRACT)
+    return _fold(build, step, start, *factors, mask=mask and rows(mask, sorted(sizes)))
 
 
 @operation("vector.outerproduct")
@@ -110,7 +99,8 @@ def outer_product(
 
 @operation("vector.fma")
 def fma(op: Op, build: Translator, *operands: Value) -> Value:
-    return build.emit("math.fma", *operands)
+    """It is lowered to `fmuladd`, which the backend need not fuse."""
+    return build.emit("llvm.intr.fmuladd", *operands)
 
 
 @operation("vector.scan")

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import product
+from math import prod
 
 import numpy as np
 
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
 from simgpu.ir.core import Op
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, INDEX, Type, shape_of, vector_of
-from simgpu.program.values import THREAD_AXES, per_element, threads_of
+from simgpu.program.values import THREAD_AXES, per_element
 
 _POISON_INDEX = -1
 
@@ -38,18 +38,9 @@ def transposed(build: Translator, source: Value, order: Sequence[int]) -> Value:
 
 def stacked(build: Translator, parts: Sequence[Value], type: Type) -> Value:
     """The parts side by side along a new last axis, then given the type's shape."""
-    shape, inner = shape_of(type), (*parts[0].shape, len(parts))
-
-    def stack(*arrays: Array) -> Array:
-        threads = threads_of(*arrays)
-        result = np.empty(threads + inner, arrays[0].dtype)
-        for position, values in enumerate(arrays):
-            result[..., position] = values
-        return result.reshape(threads + shape)
-
-    if np.prod(inner) != np.prod(shape):
+    if len(parts) * prod(parts[0].shape) != prod(shape_of(type)):
         raise build.op.error(f"its operands do not make a {type}")
-    return build.move(stack, *parts, type=type)
+    return indices.interleave(build, *parts, shape=shape_of(type))
 
 
 def _static_position(op: Op, build: Translator, dynamic: list[ir.Value], shape: tuple[int, ...]) -> list[int] | None:
@@ -80,12 +71,8 @@ def extract(op: Op, build: Translator, source: Value, *_: Value) -> Value:
     if (position := _static_position(op, build, op.operands[1:], source.shape)) is not None:
         return extract_at(build, source, position, type)
     row, rows, rank = _flat_position(op, build, op.operands[1:], source.shape)
-
-    def pick(values: Array, row: Array) -> Array:
-        taken = np.take_along_axis(values, per_element(np.minimum(row, rows - 1).view(np.int64), values), THREAD_AXES)
-        return taken.squeeze(THREAD_AXES)
-
-    picked = build.move(pick, indices.reshape(build, source, (rows, *source.shape[rank:])), controls=[row], type=type)
+    flat = indices.reshape(build, source, (rows, *source.shape[rank:]))
+    picked = build.move(Opcode.EXTRACT_AT, flat, controls=[row], type=type)
     return build.promise(picked, _out_of_range(rows), row)
 
 
@@ -94,11 +81,9 @@ def insert(op: Op, build: Translator, part: Value, whole: Value, *_: Value) -> V
     if (position := _static_position(op, build, op.operands[2:], whole.shape)) is not None:
         return insert_at(build, part, whole, position)
     row, rows, rank = _flat_position(op, build, op.operands[2:], whole.shape)
-    here = indices.compare(build, "eq", row, indices.iota(build, (rows,), 0))
-    chosen = indices.reshape(build, here, whole.shape[:rank])
-    return build.promise(
-        indices.select(build, chosen, indices.spread(build, part, whole.shape), whole), _out_of_range(rows), row
-    )
+    flat = indices.reshape(build, whole, (rows, *whole.shape[rank:]))
+    inserted = build.move(Opcode.INSERT_AT, part, flat, controls=[row], type=flat.type)
+    return build.promise(indices.reshape(build, inserted, whole.shape), _out_of_range(rows), row)
 
 
 def _slices(offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]) -> list[slice]:
@@ -164,14 +149,10 @@ def shuffle(op: Op, build: Translator, first: Value, second: Value) -> Value:
     if picks.min() < _POISON_INDEX or picks.max() >= halves[0].shape[0] + halves[1].shape[0]:
         raise op.error("its mask names an element that its operands lack")
     poisoned = (picks == _POISON_INDEX).reshape((1,) * THREAD_AXES + (-1,) + (1,) * (len(halves[0].shape) - 1))
-
-    def take(*arrays: Array) -> Array:
-        threads = threads_of(*arrays)
-        whole = [np.broadcast_to(values, threads + values.shape[THREAD_AXES:]) for values in arrays]
-        return np.concatenate(whole, THREAD_AXES).take(picks, THREAD_AXES)
-
+    row = prod(halves[0].shape[1:])
+    order = (np.maximum(picks, 0)[:, None] * row + np.arange(row)).ravel().tolist()
     undefined = Undefined(lambda *_: poisoned, "the shuffle's index is poison") if poisoned.any() else None
-    return build.move(take, *halves, type=op.result.type, undefined=undefined)
+    return build.move(Opcode.SHUFFLE, *halves, immediate=tuple(order), type=op.result.type, undefined=undefined)
 
 
 @operation("vector.step")
