@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from simgpu.checks import coverage, suite
 from simgpu.checks.outputs import unwritten_notes
-from simgpu.checks.variables import unfilled_notes
+from simgpu.checks.variables import UnfilledVariables
 from simgpu.engine import dispatch
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
@@ -98,7 +98,7 @@ class Executable(Generic[AnyFrontend]):
             if done:
                 progress(-sum(done))
             launch, journal = Launch(program, inputs, values, workgroups), Journal() if settings.replayable else None
-            observers = [*checks, *settings.observers, *filter(None, [journal])]
+            observers = [*checks, *UnfilledVariables.if_needed(program), *settings.observers, *filter(None, [journal])]
             try:
                 dispatch.run(launch, observers, host_threads(settings.threads), settings.batch_size, progress)
             except InputError:
@@ -111,7 +111,7 @@ class Executable(Generic[AnyFrontend]):
         chosen = settings.only_workgroups is not None
         replay = Replay(launch, journal, self.frontend, self._programs, chosen) if journal else None
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
-        findings, notes = launch.findings.sorted(), launch.notes.sorted() + unfilled_notes(launch)
+        findings, notes = launch.findings.sorted(), launch.notes.sorted()
         if settings.note_unwritten and not findings:
             notes += unwritten_notes(launch, coverage.unwritten(launch, checks))
         suppressed = waived(findings + notes, settings.suppress, self.frontend)

@@ -18,13 +18,17 @@ BLANK = "externally_initialized global i32 0"
         (BLANK, "store i32 1, ptr addrspace(1) @scale", False),
     ],
 )
-def test_a_variable_that_only_the_host_would_fill_is_noted(definition, update, noted):
+@pytest.mark.parametrize("pointer", ["@scale", "%reloaded"])
+def test_a_variable_that_only_the_host_would_fill_is_noted(definition, update, noted, pointer):
     text = f"""@scale = addrspace(1) {definition}
 define amdgpu_kernel void @k(ptr addrspace(1) %out) {{
-  %x = load i32, ptr addrspace(1) @scale
+  %slot = alloca ptr addrspace(1), addrspace(5)
+  store ptr addrspace(1) @scale, ptr addrspace(5) %slot
+  %reloaded = load ptr addrspace(1), ptr addrspace(5) %slot
+  %x = load i32, ptr addrspace(1) {pointer}
   store i32 %x, ptr addrspace(1) %out
-  {update}
+  {update.replace("@scale", pointer)}
   ret void
 }}"""
     notes = simgpu.parse(text, target="gfx942").launch(np.ones(1, np.int32)).notes
-    assert [(note.kind, note.line, "@scale" in note.message) for note in notes] == [("unfilled", 3, True)] * noted
+    assert [(note.kind, note.line, "@scale" in note.message) for note in notes] == [("unfilled", 6, True)] * noted
