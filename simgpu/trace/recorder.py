@@ -76,7 +76,7 @@ class Recorder(Observer):
     def _finished(self, step: steps.Finished, group: Group) -> None:
         operations, mask = self.workgroup.operations, self._flat(group.mask)[..., 0]
         named = [(name, datum) for name, datum in zip(step.names, step.data) if isinstance(datum, Value)]
-        values = [self._value(name, register, group) for name, register in named if register.dtype.itemsize in UNSIGNED]
+        values = [self._value(name, value, group) for name, value in named if value.dtype.itemsize in UNSIGNED]
         trips = [[loop.line, int(self._flat(group.trips(loop))[mask].max())] for loop in step.block.loops]
         for unclaimed in self._unclaimed.pop(step.location, ()):
             unclaimed.operation = len(operations)
@@ -122,7 +122,7 @@ class Recorder(Observer):
 
     def _matrix(self, step: steps.Matrix, group: Group) -> None:
         names = ("A", "B", "C", "A scale", "B scale")
-        values = [self._value(name, register, group) for name, register in zip(names, step.operands)]
+        values = [self._value(name, value, group) for name, value in zip(names, step.operands)]
         parents = [np.zeros(value.bits.shape, TAG) if value.tags is None else value.tags for value in values]
         if id(step.layouts[0]) not in self._matrices:
             self._matrices[id(step.layouts[0])] = _wiring(str(step.instruction), step.layouts)
@@ -139,7 +139,7 @@ class Recorder(Observer):
             for value in step.values
             if value.slot in shadow and value.type == step.type
         ]
-        indirect = any(register.slot in shadow for register in values_in(step.pointer))
+        indirect = any(value.slot in shadow for value in values_in(step.pointer))
         values = [self._value("stored", value, group) for value in step.values[:1] if value.dtype.itemsize in UNSIGNED]
         loaded = np.zeros((*self._threads, size), TAG)
         for access in accesses(step, group):
@@ -190,16 +190,16 @@ class Recorder(Observer):
         self._unclaimed[step.location].append(record)
         return ids
 
-    def _value(self, name: str, register: Value, group: Group) -> records.Value:
-        (own,) = self._tags([register], group)
-        bits = self._flat(bits_of(group.values[register.slot]))
+    def _value(self, name: str, value: Value, group: Group) -> records.Value:
+        (own,) = self._tags([value], group)
+        bits = self._flat(bits_of(group.values[value.slot]))
         self._spend(bits)
-        type = str(VectorType(register.shape, register.element) if register.shape else register.element)
+        type = str(VectorType(value.shape, value.element) if value.shape else value.element)
         first_bytes = None if own is None else self._flat(_first_tags(tags.opened(own)))
-        return records.Value(name, type, str(register.element), bits, first_bytes)
+        return records.Value(name, type, str(value.element), bits, first_bytes)
 
-    def _tags(self, registers: Sequence[Value], group: Group) -> list[Array | None]:
-        return [group.shadows[self].get(register.slot) for register in registers]
+    def _tags(self, values: Sequence[Value], group: Group) -> list[Array | None]:
+        return [group.shadows[self].get(value.slot) for value in values]
 
     def _flat(self, values: Array) -> Array:
         """`[wave, lane, element]`, whole."""
