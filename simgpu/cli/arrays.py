@@ -24,6 +24,7 @@ from simgpu.numerics.dtypes import MLIR_NAMES, Array
 from simgpu.numerics.integers import signed, wrap
 from simgpu.program.packing import to_bytes
 from simgpu.program.types import (
+    BF16,
     FLOAT_WIDTHS,
     I1,
     FloatType,
@@ -99,6 +100,8 @@ def read_argument(path: str, parameter: Parameter) -> Array:
     if element := packed_element(parameter):
         values = read_array(path, np.dtype("V1"), raw=np.dtype(np.uint8))
         return _packed(values.view(np.uint8), element) if values.dtype.kind == "V" else values
+    if parameter.type is None:  # of ml_dtypes' types, only bf16 has two bytes
+        return read_array(path, numpy_dtype(BF16), raw=np.dtype(np.uint8))
     return read_array(path, dtype_held(parameter))
 
 
@@ -188,6 +191,8 @@ def _made_up(parameter: Parameter, seed: int, buffers: Sequence[Parameter]) -> A
         return None
     if buffers and not parameter.is_buffer and type is not None and not isinstance(element_of(type), FloatType):
         raise InputError(f"{parameter} may be a size, so it is not made up: give every argument with --arg")
+    if type is None and parameter.size is not None:
+        raise InputError(f"{parameter} may hold sizes, so it is not made up: give every argument with --arg")
     is_output = parameter.is_buffer and not parameter.read_only and any(buffer.read_only for buffer in buffers)
     return _argument("zeros" if is_output else "random", parameter, seed)
 
@@ -258,6 +263,8 @@ def _stated_shape(parameter: Parameter) -> tuple[tuple[int, ...], Type]:
     type = parameter.type
     if type is not None and not parameter.is_buffer:
         return shape_of(type), element_of(type)
+    if type is None and parameter.size is not None:
+        return (parameter.size,), IntegerType(8, "u")
     if not isinstance(type, MemRefType) or None in type.shape:
         advice = "give every argument with --arg, this one as a file or like 64x32xf16=random"
         raise InputError(f"the IR does not give the size of {parameter}: {advice}", parameter.line)

@@ -10,6 +10,7 @@ from ml_dtypes import bfloat16
 
 import simgpu
 from simgpu.cli.arrays import read_array
+from tests.support import simgpu_command
 
 VALUES = np.arange(-8, 56, dtype=np.float32)
 
@@ -59,3 +60,16 @@ def test_a_big_endian_bf16_file(tmp_path, name, order):
     contents = written(np.savez if name == "x.npz" else np.save, values.byteswap().view(values.dtype.newbyteorder(">")))
     (tmp_path / name).write_bytes(gzip.compress(contents) if name.endswith(".gz") else contents)
     assert np.array_equal(read_array(str(tmp_path / name), np.dtype(bfloat16)), values)
+
+
+@pytest.mark.parametrize(("type", "said"), [("bfloat", "arg0: 1xbf16  min 6"), ("half", "the kernel reads it as f16")])
+def test_a_bf16_file_keeps_its_type_for_a_pointer(tmp_path, type, said):
+    np.save(tmp_path / "x.npy", np.array([3], bfloat16))
+    (tmp_path / "k.ll").write_text(f"""define amdgpu_kernel void @k(ptr %p) "target-cpu"="gfx942" {{
+  %x = load {type}, ptr %p
+  %y = fadd {type} %x, %x
+  store {type} %y, ptr %p
+  ret void
+}}""")
+    outcome = simgpu_command("run", tmp_path / "k.ll", "--arg", tmp_path / "x.npy")
+    assert said in outcome.out + outcome.err

@@ -98,7 +98,8 @@ def _dispatched_with(module: Op, export: Op, build: Translator) -> list[Value] |
     """The export's count for the workload that the host gives, if all of its dispatches agree."""
     found, function = [], build.entry.body.arguments
     for op in module.walk():
-        if op.name == "flow.dispatch" and any(each.name == name_of(export) for each in op.attributes["entry_points"]):
+        called = op.attributes.get("entry_points", ()) if op.name == "flow.dispatch" else ()
+        if any(each.name == name_of(export) for each in called):
             workload, passed = op.segments()[:2]
             known = {value: build.get(own) for value, own in zip(passed, function) if _is_variable(value)}
             sizes = _worked_out(build, workload, known) or []
