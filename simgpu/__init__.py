@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from simgpu.errors import Error, Finding, InputError, KernelFault
+from simgpu.errors import Error, Finding, InputError, InternalError, KernelFault
 
 __all__ = [
     "Error",
     "Finding",
     "InputError",
+    "InternalError",
     "Kernel",
     "KernelFault",
     "Run",

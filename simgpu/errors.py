@@ -1,6 +1,7 @@
 """What can go wrong: the input cannot be run, the kernel is at fault, or simgpu is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -28,6 +29,17 @@ class InternalError(RuntimeError):
 
     def __str__(self) -> str:
         return f"this is a bug in simgpu, not in the kernel: {super().__str__()}"
+
+
+@contextmanager
+def owning_bugs() -> Iterator[None]:
+    """Whatever is raised inside, other than on purpose, is reported as simgpu's own fault."""
+    try:
+        yield
+    except (Error, InternalError, MemoryError, BrokenPipeError, Warning):
+        raise
+    except Exception as error:
+        raise InternalError(repr(error)) from error
 
 
 @dataclass(frozen=True)

@@ -12,3 +12,18 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("conformance") and not SHARED.is_dir():
         pytest.skip("../shared is not there")
+
+
+@pytest.fixture
+def replace_meaning(monkeypatch):
+    """Gives an operation another meaning for one test."""
+    from simgpu.frontends.mlir import dialects
+    from simgpu.ops import registry
+
+    def replace(name, meaning):
+        dialects.register_all()
+        monkeypatch.setitem(registry._MEANINGS, name, meaning)
+        registry.meaning_of.cache_clear()
+
+    yield replace
+    registry.meaning_of.cache_clear()

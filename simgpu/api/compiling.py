@@ -4,14 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 
 from simgpu.api.kernel import Kernel
+from simgpu.errors import owning_bugs
 from simgpu.frontends.mlir.symbols import find_entry
-from simgpu.frontends.source import Source, source_at
+from simgpu.frontends.source import Source, text_or_file
 from simgpu.ir.mlir import read_mlir
 from simgpu.lowering.pipeline import Options, Stage, lower
 from simgpu.machine.targets import find_target
 from simgpu.runtime.loading import executable_of
 
 
+@owning_bugs()
 def compile(
     source: str | os.PathLike[str],
     *,
@@ -30,8 +32,7 @@ def compile(
     `tile` is a workgroup's (M, N, K), `waves` the (M, N) that share it, and `wave` the number of lanes in one.
     """
     options = Options(intrinsic, data_tiled, tile, waves, wave, saturate_fp8_truncf, allow_packed_f16_round_to_zero)
-    is_text = isinstance(source, str) and ("func.func" in source or "util.func" in source) and "{" in source
-    *_, last = stages_of(Source(None, str(source)) if is_text else source_at(source), target, options, entry)
+    *_, last = stages_of(text_or_file(source), target, options, entry)
     return Kernel(executable_of(Source("<compiled>", last.text), None, None, None))
 
 

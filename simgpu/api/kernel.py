@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from simgpu.errors import Finding, KernelFault
+from simgpu.errors import Finding, KernelFault, owning_bugs
 from simgpu.fidelity import Inexact
 from simgpu.files import check_writable
 from simgpu.numerics.dtypes import Array
@@ -34,6 +34,7 @@ class Kernel:
         executable = self._executable
         return f"<Kernel {executable.name}({', '.join(map(str, executable.parameters))}) on {executable.target}>"
 
+    @owning_bugs()
     def launch(
         self,
         *arguments: Any,

@@ -3,12 +3,13 @@
 import os
 
 from simgpu.api.kernel import Kernel
-from simgpu.errors import InputError
+from simgpu.errors import InputError, owning_bugs
 from simgpu.frontends.source import Source, source_at
 from simgpu.ir.source import plain_lines
 from simgpu.runtime.loading import executable_of
 
 
+@owning_bugs()
 def load(
     path: str | os.PathLike[str], *, target: str | None = None, entry: str | None = None, stage: str | int | None = None
 ) -> Kernel:
@@ -19,6 +20,7 @@ def load(
     return Kernel(executable_of(source_at(path), target, entry, stage))
 
 
+@owning_bugs()
 def parse(text: str, *, target: str | None = None, entry: str | None = None, stage: str | int | None = None) -> Kernel:
     """As `load`, from a string."""
     if not isinstance(text, str):

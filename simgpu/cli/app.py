@@ -18,7 +18,7 @@ from simgpu.cli.opt import opt
 from simgpu.cli.run import run
 from simgpu.cli.targets import targets
 from simgpu.cli.verify import PASSES_FLAGS_THROUGH, verify
-from simgpu.errors import InputError
+from simgpu.errors import InputError, InternalError
 
 app = typer.Typer(
     help="A bit-exact AMD GPU instruction simulator. Exit status: 0 right, 1 the kernel is wrong, 2 could not run.",
@@ -67,5 +67,6 @@ def main() -> None:
         say("error: there is not enough memory", color="red", err=True)
         sys.exit(CANNOT_RUN)
     except Exception as error:  # Python's own exit status, 1, would accuse the kernel
-        say(f"{traceback.format_exc()}error: this is a bug in simgpu, not in the kernel", err=True)
+        bug = error if isinstance(error, InternalError) else InternalError(repr(error))
+        say(f"{traceback.format_exc()}error: {bug}", err=True)
         raise SystemExit(CANNOT_RUN) from error

@@ -18,11 +18,13 @@ def opt(
     """Run single passes of the included pipeline, like mlir-opt."""
     from simgpu.frontends.source import source_at
     from simgpu.ir.mlir import print_mlir, read_mlir
+    from simgpu.ir.verifier import verify
     from simgpu.lowering.passes import parse_pipeline
 
     passes, source = parse_pipeline(pass_pipeline), source_at(file)
     with source.named_in_errors():
         module = read_mlir(source.text)
+        verify(module.walk())
         for step in passes:
             step.run(module)
             if print_ir_after_all:

@@ -75,6 +75,10 @@ class Frontend(Protocol):
     @property
     def stated_wave(self) -> int | None: ...
 
+    @property
+    def assumes_wave(self) -> bool:
+        """The wave size is inferred, or its compiler may have chosen another than the target's default."""
+
     # A size that the file states may follow from the arguments, and from the sizes that are settled before it.
 
     def stated_block(self, inputs: Inputs) -> Sequence[int] | None: ...

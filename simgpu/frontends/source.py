@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from simgpu.errors import InputError
-from simgpu.ir.source import read_text
+from simgpu.ir.source import plain_lines, read_text
 
 
 @dataclass(frozen=True)
@@ -34,3 +34,12 @@ def source_at(path: str | os.PathLike[str]) -> Source:
     if not isinstance(path, str | os.PathLike) or re.search("[\n\0]", str(path)):
         raise InputError(f"{path!r:.60} is not a path; simgpu.parse takes the IR itself")
     return Source("<stdin>" if path == "-" else os.fspath(path), read_text(path))
+
+
+def is_text(source: str | os.PathLike[str]) -> bool:
+    """A string is IR, and not a path, if it spans lines, or if it has a brace and names no file."""
+    return isinstance(source, str) and ("\n" in source or ("{" in source and not os.path.exists(source)))
+
+
+def text_or_file(source: str | os.PathLike[str]) -> Source:
+    return Source(None, plain_lines(str(source))) if is_text(source) else source_at(source)

@@ -84,3 +84,7 @@ class Op:
 
     def error(self, cause: str) -> InputError:
         return Location(self.line, self.name).error(cause)
+
+    def blame(self, error: Exception) -> Exception:
+        """What to raise for an exception that came up while working on this operation."""
+        return Location(self.line, self.name).blame(error)

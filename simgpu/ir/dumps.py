@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import difflib
 import re
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 
 from simgpu.errors import InputError
+from simgpu.ir.mlir.file import aliases_in, resources_in
 
 _HEADER = re.compile(r"// (?:-----//|\*\*\*) IR Dump (Before|After) ([^\n]*)")
 _PASS = re.compile(
     r"(?P<name>.*?)(?P<failed> Failed)?(?:: (?P<flag>[\w-]+)| \((?P<old_flag>[\w-]+)\)|(?= \('| //| \*|$))"
 )
+_COMMENT = re.compile(r"(?<!:)//|^\s*;")
 _SCOPE = re.compile(r"\('[\w.]+' operation(?:: @([^)]*))?\)")
 
 
 @dataclass(frozen=True)
 class Dump:
-    """Read it with `read_mlir(dump.text, dump.line)`."""
+    """Read it with `read_mlir(dump.text, dump.line, dump.resources)`."""
 
     number: int  # from 1
     pass_name: str  # `CSEPass`; empty if the file has no header
@@ -28,10 +34,15 @@ class Dump:
     symbol: str = ""  # what the pass ran on, where the header says (`--mlir-print-ir-module-scope`)
     log: str = field(default="", repr=False, compare=False)
     span: tuple[int, int] = field(default=(0, 0), repr=False)
+    resources: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def text(self) -> str:
         return self.log[self.span[0] : self.span[1]]
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        return aliases_in(self.log, *self.span)
 
     def __str__(self) -> str:
         return f"{'before' if self.before else 'after'} {self.pass_name}" if self.pass_name else "the file"
@@ -39,12 +50,13 @@ class Dump:
 
 def split_dumps(text: str) -> list[Dump]:
     """A text with no header is one dump. Whatever comes before the first header is dropped."""
-    headers = list(_HEADER.finditer(text))
+    headers = [found for found in _HEADER.finditer(text) if not _is_quoted(found)]
     if not headers:
         return [Dump(1, "", "", False, 1, log=text, span=(0, len(text)))]
     dumps: list[Dump] = []
     line, counted = 1, 0
-    for header, end in zip(headers, [*(header.start() for header in headers[1:]), len(text)]):
+    ends = [*(header.start() for header in headers[1:]), len(text)]
+    for header, end, resources in zip(headers, ends, _resources_by_dump(text, ends)):
         line += text.count("\n", counted, header.start())
         counted = header.start()
         title = _PASS.match(header[2].rstrip())
@@ -61,9 +73,30 @@ def split_dumps(text: str) -> list[Dump]:
                 symbol=scope[1] or "" if scope else "",
                 log=text,
                 span=(header.start(), end),
+                resources=resources,
             )
         )
     return dumps
+
+
+def _resources_by_dump(text: str, ends: list[int]) -> list[Mapping[str, str]]:
+    """A pass prints blobs only with a whole module. A dump gets the latest of each name, or else the first."""
+    first: dict[str, str] = {}
+    latest: dict[str, str] = {}
+    resources: list[Mapping[str, str]] = []
+    for start, end in pairwise([0, *ends]):
+        own = resources_in(text[start:end]) if text.find("{-#", start, end) >= 0 else {}
+        if changed := {name: blob for name, blob in own.items() if latest.get(name) != blob}:
+            latest = latest | changed
+            first |= {name: blob for name, blob in changed.items() if name not in first}
+        resources.append(ChainMap(latest, first))
+    return resources
+
+
+def _is_quoted(header: re.Match[str]) -> bool:
+    """By a comment or a string."""
+    before = header.string[header.string.rfind("\n", 0, header.start()) + 1 : header.start()]
+    return bool(_COMMENT.search(before)) or before.count('"') % 2 == 1
 
 
 def matching_dumps(dumps: list[Dump], stage: str | int) -> list[Dump]:

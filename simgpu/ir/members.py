@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import blake2b
 
+from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Op
 from simgpu.ir.dumps import Dump
 from simgpu.ir.mlir import read_mlir
+from simgpu.ir.mlir.scanner import STRING, Mismatch, Scanner, without_comments
 
 _START = re.compile(
     r'\n([ \t]*+)"?((?:func|llvm|gpu|util|tt)\.func|llvm\.mlir\.global|memref\.global|hal\.executable\.export'
@@ -17,10 +20,10 @@ _START = re.compile(
 )
 _SYMBOL = r'@("[^"\n]*"|[\w$.-]+)'
 _GENERIC_NAME = re.compile(r'sym_name = ("[^"\n]*")|function_ref = ' + _SYMBOL)
-_ALIAS_DEFINITION = re.compile(r"\n([#!][\w$.]+) = ([^\n]*)")
 _ALIAS_USE = re.compile(r"[#!][A-Za-z_][\w$]*+(?![.<])")
 # What differs between a function printed alone and in its module: indentation, and the dialects of some attributes.
 _INCIDENTAL = re.compile(r"(?<=\n)[ \t]+|#hal\.pipeline\.layout| loc\(#loc\d*\)")
+_ATTRIBUTE_START = re.compile(rf"{STRING}|//.*|(#[\w.]+|\btarget\()<")
 _MAX_ALIAS_DEPTH, _MAX_EXPANDED = 8, 1 << 26
 
 
@@ -35,7 +38,8 @@ class Member:
 
     @property
     def text(self) -> str:
-        return self.dump.log[self.start : self.end]
+        """Without its comments."""
+        return without_comments(self.dump.log[self.start : self.end])
 
     @property
     def is_function(self) -> bool:
@@ -46,9 +50,9 @@ class Member:
         """It states how the function of its name is launched."""
         return self.kind in ("hal.executable.export", "iree_codegen.dispatch_config")
 
-    @cached_property
+    @property
     def aliases(self) -> dict[str, str]:
-        return dict(_ALIAS_DEFINITION.findall(self.dump.log, *self.dump.span))
+        return self.dump.aliases
 
     @property
     def expanded(self) -> str:
@@ -74,22 +78,37 @@ class Member:
         """With the log's line numbers."""
         line = self.dump.line + self.dump.log.count("\n", self.dump.span[0], self.start)
         aliases = "".join(f"\n{name} = {value}" for name, value in self.aliases.items())
-        return read_mlir(f"{self.text}{aliases}\n", line).body.ops[0]
+        return read_mlir(f"{self.text}{aliases}\n", line, self.dump.resources).body.ops[0]
 
 
 def members_in(dump: Dump) -> list[Member]:
     """Each ends at the first closing brace that is indented as it is."""
     log, (position, stop), members = dump.log, dump.span, []
     while found := _START.search(log, position, stop):
-        indent, kind, line = found.groups()
+        indent, kind, line = found[1], found[2], without_comments(found[3])
+        header = line
         position, has_body = found.end(), line.rstrip().endswith("{")
         while line.rstrip().endswith("{"):
             closing = log.find(f"\n{indent}}}", position, stop)
             end = log.find("\n", closing + 1, stop) if closing >= 0 else -1
-            line, position = (log[closing:end], end) if end >= 0 else ("", stop)
-        header = found[3]
+            line, position = (without_comments(log[closing:end]), end) if end >= 0 else ("", stop)
         if name := _GENERIC_NAME.search(header + line) if header.startswith('"') else re.search(_SYMBOL, header):
             members.append(
                 Member(dump, kind, name[name.lastindex or 1].strip('"'), found.start() + 1, position, has_body)
             )
     return members
+
+
+def attributes_around(log: str, pattern: re.Pattern[str]) -> Iterator[Opaque]:
+    """The dialects' attributes on the lines that match. What a comment or a string quotes is not among them."""
+    lines = {_line_at(log, found.start()) for found in pattern.finditer(log)}
+    for line in lines:
+        for found in _ATTRIBUTE_START.finditer(line):
+            if found[1]:
+                with suppress(Mismatch):  # the line is not IR
+                    yield Opaque(found[1].strip("#("), Scanner(line, found.end() - 1).group("<"))
+
+
+def _line_at(text: str, position: int) -> str:
+    end = text.find("\n", position)
+    return text[text.rfind("\n", 0, position) + 1 : end if end >= 0 else None]

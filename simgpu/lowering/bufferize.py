@@ -14,7 +14,7 @@ from simgpu.ir.types import FunctionType, MemRefType, TensorType
 from simgpu.lowering import structured
 from simgpu.lowering.builder import Builder, constant_of, editing
 from simgpu.lowering.config import choose_target, set_launch, set_target
-from simgpu.lowering.rewriter import functions, remove_dead_code, well_formed
+from simgpu.lowering.rewriter import functions, remove_dead_code
 from simgpu.lowering.structured import Dims, Structured, View, generic
 from simgpu.program.types import I8, INDEX, FloatType, IndexType, IntegerType, Type, element_of, width_of
 
@@ -51,8 +51,7 @@ def _check(function: Op) -> None:
     for value in function.body.arguments:
         _check_type(function, value.type)
     for op in ops:
-        with well_formed(op):
-            _check_op(op)
+        _check_op(op)
     if len(function.regions[0].blocks) > 1 or not ops or ops[-1].name not in _RETURNS or not ops[-1].operands:
         raise function.error("only a function of one block that returns tensors is compiled")
     for result in ops[-1].operands:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.mlir import print_mlir
+from simgpu.ir.verifier import verify
 from simgpu.lowering.config import Config, without_config
 from simgpu.lowering.passes import Pass
 from simgpu.lowering.rewriter import functions
@@ -40,6 +41,7 @@ class Stage(NamedTuple):
 def lower(module: Op, target: Target, options: Options = Options()) -> Iterator[Stage]:
     """The IR after each pass, ending in ROCDL. `module` is one function, or holds just one, and is left as it is."""
     (source,) = functions(module)
+    verify(source.walk())
     # bufferize gives the function a new body, and only reads the old one.
     function = Op(
         source.name, [], [], dict(source.attributes), [Region(list(source.regions[0].blocks))], [], source.line

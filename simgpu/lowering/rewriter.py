@@ -1,7 +1,6 @@
 """Applies patterns. A pattern builds what replaces its operation and returns the new results, or None to decline."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from simgpu.ir.core import Block, Op, Value
@@ -61,17 +60,10 @@ def _rewrite_block(block: Block, patterns: Mapping[str, Pattern], outer: Builder
 
 
 def _apply(pattern: Pattern, op: Op, build: Builder) -> Replacement:
-    with well_formed(op):
-        return pattern(op, build)
-
-
-@contextmanager
-def well_formed(op: Op) -> Iterator[None]:
-    """The reader takes any operation in the generic form, even one that lacks operands or attributes."""
     try:
-        yield
-    except (LookupError, TypeError, ValueError) as error:
-        raise op.error(f"its operands or attributes are not those of this operation ({error!r})") from error
+        return pattern(op, build)
+    except Exception as error:
+        raise op.blame(error) from None
 
 
 def replace_uses(within: Op, replaced: Mapping[Value, Value]) -> None:

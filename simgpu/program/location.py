@@ -27,4 +27,5 @@ class Location:
             return self.error("there is not enough memory to run it")
         if isinstance(error, InternalError):
             return error
-        return InternalError(f"{error!r}, at {self.name[:_LONGEST_NAME]} on line {self.line}")
+        bug = InternalError(f"{error!r}, at {self.name[:_LONGEST_NAME]} on line {self.line}")
+        return bug.with_traceback(error.__traceback__)

@@ -12,7 +12,7 @@ from simgpu.engine import dispatch
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, InputError
-from simgpu.fidelity import Inexact
+from simgpu.fidelity import Inexact, Level
 from simgpu.frontends.protocol import Frontend
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
@@ -116,7 +116,16 @@ class Executable(Generic[AnyFrontend]):
             notes += unwritten_notes(launch, coverage.unwritten(launch, checks))
         suppressed = waived(findings + notes, settings.suppress, self.frontend)
         findings, notes = ([each for each in found if each not in suppressed] for found in (findings, notes))
-        return Outcome(findings, notes, suppressed, launch.inexact, results, launch, checks, replay)
+        return Outcome(
+            findings,
+            notes,
+            suppressed,
+            self._assumed_wave(settings, inputs) + launch.inexact,
+            results,
+            launch,
+            checks,
+            replay,
+        )
 
     def _inputs(self, given: Sequence[Any], settings: Settings) -> Inputs:
         reachable = arguments.bind_reachable(settings.reachable)
@@ -125,6 +134,10 @@ class Executable(Generic[AnyFrontend]):
         geometry = settle(self.frontend, bound, grid=settings.grid, block=settings.block, wave=settings.wave)
         shared_bytes = settings.shared_bytes or self.frontend.stated_shared_bytes(Inputs(geometry, bound))
         return Inputs(geometry, bound, reachable, whole_number(shared_bytes, "shared_bytes", least=0))
+
+    def _assumed_wave(self, settings: Settings, inputs: Inputs) -> list[Inexact]:
+        is_open = settings.wave is None and len(self.target.wave_sizes) > 1 and self.frontend.assumes_wave
+        return [Inexact(self.frontend.line, f"wave size {inputs.geometry.wave}", Level.ASSUMED)] * is_open
 
     def _results(self, launch: Launch, *, gives_arrays: bool) -> list[Array]:
         """Indexed by thread; but an array that no argument received is the launch's, not a thread's."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from simgpu.errors import InputError, InternalError
 from simgpu.frontends.mlir.symbols import find_entry
+from simgpu.frontends.source import is_text, text_or_file
 from simgpu.ir.mlir import read_mlir
-from simgpu.ir.source import read_text
 from simgpu.machine.targets import find_target
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.verify.cases import Case, on_executor, verify_case
@@ -81,7 +81,7 @@ def verify(
         raise InputError('the compiler is "simgpu", or "iree", which alone takes flags')
     case = partial(Case, compiler=compiler, flags=tuple(flags), threads=1 if executor else None)
     cases = [
-        case("<source>" if _is_text(source) else os.fspath(source), _text_of(source), name)
+        case("<source>" if is_text(source) else os.fspath(source), _text_of(source), name)
         for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)
         for name in ([targets] if isinstance(targets, str) else targets)
     ]
@@ -92,9 +92,5 @@ def verify(
         raise AssertionError("\n\n".join("\n".join(report_lines(report)) for report in failed))
 
 
-def _is_text(source: Program) -> bool:
-    return isinstance(source, str) and ".func" in source and "{" in source
-
-
 def _text_of(source: Program) -> str:
-    return str(source) if _is_text(source) else read_text(source)
+    return text_or_file(source).text

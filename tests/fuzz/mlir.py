@@ -1,4 +1,4 @@
-"""Mutates our own MLIR examples, and reads, prints and runs them: `python -m tests.fuzz.mlir --minutes 10`.
+"""Mutates MLIR kernels, and reads, prints and runs them: `python -m tests.fuzz.mlir --minutes 10`.
 
 Whatever the text, `simgpu run` must end soon, in a report or a short message; and a module that reads must print.
 """
@@ -15,77 +15,74 @@ from unittest import mock
 from simgpu.errors import InputError
 from simgpu.ir.mlir import print_mlir, read_mlir
 from simgpu.ir.source import read_text
-from tests.fuzz import harness
+from tests.fuzz import edits, harness, operations
 from tests.support import ROOT, simgpu_command
 
-_TOKEN = re.compile(r'[%#!@^]?[\w$.]+|"[^"\n]*"|\s+|.')
-_ODDITIES = (
-    "0",
-    "-1",
-    "9" * 30,
-    "0x",
-    "1e999",
-    "?",
-    "i0",
-    "i99999",
-    "[]",
-    "{}",
-    "()",
-    "<>",
-    '""',
-    "unit",
-    "\0",
-    "é",
-    "\n",
+_SIBLINGS = (
+    "addi subi muli andi ori xori maxsi maxui minsi minui divsi divui remsi remui ceildivsi shli shrsi shrui",
+    "addf subf mulf divf remf maximumf minimumf maxnumf minnumf",
+    "math.absf math.exp math.exp2 math.log math.sqrt math.rsqrt math.tanh math.erf math.sin math.floor math.roundeven",
+    "math.ctlz math.cttz math.ctpop math.absi",
+    "math.copysign math.powf math.atan2",
+    "complex.mul complex.add complex.div",
+    "complex.re complex.im complex.abs",
+    "index.add index.sub index.mul index.maxu index.xor",
+    "mului_extended mulsi_extended",
+    "extsi extui",
+    "sitofp uitofp",
+    "fptosi fptoui",
+    "index_cast index_castui",
+    "eq ne slt sle sgt ult ule uge",
+    "olt oge one ueq uno",
+    "<add> <mul> <maximumf> <minnumf>",
+    "<contract> <fast> <nnan> <none>",
+    "gpu.thread_id gpu.block_id gpu.global_id",
+    "affine.min affine.max",
+    "xor up down idx",
+    "row_shr row_shl row_ror",
+    "true false",
+    "f8E4M3FNUZ f8E5M2FNUZ f8E4M3FN",
 )
-_NUMBERS = ("0", "1", "3", "-1", "64", "65536", "1000000", "2147483648", "9223372036854775807")
+_TYPES = ("f32 f16 bf16 f64", "i32 i16 i64")
 _LONGEST_MESSAGE = 1000
 
 
 @cache
-def examples():
-    """Syntax of every kind; kernels; and the included compiler's stages, alone and as a log."""
-    patterns = "tests/ir/examples/*.mlir", "examples/*.mlir", "traces/*/*.mlir"
-    texts = [path.read_text() for pattern in patterns for path in sorted(ROOT.glob(pattern))]
+def kernels():
+    return edits.seeds("kernels.mlir") + edits.seeds("tensors.mlir")
+
+
+@cache
+def other_texts():
+    """Syntax of every kind, and a pass log. They are only damaged."""
+    texts = [path.read_text() for path in sorted(ROOT.glob("tests/ir/examples/*.mlir"))]
     options = "--target", "gfx942", "--print-ir-after-all", "-o", os.devnull
     log = simgpu_command("compile", ROOT / "examples/linear_layer.mlir", *options).err
     dumps = re.split("(?=// -----// IR Dump)", log)[1:]
-    texts = [part for text in texts for part in text.split("// -----")] + dumps[:4] + ["".join(dumps[:3])]
-    return [_TOKEN.findall(text) for text in texts]
+    return [part for text in texts for part in text.split("// -----")] + ["".join(dumps[:3])]
 
 
-def mutant(seed, originals):
-    chance = random.Random(seed)
-    tokens = list(chance.choice(originals))
-    for _ in range(chance.choice((1, 1, 1, 2, 4))):
-        at = chance.randrange(len(tokens) or 1)
-        span = slice(at, at + chance.choice((1, 1, 1, 2, 5, 30)))
-        donor = chance.choice(originals)
-        elsewhere = chance.randrange(len(donor))
-        alike = [token for token in donor if token[:1] == "".join(tokens[span])[:1]] or donor
-        match chance.randrange(11):
-            case 0:
-                del tokens[span]
-            case 1:
-                tokens[span] = tokens[span] * chance.choice((2, 3, 300))
-            case 2:
-                tokens[span] = donor[elsewhere : elsewhere + chance.randrange(1, 12)]
-            case 3:
-                tokens[at : at + 1] = [chance.choice(_ODDITIES)]
-            case 4:
-                del tokens[at:]
-            case 5 | 6 | 7 if sized := [token for token in tokens if re.search(r"\d", token) and token[0] != "%"]:
-                old = chance.choice(sized)  # perhaps everywhere, which keeps types in agreement
-                digits = chance.choice(list(re.finditer(r"\d+", old)))
-                new = old[: digits.start()] + chance.choice(_NUMBERS) + old[digits.end() :]
-                tokens = [new if token == old and (seed % 2 or chance.random() < 0.3) else token for token in tokens]
-            case _:
-                tokens[at : at + 1] = [chance.choice(alike)]
-    return "".join(tokens)
+def mutant(chance, originals):
+    text, kind = chance.choice(originals), chance.random()
+    if kind < 0.45:
+        for _ in range(chance.choice((1, 1, 2))):
+            text = edits.vary(text, chance, _SIBLINGS, _TYPES)
+        return text
+    if kind < 0.88:
+        module = read_mlir(text)
+        if kind < 0.65:
+            operations.rewire(module, chance)
+        else:
+            operations.spoil(*chance.choice(operations.operations_in(module)), chance)
+        return print_mlir(module)
+    return edits.damage(chance.choice(other_texts()) if kind > 0.96 else text, chance, ("unit",))
 
 
 def fuzz(seed, originals=None):
-    text = mutant(seed, originals or examples())
+    return run(mutant(random.Random(seed), originals or kernels()))
+
+
+def run(text):
     try:
         module = read_mlir(text)
     except InputError as error:
@@ -94,8 +91,7 @@ def fuzz(seed, originals=None):
         return "unreadable"
     with contextlib.suppress(InputError):
         print_mlir(module)
-    options = ["--only-workgroups", 0, "--threads", 1]
-    options += ["--target", "gfx942"] * ('"gfx' not in text) + ["--grid", 2, "--block", 64] * (seed % 3 == 0)
+    options = "--target", "gfx942", "--grid", 1, "--block", 64, "--threads", 1
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, SIMGPU_MAX_STEPS="5000"):
         (path := Path(folder) / "mutant.mlir").write_text(text, "utf-8")
         with mock.patch("simgpu.cli.arrays.MAX_FILLED_BYTES", 1 << 26):  # a mutant may ask for gigabytes
@@ -106,6 +102,6 @@ def fuzz(seed, originals=None):
 
 if __name__ == "__main__":
     parser = harness.options(__doc__)
-    parser.add_argument("samples", nargs="*", help="files to mutate instead of our examples")
+    parser.add_argument("samples", nargs="*", help="files to mutate instead of our own kernels")
     given = parser.parse_args()
-    harness.run(partial(fuzz, originals=[_TOKEN.findall(read_text(path)) for path in given.samples]), given)
+    harness.run(partial(fuzz, originals=[read_text(path) for path in given.samples]), given)

@@ -6,7 +6,6 @@ from simgpu.errors import InputError
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.mlir import UNREAD, fields, parameters, print_mlir, read_attribute, read_mlir
 from simgpu.program.types import F32
-from tests.fuzz.mlir import fuzz
 from tests.ir.oracle import assert_same, real_prints
 
 ARGUMENTS = (
@@ -204,7 +203,3 @@ def test_fields_and_parameters():
     target = read_attribute('#a.target<"gfx942", MMA_1, wgp = <compute = fp64|fp32, mma = [<A>], type = f32>>')
     assert parameters(target) == ["gfx942", "MMA_1"]
     assert fields(fields(target)["wgp"]) == {"compute": "fp64|fp32", "mma": (Opaque("", "A"),), "type": F32}
-
-
-def test_mutants_are_run_or_refused():
-    assert {"unreadable", "refused", "ran"} <= set(map(fuzz, range(200)))

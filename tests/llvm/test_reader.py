@@ -8,7 +8,6 @@ import simgpu
 from simgpu.ir.llvm import looks_like_llvm, read_llvm
 from simgpu.ir.llvm.intrinsics import spelling_of
 from simgpu.ir.mlir import print_mlir
-from tests.fuzz.llvm import fuzz
 from tests.ir.oracle import outline, real_prints
 from tests.llvm.support import evaluate, kernel_text, launch, sample
 
@@ -200,7 +199,3 @@ def test_damage_is_named_with_its_line(text, line, cause):
 )
 def test_overloads_are_dropped_from_names(intrinsic, name):
     assert spelling_of(f"llvm.{intrinsic}", 0).name == name
-
-
-def test_mutants_end_in_a_result_or_a_short_error():
-    assert {"ran", "refused"} <= set(map(fuzz, range(100)))

@@ -42,8 +42,8 @@ SOURCES = {
             generic("result", "m->mk", [("sum", ROW)], ("a", SQUARE), ADD),
         ),
     ),
-    r"d0 \+ d1.* is not compiled": (5, reduction("mk->m", (4, 4)).replace("-> (m, k)", "-> (m, m + k)")),
-    "disagree on the size": (2, matmul(4, 5, 6, accumulate=True).replace("6x5", "7x5")),
+    "no operand says how long": (5, reduction("mk->m", (4, 4)).replace("-> (m, k)", "-> (m, m + k)")),
+    "make d2 both 6 and 7 long": (2, matmul(4, 5, 6, accumulate=True).replace("6x5", "7x5")),
     "llvm.freeze: only arith and math": (6, elementwise((4,), "%r = llvm.freeze %x0 : f32")),
     "arith.constant: a constant tensor": (
         2,

@@ -61,4 +61,6 @@ def amdgpu(instruction, wave, attributes=""):
     ]
     stated = [f"{name} = {getattr(instruction, name)} : i32" for name in ("m", "n", "k", "blocks")]
     stated += ["reducePrecision"] * (instruction.a == "xf32") + [attributes] * bool(attributes)
+    if instruction.scaled:
+        stated += [f"{name} = 0 : i32" for name in ("scalesIdxA", "scalesIdxB") if name not in "".join(stated)]
     return generic(f"amdgpu.{'scaled_' * instruction.scaled}{instruction.family}", types, ", ".join(stated))

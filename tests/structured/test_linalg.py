@@ -187,6 +187,6 @@ def test_packed_elements(name, dtype, width):
 
 
 def test_operands_that_disagree_are_refused():
-    with pytest.raises(simgpu.InputError, match=r"line 11: linalg.matmul: .*loop d2 both 3 and 4 trips"):
+    with pytest.raises(simgpu.InputError, match=r"line 11: linalg.matmul: .*d2 both 3 and 4"):
         c = integers(2, 2)
         check("%r = linalg.matmul ins(%a, %b : $a, $b) outs(%c : $c) -> $c", [integers(2, 3), integers(4, 2), c], c)

@@ -16,6 +16,7 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.protocol import Needs, Result
 from simgpu.frontends.source import Source
 from simgpu.ir.core import Op
+from simgpu.ir.llvm import ASSUMED_WAVE
 from simgpu.machine.targets import Target
 from simgpu.program.inputs import Argument, Inputs
 from simgpu.program.location import Location
@@ -65,6 +66,10 @@ class MlirFrontend:
     @property
     def stated_wave(self) -> int | None:
         return self._metadata.wave
+
+    @property
+    def assumes_wave(self) -> bool:
+        return ASSUMED_WAVE in self.entry.attributes
 
     def stated_block(self, inputs: Inputs) -> Sequence[int] | None:
         return self._worked_out(self._metadata.blocks, inputs) or self._metadata.block

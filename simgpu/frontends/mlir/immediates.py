@@ -19,12 +19,12 @@ _CASES |= {"neg_a": 1, "neg_b": 2, "neg_c": 4}
 def immediates(op: Op, operands: Sequence[Value], *names: str, default: int | None = None) -> list[int]:
     """The values of these operands or, if there are none, of the attributes of those names."""
     if not operands:
-        return [_number(op.attributes[name] if default is None else op.attributes.get(name, default)) for name in names]
+        return [_number(op, name, op.attributes.get(name, default)) for name in names]
     if len(operands) != len(names):
         raise op.error(f"it needs constants for {', '.join(names)}")
     values = []
     for name, operand in zip(names, operands):
-        if operand.integer is None:
+        if not isinstance(operand, Value) or operand.integer is None:
             raise op.error(f"its {name} must be a constant")
         values.append(operand.integer)
     return values
@@ -51,8 +51,10 @@ def split_immediates(op: Op, operands: Sequence[Datum], signature: str) -> tuple
     return Op(op.name, attributes=attributes, line=op.line), values
 
 
-def _number(attribute: Attribute) -> int:
+def _number(op: Op, name: str, attribute: Attribute) -> int:
     """The modifiers of matrix operations are numbers in some releases, and named cases in others."""
-    if isinstance(attribute, Opaque):
+    if isinstance(attribute, Opaque) and set(attribute.words) <= _CASES.keys():
         return sum(_CASES[word] for word in attribute.words)
-    return 1 if attribute == UNIT else int(attribute)
+    if attribute == UNIT or isinstance(attribute, int):
+        return 1 if attribute == UNIT else int(attribute)
+    raise op.error(f"its {name} is {'missing' if attribute is None else 'not a number, or a case that is known'}")

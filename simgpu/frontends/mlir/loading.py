@@ -5,6 +5,7 @@ from simgpu.frontends.mlir.frontend import MlirFrontend
 from simgpu.frontends.mlir.logs import Log
 from simgpu.frontends.mlir.metadata import metadata_of
 from simgpu.frontends.mlir.symbols import entry_symbol, find_entry, kernels_in, name_of
+from simgpu.frontends.mlir.validity import verify_kernel
 from simgpu.frontends.source import Source
 from simgpu.ir.core import Op
 from simgpu.ir.dumps import Dump, select_dump, split_dumps
@@ -19,6 +20,7 @@ def read_kernel(source: Source, target: Target | None, entry: str | None, stage:
         return log.kernel(log.version(entry, stage), target)
     module = _module_in(source.text, dumps, stage)
     function = _entry_for(module, entry, target)
+    verify_kernel(module, function)
     metadata = metadata_of(module, function)
     if target is None and metadata.target is None:
         raise InputError("the file names no target, and none is ever guessed: give one (--target)")
@@ -33,6 +35,8 @@ def _entry_for(module: Op, entry: str | None, target: Target | None) -> Op:
         kernels = [kernel for kernel in kernels if name_of(kernel) == symbol]
     if len(kernels) < 2 or len(set(map(name_of, kernels))) > 1:
         return find_entry(module, entry)
+    for kernel in kernels:
+        verify_kernel(module, kernel)
     variants = {metadata_of(module, kernel).target: kernel for kernel in kernels}
     if len(variants) < len(kernels):
         lines = ", ".join(str(kernel.line) for kernel in kernels[:8])
@@ -46,4 +50,4 @@ def _module_in(text: str, dumps: list[Dump], stage: str | int | None) -> Op:
     if stage is None and looks_like_llvm(text):
         return read_llvm(text)
     dump = dumps[-1] if stage is None else select_dump(dumps, stage)
-    return read_mlir(dump.text, dump.line)
+    return read_mlir(dump.text, dump.line, dump.resources)

@@ -17,17 +17,19 @@ from simgpu.frontends.mlir.frontend import MlirFrontend
 from simgpu.frontends.mlir.metadata import TARGET, LaunchMetadata, count_rule, metadata_of
 from simgpu.frontends.mlir.queries import Query, first_to_ask
 from simgpu.frontends.mlir.symbols import find_entry, members_of
+from simgpu.frontends.mlir.validity import verify_kernel
 from simgpu.frontends.names import symbols_called
 from simgpu.frontends.source import Source
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.dumps import Dump, matching_dumps
-from simgpu.ir.members import Member, members_in
+from simgpu.ir.members import Member, attributes_around, members_in
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.types import ArrayType
+from simgpu.ir.verifier import verify
 from simgpu.machine.targets import Target, find_target
 
 _LISTED = 8
-_DISPATCH = re.compile(r"hal\.interface\.|\.func [^\n]*\.dispatch\.tensor<")
+_MAY_BE_DISPATCH = re.compile(r"hal\.interface\.|\.dispatch\.tensor<")  # which spares reading the others
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Log:
             for member in members_in(dump):
                 self.members[member.name].append(member)
         self.versions = cache(self._versions)
-        self._read = cache(Member.read)
+        self._read = cache(_read_valid)
         self._summaries: dict[tuple[str, ...], tuple[bytes, frozenset[str]]] = {}
 
     @cached_property
@@ -66,7 +68,7 @@ class Log:
         return [
             name
             for name in self.functions
-            if any(m.is_record or _DISPATCH.search(m.dump.log, m.start, m.end) for m in self.members[name])
+            if any(member.is_record for member in self.members[name]) or any(map(_is_dispatch, self.members[name]))
         ]
 
     def kernels(self, entry: str | None = None) -> list[str]:
@@ -142,6 +144,11 @@ class Log:
 
     def read(self, version: Version) -> tuple[Op, Op]:
         """A module with all that the kernel needs, and the kernel."""
+        module, function = self._assemble(version)
+        verify_kernel(module, function)
+        return module, function
+
+    def _assemble(self, version: Version) -> tuple[Op, Op]:
         needed = (*version.records, *version.support, version.function)
         if version.function.name in self.dispatches or version.function.dump is not version.dump:
             ops = [*map(self._read, needed[:-1]), version.function.read()]
@@ -149,7 +156,7 @@ class Log:
         if self.dispatches:  # host code, whose module is not worth reading whole
             module = Op("builtin.module", regions=[Region([Block(ops=[member.read() for member in needed])])])
         else:
-            module = read_mlir(version.dump.text, version.dump.line)
+            module = read_mlir(version.dump.text, version.dump.line, version.dump.resources)
             module.body.ops[:0] = [self._read(member) for member in needed if member.dump is not version.dump]
         return module, find_entry(module, version.function.name)
 
@@ -162,7 +169,9 @@ class Log:
 
     @cached_property
     def target(self) -> Target:
-        names = {found[1] for found in TARGET.finditer(self.source.text)}
+        names = {
+            name for attribute in attributes_around(self.source.text, TARGET) for name in TARGET.findall(str(attribute))
+        }
         if len(names) != 1:
             named = f"names several targets ({_listed(sorted(names))})" if names else "names no target"
             raise InputError(f"the log {named}, and none is ever guessed: give one (--target)")
@@ -193,8 +202,33 @@ class Log:
         """The kernel's own account of the numbers that its workgroups are counted from, which later passes erase."""
         for version in self.versions(name):
             if "hal.interface." in version.function.text and "workload.ordinal" in version.function.text:
-                return [op for op in self._read(version.function).walk() if op.name.endswith("workload.ordinal")]
+                ops = list(self._read(version.function).walk())
+                ordinals = [op for op in ops if op.name.endswith("workload.ordinal")]
+                if ordinals and any(op.name.startswith("hal.interface.") for op in ops):
+                    verify(ops)
+                    return ordinals
         return []
+
+
+def _read_valid(member: Member) -> Op:
+    op = member.read()
+    if not member.is_function:  # a function is verified if a kernel reaches it
+        verify(op.walk())
+    return op
+
+
+def _is_dispatch(member: Member) -> bool:
+    """It uses the HAL's interface or, before there is one, takes dispatch tensors."""
+    if not _MAY_BE_DISPATCH.search(member.dump.log, member.start, member.end):
+        return False
+    try:
+        function = member.read()
+    except InputError:
+        return True  # so that it is judged, and its error is shown
+    taken = getattr(function.attributes.get("function_type"), "inputs", ())
+    return any(".dispatch.tensor<" in str(type) for type in taken) or any(
+        op.name.startswith("hal.interface.") for op in function.walk()
+    )
 
 
 def _is_dynamic_lds(op: Op) -> bool:

@@ -5,12 +5,12 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
-from simgpu.errors import InputError
 from simgpu.frontends.mlir.symbols import symbols_around
 from simgpu.ir import core as ir
 from simgpu.ir.attributes import Attribute, Symbol
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.types import OpaqueType, PointerType, TensorType
+from simgpu.ir.verifier import is_foreign
 from simgpu.machine.targets import Target
 from simgpu.ops.registry import meaning_of
 from simgpu.program.builder import Builder
@@ -123,14 +123,8 @@ class Translator(Builder):
                 raise op.error(f"the kernel has more than {MAX_OPERATIONS:,} operations once its calls are inlined")
             try:
                 self._translate(op)
-            except InputError as error:
-                raise (error if error.line else op.error(error.cause)) from None
-            except KeyError as error:
-                raise op.error(f"{error} is missing, or is not modelled") from error
-            except (ArithmeticError, AssertionError, AttributeError, IndexError, TypeError, ValueError) as error:
-                raise op.error(f"its operands, types or attributes do not fit it ({error})") from error
-            except MemoryError:
-                raise op.error("there is not enough memory to run it") from None
+            except Exception as error:
+                raise op.blame(error) from None
         self.op = outer
 
     def inline(self, region: Region, arguments: Sequence[Datum] = ()) -> list[Datum]:
@@ -195,6 +189,8 @@ class Translator(Builder):
 
     def _translate(self, op: Op) -> None:
         for result in op.results:
+            if is_foreign(result.type):
+                raise op.error(f"values of type {result.type} are not modelled")
             if isinstance(result.type, VectorType) and prod(result.type.shape) > MAX_VECTOR_ELEMENTS:
                 raise op.error(f"{result.type} has more than {MAX_VECTOR_ELEMENTS:,} elements")
         outcome = self._apply(op)

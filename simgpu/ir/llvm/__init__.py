@@ -1,5 +1,5 @@
 """Reads LLVM IR as operations of the llvm and rocdl dialects."""
 
-from simgpu.ir.llvm.module import looks_like_llvm, read_llvm
+from simgpu.ir.llvm.module import ASSUMED_WAVE, looks_like_llvm, read_llvm
 
-__all__ = ["looks_like_llvm", "read_llvm"]
+__all__ = ["ASSUMED_WAVE", "looks_like_llvm", "read_llvm"]

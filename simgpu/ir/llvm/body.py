@@ -14,7 +14,7 @@ from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import NAME
 from simgpu.program.types import I32, Type, VectorType
 
-_LABEL = re.compile(rf"(?:({NAME}):|; <label>:(\d+):?)\s*(?:;.*)?", re.ASCII)
+_LABEL = re.compile(rf"({NAME}):", re.ASCII)
 _INDETERMINATE = ("llvm.mlir.poison", "llvm.mlir.undef")  # made anew at each use, so that findings name its line
 _TERMINATORS = frozenset({"llvm.br", "llvm.cond_br", "llvm.switch", "llvm.return", "llvm.unreachable"})
 
@@ -37,8 +37,8 @@ class Body:
         try:
             for self._line, text in lines:
                 if label := ":" in text and _LABEL.fullmatch(text):
-                    self._start_block(f"%{label[1] or label[2]}")
-                elif text and not text.startswith((";", "#dbg_", "uselistorder")):
+                    self._start_block(f"%{label[1]}")
+                elif not text.startswith(("#dbg_", "uselistorder")):
                     self._instruction(text)
             self._end_block()
             for source, op, labels in self._branches:

@@ -325,6 +325,8 @@ def _as_intrinsic(
             template.operands += (_operand(argument, callee),)
         elif (value := argument if isinstance(argument, str) else integer_of(argument)) is not None:
             template.attributes[parameter] = value
+        elif isinstance(argument, Template) and parameter == "prob":
+            template.attributes[parameter] = argument.attributes.get("value")
         else:
             raise InputError(f"@{callee} needs a constant for {parameter}")
     if ".id." in template.name and re.fullmatch(r"i32 \d+ , \d{1,10}", " ".join(promises.get("range", ()))):

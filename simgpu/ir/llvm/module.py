@@ -7,35 +7,31 @@ from collections.abc import Iterator
 
 from simgpu.errors import InputError
 from simgpu.garbage import collection_paused
-from simgpu.ir.attributes import DenseArray
+from simgpu.ir.attributes import UNIT, Attribute, DenseArray
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.llvm.body import Body
+from simgpu.ir.llvm.lines import lines_of
 from simgpu.ir.llvm.symbols import KERNEL, read_global, read_signature
 from simgpu.ir.llvm.templates import Templates
-from simgpu.ir.llvm.tokens import NAME, Definitions, unquoted
+from simgpu.ir.llvm.tokens import NAME, Definitions, Tokens, unquoted
 from simgpu.ir.types import FunctionType
 from simgpu.program.types import I32
 
 UNREAD = "simgpu.unread"
+ASSUMED_WAVE = "simgpu.assumed_wave"  # marks a function whose wave size the file does not state
 
+_WAVE = "gpu.known_subgroup_size"
 _FUNCTION = re.compile(rf"(?:define|declare) [^@\n]*+@({NAME})\s*\(", re.ASCII)
 _GLOBAL = re.compile(rf"@({NAME})\s*=", re.ASCII)
 _DEFINITION = re.compile(rf"(?:(!\d+) *=|attributes (#\d+) *=|(%{NAME}) *= *type\b) *(.*)", re.ASCII)
 _SIGN = re.compile(
     rf'^[ \t\ufeff]*+(?:define [^@\n]*+@{NAME}\s*\(|target (?:triple|datalayout) = "|; ModuleID = )', re.M
 )
-_DEBUG_LOCATION = re.compile(r", !dbg !\d+")
-_HOST_BUNDLE = re.compile(
-    r"^; __CLANG_OFFLOAD_BUNDLE____START__ host.*?(?:^; __CLANG_OFFLOAD_BUNDLE____END__|\Z)", re.M | re.S
-)
 _TRIPLE = re.compile(r'target triple = "(([^-"]*)[^"]*)"')
 _VERSIONED_TRIPLE = re.compile(r"amdgpu(\d+)\.(\w\w)")
-_COMMAND = re.compile(r"; opt .*?-mcpu=(gfx\w+)")  # IREE says in a comment how to repeat its optimisation
-# IREE tells only the backend its wave size, but the device library's setting or a lane past 31 gives it away.
-_SIGNS_OF_WAVE_64 = (
-    re.compile(r"@__oclc_wavefrontsize64 = [^\n]{0,99} i8 1\b"),
-    re.compile(r"@llvm\.amdgcn\.readlane[^\n]{0,99}, i32 63\)"),
-)
+# IREE opens its file with comments that say how to repeat its optimisation. They may be all that names the target.
+_IREE_PREAMBLE = re.compile(r"^; To reproduce the \.optimized\.ll[^\n]*+\n; opt [^\n]*?-mcpu=(gfx\w+)", re.M)
+_LAST_LANE = 63
 
 
 def looks_like_llvm(text: str) -> bool:
@@ -49,16 +45,13 @@ def read_llvm(text: str) -> Op:
     A function or global that cannot be read is kept, to be refused if it is ever reached. That fails the file only if
     no kernel is left.
     """
-    text = _DEBUG_LOCATION.sub("", text.removeprefix("\ufeff"))
-    if "__CLANG_OFFLOAD_BUNDLE__" in text:
-        text = _HOST_BUNDLE.sub(lambda found: "\n" * found[0].count("\n"), text)
-    lines = [line.strip() for line in text.split("\n")]
-    definitions = (_DEFINITION.match(line) for line in lines if line.startswith(("!", "%", "attributes")))
+    lines = lines_of(text.removeprefix("\ufeff"))
+    definitions = (_DEFINITION.match(line) for _, line in lines if line.startswith(("!", "%", "attributes")))
     templates = Templates(Definitions({found[1] or found[2] or found[3]: found[4] for found in definitions if found}))
     symbols: dict[str, Op] = {}
     failures: dict[Op, InputError] = {}
     processor = None
-    numbered = enumerate(lines, 1)
+    numbered = iter(lines)
     for number, line in numbered:
         if found := _FUNCTION.match(line) or _GLOBAL.match(line):
             name = unquoted(found[1])
@@ -76,12 +69,13 @@ def read_llvm(text: str) -> Op:
     entries = [op for op in functions if KERNEL in op.attributes] or functions
     if all(op in failures for op in entries):
         raise failures[entries[0]]
-    from_triton = "global_smem" in symbols or 'producer: "triton"' in text
-    wave_64 = any(sign.search(text) for sign in _SIGNS_OF_WAVE_64)
+    from_triton = "global_smem" in symbols or "triton" in _producers(templates.definitions)
+    preamble = _IREE_PREAMBLE.search(text)
+    wave = _wave_attributes(symbols, from_iree=bool(preamble))
     for function in functions:
-        _complete(function, processor, from_triton)
-        if wave_64 and "wavefrontsize" not in str(function.attributes.get("target_features")):
-            function.attributes["gpu.known_subgroup_size"] = 64
+        _complete(function, processor or (preamble[1] if preamble else None), from_triton)
+        if "wavefrontsize" not in str(function.attributes.get("target_features")):
+            function.attributes |= wave
     return Op("builtin.module", regions=[Region([Block(ops=list(symbols.values()))])], line=1)
 
 
@@ -110,7 +104,7 @@ def _read_symbol(
         function.regions = [Body(templates, arguments).read(statements)]
     except InputError as error:
         failure = failures[function] = InputError(error.cause, error.line or number)
-        if arguments is None and "amdgpu_kernel" in line:
+        if arguments is None and "amdgpu_kernel" in line.partition("@")[0].split():
             raise failure from None
         unread = Op("llvm.unread", attributes={"cause": failure.cause}, line=error.line or number)
         function.regions = [Region([Block(arguments or [], [unread])])]
@@ -118,21 +112,43 @@ def _read_symbol(
 
 
 def _statements(name: str, start: int, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """The lines of a body, with those of a switch joined."""
-    joined: list[str] = []
     for number, line in lines:
-        if line[:1] == "}":
+        if line == "}":
             return
         if line.startswith("define "):
             break
-        if not joined and not (line.startswith("switch") and "]" not in line):
-            yield number, line
-            continue
-        joined.append(line.partition(";")[0])
-        if "]" in joined[-1]:
-            yield number + 1 - len(joined), " ".join(joined)
-            joined = []
+        yield number, line
     raise InputError(f"@{name} has no closing '}}', so the file was cut short", start)
+
+
+def _producers(definitions: Definitions) -> Iterator[str]:
+    """The compilers that the debug information names."""
+    for text in definitions.texts.values():
+        if text.startswith(("distinct !DICompileUnit(", "!DICompileUnit(")):
+            tokens = Tokens(text, definitions).tokens
+            yield from (unquoted(value) for key, value in zip(tokens, tokens[2:]) if key == "producer")
+
+
+def _wave_attributes(symbols: dict[str, Op], from_iree: bool) -> dict[str, Attribute]:
+    """For functions whose features state no wave size. IREE tells only the backend its own."""
+    setting = symbols.get("__oclc_wavefrontsize64")
+    if setting and setting.name == "llvm.mlir.global" and setting.attributes.get("value"):
+        return {_WAVE: 64}
+    if setting and (setting.regions[0].blocks or "value" in setting.attributes):  # the device library is set to wave32
+        return {}
+    if any(
+        map(
+            _reads_last_lane,
+            (op for symbol in symbols.values() for block in symbol.regions[0].blocks for op in block.ops),
+        )
+    ):
+        return {_WAVE: 64, ASSUMED_WAVE: UNIT}
+    return {ASSUMED_WAVE: UNIT} if from_iree else {}
+
+
+def _reads_last_lane(op: Op) -> bool:
+    lane = op.operands[-1].op if op.name == "rocdl.readlane" and op.operands else None
+    return lane is not None and lane.attributes.get("value") == _LAST_LANE
 
 
 def _complete(function: Op, processor: str | None, from_triton: bool) -> None:
@@ -150,5 +166,4 @@ def _processor(line: str, number: int) -> str | None:
             raise InputError(f"this IR is for {triple[1][:60]}, not for an AMD GPU", number)
         version = _VERSIONED_TRIPLE.fullmatch(triple[2])
         return f"gfx{version[1]}{version[2]}" if version else None
-    command = _COMMAND.match(line)
-    return command[1] if command else None
+    return None

@@ -74,7 +74,7 @@ class Templates:
 
 def _ends_in_number(template: Template, head: str) -> bool:
     """Whether the line's last number is its last operand or index, of 32 or 64 bits."""
-    if ";" in head or head.endswith("align"):
+    if head.endswith("align"):
         return False
     if template.name == "llvm.getelementptr":
         return head.endswith((", i32", ", i64"))

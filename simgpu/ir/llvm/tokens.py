@@ -19,7 +19,7 @@ MAX_INTEGER_WIDTH = 1 << 16
 NAME = r'(?:[-\w$.]++|"[^"]*+")'
 VOID = OpaqueType("!llvm.void")
 
-_TOKEN = re.compile(rf'[%@!$#]{NAME}|c?"[^"]*+"|[-+\w.]++|;.*|/\*.*?(?:\*/|$)|\S', re.ASCII)
+_TOKEN = re.compile(rf'[%@!$#]{NAME}|c?"[^"]*+"|[-+\w.]++|\S', re.ASCII)
 _ESCAPE = re.compile(rb"\\(\\|[0-9a-fA-F]{2})")
 _INTEGER_TYPE = re.compile(r"[ib][1-9]\d{0,8}", re.ASCII)  # `b8` is LLVM 23's byte type
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
@@ -50,8 +50,6 @@ class Definitions:
 class Tokens:
     def __init__(self, text: str, definitions: Definitions, depth: int = 0) -> None:
         self.tokens: list[str] = _TOKEN.findall(text)
-        if ";" in text or "/*" in text:
-            self.tokens = [token for token in self.tokens if not token.startswith((";", "/*"))]
         self.tokens.append("")
         self.at = 0
         self.next = self.tokens[0]

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 
 from simgpu.errors import InputError
 from simgpu.garbage import collection_paused
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.mlir.form import forms_of
 from simgpu.ir.mlir.op_reader import OpReader
-from simgpu.ir.mlir.parser import alias_end
-from simgpu.ir.mlir.scanner import Mismatch
+from simgpu.ir.mlir.parser import Parser, alias_end
+from simgpu.ir.mlir.scanner import Mismatch, without_comments
 from simgpu.ir.mlir.unread import BARE_NAMES, OP_START
 from simgpu.ir.mlir.upgrades import upgrade
 
 _ALIAS = re.compile(r"[ \t]*+([#!][A-Za-z_][\w$.]*+)\s*+=\s*+", re.ASCII)
 _LINE_THEN_ALIAS = re.compile(rf"\n{_ALIAS.pattern}", re.ASCII)
 _SEPARATOR = re.compile(r"\n// -----(?:[ \t]*(?=\n)|// IR Dump)")
-_BLOB = re.compile(r'(?<![\w$.-])([\w$.-]++|"[^"\n]*"): *"0x([0-9a-fA-F]*)"')
+_BLOB = re.compile(r'//[^\n]*+|(?<![\w$.-])([\w$.-]++|"[^"\n]*"): *"0x([0-9a-fA-F]*)"')
 _CONTAINER = re.compile(
     r'(?:builtin\.)?module\s*(?:[@{]|attributes\b)|"[\w.]+"\(\)|\w+\.func\b'
     r"|[a-z_]\w*+\.[\w.]++ (?:(?:[\w\"]++ )*+@|[^\n%:]*\{[ \t]*\n|\{)",
@@ -29,16 +31,21 @@ _INDENTED_BODY = re.compile(r"(?:[^\n]*+\n(?=[ \t^\n]|\}[^\n]*\{\n))*+[^\n]*+\n\
 
 
 @collection_paused()
-def read_mlir(text: str, first_line: int = 1) -> Op:
-    """The module that the text holds. One is added around anything else, and around each part of a split file."""
+def read_mlir(text: str, first_line: int = 1, resources: Mapping[str, str] | None = None) -> Op:
+    """The module that the text holds. One is added around anything else, and around each part of a split file.
+
+    `resources` are blobs from elsewhere, for those that the text uses and lacks.
+    """
     if "\r" in text:
         text = text.replace("\r\n", "\n")
-    reader = OpReader(text.removeprefix("\ufeff"), first_line)
+    text = text.removeprefix("\ufeff")
+    blobs = {**(resources or {}), **resources_in(text)}
     try:
-        parts = _read_parts(reader, loose=False)
-        if not parts:
-            reader = OpReader(reader.text, first_line)
-            parts = _read_parts(reader, loose=True)
+        for loose in (False, True):
+            reader = OpReader(text, first_line)
+            reader.resources = blobs
+            if parts := _read_parts(reader, loose):
+                break
     except Mismatch as mismatch:
         raise reader.error(mismatch) from None
     if not parts:
@@ -46,6 +53,33 @@ def read_mlir(text: str, first_line: int = 1) -> Op:
     module = _module([_module(ops) for ops in parts])
     upgrade(module, reader.names_read)
     return module
+
+
+def resources_in(text: str) -> dict[str, str]:
+    """The hexadecimal digits of each blob between `{-#` and `#-}`."""
+    blobs: dict[str, str] = {}
+    end = 0
+    while (start := text.find("{-#", end)) >= 0 and (end := text.find("#-}", start)) >= 0:
+        before = text[text.rfind("\n", 0, start) + 1 : start]
+        if "//" in before or '"' in before:
+            end = start + 1
+        else:
+            blobs |= {name: digits for name, digits in _BLOB.findall(text, start, end) if name}
+    return blobs
+
+
+def aliases_in(text: str, start: int, end: int) -> dict[str, str]:
+    """The value of each alias that is defined there, on one line."""
+    aliases = {}
+    for found in _LINE_THEN_ALIAS.finditer(text, start, end):
+        stop = text.find("\n", found.end(), end)
+        value = without_comments(text[found.end() : stop if stop >= 0 else end]).rstrip()
+        if sum(map(value.count, "<([{")) + value.count("->") != sum(map(value.count, ">)]}")):
+            with suppress(Mismatch):  # whatever uses it is then refused
+                parser = Parser(text[found.end() : end])
+                value = parser.expanded(parser.text[: alias_end(parser, 0)], 0)
+        aliases[found[1]] = value
+    return aliases
 
 
 def _module(ops: list[Op]) -> Op:
@@ -57,8 +91,6 @@ def _module(ops: list[Op]) -> Op:
 def _read_parts(reader: OpReader, loose: bool) -> list[list[Op]]:
     """Debug output is full of stray operations, so those outside any function count only if `loose`."""
     text = reader.text
-    if "{-#" in text:
-        reader.resources = dict(_BLOB.findall(text, text.index("{-#")))
     parts = []
     start = 0
     for end in [*(found.start() for found in _SEPARATOR.finditer(text)), len(text)]:

@@ -113,6 +113,10 @@ class Form:
     def results(self) -> list[str]:
         return self.signature.partition("->")[2].replace("EVEN", "").split()
 
+    @property
+    def is_generic_only(self) -> bool:
+        return self.syntax == "@Nothing"
+
     @cached_property
     def has_segments(self) -> bool:
         return sum(bool(group.count) for group in self.groups) > 1 and "EVEN" not in self.signature
@@ -175,7 +179,7 @@ class Form:
                 self.finish(draft)
             for group in self.groups:
                 names = draft.groups.get(group.name, [])
-                stated = _evaluate(group.type, draft.types)
+                stated = stated_type(group.type, draft.types)
                 if isinstance(stated, list) and len(stated) != len(names):
                     raise ValueError(f"{len(names)} values are given {len(stated)} types")
                 uses += names
@@ -191,7 +195,7 @@ class Form:
     def _result_types(self, variables: dict[str, Any]) -> list[Type]:
         types = []
         for result in self.results:
-            stated = _evaluate(result.rstrip("*?"), variables)
+            stated = stated_type(result.rstrip("*?"), variables)
             if stated is None and result[-1] not in "*?":
                 raise ValueError("the type of its result is missing")
             types += stated if isinstance(stated, list) else [stated] if stated else []
@@ -201,7 +205,8 @@ class Form:
         """Raises LookupError, TypeError, ValueError or AttributeError if the operation does not fit the form."""
         attributes = dict(op.attributes)
         self.normalise(attributes)
-        groups = self.split(op)
+        if (groups := self.split(op)) is None:
+            raise ValueError("the operands do not fit")
         attributes.pop(SEGMENTS, None)
         for name, kind in self.kinds.items():
             if kind.default is not None and attributes[name] == kind.default:
@@ -214,20 +219,20 @@ class Form:
             raise ValueError("an attribute has no place")
         return text
 
-    def split(self, op: Op) -> dict[str, list[Value]]:
-        """The operands of each group."""
+    def split(self, op: Op) -> dict[str, list[Value]] | None:
+        """The operands of each group, or None if they do not fit."""
         variable = sum(bool(group.count) for group in self.groups)
         spare = (len(op.operands) - len(self.groups) + variable) // (variable or 1)
-        sizes = op.attributes[SEGMENTS] if self.has_segments else [spare if group.count else 1 for group in self.groups]
+        sizes = op.attributes.get(SEGMENTS) if self.has_segments else [spare if g.count else 1 for g in self.groups]
+        if not isinstance(sizes, tuple | list) or len(sizes) != len(self.groups):
+            return None
         groups, at = {}, 0
-        for group, size in zip(self.groups, sizes, strict=True):
-            if size < (not group.count) or (size > 1 and group.count != "*"):
-                raise ValueError("the operands do not fit")
+        for group, size in zip(self.groups, sizes):
+            if not isinstance(size, int) or size < (not group.count) or (size > 1 and group.count != "*"):
+                return None
             groups[group.name] = op.operands[at : at + size]
             at += size
-        if at != len(op.operands):
-            raise ValueError("the operands do not fit")
-        return groups
+        return groups if at == len(op.operands) else None
 
     def _bind(self, op: Op, groups: dict[str, list[Value]]) -> dict[str, Any]:
         """The type variables' values."""
@@ -242,13 +247,14 @@ class Form:
             if expression.isupper() and (many or values):
                 variables.setdefault(expression, [value.type for value in values] if many else values[0].type)
         for expression, _, values in slots:
-            stated = _evaluate(expression, variables)
+            stated = stated_type(expression, variables)
             if [value.type for value in values] != (stated if isinstance(stated, list) else [stated] * len(values)):
                 raise ValueError("the types do not fit")
         return variables
 
 
-def _evaluate(expression: str, variables: dict[str, Any]) -> Any:
+def stated_type(expression: str, variables: dict[str, Any]) -> Any:
+    """None if it depends on a variable that has no value. Raises ValueError if a function does not apply."""
     if expression.isupper():
         return variables.get(expression)
     function, parenthesis, argument = expression.partition("(")
@@ -269,7 +275,7 @@ def form(
     /,
     **kinds: Kind,
 ) -> None:
-    """Declares a spelling of today's. After the first of `names`, the dialect may be left out."""
+    """Declares a spelling of today's."""
     _declare(names, Form(syntax, signature, kinds, finish, prepare, printed=True))
 
 
@@ -286,13 +292,14 @@ def generic_only(names: str, /, **kinds: Kind) -> None:
     _declare(names, Form("@Nothing", "", kinds, None, None, printed=False))
 
 
+def qualified(names: str) -> list[str]:
+    """After the first of `names`, the dialect may be left out."""
+    dialect = names.partition(".")[0]
+    return [name if name.partition(".")[0] in _FILES and "." in name else f"{dialect}.{name}" for name in names.split()]
+
+
 def _declare(names: str, spelling: Form) -> None:
-    first, *others = names.split()
-    dialect = first.partition(".")[0]
-    for name in (
-        first,
-        *(other if other.partition(".")[0] in _FILES and "." in other else f"{dialect}.{other}" for other in others),
-    ):
+    for name in qualified(names):
         _FORMS.setdefault(name, []).append(spelling)
 
 

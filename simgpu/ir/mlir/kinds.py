@@ -23,6 +23,7 @@ class Kind:
     write: Callable[[Attribute], str]
     normal: Callable[[Attribute], Attribute] = lambda value: value  # today's, from an old or untyped value
     default: Attribute = None  # what the generic form shows when the custom one says nothing
+    fits: Callable[[Attribute], bool] = lambda value: True  # whether a normal value is of this kind
 
     def defaults_to(self, value: Attribute) -> Kind:
         return replace(self, default=self.normal(value))
@@ -32,12 +33,23 @@ def _is_integer(value: Attribute) -> bool:
     return isinstance(value, int) and not isinstance(value, bool)
 
 
+def instance_of(*classes: type) -> Callable[[Attribute], bool]:
+    return lambda value: isinstance(value, classes)
+
+
+def tuple_of(fits: Callable[[Attribute], bool]) -> Callable[[Attribute], bool]:
+    return lambda values: isinstance(values, tuple | list) and all(map(fits, values))
+
+
 def integer(type: Type) -> Kind:
     def read(parser: Parser) -> Attribute:
         found = parser.take(INTEGER, "an integer")
         return parser.within(found.start(), lambda: number(found[0], type))
 
-    return Kind(read, lambda value: f"{value:d}", lambda value: Integer(value, type) if _is_integer(value) else value)
+    def normal(value: Attribute) -> Attribute:
+        return Integer(value, type) if _is_integer(value) else value
+
+    return Kind(read, lambda value: f"{value:d}", normal, fits=_is_integer)
 
 
 def _read_bool(parser: Parser) -> bool:
@@ -53,6 +65,7 @@ def array(element: Type) -> Kind:
         lambda parser: parser.bracketed(parser.integer),
         lambda value: f"[{', '.join(f'{entry:d}' for entry in value)}]",
         normal,
+        fits=tuple_of(_is_integer),
     )
 
 
@@ -87,7 +100,10 @@ def numbered(cases: str, type: Type = I64, quotes: bool = False) -> Kind:
     def normal(value: Attribute) -> Attribute:
         return integer(type).normal(words.index(value) if value in words else value)
 
-    return Kind(read, lambda value: quoted(words[value]) if quotes else words[value], normal)
+    def fits(value: Attribute) -> bool:
+        return isinstance(value, int) and 0 <= value < len(words)
+
+    return Kind(read, lambda value: quoted(words[value]) if quotes else words[value], normal, fits=fits)
 
 
 def bits(cases: dict[str, int], write: Callable[[list[str]], str], read: Callable[[Parser], str]) -> Kind:
@@ -114,7 +130,7 @@ def bits(cases: dict[str, int], write: Callable[[list[str]], str], read: Callabl
             value = sum({cases[word] for word in value.words})
         return INT32.normal(value)
 
-    return Kind(read_bits, write_bits, normal)
+    return Kind(read_bits, write_bits, normal, fits=_is_integer)
 
 
 def read_words(parser: Parser) -> str:
@@ -143,7 +159,7 @@ def keyword(name: str, separator: str = "|", cases: str = "") -> Kind:
             value = Opaque(name, value)
         return Opaque(name, separator.join(value.words)) if isinstance(value, Opaque) else value
 
-    return Kind(read, lambda value: value.body, normal)
+    return Kind(read, lambda value: value.body, normal, fits=instance_of(Opaque))
 
 
 def angled(name: str, separator: str = ", ") -> Kind:
@@ -158,7 +174,7 @@ def stripped(name: str) -> Kind:
         start = parser.position
         return Opaque(name, parser.expanded(parser.group("<"), start)) if parser.at("<") else parser.attribute()
 
-    return Kind(read, lambda value: f"<{value.body}>")
+    return Kind(read, lambda value: f"<{value.body}>", fits=instance_of(Opaque))
 
 
 def list_of(kind: Kind) -> Kind:
@@ -167,6 +183,7 @@ def list_of(kind: Kind) -> Kind:
         lambda parser: tuple(parser.enclosed("[", lambda: kind.read(parser))),
         lambda values: f"[{', '.join(map(kind.write, values))}]",
         lambda values: tuple(map(kind.normal, values)) if isinstance(values, tuple | list) else values,
+        fits=tuple_of(kind.fits),
     )
 
 
@@ -178,15 +195,23 @@ def _read_symbol(parser: Parser) -> Attribute:
 
 INT16, INT32, INT64, SIZE = (integer(type) for type in (I16, I32, I64, INDEX))
 ARRAY32, ARRAY64 = array(I32), array(I64)
-BOOL = Kind(_read_bool, attribute_text, lambda value: bool(value) if isinstance(value, int) else value)
+BOOL = Kind(
+    _read_bool, attribute_text, lambda value: bool(value) if isinstance(value, int) else value, fits=instance_of(bool)
+)
 FALSE = BOOL.defaults_to(False)
 ZERO32 = INT32.defaults_to(0)
 ANY = Kind(Parser.attribute, attribute_text)
 PRESENT = Kind(lambda _: UNIT, lambda _: "", _unit)  # spelled by its own name
-STRING = Kind(Parser.string, quoted)
-TYPE = Kind(Parser.type, type_text)
-NAME = Kind(Parser.symbol, lambda name: f"@{name_text(name)}")  # a definition: `@name`, held as a string
-SYMBOL = Kind(_read_symbol, attribute_text, lambda value: Symbol(value) if isinstance(value, str) else value)
+STRING = Kind(Parser.string, quoted, fits=instance_of(str))
+TYPE = Kind(Parser.type, type_text, fits=instance_of(Type))
+# A definition: `@name`, held as a string.
+NAME = Kind(Parser.symbol, lambda name: f"@{name_text(name)}", fits=instance_of(str))
+SYMBOL = Kind(
+    _read_symbol,
+    attribute_text,
+    lambda value: Symbol(value) if isinstance(value, str) else value,
+    fits=instance_of(Symbol),
+)
 
 
 def one_of(cases: str) -> Kind:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from simgpu.ir.attributes import DenseArray, Opaque
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.mlir.form import SEGMENTS, forms_of
+from simgpu.ir.mlir.kinds import ARRAY32
 from simgpu.ir.mlir.printer import Printer, values_of
 from simgpu.ir.mlir.spelling import entries_text, llvm_function_text, quoted, results_text, types_text
 from simgpu.ir.mlir.unread import BARE_NAMES, UNREAD
@@ -46,7 +47,7 @@ class OpPrinter(Printer):
         for form in forms_of(op.name)[:1]:
             form.normalise(attributes)
             inherent += form.kinds
-        if SEGMENTS in attributes:
+        if ARRAY32.fits(attributes.get(SEGMENTS)):
             attributes[SEGMENTS] = DenseArray(attributes[SEGMENTS], I32)
         if op.name == "llvm.func" and isinstance(attributes.get("function_type"), FunctionType):
             attributes["function_type"] = Opaque("", llvm_function_text(attributes["function_type"]))

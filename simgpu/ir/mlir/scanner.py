@@ -25,6 +25,8 @@ _PLAIN = r'[^<>"\n/()\[\]]++|\([^<>"\n/()\[\]]*+\)|\[[^<>"\n/()\[\]]*+\]'
 _SHALLOW_ANGLES = re.compile(rf"<(?:{_PLAIN}|<(?:{_PLAIN})*+(?<!-)>)*+(?<!-)>(?!=)").match  # most types, at one go
 _BRACKET = re.compile(rf'{STRING}|//[^\n]*|->|[<>]=?|[()\[\]{{}}"]')
 _CLOSER = {"<": ">", "(": ")", "[": "]", "{": "}"}
+_PLAIN_COMMENT = re.compile(r'//[^\n"]*+(?!")')  # no quote follows, so it is not in a string
+_STRING_OR_COMMENT = re.compile(rf"({STRING})|//[^\n]*+")
 _FOUND = re.compile(r"[%@#!^]?[\w$.]{1,40}|.")
 
 
@@ -173,6 +175,13 @@ class Scanner:
         start = self.position
         self.advance(self.group_end(start))
         return self.text[start + 1 : self.end - 1]
+
+
+def without_comments(text: str) -> str:
+    """Lines keep their numbers."""
+    if "//" in text:
+        text = _PLAIN_COMMENT.sub("", text)
+    return _STRING_OR_COMMENT.sub(r"\1", text) if "//" in text else text
 
 
 def integer_of(text: str) -> int:

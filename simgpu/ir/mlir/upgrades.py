@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from simgpu.ir.attributes import DYNAMIC, UNIT, DenseArray
+from simgpu.ir.affine import AffineMap
+from simgpu.ir.attributes import DYNAMIC, UNIT, Attribute, DenseArray
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.mlir.form import SEGMENTS, forms_of
+from simgpu.ir.mlir.kinds import ARRAY64, instance_of, tuple_of
 from simgpu.ir.mlir.unread import UNREAD
-from simgpu.program.types import I32, INDEX, element_of, shape_of, width_of
+from simgpu.program.types import I32, INDEX, element_of, shape_of
 
 RENAMED = {
     "vector.splat": "vector.broadcast",
@@ -46,6 +48,7 @@ IMMEDIATES = {
     "rocdl.raw.ptr.buffer.": "_ _ _ _ aux",
 }
 
+# The verifier comes afterwards, so an upgrade leaves alone, or refuses, what does not have the old shape.
 Upgrade = Callable[[Op], list[Op] | None]  # changes an operation in place; returns any that must come before it
 
 
@@ -65,10 +68,7 @@ def _upgrade_block(block: Block, upgrades: dict[str, Upgrade]) -> None:
     ops: list[Op] = []
     for op in block.ops:
         if op.name in upgrades and UNREAD not in op.attributes:
-            try:
-                ops += upgrades[op.name](op) or ()
-            except (LookupError, TypeError, ValueError, AttributeError):
-                raise op.error("its operands or attributes are not those of any release") from None
+            ops += upgrades[op.name](op) or ()
             for form in forms_of(op.name)[:1]:
                 form.normalise(op.attributes)
         ops.append(op)
@@ -79,6 +79,15 @@ def _upgrade_for(name: str) -> Upgrade | None:
     if name in RENAMED:
         return _rename
     return _immediates if name.startswith(tuple(IMMEDIATES)) else _UPGRADES.get(name)
+
+
+def _expect(op: Op, fits: bool) -> None:
+    if not fits:
+        raise op.error("invalid IR: its operands or attributes are not those of any release")
+
+
+def _has_segments(op: Op, *counts: int) -> bool:
+    return ARRAY64.fits(op.attributes.get(SEGMENTS)) and len(op.attributes[SEGMENTS]) in counts
 
 
 def _rename(op: Op) -> None:
@@ -105,7 +114,7 @@ def _immediates(op: Op) -> None:
 
 def _add_result(op: Op) -> None:
     """It now returns a value of its first operand's type, which nothing in an old file uses."""
-    op.results = op.results or [Value(op.operands[0].type, op=op)]
+    op.results = op.results or [Value(first.type, op=op) for first in op.operands[:1]]
 
 
 def _element_access(op: Op) -> list[Op]:
@@ -122,9 +131,9 @@ def _element_access(op: Op) -> list[Op]:
 
 def _wmma_shape(op: Op) -> None:
     """It had none. All were 16x16x16 but RDNA4's longer i4, which in wave32 only the target can tell from RDNA3's."""
-    if "k" not in op.attributes:
+    if "k" not in op.attributes and len(op.operands) == 3:
         a, _, c = (operand.type for operand in op.operands)
-        longer = width_of(a) == 4 and (shape_of(a), shape_of(c)) == ((8,), (4,))
+        longer = getattr(element_of(a), "width", 0) == 4 and (shape_of(a), shape_of(c)) == ((8,), (4,))
         op.attributes |= {"m": 16, "n": 16, "k": 32 if longer else 16}
 
 
@@ -133,7 +142,8 @@ def _multi_mma(op: Op) -> None:
     op.attributes[SEGMENTS] = DenseArray((2, 1), I32)
     orders = [op.attributes.pop(f"{operand}_permutation", None) for operand in ("lhs", "rhs", "acc")]
     if any(orders):
-        maps = op.attributes["indexing_maps"]
+        maps: Attribute = op.attributes.get("indexing_maps")
+        _expect(op, tuple_of(instance_of(AffineMap))(maps) and all(ARRAY64.fits(order or ()) for order in orders))
         ranks = [len(getattr(value.type, "shape", ())) - len(map.results) for value, map in zip(op.operands, maps)]
         op.attributes["permutations"] = tuple(DenseArray(order or range(rank)) for order, rank in zip(orders, ranks))
 
@@ -145,11 +155,13 @@ def _scale_order(op: Op) -> None:
     order = (0, 2, 1, 3, 4)
     op.operands = [op.operands[at] for at in order]
     for name in {"indexing_maps", "permutations"} & op.attributes.keys():
+        _expect(op, isinstance(op.attributes[name], tuple) and len(op.attributes[name]) == 5)
         op.attributes[name] = tuple(op.attributes[name][at] for at in order)
 
 
 def _packing(op: Op) -> None:
     """IREE had copies of its own for memrefs, whose padding came after the tiles."""
+    _expect(op, _has_segments(op, 3, 4))
     op.name = op.name.replace("iree_linalg_ext", "linalg")
     source, destination, tiles, padding = (*op.segments(), [])[:4]
     op.operands = [*source, *destination, *padding, *tiles]
@@ -158,9 +170,15 @@ def _packing(op: Op) -> None:
 
 def _sort_inputs(op: Op) -> None:
     """It sorted its outputs in place."""
-    if not op.segments()[0]:
+    if _has_segments(op, 2) and not op.segments()[0]:
         op.attributes[SEGMENTS] = DenseArray([len(op.operands)] * 2, I32)
         op.operands *= 2
+
+
+def _output_shape(op: Op) -> None:
+    """It was its result's."""
+    shape = getattr(op.results[0].type, "shape", ()) if op.results else ()
+    op.attributes.setdefault("static_output_shape", DenseArray(DYNAMIC if size is None else size for size in shape))
 
 
 def _gpu_function(op: Op) -> None:
@@ -186,6 +204,8 @@ _UPGRADES: dict[str, Upgrade] = {
     "iree_linalg_ext.pack": _packing,
     "iree_linalg_ext.unpack": _packing,
     "iree_linalg_ext.sort": _sort_inputs,
+    "memref.expand_shape": _output_shape,
+    "tensor.expand_shape": _output_shape,
     "gpu.func": _gpu_function,
     "llvm.getelementptr": _in_bounds_flag,
 }

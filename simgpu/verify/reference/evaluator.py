@@ -57,11 +57,8 @@ class Evaluator:
                         self.undefined |= bool(poison.any())
                         results = results.unless(poison, op.result.type)
                 self.values.update(zip(op.results, results if isinstance(results, list) else [results], strict=True))
-            except InputError as error:
-                raise (error if error.line else op.error(error.cause)) from None
-            except (ValueError, LookupError, TypeError, AttributeError, MemoryError, RecursionError) as error:
-                # Nothing has verified the source, so NumPy may be the first to meet operands that do not fit.
-                raise op.error(f"the NumPy reference cannot evaluate it: {error}") from None
+            except Exception as error:
+                raise op.blame(error) from None
 
     def mixed(self, op: Op, static: str, dynamic: list[Value]) -> list[int]:
         return [int(self.values[entry] if isinstance(entry, Value) else entry) for entry in op.mixed(static, dynamic)]

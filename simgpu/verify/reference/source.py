@@ -13,6 +13,7 @@ from simgpu.errors import InputError
 from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir import read_type
 from simgpu.ir.types import MemRefType, TensorType
+from simgpu.ir.verifier import verify
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, element_of
 from simgpu.verify.reference.buffers import LOADS, STORES, Cell, View
@@ -59,6 +60,7 @@ class Source:
 
     def __init__(self, function: Op, module: Op | None = None, constants: Sequence[int] = (), size: int = 0) -> None:
         """`constants` are a dispatch's, as bits. `size` is for every size that the arguments' types leave open."""
+        verify((module or function).walk())
         if not function.regions or len(function.regions[0].blocks) != 1:
             raise function.error("the NumPy reference takes a function of one block")
         self.function, self.constants, self.size = function, constants, size or dynamic_size(function)

@@ -35,7 +35,7 @@ from simgpu.ir.mlir.kinds import (
 from simgpu.ir.mlir.parser import Parser
 from simgpu.ir.mlir.reader import Reader
 from simgpu.ir.mlir.scopes import Name
-from simgpu.ir.mlir.spelling import quoted, type_text
+from simgpu.ir.mlir.spelling import quoted
 from simgpu.ir.types import ArrayType, StructType
 from simgpu.program.types import I1, I8, I32, Type, VectorType
 
@@ -72,7 +72,7 @@ _SYMBOL = {
 _ALIASING = dict.fromkeys(("access_groups", "alias_scopes", "noalias_scopes", "tbaa"), ANY)
 _ACCESS = {"volatile_": flag("volatile"), "syncscope": STRING, "alignment": INT64}
 _RANGE = stripped("llvm.constant_range")
-_LLVM_TYPE = Kind(Parser.llvm_type, type_text)
+_LLVM_TYPE = replace(TYPE, read=Parser.llvm_type)
 
 
 @directive

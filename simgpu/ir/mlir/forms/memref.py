@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from simgpu.ir.attributes import DYNAMIC, UNIT
+from simgpu.ir.attributes import UNIT
 from simgpu.ir.mlir import atomic_kinds
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import TYPE_FUNCTIONS, form, old_form
@@ -86,11 +86,6 @@ def _read_bare_map(parser: Parser) -> object:
     return parser.within(start, lambda: read_map(parser.text[start : parser.end]))
 
 
-def _shape_from_result(draft: Draft) -> None:
-    shape = getattr(draft.types["R"], "shape", ())
-    draft.attributes["static_output_shape"] = ARRAY64.normal([DYNAMIC if size is None else size for size in shape])
-
-
 _EXPAND = "%src $reassociation output_shape [@Mixed(static_output_shape,sizes)] {} : SRC into R"
 
 # fmt: off
@@ -125,7 +120,7 @@ form("memref.collapse_shape tensor.collapse_shape", "%src $reassociation {} : SR
      reassociation=ANY)
 form("memref.expand_shape tensor.expand_shape", _EXPAND, "src sizes*:index -> R",
      reassociation=ANY, static_output_shape=ARRAY64)
-old_form("memref.expand_shape tensor.expand_shape", "%src $reassociation {} : SRC into R", "", _shape_from_result)
+old_form("memref.expand_shape tensor.expand_shape", "%src $reassociation {} : SRC into R")
 form("memref.reshape tensor.reshape", "%src(%shape) {} : (SRC, SHAPE) -> R", "src shape -> R")
 form("memref.subview tensor.extract_slice", f"%src{SLICE} {{}} : SRC to R", f"src {SLICED} -> R", **STATIC)
 form("memref.reinterpret_cast", f"%src to offset: {OFFSETS}, sizes: {SIZES}, strides: {STRIDES} {{}} : SRC to R",

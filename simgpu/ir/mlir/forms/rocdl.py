@@ -4,7 +4,19 @@ from dataclasses import replace
 
 from simgpu.ir.attributes import Attribute, Opaque
 from simgpu.ir.mlir.form import form, old_form
-from simgpu.ir.mlir.kinds import ANY, BOOL, FALSE, INT16, INT32, ZERO32, Kind, keyword, read_words, stripped
+from simgpu.ir.mlir.kinds import (
+    ANY,
+    BOOL,
+    FALSE,
+    INT16,
+    INT32,
+    ZERO32,
+    Kind,
+    instance_of,
+    keyword,
+    read_words,
+    stripped,
+)
 from simgpu.ir.mlir.parser import Parser
 from simgpu.ir.mlir.scanner import INTEGER
 
@@ -44,8 +56,8 @@ _NEGATE = keyword(
     "rocdl.mfma_neg_modifier", cases="none neg_a neg_b neg_a|neg_b neg_c neg_a|neg_c neg_b|neg_c neg_a|neg_b|neg_c"
 )
 _FORMAT = keyword("rocdl.matrix_format", cases="fp8_e4m3 fp8_e5m2 fp6_e2m3 fp6_e3m2 fp4_e2m1")
-_POLICY = Kind(_read_cache_policy, _write_cache_policy, INT32.normal)
-_STAGES = keyword("rocdl.async_stages").defaults_to("all")
+_POLICY = Kind(_read_cache_policy, _write_cache_policy, INT32.normal, fits=instance_of(Opaque, int))
+_STAGES = replace(keyword("rocdl.async_stages"), fits=instance_of(Opaque, int)).defaults_to("all")
 
 _CALL = "%args {<>} : (ARGS*) -> R", "args* -> R"
 _ABC = "(A, B, C) -> R"

@@ -10,7 +10,8 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ir.llvm.intrinsics import spelling_of
-from simgpu.ops.registry import operation
+from simgpu.ir.verifier import verify
+from simgpu.ops.registry import meaning_of, operation
 from simgpu.program.control import exit_early
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I8, Type, VectorType
@@ -101,13 +102,14 @@ def hint(op: Op, build: Translator, *_: Datum) -> list[Datum]:
 
 def _intrinsic(op: Op, build: Translator, intrinsic: str, arguments: tuple[Datum, ...]) -> Datum:
     spelling = spelling_of(intrinsic, len(arguments))
-    operands, attributes = [], {"fastmathFlags": op.attributes.get("fastmathFlags")}
+    operands, attributes = [], {name: op.attributes[name] for name in op.attributes.keys() & {"fastmathFlags"}}
     for parameter, argument, value in zip(spelling.parameters, arguments, op.operands):
         if parameter is None:
             operands.append(value)
         else:
             (attributes[parameter],) = immediates(op, [argument], parameter)
     inner = Op(spelling.name, operands, [ir.Value(result.type) for result in op.results], attributes, line=op.line)
+    verify([inner] if meaning_of(inner.name) else [])
     build.translate([inner])
     return build.each(inner.results)
 

@@ -2,13 +2,16 @@
 
 import re
 
+from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import ids
+from simgpu.ir import core as ir
 from simgpu.ir.core import Op
+from simgpu.ir.verifier import verify
 from simgpu.program import indices
 from simgpu.program.ssa import Value
-from simgpu.program.types import I32, INDEX, Type
+from simgpu.program.types import I1, I32, INDEX, FloatType, IntegerType, Type, element_of, with_element
 from simgpu.program.values import Datum
 
 _NAMED_ALIKE = (
@@ -46,15 +49,19 @@ _POSITION = re.compile(rf"(?:__ockl_|_Z\d+)get_({'|'.join(_POSITIONS)}|global_si
 
 
 def call(op: Op, build: Translator, name: str, *arguments: Datum) -> Value:
+    if len(op.results) != 1 or not isinstance(element_of(op.result.type), IntegerType | FloatType):
+        raise _not_modelled(op, name)
     if (found := _OCML.fullmatch(name)) and found[2] in _MATH:
         if found[1]:
             build.inexact(Level.APPROXIMATE)
         if found[2].startswith("is"):
-            return indices.resize(build, build.emit(_MATH[found[2]], *arguments), op.result.type)
-        return build.emit(_MATH[found[2]], *arguments, type=op.result.type)
+            return indices.resize(
+                build, _as(op, build, _MATH[found[2]], with_element(op.result.type, I1)), op.result.type
+            )
+        return _as(op, build, _MATH[found[2]], op.result.type)
     if (found := _OCKL.fullmatch(name)) and found[1] in _INTEGER:
-        return build.emit(_INTEGER[found[1]].format("s" if found[2] == "i" else "u"), *arguments, type=op.result.type)
-    if found := _POSITION.fullmatch(name):
+        return _as(op, build, _INTEGER[found[1]].format("s" if found[2] == "i" else "u"), op.result.type)
+    if (found := _POSITION.fullmatch(name)) and [value.type for value in op.operands] == [I32]:
         (axis,) = arguments
         result = _position(build, found[1], 0, op.result.type)
         for other in (1, 2):
@@ -63,7 +70,17 @@ def call(op: Op, build: Translator, name: str, *arguments: Datum) -> Value:
         return result
     if name == "__ockl_lane_u32":
         return build.lane_ids(I32)
-    raise op.error(f"@{name} is only declared here, and is not modelled: link its definition in")
+    raise _not_modelled(op, name)
+
+
+def _not_modelled(op: Op, name: str) -> InputError:
+    return op.error(f"@{name} is only declared here, and is not modelled: link its definition in")
+
+
+def _as(call: Op, build: Translator, name: str, type: Type) -> Value:
+    """The operation of that name on the call's operands, which a declaration lets be of any type."""
+    verify([Op(name, call.operands, [ir.Value(type)], line=call.line)])
+    return build.emit(name, *build.each(call.operands), type=type)
 
 
 def _position(build: Translator, what: str, axis: int, type: Type) -> Value:

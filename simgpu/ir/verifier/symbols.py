@@ -1,0 +1,27 @@
+"""What uses a function or a global must agree with its definition."""
+
+from collections.abc import Iterable, Mapping
+
+from simgpu.ir.core import Op
+from simgpu.ir.types import FunctionType
+from simgpu.ir.verifier.rules import types_of
+
+CALLS = frozenset({"func.call", "util.call", "llvm.call"})
+
+
+def verify_uses(ops: Iterable[Op], symbols: Mapping[str, Op]) -> None:
+    """Both have been verified alone. A symbol that is not defined is refused where it is needed."""
+    for op in ops:
+        if op.name == "memref.get_global" and (definition := symbols.get(op.attributes["name"].name)):
+            if definition.name != "memref.global" or definition.attributes["type"] != op.result.type:
+                raise op.error(f"invalid IR: @{op.attributes['name'].name} is not a global of type {op.result.type}")
+        elif callee := callee_of(op, symbols):
+            called = FunctionType(tuple(types_of(op.operands)), tuple(types_of(op.results)))
+            if called != callee.attributes.get("function_type") and callee.body.ops[-1].name != "llvm.unread":
+                raise op.error(f"invalid IR: @{callee.attributes['sym_name']} is not a function of type {called}")
+
+
+def callee_of(op: Op, symbols: Mapping[str, Op]) -> Op | None:
+    """The function that it calls, if that has a body."""
+    callee = symbols.get(op.attributes["callee"].name) if op.name in CALLS and "callee" in op.attributes else None
+    return callee if callee and callee.regions and callee.regions[0].blocks and callee.body.ops else None

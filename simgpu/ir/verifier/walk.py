@@ -1,0 +1,57 @@
+"""Verifies operations one by one, each shape of operation once."""
+
+from collections.abc import Iterable
+
+from simgpu.ir.core import Op
+from simgpu.ir.mlir import UNREAD
+from simgpu.ir.mlir.scopes import UNKNOWN
+from simgpu.ir.types import OpaqueType
+from simgpu.ir.verifier import amdgpu, arith, control, iree, linalg, llvm, memref, vector  # noqa: F401  (their rules)
+from simgpu.ir.verifier.regions import check_region
+from simgpu.ir.verifier.rules import Invalid, rules_for
+from simgpu.ir.verifier.structure import check_structure
+from simgpu.program.types import Type, element_of
+
+_LOOK_AT_CONSTANTS = ("rocdl.icmp", "rocdl.fcmp")
+
+
+def verify(ops: Iterable[Op]) -> None:
+    """Raises InputError for the first that is invalid. Give `op.walk()` for an operation and all inside it."""
+    seen: set[tuple[object, ...]] = set()
+    owners = []
+    for op in ops:
+        if op.regions or op.name in _LOOK_AT_CONSTANTS:
+            owners.append(op)
+            continue
+        # The readers share types and attributes between lines that are alike, and identities are quick to hash.
+        attributes = op.attributes
+        types = [id(value.type) for value in op.operands + op.results]
+        key = (op.name, len(op.results), len(op.successors), *types, *attributes, *map(id, attributes.values()))
+        if key not in seen:
+            seen.add(key)
+            _verify(op)
+    for op in reversed(owners):  # their rules look at other operations
+        _verify(op)
+
+
+def is_foreign(type: Type) -> bool:
+    """A builtin type that is kept as text, such as a scalable vector. Rules know nothing of it, and nothing runs it."""
+    element = element_of(type)
+    return isinstance(element, OpaqueType) and not element.text.startswith("!")
+
+
+def _verify(op: Op) -> None:
+    if UNREAD in op.attributes:
+        return
+    types = [value.type for value in op.operands + op.results]
+    is_typed = not any(is_foreign(type) or type is UNKNOWN for type in types)
+    try:
+        check_structure(op, is_typed)
+        for region in op.regions:
+            check_region(region)
+        for rule in rules_for(op.name) if is_typed else ():
+            rule(op)
+    except Invalid as invalid:
+        raise op.error(f"invalid IR: {invalid}") from None
+    except Exception as error:
+        raise op.blame(error) from None
