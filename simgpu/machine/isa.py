@@ -12,4 +12,8 @@ _FOLDER = _PACKAGE / "isa" if (_PACKAGE / "isa").is_dir() else _PACKAGE.parent /
 
 @cache
 def read(name: str) -> dict[str, Any]:
-    return tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(text(f"{name}.toml"))
+
+
+def text(file: str) -> str:
+    return (_FOLDER / file).read_text(encoding="utf-8")

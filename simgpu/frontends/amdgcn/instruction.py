@@ -27,12 +27,10 @@ A **modifier** has LLVM's name, and the integer that its field holds. `offset` i
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 # The format, as AMD names it: SOP1, SOP2, SOPC, SOPK, SOPP, SMEM, VOP1, VOP2, VOPC, VOP3, VOP3P, VOPD, DS, MUBUF,
 # MTBUF (gfx12's VBUFFER is one of those two), FLAT, GLOBAL, SCRATCH; and for graphics MIMG, EXP, VINTERP and LDSDIR.
 Family = str
-Extension = Literal["", "sdwa", "dpp", "dpp8"]
 
 GRAPHICS = frozenset({"MIMG", "EXP", "VINTERP", "LDSDIR"})
 
@@ -52,7 +50,7 @@ class Operand:
     # The half of 32 bits that a 16-bit operand names, by `.l` (0), `.h` (1) or `op_sel`. It is None for other widths,
     # and where the instruction cannot choose, as with gfx9's `v_add_f16`.
     half: int | None = None
-    abs: bool = False  # `v_fma_mix*` has its `neg_hi` and `neg_lo` here too
+    abs: bool = False  # `v_fma_mix*` has these, not `neg_hi` and `neg_lo`; its sources are f16 or f32
     neg: bool = False
     sext: bool = False
 
@@ -101,7 +99,7 @@ class Instruction:
     operands: tuple[Operand, ...]  # in assembly order
     modifiers: Mapping[str, int] = field(hash=False)  # all that this form of it has, with the defaults filled in
     size: int  # in bytes, with any literal
-    extension: Extension = ""
+    extension: str = ""  # sdwa, dpp or dpp8
     second: "Instruction | None" = None  # of a dual issue. Both are named `v_dual_*`, and have the size of the pair
 
     def operand(self, role: str) -> Operand | None:
@@ -117,7 +115,7 @@ class Instruction:
 
     @property
     def is_graphics(self) -> bool:
-        """Of these only the mnemonic and the size are decoded."""
+        """Of most of these only the mnemonic and the size are decoded."""
         return self.family in GRAPHICS
 
     @property
