@@ -22,17 +22,17 @@ _OTHER_NAMES = """
     v_accvgpr_read v_accvgpr_write v_fmac_legacy_f32 v_fma_legacy_f32 v_dot4c_i32_i8 v_add_nc_u32 v_sub_nc_u32
     v_subrev_nc_u32 v_cvt_pkrtz_f16_f32 v_add3_nc_u32 v_xor_add_u32 s_andn1_saveexec_b32 s_andn2_saveexec_b32
     s_orn1_saveexec_b32 s_orn2_saveexec_b32 s_andn1_wrexec_b32 s_andn2_wrexec_b32 s_inst_prefetch buffer_atomic_csub
-    global_atomic_csub buffer_atomic_fmin buffer_atomic_fmax buffer_atomic_fcmpswap global_atomic_fmin global_atomic_fmax
-    global_atomic_fcmpswap flat_atomic_fmin flat_atomic_fmax flat_atomic_fcmpswap global_load_dword_addtid
-    global_store_dword_addtid v_dot4_i32_i8 v_dot8_i32_i4
-""".split()
+    global_atomic_csub buffer_atomic_fmin buffer_atomic_fmax buffer_atomic_fcmpswap global_atomic_fmin
+    global_atomic_fmax global_atomic_fcmpswap flat_atomic_fmin flat_atomic_fmax flat_atomic_fcmpswap
+    global_load_dword_addtid global_store_dword_addtid v_dot4_i32_i8 v_dot8_i32_i4
+"""
 
 
 def main() -> None:
     probers = {name: Prober(name) for name in instruction_sets()}
     opcodes = {name: list(prober.opcodes()) for name, prober in probers.items()}
     mnemonics = {opcode.mnemonic for each in opcodes.values() for opcode in each}
-    candidates = {*mnemonics, *_OTHER_NAMES, *(re.sub(r"(x\d+(_\d+b)?)_", r"\1", name) for name in mnemonics)}
+    candidates = {*mnemonics, *_OTHER_NAMES.split(), *(re.sub(r"(x\d+(_\d+b)?)_", r"\1", name) for name in mnemonics)}
     files: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, prober in probers.items():
         for row in _rows(prober, opcodes[name], candidates):

@@ -6,6 +6,7 @@ from simgpu.frontends.amdgcn.constants import WIDE, float_bits, inline_constants
 from simgpu.frontends.amdgcn.immediates import immediate_text
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Instruction, Operand, Register
 from simgpu.frontends.amdgcn.modifiers import modifier_text
+from simgpu.frontends.amdgcn.shapes import is_mixed
 from simgpu.machine.encodings import Form, Slot, encodings_of
 from simgpu.machine.targets import Target
 
@@ -80,8 +81,8 @@ def _modified(operand: Operand, text: str) -> str:
 
 def _constant(constant: Constant, slot: Slot, form: Form) -> str:
     """`lit(...)` marks a literal that could have been inline."""
-    type = slot.element or constant.type
-    code = _inline_code(constant.bits, type)
+    type = slot.element or ("f16" if is_mixed(form.mnemonic) else constant.type)
+    code = _inline_code(constant.bits, slot.element or constant.type)
     is_integer16 = type == "b16" or (type == "f16" and form.family == "SOPC")  # so LLVM has it
     if not constant.literal or (code and (type == "f64" or form.family == "SOPK")):
         assert code
@@ -90,7 +91,7 @@ def _constant(constant: Constant, slot: Slot, form: Form) -> str:
         value = inline_floats()[code]
         return f"{float_bits(value, 'f16'):#x}" if is_integer16 else str(value)[: None if type in WIDE else 10]
     literal = constant.bits >> 32 if type == "f64" else constant.bits & 0xFFFF_FFFF
-    if slot.place == "literal":
+    if slot.place == "literal" or type == "f64":
         return f"{literal:#x}"
     is_half = type in ("f16", "bf16") and not is_integer16
     low = literal & 0xFFFF
