@@ -201,7 +201,8 @@ def test_an_intrinsic_called_by_name_from_mlir():
 
 def run_sample(name):
     text, arguments, sizes = sample(name)
-    assert simgpu.parse(text).launch(*arguments, **sizes).notes == []
+    notes = simgpu.parse(text).launch(*arguments, **sizes).notes
+    assert [note.kind for note in notes] == ["unwritten"] * (name == "records")  # which stops at 120 of 128
     return arguments
 
 
