@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgpu.checks.races.observer import Races
-from simgpu.checks.races.screen import Owners, Screen
-from simgpu.checks.races.workgroups import Ownership
+from simgpu.checks.races.screen import Screen, Sharing
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.program.buffers import Buffer
 
-_CHUNK = 1 << 20  # elements looked at together
+_CHUNK = 1 << 17  # elements looked at together
 
 
 class Unwritten(NamedTuple):
@@ -32,26 +30,27 @@ def unwritten(launch: Launch, observers: Sequence[Observer]) -> list[Unwritten]:
     if len(launch.workgroups) < launch.geometry.workgroups:
         return []
     gaps = [
-        _gaps(buffer, ownership)
+        _gaps(buffer, extent.starts[buffer], sharing)
         for observer in observers
-        if isinstance(observer, Races | Screen)
-        for ownership in observer.ownerships
-        for buffer in dict.fromkeys(site.buffer for site in ownership.extent.sites if site.step.writes)
+        if isinstance(observer, Screen)
+        for extent, sharing in observer.sharing.items()
+        for buffer in dict.fromkeys(site.buffer for site in extent.sites if site.step.writes)
         if buffer.argument is not None
     ]
     return [each for each in gaps if each.count]
 
 
-def _gaps(buffer: Buffer, ownership: Ownership | Owners) -> Unwritten:
-    bits, start = buffer.element_bits, ownership.extent.starts[buffer]
+def _gaps(buffer: Buffer, start: int, sharing: Sharing) -> Unwritten:
+    bits = buffer.element_bits
     total = buffer.size * 8 // bits
     shape = buffer.shape if buffer.shape and prod(buffer.shape) == total else (total,)
     count, least, most = 0, np.array(shape), np.zeros(len(shape), int)
     for first in range(0, total, _CHUNK):
         last = min(first + _CHUNK, total)
-        written = ownership.written(start + first * bits // 8, start + -(-last * bits // 8))
-        if written.all():
+        octets = start + first * bits // 8, start + -(-last * bits // 8)
+        if sharing.is_all_written(*octets):
             continue
+        written = sharing.written(*octets)
         missing = np.flatnonzero(~written[np.arange(last - first) * bits // 8])
         if len(missing):
             indices = np.array(np.unravel_index(first + missing, shape))

@@ -1,29 +1,26 @@
 """The checks that a launch runs by default. The engine itself checks bounds."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from simgpu.checks.addresses.observer import Addresses
 from simgpu.checks.addresses.rows import Rows
 from simgpu.checks.assumptions import Assumptions
 from simgpu.checks.convergence import Convergence
-from simgpu.checks.races.observer import Races
-from simgpu.checks.races.screen import Contested, Screen
+from simgpu.checks.races.check import RaceCheck
 from simgpu.checks.undefined.observer import UndefinedValues
+from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
-from simgpu.program.buffers import Space
-
-Result = TypeVar("Result")
+from simgpu.errors import InputError
 
 
-def checked(launch: Callable[[list[Observer]], Result]) -> Result:
-    """Calls `launch` with the checks; and once more, from the start, if waves turn out to share global memory."""
-    screen = Screen()
+@contextmanager
+def checked(launch: Launch) -> Iterator[list[Observer]]:
+    """Gives the observers to run the launch with. Races are judged even if it ends early, as they may be why it did."""
+    races = RaceCheck(launch)
     try:
-        return launch([screen, Assumptions(), Addresses(), Rows(), Convergence(), UndefinedValues(), Races(Space.LDS)])
-    except Contested:
-        screen.undo()
-    del screen
-    return launch(
-        [Assumptions(), Addresses(), Rows(), Convergence(), UndefinedValues(), Races(Space.LDS, Space.GLOBAL)]
-    )
+        yield [*races.observers, Assumptions(), Addresses(), Rows(), Convergence(), UndefinedValues()]
+    except InputError:
+        races.finish()
+        raise
+    races.finish()

@@ -10,6 +10,17 @@ from simgpu.program.ssa import Step
 Action: TypeAlias = Callable[[Group], None]
 
 
+def in_turn(*actions: Action | None) -> Action | None:
+    """One action that does all those that there are."""
+    present = [action for action in actions if action]
+
+    def run(group: Group) -> None:
+        for action in present:
+            action(group)
+
+    return run if len(present) > 1 else next(iter(present), None)
+
+
 class Interruption(Exception):
     """An observer raises one of these to end the launch on purpose."""
 

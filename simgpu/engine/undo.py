@@ -33,11 +33,17 @@ class UndoLog:
         if not access.active.all():
             offsets, active = np.broadcast_arrays(offsets, access.active)
             offsets = offsets[active]
+        if not offsets.size:
+            return
         with self._lock:
             table = self._kept[storage]
             known = table.used
-            for byte in {*range(0, access.size, _PAGE), access.size - 1}:
-                table.allot(offsets + byte >> _PAGE_BITS)
+            first, last = int(offsets.min()), int(offsets.max()) + access.size - 1
+            if last - first <= 2 * offsets.size * access.size:  # so dense that the whole range may as well be kept
+                table.allot(np.arange(first >> _PAGE_BITS, (last >> _PAGE_BITS) + 1))
+            else:
+                for byte in {*range(0, access.size, _PAGE), access.size - 1}:
+                    table.allot(offsets + byte >> _PAGE_BITS)
             for number in table.pages[known:].tolist():
                 page = storage.bytes[0, number * _PAGE : (number + 1) * _PAGE]
                 self._pages.append((page, page.tobytes()))

@@ -6,6 +6,7 @@ from simgpu.fidelity import Level
 from simgpu.program.arithmetic import integer_width, wrapping
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Compute, Opcode
+from simgpu.program.ordering import RELAXED, Fence
 from simgpu.program.ssa import Value
 from simgpu.program.values import Pointer
 
@@ -25,14 +26,21 @@ _RARE: dict[str, Compute] = {
 }
 
 
-def update(build: Builder, pointer: Pointer, kind: str, value: Value) -> Value:
+def update(build: Builder, pointer: Pointer, kind: str, value: Value, ordering: Fence = RELAXED) -> Value:
     """One of LLVM's `atomicrmw` operations, by its name. Gives the old value."""
     if kind in ("fadd", "fsub", "xchg"):
         build.inexact(Level.ORDER_DEPENDENT)
     how = _OPCODES.get(kind) or wrapping(_RARE[kind], False, integer_width(value.type))
-    return build.atomic(pointer, how, value)
+    return build.atomic(pointer, how, value, ordering=ordering)
 
 
-def swap_if_equal(build: Builder, pointer: Pointer, expected: Value, new: Value) -> Value:
+def swap_if_equal(
+    build: Builder,
+    pointer: Pointer,
+    expected: Value,
+    new: Value,
+    ordering: Fence = RELAXED,
+    on_failure: Fence | None = None,
+) -> Value:
     build.inexact(Level.ORDER_DEPENDENT)
-    return build.atomic(pointer, Opcode.COMPARE_EXCHANGE, new, expected)
+    return build.atomic(pointer, Opcode.COMPARE_EXCHANGE, new, expected, ordering=ordering, on_failure=on_failure)

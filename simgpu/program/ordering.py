@@ -1,7 +1,38 @@
-"""What a wave can do, besides meeting at a barrier, to put its memory accesses in order. Each is a `Notice`'s event."""
+"""What a wave can do, besides meeting at a barrier, to put its memory accesses in order.
 
+Fences, waits and marks are the events of `Notice` steps.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
+
+from simgpu.program.buffers import Space
+
+
+class Scope(IntEnum):
+    """Among whom a fence or an atomic orders accesses. One launch runs on one agent, so no scope is wider."""
+
+    WAVE = auto()
+    WORKGROUP = auto()
+    AGENT = auto()
+
+
+@dataclass(frozen=True)
+class Fence:
+    """Also the ordering of an atomic, which then holds for that atomic alone."""
+
+    release: bool
+    acquire: bool
+    lds: bool = True
+    global_memory: bool = True
+    scope: Scope = Scope.WORKGROUP
+
+    def covers(self, space: Space) -> bool:
+        return self.scope > Scope.WAVE and (self.lds if space is Space.LDS else self.global_memory)
+
+
+RELAXED = Fence(release=False, acquire=False, scope=Scope.AGENT)
 
 
 class Counter(Enum):
@@ -13,14 +44,12 @@ class Counter(Enum):
 
 
 @dataclass(frozen=True)
-class Fence:
-    """At workgroup scope or, if `agent`, wider. Narrower fences order nothing between waves, and are not announced."""
+class Counting:
+    """How the wait counters see a memory step."""
 
-    release: bool
-    acquire: bool
-    lds: bool = True
-    global_memory: bool = True
-    agent: bool = False
+    counters: Mapping[Space, Counter]  # by the space that the step turns out to touch
+    instructions: int  # how many machine instructions it is
+    is_exact: bool = True  # false if a backend has yet to choose them, and may split or merge them
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.floats import IEEE, FloatMode
 from simgpu.program.inputs import Input
 from simgpu.program.opcodes import Compute, Opcode
+from simgpu.program.ordering import RELAXED, Counting, Fence
 from simgpu.program.packing import byte_size
 from simgpu.program.poison import Flag, Undefined
 from simgpu.program.ssa import Step, Terminator, Value
@@ -156,6 +157,8 @@ class MemoryStep(Step):
     mask: Value | None = None  # i1: a scalar, or one per address. The instruction is issued even where it is false
     alignment: int = 1  # promised of each address
     copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
+    volatile: bool = False  # it goes past the caches, and is not moved
+    counting: Counting | None = None  # the front end states it, by the time that the program runs
     values: tuple[Value, ...] = ()  # what is stored, or combined with memory
     subscripts: tuple[Subscript, ...] = ()  # those that may be out of range; only observers need them
 
@@ -195,6 +198,9 @@ class Atomic(MemoryStep):
     opcode: Opcode
     mode: FloatMode = IEEE
     combine: Compute = field(repr=False)  # the same as a function of arrays
+    ordering: Fence = RELAXED
+    on_failure: Fence | None = None  # the ordering of a comparison that fails, if it is another
+    reads: bool = True  # false of an atomic store
     verb = "atomically updates"
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """A kernel that is ready to launch. `Kernel` is its public face; simgpu's own commands use it directly."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -87,27 +88,21 @@ class Executable(Generic[AnyFrontend]):
         observed = settings.check or settings.replayable or bool(settings.observers)
         program, values = self._programs.bind(inputs, observed=observed)
         check_element_types(program, inputs)
-        done: list[int] = []
+        launch, journal = Launch(program, inputs, values, workgroups), Journal() if settings.replayable else None
+        checks: list[Observer] = []
 
         def progress(more: int) -> None:
-            done.append(more)
             if settings.progress:
                 settings.progress(more, len(workgroups))
 
-        def attempt(checks: list[Observer]) -> tuple[Launch, list[Observer], Journal | None]:
-            if done:
-                progress(-sum(done))
-            launch, journal = Launch(program, inputs, values, workgroups), Journal() if settings.replayable else None
-            observers = [*checks, *UnfilledVariables.if_needed(program), *settings.observers, *filter(None, [journal])]
-            try:
-                dispatch.run(launch, observers, host_threads(settings.threads), settings.batch_size, progress)
-            except InputError:
-                findings = launch.findings.sorted()  # which are the likely cause, of an endless loop for one
-                if findings == waived(findings, settings.suppress, self.frontend):
-                    raise
-            return launch, checks, journal
-
-        launch, checks, journal = suite.checked(attempt) if settings.check else attempt([])
+        try:
+            with suite.checked(launch) if settings.check else nullcontext(checks) as checks:
+                own = [*UnfilledVariables.if_needed(program), *settings.observers, *filter(None, [journal])]
+                dispatch.run(launch, [*checks, *own], host_threads(settings.threads), settings.batch_size, progress)
+        except InputError:
+            findings = launch.findings.sorted()  # which are the likely cause, of an endless loop for one
+            if findings == waived(findings, settings.suppress, self.frontend):
+                raise
         chosen = settings.only_workgroups is not None
         replay = Replay(launch, journal, self.frontend, self._programs, chosen) if journal else None
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))

@@ -124,7 +124,8 @@ def test_using_the_last_trips_read_does_not_complete_this_trips():
         }}
         {BARE}
         %mine = arith.addi %tid, %c64 : index
-        memref.store %v, %out[%mine] : G"""
+        memref.store %v, %out[%mine] : G
+        memref.store %r, %in[%tid] : G"""
     assert verdict(outcome(body.replace("USED", "old"), "gfx1100")) == "race"
     assert verdict(outcome(body.replace("USED", "x"), "gfx1100")) == "clean"
 
@@ -176,6 +177,7 @@ def add(memory, index="%c0"):
     return f"%old = memref.atomic_rmw addi %one, %{memory}[{index}] : (i32, {type}) -> i32"
 
 
+KEEP = "memref.store %x, %out[%tid] : G"
 WAVE = "%w = arith.divui %tid, %c64 : index; %n = arith.index_cast %w : index to i32"
 GROUP = "%n = arith.index_cast %wg : index to i32"
 
@@ -188,19 +190,21 @@ GROUP = "%n = arith.index_cast %wg : index to i32"
         ("memref.store %one, %out[%c0] : G", "clean"),
         (f"{WAVE}; memref.store %n, %lds[%c0] : L", "race"),
         (f"{WAVE}; memref.store %n, %out[%c0] : G", "race"),
-        ("scf.if %few {; memref.store %v, %out[%c0] : G; }", "note"),
-        ("%l = gpu.lane_id; %n = arith.index_cast %l : index to i32; memref.store %n, %lds[%c0] : L", "note"),
+        ("scf.if %few {; memref.store %v, %out[%c0] : G; }", "race"),
+        ("%l = gpu.lane_id; %n = arith.index_cast %l : index to i32; memref.store %n, %lds[%c0] : L", "race"),
+        ("scf.if %few {; memref.store %v, %lds[%c0] : L; }", "note"),
+        (f"scf.if %few {{; memref.store %v, %lds[%c0] : L; %x = memref.load %lds[%c0] : L; {KEEP}; }}", "race"),
         ("%x = memref.load %lds[%c0] : L; memref.store %one, %lds[%c0] : L", "race"),
         ("scf.if %first {; memref.store %one, %lds[%far] : L; }; %x = memref.load %lds[%tid] : L", "race"),
         (f"{WRITE_LDS}; gpu.barrier; {WRITE_LDS}; {READ_LDS}", "clean"),
         (f"{WRITE_LDS}; gpu.barrier; {READ_LDS}; {WRITE_LDS}", "clean"),
-        ("%y = memref.load %in[%far] : G; memref.store %v, %in[%tid] : G", "clean"),
+        ("%y = memref.load %in[%far] : G; memref.store %v, %in[%tid] : G", "race"),
         (add("out"), "clean"),
         (f"memref.store %one, %lds[%c0] : L; gpu.barrier; {add('lds')}", "clean"),
         (f"scf.if %first {{; memref.store %one, %lds[%c0] : L; }}; {add('lds')}", "race"),
         (f"{add('out')}; %x = memref.load %out[%c0] : G", "race"),
         (f"{add('out')}; gpu.barrier; %x = memref.load %out[%c0] : G", "clean"),
-        (f"{WRITE_LDS}; {RELEASE}; {add('out')}; {ACQUIRE}; {READ_LDS}", "note"),
+        (f"{WRITE_LDS}; {RELEASE}; {add('out')}; {ACQUIRE}; {READ_LDS}", "race"),
         (f"{WRITE_LDS}; {add('out')}; {READ_LDS}", "race"),
         (f"{WRITE_LDS}; scf.if %first {{; {BARE}; {READ_LDS}; }}", "divergent-barrier"),
     ],
@@ -221,13 +225,13 @@ BETWEEN_WORKGROUPS = [
     (f"%x = memref.load %out[%tid] : G; {USE}; memref.store %y, %out[%tid] : G", "race"),
     (f"{NEXT}; memref.store %v, %out[%gid] : G; gpu.barrier; %x = memref.load %out[%next] : G", "race"),
     (f"{NEXT}; %x = memref.load %out[%next] : G; gpu.barrier; memref.store %v, %out[%gid] : G", "race"),
-    (f"{NEXT}; %x = memref.load %in[%next] : G; memref.store %v, %in[%gid] : G", "clean"),
-    ("%x = memref.load %out[%c128] : G; scf.if %few {; memref.store %v, %out[%wg] : G; }", "note"),
+    (f"{NEXT}; %x = memref.load %in[%next] : G; memref.store %v, %in[%gid] : G", "race"),
+    ("%x = memref.load %out[%c128] : G; scf.if %few {; memref.store %v, %out[%wg] : G; }", "race"),
     (add("out"), "clean"),
     (f"{add('out')}; gpu.barrier; %x = memref.load %out[%c0] : G", "race"),
     (f"{add('out')}; %z = arith.cmpi eq, %wg, %c0 : index; scf.if %z {{; %x = memref.load %out[%c0] : G; }}", "race"),
     (f"%z = arith.cmpi eq, %wg, %c1 : index; scf.if %z {{; memref.store %one, %out[%c0] : G; }}; {add('out')}", "race"),
-    (f"{NEXT}; {WRITE_OWN}; {AGENT_RELEASE}; {add('out')}; {AGENT_ACQUIRE}; %x = memref.load %in[%next] : G", "note"),
+    (f"{NEXT}; {WRITE_OWN}; {AGENT_RELEASE}; {add('out')}; {AGENT_ACQUIRE}; %x = memref.load %in[%next] : G", "race"),
     (f"{NEXT}; {WRITE_OWN}; {RELEASE}; {add('out')}; {ACQUIRE}; %x = memref.load %in[%next] : G", "race"),
     (f"{NEXT}; {WRITE_OWN}; {AGENT_RELEASE}; {AGENT_ACQUIRE}; %x = memref.load %in[%next] : G", "race"),
 ]

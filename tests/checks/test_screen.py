@@ -1,4 +1,4 @@
-"""Global memory is screened first, and the launch begins again only if waves share it."""
+"""Global memory is screened first, and the launch is run again only if waves share it."""
 
 import numpy as np
 import pytest
@@ -14,17 +14,18 @@ BUMP = f"""%x = memref.load %m[%gid] : {BYTES}  %one = arith.constant 1 : i8  %y
 
 def run(body, memory, **settings):
     result = execute(kernel_text(f"%m: {BYTES}", body), [memory], **settings)
-    return verdict(result), any(isinstance(each, Screen) for each in result.checks)
+    (screen,) = (each for each in result.checks if isinstance(each, Screen))
+    return verdict(result), not any(each.is_shared for each in screen.sharing.values())
 
 
-def test_waves_that_keep_to_their_own_bytes_need_no_history():
+def test_waves_that_keep_to_their_own_bytes_need_no_rerun():
     assert run(BUMP, np.zeros(512, np.int8), grid=4, block=128) == ("clean", True)
     fill = f"%x = arith.index_cast %gid : index to i8  memref.store %x, %m[%gid] : {BYTES}"
     assert run(fill, np.zeros(4 * 67, np.int8), grid=4, block=67) == ("clean", True)
 
 
 @pytest.mark.parametrize("batch_size", [1, 4])
-def test_beginning_again_does_nothing_twice(batch_size):
+def test_running_again_does_nothing_twice(batch_size):
     late = f"""gpu.barrier  %last = arith.cmpi eq, %wg, %c3 : index  %far = arith.xori %gid, %c64 : index
         scf.if %last {{ %z = memref.load %m[%far] : {BYTES} }}"""
     memory, done = np.arange(513).astype(np.int8), []
@@ -34,7 +35,7 @@ def test_beginning_again_does_nothing_twice(batch_size):
     assert sum(done) == 4
 
 
-@pytest.mark.parametrize(("value", "expected"), [("%wg", ("clean", True)), ("%tid", ("note", False))])
+@pytest.mark.parametrize(("value", "expected"), [("%wg", ("clean", True)), ("%tid", ("race", True))])
 def test_lanes_that_store_to_one_byte(value, expected):
     body = f"""%x = arith.index_cast {value} : index to i8  %at = arith.muli %wg, %c4 : index
         memref.store %x, %m[%at] : {BYTES}"""

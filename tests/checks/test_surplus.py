@@ -63,4 +63,4 @@ def test_a_load_that_drops_what_another_workgroup_writes_is_a_note(second, harml
         store i32 %sum, ptr addrspace(7) %p"""
     with nullcontext() if harmless else pytest.raises(simgpu.KernelFault, match="race"):
         (note,) = launch("ptr addrspace(1) %a", body, np.int32([3, 4, 5]), grid=2).notes
-        assert "drops" in note.advice
+        assert "cannot matter" in note.advice

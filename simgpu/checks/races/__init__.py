@@ -1,1 +1,1 @@
-"""Finds conflicting accesses that nothing orders, whichever order the waves happened to run in."""
+"""The race check. `docs/races.md` says how it works, and `check` is where it begins."""

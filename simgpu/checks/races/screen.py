@@ -1,167 +1,169 @@
-"""A quick proof that global memory has no race: no byte that one wave writes is touched by another.
+"""Finds the dwords of global memory that waves share: those that one wave writes and another touches.
 
-Most kernels pass, at a fraction of the cost of keeping a history. For the others, the launch is begun again with one.
+Most kernels have none, and so no race there. This proves it at a fraction of the cost of shadow memory.
 """
 
 from __future__ import annotations
 
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
-from simgpu.checks.races.history import plain
-from simgpu.checks.races.sites import ATOMIC, READ, AccessSite, Extent, watched_extents
-from simgpu.engine.access import Access, read
-from simgpu.engine.batch import Group
+from simgpu.checks.races.lanes import check_lanes
+from simgpu.checks.races.ledger import Ledger
+from simgpu.checks.races.pieces import DWORD, plain
+from simgpu.checks.races.rerun import untouched
+from simgpu.checks.races.sites import ATOMIC_READ, ATOMIC_WRITE, READ, WRITE, AccessSite, Extent, Kind, Sites
+from simgpu.engine.access import Access
+from simgpu.engine.batch import Batch, Group
 from simgpu.engine.launch import Launch
-from simgpu.engine.memory import accesses, stored_bytes
-from simgpu.engine.observer import Action, Interruption, Observer
-from simgpu.engine.tags import active_bytes
+from simgpu.engine.memory import accesses
+from simgpu.engine.observer import Action, Observer
+from simgpu.engine.undo import UndoLog
 from simgpu.numerics.dtypes import Array
-from simgpu.numerics.jit import kernel
+from simgpu.numerics.jit import inline, kernel
 from simgpu.program.buffers import Space
 from simgpu.program.ssa import Step
-from simgpu.program.steps import MemoryStep, Store
+from simgpu.program.steps import MemoryStep
 
-# Each dword has a state. From the top: the wave that has touched it; whether it was read; which bytes were written.
-_BYTES, _WAS_READ, _OWNER = 0xF, 0x10, 5
-_SEVERAL = (1 << 32 - _OWNER) - 1
-_ALONE, _REWRITTEN, _MET = range(3)
-_CHUNK = 1 << 20
+# A dword's state is one word, as there is one for each dword of every output. Its low byte has these flags.
+_WRITTEN = 0x0F  # a bit for each byte
+_STORED = 0x10  # some write was plain
+_READ = 0x20  # by a plain read
+_POLLED = 0x40  # by an atomic read
+_SHARED = 0x80
+_FLAG_BITS = 8  # above them stands its owner: see `_Owners`
 
 
-class Contested(Interruption):
-    """There may be a race, and only a history can tell."""
+class _Owners(NamedTuple):
+    """Who has touched a dword: `workgroup + 1 << wave_bits | wave`. Either part is all ones if there are several."""
+
+    wave_bits: int
+    any_wave: int
+    anyone: int
+
+
+class _Touch(NamedTuple):
+    """An access, as the compiled loop takes it."""
+
+    kind: int
+    offsets: Array
+    active: Array
+    size: int
+    start: int
+    workgroups: Array
+    waves: int
+    lanes: int
 
 
 class Screen(Observer):
-    def start(self, launch: Launch) -> None:
-        geometry = launch.geometry
-        extents = watched_extents(launch, launch.reached, [Space.GLOBAL])
-        sites = [site for extent in extents for site in extent.sites]
-        self.ownerships: list[Owners] = []
-        # Atomics are meant to be shared; and for a few workgroups on a huge buffer, a history is the sparser.
-        is_part = len(launch.workgroups) < geometry.workgroups
-        if is_part or geometry.workgroups * geometry.waves >= _SEVERAL or any(site.kind == ATOMIC for site in sites):
-            raise Contested
-        self.ownerships = [Owners(extent, launch) for extent in extents]
-        owners = dict(zip(extents, self.ownerships))
-        self._sites = {(site.step, site.buffer): (site, owners[site.extent]) for site in sites}
-        self._steps = {site.step for site in sites}
+    def __init__(self, launch: Launch, sites: Sites, ledger: Ledger) -> None:
+        self.sharing = {extent: Sharing(extent, launch) for extent in sites.within(Space.GLOBAL)}
+        self.undo = UndoLog()  # of what a rerun has to find as it was
+        self._sites, self._ledger = sites, ledger
 
     def before(self, step: Step) -> Action | None:
-        if not isinstance(step, MemoryStep) or step not in self._steps:
+        if not isinstance(step, MemoryStep):
             return None
+        sites = {id: site for id, site in self._sites.of.get(step, {}).items() if site.space is Space.GLOBAL}
 
         def admit(group: Group) -> None:
-            rewriting = group.batch.state[self] = []
             for access in accesses(step, group):
-                site, owners = self._sites.get((step, access.storage.buffer), (None, None))
-                if site and owners and owners.admit(site, access, group):
-                    rewriting.append(access)
+                site = sites.get(access.storage.buffer.id)
+                if not site or (step.writes and not access.storage.bytes.flags.writeable):
+                    continue
+                if step.writes and site.extent.is_read:
+                    self.undo.keep(access)
+                if self.sharing[site.extent].add(site, access, group.batch) and site.kind is Kind.WRITE:
+                    check_lanes(site, access, group, self._ledger)
 
-        return admit
-
-    def after(self, step: Step) -> Action | None:
-        if not isinstance(step, Store) or step not in self._steps:
-            return None
-
-        def confirm(group: Group) -> None:
-            """If a lane's bytes are not there, another lane of the same store gave them different values."""
-            for access in group.batch.state.pop(self):
-                storage, offsets = access.storage, access.offsets.view(np.uint64)
-                there, _ = read(storage, offsets, access.size, group.batch.shape, 0, storage.buffer.size)
-                if ((there != stored_bytes(step, group)) & active_bytes(access)).any():
-                    raise Contested
-
-        return confirm
-
-    def undo(self) -> None:
-        for owners in self.ownerships:
-            owners.undo()
+        return admit if sites else None
 
 
-class Owners:
-    """Of one extent, for a whole launch. Its arrays cost only the pages that are touched."""
+class Sharing:
+    """Of one extent, for a whole launch."""
 
     def __init__(self, extent: Extent, launch: Launch) -> None:
-        self.extent, self._launch = extent, launch
-        self._states = np.zeros(extent.size // 4 + 1, np.uint32)
-        # What the kernel never reads need not be put back: it will all be written again.
-        self._overwritten = np.empty(extent.size * any(site.kind == READ for site in extent.sites), np.uint8)
+        geometry, dwords = launch.geometry, extent.size // DWORD + 1
+        wave_bits = geometry.waves.bit_length()
+        owner_bits = (geometry.workgroups + 1).bit_length() + wave_bits
+        dtype = np.dtype(np.uint32 if owner_bits + _FLAG_BITS <= 32 else np.uint64)
+        self._owners = _Owners(wave_bits, (1 << wave_bits) - 1, (1 << min(owner_bits, 63 - _FLAG_BITS)) - 1)
+        is_part = len(launch.workgroups) < geometry.workgroups
+        self._states = untouched(dwords * dtype.itemsize).view(dtype) if is_part else np.zeros(dwords, dtype)
         self._lock = Lock()
+        self.is_shared = False  # somewhere
+        self.is_rewritten = False  # likewise
 
-    def admit(self, site: AccessSite, access: Access, group: Group) -> bool:
-        """Called before the step runs. Says whether it writes a byte that its own wave has written, or is writing."""
-        batch, memory = group.batch, access.storage.bytes[0]
-        writes = site.kind != READ
-        if writes and not memory.flags.writeable:
-            return False  # the engine is about to refuse it
-        where = (plain(access.offsets), plain(access.active), access.size, site.start, batch.workgroups)
-        kept = (memory, self._overwritten) if writes else (self._overwritten[:0],) * 2
+    def add(self, site: AccessSite, access: Access, batch: Batch) -> bool:
+        """Says whether it writes a byte that has been written before."""
+        where = plain(access.offsets), plain(access.active), access.size, site.start
+        touch = _Touch(int(site.kind), *where, batch.workgroups, *batch.shape[1:])
         with self._lock:
-            outcome = _claim(*where, *batch.shape[1:], writes, self._states, *kept)
-        if outcome == _MET:
-            raise Contested
-        return outcome == _REWRITTEN
+            shares, rewrites = _touch(touch, self._owners, self._states)
+            self.is_shared |= shares
+            self.is_rewritten |= rewrites
+        return rewrites
+
+    def shared(self, offsets: Array) -> tuple[Array, Array]:
+        """Whether waves share each of those bytes, and whether workgroups may."""
+        states = self._states.take(offsets // DWORD, mode="clip")
+        is_shared = states & _SHARED != 0
+        return is_shared, is_shared & (states >> _FLAG_BITS == self._owners.anyone)
+
+    def is_all_written(self, start: int, stop: int) -> bool:
+        """Of all the dwords that hold those bytes."""
+        return bool(np.bitwise_and.reduce(self._states[start // DWORD : -(-stop // DWORD)]) & _WRITTEN == _WRITTEN)
 
     def written(self, start: int, stop: int) -> Array:
         """Whether each of those bytes was written."""
-        states = self._states[start // 4 : -(-stop // 4)].astype(np.uint8)
-        written = np.unpackbits(states[:, None], axis=1, count=4, bitorder="little").view(bool)
-        return written.ravel()[start % 4 :][: stop - start]
+        states = self._states[start // DWORD : -(-stop // DWORD)].astype(np.uint8)
+        written = np.unpackbits(states[:, None], axis=1, count=DWORD, bitorder="little").view(bool)
+        return written.ravel()[start % DWORD :][: stop - start]
 
-    def undo(self) -> None:
-        for buffer, start in self.extent.starts.items() if self._overwritten.size else ():
-            memory = self._launch.memory.storages[buffer.id].bytes[0]
-            for first in range(0, buffer.size if memory.flags.writeable else 0, _CHUNK):
-                low, high = start + first, start + min(first + _CHUNK, buffer.size)
-                np.copyto(memory[first : first + _CHUNK], self._overwritten[low:high], where=self.written(low, high))
+
+@inline
+def _conflicts(kind: int, touched: int, state: np.int64) -> bool:
+    """Whether an access to some bytes of a dword needs an order with what others have done to it."""
+    overlaps = state & touched != 0 and (kind < ATOMIC_WRITE or state & _STORED != 0)
+    if kind == WRITE:
+        return bool(overlaps or state & (_READ | _POLLED) != 0)
+    return bool(overlaps or (kind == ATOMIC_WRITE and state & _READ != 0))
 
 
 @kernel
-def _claim(
-    offsets: Array,
-    active: Array,
-    size: int,
-    start: int,
-    workgroups: Array,
-    waves: int,
-    lanes: int,
-    writes: bool,
-    states: Array,
-    memory: Array,
-    overwritten: Array,
-) -> int:
-    outcome, runs = _ALONE, offsets.shape[3]
+def _touch(touch: _Touch, owners: _Owners, states: Array) -> tuple[bool, bool]:
+    """Says whether any dword is shared, and whether any byte is written again."""
+    kind, offsets, active, runs = touch.kind, touch.offsets, touch.active, touch.offsets.shape[3]
+    written = _WRITTEN if kind in (WRITE, ATOMIC_WRITE) else 0
+    flag = _STORED * (kind == WRITE) | _READ * (kind == READ) | _POLLED * (kind == ATOMIC_READ)
     offsets_per_lane = runs * (offsets.shape[2] > 1)
     active_per_lane, active_per_run = active.shape[3] * (active.shape[2] > 1), active.shape[3] > 1
-    for row in range(len(workgroups)):
-        for wave in range(waves):
-            me = 1 + workgroups[row] * waves + wave
+    shares, rewritten = False, 0
+    for row in range(len(touch.workgroups)):
+        for wave in range(touch.waves):
+            me = touch.workgroups[row] + 1 << owners.wave_bits | wave
             at = offsets[row * (offsets.shape[0] > 1), wave * (offsets.shape[1] > 1)].ravel()
             wanted = active[row * (active.shape[0] > 1), wave * (active.shape[1] > 1)].ravel()
-            for lane in range(lanes):
+            for lane in range(touch.lanes):
                 for run in range(runs):
                     if not wanted[np.uint64(lane * active_per_lane + run * active_per_run)]:
                         continue
-                    first = start + at[np.uint64(lane * offsets_per_lane + run)]
-                    dword, ahead = first >> 2, (first & 3) + size
-                    touched = _BYTES << (first & 3) & _BYTES
+                    first = touch.start + at[np.uint64(lane * offsets_per_lane + run)]
+                    dword, ahead = first >> 2, (first & 3) + touch.size
+                    touched = _WRITTEN << (first & 3) & _WRITTEN
                     while ahead > 0:
-                        if ahead < 4:
+                        if ahead < DWORD:
                             touched &= (1 << ahead) - 1
                         state, owner = np.int64(states[np.uint64(dword)]), me
-                        if state and state >> _OWNER != me:
-                            if state & (touched | _WAS_READ * writes):
-                                return _MET
-                            owner = _SEVERAL
-                        if writes and state & touched:
-                            outcome = _REWRITTEN
-                        for byte in range(4 if overwritten.size else 0):
-                            if (touched & ~state) >> byte & 1:
-                                overwritten[np.uint64(4 * dword + byte)] = memory[np.uint64(4 * dword + byte - start)]
-                        state = state & (_WAS_READ | _BYTES) | (touched if writes else _WAS_READ)
-                        states[np.uint64(dword)] = owner << _OWNER | state
-                        dword, ahead, touched = dword + 1, ahead - 4, _BYTES
-    return outcome
+                        if state and state >> _FLAG_BITS != me:
+                            is_mate = (state >> _FLAG_BITS ^ me) >> owners.wave_bits == 0
+                            owner = me | owners.any_wave if is_mate else owners.anyone
+                            if _conflicts(kind, touched, state):
+                                state, shares = state | _SHARED, True
+                        rewritten |= state & touched & written
+                        flags = state & (1 << _FLAG_BITS) - 1 | flag | touched & written
+                        states[np.uint64(dword)] = owner << _FLAG_BITS | flags
+                        dword, ahead, touched = dword + 1, ahead - DWORD, _WRITTEN
+    return shares, rewritten != 0

@@ -2,25 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
 
-from simgpu.checks.races.clocks import Channel
+import numpy as np
+
+from simgpu.checks.races.influence import Influence
 from simgpu.engine.launch import Launch
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.steps import Atomic, MemoryStep
 
-WRITE, READ, ATOMIC = 0, 1, 2
+
+class Kind(IntEnum):
+    WRITE = 0
+    READ = 1
+    ATOMIC_WRITE = 2
+    ATOMIC_READ = 3
+
+
+WRITE, READ, ATOMIC_WRITE, ATOMIC_READ = map(int, Kind)  # as compiled loops take them
+READS = np.array([kind in (READ, ATOMIC_READ) for kind in Kind])  # by kind: whether it only reads
+# By two kinds: whether they need an order. They do if one writes, unless both are atomic.
+CONFLICTS = np.array([[not (READS[a] and READS[b]) and min(a, b) < ATOMIC_WRITE for a in Kind] for b in Kind])
 
 
 @dataclass(eq=False)
 class Extent:
-    """One buffer, or several arguments that overlap."""
+    """One buffer, or several that overlap."""
 
     space: Space
     size: int = 0
     starts: dict[Buffer, int] = field(default_factory=dict)
     sites: list[AccessSite] = field(default_factory=list)
+
+    @cached_property
+    def is_read(self) -> bool:
+        """Whether what it holds at the start can matter."""
+        return any(site.step.result for site in self.sites)
 
 
 @dataclass(eq=False)
@@ -30,43 +49,56 @@ class AccessSite:
     step: MemoryStep
     buffer: Buffer
     extent: Extent
-    number: int  # among the extent's sites
-    kind: int
+    kind: Kind
+    is_heeded: bool  # an atomic whose result steers the kernel, so that the wave can rely on what it read
 
     def __post_init__(self) -> None:
         self.start = self.extent.starts[self.buffer]
-        self.channel = channel_of(self.step, self.buffer.space)
         self.line = self.step.location.line
+        self.space = self.buffer.space
+        self.only_reads = not self.step.writes
+        self.is_atomic = self.kind >= ATOMIC_WRITE
+        self.bypasses_caches = self.is_atomic or (self.step.volatile and self.only_reads)
 
 
-def channel_of(step: MemoryStep, space: Space) -> Channel:
-    if step.copy == "async":
-        return Channel.ASYNC_TARGET if step.writes else Channel.ASYNC_SOURCE
-    if step.copy:
-        return Channel.COPY_TARGET if step.writes else Channel.COPY_SOURCE
-    return Channel.LDS if space is Space.LDS else Channel.GLOBAL_WRITE if step.writes else Channel.GLOBAL_READ
+class Sites:
+    """Of one launch, and of its reruns, whose buffers have the same ids."""
+
+    def __init__(self, launch: Launch) -> None:
+        reached = launch.reached
+        written = {each for step, buffers in reached.items() if step.writes for each in buffers if not each.read_only}
+        lds = [each for each in launch.memory.buffers if each.space is Space.LDS and each.size and not each.scratch]
+        self.global_extents = _global_extents(launch)
+        extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in lds), *self.global_extents]
+        self.extents = [extent for extent in extents if not written.isdisjoint(extent.starts)]  # the others cannot race
+        self.of: dict[MemoryStep, dict[int, AccessSite]] = {}  # by buffer id
+
+        extent_of = {buffer: extent for extent in self.extents for buffer in extent.starts}
+        influence = launch.program.analysis(Influence)
+        polled = {extent_of.get(buffer) for step in influence.volatile_polls for buffer in reached[step]}
+        for step, buffers in reached.items():
+            for buffer in buffers:
+                if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
+                    # A flag that is polled with volatile loads, and set with volatile stores, works as an atomic does.
+                    sets_flag = step.volatile and step.writes and extent in polled
+                    is_atomic = isinstance(step, Atomic) or sets_flag or step in influence.volatile_polls
+                    site = AccessSite(step, buffer, extent, _kind(step, is_atomic), step in influence.heeded)
+                    extent.sites.append(site)
+                    self.of.setdefault(step, {})[buffer.id] = site
+
+    def within(self, space: Space) -> list[Extent]:
+        return [extent for extent in self.extents if extent.space is space]
+
+    @cached_property
+    def flags(self) -> list[Extent]:
+        """The extents through which atomics can order other accesses."""
+        return [extent for extent in self.extents if any(site.is_heeded for site in extent.sites)]
 
 
-def watched_extents(
-    launch: Launch, reached: Mapping[MemoryStep, list[Buffer]], spaces: Collection[Space]
-) -> list[Extent]:
-    """Those that lanes share and some step can write."""
-    written = {buffer for step, buffers in reached.items() if step.writes for buffer in buffers if not buffer.read_only}
-    shared = [each for each in launch.memory.buffers if each.space is Space.LDS and each.size and not each.scratch]
-    extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in shared), *_global_extents(launch)]
-    extents = [extent for extent in extents if extent.space in spaces and not written.isdisjoint(extent.starts)]
-    extent_of = {buffer: extent for extent in extents for buffer in extent.starts}
-    updated = {
-        each for step, buffers in reached.items() if isinstance(step, Atomic) and step.writes for each in buffers
-    }
-    for step, buffers in reached.items():
-        for buffer in buffers:
-            if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
-                # An atomic load is only a read, unless there are atomic updates that it must be at peace with.
-                is_atomic = isinstance(step, Atomic) and not updated.isdisjoint(extent.starts)
-                kind = ATOMIC if is_atomic else WRITE if step.writes else READ
-                extent.sites.append(AccessSite(step, buffer, extent, len(extent.sites), kind))
-    return extents
+def _kind(step: MemoryStep, is_atomic: bool) -> Kind:
+    if is_atomic:
+        return Kind.ATOMIC_WRITE if step.writes else Kind.ATOMIC_READ
+    return Kind.WRITE if step.writes else Kind.READ
 
 
 def _global_extents(launch: Launch) -> list[Extent]:

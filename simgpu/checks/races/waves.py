@@ -4,112 +4,95 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgpu.checks.races import wording
-from simgpu.checks.races.clocks import PROMISED, Channel, Clocks
-from simgpu.checks.races.history import History
-from simgpu.checks.races.loops import FAULT, LANE_BITS, NOTE
-from simgpu.checks.races.sites import READ, AccessSite, Extent
-from simgpu.checks.races.surplus import Surplus
-from simgpu.engine.access import Access
+from simgpu.checks.races.clocks import Clocks
+from simgpu.checks.races.ledger import Cause, Ledger, Race, RaceKey, party_in
+from simgpu.checks.races.pieces import Pieces
+from simgpu.checks.races.shadow import ShadowMemory, Stored, Visits
+from simgpu.checks.races.shadow_loops import Event
+from simgpu.checks.races.sites import AccessSite, Extent
+from simgpu.checks.waits.progress import PROMISED
+from simgpu.checks.waits.streams import ISSUED
 from simgpu.engine.batch import Batch, Group
-from simgpu.engine.memory import stored_bytes
-from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
-from simgpu.program.buffers import Space
-from simgpu.program.steps import Load, Store
 
 
 class _Issued(NamedTuple):
     site: AccessSite
+    stream: int
     trips: list[Array]  # of the loops around it
 
 
-class Watch:
-    def __init__(self, batch: Batch, clocks: Clocks, surplus: Surplus) -> None:
-        self.clocks = clocks
-        self.surplus = surplus
-        self.running = batch.present  # the lanes that have not ended
-        self.histories: dict[Extent, History] = {}
-        self._issued: dict[int, _Issued] = {}  # by the access's number
-        self._conflicts = np.zeros((*batch.shape, 4), np.int64)
+class WaveRaces:
+    def __init__(self, batch: Batch, clocks: Clocks, ledger: Ledger) -> None:
+        self._threads, self._workgroups, self._clocks, self._ledger = batch.shape, batch.workgroups, clocks, ledger
+        self._shadows: dict[Extent, ShadowMemory] = {}
+        self._issued: dict[tuple[Extent, int], _Issued] = {}  # by the access's number
 
-    def record(self, site: AccessSite, access: Access, group: Group, channel: int) -> None:
-        """Called before the step runs."""
-        step, clocks = site.step, self.clocks
-        if step.writes and not access.storage.bytes.flags.writeable:
-            return  # the engine is about to refuse it
-        if site.extent not in self.histories:
-            self.histories[site.extent] = History(site.extent, group.batch.shape)
-        clocks.issue(channel)
-        self._issued[clocks.now] = _Issued(site, [group.trips(loop) for loop in step.block.loops])
-        if step.writes:
-            self.surplus.wrote(step, access, clocks.now)
-        data = stored_bytes(step, group) if isinstance(step, Store) else None
-        through_cache = clocks.has_caches and isinstance(step, Load) and site.buffer.space is Space.GLOBAL
-        told = clocks.acquired if through_cache else clocks.told
-        if self.histories[site.extent].add(site, access, data, clocks, told, self._conflicts):
-            self._report(site, group)
-            self._conflicts.fill(0)
+    def visits(self, site: AccessSite, pieces: Pieces, access: object, *, starts_known: bool) -> Visits:
+        if site.extent not in self._shadows:
+            self._shadows[site.extent] = ShadowMemory(site.extent, self._threads, starts_known=starts_known)
+        return self._shadows[site.extent].visits(site, pieces, access, clocks_differ=self._clocks.differ)
 
-    def _report(self, site: AccessSite, group: Group) -> None:
-        """A race is filed under the line of its write: the later, if both are."""
-        lanes = np.argwhere(self._conflicts[..., 0])
-        verdicts, stamps, others, _ = self._conflicts[tuple(lanes.T)].T
-        earlier = stamps >> LANE_BITS
-        verdicts = np.where(self._locked(lanes[:, 0], lanes[:, 1], others, earlier), NOTE, verdicts)
-        numbers, inverse = np.unique(earlier, return_inverse=True)
-        lines = np.array([(self._issued[n].site if site.kind == READ else site).line for n in numbers])[inverse]
-        launch = group.batch.launch
-        in_place = np.array([(self._issued[n].site.step, site.step) in self.surplus.updates for n in numbers])[inverse]
-        held = in_place & (verdicts == FAULT)
-        # What is held back is judged workgroup by workgroup, so that the outcome does not depend on the batch.
-        keys = np.ravel_multi_index(
-            (lines, verdicts, held * (lanes[:, 0] + 1)), (lines.max() + 1, FAULT + 1, len(self._conflicts) + 1)
-        )
-        firsts, counts = np.unique(keys, return_index=True, return_counts=True)[1:]
-        for first, count in zip(firsts, counts):
-            (workgroup, wave, lane), is_note = lanes[first].tolist(), verdicts[first] != FAULT
-            finding = self._finding(site, group, (workgroup, wave, lane), is_note, int(count))
-            if held[first]:
-                these = keys == keys[first]
-                self.surplus.hold(finding, lanes[these, 0], others[these], earlier[these])
+    def add(self, site: AccessSite, event: Event, visits: Visits, stored: Stored | None, group: Group) -> None:
+        trips = [group.trips(loop) for loop in site.step.block.loops]
+        self._issued[site.extent, event.number] = issued = _Issued(site, event.stream, trips)
+        if disorder := self._shadows[site.extent].add(visits.records, event, stored, self._clocks.view(site)):
+            with self._ledger.lock:
+                self._ledger.excuse(site.line, self._workgroups[disorder.excused].tolist())
+                copies, positions = np.nonzero(disorder.conflicts["verdict"])
+                found = visits.records[positions]
+                found["row"] += copies.astype(np.uint32)
+                if len(found):
+                    self._report(issued, found, disorder.conflicts[copies, positions])
+
+    def _report(self, later: _Issued, visits: Array, conflicts: Array) -> None:
+        site = later.site
+        numbers, which = np.unique(conflicts["number"], return_inverse=True)
+        rivals = [self._issued[site.extent, number].site for number in numbers.tolist()]
+        lines = np.array([(rival if site.only_reads else site).line for rival in rivals])[which]
+        for line in np.unique(lines[conflicts["readers"] != 0]).tolist():
+            raced, chosen = self._ledger.raced[site.extent, line], (lines == line) & (conflicts["readers"] != 0)
+            raced.add_readers(
+                visits["offset"][chosen], self._shadows[site.extent].cell_size, conflicts["readers"][chosen]
+            )
+            raced.reads.update(each.step for each in (site, *rivals) if each.only_reads)
+
+        # Each lane counts once, for the worst that it meets.
+        threads = np.ravel_multi_index((visits["row"], visits["wave"], visits["lane"]), self._threads)
+        order = np.lexsort((-conflicts["verdict"].astype(int), threads))
+        worst = order[np.diff(threads[order], prepend=-1) != 0]
+        keys = (lines[worst], conflicts["verdict"][worst], visits["row"][worst])
+        flat = np.ravel_multi_index(keys, [int(key.max()) + 1 for key in keys])
+        _, firsts, counts = np.unique(flat, return_index=True, return_counts=True)
+        for first, count in sorted(zip(worst[firsts].tolist(), counts.tolist())):
+            visit, conflict = visits[first], conflicts[first]
+            key = RaceKey(int(lines[first]), int(conflict["verdict"]), int(self._workgroups[visit["row"]]))
+            if key in self._ledger.races:
+                self._ledger.races[key].count += count
             else:
-                (launch.notes if is_note else launch.findings).add(finding)
+                self._ledger.add(self._race(later, visit, conflict, count))
 
-    def _locked(self, workgroups: Array, waves: Array, others: Array, earlier: Array) -> Array:
-        marks = self.clocks.milestones
-        rows = workgroups % len(marks.published)
-        return (
-            (waves != others) & (earlier <= marks.published[rows, others]) & (earlier < marks.subscribed[rows, waves])
+    def _race(self, later: _Issued, visit: np.void, conflict: np.void, count: int) -> Race:
+        row, wave, other = int(visit["row"]), int(visit["wave"]), int(conflict["wave"])
+        earlier = self._issued[later.site.extent, int(conflict["number"])]
+        return Race(
+            earlier=party_in(earlier.site, self._workgroups, (row, other, int(conflict["lane"])), earlier.trips),
+            later=party_in(later.site, self._workgroups, (row, wave, int(visit["lane"])), later.trips),
+            offset=int(visit["offset"]),
+            verdict=int(conflict["verdict"]),
+            cause=self._cause(row, wave, other, int(conflict["number"]), earlier.stream),
+            barrier_line=int(self._clocks.barrier_line[row % len(self._clocks.known), wave]),
+            count=count,
         )
 
-    def _finding(
-        self, site: AccessSite, group: Group, thread: tuple[int, int, int], is_note: bool, count: int
-    ) -> Finding:
-        workgroup, wave, lane = thread
-        _, stamp, other, address = map(int, self._conflicts[thread])
-        number, other_lane = divmod(stamp, 1 << LANE_BITS)
-        other_site, trips = self._issued[number]
-        later = wording.Party(site, f"wave {wave}", Site(site.line, group.who(site.step, *thread)))
-        place = Site(other_site.line, group.who(other_site.step, workgroup, other, other_lane, trips))
-        earlier = wording.Party(other_site, f"wave {other}", place)
-        if other != wave:
-            message = wording.between_waves(later, earlier, address)
-            advice = self._advice(site, workgroup, wave, other, number, is_note)
-        elif number == self.clocks.now:
-            message, advice = wording.between_lanes(site, (lane, other_lane), address)
-        else:
-            message, advice = wording.within_wave(later, earlier, address)
-        places = (earlier.place, later.place) if site.kind == READ else (later.place, earlier.place)
-        return Finding("race", places[0].line, message, count, int(group.batch.workgroups[workgroup]), places, advice)
-
-    def _advice(self, site: AccessSite, workgroup: int, wave: int, other: int, number: int, is_note: bool) -> str:
-        row, earlier = workgroup % len(self.clocks.told), self._issued[number].site
-        told, barrier = self.clocks.told[row, wave, other], int(self.clocks.milestones.barrier_line[row, wave])
-        if self._locked(*map(np.array, (workgroup, wave, other, number))):
-            return wording.NOT_FOLLOWED
-        if number > told[PROMISED, Channel.ISSUED]:
-            return wording.no_barrier(site, earlier)
-        if number <= told[PROMISED, earlier.channel]:
-            return wording.not_acquired(barrier)
-        return wording.not_waited_for(earlier, barrier, is_note)
+    def _cause(self, row: int, wave: int, other: int, number: int, stream: int) -> Cause:
+        """Why an access by `other` does not happen before what `wave` does now."""
+        clocks = self._clocks
+        known = clocks.known[row % len(clocks.known), wave, other, PROMISED]
+        if other == wave:
+            return Cause.COPY_WAIT
+        if number <= known[stream]:
+            return Cause.CACHE_FLUSH
+        if clocks.heard is not None and number <= clocks.heard[row, wave, other, PROMISED, stream]:
+            return Cause.ACQUIRE
+        return Cause.WAIT if number <= known[ISSUED] else Cause.BARRIER

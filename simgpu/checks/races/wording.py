@@ -1,94 +1,145 @@
 """What a race says to the user."""
 
-from typing import NamedTuple
+from simgpu.checks.races.ledger import NOTE, Cause, Party, Race
+from simgpu.checks.races.sites import AccessSite, Kind, Sites
+from simgpu.errors import Finding, Site
+from simgpu.program.buffers import Space
+from simgpu.program.geometry import Geometry
+from simgpu.program.ordering import Scope
+from simgpu.program.steps import Atomic
 
-from simgpu.checks.races.clocks import Channel
-from simgpu.checks.races.sites import ATOMIC, READ, WRITE, AccessSite
-from simgpu.errors import Site
+HARMLESS = "what is read there reaches no store, address, branch or result, so it cannot matter"
+HIDDEN = "these inputs hide it, as the values happen to be equal"
 
-
-class Party(NamedTuple):
-    site: AccessSite
-    name: str  # "wave 1", "workgroup (2,0,0)"
-    place: Site
-
-
-_DOES = {WRITE: "writes", READ: "reads", ATOMIC: "atomically updates"}
-_DOING = {WRITE: "writing", READ: "reading", ATOMIC: "atomically updating"}
-_NOUNS = {WRITE: "write", READ: "read", ATOMIC: "atomic"}
-_GLOBAL_FENCE = "use a barrier that fences global memory, such as a plain gpu.barrier"
+_DOES = dict(zip(Kind, ("writes", "reads", "atomically updates", "atomically reads")))
+_DOING = dict(zip(Kind, ("writing", "reading", "atomically updating", "atomically reading")))
+_NOUNS = dict(zip(Kind, ("write", "read", "atomic", "atomic")))
 _ASYNC_WAIT = "put an asyncmark after the copy and wait for it"
-_REMEDIES = {
-    Channel.LDS: "wait for LDS before it (lgkmcnt or dscnt), or use a barrier that fences LDS",
-    Channel.GLOBAL_READ: _GLOBAL_FENCE,
-    Channel.GLOBAL_WRITE: _GLOBAL_FENCE,
-    **dict.fromkeys(
-        (Channel.COPY_TARGET, Channel.COPY_SOURCE), "wait for vmcnt before it, or use a barrier that fences LDS"
-    ),
-    **dict.fromkeys((Channel.ASYNC_TARGET, Channel.ASYNC_SOURCE), f"no workgroup fence does, so {_ASYNC_WAIT} first"),
-}
-NOT_FOLLOWED = "fences and an atomic may order the two, as a lock or a flag; that is not followed"
+_GLOBAL_FENCE = "use a barrier that fences global memory, such as a plain gpu.barrier"
 
 
-def _element(site: AccessSite, address: int) -> str:
-    return site.buffer.element_at(address - site.start)
+def finding(race: Race, geometry: Geometry, sites: Sites) -> Finding:
+    if race.cause in (Cause.LANE_ORDER, Cause.ATOMICITY):
+        message, advice = _between_lanes(race)
+    elif race.cause is Cause.COPY_WAIT:
+        message, advice = _within_wave(race)
+    elif race.key.is_between_workgroups:
+        message, advice = _between_workgroups(race, geometry), _missing_between_workgroups(race, sites)
+    else:
+        message, advice = _between_waves(race), _missing_between_waves(race, sites)
+    places = tuple(_place(party, geometry) for party in (race.writer, race.other))
+    return Finding("race", race.line, message, race.count, race.writer.workgroup, places, advice)
 
 
-def _it(first: AccessSite, second: AccessSite, address: int) -> str:
-    return "it" if first.buffer is second.buffer else f"the same memory as {_element(second, address)}"
+def _place(party: Party, geometry: Geometry) -> Site:
+    trips = "".join(f", trip {n} of line {loop.line}" for loop, n in zip(party.site.step.block.loops, party.trips))
+    return Site(
+        party.site.line, f"{geometry.workgroup_name(party.workgroup)}, wave {party.wave}, lane {party.lane}{trips}"
+    )
 
 
-def between_workgroups(writer: Party, other: Party, address: int, is_note: bool) -> tuple[str, str]:
+def _element(site: AccessSite, offset: int) -> str:
+    return site.buffer.element_at(offset - site.start)
+
+
+def _it(first: AccessSite, second: AccessSite, offset: int) -> str:
+    return "it" if first.buffer is second.buffer else f"the same memory as {_element(second, offset)}"
+
+
+def _named(site: AccessSite) -> str:
+    return f"the {_NOUNS[site.kind]} at line {site.line}"
+
+
+def _between_lanes(race: Race) -> tuple[str, str]:
     """The message and the advice."""
-    message = (
-        f"{writer.name} {_DOES[writer.site.kind]} {_element(writer.site, address)}, and {other.name} "
-        f"{_DOES[other.site.kind]} {_it(writer.site, other.site, address)} at line {other.site.line}"
-    )
-    return message, NOT_FOLLOWED if is_note else "workgroups run in any order, and no barrier joins them"
+    lanes, element = f"lanes {race.later.lane} and {race.earlier.lane}", _element(race.later.site, race.offset)
+    if race.cause is Cause.ATOMICITY:
+        return f"{lanes} both add to {element}, and one of the updates is lost", "use an atomic"
+    return f"{lanes} store different values to {element}", "either may win, and the other's value is lost"
 
 
-def between_waves(later: Party, earlier: Party, address: int) -> str:
-    does = "overwrites" if later.site.kind == WRITE else _DOES[later.site.kind]
-    return (
-        f"{later.name} {does} {_element(later.site, address)} at line {later.site.line} while {earlier.name} may "
-        f"still be {_DOING[earlier.site.kind]} {_it(later.site, earlier.site, address)} at line {earlier.site.line}"
-    )
-
-
-def within_wave(later: Party, earlier: Party, address: int) -> tuple[str, str]:
+def _within_wave(race: Race) -> tuple[str, str]:
     """The message and the advice, where one of the two is a copy."""
-    element, line = _element(later.site, address), earlier.site.line
-    if earlier.site.channel is Channel.ASYNC_TARGET:
-        message = (
-            f"{later.name} {_DOES[later.site.kind]} {element} at line {later.site.line} "
-            f"while its own async copy of line {line} may still be writing it"
+    wave, later, earlier = race.later.wave, race.later.site, race.earlier.site
+    element = _element(later, race.offset)
+    if earlier.step.copy == "async":
+        pending = f"its own async copy of line {earlier.line} may still be writing it"
+        return f"wave {wave} {_DOES[later.kind]} {element} at line {later.line} while {pending}", _ASYNC_WAIT
+    pending = f"its own {_NOUNS[earlier.kind]} of line {earlier.line} may be pending"
+    return f"wave {wave} copies to {element} while {pending}", "LLVM promises to keep them in order, but emits no wait"
+
+
+def _between_waves(race: Race) -> str:
+    later, earlier = race.later.site, race.earlier.site
+    does = "overwrites" if later.kind is Kind.WRITE else _DOES[later.kind]
+    element, it = _element(later, race.offset), _it(later, earlier, race.offset)
+    return (
+        f"wave {race.later.wave} {does} {element} at line {later.line} "
+        f"while wave {race.earlier.wave} may still be {_DOING[earlier.kind]} {it} at line {earlier.line}"
+    )
+
+
+def _missing_between_waves(race: Race, sites: Sites) -> str:
+    later, earlier, barrier = race.later.site, race.earlier.site, f"the barrier at line {race.barrier_line}"
+    if race.cause is Cause.ACQUIRE:
+        return f"an atomic tells of {_named(earlier)}, but no acquire follows it before {_named(later)}"
+    if race.cause is Cause.CACHE_FLUSH:
+        return f"the reader's cache may be stale: an acquire of global memory must follow {barrier}"
+    if race.cause is Cause.WAIT:
+        what = f"the copy at line {earlier.line}" if earlier.step.copy else _named(earlier)
+        if race.verdict == NOTE:
+            return f"only what the backend happens to emit makes {barrier} wait for {what}"
+        return f"{barrier} does not wait for {what}: {_remedy(earlier)}"
+    advice = f"no barrier lies between {_named(earlier)} and {_named(later)}"
+    if sites.flags:
+        advice += f", and no release hands the first over by an atomic{_too_narrow(sites, Scope.WORKGROUP)}"
+    return advice
+
+
+def _remedy(pending: AccessSite) -> str:
+    if pending.step.copy == "async":
+        return f"no workgroup fence does, so {_ASYNC_WAIT} first"
+    if pending.step.copy:
+        return "wait for vmcnt before it, or use a barrier that fences LDS"
+    if pending.space is Space.LDS:
+        return "wait for LDS before it (lgkmcnt or dscnt), or use a barrier that fences LDS"
+    return _GLOBAL_FENCE
+
+
+def _between_workgroups(race: Race, geometry: Geometry) -> str:
+    writer, other = race.writer.site, race.other.site
+    first, second = (geometry.workgroup_name(party.workgroup) for party in (race.writer, race.other))
+    return (
+        f"{first} {_DOES[writer.kind]} {_element(writer, race.offset)}, "
+        f"and {second} {_DOES[other.kind]} {_it(writer, other, race.offset)} at line {other.line}"
+    )
+
+
+def _missing_between_workgroups(race: Race, sites: Sites) -> str:
+    later, earlier = _named(race.later.site), _named(race.earlier.site)
+    if race.cause is Cause.ACQUIRE:
+        return f"an atomic tells of {earlier}, but no acquire of agent scope follows it before {later}"
+    if race.cause is Cause.OWN_ACQUIRE:
+        stale = (
+            "only by how the hardware shares its cache is this one's fresh"
+            if race.verdict == NOTE
+            else "this one's cache may be stale"
         )
-        return message, _ASYNC_WAIT
-    message = (
-        f"{later.name} copies to {element} while its own {_NOUNS[earlier.site.kind]} of line {line} may be pending"
-    )
-    return message, "LLVM promises to keep them in order, but emits no wait"
+        return f"another wave acquires {earlier}, but {stale}: before {later}, {_GLOBAL_FENCE}"
+    if race.cause is Cause.WAIT:
+        waits = (
+            "waits for it only by what the backend happens to emit" if race.verdict == NOTE else "does not wait for it"
+        )
+        return f"another wave releases {earlier}, but the barrier between them {waits}: {_GLOBAL_FENCE}"
+    if not any(extent.space is Space.GLOBAL for extent in sites.flags):
+        return "workgroups run in any order, and no barrier joins them"
+    missing = f"no release of agent scope follows {earlier} and hands it over, by an atomic, before {later}"
+    return missing + _too_narrow(sites, Scope.AGENT)
 
 
-def between_lanes(site: AccessSite, lanes: tuple[int, int], address: int) -> tuple[str, str]:
-    return f"lanes {lanes[0]} and {lanes[1]} store different values to {_element(site, address)}", "either may win"
-
-
-def no_barrier(later: AccessSite, earlier: AccessSite) -> str:
-    return (
-        f"no barrier lies between the {_NOUNS[earlier.kind]} at line {earlier.line} "
-        f"and the {_NOUNS[later.kind]} at line {later.line}"
-    )
-
-
-def not_waited_for(earlier: AccessSite, barrier_line: int, is_note: bool) -> str:
-    what = f"the {'copy' if earlier.step.copy else _NOUNS[earlier.kind]} at line {earlier.line}"
-    if is_note:
-        return f"only what the backend happens to emit makes the barrier at line {barrier_line} wait for {what}"
-    return f"the barrier at line {barrier_line} does not wait for {what}: {_REMEDIES[earlier.channel]}"
-
-
-def not_acquired(barrier_line: int) -> str:
-    return (
-        f"the reader's cache may be stale: an acquire of global memory must follow the barrier at line {barrier_line}"
-    )
+def _too_narrow(sites: Sites, needed: Scope) -> str:
+    flags = [extent for extent in sites.flags if needed is Scope.WORKGROUP or extent.space is Space.GLOBAL]
+    for site in (site for extent in flags for site in extent.sites):
+        if isinstance(site.step, Atomic) and (scope := site.step.ordering.scope) < needed:
+            return f"; the atomic at line {site.line} has only {scope.name.lower()} scope"
+    return ""

@@ -1,233 +1,263 @@
-"""Races between workgroups, which no barrier joins.
+"""Races between workgroups. A run logs its accesses to the dwords that they share, and the log is then compared.
 
-Each batch hands in a claim for every cell that each of its workgroups touched. A cell keeps its strongest claim, and
-those that might conflict with it are set aside. The outcome is the same in whatever order the batches end.
+An *era* of a cell begins with a plain write that changes it. Order is transitive, so it is enough to compare the
+accesses of an era with each other, and with the writes of the next.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import replace
-from threading import Lock
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from simgpu.checks.races import overreads, wording
-from simgpu.checks.races.clocks import NEVER, Milestones
-from simgpu.checks.races.history import History
-from simgpu.checks.races.loops import LANE_BITS, PAGE, READ_FIRST, UPDATED, VARIED, WRITTEN
-from simgpu.checks.races.sites import ATOMIC, READ, WRITE, Extent
+from simgpu.checks.races.handoffs import Handoffs
+from simgpu.checks.races.ledger import FAULT, IF_IT_MATTERS, NOTE, ORDERED, Cause, Ledger, Party, Race
+from simgpu.checks.races.pieces import DWORD, Pieces
+from simgpu.checks.races.shadow import Stored
+from simgpu.checks.races.shadow_loops import Event
+from simgpu.checks.races.sites import ATOMIC_WRITE, READ, READS, WRITE, AccessSite, Extent
+from simgpu.checks.waits.streams import ISSUED
 from simgpu.engine.batch import Batch
-from simgpu.engine.launch import Launch
-from simgpu.errors import Finding, Site
 from simgpu.numerics.dtypes import Array
 
-# A claim is a number. From the top: its rank; its workgroup, thread and site, the lowest counting most; its flags.
-# Claims of the first two ranks never conflict with their like, so one stands for all.
-_READS, _UPDATES, _WRITES = 0, 1, 2
-_CHANGED = 1
-_UNSTEADY = 2  # the workgroup did more than store one value, so an equal store by another is not harmless
-_RELEASED, _ACQUIRED = 4, 8  # at agent scope: after the access, and before it
-_PAGES_AT_ONCE = 2048
-_TABLE = 1024  # pages
+# One wave's access to one piece. `knowledge` is an index of `Handoffs.knowledge`; `before` is what a store overwrote.
+_ENTRY = np.dtype(
+    [
+        ("offset", np.int64),
+        ("workgroup", np.int64),
+        *((name, np.uint32) for name in ("site", "number", "knowledge", "value", "before")),
+        ("stream", np.uint16),
+        ("wave", np.uint8),
+        ("lane", np.uint8),
+    ]
+)
+_PAIRS_AT_ONCE = 1 << 18
 
 
-class _Claims(NamedTuple):
-    addresses: Array
-    codes: Array
-    values: Array  # [claim, byte]
+class AccessLog:
+    """Of one extent, in the order in which the accesses happened."""
+
+    def __init__(self, extent: Extent, *, starts_known: bool) -> None:
+        self.extent, self.starts_known = extent, starts_known
+        self.cell_size = DWORD
+        self._parts: list[tuple[Array, int]] = []  # entries, with the size of their pieces
+        self._numbers = {site: number for number, site in enumerate(extent.sites)}
+
+    def add(
+        self, site: AccessSite, event: Event, pieces: Pieces, stored: Stored | None, batch: Batch, knowledge: Array
+    ) -> None:
+        """Called before the step runs. `knowledge` is by workgroup and wave."""
+        shape = (*batch.shape, pieces.offsets.shape[-1])
+        where = np.nonzero(np.broadcast_to(pieces.active, shape))
+        offsets = np.broadcast_to(pieces.offsets, shape)[where]
+        _, firsts = np.unique((where[0] * shape[1] + where[1]) * self.extent.size + offsets, return_index=True)
+        rows, waves, lanes, places = (each[firsts] for each in where)
+        entries = np.zeros(len(firsts), _ENTRY)
+        entries["offset"], entries["workgroup"] = offsets[firsts], batch.workgroups[rows]
+        entries["site"], entries["number"], entries["stream"] = self._numbers[site], event.number, event.stream
+        entries["wave"], entries["lane"], entries["knowledge"] = waves, lanes, knowledge[rows, waves]
+        if stored:
+            word = f"<u{pieces.size}"
+            entries["value"] = np.broadcast_to(np.ascontiguousarray(stored.data).view(word), shape)[
+                rows, waves, lanes, places
+            ]
+            entries["before"] = stored.memory[0, offsets[firsts, None] - site.start + np.arange(pieces.size)].view(
+                word
+            )[:, 0]
+        self._parts.append((entries, pieces.size))
+        self.cell_size = min(self.cell_size, pieces.size)
+
+    def by_cell(self) -> Array:
+        """The entries, all cut to `cell_size`: by offset, and then in order. The log is left empty."""
+        parts, self._parts = [self._cut(*part) for part in self._parts], []
+        entries = np.concatenate(parts) if parts else np.zeros(0, _ENTRY)
+        return entries[entries["offset"].argsort(kind="stable")]
+
+    def _cut(self, entries: Array, size: int) -> Array:
+        if size == self.cell_size:
+            return entries
+        starts = np.tile(np.arange(0, size, self.cell_size, dtype=np.uint32), len(entries))
+        entries = entries.repeat(size // self.cell_size)
+        entries["offset"] += starts
+        for name in ("value", "before"):
+            entries[name] = entries[name] >> 8 * starts & (1 << 8 * self.cell_size) - 1
+        return entries
 
 
-class _PageTable:
-    """Gives each page that is touched a slot, from 1 up. It has two levels, so that a huge buffer costs little."""
+class Comparison:
+    """Of one log. An access is known by its position among the entries."""
 
-    def __init__(self, pages: int) -> None:
-        self.used = 1
-        self._directory = np.zeros(pages // _TABLE + 1, np.int32)
-        self._tables = np.zeros((1, _TABLE), np.int32)  # the first stays empty
+    def __init__(self, log: AccessLog, handoffs: Handoffs | None, *, has_split_caches: bool) -> None:
+        self._log, self._sites, self._entries = log, log.extent.sites, log.by_cell()
+        self._handoffs = handoffs if handoffs and handoffs.releases.count else None
+        self._has_split_caches = has_split_caches
+        self._workgroups, self._kinds = self._entries["workgroup"], self._by_site("kind")
+        self._is_silent, self._eras = self._find_eras()
 
-    def __getitem__(self, pages: Array) -> Array:
-        return self._tables[self._directory[pages // _TABLE], pages % _TABLE]
-
-    def allot(self, pages: Array) -> int:
-        """Says how many were new."""
-        fresh = np.unique(pages[self[pages] == 0])
-        tables = np.unique(fresh[self._directory[fresh // _TABLE] == 0] // _TABLE)
-        first = self._directory.max() + 1
-        self._directory[tables] = first + np.arange(len(tables))
-        _make_room(self._tables, first + len(tables))
-        self._tables[self._directory[fresh // _TABLE], fresh % _TABLE] = self.used + np.arange(len(fresh))
-        self.used += len(fresh)
-        return len(fresh)
-
-
-def _make_room(array: Array, rows: int) -> None:
-    """In place, so that no second copy is ever held."""
-    if rows > len(array):
-        array.resize((rows + rows // 32, array.shape[1]), refcheck=False)
-
-
-class Ownership:
-    """Of one extent of global memory, for a whole launch."""
-
-    def __init__(self, extent: Extent, launch: Launch, has_agent_fences: bool) -> None:
-        geometry = launch.geometry
-        self.extent, self._launch = extent, launch
-        self._per_workgroup = geometry.waves * geometry.wave * len(extent.sites)
-        self._per_rank = len(launch.workgroups) * self._per_workgroup
-        self._flag_span = 2 * (_ACQUIRED if has_agent_fences else _UNSTEADY)
-        self._dtype = np.min_scalar_type((3 * self._per_rank + 1) * self._flag_span)
-        self._slots = _PageTable(-(-extent.size // PAGE))
-        self._owners = np.zeros((1, 1), self._dtype)  # [slot, cell]
-        self._values = np.zeros((1, PAGE), np.uint8)  # what the owners stored
-        self._aside: list[_Claims] = []
-        self._lock = Lock()
-
-    def merge(self, batch: Batch, history: History, milestones: Milestones) -> None:
-        position = bisect_left(self._launch.workgroups, batch.workgroups[0])
-        for start in range(1, history.used[0], _PAGES_AT_ONCE):
-            part = slice(start, min(start + _PAGES_AT_ONCE, history.used[0]))
-            for codes in self._claims(history, part, position, milestones):
-                with self._lock:
-                    self._settle(history.keys[part, 0], codes, history.values[0, part])
-
-    def written(self, start: int, stop: int) -> Array:
-        """Whether each of those bytes was written."""
-        owners = self._owners[self._slots[np.arange(start // PAGE, -(-stop // PAGE))]]
-        written = (owners >= (self._per_rank + 1) * self._flag_span).repeat(PAGE // owners.shape[1])
-        return written[start % PAGE :][: stop - start]
-
-    def _claims(self, history: History, part: slice, position: int, milestones: Milestones) -> Iterator[Array]:
-        """`[page, cell]`, zero where there is none. A workgroup that reads and atomically updates a cell makes two."""
-        flags, first, rows = history.flags[0, part], history.first[part], history.keys[part, 1]
-        written, updated, read = (flags & flag != 0 for flag in (WRITTEN, UPDATED, READ_FIRST))
-        own_flags = (history.changed[0, part] != 0).view(np.uint8)
-        own_flags = own_flags | (flags & (READ_FIRST | VARIED | UPDATED) != 0).view(np.uint8) * np.uint8(_UNSTEADY)
-        if self._flag_span > _RELEASED:
-            own_flags = own_flags | _fence_flags(history, part, milestones)
-        later = (self._per_rank + 1 - (position + rows) * self._per_workgroup)[:, None]
-        for rank, kind, where in (
-            (_WRITES, WRITE, written),
-            (_WRITES, ATOMIC, updated & read & ~written),
-            (_UPDATES, ATOMIC, updated & ~read & ~written),
-            (_READS, READ, read & ~written),
-        ):
-            if where.any():
-                order = (later + rank * self._per_rank).astype(self._dtype) - first[:, kind].astype(self._dtype)
-                yield (order * self._dtype.type(self._flag_span) + own_flags) * where
-
-    def _settle(self, numbers: Array, codes: Array, values: Array) -> None:
-        if codes.shape[1] > self._owners.shape[1]:
-            self._owners = self._owners.repeat(codes.shape[1] // self._owners.shape[1], axis=1)
-        cells = self._owners.shape[1]
-        codes = codes.repeat(cells // codes.shape[1], axis=1) if cells > codes.shape[1] else codes
-        fresh = self._slots.allot(numbers)
-        for array in (self._owners, self._values):
-            _make_room(array, self._slots.used)
-        slots = self._slots[numbers]
-        if fresh == len(numbers):  # as is usual, nobody else has been on these pages
-            self._owners[slots], self._values[slots] = codes, values
+    def report(self, ledger: Ledger) -> None:
+        if not len(self._entries):
             return
+        # For each write, the worst that it meets, and where. A race is counted at its write.
+        verdicts, others = np.zeros(len(self._entries), np.uint8), np.zeros(len(self._entries), np.int64)
+        for earlier, later, verdict in self._conflicts():
+            reading = READS[self._kinds[later]]
+            writer, other = np.where(reading, earlier, later), np.where(reading, later, earlier)
+            verdict = np.where((verdict == FAULT) & READS[self._kinds[other]], IF_IT_MATTERS, verdict)
+            for level in (FAULT, IF_IT_MATTERS, NOTE):
+                worse = np.flatnonzero((verdict == level) & (verdicts[writer] < level))[::-1]  # so that the first stays
+                verdicts[writer[worse]], others[writer[worse]] = level, other[worse]
+        lines = self._by_site("line")
+        for level in (FAULT, IF_IT_MATTERS, NOTE):
+            for line in np.unique(lines[verdicts == level]).tolist():
+                writers = np.flatnonzero((verdicts == level) & (lines == line))
+                self._add(ledger, writers, others[writers], level)
+        self._excuse(ledger, lines)
 
-        page, cell = np.nonzero(codes)
-        places, claims = slots[page].astype(np.int64) * cells + cell, codes[page, cell]
-        owners, stored = self._owners.reshape(-1), self._values.reshape(-1, PAGE // cells)
-        before, values = owners[places], values.reshape(len(values), cells, -1)
-        np.maximum.at(owners, places, claims)
-        after = owners[places]
-        won = claims == after
-        if not won.all() or before.any():
-            addresses = numbers[page] * PAGE + cell * (PAGE // cells)
-            self._set_aside(~won, _Claims(addresses, claims, values[page, cell]), after)
-            self._set_aside(won & (before != 0), _Claims(addresses, before, stored[places]), after)
-        stored[places[won]] = values[page[won], cell[won]]
+    def _conflicts(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Pairs of accesses, the earlier first, with their verdicts."""
+        writes, reads, updates = (self._kinds == kind for kind in (WRITE, READ, ATOMIC_WRITE))
+        any_reads = READS[self._kinds]
+        is_first_era = self._eras == self._eras[self._last(self._begins_cell)]
+        next_writes = np.flatnonzero(writes & ~is_first_era)
+        for rivals in (writes, updates, any_reads):
+            for later, earlier in self._pairs(next_writes, self._eras[next_writes] - 1, rivals):
+                yield earlier, later, np.where(self._has_seen(earlier, later), ORDERED, self._order(earlier, later))
 
-    def _set_aside(self, lost: Array, claims: _Claims, winners: Array) -> None:
-        rank = self._rank(claims.codes)
-        kept = lost & ((rank == _WRITES) | (rank != self._rank(winners)))
-        if kept.any():
-            self._aside.append(_Claims._make(each[kept] for each in claims))
+        for accesses, rivals in ((updates, writes), (updates, reads)):
+            chosen = np.flatnonzero(accesses)
+            for pair in self._pairs(chosen, self._eras[chosen], rivals):
+                earlier, later = np.minimum(*pair), np.maximum(*pair)
+                yield earlier, later, self._order(earlier, later)
 
-    def _rank(self, codes: Array) -> Array:
-        return (codes // self._flag_span - 1) // self._per_rank
+        # All writes of an era give the same value, so a read need follow only one of them.
+        change = self._last(writes & ~self._is_silent, self._eras)
+        chosen = np.flatnonzero(any_reads & (change >= 0) & (self._last(writes, self._eras, self._workgroups) < 0))
+        best = np.full(len(self._entries), FAULT, np.uint8)
+        for later, earlier in self._pairs(chosen, self._eras[chosen], writes) if self._handoffs else ():
+            np.minimum.at(best, later, np.where(earlier < later, self._order(earlier, later), FAULT).astype(np.uint8))
+        yield change[chosen], chosen, best[chosen]
 
-    def _contested(self) -> _Claims:
-        """All claims on cells that have several, by address and then strongest first."""
-        cells = self._owners.shape[1]
-        size, parts = PAGE // cells, []
-        for addresses, codes, values in self._aside:
-            pieces = np.arange(0, values.shape[1], size)
-            parts.append(((addresses[:, None] + pieces).ravel(), codes.repeat(len(pieces)), values.reshape(-1, size)))
-        addresses = np.unique(np.concatenate([part[0] for part in parts]))
-        slots, cell = self._slots[addresses // PAGE], addresses % PAGE // size
-        parts.append((addresses, self._owners[slots, cell], self._values.reshape(-1, cells, size)[slots, cell]))
-        addresses, codes, values = map(np.concatenate, zip(*parts))
-        codes = codes.astype(np.int64)
-        order = np.lexsort((-codes, addresses))
-        return _Claims(addresses[order], codes[order], values[order])
+    def _pairs(self, accesses: Array, eras: Array, among: Array) -> Iterator[tuple[Array, Array]]:
+        """Each access, with each of the entries `among` of the given era that are of other workgroups."""
+        if not self._handoffs:  # any other workgroup is then as bad as the next, so two stand for all
+            first_of_workgroup = among & (self._last(among, self._eras, self._workgroups, before=True) < 0)
+            previous = self._last(first_of_workgroup, self._eras, before=True)
+            among = first_of_workgroup & ((previous < 0) | (previous[previous] < 0))
+        rivals = np.flatnonzero(among)
+        starts, stops = (self._eras[rivals].searchsorted(eras, side) for side in ("left", "right"))
+        counts = stops - starts
+        cuts = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS_AT_ONCE)) + 1
+        for part in np.split(np.arange(len(accesses)), cuts):
+            many = counts[part]
+            own = accesses[part].repeat(many)
+            theirs = rivals[np.arange(len(own)) + (starts[part] - many.cumsum() + many).repeat(many)]
+            foreign = self._workgroups[own] != self._workgroups[theirs]
+            yield own[foreign], theirs[foreign]
 
-    def report(self) -> None:
-        if not self._aside:
-            return
-        addresses, codes, values = self._contested()
-        sites, flags = self.extent.sites, codes % self._flag_span
-        who = -(codes // self._flag_span) % self._per_rank
-        workgroups, kinds = who // self._per_workgroup, np.array([site.kind for site in sites])[who % len(sites)]
-        _, starts, cell = np.unique(addresses, return_index=True, return_inverse=True)
-        changed = np.bitwise_or.reduceat(flags, starts)[cell] & _CHANGED != 0
+    def _order(self, earlier: Array, later: Array) -> Array:
+        verdicts = np.full(len(later), FAULT, np.uint8)
+        if self._handoffs:
+            bypasses, is_read = self._bypasses_caches[later], self._kinds[later] == READ
+            for clock, chosen in (
+                ("heard", bypasses),
+                ("relayed", ~bypasses & ~is_read),
+                ("acquired", ~bypasses & is_read),
+            ):
+                verdicts[chosen] = self._order_by(clock, earlier[chosen], later[chosen])
+            if not self._has_split_caches:  # there one wave's acquire happens to empty the cache of all
+                chosen = ~bypasses & is_read & (verdicts == FAULT)
+                verdicts[chosen] = np.maximum(self._order_by("relayed", earlier[chosen], later[chosen]), NOTE)
+        return verdicts
 
-        # Each claim is held against its cell's owner or, failing that, its first reader.
-        claims = np.arange(len(codes))
-        readers = np.minimum.reduceat(np.where(kinds == READ, claims, len(codes) - 1), starts)
-        a, b = np.concatenate([starts[cell], readers[cell]]), np.tile(claims, 2)
-        equal_stores = ((flags[a] | flags[b]) & _UNSTEADY == 0) & (values[a] == values[b]).all(axis=1)
-        harmless = (kinds[a] == kinds[b]) & ((kinds[a] != WRITE) | equal_stores)
-        conflict = changed[b] & (cell[a] == cell[b]) & (workgroups[a] != workgroups[b]) & ~harmless
-        a, b = a[conflict], b[conflict]
-        a, b = np.where(kinds[a] == READ, b, a), np.where(kinds[a] == READ, a, b)
-        locked = _hands_over(flags[a], flags[b]) | _hands_over(flags[b], flags[a])
-        others = who[b] % len(sites)
-        dropping = [n for n in np.unique(others) if overreads.drops_elements(self._launch.program, sites[n].step)]
-        doubtful = locked | np.isin(others, dropping)
-        order = np.lexsort((who[b], who[a], doubtful, cell[a]))
-        chosen = order[np.unique(cell[a[order]], return_index=True)[1]]  # a pair per cell
-        a, b, locked, doubtful = a[chosen], b[chosen], locked[chosen], doubtful[chosen]
+    def _order_by(self, clock: str, earlier: Array, later: Array, stream: int | None = None) -> Array:
+        """By one of the clocks in the later access's `Knowledge`."""
+        assert self._handoffs
+        verdicts, knowledge = np.full(len(later), FAULT, np.uint8), self._entries["knowledge"][later]
+        order = knowledge.argsort()
+        for alike in np.split(order, np.flatnonzero(np.diff(knowledge[order])) + 1) if len(order) else ():
+            if known := getattr(self._handoffs.knowledge[knowledge[alike[0]]], clock):
+                first = self._entries[earlier[alike]]
+                streams = first["stream"] if stream is None else np.full(len(first), stream)
+                last = self._handoffs.releases.last_known(known, first["workgroup"], first["wave"], streams)
+                promised, emitted = (first["number"][:, None] <= last).T
+                verdicts[alike] = np.where(promised, ORDERED, np.where(emitted, NOTE, FAULT))
+        return verdicts
 
-        lines = np.array([site.line for site in sites])[who[a] % len(sites)]
-        for line, is_note in np.unique(np.stack([lines, doubtful], axis=1), axis=0):
-            pairs = np.flatnonzero((lines == line) & (doubtful == is_note))
-            first, count = pairs[who[a[pairs]].argmin()], len(np.unique(who[a[pairs]]))
-            finding = self._finding(int(addresses[a[first]]), int(who[a[first]]), int(who[b[first]]), count, is_note)
-            if is_note and not locked[first]:
-                finding = replace(finding, advice=overreads.ADVICE)
-            (self._launch.notes if is_note else self._launch.findings).add(finding)
+    def _has_seen(self, earlier: Array, later: Array) -> Array:
+        """Where the earlier is an atomic, and the later one's wave has since heeded one of its own on the cell."""
+        return (self._kinds[earlier] >= ATOMIC_WRITE) & (self._last_heeded[later] > earlier)
 
-    def _finding(self, address: int, writer: int, other: int, count: int, is_note: bool) -> Finding:
-        geometry, parties = self._launch.geometry, []
-        for who in (writer, other):
-            position, rest = divmod(who, self._per_workgroup)
-            thread, number = divmod(rest, len(self.extent.sites))
-            workgroup, site = self._launch.workgroups[position], self.extent.sites[number]
-            name = geometry.workgroup_name(workgroup)
-            place = Site(site.line, f"{name}, wave {thread // geometry.wave}, lane {thread % geometry.wave}")
-            parties.append(wording.Party(site, name, place))
-        message, advice = wording.between_workgroups(parties[0], parties[1], address, is_note)
-        workgroup = int(self._launch.workgroups[writer // self._per_workgroup])
-        places = tuple(party.place for party in parties)
-        return Finding("race", places[0].line, message, count, workgroup, places, advice)
+    def _add(self, ledger: Ledger, writers: Array, others: Array, verdict: int) -> None:
+        """Those races, which are all of one line."""
+        entries = self._entries[writers]
+        threads, first = np.unique(entries[["workgroup", "wave", "lane"]], return_index=True)
+        earlier, later = sorted((writers[first[0]], others[first[0]]))
+        offset, cause = int(entries["offset"][first[0]]), self._cause(np.array([earlier]), np.array([later]))
+        race = Race(self._party(earlier), self._party(later), offset, verdict, cause, count=len(threads))
+        ledger.add(race)
+        if verdict == IF_IT_MATTERS:
+            raced = ledger.raced[self._log.extent, race.line]
+            raced.add_writers(entries["offset"], self._log.cell_size, entries["workgroup"])
+            is_read = READS[self._kinds] & np.isin(self._entries["offset"], entries["offset"])
+            raced.reads.update(self._sites[site].step for site in np.unique(self._entries["site"][is_read]))
 
+    def _cause(self, earlier: Array, later: Array) -> Cause:
+        if not self._handoffs:
+            return Cause.RELEASE
+        if self._order_by("relayed", earlier, later) == ORDERED:
+            return Cause.OWN_ACQUIRE
+        if self._order_by("heard", earlier, later) == ORDERED:
+            return Cause.ACQUIRE
+        return Cause.WAIT if self._order_by("heard", earlier, later, ISSUED) == ORDERED else Cause.RELEASE
 
-def _hands_over(giver: Array, taker: Array) -> Array:
-    return (giver & _RELEASED != 0) & (taker & _ACQUIRED != 0)
+    def _excuse(self, ledger: Ledger, lines: Array) -> None:
+        """A write that changes nothing was compared with less than another would have been."""
+        era_start = self._eras.searchsorted(self._eras)
+        stranger = self._workgroups != self._workgroups[era_start]
+        last_stranger = self._last(stranger, self._eras)[self._eras.searchsorted(self._eras, "right") - 1]
+        excused = self._is_silent & (last_stranger >= 0)
+        partner = np.where(stranger, era_start, last_stranger)
+        for line in np.unique(lines[excused]).tolist():
+            chosen = np.flatnonzero(excused & (lines == line))
+            pairs = np.column_stack([self._workgroups[chosen], self._workgroups[partner[chosen]]])
+            ledger.excuse_together(line, np.unique(pairs, axis=0).tolist())
 
+    def _party(self, position: int) -> Party:
+        entry = self._entries[position]
+        return Party(self._sites[entry["site"]], int(entry["workgroup"]), int(entry["wave"]), int(entry["lane"]))
 
-def _fence_flags(history: History, part: slice, milestones: Milestones) -> Array:
-    accesses = history.stamps[history.blocks[part]] >> LANE_BITS  # [page, wave, kind, cell]
-    rows = history.keys[part, 1] % len(milestones.atomic)
-    release = milestones.last_agent_release.max(axis=1)[rows, None]
-    acquire = np.where(milestones.first_agent_acquire, milestones.first_agent_acquire, NEVER).min(axis=1)[rows, None]
-    released = accesses.max(axis=(1, 2)) <= release
-    acquired = np.where(accesses, accesses, NEVER).min(axis=(1, 2)) > acquire
-    return (released * _RELEASED | acquired * _ACQUIRED).astype(np.uint8)
+    def _find_eras(self) -> tuple[Array, Array]:
+        """Which are plain writes that change nothing; and each entry's era, counted through all cells."""
+        entries, is_write = self._entries, self._kinds == WRITE
+        previous = self._last(~READS[self._kinds], entries["offset"], before=True)
+        repeats = is_write[previous] & (entries["value"][previous] == entries["value"])
+        keeps_initial = (entries["value"] == entries["before"]) & self._log.starts_known
+        is_silent = is_write & np.where(previous < 0, keeps_initial, repeats)
+        return is_silent, np.cumsum(self._begins_cell | is_write & ~is_silent)
+
+    @cached_property
+    def _begins_cell(self) -> Array:
+        return np.diff(self._entries["offset"], prepend=-1) != 0
+
+    @cached_property
+    def _bypasses_caches(self) -> Array:
+        return self._by_site("bypasses_caches")
+
+    @cached_property
+    def _last_heeded(self) -> Array:
+        return self._last(self._by_site("is_heeded"), self._entries["offset"], self._workgroups, self._entries["wave"])
+
+    def _by_site(self, attribute: str) -> Array:
+        return np.array([getattr(site, attribute) for site in self._sites])[self._entries["site"]]
+
+    def _last(self, among: Array, *keys: Array, before: bool = False) -> Array:
+        """For each entry, the last one `among` that has the same keys: up to it, or strictly `before` it. Or -1."""
+        order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.arange(len(among))  # a first key is sorted already
+        last = np.maximum.accumulate(np.where(among[order], np.arange(len(order)), -1))
+        last = np.r_[-1, last][:-1] if before else last
+        found = np.empty(len(order), np.int64)
+        found[order] = np.where(last >= 0, order[last], -1)
+        for key in keys:
+            found[key[found] != key] = -1
+        return found

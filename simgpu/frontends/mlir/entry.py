@@ -11,6 +11,7 @@ from simgpu.frontends.mlir.tensors import functions
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.garbage import collection_paused
 from simgpu.hardware import ids
+from simgpu.hardware.counters import count_as_compiled
 from simgpu.ir import core as ir
 from simgpu.ir.types import ArrayType, MemRefType, StructType
 from simgpu.program import indices
@@ -41,6 +42,7 @@ def translate_entry(build: Translator) -> Program:
             raise function.error("it returns something other than scalars and vectors, which is not modelled")
         program = build.finish(results)
     _check_lds(program, build.shared_bytes)
+    count_as_compiled(program)
     return program
 
 

@@ -1,6 +1,7 @@
 """Loads and stores: plain, masked, gathered, and of whole blocks."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import views
@@ -27,7 +28,7 @@ _MAX_BLOCK = 1 << 12  # bytes that memcpy and memset move in one step; longer bl
 def load(op: Op, build: Translator, pointer: Pointer) -> Datum:
     if op.attributes.get("ordering"):
         return atomics.atomic_load(op, build, pointer)
-    return read(build, pointer, op.result.type, op.attributes.get("alignment") or 1)
+    return read(build, pointer, op.result.type, **_options(op))
 
 
 @operation("llvm.store")
@@ -35,7 +36,11 @@ def store(op: Op, build: Translator, value: Datum, pointer: Pointer) -> None:
     if op.attributes.get("ordering"):
         atomics.atomic_store(op, build, value, pointer)
     else:
-        write(build, pointer, value, op.operands[0].type, op.attributes.get("alignment") or 1)
+        write(build, pointer, value, op.operands[0].type, **_options(op))
+
+
+def _options(op: Op) -> dict[str, Any]:
+    return {"alignment": op.attributes.get("alignment") or 1, "volatile": bool(op.attributes.get("volatile_"))}
 
 
 @operation("llvm.intr.masked.load", "llvm.intr.masked.gather")
@@ -68,25 +73,24 @@ def fill_block(op: Op, build: Translator, destination: Pointer, byte: Value, len
         write(build, moved(build, destination, start), indices.spread(build, byte, shape_of(type)), type)
 
 
-def read(build: Translator, pointer: Pointer, type: Type, alignment: int = 1, mask: Value | None = None) -> Datum:
+def read(build: Translator, pointer: Pointer, type: Type, **options: Any) -> Datum:
+    """`options` are those of a `MemoryStep`."""
     if isinstance(type, StructType | ArrayType):
         return tuple(read(build, moved(build, pointer, offset), part) for offset, part in members(type))
     if is_pointer(type):
-        return pointer_at(build, read(build, pointer, integer_type(type), alignment, mask), address_space(type))
+        return pointer_at(build, read(build, pointer, integer_type(type), **options), address_space(type))
     check_size_was_given(build, pointer)
-    return _known_contents(build, pointer, type) or build.load(pointer, type, alignment=alignment, mask=mask)
+    return _known_contents(build, pointer, type) or build.load(pointer, type, **options)
 
 
-def write(
-    build: Translator, pointer: Pointer, value: Datum, type: Type, alignment: int = 1, mask: Value | None = None
-) -> None:
+def write(build: Translator, pointer: Pointer, value: Datum, type: Type, **options: Any) -> None:
     if isinstance(type, StructType | ArrayType):
         for part, (offset, own) in zip(value, members(type), strict=True):
             write(build, moved(build, pointer, offset), part, own)
         return
     check_size_was_given(build, pointer)
     value = address_of(build, value, address_space(type)) if is_pointer(type) else value
-    build.store(pointer, value, alignment=alignment, mask=mask)
+    build.store(pointer, value, **options)
 
 
 def _known_contents(build: Translator, pointer: Pointer, type: Type) -> Value | None:

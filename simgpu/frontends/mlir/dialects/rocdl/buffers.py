@@ -1,9 +1,12 @@
 """Buffer descriptors, and the loads and stores that go through them."""
 
+import re
+
 from simgpu.frontends.mlir.dialects.llvm import memory
 from simgpu.frontends.mlir.dialects.llvm.pointers import descriptor_of
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import descriptors
+from simgpu.hardware.caches import is_coherent
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
@@ -22,15 +25,22 @@ def make_descriptor(op: Op, build: Translator, base: Pointer, stride: Value, siz
 
 
 @operation(*spellings("load"))
-def load(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value, *_: Value) -> Datum:
-    return memory.read(build, located(op, build, resource, offset, scalar_offset), op.result.type)
+def load(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value, *aux: Value) -> Datum:
+    pointer = located(op, build, resource, offset, scalar_offset)
+    return memory.read(build, pointer, op.result.type, volatile=_is_coherent(op, build, aux))
 
 
 @operation(*spellings("store"))
 def store(
-    op: Op, build: Translator, value: Datum, resource: Datum, offset: Value, scalar_offset: Value, *_: Value
+    op: Op, build: Translator, value: Datum, resource: Datum, offset: Value, scalar_offset: Value, *aux: Value
 ) -> None:
-    memory.write(build, located(op, build, resource, offset, scalar_offset), value, op.operands[0].type)
+    pointer = located(op, build, resource, offset, scalar_offset)
+    memory.write(build, pointer, value, op.operands[0].type, volatile=_is_coherent(op, build, aux))
+
+
+def _is_coherent(op: Op, build: Translator, aux: tuple[Value, ...]) -> bool:
+    policy = (aux[0].integer or 0) if aux else op.attributes.get("aux", 0)
+    return is_coherent(build.target, policy if isinstance(policy, int) else re.findall(r"\w+", policy.body))
 
 
 def located(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value) -> Pointer:

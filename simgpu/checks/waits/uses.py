@@ -1,36 +1,42 @@
 """A read is complete once its value is used. Finds the uses, past whatever only moves bits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
+from simgpu.checks.waits.streams import Streams
 from simgpu.program.dataflow import flow
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
-from simgpu.program.steps import Finished, MemoryStep, Move, Repack, Require
+from simgpu.program.steps import Finished, Move, Repack, Require
 
 
 class Uses:
-    """At run time, a register that holds bits of reads is tagged with the number of the newest."""
+    """At run time, a value that holds bits of reads is tagged with the number of the newest."""
 
-    def __init__(self, program: Program, channels: Mapping[MemoryStep, int]) -> None:
-        """`channels` has the reads to follow, each with its own channel."""
-        self._channels = flow(program, {step.result: [own] for step, own in channels.items() if step.result}, _carried)
+    def __init__(self, program: Program, streams: Streams) -> None:
+        """It follows the reads that have streams of their own."""
+        seeds: dict[Value, list[int]] = {}
+        for read, stream in streams.own:
+            if read.result:
+                seeds.setdefault(read.result, []).append(stream)
+        self.reads = {value.step for value in seeds}
+        self._streams = flow(program, seeds, _carried)
         self._first_uses: dict[Step, list[Value]] = {}
         for block in program.blocks:
             seen: set[Value] = set()
             for step in (*block.steps, block.end):
-                used = [each for each in _used(step) if each in self._channels and each not in seen]
+                used = [each for each in _used(step) if each in self._streams and each not in seen]
                 if used:
                     self._first_uses[step] = used
                     seen.update(used)
 
     def carried_by(self, step: Step) -> list[int]:
         """The slots whose tags pass to the step's result."""
-        return [operand.slot for operand in _carried(step) if operand in self._channels]
+        return [operand.slot for operand in _carried(step) if operand in self._streams]
 
     def used_by(self, step: Step) -> list[tuple[int, list[int]]]:
-        """The slots that the step uses, each with the channels of the reads that it may hold."""
-        return [(operand.slot, sorted(self._channels[operand])) for operand in self._first_uses.get(step, ())]
+        """The slots that the step uses, each with the streams of the reads that it may hold."""
+        return [(operand.slot, sorted(self._streams[operand])) for operand in self._first_uses.get(step, ())]
 
 
 def _carried(step: Step) -> tuple[Value, ...]:

@@ -1,0 +1,70 @@
+"""Finds the branches that only choose how a value is computed, as those inside a math library's functions do."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from simgpu.program.program import Program
+from simgpu.program.ssa import BasicBlock, Step, Value
+from simgpu.program.steps import (
+    Branch,
+    Elementwise,
+    Exit,
+    Indeterminate,
+    Jump,
+    Load,
+    Lookup,
+    Move,
+    Reduce,
+    Repack,
+)
+from simgpu.program.values import values_in
+
+
+@dataclass(eq=False)
+class Detour:
+    """The blocks between a branch and the place where its ways meet again. Nothing in them has an effect."""
+
+    join: BasicBlock | None  # none if both ways just end
+    results: list[Value]  # what they hand to the join
+
+
+def detours(program: Program) -> dict[Branch, Detour]:
+    users: defaultdict[Value, set[BasicBlock]] = defaultdict(set)
+    for block in program.blocks:
+        passed = (source for edge in block.end.edges for source in edge.sources)
+        for value in (*(value for step in (*block.steps, block.end) for value in step.uses), *passed):
+            users[value].add(block)
+    branches = (block.end for block in program.blocks if isinstance(block.end, Branch))
+    return {branch: detour for branch in branches if (detour := _detour(branch, users))}
+
+
+def _detour(branch: Branch, users: Mapping[Value, set[BasicBlock]]) -> Detour | None:
+    inside: set[BasicBlock] = set()
+    ahead, some_end = set(branch.block.successors), False
+    while len(ahead) > 1 or (ahead and some_end):
+        block = min(ahead, key=lambda block: block.rank)
+        # A loop that reads may be waiting for a write, and then decides when all after it happens.
+        repeats = block is branch.block or block.loops != branch.block.loops
+        if not all(_has_no_effect(step, may_read=not repeats) for step in (*block.steps, block.end)):
+            return None
+        inside.add(block)
+        some_end |= isinstance(block.end, Exit)
+        ahead = ahead.union(block.successors) - inside
+    if not ahead:
+        return Detour(None, [])
+    (join,) = ahead
+    defined = [value for block in inside for value in values_in(block.parameters)]
+    defined += [step.result for block in inside for step in block.steps if step.result]
+    return Detour(join, [*values_in(join.parameters), *(value for value in defined if not users[value] <= inside)])
+
+
+def _has_no_effect(step: Step, *, may_read: bool) -> bool:
+    """Not even on the other lanes of its wave."""
+    if isinstance(step, Move | Reduce):
+        return not step.across_lanes
+    if isinstance(step, Load):
+        return may_read
+    if isinstance(step, Exit):
+        return not step.operands
+    return isinstance(step, Elementwise | Repack | Indeterminate | Lookup | Jump | Branch)
