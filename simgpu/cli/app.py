@@ -13,6 +13,7 @@ from simgpu.cli import trace
 from simgpu.cli.bisect import bisect
 from simgpu.cli.compile import compile
 from simgpu.cli.console import CANNOT_RUN, say
+from simgpu.cli.disassemble import disassemble
 from simgpu.cli.layout import layout
 from simgpu.cli.opt import opt
 from simgpu.cli.run import run
@@ -33,6 +34,7 @@ app.command()(bisect)
 app.add_typer(trace.app, name="trace")
 app.command()(compile)
 app.command()(opt)
+app.command()(disassemble)
 app.command()(layout)
 app.command()(targets)
 

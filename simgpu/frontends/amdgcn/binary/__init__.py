@@ -1,0 +1,1 @@
+"""Machine code as a binary: its containers, and its listing."""
