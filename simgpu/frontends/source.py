@@ -21,6 +21,9 @@ class Source:
         lines = self.text.split("\n", number)
         return lines[number - 1].strip() if 0 < number <= len(lines) else ""
 
+    def lines(self, numbers: range) -> list[str]:
+        return self.text.split("\n", numbers.stop)[numbers.start - 1 : numbers.stop - 1]
+
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
         try:

@@ -62,7 +62,7 @@ class Replay:
             wave=geometry.wave,
             file=os.path.basename(source.name or ""),
             first_line=first,
-            lines=source.text.split("\n", last)[first - 1 : last],
+            lines=source.lines(range(first, last + 1)),
             buffers=_named(buffers),
             workgroups=workgroups,
             remarks=[
