@@ -13,18 +13,19 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from simgpu.errors import InputError
+from simgpu.ir.languages import MACHINE_CODE
+from simgpu.ir.prefixes import without_prefixes
 
 MAX_BYTES = 2**31  # of text, after gzip: a pass log of a whole model reaches hundreds of megabytes
 
 _CHUNK = 2**22
 _GZIP = b"\x1f\x8b"
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_TIMESTAMP = re.compile(r"^\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]? ?", re.MULTILINE)
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b_[^\x07\n]*\x07")  # colours, and Buildkite's timestamps
 _BINARY_FORMATS = {
     _GZIP: "gzip'd twice",
     b"ML\xefR": "MLIR bytecode; `iree-opt FILE` or `mlir-opt FILE` prints it as text",
     b"BC\xc0\xde": "LLVM bitcode; `llvm-dis FILE` prints it as text",
-    b"\x7fELF": "machine code, and only MLIR and LLVM IR are read",
+    **dict.fromkeys((b"\x7fELF", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"), MACHINE_CODE),
     b"PK\x03\x04": "a zip archive or a compiled module (.vmfb), and only MLIR and LLVM IR are read",
     b"\x93NUMPY": "a NumPy array, not a kernel",
     b"\x28\xb5\x2f\xfd": "compressed with zstd, and only gzip is read",
@@ -93,10 +94,8 @@ def _decoded(data: bytes) -> str:
 
 
 def plain_lines(text: str) -> str:
-    """With plain spaces and line ends, and no byte order mark, colour codes or CI timestamps."""
+    """With plain spaces and line ends, and no byte order mark, colour codes or a CI log's prefixes."""
     text = text.removeprefix("\ufeff").replace("\xa0", " ")
     if "\r" in text:
         text = re.sub(r"\r+\n|\r", "\n", text)
-    if _TIMESTAMP.match(text):
-        text = _TIMESTAMP.sub("", text)
-    return _COLOUR.sub("", text) if "\x1b" in text else text
+    return without_prefixes(_ESCAPE.sub("", text) if "\x1b" in text else text)

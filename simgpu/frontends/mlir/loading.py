@@ -9,12 +9,14 @@ from simgpu.frontends.mlir.validity import verify_kernel
 from simgpu.frontends.source import Source
 from simgpu.ir.core import Op
 from simgpu.ir.dumps import Dump, select_dump, split_dumps
+from simgpu.ir.languages import refuse_other_languages
 from simgpu.ir.llvm import looks_like_llvm, read_llvm
 from simgpu.ir.mlir import read_mlir
 from simgpu.machine.targets import Target, find_target
 
 
 def read_kernel(source: Source, target: Target | None, entry: str | None, stage: str | int | None) -> MlirFrontend:
+    refuse_other_languages(source.text, source.name, target.name if target else None)
     dumps = split_dumps(source.text)
     if len(dumps) > 1 and (log := Log(source, dumps)).functions:
         return log.kernel(log.version(entry, stage), target)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from simgpu.errors import InputError
 from simgpu.garbage import collection_paused
 from simgpu.ir.core import Block, Op, Region
+from simgpu.ir.languages import refuse_other_languages
 from simgpu.ir.mlir.form import forms_of
 from simgpu.ir.mlir.op_reader import OpReader
 from simgpu.ir.mlir.parser import Parser, alias_end
@@ -18,7 +19,7 @@ from simgpu.ir.mlir.upgrades import upgrade
 
 _ALIAS = re.compile(r"[ \t]*+([#!][A-Za-z_][\w$.]*+)\s*+=\s*+", re.ASCII)
 _LINE_THEN_ALIAS = re.compile(rf"\n{_ALIAS.pattern}", re.ASCII)
-_SEPARATOR = re.compile(r"\n// -----(?:[ \t]*(?=\n)|// IR Dump)")
+_SEPARATOR = re.compile(r"\n[ \t]*+// -----(?:[ \t]*(?=\n)|// IR Dump)")
 _BLOB = re.compile(r'//[^\n]*+|(?<![\w$.-])([\w$.-]++|"[^"\n]*"): *"0x([0-9a-fA-F]*)"')
 _CONTAINER = re.compile(
     r'(?:builtin\.)?module\s*(?:[@{]|attributes\b)|"[\w.]+"\(\)|\w+\.func\b'
@@ -39,6 +40,7 @@ def read_mlir(text: str, first_line: int = 1, resources: Mapping[str, str] | Non
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     text = text.removeprefix("\ufeff")
+    refuse_other_languages(text)
     blobs = {**(resources or {}), **resources_in(text)}
     try:
         for loose in (False, True):
