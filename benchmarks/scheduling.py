@@ -88,15 +88,16 @@ def live_values(definition: str, count: int, check: bool) -> None:
 def bars() -> Iterator[Bar]:
     for kind, type in (("addf", "f32"), ("maximumf", "f32"), ("addi", "index"), ("assign", "index")):
         jobs = [atomics(kind, type, "%c0"), atomics(kind, type, "%gid")]
-        yield ratio(f"512,000 atomic {kind}, on one address / each on its own", jobs, at_most=6)
+        yield ratio(f"512,000 atomic {kind}, on one address / each on its own", jobs, at_most=3)
     jobs = [atomics("addf", "f32", "%c0", check=check) for check in (True, False)]
     yield ratio("512,000 atomic addf on one address, checked / unchecked", jobs, at_most=None)
     yield ratio("a relay of 1,024 workgroups / of 256", [relay(1024), relay(256)], at_most=5)
     yield ratio("a barrier of 2,432 workgroups / with no waiting", [grid_barrier("%grid"), grid_barrier("%c1")], 10)
+    # Eight times the values: a cost that grew with their square would give 64.
     for name, definition in (("guarded loads", GUARDED), ("ragged loops", RAGGED), ("early exits", LEAVING)):
         for check in (False, True):
             jobs = [partial(live_values, definition, count, check) for count in (2000, 250)]
-            yield ratio(f"2,000 live {name} / 250{', checked' * check}", jobs, at_most=11)
+            yield ratio(f"2,000 live {name} / 250{', checked' * check}", jobs, at_most=12)
     large, small = (peak_megabytes(partial(live_values, GUARDED, count, True)) for count in (2000, 250))
     yield Bar(
         "2,000 live guarded loads / 250, memory", large / small, at_most=10, detail=f"{large:.0f} / {small:.0f} MB"

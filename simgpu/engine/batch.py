@@ -13,11 +13,9 @@ from simgpu.engine.storage import Storage
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
 from simgpu.program.liveness import end_of, entry_of
-from simgpu.program.ssa import BasicBlock, Edge, Loop, Step, Value
+from simgpu.program.ssa import BasicBlock, Loop, Step, Value
 from simgpu.program.steps import Exit
 from simgpu.program.values import UNIFORM, per_element
-
-_NO_TRIPS, _ONE_TRIP = np.zeros(UNIFORM, np.int64), np.ones(UNIFORM, np.int64)
 
 
 class Batch:
@@ -133,15 +131,3 @@ class Group:
                 for array in (per_element(self.mask, value), value)
             )
             results[batch.workgroups] = np.where(mask, value, results[batch.workgroups])
-
-    def follow(self, edge: Edge) -> None:
-        frame, context = self.frame, self.context
-        if edge.sources:
-            frame.copy([value.slot for value in edge.sources], [value.slot for value in edge.parameters], context)
-        for loop in edge.enters:
-            frame.set(loop.trips, _NO_TRIPS, context)
-        if edge.repeats:
-            frame.set(edge.repeats.trips, frame.read(edge.repeats.trips, context)[0] + _ONE_TRIP, context)
-        if context:
-            context.point = entry_of(edge.target)
-        self.block, self.rank = edge.target, edge.rank

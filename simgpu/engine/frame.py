@@ -14,10 +14,12 @@ import numpy as np
 
 from simgpu.numerics.dtypes import Array
 from simgpu.program.liveness import Lifetimes, entry_of
-from simgpu.program.ssa import BasicBlock
+from simgpu.program.ssa import BasicBlock, Edge
 from simgpu.program.values import THREAD_AXES, UNIFORM, per_element
 
 Contents: TypeAlias = list[Any]  # of a slot: its value, and then each observer's tags. Any may be None
+
+_NO_TRIPS, _ONE_TRIP = np.zeros(UNIFORM, np.int64), np.ones(UNIFORM, np.int64)
 
 
 @dataclass(eq=False, slots=True)
@@ -35,7 +37,7 @@ class Frame:
         self.tags = list(self.shadows.values())
         self.lifetimes = lifetimes
         self._suspended: list[Context] = []
-        self._point = 0  # of the block that ran last
+        self._last_rank = 0  # of the block that ran last
 
     def read(self, slot: int, context: Context | None = None) -> Contents:
         """For a suspended group, or else for the one that runs."""
@@ -43,41 +45,44 @@ class Frame:
             return context.kept[slot]
         return [self.values[slot], *[shadow.get(slot) for shadow in self.tags]]
 
-    def set(self, slot: int, value: Array, context: Context | None) -> None:
-        """Of a slot that never has tags."""
-        if context:
-            context.kept[slot] = [value]
-        else:
-            self._protect((slot,))
-            self.values[slot] = value
-
-    def copy(self, sources: Sequence[int], targets: Sequence[int], context: Context | None) -> None:
-        """All at once."""
-        if context:
-            context.kept.update(zip(targets, [self.read(slot, context) for slot in sources]))
-            return
-        self._protect(targets)
+    def follow(self, edge: Edge, context: Context | None) -> None:
+        """Gives the parameters their values, all at once, and counts trips."""
         values = self.values
-        for slot, value in zip(targets, [values[slot] for slot in sources]):
-            values[slot] = value
-        for shadow in self.tags:
-            if shadow:
-                _tag(shadow, targets, [shadow.get(slot) for slot in sources])
+        if context:
+            sources, targets = edge.slots
+            given = {target: self.read(source, context) for source, target in zip(sources, targets)}
+            given |= {loop.trips: [_NO_TRIPS] for loop in edge.enters}
+            if loop := edge.repeats:
+                given[loop.trips] = [self.read(loop.trips, context)[0] + _ONE_TRIP]
+            context.kept |= given
+            context.point = entry_of(edge.target)
+            return
+        if self._suspended:
+            self._protect([*edge.slots[1], *(loop.trips for loop in (*edge.enters, edge.repeats) if loop)])
+        if edge.sources:
+            sources, targets = edge.slots
+            for slot, value in zip(targets, [values[slot] for slot in sources]):
+                values[slot] = value
+            for shadow in self.tags:
+                if shadow:
+                    _tag(shadow, targets, [shadow.get(slot) for slot in sources])
+        for loop in edge.enters:
+            values[loop.trips] = _NO_TRIPS
+        if loop := edge.repeats:
+            values[loop.trips] = values[loop.trips] + _ONE_TRIP
 
     def prepare(self, block: BasicBlock, rank: int) -> None:
-        """Drops what has died on the way to a block, and its results of an earlier time. `rank` is the edge's."""
-        dropped = self.lifetimes.ending(self._point, 2 * rank)
-        self._point = point = entry_of(block)
-        if rank > block.rank:  # a back edge has given the parameters new lives
-            dropped = tuple(slot for slot in dropped if self.lifetimes.starts[slot] != point)
-        dropped += block.lasting_results
+        """For the group that is to run it, which has come by an edge of that rank."""
+        stale, values = self.lifetimes.stale(self._last_rank, block, rank), self.values
+        self._last_rank = block.rank
         if self._suspended:
-            self._protect(dropped + block.last_uses)
-        for slot in dropped:
-            self.values[slot] = None
+            self._protect(stale + block.last_uses)
+        for slot in stale:
+            values[slot] = None
         for shadow in self.tags:
-            for slot in dropped if shadow else ():
-                shadow.pop(slot, None)
+            if shadow:
+                for slot in stale:
+                    shadow.pop(slot, None)
 
     def suspend(self, point: int, like: Context | None = None) -> Context:
         """With the values of another suspended group, or else with those in the table."""

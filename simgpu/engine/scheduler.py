@@ -100,7 +100,8 @@ class Scheduler:
             if launch.stopping:
                 raise Stopped
             block = group.block
-            group.resume()
+            if group.context:
+                group.resume()
             if group.rank > block.rank:  # it came by a back edge
                 self._watchdog.repeat(group)
             if block in loops and self.spins.should_yield(group, loops[block]):
@@ -150,7 +151,11 @@ class Scheduler:
             group.hand_in(end)
             return False
         if isinstance(end, Wait):
-            group.waiting = True
+            arrived = self.batch.arrived
+            if self.parked or self.sleepers or (arrived != arrived[:, :1]).any():
+                group.waiting = True
+            else:
+                self._pass_barrier(group)
             return True
         edge = end.edges[0]
         if isinstance(end, Branch):
@@ -165,7 +170,8 @@ class Scheduler:
         return True
 
     def _follow(self, group: Group, edge: Edge) -> None:
-        group.follow(edge)
+        self.frame.follow(edge, group.context)
+        group.block, group.rank = edge.target, edge.rank
         for loop in edge.enters:
             self._watchdog.enter(loop)
 
@@ -191,12 +197,15 @@ class Scheduler:
             blocked |= group.waves & ~ready
             if passing := _take(self.parked, group, ready):
                 passing.resume()
-                passing.waiting = False
-                for action in self.routines[passing.block].passed:
-                    action(passing)
-                self._follow(passing, passing.block.end.edges[0])
+                self._pass_barrier(passing)
                 _join(self.parked, passing)
         return _compact(blocked) if blocked.any() else None
+
+    def _pass_barrier(self, group: Group) -> None:
+        group.waiting = False
+        for action in self.routines[group.block].passed:
+            action(group)
+        self._follow(group, group.block.end.edges[0])
 
     def _waves_of(self, groups: list[Group]) -> Array:
         waves = np.zeros(self.batch.shape[:2], bool)

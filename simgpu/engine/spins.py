@@ -20,6 +20,7 @@ from simgpu.program.ssa import BasicBlock
 from simgpu.program.steps import MemoryStep
 from simgpu.program.values import per_element
 
+_EAGER_TRIPS = 8  # a loop that gets this far is at work, so it is looked at only once in as many trips
 _TIME_SLICE = 64  # trips; more than a binary search takes
 
 
@@ -35,13 +36,14 @@ class SpinLoop(NamedTuple):
 
 def spin_loops(launch: Launch) -> dict[BasicBlock, SpinLoop]:
     """By header."""
-    loops = (_spin_loop(launch, loop) for loop in launch.program.analysis(polling_loops))
+    if not (polling := launch.program.analysis(polling_loops)):
+        return {}
+    written = {buffer for step, buffers in launch.reached.items() if step.writes for buffer in buffers}
+    loops = (_spin_loop(launch, loop, written) for loop in polling)
     return {loop.body.header: loop for loop in loops if loop}
 
 
-def _spin_loop(launch: Launch, loop: PollingLoop) -> SpinLoop | None:
-    written = {buffer for step, buffers in launch.reached.items() if step.writes for buffer in buffers}
-
+def _spin_loop(launch: Launch, loop: PollingLoop, written: set[Buffer]) -> SpinLoop | None:
     def shared(step: MemoryStep) -> list[Buffer]:
         return [buffer for buffer in launch.reached[step] if buffer.space is not Space.PRIVATE and not buffer.scratch]
 
@@ -70,12 +72,13 @@ def overlap(launch: Launch, some: Iterable[Buffer], others: Iterable[Buffer]) ->
 
 
 @dataclass(slots=True)
-class _Trip:
-    """As it started."""
+class _History:
+    """Of one loop, as its last trip started."""
 
     lanes: Array
     carried: list[Array]
-    stalled: int = 0  # trips before it, in a row, that the same lanes made
+    trips: int = 0  # since lanes last entered or woke
+    stalled: int = 0  # of those, the latest that no lane left or joined
 
 
 class Spins:
@@ -83,20 +86,25 @@ class Spins:
 
     def __init__(self) -> None:
         self.entered: dict[BasicBlock, Array] = {}  # by header: the lanes that have ever been in the loop
-        self._latest: dict[BasicBlock, _Trip] = {}
+        self._histories: dict[BasicBlock, _History] = {}
 
     def should_yield(self, group: Group, loop: SpinLoop) -> bool:
         """Called as a group starts any trip. True if the last one left it where it was, or it has had its turn."""
-        last = self._latest.get(group.block)
-        trip = self._latest[group.block] = _Trip(group.mask, [group.values[slot] for slot in loop.carried])
-        if last is None or group.rank == group.block.rank:  # it has just entered the loop, or woken
-            self.entered[group.block] = group.mask | self.entered.get(group.block, False)
+        header, lanes, carried = group.block, group.mask, [group.values[slot] for slot in loop.carried]
+        last = self._histories.get(header)
+        if last is None or group.rank == header.rank:  # it has just entered the loop, or woken
+            self.entered[header] = lanes | self.entered.get(header, False)
+            self._histories[header] = _History(lanes, carried)
             return False
-        if trip.lanes is last.lanes or (trip.lanes == last.lanes).all():
-            trip.stalled = last.stalled + 1
-        return trip.stalled >= loop.patience or all(
-            _same(*pair, trip.lanes) for pair in zip(trip.carried, last.carried)
-        )
+        last.trips += 1
+        last.stalled += 1
+        yields = False
+        if last.trips < _EAGER_TRIPS or last.trips % _EAGER_TRIPS == 0:
+            if lanes is not last.lanes and (lanes != last.lanes).any():
+                last.stalled = 0
+            yields = last.stalled >= loop.patience or all(_same(*pair, lanes) for pair in zip(carried, last.carried))
+        last.lanes, last.carried = lanes, carried
+        return yields
 
 
 def _same(first: Array, second: Array, lanes: Array) -> bool:

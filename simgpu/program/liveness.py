@@ -12,6 +12,8 @@ from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import Given, Load, Lookup, Matrix, Pure, State
 from simgpu.program.values import values_in
 
+_MAX_REMEMBERED = 1024  # slots, for each pair of blocks
+
 
 def entry_of(block: BasicBlock) -> int:
     """The point at which its parameters have their values."""
@@ -29,16 +31,24 @@ class Lifetimes:
     def __init__(self, starts: dict[int, int], ends: dict[int, int]) -> None:
         self.starts, self.ends = starts, ends
         self._by_end = tuple(sorted(ends, key=ends.__getitem__))
-        points = sorted(ends.values())
-        self._ended_before = [bisect_left(points, point) for point in range(max(points, default=0) + 2)]
+        self._stale: dict[tuple[int, int], tuple[int, ...]] = {}
 
     def covers(self, slot: int, point: int) -> bool:
         return slot in self.ends and self.starts[slot] <= point <= self.ends[slot]
 
-    def ending(self, start: int, stop: int) -> tuple[int, ...]:
-        """The slots whose last point lies in that range."""
-        counts, last = self._ended_before, len(self._ended_before) - 1
-        return self._by_end[counts[min(start, last)] : counts[min(stop, last)]]
+    def stale(self, last_rank: int, block: BasicBlock, rank: int) -> tuple[int, ...]:
+        """What has died between one block and the next to run, which is reached by an edge of that rank.
+
+        So have that block's own results, of an earlier time.
+        """
+        if (slots := self._stale.get((last_rank, rank))) is None:
+            first, stop = (bisect_left(self._by_end, 2 * each, key=self.ends.__getitem__) for each in (last_rank, rank))
+            # A back edge has given the parameters new lives.
+            ended = (slot for slot in self._by_end[first:stop] if self.starts[slot] != entry_of(block))
+            slots = (*ended, *block.lasting_results)
+            if len(slots) <= _MAX_REMEMBERED:
+                self._stale[last_rank, rank] = slots
+        return slots
 
 
 def find_liveness(blocks: list[BasicBlock]) -> Lifetimes:

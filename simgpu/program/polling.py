@@ -1,6 +1,7 @@
 """Finds the loops in which a wave may wait for another: those whose end depends on what they read from memory."""
 
 from collections import defaultdict
+from collections.abc import Container
 from typing import NamedTuple
 
 from simgpu.program.buffers import UNKNOWN_ID
@@ -12,6 +13,8 @@ from simgpu.program.slicing import LoopBody, backward_slice
 from simgpu.program.ssa import Loop, Value
 from simgpu.program.steps import Atomic, Elementwise, MemoryStep
 from simgpu.program.values import values_in
+
+_WRAPPING = (Opcode.AND, Opcode.UREM, Opcode.SREM, Opcode.FLOOR_MOD)  # which bring a counter round again
 
 
 class PollingLoop(NamedTuple):
@@ -47,9 +50,10 @@ def _polling(program: Program, body: LoopBody) -> PollingLoop:
     polls, fixed = [], []
     for step in causes:
         if isinstance(step, MemoryStep) and step.result:
-            address = _computed_from(step.pointer.offset, body)
-            if isinstance(step, Atomic) or counters.isdisjoint(address):  # else it walks through an array
+            walks_an_array = not counters.isdisjoint(_computed_from(step.pointer.offset, body, _WRAPPING))
+            if isinstance(step, Atomic) or not walks_an_array:
                 polls.append(step)
+                address = _computed_from(step.pointer.offset, body)
                 is_relayed = any(not write.result and overlap(write, step) for write in body.writes)
                 if parameters.isdisjoint(address) and (isinstance(step, Atomic) or not is_relayed):
                     fixed.append(step)
@@ -68,10 +72,13 @@ def _is_counter(parameter: Value, body: LoopBody) -> bool:
     )
 
 
-def _computed_from(value: Value, body: LoopBody) -> list[Value]:
+def _computed_from(value: Value, body: LoopBody, but_through: Container[Opcode] = ()) -> list[Value]:
     """Within one trip."""
 
     def operands(value: Value) -> tuple[Value, ...]:
-        return value.step.operands if value.step and not value.invariant and body.loop in value.step.block.loops else ()
+        step = value.step
+        if step is None or value.invariant or body.loop not in step.block.loops:
+            return ()
+        return () if isinstance(step, Elementwise) and step.opcode in but_through else step.operands
 
     return reverse_postorder([value], operands)

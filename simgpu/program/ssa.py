@@ -7,6 +7,7 @@ value is uniform. Arrays may be views of each other, so nobody writes to one.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +110,11 @@ class Edge:
     rank: int = -1  # groups run, and meet, in this order; a back edge ranks after its whole loop
     enters: tuple[Loop, ...] = ()
     repeats: Loop | None = None
+
+    @cached_property
+    def slots(self) -> tuple[list[int], list[int]]:
+        """Of the sources, and of the parameters."""
+        return [value.slot for value in self.sources], [value.slot for value in self.parameters]
 
 
 @dataclass(eq=False, kw_only=True)

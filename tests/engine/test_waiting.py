@@ -30,7 +30,9 @@ def text_of(body):
 
 def run(body, grid=1, block=64, target="gfx942", **settings):
     flags, out = np.zeros(grid + 16, np.int32), np.zeros(grid + 16, np.int32)
-    outcome = execute(text_of(body), [flags, out], target, grid=grid, block=block, **{"check": False} | settings)
+    outcome = execute(
+        text_of(body), [flags, out], target, grid=grid, block=block, **{"check": False, "threads": 1} | settings
+    )
     return out, outcome.findings
 
 
