@@ -13,7 +13,7 @@ from simgpu.files import check_writable
 
 @prompt_interrupts()
 def run(
-    file: Annotated[str, typer.Argument(help="MLIR, LLVM IR or a pass log; gzip'd or not; - for standard input.")],
+    file: Annotated[str, typer.Argument(help="MLIR, LLVM IR, a pass log or machine code; - for standard input.")],
     target: TargetName = None,
     entry: Entry = None,
     stage: Annotated[str | None, typer.Option(help="The dump of a log to run, by pass name or number.")] = None,
@@ -41,10 +41,9 @@ def run(
     from simgpu.cli.mismatch import Diagnoser
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
-    from simgpu.frontends.source import source_at
     from simgpu.ir.source import read_text
     from simgpu.runtime.executable import Settings
-    from simgpu.runtime.loading import executable_of
+    from simgpu.runtime.loading import executable_at
     from simgpu.runtime.suppression import rules_in
 
     with errors_as_json(json), explaining_compilation():
@@ -53,7 +52,7 @@ def run(
             check_writable(trace)
         rules = [] if suppress is None else rules_in(read_text(suppress), suppress)
         launch_sizes = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes, workgroups
-        executable = executable_of(source_at(file), target, entry, stage)
+        executable = executable_at(file, target, entry, stage)
         with executable.source.named_in_errors():
             arguments = arguments_from(arg or [], executable.parameters)
         outputs = Outputs(executable, arguments, save or [], expect or [])

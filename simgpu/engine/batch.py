@@ -24,7 +24,7 @@ class Batch:
         self.launch = launch
         self.workgroups = workgroups  # flat ids, ascending
         self.shape = (len(workgroups), geometry.waves, geometry.wave)
-        whole_waves = geometry.threads % geometry.wave == 0
+        whole_waves = launch.program.whole_waves or geometry.threads % geometry.wave == 0
         self.present: Array = np.ones(UNIFORM, bool) if whole_waves else geometry.thread_ids < geometry.threads
         self.arrived = np.zeros(self.shape[:2], np.int64)  # barriers, by workgroup and wave
         self.writes = 0  # rises whenever memory may have changed

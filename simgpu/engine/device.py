@@ -19,6 +19,7 @@ from simgpu.program.inputs import Inputs, Memory
 from simgpu.program.packing import to_bytes
 from simgpu.program.program import Program
 from simgpu.program.types import width_of
+from simgpu.program.values import Pointer
 
 
 class _Map(NamedTuple):
@@ -40,7 +41,7 @@ class DeviceMemory:
                 continue
             self.buffers.append(buffer)
             if buffer.space is Space.GLOBAL:
-                self.storages[buffer.id] = _initialised(buffer, values)
+                self.storages[buffer.id] = _initialised(buffer, values, self.buffers)
         for position, given in enumerate(inputs.reachable, len(inputs.arguments)):
             self._map(given, position, 0)
 
@@ -62,10 +63,7 @@ class DeviceMemory:
 
     @cached_property
     def _ranges(self) -> _Map:
-        spans = {NULL_ID: range(1)}
-        for buffer in self.buffers[UNKNOWN_ID + 1 :]:
-            start = buffer.address or 0
-            spans[buffer.id] = own_range(start) if buffer.argument is None else range(start, start + buffer.size)
+        spans = {NULL_ID: range(1)} | {buffer.id: own_range(buffer) for buffer in self.buffers[UNKNOWN_ID + 1 :]}
         starts = np.array(sorted({end for span in spans.values() for end in (span.start, span.stop)}), np.uint64)
         owners = np.full(len(starts), UNKNOWN_ID, np.uint32)
 
@@ -85,11 +83,15 @@ class DeviceMemory:
         self.buffers.append(buffer)
 
 
-def _initialised(buffer: Buffer, values: Sequence[Any]) -> Storage:
+def _initialised(buffer: Buffer, values: Sequence[Any], earlier: Sequence[Buffer]) -> Storage:
     storage = Storage.zeroed(buffer, 1)
     if buffer.contents is not None:
         storage.bytes[0, : buffer.contents.size] = buffer.contents
     for offset, value in buffer.fields.items():
-        octets = to_bytes(values[value.slot], width_of(value.type)).ravel()
+        if isinstance(value, Pointer):
+            start = earlier[values[value.buffer.slot].item()].address or 0
+            octets = to_bytes(values[value.offset.slot] + np.uint64(start), 64).ravel()
+        else:
+            octets = to_bytes(values[value.slot], width_of(value.type)).ravel()
         storage.bytes[0, offset : offset + octets.size] = octets
     return storage

@@ -45,6 +45,10 @@ def accesses(step: MemoryStep, group: Group) -> list[Access]:
         offsets = offsets + start
     if buffers.item() == UNKNOWN_ID if buffers.size == 1 else UNKNOWN_ID in buffers:
         buffers, offsets = _looked_up(group, buffers, offsets)
+    if isinstance(step, Load) and step.may_overhang and descriptor is None:
+        return [
+            _overhanging(storage, offsets, size, active & own) for storage, own in _storages(group, buffers, active)
+        ]
     return [
         _bounded(storage, offsets, size, active & chosen, None if clamped is None else clamped & chosen)
         for storage, chosen in _storages(group, buffers, active)
@@ -132,6 +136,8 @@ def permitted(step: MemoryStep, group: Group) -> Iterator[Access]:
         if access.clamped is not None:
             group.batch.clamped += group.batch.count(np.logical_or.reduce(access.clamped, axis=-1))
         if access.stray is not None:
+            if buffer.refusal:
+                raise step.location.error(buffer.refusal)
             bound = f"outside its {buffer.size} bytes" if buffer.size else "which is empty"
             _report(step, group, access, access.stray, "a null pointer" if buffer.id == NULL_ID else bound)
         if step.writes and access.active.any():
@@ -191,3 +197,11 @@ def _bounded(storage: Storage, offsets: Array, size: int, active: Array, clamped
     if outside.any():
         stray, active = active & outside, active & ~outside
     return Access(storage, offsets.view(np.int64), size, active, clamped, stray if np.any(stray) else None)
+
+
+def _overhanging(storage: Storage, offsets: Array, size: int, active: Array) -> Access:
+    whole = _bounded(storage, offsets, size, active, None)
+    if whole.stray is None:
+        return whole
+    places, begins_inside = offsets + np.arange(size, dtype=np.uint64), offsets < np.uint64(storage.buffer.size)
+    return _bounded(storage, places, 1, active & (~begins_inside | (places < np.uint64(storage.buffer.size))), None)

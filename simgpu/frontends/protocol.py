@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from simgpu.errors import InputError
 from simgpu.frontends.source import Source
@@ -32,6 +32,10 @@ class Parameter:
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self} {cause}", self.line)
+
+    def interpreted(self, value: Any) -> Any:
+        """What is given for a scalar or a vector, as something that its type can hold."""
+        return value
 
     def memory_of(self, array: Array) -> Memory:
         """A C-contiguous array, as this buffer. Raises if it does not fit."""

@@ -21,26 +21,30 @@ class _Packets:
     made: dict[str, Pointer] = field(default_factory=dict)
 
 
-def dispatch_packet(build: Builder) -> Pointer:
-    """The start of HSA's packet: a header, the number of dimensions, the block, and the grid in threads."""
+def dispatch_packet(build: Builder, *segments: int) -> Pointer:
+    """The start of HSA's packet: a header, the number of dimensions, the block, and the grid in threads.
+
+    The sizes of scratch and LDS follow, if they are given as `segments`.
+    """
     block = build.workgroup.block
     threads = [indices.multiply(build, ids.grid_size(build, axis), size) for axis, size in enumerate(block)]
-    fields = {2: _dimensions(build)} | {
+    fields = {2: dimensions(build)} | {
         12 + 4 * axis: indices.resize(build, size, I32) for axis, size in enumerate(threads)
     }
-    return _packet(build, "the dispatch packet", _DISPATCH_PACKET_BYTES, struct.pack("<4x3H14x", *block), fields)
+    contents = struct.pack(f"<4x3H14x{len(segments)}I", *block, *segments)
+    return _packet(build, "the dispatch packet", _DISPATCH_PACKET_BYTES, contents, fields)
 
 
 def implicit_arguments(build: Builder) -> Pointer:
     """Of code objects 5 and 6: the grid, the block, remainders and global offsets of zero, the number of dimensions."""
     fields = {4 * axis: indices.resize(build, ids.grid_size(build, axis), I32) for axis in range(3)} | {
-        64: _dimensions(build)
+        64: dimensions(build)
     }
     contents = struct.pack("<12x3H48x", *build.workgroup.block)
     return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, contents, fields)
 
 
-def _dimensions(build: Builder) -> Value:
+def dimensions(build: Builder) -> Value:
     count = build.constant(1, I16)
     for axis in (1, 2):
         threads = indices.multiply(build, ids.grid_size(build, axis), build.workgroup.block[axis])
@@ -53,6 +57,6 @@ def _packet(build: Builder, name: str, size: int, contents: bytes, fields: dict[
     made = build.state(_Packets).made
     if name not in made:
         octets = np.frombuffer(contents, np.uint8)
-        buffer = Buffer(name, Space.GLOBAL, size, read_only=True, contents=octets, fields=fields)
+        buffer = Buffer(name, Space.GLOBAL, size, read_only=True, contents=octets, fields={**fields})
         made[name] = build.allocate(buffer)
     return made[name]

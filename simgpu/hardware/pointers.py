@@ -57,7 +57,7 @@ def _own_buffer(build: Builder, address: Value) -> int | None:
     if address.constant is None:
         return None
     least, most = int(address.constant.min()), int(address.constant.max())
-    spans = {each.id: own_range(each.address) for each in build.buffers if each.address} | {NULL_ID: range(1)}
+    spans = {each.id: own_range(each) for each in build.buffers if each.address} | {NULL_ID: range(1)}
     return next((id for id, span in spans.items() if least in span and most in span), None)
 
 

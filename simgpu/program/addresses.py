@@ -12,7 +12,8 @@ from simgpu.program.buffers import Buffer, Space
 _RANGE = 1 << 32
 _LOCAL = 1 << 60  # above all of the host's memory
 # A buffer descriptor holds 48 bits, so globals lie between where hosts put their programs and their heaps.
-_GLOBAL, _GLOBAL_RANGES = 1 << 44, 3 << 12
+# A code object lies just above them.
+_GLOBAL, _GLOBAL_RANGES = 1 << 44, 1 << 12
 
 
 def own_address(buffer: Buffer, others: Sequence[Buffer]) -> int:
@@ -26,6 +27,9 @@ def own_address(buffer: Buffer, others: Sequence[Buffer]) -> int:
     raise InputError(f"a kernel may use at most {_GLOBAL_RANGES:,} globals")
 
 
-def own_range(address: int) -> range:
-    """The addresses that belong to the buffer that starts there."""
+def own_range(buffer: Buffer) -> range:
+    """The addresses that belong to it."""
+    address = buffer.address or 0
+    if buffer.argument is not None or buffer.has_neighbours:
+        return range(address, address + buffer.size)
     return range(address - _RANGE // 2, address + _RANGE // 2)

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import Value
+from simgpu.program.values import Pointer
 
 NULL_ID = 0
 UNKNOWN_ID = 1  # of a pointer that was made from an address in no buffer; its offset is that address
@@ -29,8 +30,10 @@ class Buffer:
     read_only: bool = False
     argument: int | None = None  # its position among the launch's arguments, which its reachable arrays follow
     contents: Array | None = field(default=None, repr=False)  # the first bytes of a global that the kernel brings
-    fields: dict[int, Value] = field(default_factory=dict, repr=False)  # by offset: contents that are bound late
+    fields: dict[int, Value | Pointer] = field(default_factory=dict, repr=False)  # by offset: what is bound late
     left_to_host: bool = False  # a global with no initial value but zeros, which the host may fill
+    has_neighbours: bool = False  # it was given its address, and the addresses around it are not its own
+    refusal: str = ""  # if it stands for something that is not modelled: what to say of an access
     scratch: bool = False  # the simulator's own, so it does not count against the target's LDS
     id: int = 0
     line: int = 0  # where it is allocated

@@ -132,6 +132,12 @@ class Builder:
         self._folder.fix(value)
         return value
 
+    def settle(self, step: Step, number: int) -> None:
+        """Takes out a step whose result has proved to be a constant."""
+        assert step.result
+        step.block.steps.remove(step)
+        self._folder.settle(step.result, self.constant(number, step.result.type).constant, literal=False)
+
     # Computation: see `steps` for what each kind promises.
 
     def elementwise(
@@ -273,7 +279,7 @@ class Builder:
 
     def allocate(self, buffer: Buffer) -> Pointer:
         buffer.id, buffer.line = len(self.buffers), self.location.line
-        if buffer.argument is None:
+        if buffer.argument is None and buffer.address is None:
             buffer.address = own_address(buffer, self.buffers)
         self.buffers.append(buffer)
         if buffer.space is Space.PRIVATE or buffer.scratch:
@@ -390,7 +396,7 @@ class Builder:
 
     def _used(self, blocks: list[BasicBlock]) -> Iterator[Value]:
         for buffer in self.buffers:
-            yield from buffer.fields.values()
+            yield from values_in(list(buffer.fields.values()))
         for block in blocks:
             yield from (value for step in (*block.steps, block.end) for value in step.uses)
             yield from (value for edge in block.end.edges for value in edge.sources)

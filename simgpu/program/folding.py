@@ -5,6 +5,7 @@ its steps go into the prologue, which runs once for each launch. Most index arit
 """
 
 from collections.abc import Hashable
+from typing import Any
 
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
@@ -32,7 +33,7 @@ class Folder:
 
     def constant(self, contents: Array, type: Type, literal: bool = False) -> Value:
         value = Value(self.new_slot(), type)
-        self._settle(value, contents, literal)
+        self.settle(value, contents, literal)
         return value
 
     def give(self, step: Given) -> None:
@@ -72,10 +73,10 @@ class Folder:
             step.result.late = _verified(contents, step.result)
             self.prologue.append(step)
         else:
-            self._settle(step.result, contents, all(operand.literal for operand in step.operands))
+            self.settle(step.result, contents, all(operand.literal for operand in step.operands))
         return True
 
-    def _settle(self, value: Value, contents: Array, literal: bool) -> None:
+    def settle(self, value: Value, contents: Any, literal: bool) -> None:
         value.constant = self.constants[value.slot] = _verified(contents, value)
         value.literal = literal
 

@@ -103,7 +103,7 @@ def _sweep(block: BasicBlock, ends: dict[int, int], use: Callable[[int, Step], b
     for step in reversed(steps):
         dead = []
         if step.result and step.result.slot not in used and step.result.slot not in ends:
-            if _only_gives_a_result(step):
+            if only_gives_a_result(step):
                 continue
             dead.append(step.result.slot)
         for slot in _slots(step.uses) - used:
@@ -118,7 +118,7 @@ def _sweep(block: BasicBlock, ends: dict[int, int], use: Callable[[int, Step], b
     block.last_uses = tuple(slot for dead in block.dead_after for slot in dead if slot in ends)
 
 
-def _only_gives_a_result(step: Step) -> bool:
+def only_gives_a_result(step: Step) -> bool:
     """A matrix instruction stays, because it is a fault to run one in part of a wave."""
     if isinstance(step, Load):
         return step.optional

@@ -27,6 +27,7 @@ class Fence:
     lds: bool = True
     global_memory: bool = True
     scope: Scope = Scope.WORKGROUP
+    waits: bool = True  # if not, it releases only what is complete already
 
     def covers(self, space: Space) -> bool:
         return self.scope > Scope.WAVE and (self.lds if space is Space.LDS else self.global_memory)
@@ -50,6 +51,13 @@ class Counting:
     counters: Mapping[Space, Counter]  # by the space that the step turns out to touch
     instructions: int  # how many machine instructions it is
     is_exact: bool = True  # false if a backend has yet to choose them, and may split or merge them
+
+
+@dataclass(frozen=True)
+class Issued:
+    """A machine instruction joins the counter's queue. The accesses that follow, if it makes any, are its own."""
+
+    counter: Counter
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Program:
     buffers: list[Buffer]  # by id
     results: list[Value]  # what the entry returns
     endless: frozenset[Loop]  # the loops with no way out
+    whole_waves: bool = False  # lanes past the last thread run too: the program masks them itself
     _analyses: dict[Callable[[Program], Any], Any] = field(default_factory=dict, repr=False)
 
     @cached_property

@@ -181,6 +181,7 @@ class Load(MemoryStep):
 
     result: Value
     optional: bool = False  # it cannot stray, so it need not run if nothing uses it
+    may_overhang: bool = False  # if it begins inside its buffer, the bytes past the end are zeros and no fault
     verb = "reads"
 
 

@@ -85,7 +85,7 @@ def _scalar(parameter: Parameter, value: Any) -> Scalar:
     """One value for all threads or, along an extra first axis, one for each."""
     type = parameter.type
     assert type is not None
-    values, shape = _converted(parameter, type, value), shape_of(type)
+    values, shape = _converted(parameter, type, parameter.interpreted(value)), shape_of(type)
     if values.shape in (shape, ()):
         return Scalar(np.broadcast_to(values, shape) if shape else values)
     if values.shape[1:] != shape or not len(values):

@@ -1,15 +1,40 @@
-"""Hands a file to the front end that reads its language."""
+"""Hands a file to the front end that reads its language. Machine code's is imported only if it is needed."""
 
+import os
+
+from simgpu.frontends.amdgcn.binary.files import is_binary, read_binary
 from simgpu.frontends.mlir.frontend import MlirFrontend
 from simgpu.frontends.mlir.loading import read_kernel
-from simgpu.frontends.source import Source
+from simgpu.frontends.protocol import Frontend
+from simgpu.frontends.source import Source, source_at
 from simgpu.machine.targets import find_target
 from simgpu.runtime.executable import Executable
+
+
+def executable_at(
+    path: str | os.PathLike[str], target: str | None, entry: str | None, stage: str | int | None
+) -> Executable[Frontend]:
+    """Of any file that simgpu reads."""
+    if not isinstance(path, str | os.PathLike) or not is_binary(path):
+        return executable_in(source_at(path), target, entry, stage)
+    from simgpu.frontends.amdgcn.loading import kernel_in
+
+    chosen = None if target is None else find_target(target)
+    with Source(os.fspath(path), "").named_in_errors():
+        return Executable(kernel_in(read_binary(path, chosen), entry, stage))
+
+
+def executable_in(
+    source: Source, target: str | None, entry: str | None, stage: str | int | None
+) -> Executable[Frontend]:
+    """Of any text."""
+    return executable_of(source, target, entry, stage)
 
 
 def executable_of(
     source: Source, target: str | None, entry: str | None, stage: str | int | None
 ) -> Executable[MlirFrontend]:
+    """Of IR."""
     chosen = None if target is None else find_target(target)
     with source.named_in_errors():
         return Executable(read_kernel(source, chosen, entry, stage))

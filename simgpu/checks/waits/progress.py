@@ -8,7 +8,7 @@ import numpy as np
 from simgpu.checks.waits.streams import ISSUED, Streams
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
-from simgpu.program.ordering import AsyncMark, AsyncWait, Counter, CounterWait, Fence, ImplicitWait, Scope
+from simgpu.program.ordering import AsyncMark, AsyncWait, Counter, CounterWait, Fence, ImplicitWait, Issued, Scope
 
 # The guarantee that an access is complete: what the IR promises, or only what the backend happens to emit.
 PROMISED, EMITTED = GUARANTEES = range(2)
@@ -85,10 +85,13 @@ class Progress:
     def notice(self, waves: Array, event: object) -> None:
         waves, streams = self.rows(waves), self.streams
         match event:
-            case Fence(release=True):
+            case Fence(release=True, waits=True):
                 self._complete(waves, PROMISED, streams.completed_by(event))
                 if event.scope is Scope.AGENT and event.global_memory:
                     self._complete(waves, EMITTED, streams.plain_copies | streams.async_copies)
+            case Issued(counter) if counter in streams.queued:
+                self.now += 1
+                self._enqueue(counter, waves, 1)
             case CounterWait(counter, 0):
                 self._complete(waves, PROMISED, streams.on_counter[counter])
             case CounterWait(counter, count):

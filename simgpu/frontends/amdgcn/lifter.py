@@ -38,6 +38,7 @@ class Lifter(RegisterFile):
         super().__init__(*arguments, observed=observed or traced, **options)
         self.address = 0  # of the instruction
         self.exec: Mask = True  # the lanes that a vector instruction works in: none while VSKIP is set
+        self.outcome: Value | None = None  # of a branch, a jump or a write to MODE: it chooses where the wave goes
         self.register_counts = {"v": 256, "a": 256, "s": 106}  # how far an index can reach
         self.first_agpr: int | None = None  # where both kinds share a file: the VGPR that is a0
         self._traced = traced
@@ -199,7 +200,9 @@ class Lifter(RegisterFile):
         return masks.of(self.read_named(VSKIP)) if VSKIP in self.cells else False
 
     def refresh_exec(self) -> None:
-        self.exec = masks.both(self.read_mask(self.named("exec")), masks.inverse(self.skipping))
+        lanes = self.read_mask(self.named("exec"))
+        self.cells.update(zip(self.mask_names("exec"), self.mask_cells(lanes)))
+        self.exec = masks.both(lanes, masks.inverse(self.skipping))
 
     def _announce(self, writes: list[tuple[list[Name], Sequence[Cell], Mask]], is_vector: bool) -> None:
         names = [spelled(names) for names, _, _ in writes]
@@ -230,6 +233,8 @@ class Lifter(RegisterFile):
     def _index(self, operand: Register, index: Value | None) -> Value | None:
         if index is None and operand.file in "va" and self.mode.indexes(operand.role):
             return self.elementwise(Opcode.AND, self.read_named(M0), self.constant(_GPR_INDEX_BITS, I32))
+        if index is not None and operand.file not in self.register_counts:
+            raise InputError(f"indexing from {operand.file} is not modelled")
         return index
 
     def _indexed(self, operand: Register, index: Value) -> Value:

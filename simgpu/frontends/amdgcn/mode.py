@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
+from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Instruction, Operand
 from simgpu.numerics.rounding import Rounding
 from simgpu.program.floats import Flushing
 from simgpu.program.types import BF16, F32, Type, element_of
+
+MODE_ID = 1  # among the hardware registers
+MAX_UNKNOWN_BITS = 4  # the widest field that may be set from a value that only running tells
 
 _ROUNDINGS = (Rounding.NEAREST_EVEN, Rounding.UPWARD, Rounding.DOWNWARD, Rounding.TOWARD_ZERO)
 _INDEXED_ROLES = ("src0", "src1", "src2", "vdst")
@@ -61,3 +65,47 @@ class ModeRegister(NamedTuple):
 def _place_of(type: Type) -> int:
     """f32 has the low two bits of each field; f16 and f64 share the others."""
     return 0 if element_of(type) in (F32, BF16) else 2
+
+
+def hardware_register(instruction: Instruction) -> tuple[int, Field]:
+    """The id and the bits that `hwreg(...)` names."""
+    bits = immediate_of(instruction)
+    return Field(0, 6).of(bits), Field(Field(6, 5).of(bits), Field(11, 5).of(bits) + 1)
+
+
+def field_of(instruction: Instruction) -> Field | None:
+    """That an `s_getreg` or an `s_setreg` names, if it is one of MODE."""
+    id, bits = hardware_register(instruction)
+    return Field(bits.low, min(bits.width, 32 - bits.low)) if id == MODE_ID else None
+
+
+def written(mode: int, bits: Field, value: int) -> int:
+    """VSKIP differs between waves, so it is held apart."""
+    return VECTOR_SKIP.set(bits.set(mode, value), 0)
+
+
+def after(instruction: Instruction, mode: int) -> int:
+    """What MODE becomes, where the instruction itself says."""
+    match instruction.mnemonic:
+        case "s_round_mode":
+            return ROUND.set(mode, immediate_of(instruction))
+        case "s_denorm_mode":
+            return DENORM.set(mode, immediate_of(instruction))
+        case "s_setreg_imm32_b32" if bits := field_of(instruction):
+            return written(mode, bits, number_in(instruction.operands[-1]))
+        case "s_set_gpr_idx_on":
+            return GPR_INDEXING.set(INDEXED_OPERANDS.set(mode, number_in(instruction.operands[-1])), 1)
+        case "s_set_gpr_idx_mode":
+            return INDEXED_OPERANDS.set(mode, immediate_of(instruction))
+        case "s_set_gpr_idx_off":
+            return GPR_INDEXING.set(INDEXED_OPERANDS.set(mode, 0), 0)
+    return mode
+
+
+def immediate_of(instruction: Instruction) -> int:
+    return next(operand.value for operand in instruction.operands if isinstance(operand, Immediate))
+
+
+def number_in(operand: Operand) -> int:
+    assert isinstance(operand, Constant | Immediate)
+    return operand.bits if isinstance(operand, Constant) else operand.value

@@ -168,6 +168,8 @@ class RegisterFile(ValueBuilder):
         first = cells[0]
         if isinstance(first, MaskWord) and list(cells) == self.mask_cells(first.mask):
             return first.mask
+        if (whole := next((each for each in (True, False) if list(cells) == self.mask_cells(each)), None)) is not None:
+            return whole
         if isinstance(first, Incoming) and all(map(_continues, cells, cells[1:])):
             return masks.of(self.parameter(first.join, Need(tuple(self.mask_names(*first.name)), I1)))
         return self.unpacked(self.gather(cells, words(len(cells))))

@@ -49,7 +49,11 @@ def lift(build: Lifter, instruction: Instruction) -> None:
     except InputError:
         build.abandon_instruction()
         raise
-    build.end_instruction(is_vector=not instruction.family.startswith(("SOP", "SMEM")))
+    build.end_instruction(is_vector=is_vector(instruction))
+
+
+def is_vector(instruction: Instruction) -> bool:
+    return not instruction.family.startswith(("SOP", "SMEM"))
 
 
 class Signature(NamedTuple):

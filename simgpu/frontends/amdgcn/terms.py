@@ -17,6 +17,7 @@ from simgpu.program.ssa import Value
 from simgpu.program.types import I1, IntegerType, width_of
 
 AnyTerm = TypeVar("AnyTerm", bound="Term")
+AnyInteger = TypeVar("AnyInteger", bound="Integer")
 
 # The right operand that leaves the left one as it is.
 _NEUTRAL = {Opcode.MUL: 1, Opcode.AND: -1} | dict.fromkeys(

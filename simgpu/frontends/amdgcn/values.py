@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from simgpu.program.packing import bit_size
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Repack
 from simgpu.program.types import I1, I32, IntegerType, Type, VectorType, width_of
+
+Made = TypeVar("Made")
 
 WORD = 32  # bits in a register
 _WORD_OF_BITS = VectorType((WORD,), I1)
@@ -36,14 +38,15 @@ class ValueBuilder(Builder):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.scope = Scope()
-        self._made: dict[Hashable, list[tuple[Scope, Value]]] = {}
+        self._made: dict[Hashable, list[tuple[Scope, Any]]] = {}
         self._parts: dict[Value, Sequence[Value]] = {}  # of what `concatenate` has made
 
-    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """What `make` has given for that key on every path to here, or else gives now. It is right in all lanes."""
         made = self._made.setdefault(key, [])
+        value: Any
         for scope, value in reversed(made):
-            if scope.bit & self.scope.dominators or value.invariant:
+            if scope.bit & self.scope.dominators or (isinstance(value, Value) and value.invariant):
                 return value
         predicate, self.predicate = self.predicate, None
         try:

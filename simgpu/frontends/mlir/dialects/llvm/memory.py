@@ -104,6 +104,7 @@ def _known_contents(build: Translator, pointer: Pointer, type: Type) -> Value | 
     if end > buffer.contents.size:
         return refused_if_reached(build, f"the field at byte {start} of {buffer.name} is not modelled", type)
     for offset, field in buffer.fields.items():
+        assert isinstance(field, Value), "only machine code has pointers among them"
         if offset < end and start < offset + byte_size(field.type):
             return build.repack(field, type) if (offset, bit_size(field.type)) == (start, bit_size(type)) else None
     return build.constant_array(from_bytes(type)(buffer.contents[start:end].reshape(*UNIFORM, -1)), type)

@@ -1,0 +1,1 @@
+"""Loads, stores and atomics. `accesses` says what each moves, and the other files where."""

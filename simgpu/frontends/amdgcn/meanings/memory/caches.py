@@ -1,0 +1,45 @@
+"""Cache bits and cache controls. An invalidation acquires; `orderings` says what releases."""
+
+from simgpu.frontends.amdgcn.instruction import Instruction
+from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.registry import meaning
+from simgpu.program.ordering import Fence, Scope
+
+_GFX12_SCOPES = (Scope.WAVE, Scope.WORKGROUP, Scope.AGENT, Scope.AGENT)  # a compute unit, a shader engine, and wider
+
+
+def scope_of(instruction: Instruction) -> Scope:
+    """Among whom its bits make a load, a store or an invalidation coherent, whichever caches they share."""
+    if "scope" in instruction.modifiers:
+        return _GFX12_SCOPES[instruction.modifier("scope")]
+    if instruction.modifier("sc1") or instruction.modifier("glc"):
+        return Scope.AGENT
+    return Scope.WORKGROUP if instruction.modifier("sc0") else Scope.WAVE
+
+
+def _acquire(build: Lifter, scope: Scope) -> None:
+    if scope > Scope.WAVE:
+        build.notice(Fence(release=False, acquire=True, scope=scope))
+
+
+@meaning("buffer_wbinvl1", "buffer_wbinvl1_vol", "buffer_gl1_inv", "s_dcache_inv", "s_dcache_inv_vol", "s_gl1_inv")
+def invalidate(build: Lifter, instruction: Instruction) -> None:
+    _acquire(build, Scope.AGENT)
+
+
+@meaning("buffer_gl0_inv")
+def invalidate_nearest(build: Lifter, instruction: Instruction) -> None:
+    _acquire(build, Scope.WORKGROUP)
+
+
+@meaning("buffer_inv", "global_inv", "global_wbinv")
+def invalidate_in_scope(build: Lifter, instruction: Instruction) -> None:
+    _acquire(build, scope_of(instruction))
+
+
+@meaning(
+    "buffer_wbl2", "buffer_invl2", "global_wb", "s_dcache_wb", "s_dcache_wb_vol", "s_dcache_discard",
+    "s_dcache_discard_x2", "ds_nop",
+)  # fmt: skip
+def changes_no_value(build: Lifter, instruction: Instruction) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The scalar ALU, and program control."""

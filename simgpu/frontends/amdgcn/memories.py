@@ -1,0 +1,33 @@
+"""The buffers that a wave can address besides the launch's: its LDS, its scratch, and the code object itself."""
+
+import numpy as np
+
+from simgpu.frontends.amdgcn.kernarg import Kernarg
+from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.module import Segment
+from simgpu.program.buffers import Buffer, Space
+from simgpu.program.values import Pointer
+
+
+class Memories:
+    """The launch state fills it in, as `build.state(Memories)`."""
+
+    lds: Pointer
+    scratch: Pointer
+    kernarg: Kernarg
+    unmapped: list[Segment]
+    has_scratch_descriptor: bool = False  # buffer instructions reach scratch
+    shares_cache: bool = True  # the waves of a workgroup run on one compute unit
+    keeps_other_half: bool = True  # a `d16` load does
+
+
+def map_image(build: Lifter) -> None:
+    """Only code that asks for its own address can reach the code object, so no other pays for copying it."""
+    memories = build.state(Memories)
+    for segment in memories.unmapped:
+        name = "code" if segment.executable else "data" if segment.writable else "constants"
+        contents = np.frombuffer(segment.data, np.uint8)
+        buffer = Buffer(f"the code object's {name}", Space.GLOBAL, len(contents), read_only=not segment.writable)
+        buffer.contents, buffer.address, buffer.has_neighbours = contents, segment.address, True
+        build.allocate(buffer)
+    memories.unmapped = []

@@ -1,0 +1,288 @@
+"""Translates a kernel's stretches of code, in order, to basic blocks.
+
+A loop's header is translated before the way back to it. It takes for granted that the registers which the loop does not
+name, and EXEC, come back as they were. If that or a guess of `flow` proves wrong, the translation starts again.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.frontends.amdgcn import masks
+from simgpu.frontends.amdgcn.flow import Corrections, Place, Stretch, ends_wave, stretches_from
+from simgpu.frontends.amdgcn.instruction import Instruction, Register
+from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.masks import Mask
+from simgpu.frontends.amdgcn.memories import Memories
+from simgpu.frontends.amdgcn.mode import ModeRegister
+from simgpu.frontends.amdgcn.module import Located, Module
+from simgpu.frontends.amdgcn.orderings import state_orderings
+from simgpu.frontends.amdgcn.owners import resolve_buffers
+from simgpu.frontends.amdgcn.registers import SCC, VSKIP, Cells, Incoming, Join, Name, Need, is_mask
+from simgpu.frontends.amdgcn.registry import is_vector, lift
+from simgpu.frontends.amdgcn.values import Scope
+from simgpu.garbage import collection_paused
+from simgpu.program.graphs import immediate_dominators, reverse_postorder
+from simgpu.program.location import Location
+from simgpu.program.opcodes import Opcode
+from simgpu.program.program import Program
+from simgpu.program.pruning import prune
+from simgpu.program.ssa import BasicBlock, Value
+from simgpu.program.types import I1
+
+_MAX_ATTEMPTS = 100
+
+
+@dataclass
+class _Lessons:
+    """What earlier attempts have shown. Each is of a place where paths meet."""
+
+    corrections: Corrections = field(default_factory=Corrections)
+    varying: dict[Place, set[Name]] = field(default_factory=lambda: defaultdict(set))
+    widening: set[Place] = field(default_factory=set)  # where EXEC may come back with more lanes than it first had
+
+
+class _Arrival(NamedTuple):
+    """The end of one path to a stretch."""
+
+    block: BasicBlock
+    scope: Scope
+    location: Location
+    cells: Cells
+    exec: Mask
+
+
+@dataclass
+class _Entry:
+    """How a stretch was begun."""
+
+    join: Join
+    cells: Cells
+    varying: set[Name]
+    bound: Mask  # EXEC lies within it
+
+
+@collection_paused()
+@np.errstate(all="ignore")
+def translate(module: Module, begin: Callable[[], Lifter]) -> Program:
+    """`begin` gives a lifter at the kernel's entry, with the registers that a wave starts with."""
+    lessons = _Lessons()
+    for _ in range(_MAX_ATTEMPTS):
+        build = begin()
+        entry, start = build.block, Place(build.address, build.mode.bits)
+        if _Attempt(build, stretches_from(module, start, build.wave, lessons.corrections), lessons).run():
+            blocks = reverse_postorder([entry], lambda block: block.successors)
+            resolve_buffers(build, blocks)
+            prune(blocks)
+            if build.observed:
+                state_orderings(blocks, shares_cache=build.state(Memories).shares_cache)
+            build.block = BasicBlock()
+            program = build.finish()
+            program.whole_waves = True
+            return program
+    raise InputError("its control flow is too tangled to be followed")
+
+
+class _Attempt:
+    def __init__(self, build: Lifter, stretches: list[Stretch], lessons: _Lessons) -> None:
+        self.build, self.stretches, self.lessons = build, stretches, lessons
+        self.ranks = {stretch: rank for rank, stretch in enumerate(stretches)}
+        self.dominators = immediate_dominators(stretches[0], lambda stretch: stretch.successors.values())
+        self.arrivals: dict[Stretch, list[_Arrival]] = defaultdict(list)
+        self.entries: dict[Stretch, _Entry] = {}
+        self.ends: dict[Stretch, tuple[Scope, Mask, Mask]] = {}  # with EXEC at its start and its end
+        self.waiting: list[int] = []  # ranks
+        self.bits = (1 << position for position in count(1))
+        self.is_sound = True
+
+    def run(self) -> bool:
+        """False if it has learnt something that makes its program wrong."""
+        self._arrive(self.stretches[0])
+        while self.waiting:
+            self._translate(self.stretches[heappop(self.waiting)])
+        stretch_of = {entry.join: stretch for stretch, entry in self.entries.items()}
+        while self.build.unfilled and self.is_sound:
+            join, need = self.build.unfilled.pop()
+            self._fill(join, need, self.arrivals[stretch_of[join]])
+        return self.is_sound
+
+    def _translate(self, stretch: Stretch) -> None:
+        build = self.build
+        self._begin(stretch)
+        first, build.outcome = build.exec, None
+        for place, located in stretch.code:
+            if not self._instruction(place, located):
+                return build.exit()
+        self.ends[stretch] = build.scope, first, build.exec
+        if build.outcome is None:
+            self._arrive(stretch.successors[0])
+        else:
+            self._choose(stretch, build.outcome)
+
+    def _instruction(self, place: Place, located: Located | InputError) -> bool:
+        """Says whether the wave goes on."""
+        build = self.build
+        if isinstance(located, InputError):
+            build.refuse(f"what follows it cannot be run: {located.cause}")
+            return False
+        instruction = located.instruction
+        build.location, build.address = Location(located.line, instruction.mnemonic), place.address
+        if build.mode.bits != place.mode:
+            build.mode = ModeRegister(place.mode)
+        try:
+            lift(build, instruction)
+        except InputError as error:
+            if not _needs_lanes(instruction):
+                build.refuse(error.cause)
+                return False
+            with build.under_exec():
+                build.refuse(error.cause)
+        except Exception as error:
+            raise build.location.blame(error) from error
+        return not ends_wave(instruction)
+
+    # Leaving a stretch
+
+    def _choose(self, stretch: Stretch, outcome: Value) -> None:
+        build, address, corrections = self.build, stretch.code[-1][0].address, self.lessons.corrections
+        if outcome.constant is not None and outcome.constant.min() == outcome.constant.max():
+            if (known := int(outcome.constant.max())) in stretch.successors:
+                return self._arrive(stretch.successors[known])
+            corrections.outcomes[address].add(known)
+            self.is_sound = False
+        elif outcome.type == I1:
+            self._arrive_if(outcome, stretch.successors[1])
+            return self._arrive(stretch.successors[0])
+        elif stretch.is_guessed and address not in corrections.unknown:
+            corrections.unknown.add(address)
+            self.is_sound = False
+        for value, successor in stretch.successors.items():
+            candidate = build.constant(value, outcome.type)
+            self._arrive_if(build.elementwise(Opcode.ICMP, outcome, candidate, type=I1, immediate="eq"), successor)
+        what = "sets MODE to a value" if build.location.name == "s_setreg_b32" else "jumps to an address"
+        build.refuse(f"it {what} that could not be foreseen, which is not modelled")
+        build.exit()
+
+    def _arrive_if(self, condition: Value, stretch: Stretch) -> None:
+        taken, otherwise = BasicBlock(), BasicBlock()
+        self.build.branch(condition, taken, otherwise)
+        self.build.enter(taken)
+        self._arrive(stretch)
+        self.build.enter(otherwise)
+
+    def _arrive(self, stretch: Stretch) -> None:
+        build, bit = self.build, next(self.bits)
+        arrival = _Arrival(
+            build.block, Scope(bit, build.scope.dominators | bit), build.location, build.cells, build.exec
+        )
+        if not self.arrivals[stretch]:
+            heappush(self.waiting, self.ranks[stretch])
+        self.arrivals[stretch].append(arrival)
+        if stretch in self.entries:
+            self._check(stretch, arrival)
+            build.jump(self.entries[stretch].join.block)
+
+    def _check(self, stretch: Stretch, arrival: _Arrival) -> None:
+        entry, place, cells = self.entries[stretch], stretch.code[0][0], arrival.cells
+        if changed := _differing(entry.cells, cells) - entry.varying:
+            self.lessons.varying[place] |= changed
+            self.is_sound = False
+        if not masks.within(self.build.mask_in([cells[name] for name in self.build.mask_names("exec")]), entry.bound):
+            self.lessons.widening.add(place)
+            self.is_sound = False
+
+    # Entering one
+
+    def _begin(self, stretch: Stretch) -> None:
+        build, arrivals, bit = self.build, self.arrivals[stretch], next(self.bits)
+        first, dominator = arrivals[0], self.ends.get(self.dominators[stretch])
+        build.scope = Scope(bit, (dominator[0].dominators if dominator else 1) | bit)
+        build.cells, build.location = dict(first.cells), first.location
+        if len(stretch.predecessors) + (stretch is self.stretches[0]) == 1:
+            build.block, build.exec = first.block, first.exec
+            return
+        join, place = Join(BasicBlock()), stretch.code[0][0]
+        for arrival in arrivals:
+            build.block, build.location = arrival.block, arrival.location
+            build.jump(join.block)
+        build.enter(join.block)
+        varying = self._named_in_loop(stretch) | self.lessons.varying[place]
+        varying.update(*(_differing(first.cells, arrival.cells) for arrival in arrivals[1:]))
+        for name in varying:
+            was_mask = any(is_mask(arrival.cells[name]) for arrival in arrivals if name in arrival.cells)
+            build.cells[name] = Incoming(join, name, was_mask)
+        bound: Mask = True
+        if not varying.isdisjoint(names := build.mask_names("exec")):
+            varying.update(names)
+            bound = self._bound(stretch)
+            lanes = masks.of(build.parameter(join, Need(tuple(names), I1)))
+            build.cells.update(zip(names, build.mask_cells(masks.both(lanes, bound))))
+        build.refresh_exec()
+        join.exec = build.exec
+        self.entries[stretch] = _Entry(join, dict(build.cells), varying, bound)
+
+    def _bound(self, stretch: Stretch) -> Mask:
+        """The narrowest EXEC, of those on every path to here, that holds all the lanes which have arrived."""
+        if stretch.code[0][0] in self.lessons.widening or stretch is self.stretches[0]:
+            return True
+        _, first, last = self.ends[self.dominators[stretch]]
+        names = self.build.mask_names("exec")
+        arrived = [self.build.mask_in([each.cells[name] for name in names]) for each in self.arrivals[stretch]]
+        return next(bound for bound in (last, first, True) if all(masks.within(each, bound) for each in arrived))
+
+    def _named_in_loop(self, header: Stretch) -> set[Name]:
+        """The registers that the ways back to it, if there are any, are likely to change."""
+        rank = self.ranks[header]
+
+        def before(stretch: Stretch) -> list[Stretch]:
+            return [each for each in stretch.predecessors if self.ranks[each] >= rank]
+
+        body = reverse_postorder(before(header), before)
+        names = {SCC} if body else set()
+        for _, located in (each for stretch in body for each in stretch.code):
+            for register in _destinations(located.instruction) if isinstance(located, Located) else ():
+                names.update(self.build.names_of(register) if register.file not in ("exec", "null") else ())
+        return names
+
+    def _fill(self, join: Join, need: Need, arrivals: list[_Arrival]) -> None:
+        """Gives a new parameter its source on each edge."""
+        build, parameter = self.build, join.parameters[need]
+        assert join.block.parameters is not None
+        join.block.parameters.append(parameter)
+        for build.block, build.scope, build.location, build.cells, lanes in arrivals:
+            cells = [build.cell(name) for name in need.names]
+            if need.type == I1 and need.names[0] not in (SCC, VSKIP):
+                source = build.lanes_of(build.mask_in(cells))
+            else:
+                source = build.gather(cells, need.type, lanes if need.active_only else True)
+            (edge,) = build.block.end.edges
+            edge.sources.append(source)
+            edge.parameters.append(parameter)
+
+
+def _differing(cells: Cells, others: Cells) -> set[Name]:
+    return {name for name, _ in cells.items() ^ others.items()}
+
+
+def _destinations(instruction: Instruction) -> Iterator[Register]:
+    name = instruction.mnemonic
+    loads = "load" in name or ("atomic" in name and instruction.returns)
+    for operand in instruction.operands:
+        is_written = operand.role in ("vdst", "sdst") or (operand.role in ("sdata", "vdata") and loads)
+        if isinstance(operand, Register) and is_written and not name.startswith(("s_cmpk", "s_setreg", "s_waitcnt")):
+            yield operand
+    if instruction.second:
+        yield from _destinations(instruction.second)
+
+
+def _needs_lanes(instruction: Instruction) -> bool:
+    """Whether it does nothing in a wave with no active lane."""
+    ignores_exec = instruction.mnemonic.startswith(("v_cmpx", "v_writelane")) or instruction.modifier("gds")
+    writes_scalars = any(register.file not in "va" for register in _destinations(instruction))
+    return is_vector(instruction) and not writes_scalars and not ignores_exec
