@@ -34,7 +34,7 @@ _MEETINGS = 4  # remembered; a split barrier lets a wave get one ahead of the sl
 class Knowledge(NamedTuple):
     """What a wave knows of other workgroups. Each clock includes those above it."""
 
-    acquired: LaunchClock = _NONE  # by the wave itself, so its plain reads may rely on it
+    acquired: LaunchClock = _NONE  # by the wave itself, so that its cache holds nothing older
     relayed: LaunchClock = _NONE  # acquired by some wave of its workgroup, which has since met it at a barrier
     offered: LaunchClock = _NONE  # heard from its own workgroup, so an acquire of workgroup scope would take it
     heard: LaunchClock = _NONE  # by any relaxed atomic

@@ -120,12 +120,8 @@ def _missing_between_workgroups(race: Race, sites: Sites) -> str:
     if race.cause is Cause.ACQUIRE:
         return f"an atomic tells of {earlier}, but no acquire of agent scope follows it before {later}"
     if race.cause is Cause.OWN_ACQUIRE:
-        stale = (
-            "only by how the hardware shares its cache is this one's fresh"
-            if race.verdict == NOTE
-            else "this one's cache may be stale"
-        )
-        return f"another wave acquires {earlier}, but {stale}: before {later}, {_GLOBAL_FENCE}"
+        stale = f"another wave acquires {earlier}, but the reader's cache may be stale"
+        return f"{stale}: an acquire of global memory must follow the barrier between them"
     if race.cause is Cause.WAIT:
         waits = (
             "waits for it only by what the backend happens to emit" if race.verdict == NOTE else "does not wait for it"

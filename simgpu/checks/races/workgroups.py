@@ -158,16 +158,11 @@ class Comparison:
     def _order(self, earlier: Array, later: Array) -> Array:
         verdicts = np.full(len(later), FAULT, np.uint8)
         if self._handoffs:
-            bypasses, is_read = self._bypasses_caches[later], self._kinds[later] == READ
-            for clock, chosen in (
-                ("heard", bypasses),
-                ("relayed", ~bypasses & ~is_read),
-                ("acquired", ~bypasses & is_read),
-            ):
+            bypasses = self._bypasses_caches[later]
+            # Where the waves of a workgroup share one cache, one wave's acquire empties it for all.
+            needs_own = ~bypasses & (self._kinds[later] == READ) & self._has_split_caches
+            for clock, chosen in (("heard", bypasses), ("relayed", ~bypasses & ~needs_own), ("acquired", needs_own)):
                 verdicts[chosen] = self._order_by(clock, earlier[chosen], later[chosen])
-            if not self._has_split_caches:  # there one wave's acquire happens to empty the cache of all
-                chosen = ~bypasses & is_read & (verdicts == FAULT)
-                verdicts[chosen] = np.maximum(self._order_by("relayed", earlier[chosen], later[chosen]), NOTE)
         return verdicts
 
     def _order_by(self, clock: str, earlier: Array, later: Array, stream: int | None = None) -> Array:
