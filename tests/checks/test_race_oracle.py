@@ -1,4 +1,4 @@
-"""Random accesses and barriers, against a comparison of every pair of accesses."""
+"""Random programs, against a comparison of every pair of accesses."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.checks.handoffs import judged_both_ways
 from tests.kernels import LDS, execute, kernel_text
 
 SIZE, WAVES, WORKGROUPS = 384, 3, 3
@@ -120,3 +121,12 @@ def test_the_check_agrees_with_brute_force(program, target):
         assert notes <= expected["note"]
         assert bool(notes) == bool(expected["note"])
     assert (together.findings, together.notes) == (apart.findings, apart.notes)
+
+
+def test_the_check_agrees_with_brute_force_on_atomics_fences_scopes_and_spinning():
+    racy = 0
+    for seed in range(120):
+        accused, others, races = judged_both_ways(seed)
+        assert accused <= races and bool(accused) == bool(races) and not others, f"seed {seed}"
+        racy += bool(races)
+    assert 25 < racy < 95

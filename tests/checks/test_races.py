@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.checks.kernels import GLOBAL, SHARED_TYPE, llvm_outcome, outcome, verdict
+from tests.checks.kernels import GLOBAL, SHARED_TYPE, compact_outcome, llvm_outcome, outcome, verdict
 from tests.kernels import LDS
 
 WRITE_LDS, READ_LDS = "memref.store %v, %lds[%tid] : L", "%x = memref.load %lds[%far] : L"
@@ -340,3 +340,16 @@ def test_surplus_waves_are_judged_workgroup_by_workgroup():
     together, apart = (outcome(body, grid=3, batch_size=size) for size in (3, 1))
     assert [(each.workgroup, each.count) for each in together.findings + together.notes] == [(1, 64), (0, 128)]
     assert (together.findings, together.notes) == (apart.findings, apart.notes)
+
+
+@pytest.mark.parametrize(("between", "expected"), [("", "race"), ("barrier", "clean")])
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_memory_that_a_stored_pointer_leads_to(between, expected, is_argument):
+    hidden, out = np.zeros(128, np.int32), np.zeros(128, np.int32)
+    body = f"""%address = load i64, %a[0]; %there = inttoptr i64 %address to G; %far = xor i32 %tid, 64
+        store i32 %tid, %there[%tid]; {between}; %x = load i32, {"%flags" if is_argument else "%there"}[%far]
+        store i32 %x, %b[%tid]"""
+    table = np.array([hidden.ctypes.data], np.uint64)
+    arguments, reachable = ([table, out, hidden], []) if is_argument else ([table, out], [hidden])
+    assert verdict(compact_outcome(body, *arguments, block=128, reachable=reachable)) == expected
+    assert (out == np.arange(128) ^ 64).all() and (hidden == np.arange(128)).all()

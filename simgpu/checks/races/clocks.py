@@ -9,7 +9,7 @@ from simgpu.checks.races.sites import AccessSite, Kind
 from simgpu.checks.waits.progress import EMITTED, PROMISED, Progress
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
-from simgpu.program.ordering import Fence
+from simgpu.program.ordering import Fence, Scope
 
 ALWAYS = np.iinfo(np.uint32).max  # later than any access
 _ARRIVALS = 4  # remembered; a split barrier lets a wave get one ahead of the slowest
@@ -28,7 +28,8 @@ class Clocks:
         self.known = np.zeros((1, waves, waves, *completed), np.uint32)  # [row, wave]: a clock
         self.known[:, self._own, self._own] = ALWAYS
         self.cached = self.known.copy()  # as it was when the wave last emptied its cache
-        self.heard: Array | None = None  # what atomics have handed the wave, whether or not it has acquired it
+        # By scope: what atomics have handed the wave, for an acquire of that scope to take.
+        self.heard: dict[Scope, Array] = {}
         self.barrier_line = np.zeros((1, waves), np.uint32)  # of the last one passed
         self._arrived = np.zeros((1, waves), np.uint32)  # at how many barriers
         self._arrivals = np.zeros((1, waves, _ARRIVALS, *completed), np.uint32)  # what was complete at the last few
@@ -43,7 +44,7 @@ class Clocks:
         if site.space is Space.LDS and self.progress.streams.copies:
             self._expose_copies(copying=site.step.copy is not None)
         if site.bypasses_caches:
-            return self.known if self.heard is None else np.maximum(self.known, self.heard)
+            return np.maximum(self.known, self.heard[Scope.AGENT]) if self.heard else self.known
         through_cache = site.kind is Kind.READ and site.space is Space.GLOBAL and self.progress.has_split_caches
         return self.cached if through_cache else self.known
 
@@ -63,9 +64,9 @@ class Clocks:
         self.barrier_line[row, wave] = line
 
     def acquire(self, waves: Array, fence: Fence) -> None:
-        if self.heard is not None:
+        if self.heard:
             taken = waves[..., None, None, None] & self.progress.streams.in_spaces_of(fence)
-            np.maximum(self.known, self.heard, out=self.known, where=taken)
+            np.maximum(self.known, self.heard[fence.scope], out=self.known, where=taken)
         self.empty_caches(waves, fence)
 
     def empty_caches(self, waves: Array, acquire: Fence) -> None:
@@ -77,16 +78,16 @@ class Clocks:
         """Makes ready for atomics to hand clocks from wave to wave, which each workgroup does in its own way."""
         self.progress.give_each_a_row()
         self._follow_rows()
-        self.heard = np.zeros_like(self.known)
+        self.heard = {scope: np.zeros_like(self.known) for scope in (Scope.WORKGROUP, Scope.AGENT)}
 
     def learn(self, row: int, wave: int, clock: Array, fence: Fence) -> None:
         """One wave acquires that clock, and no other that it has heard."""
         known = self.known[row, wave]
         np.maximum(known, clock, out=known, where=self.progress.streams.in_spaces_of(fence))
 
-    def hear(self, row: int, wave: int, clock: Array) -> None:
-        assert self.heard is not None
-        np.maximum(self.heard[row, wave], clock, out=self.heard[row, wave])
+    def hear(self, row: int, wave: int, clock: Array, scope: Scope) -> None:
+        heard = self.heard[scope][row, wave]
+        np.maximum(heard, clock, out=heard)
 
     def to_release(self, rows: Array, waves: Array) -> Array:
         """For each of those waves, the clock that it hands on: what it knows, and what is complete of its own."""

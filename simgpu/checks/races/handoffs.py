@@ -107,8 +107,6 @@ class BatchHandoffs:
         if not fence.covers(Space.GLOBAL):
             return
         for row, wave, known in self._informed(waves):
-            if fence.scope is Scope.AGENT and known.heard is not known.acquired:  # some may be of its own workgroup
-                self._clocks.learn(row, wave, self._releases.clock_of(self._workgroups[row], known.heard), fence)
             self._change(row, wave, known.acquiring(known.heard if fence.scope is Scope.AGENT else known.offered))
 
     def arrive(self, waves: Array) -> None:
@@ -161,10 +159,12 @@ class BatchHandoffs:
             return
         known, workgroup = self._known(row, wave), self._workgroups[row]
         known = known._replace(offered=known.offered | near, heard=known.heard | message)
+        of_mates = self._releases.clock_of(workgroup, message)
+        self._clocks.hear(row, wave, of_mates, Scope.AGENT)
         if near:
-            self._clocks.hear(row, wave, self._releases.clock_of(workgroup, near))
+            self._clocks.hear(row, wave, self._releases.clock_of(workgroup, near), Scope.WORKGROUP)
         if ordering.acquire:
-            self._clocks.learn(row, wave, self._releases.clock_of(workgroup, message), ordering)
+            self._clocks.learn(row, wave, of_mates, ordering)
             known = known.acquiring(message) if ordering.covers(Space.GLOBAL) else known
         self._change(row, wave, known)
 

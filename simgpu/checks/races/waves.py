@@ -14,6 +14,7 @@ from simgpu.checks.waits.progress import PROMISED
 from simgpu.checks.waits.streams import ISSUED
 from simgpu.engine.batch import Batch, Group
 from simgpu.numerics.dtypes import Array
+from simgpu.program.ordering import Scope
 
 
 class _Issued(NamedTuple):
@@ -93,6 +94,6 @@ class WaveRaces:
             return Cause.COPY_WAIT
         if number <= known[stream]:
             return Cause.CACHE_FLUSH
-        if clocks.heard is not None and number <= clocks.heard[row, wave, other, PROMISED, stream]:
+        if clocks.heard and number <= clocks.heard[Scope.AGENT][row, wave, other, PROMISED, stream]:
             return Cause.ACQUIRE
         return Cause.WAIT if number <= known[ISSUED] else Cause.BARRIER

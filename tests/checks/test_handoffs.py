@@ -1,0 +1,185 @@
+"""Locks, flags and grid barriers: what a release and an acquire order, and what they do not."""
+
+import numpy as np
+import pytest
+
+from tests.checks.kernels import compact_outcome, verdict
+
+AGENT, WORKGROUP = 'syncscope("agent")', 'syncscope("workgroup")'
+TAKE = "%x = load i32, %a[0]; store i32 %x, %b[%tid]"
+
+
+def spin(poll, until="ne i32 %seen, 0"):
+    return f"br label %spin; spin:; %seen = {poll}; %done = icmp {until}; br i1 %done, label %on, label %spin; on:"
+
+
+def signal(ordering=f"{AGENT} release", flag="%flags[0]"):
+    return f"store atomic i32 1, {flag} {ordering}, align 4"
+
+
+def wait(ordering=f"{AGENT} acquire", flag="%flags[0]"):
+    return spin(f"load atomic i32, {flag} {ordering}, align 4")
+
+
+def flag_outcome(send, receive, take=TAKE, **settings):
+    """Workgroup 1 sends, so that workgroup 0 really has to wait."""
+    body = f"if %leads {{; if %wg1 {{; store i32 42, %a[0]; {send}; }}; if %wg0 {{; {receive}; {take}; }}; }}"
+    return compact_outcome(body, grid=2, **settings)
+
+
+def assert_says(outcome, advice):
+    assert not outcome.notes
+    assert [(each.kind, advice in each.advice) for each in outcome.findings] == ([("race", True)] if advice else [])
+
+
+RELAXED = f"{AGENT} monotonic"
+UNRELATED = f"%other = atomicrmw add %flags[1], i32 1 {AGENT} acq_rel"
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
+@pytest.mark.parametrize(
+    ("send", "receive", "advice"),
+    [
+        (signal(), wait(), ""),
+        (f"fence {AGENT} release; {signal(RELAXED)}", f"{wait(RELAXED)}; fence {AGENT} acquire", ""),
+        (signal(), f"{wait(RELAXED)}; %again = load atomic i32, %flags[0] {AGENT} acquire, align 4", ""),
+        (
+            "fence seq_cst; store volatile i32 1, %flags[0]",
+            f"{spin('load volatile i32, %flags[0]')}; fence seq_cst",
+            "",
+        ),
+        ("store volatile i32 1, %flags[0]", f"{spin('load volatile i32, %flags[0]')}; fence seq_cst", "no release"),
+        (signal(), wait(RELAXED), "no acquire"),
+        (signal(), f"fence {AGENT} acquire; {wait(RELAXED)}", "no acquire"),
+        (signal(), f"{wait(RELAXED)}; fence {WORKGROUP} acquire", "no acquire of agent scope"),
+        (signal(), f"{wait(RELAXED)}; {UNRELATED}", "no acquire"),
+        (signal(RELAXED), wait(), "no release"),
+        (f"{signal(RELAXED)}; fence {AGENT} release", wait(), "no release"),
+        (f"{UNRELATED}; {signal(RELAXED)}", wait(), "no release"),
+        (f"fence {WORKGROUP} release; {signal(RELAXED)}", wait(), "no release of agent scope"),
+        (signal(f"{WORKGROUP} release"), wait(), "has only workgroup scope"),
+        (signal(), wait(f"{WORKGROUP} acquire"), "has only workgroup scope"),
+    ],
+)
+def test_a_flag_between_workgroups(send, receive, advice, target):
+    assert_says(flag_outcome(send, receive, target=target), advice)
+
+
+@pytest.mark.parametrize(
+    ("target", "policy", "advice"),
+    [
+        ("gfx90a", 1, ""),
+        ("gfx942", 1, "no acquire"),
+        ("gfx942", 17, ""),
+        ("gfx1201", 8, "no acquire"),
+        ("gfx1201", 16, ""),
+    ],
+)
+def test_a_load_that_goes_past_the_caches_needs_no_acquire(target, policy, advice):
+    take = f"""%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(G %a, i16 0, i32 4, i32 822243328)
+        %x = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %r, i32 0, i32 0, i32 {policy})
+        store i32 %x, %b[0]"""
+    assert_says(flag_outcome(signal(), wait(RELAXED), take, target=target), advice)
+
+
+@pytest.mark.parametrize(("release", "acquire", "advice"), [
+    ("release", "acquire", ""), ("release", "monotonic", "no acquire"), ("monotonic", "acquire", "no release")
+])  # fmt: skip
+def test_a_flag_between_waves(release, acquire, advice):
+    body = f"""%sends = icmp eq i32 %tid, 64; store i32 0, @lds[%tid]; barrier
+        if %sends {{; store i32 42, @lds[1]; {signal(f"{WORKGROUP} {release}", "@lds[0]")}; }}
+        if %leads {{; {wait(f"{WORKGROUP} {acquire}", "@lds[0]")}; %x = load i32, @lds[1]; store i32 %x, %b[0]; }}"""
+    assert_says(compact_outcome(body, block=128), advice)
+
+
+@pytest.mark.parametrize(("middle", "advice"), [
+    (f"%was = atomicrmw add %flags[0], i32 1 {RELAXED}", ""),
+    (f"store atomic i32 2, %flags[0] {RELAXED}, align 4", "no release"),
+])  # fmt: skip
+def test_an_update_goes_on_with_a_release_sequence_and_a_store_ends_it(middle, advice):
+    last = spin(f"load atomic i32, %flags[0] {AGENT} acquire, align 4", "eq i32 %seen, 2")
+    for name in ("spin", "seen", "done", "on"):
+        last = last.replace(f"%{name}", f"%{name}2").replace(f"{name}:", f"{name}2:")
+    body = f"""%wg2 = icmp eq i32 %wg, 2; if %leads {{; if %wg2 {{; store i32 42, %a[0]; {signal()}; }}
+        if %wg1 {{; {wait(RELAXED)}; {middle}; }}; if %wg0 {{; {last}; {TAKE}; }}; }}"""
+    assert_says(compact_outcome(body, grid=3), advice)
+
+
+@pytest.mark.parametrize(
+    ("target", "before", "after", "expected", "advice"),
+    [
+        ("gfx1100", "barrier", "barrier", "clean", ""),
+        ("gfx1100", "barrier", "lds barrier", "race", "another wave acquires"),
+        ("gfx1100", "lds barrier", "barrier", "race", "another wave releases"),
+        ("gfx942", "barrier", "lds barrier", "clean", ""),
+        ("gfx942", "lds barrier", "barrier", "note", "another wave releases"),
+        ("gfx942", "barrier", "", "race", "no release"),
+        ("gfx942", "", "barrier", "race", "no release"),
+    ],
+)
+def test_one_wave_releases_and_acquires_for_its_workgroup(target, before, after, expected, advice):
+    body = f"""%v = add i32 %tid, 1
+        if %wg1 {{; store i32 %v, %a[%tid]; {before}; if %leads {{; {signal()}; }}; }}
+        if %wg0 {{; if %leads {{; {wait()}; }}; {after}; %x = load i32, %a[%tid]; store i32 %x, %b[%tid]; }}"""
+    outcome = compact_outcome(body, target=target, grid=2, block=128)
+    assert verdict(outcome) == expected
+    assert all(advice in each.advice for each in outcome.findings + outcome.notes)
+
+
+@pytest.mark.parametrize(("locking", "unlocking", "advice"), [
+    ("acquire", "release", ""), ("monotonic", "release", "no acquire"), ("acquire", "monotonic", "no release")
+])  # fmt: skip
+def test_a_lock(locking, unlocking, advice):
+    body = f"""if %leads {{; br label %spin; spin:; %try = cmpxchg %flags[0], i32 0, i32 1 {AGENT} {locking} monotonic
+        %got = extractvalue {{i32, i1}} %try, 1; br i1 %got, label %held, label %rest
+        held:; %x = load i32, %a[0]; %y = add i32 %x, 1; store i32 %y, %a[0]
+        store atomic i32 0, %flags[0] {AGENT} {unlocking}, align 4; br label %rest
+        rest:; br i1 %got, label %out, label %spin; out:; }}"""
+    total = np.zeros(1, np.int32)
+    assert_says(compact_outcome(body, total, grid=20, block=512), advice)  # more than a batch
+    assert total == 20
+
+
+@pytest.mark.parametrize(
+    ("fence", "read", "advice"),
+    [
+        ("fence seq_cst", "load volatile", ""),
+        ("fence seq_cst", "fence seq_cst; %all = load", ""),
+        ("fence seq_cst", "load", "no acquire"),
+        ("", "load volatile", "no release"),
+    ],
+)
+def test_the_last_workgroup_sums_and_resets_the_counter(fence, read, advice):
+    grid, read = 300, read if "%all" in read else f"%all = {read}"  # more workgroups than a clock's chunk holds
+    body = f"""if %leads {{; %v = add i32 %wg, 1; store i32 %v, %a[%wg]; {fence}
+        %ticket = atomicrmw add %flags[0], i32 1 {RELAXED}; store i32 %ticket, @lds[0]; }}; barrier
+        %n = load i32, @lds[0]; %last = icmp eq i32 %n, {grid - 1}
+        if %last {{; {read} <{grid} x i32>, %a[0], align 4; if %leads {{
+        %sum = call i32 @llvm.vector.reduce.add.v{grid}i32(<{grid} x i32> %all); store i32 %sum, %b[0]
+        store i32 0, %flags[0]; }}; }}"""
+    parts, total = np.zeros(grid, np.int32), np.zeros(1, np.int32)
+    assert_says(compact_outcome(body, parts, total, grid=grid, block=128), advice)
+    assert total == parts.sum()
+
+
+@pytest.mark.parametrize(("needed", "expected"), [(40, "clean"), (1, "race")])
+def test_a_grid_barrier(needed, expected):
+    arrive = f"%was = atomicrmw add %flags[0], i32 1 {AGENT} release"
+    poll = spin(f"atomicrmw add %flags[0], i32 0 {AGENT} acquire", f"uge i32 %seen, {needed}")
+    body = f"""if %leads {{; %v = add i32 %wg, 1; store i32 %v, %a[%wg]; }}; barrier; if %leads {{; {arrive}; {poll}; }}
+        barrier; %x = load i32, %a[%lane]; %mine = icmp eq i32 %tid, 39; if %mine {{; store i32 %x, %b[%wg]; }}"""
+    assert verdict(compact_outcome(body, grid=40, block=1024)) == expected
+
+
+@pytest.mark.parametrize("counter", ["%flags[%tid]", "%flags[0]"])
+def test_an_atomic_whose_result_decides_nothing_orders_nothing(counter):
+    """On one counter the second wave does come after the first, but only by luck."""
+    body = f"""store i32 %tid, @lds[%tid]; %old = atomicrmw add {counter}, i32 1 {AGENT} acq_rel
+        store i32 %old, %a[%tid]; %x = load i32, @lds[%lane]; store i32 %x, %b[%tid]"""
+    assert_says(compact_outcome(body, block=128), "no barrier lies between")
+
+
+def test_an_atomic_load_and_a_plain_one_are_at_peace_beside_an_atomic_update():
+    body = f"""%x = load atomic i32, %a[0] {RELAXED}, align 4; %y = load i32, %a[0]
+        %z = atomicrmw add %a[1], i32 %y {RELAXED}"""
+    assert verdict(compact_outcome(body, grid=2, block=128)) == "clean"

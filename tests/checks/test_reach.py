@@ -1,0 +1,121 @@
+"""A read in a race is a fault if its value reaches anything, and otherwise only a note."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+import simgpu
+from tests.checks.kernels import compact_outcome, verdict
+from tests.llvm.support import launch
+
+# Every wave loads the tile, and only the first stores it back, as in Triton's in-place kernels.
+BODY = """%lane = and i32 %tid, 63
+    %p = getelementptr i32, ptr addrspace(1) %tile, i32 %lane
+    %x = load i32, ptr addrspace(1) %p
+    %y = add i32 %x, 1
+    %first = icmp ult i32 %tid, 64
+    br i1 %first, label %owner, label %surplus
+    owner:
+    store i32 %y, ptr addrspace(1) %p
+    br label %done
+    surplus:
+    %q = getelementptr i32, ptr addrspace(1) %out, i32 %lane
+    {}
+    done:"""
+
+
+def run(surplus):
+    parameters = "ptr addrspace(1) %tile, ptr addrspace(1) %out"
+    return launch(parameters, BODY.format(surplus), *np.zeros((2, 64), np.int32), block=128)
+
+
+def test_a_read_that_goes_nowhere_is_only_a_note():
+    (note,) = run("br label %done").notes
+    assert note.kind == "race" and "cannot matter" in note.advice
+
+
+@pytest.mark.parametrize(
+    "surplus",
+    [
+        "store i32 %y, ptr addrspace(1) %q\nbr label %done",
+        "%set = trunc i32 %x to i1\nbr i1 %set, label %seen, label %done\n"
+        "seen:\nstore i32 1, ptr addrspace(1) %q\nbr label %done",
+    ],
+    ids=["stored", "decides a store"],
+)
+def test_one_that_may_have_an_effect_is_a_fault(surplus):
+    with pytest.raises(simgpu.KernelFault, match="line 10: race"):
+        run(surplus)
+
+
+def test_a_store_of_something_else_does_not_make_it_a_fault():
+    assert run("store i32 %tid, ptr addrspace(1) %q\nbr label %done").notes
+
+
+@pytest.mark.parametrize(("second", "harmless"), [(0, True), (1, False)])
+def test_a_load_that_drops_what_another_workgroup_writes_is_a_note(second, harmless):
+    body = f"""%wg = call i32 @llvm.amdgcn.workgroup.id.x()
+        %all = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1(ptr addrspace(1) %a, i16 0, i32 12, i32 0)
+        %p = getelementptr i32, ptr addrspace(7) %all, i32 %wg
+        %pair = load <2 x i32>, ptr addrspace(7) %p, align 4
+        %x = extractelement <2 x i32> %pair, i32 0
+        %y = extractelement <2 x i32> %pair, i32 {second}
+        %sum = add i32 %x, %y
+        store i32 %sum, ptr addrspace(7) %p"""
+    with nullcontext() if harmless else pytest.raises(simgpu.KernelFault, match="race"):
+        (note,) = launch("ptr addrspace(1) %a", body, np.int32([3, 4, 5]), grid=2).notes
+        assert "cannot matter" in note.advice
+
+
+CHOICE = """%big = icmp sgt i32 %x, 9; br i1 %big, label %one, label %other; one:; br label %join; other:; br label %join
+    join:; %y = phi i32 [1, %one], [2, %other]"""
+COUNT = """br label %before; before:; br label %loop; loop:; %i = phi i32 [0, %before], [%y, %loop]; %y = add i32 %i, 1
+    %more = icmp slt i32 %y, %x; br i1 %more, label %loop, label %after; after:"""
+SPILL = "%s = alloca i32, addrspace(5); store i32 %x, ptr addrspace(5) %s; %y = load i32, ptr addrspace(5) %s"
+SWAP = "%y = call i32 @llvm.amdgcn.ds.bpermute(i32 4, i32 %x)"
+
+
+@pytest.mark.parametrize("computation", [CHOICE, COUNT, SPILL, SWAP, "%y = freeze i32 %x"])
+@pytest.mark.parametrize(("rest", "expected"), [("", "note"), ("store i32 %y, %b[%tid]", "race")])
+def test_the_value_is_followed_through_branches_memory_and_lanes(computation, rest, expected):
+    body = f"""%x = load i32, %a[%lane]; {computation}
+        %first = icmp ult i32 %tid, 64; if %first {{; %z = add i32 %y, 100; store i32 %z, %a[%lane]; }}; {rest}"""
+    assert verdict(compact_outcome(body, np.arange(64, dtype=np.int32) % 16 + 5, block=128)) == expected
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("%y = extractelement <4 x i32> %v, i32 0", "note"),
+        ("%y = extractelement <4 x i32> %v, i32 1", "race"),  # it drops other elements, but not that one
+        (
+            "%w = bitcast <4 x i32> %v to <2 x i64>; %x = extractelement <2 x i64> %w, i32 0; %y = trunc i64 %x to i32",
+            "note",
+        ),
+        ("%x = extractelement <4 x i32> %v, i32 1; %at = and i32 %x, 1; %y = load i32, %flags[%at]", "race"),
+    ],
+)
+def test_only_the_element_that_is_raced_counts(use, expected):
+    body = f"""if %leads {{; if %wg1 {{; store i32 9, %a[1]; }}
+        if %wg0 {{; %v = load <4 x i32>, %a[0], align 4; {use}; store i32 %y, %b[0]; }}; }}"""
+    assert verdict(compact_outcome(body, grid=2)) == expected
+
+
+def test_a_later_read_that_is_dropped_does_not_excuse_an_earlier_one():
+    body = """%x = load i32, %a[%lane]; store i32 %x, %b[%tid]; %again = load i32, %a[%lane]
+        %first = icmp ult i32 %tid, 64; if %first {; %y = add i32 %again, 1; store i32 %y, %a[%lane]; }"""
+    assert verdict(compact_outcome(body, block=128)) == "race"
+
+
+def test_two_races_that_reach_one_store_are_both_faults():
+    body = """%far = xor i32 %tid, 64; %x = load i32, %a[%far]; %y = load i32, %flags[%far]; %z = add i32 %x, %y
+        store i32 %z, %b[%tid]; store i32 1, %a[%tid]; store i32 2, %flags[%tid]"""
+    outcome = compact_outcome(body, block=128)
+    assert (len(outcome.findings), outcome.notes) == (2, [])
+
+
+def test_waiting_on_a_plain_flag_is_a_race():
+    body = """if %leads {; if %wg1 {; store i32 1, %flags[0]; }; if %wg0 {; br label %spin
+        spin:; %x = load i32, %flags[0]; %set = icmp ne i32 %x, 0; br i1 %set, label %on, label %spin; on:; }; }"""
+    assert verdict(compact_outcome(body, grid=2)) == "race"
