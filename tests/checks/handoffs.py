@@ -82,9 +82,13 @@ def random_program(seed):
         counts[key] = counts.get(key, 0) + 1 if what == "add" else 100 * (len(program) + 1)
         return Instruction(what, [agent], flag_space, flag, until=counts[key])
 
+    def unstored_flag():
+        """An add might come before the store, and be lost."""
+        return chance.choice(sorted(set(range(FLAGS)) - {each.index for each in program if each.what == "set"}))
+
     def hand(giver, taker):
         wide = giver[0] != taker[0]
-        flag_space, flag = "global" if wide else chance.choice(["global", "lds"]), chance.randrange(FLAGS)
+        flag_space, flag = "global" if wide else chance.choice(["global", "lds"]), unstored_flag()
         is_first = not any(key[:2] == (flag_space, flag) for key in counts)
         sent = signal(giver, chance.choice(["add", "set"]) if is_first else "add", flag_space, flag)
         program.extend(with_ordering(sent, "release", wide))

@@ -17,7 +17,7 @@ INPUTS = {
 
 def test_zeros_do_not_hide_a_missing_barrier():
     kernel = simgpu.load(ROOT / "examples/missing_barrier.mlir")
-    arguments = [np.zeros(each.shape, each.dtype) for each in kernel.parameters]
+    arguments = np.zeros((4, 128), np.float32), np.zeros(128, np.float32)
     with pytest.raises(simgpu.KernelFault) as caught:
         kernel.launch(*arguments)
     (finding,) = caught.value.findings

@@ -68,8 +68,8 @@ def test_a_load_that_drops_what_another_workgroup_writes_is_a_note(second, harml
         assert "cannot matter" in note.advice
 
 
-CHOICE = """%big = icmp sgt i32 %x, 9; br i1 %big, label %one, label %other; one:; br label %join; other:; br label %join
-    join:; %y = phi i32 [1, %one], [2, %other]"""
+CHOICE = """%big = icmp sgt i32 %x, 9; br i1 %big, label %one, label %other
+    one:; br label %join; other:; br label %join; join:; %y = phi i32 [1, %one], [2, %other]"""
 COUNT = """br label %before; before:; br label %loop; loop:; %i = phi i32 [0, %before], [%y, %loop]; %y = add i32 %i, 1
     %more = icmp slt i32 %y, %x; br i1 %more, label %loop, label %after; after:"""
 SPILL = "%s = alloca i32, addrspace(5); store i32 %x, ptr addrspace(5) %s; %y = load i32, ptr addrspace(5) %s"
