@@ -52,6 +52,8 @@ def _declared(name: str, value: ir.Value, attributes: dict[str, Any], entry: Op)
         return _binding(name, [op for op in _users_of(value, entry) if op.name.endswith(".subspan")], entry)
     if struct := type if isinstance(type, StructType | ArrayType) else attributes.get("llvm.byref"):
         return StructParameter(name, True, read_only=True, size=_size_of(struct, entry), line=entry.line)
+    if str(type) == "!hal.fence":  # like a binding that is never used, it may be null
+        return _binding(name, [], entry)
     if isinstance(type, PointerType):
         return Parameter(name, True, read_only="llvm.readonly" in attributes, line=entry.line)
     if isinstance(type, MemRefType):

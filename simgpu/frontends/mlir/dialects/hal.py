@@ -54,6 +54,12 @@ def import_tensor(op: Op, build: Translator, view: View, *_: Datum) -> View:
     return shapes.cast(op, build, view)
 
 
+@operation("hal.tensor.barrier")
+def tensor_barrier(op: Op, build: Translator, *values: Datum) -> list[Datum]:
+    """The fence, which comes last, orders work on the host and changes no value."""
+    return list(values[:-1])
+
+
 @operation("hal.buffer_view.dim")
 def buffer_view_dimension(op: Op, build: Translator, view: View) -> Value:
     return view.sizes[op.attributes["index"]]

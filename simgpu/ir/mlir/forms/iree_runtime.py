@@ -17,6 +17,7 @@ from simgpu.ir.mlir.kinds import (
     SIZE,
     STRING,
     SYMBOL,
+    TYPE,
     VISIBILITY,
     bits,
     flag,
@@ -249,12 +250,18 @@ form("hal.tensor.import", "`on($affinity)` `wait(%fence) =>` `$consume` %src `$n
      affinity=ANY, consume=flag("consume"), name=STRING)
 form("hal.tensor.export", "`on($affinity)` %src `$name` : @Encoding(source_encoding,SRC)`{%sizes}` -> R {attributes}",
      "src sizes*:index -> R", affinity=ANY, name=STRING)
+form("hal.tensor.barrier", "join(%values : R*) => %fence : FENCE {attributes}", "values*:R fence -> R*")
+form("hal.tensor.alias", "`on($affinity)` `wait(%fence) =>` %src : SRC`{%sizes}` to %storage : STORAGE {attributes}",
+     "src sizes*:index storage fence? -> SRC", affinity=ANY)
 
 form("util.func", f"{_SYMBOL}@Signature {{attributes}} `@Body`", "", with_region, _hide_no_ties, **_NAMED)
 form("util.call", "$callee(%args) {} : @Dispatched", "args* -> R*", None, _hide_no_ties, callee=SYMBOL)
 form("util.hoistable_conversion",
      "$tag inverts($inverseTag) @Carried : (INITS*) -> @Results@Declare(INITS) {attributes} "
      "@Body", "inits* -> R*", tag=STRING, inverseTag=STRING)
+form("util.global", "@Visibility `$is_mutable` $sym_name {<>} `= $initial_value` `: $type`", **_NAMED,
+     is_mutable=flag("mutable"), initial_value=ANY, type=TYPE, inlining_policy=ANY)
+form("util.initializer", "{attributes} @Body")
 form("util.global.load", "`$is_immutable` $global {} : R", "-> R", is_immutable=flag("immutable"), **{"global": SYMBOL})
 form("util.global.store", "%value, $global {} : VALUE", "value", **{"global": SYMBOL})
 form("util.assume.int", "@Assumptions : R* {}", "values*:R -> R*")
