@@ -16,10 +16,11 @@ from simgpu.ir.mlir.scanner import STRING, Mismatch, Scanner, without_comments
 
 _START = re.compile(
     r'\n([ \t]*+)"?((?:func|llvm|gpu|util|tt)\.func|llvm\.mlir\.global|memref\.global|hal\.executable\.export'
-    r'|iree_codegen\.dispatch_config)(?=[ "])([^\n]*+)'
+    r'|iree_codegen\.dispatch_config|util\.global|util\.initializer)(?=[ "])([^\n]*+)'
 )
 _SYMBOL = r'@("[^"\n]*"|[\w$.-]+)'
 _GENERIC_NAME = re.compile(r'sym_name = ("[^"\n]*")|function_ref = ' + _SYMBOL)
+_STORED_GLOBAL = re.compile(r"util\.global\.store [^@\n]*" + _SYMBOL)
 _ALIAS_USE = re.compile(r"[#!][A-Za-z_][\w$]*+(?![.<])")
 # What differs between a function printed alone and in its module: indentation, and the dialects of some attributes.
 _INCIDENTAL = re.compile(r"(?<=\n)[ \t]+|#hal\.pipeline\.layout| loc\(#loc\d*\)")
@@ -44,6 +45,11 @@ class Member:
     @property
     def is_function(self) -> bool:
         return self.kind.endswith(".func") and self.has_body
+
+    @property
+    def is_code(self) -> bool:
+        """A pass may run on it, and print it, alone."""
+        return self.is_function or self.kind == "util.initializer"
 
     @property
     def is_record(self) -> bool:
@@ -92,7 +98,10 @@ def members_in(dump: Dump) -> list[Member]:
             closing = log.find(f"\n{indent}}}", position, stop)
             end = log.find("\n", closing + 1, stop) if closing >= 0 else -1
             line, position = (without_comments(log[closing:end]), end) if end >= 0 else ("", stop)
-        if name := _GENERIC_NAME.search(header + line) if header.startswith('"') else re.search(_SYMBOL, header):
+        if kind == "util.initializer":  # it goes by the name of each global that it gives a value
+            names = dict.fromkeys(_STORED_GLOBAL.findall(log, found.end(), position))
+            members += [Member(dump, kind, each.strip('"'), found.start() + 1, position, has_body) for each in names]
+        elif name := _GENERIC_NAME.search(header + line) if header.startswith('"') else re.search(_SYMBOL, header):
             members.append(
                 Member(dump, kind, name[name.lastindex or 1].strip('"'), found.start() + 1, position, has_body)
             )

@@ -112,7 +112,7 @@ class Log:
             function = own.get(dump.number)
             if function is None:  # unless the pass ran on a function that the kernel calls
                 assert last
-                if not any(m.dump is dump and m.is_function for s in last.support for m in self.members[s.name]):
+                if not any(m.dump is dump and m.is_code for s in last.support for m in self.members[s.name]):
                     continue
                 function = last.function
             if stated := records.get(dump.number):
