@@ -17,9 +17,10 @@ from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.verify.cases import Case, on_executor, verify_case
 from simgpu.verify.explain import explain
 from simgpu.verify.judge import measure, mismatch
-from simgpu.verify.reference import Slot, Source, Tolerance
+from simgpu.verify.reference import Slot, Tolerance
 from simgpu.verify.reference.intervals import dtype_of
 from simgpu.verify.report import Verdict
+from simgpu.verify.sizes import source_of
 from simgpu.verify.trials import contents, given_trial
 from simgpu.verify.wording import report_lines
 
@@ -46,7 +47,8 @@ def assert_close(got: Array | Sequence[Array], source: Program, *inputs: Any, ta
     """`got` is a result, or the list of results, that a correct compilation of `source` could give on `inputs`."""
     __tracebackhide__ = True
     module = read_mlir(_text_of(source))
-    function = Source(find_entry(module, None), module)
+    entry = find_entry(module, None)
+    function = source_of(entry, module, inputs)
     if len(inputs) != len(function.inputs):
         raise InputError(f"{len(inputs)} inputs are given, but the source takes {len(function.inputs)}")
     arguments = [value if slot.scalar else _held(slot, value) for slot, value in zip(function.inputs, inputs)]

@@ -12,6 +12,8 @@ from simgpu.verify.perturbation import Reach
 
 _MOST_PAIRS, _ROUNDING_PAIRS = 8, 4
 _MARGIN = 2  # on the farthest that an element was seen to move
+# Gaps, as shares of the root mean square of the results. No rounding of narrow floats is taken to explain a large one.
+_SMALL, _LARGE = 1 / 32, 1 / 2
 _HOPELESS = 1000  # times the farthest that any element moved: more runs will not get there
 
 
@@ -47,6 +49,9 @@ def judge_origin(
         text = "It differs only as far as the approximate and order-dependent operations allow."
         return Judgement(Origin.ALLOWED, True, text)
     beyond = gaps.beyond()
+    if free and not beyond:
+        text = "It differs far more than rounding is likely to make it: nearly every rounding would have to go one way."
+        return Judgement(Origin.UNDECIDED, False, f"{text} Hold both against the same arithmetic in a wider type.")
     for record in free:
         if (record.line, record.operation) not in reach.reached and "atomic" in record.operation:
             text = f"The order of {record.operation} at line {record.line} is open, and other orders are not modelled."
@@ -72,6 +77,9 @@ class _Gaps:
         self.reach = reach
         with np.errstate(all="ignore"):
             held = [wanted.astype(values.dtype) for values, wanted in zip(got, expected)]
+            self.wanted = [values.astype(np.float64) for values in held]
+            finite = [values[np.isfinite(values)] for values in reach.results]
+            self.scales = [np.sqrt(np.square(values).sum() / max(values.size, 1)) for values in finite]
             # No NaN's payload is relied on.
             self.differing = [(bits_of(a) != bits_of(b)) & ~((a != a) & (b != b)) for a, b in zip(got, held)]
             self.sizes = [
@@ -88,11 +96,32 @@ class _Gaps:
     def beyond(self) -> int:
         return sum(int((size > _MARGIN * moved).sum()) for size, moved in zip(self.sizes, self.reach.distances))
 
+    def _are_likely(self, sizes: Sequence[Array]) -> bool:
+        """The worst case grows with the length of a sum until it allows anything, so it counts only for small gaps."""
+        return not self._are_large(sizes) and all(
+            (size <= np.maximum(_MARGIN * likely, np.minimum(_MARGIN * worst, _SMALL * scale))).all()
+            for size, scale, worst, likely in zip(sizes, self.scales, self.reach.distances, self.reach.likely)
+        )
+
+    def _are_large(self, sizes: Sequence[Array]) -> bool:
+        return self.reach.is_narrow and any((size > _LARGE * scale).any() for size, scale in zip(sizes, self.scales))
+
+    def _past_exact_sums(self) -> list[Array]:
+        """How far each element lies outside the simulation's result and the one with nearly exact sums."""
+        with np.errstate(invalid="ignore"):
+            return [
+                np.fmin(size, np.abs(wanted - np.clip(wanted, np.minimum(own, exact), np.maximum(own, exact))))
+                for size, wanted, own, exact in zip(
+                    self.sizes, self.wanted, self.reach.results, self.reach.compensated()
+                )
+            ]
+
     def closed(self, inexact: list[Inexact], *, everything: bool, pairs: int) -> bool:
         for done in self.reach.explore(inexact, everything=everything, pairs=pairs):
-            if not self.beyond():
+            if self._are_likely(self.sizes):
                 return True
             farthest = max(float(distance.max(initial=0)) for distance in self.reach.distances)
-            if not self.reach.reached or (done > 1 and 0 < _HOPELESS * farthest < self.widest):
+            is_hopeless = 0 < _HOPELESS * farthest < self.widest or self._are_large(self.sizes)
+            if not self.reach.reached or (done > 1 and is_hopeless):
                 break
-        return False
+        return bool(self.reach.reached) and self._are_likely(self._past_exact_sums())

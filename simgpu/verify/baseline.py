@@ -1,7 +1,9 @@
 """Trials whose expected results come from a stage of the kernel itself, where a log has no source to evaluate."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -10,19 +12,29 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.frontends.protocol import Parameter
+from simgpu.ir.core import Op
 from simgpu.ir.types import MemRefType
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.program.types import ComplexType, FloatType, IntegerType, element_of, shape_of
 from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
+from simgpu.verify.judge import measure
+from simgpu.verify.liberties import fast_math_of
 from simgpu.verify.perturbation import Reach
+from simgpu.verify.rare import RareValues
 from simgpu.verify.reference import Interval, Slot, Tolerance
-from simgpu.verify.reference.intervals import dtype_of, format_of
+from simgpu.verify.reference.fast_math import extreme
+from simgpu.verify.reference.intervals import dtype_of, format_of, widen
 from simgpu.verify.reference.storage import stored_width
-from simgpu.verify.trials import Trial, contents
+from simgpu.verify.trials import RARE, Trial, contents
 
 _PAIRS = 4
 _MARGIN = 4  # later stages round in more places than the one that was nudged
+_ASSUMED_TERMS = 256
+_MAY_REDUCE = re.compile(
+    r"addf|subf|fadd|fsub|fma|m(ax|in)num|fm(ax|in)|reduc|contract|mma|dot|linalg|inner_tiled|atomic"
+)
+_LOADS = re.compile(r"load|read|gather|tensor\.extract$|atomic")
 _HEADROOM = 8  # partial sums may be this much larger than the results
 
 
@@ -50,7 +62,81 @@ def baseline_trials(executable: Executable, given: Sequence[Any] | None, seed: i
     wholes = (replace(plain, limit=each.limit, density=each.density, positive=positive) for each in WHOLE_NUMBERS[2::2])
     attempts = (_with_results(drawn("exact", recipe), executable, settings, exact=True) for recipe in wholes)
     random = _with_results(drawn("random", plain), executable, settings, exact=False)
-    return [*islice((each for each in attempts if each.expected), 1), random]
+    ordinary = [*islice((each for each in attempts if each.expected), 1), random]
+    return [*ordinary, *_rare_trials(executable, random, plain, seed, settings)]
+
+
+def _rare_trials(
+    executable: Executable, random: Trial, plain: Recipe, seed: int, settings: Settings
+) -> Iterator[Trial]:
+    """Nothing says how many terms meet in a result, so a kernel that adds gets sparse rare values as well as dense."""
+    function, slots = executable.frontend.entry, list(random.inputs)
+    if _loops_on_data(function):
+        return
+    names = {op.name for op in function.walk()}
+    reduces = any(map(_MAY_REDUCE.search, names))
+    tolerance = Tolerance(signed_zeros=not reduces, own_flags=not fast_math_of(function))
+    generator = np.random.default_rng([seed, 2])
+
+    def trials(terms: int, integers: bool) -> list[Trial]:
+        rare = RareValues(function, slots, plain, generator, terms, integers)
+        rare.signalling &= not reduces
+        made = (Trial("rare", RARE, inputs, {}, tolerance=tolerance) for inputs in rare.sets())
+        return [trial for trial in made if _is_clean(trial, executable, settings)]
+
+    for terms in (1, _ASSUMED_TERMS)[: 1 + reduces]:
+        for trial in trials(terms, plain == Recipe()) or trials(terms, False):
+            trial = _with_results(trial, executable, settings, exact=False, slots=list(random.expected))
+            yield replace(
+                trial,
+                within=cache(partial(_on_finite_inputs, trial, random, executable, settings)),
+                checked=not reduces,
+            )
+
+
+def _loops_on_data(function: Op) -> bool:
+    """Whether what it loads may decide how long it runs, which a rare value could make for ever."""
+    ops = list(function.walk())
+    pending = [value for op in ops if op.successors or op.name == "scf.condition" for value in op.operands[:1]]
+    pending += [value for op in ops if op.name == "scf.for" for value in op.operands[:3]]
+    seen = set(pending)
+    while pending:
+        if (op := pending.pop().op) is None:
+            continue
+        if _LOADS.search(op.name) and op.name != "hal.interface.constant.load":
+            return True
+        pending += set(op.operands) - seen
+        seen.update(op.operands)
+    return False
+
+
+def _is_clean(trial: Trial, executable: Executable, settings: Settings) -> bool:
+    """Whether the reference stage takes these inputs. It is judged for its races on others."""
+    try:
+        outcome = executable.execute(trial.arguments(len(executable.parameters)), settings)
+    except InputError:
+        return False
+    flags = fast_math_of(executable.frontend.entry)
+    return all(finding.kind == "race" or (finding.kind == "poison" and flags) for finding in outcome.findings)
+
+
+def _on_finite_inputs(
+    trial: Trial, ordinary: Trial, executable: Executable, settings: Settings, _: Tolerance
+) -> dict[Slot, Interval]:
+    """For a stage that declares some liberty: only results that no unusual float reaches are still expected."""
+    inputs = dict(trial.inputs)
+    with np.errstate(all="ignore"):
+        for slot, values in inputs.items():
+            if isinstance(slot.element, FloatType):
+                unusual = np.any([*extreme({"reassoc"}, Interval.point(values), values.dtype), values == 0], axis=0)
+                inputs[slot] = np.where(unusual, ordinary.inputs[slot], values)
+        arguments = replace(trial, inputs=inputs).arguments(len(executable.parameters))
+        executable.execute(arguments, replace(settings, check=False))
+        wrong = {slot: measure(contents(slot, arguments[slot.argument]), each) for slot, each in trial.expected.items()}
+        return {
+            slot: each.unless(wrong[slot].wrong | ~np.isfinite(widen(each.low)), slot.element).either_zero()
+            for slot, each in trial.expected.items()
+        }
 
 
 def _slot(at: int, parameter: Parameter) -> Slot:
@@ -76,14 +162,18 @@ def _given(at: int, parameter: Parameter, value: Any) -> list[tuple[Slot, Any]]:
     return [(slot, contents(slot, value))]
 
 
-def _with_results(trial: Trial, executable: Executable, settings: Settings, *, exact: bool) -> Trial:
+def _with_results(
+    trial: Trial, executable: Executable, settings: Settings, *, exact: bool, slots: Sequence[Slot] = ()
+) -> Trial:
     """An exact trial gets none unless they are whole numbers, small enough to be the same in any order."""
     count = len(executable.parameters)
     arguments = trial.arguments(count)
     outcome = executable.execute(arguments, replace(settings, check=False))
-    slots = [slot for slot in trial.inputs if not slot.scalar and not executable.parameters[slot.argument].read_only]
-    changed = [slot for slot in slots if arguments[slot.argument].tobytes() != trial.buffers[slot.argument].tobytes()]
-    slots = changed or slots
+    writable = [slot for slot in trial.inputs if not slot.scalar and not executable.parameters[slot.argument].read_only]
+    changed = [
+        slot for slot in writable if arguments[slot.argument].tobytes() != trial.buffers[slot.argument].tobytes()
+    ]
+    slots = [slot for slot in writable if slot in (*slots, *changed)] or writable
 
     def read(launched: Sequence[Any], _: list[Array]) -> list[Array]:
         return [contents(slot, launched[slot.argument]) for slot in slots]
@@ -103,7 +193,11 @@ def _with_results(trial: Trial, executable: Executable, settings: Settings, *, e
     ]
     bits = min((Tolerance(executable.target).cores(dtype, dtype).fraction_bits for dtype in narrow), default=24)
     margin = _MARGIN * 2.0 ** max(24 - bits, 0) if outcome.fidelity else _MARGIN
-    return replace(trial, expected={s: _around(r, margin * d) for s, r, d in zip(slots, results, reach.distances)})
+    with np.errstate(all="ignore"):
+        expected = {s: _around(r, margin * d) for s, r, d in zip(slots, results, reach.distances)}
+        for slot, doubt in zip(slots, reach.near_range_ends()) if trial.kind == "rare" else ():
+            expected[slot] = expected[slot].unless(doubt, slot.element)
+    return replace(trial, expected=expected)
 
 
 def _is_whole(values: Array) -> bool:
@@ -116,5 +210,6 @@ def _is_whole(values: Array) -> bool:
 def _around(values: Array, distance: Array) -> Interval:
     if values.dtype.kind == "i":
         steps = np.minimum(distance, 2**32).astype(np.int64)
-        return Interval.between(values - steps, values + steps)
+        low, high = values - steps, values + steps
+        return Interval.between(low, high).unless((low > high) | (steps == 2**32), IntegerType(8 * values.itemsize))
     return Interval.point(values).blurred(0, distance).rounded(values.dtype)

@@ -1,6 +1,7 @@
 """Makes up a dispatch's push constants from how it uses them, and from what IREE assumes of them."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +11,8 @@ from simgpu.ir.core import Op, Value
 from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
 from simgpu.program.types import FloatType, IndexType, IntegerType
 from simgpu.verify.reference import Source
-from simgpu.verify.reference.source import allowed, assumptions, open_size
+from simgpu.verify.reference.host import allowed, assumptions
+from simgpu.verify.sizes import Pairs, fitted
 
 _FLOAT = 1.5
 _ALIGNMENT = 4096  # of tensors that share a buffer
@@ -71,40 +73,67 @@ def _offset_of(subspan: Op) -> list[Value]:
     return subspan.operands[1:2] if subspan.name.startswith("stream") else subspan.segments()[0]
 
 
-def source_with_constants(function: Op, module: Op, count: int, size: int = 0) -> Source:
-    """Every open size is the same, so that operands agree. Tensors at open offsets are put apart."""
+def source_with_constants(function: Op, module: Op, count: int, wanted: Pairs | None = None) -> Source:
+    """`count` is how many constants the kernel takes. `wanted` gives sizes that must be equal."""
     uses = uses_of_constants(function)
-    size = size or open_size(len({use.whole for use in uses.values() if use.is_data and use.float_bits is None}))
-    for use in uses.values():
-        for assumption in use.assumptions if use.is_data else ():
-            size = size if assumption.get("umin", 0) == assumption.get("umax") else allowed(assumption, size)
-    return _source(function, module, count, uses, {use.whole: use.float_bits or size for use in uses.values()}, size)
+    floats = {use.whole: use.float_bits for use in uses.values() if use.float_bits}
+    numbers = list(dict.fromkeys(use.whole for use in uses.values() if _is_number(use)))
+
+    def build(values: Sequence[int]) -> Source:
+        return _source(function, module, count, uses, floats, dict(zip(numbers, values)))
+
+    return fitted(build, len(numbers), wanted)
 
 
-def source_like(owner: Source, function: Op, module: Op) -> Source:
-    """An earlier form of `owner`, on the same numbers. Passes keep those in order, but drop any that never vary."""
+def _is_number(use: Use) -> bool:
+    return use.is_data and use.float_bits is None and not use.is_offset
+
+
+def on_same_constants(owner: Source, function: Op, module: Op | None, count: int = 0) -> Source:
+    """Another form of `owner`. Passes keep its numbers in order, but drop any that never vary."""
     uses, known = uses_of_constants(function), defaultdict[Value, int](int)
     for ordinal, use in uses_of_constants(owner.function).items():
         if use.is_data:
             known[use.whole] |= owner.constants[ordinal] << 32 * use.is_high_word
-    wanted = dict.fromkeys((use.whole for use in uses.values() if use.is_data), owner.size)
-    if len(wanted) == len(known):
-        wanted = dict(zip(wanted, known.values()))
-    elif not all(use.is_size for use in uses.values() if use.is_data):  # shapes are compared, but other numbers are not
+    numbers = list(dict.fromkeys(use.whole for use in uses.values() if use.is_data))
+    if len(numbers) != len(known):
         raise InputError("its arguments cannot be matched with those of later stages", function.line)
-    return _source(function, module, 0, uses, wanted, owner.size)
+    return _source(function, module, count, uses, dict(zip(numbers, known.values())), {})
 
 
-def _source(function: Op, module: Op, count: int, uses: dict[int, Use], wanted: dict[Value, int], size: int) -> Source:
+def source_like(owner: Source, function: Op, module: Op) -> Source:
+    """An earlier form of `owner`, on tensors of the same shapes."""
+
+    def shapes(source: Source) -> Iterator[tuple[int, int]]:
+        slots, owners = (
+            (source.slots, owner.slots) if len(source.slots) == len(owner.slots) else (source.used, owner.used)
+        )
+        return (pair for slot, own in zip(slots, owners) for pair in zip(slot.shape, own.shape))
+
+    # Shapes are compared, but other numbers can only be matched by their order.
+    only_sizes = all(use.is_size for use in uses_of_constants(function).values() if use.is_data)
+    return (
+        source_with_constants(function, module, 0, shapes) if only_sizes else on_same_constants(owner, function, module)
+    )
+
+
+def _source(
+    function: Op, module: Op | None, count: int, uses: dict[int, Use], wanted: dict[Value, int], fixed: dict[Value, int]
+) -> Source:
+    """The `wanted` values yield to assumptions. Tensors at open offsets are put apart, after those at fixed ones."""
+
     def source(distance: int) -> Source:
         places = list(dict.fromkeys(use.whole for use in uses.values() if use.is_offset))
         words = [0] * max(count, max(uses, default=-1) + 1)
         for ordinal, use in uses.items():
-            value = places.index(use.whole) * distance if use.is_offset else wanted.get(use.whole, 0)
+            value = (places.index(use.whole) + 1) * distance if use.is_offset else wanted.get(use.whole, 0)
             for assumption in use.assumptions:
                 value = allowed(assumption, value)
+            value = fixed.get(use.whole, value)
             words[ordinal] = (value >> 32 if use.is_high_word else value) % 2**32
-        return Source(function, module, words, size)
+        return Source(function, module, words)
 
-    largest = max(slot.size for slot in source(0).slots)
-    return source(-(-largest // _ALIGNMENT) * _ALIGNMENT)
+    if not any(use.is_offset for use in uses.values()):
+        return source(0)
+    end = max(slot.offset + slot.size for slot in source(0).slots)
+    return source(-(-end // _ALIGNMENT) * _ALIGNMENT)

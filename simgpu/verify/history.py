@@ -4,23 +4,35 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from difflib import unified_diff
+from itertools import groupby
 
+from simgpu.verify.reference import Source
 from simgpu.verify.report import History, Row, Verdict
+from simgpu.verify.sizes import sizes_line
 from simgpu.verify.trials import Trial
 
 _NUMBERED = re.compile(r"%\d+\b|(?<=%)([a-z_]+[a-z0-9]*?)_\d+\b")
 
 
-def describe(history: History, trials: Sequence[Trial]) -> None:
+def describe(history: History, trials: Sequence[Trial], source: Source | None) -> None:
     """A reference that allows anything would pass any kernel, so that is said, or refused."""
-    history.inputs += [
-        str(trial) + f": {trial.unchecked} results are not bounded" * bool(trial.unchecked) for trial in trials
-    ]
-    if trials and (trials[0].undefined or trials[0].unchecked):
+    history.inputs += sizes_line(source.dynamic if source else ())
+    for _, group in groupby(trials, lambda trial: trial.kind):
+        alike = list(group)
+        unchecked = sum(trial.unchecked for trial in alike)
+        sets = f", {len(alike)} sets" * (len(alike) > 1)
+        history.inputs.append(f"{alike[0]}{sets}" + f": {unchecked} results are not bounded" * bool(unchecked))
+    if not trials:
+        return
+    if trials[0].seen.undefined or trials[0].unchecked:
         history.caveats.append("The source leaves some values open, so poison and unwritten memory are not reported.")
-    if trials and all(
-        trial.unchecked == sum(interval.low.size for interval in trial.expected.values()) > 0 for trial in trials
-    ):
+    if trials[0].inputs and not {"rare", "given"} & {trial.kind for trial in trials}:
+        history.caveats.append("Rare values were not tried: its inputs steer its addresses or its loops.")
+    ordinary = [trial for trial in trials if trial.kind != "rare"]
+    sizes = [sum(interval.low.size for interval in trial.expected.values()) for trial in ordinary]
+    if not any(sizes):
+        history.error = f"{history.name} gives no result to compare"
+    elif sizes == [trial.unchecked for trial in ordinary]:
         history.error = "the source does not bound any result: does it accumulate into a tensor that was never filled?"
 
 

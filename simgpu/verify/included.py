@@ -15,8 +15,10 @@ from simgpu.runtime.loading import executable_of
 from simgpu.verify import reference
 from simgpu.verify.history import conclude, describe
 from simgpu.verify.judge import judge, not_run
+from simgpu.verify.liberties import Stage
 from simgpu.verify.report import History, Row, Verdict
-from simgpu.verify.trials import seeded_trials
+from simgpu.verify.sizes import source_of
+from simgpu.verify.trials import all_trials
 
 
 def verify_included(
@@ -31,9 +33,10 @@ def verify_included(
         truncates_f16=options.allow_packed_f16_round_to_zero,
         xf32=bool(options.intrinsic and find_instruction(options.intrinsic, target).a == "xf32"),
     )
-    trials = seeded_trials(reference.Source(function, module), tolerance, seed)
+    source = source_of(function, module)
+    trials = all_trials(source, tolerance, seed)
     history = History(name_of(function), "the source, evaluated with NumPy")
-    describe(history, trials)
+    describe(history, trials, source)
 
     def rows() -> Iterator[Row]:
         row = Row(Verdict.NOT_RUN)
@@ -42,7 +45,8 @@ def verify_included(
                 row = replace(row, unchanged=True)
             else:
                 try:
-                    row = judge(executable_of(Source(None, stage.text), target.name, None, None), trials, settings)
+                    executable = executable_of(Source(None, stage.text), target.name, None, None)
+                    row = judge(executable, trials, settings, Stage(executable.frontend.entry))
                 except InputError as error:
                     row = not_run(error)
             yield replace(row, name=stage.name, number=at + 1)

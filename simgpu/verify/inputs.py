@@ -1,18 +1,19 @@
 """Seeded values for a kernel's inputs."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from math import prod
 
 import numpy as np
 
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, width_of
-from simgpu.verify.reference import Slot
+from simgpu.verify.reference import Slot, Source
 from simgpu.verify.reference.intervals import dtype_of, format_of, round_to
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _POOL = 1 << 16  # values are picked from this many, which is far quicker than drawing and narrowing each
-_WIDE_INTEGERS = 1000  # past 8 bits the whole range would overflow where real data does not
+_WIDE_INTEGERS = 1000  # past 8 bits the whole range would overflow where real data does not: rare inputs try that
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,6 @@ class Recipe:
         picks = random.integers(_POOL, size=prod(slot.shape), dtype=np.uint16)
         return pool.astype(dtype_of(slot.element))[picks].reshape(slot.shape)
 
-    def draw_as(self, element: Type, slot: Slot, random: np.random.Generator) -> Array:
-        """Values for `slot` whose bits are those of another type."""
-        if element == slot.element:
-            return self.draw(slot, random)
-        meant = replace(slot, element=element, shape=(-(-8 * slot.size // width_of(element)),))
-        return from_bytes(to_bytes(self.draw(meant, random), element), slot.shape, slot.element)
-
     def _floats(self, slot: Slot, random: np.random.Generator) -> Array:
         dtype = dtype_of(slot.element)
         if str(slot.element) == "f8E8M0FNU":
@@ -74,6 +68,34 @@ class Recipe:
         """A 0 would hide whatever it multiplies, so there are none unless sums need them to stay small."""
         values = random.integers(1, limit + 1, _POOL) * random.choice((-1, 1), _POOL)
         return np.asarray(values * (random.random(_POOL) < self.density))
+
+
+def meant_slots(source: Source) -> dict[Slot, Slot]:
+    """Each input, by a slot of the type that its bits are taken as."""
+    return {_meant(slot, source.meaning_of(slot)): slot for slot in source.inputs}
+
+
+def _meant(slot: Slot, element: Type) -> Slot:
+    if element == slot.element:
+        return slot
+    return replace(slot, element=element, shape=(-(-8 * slot.size // width_of(element)),))
+
+
+def as_stored(drawn: dict[Slot, Array], slots: dict[Slot, Slot]) -> dict[Slot, Array]:
+    """Values for the keys of `slots`, as the inputs that they stand for. Views of the same bytes agree."""
+    inputs = {
+        slot: drawn[meant]
+        if meant == slot
+        else from_bytes(to_bytes(drawn[meant], meant.element), slot.shape, slot.element)
+        for meant, slot in slots.items()
+    }
+    for first, second in combinations(inputs, 2):
+        start, end = max(first.offset, second.offset), min(first.offset + first.size, second.offset + second.size)
+        if first.argument == second.argument and start < end:
+            known, octets = (to_bytes(inputs[slot], slot.element).copy() for slot in (first, second))
+            octets[start - second.offset : end - second.offset] = known[start - first.offset : end - first.offset]
+            inputs[second] = from_bytes(octets, second.shape, second.element)
+    return inputs
 
 
 # From the one that shows most to the one whose sums are smallest.

@@ -1,7 +1,7 @@
 """Runs one stage of a kernel on the trials, and holds its results against the reference's."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -10,9 +10,10 @@ import numpy as np
 from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, InputError
 from simgpu.fidelity import Level
-from simgpu.numerics.dtypes import Array
+from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.explain import explain
+from simgpu.verify.liberties import Stage, fast_math_of, liberties
 from simgpu.verify.reference import Interval, Slot
 from simgpu.verify.reference.intervals import widen
 from simgpu.verify.report import Row, Verdict
@@ -27,11 +28,15 @@ class Measure(NamedTuple):
     share_of_bound: float
 
 
-def measure(got: Array, expected: Interval) -> Measure:
-    """Values are compared, so the sign of a zero and the payload of a NaN do not count."""
-    values, allowed = widen(got), expected.wide()
+def measure(got: Array, expected: Interval, signed_zeros: bool = False) -> Measure:
+    """Values are compared, so the payload of a NaN does not count."""
     with np.errstate(all="ignore"):
+        values, allowed = widen(got), expected.wide()
+        if allowed.is_point and np.array_equal(bits_of(values), bits_of(allowed.low)):
+            return Measure(np.zeros(values.shape, bool), allowed.low, np.zeros(values.shape), 0.0, 0.0)
         right = ((allowed.low <= values) & (values <= allowed.high)) | allowed.unbounded
+        if signed_zeros and not allowed.is_integer:
+            right &= np.where(np.signbit(values), np.signbit(allowed.low), ~np.signbit(allowed.high)) | (values != 0)
         right |= np.isnan(values) & np.isnan(allowed.low)
         middle = allowed.low if allowed.is_point else allowed.low / 2 + allowed.high / 2
         slack = np.where(allowed.low < allowed.high, allowed.high / 2 - allowed.low / 2, 0)
@@ -40,32 +45,65 @@ def measure(got: Array, expected: Interval) -> Measure:
     return Measure(~right, middle, slack, float(errors.max(initial=0)), float(shares.max(initial=0)))
 
 
-def judge(executable: Executable, trials: Sequence[Trial], settings: Settings) -> Row:
-    """Races and the like seldom depend on values, so only the first trial runs under the checks."""
-    measures: list[Measure] = []
+Results = Callable[[Slot, Interval], Array]  # a stage's values, which may be chosen to suit what is expected
+
+
+@dataclass
+class Comparison:
+    """One stage's results against the reference's, a trial at a time."""
+
+    stage: Stage
+    measures: list[Measure] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+    allowed: tuple[str, ...] = ()  # the first difference that a liberty covers: the reason, then an example
+
+    def add(self, trial: Trial, results: Results) -> None:
+        measures, evidence = _compared(trial, trial.expected, results)
+        for reason, tolerance in liberties(self.stage, trial.tolerance) if evidence else ():
+            if trial.within and not _compared(trial, trial.within(tolerance), results)[1]:
+                self.allowed = self.allowed or (reason, *evidence[:2])
+                return
+        self.evidence += evidence
+        self.measures += measures if evidence or trial.kind != "rare" else []  # errors near 1e38 would drown the rest
+
+
+def _compared(trial: Trial, expected: dict[Slot, Interval], results: Results) -> tuple[list[Measure], list[str]]:
+    measures, evidence = [], []
+    for slot, interval in expected.items():
+        got = results(slot, interval)
+        measures.append(measure(got, interval, trial.tolerance.signed_zeros))
+        evidence += mismatch(slot, got, measures[-1], trial)
+    return measures, evidence
+
+
+def judge(executable: Executable, trials: Sequence[Trial], settings: Settings, stage: Stage) -> Row:
+    """Races and the like seldom depend on values, so most trials run without the checks."""
+    comparison = Comparison(stage)
     levels: set[Level] = set()
     findings: list[Finding] = []
-    evidence: list[str] = []
     unchecked = replace(settings, check=False, observers=[Observer()])  # still observed, so not translated again
     digest = blake2b(digest_size=8)
     for trial in trials:
         try:
             arguments = _arguments(executable, trial)
-            outcome = executable.execute(arguments, settings if trial is trials[0] else unchecked)
+            outcome = executable.execute(arguments, settings if trial is trials[0] or trial.checked else unchecked)
         except InputError as error:
             return not_run(error)
-        levels |= {record.level for record in outcome.fidelity}
-        findings = findings or [finding for finding in outcome.findings if not trial.excuses(finding)]
-        for slot, expected in trial.expected.items():
-            got = contents(slot, arguments[slot.argument])
-            digest.update(got.tobytes())
-            measures.append(measure(got, expected))
-            evidence += mismatch(slot, got, measures[-1], trial)
-        evidence += _overwritten(trial, arguments)
-        if evidence:
+        found = [finding for finding in outcome.findings if not trial.excuses(finding)]
+        if trial.kind == "rare" and found and fast_math_of(stage.function):
+            found = [finding for finding in found if finding.kind != "poison"]
+        findings = findings or found
+        results = {slot: contents(slot, arguments[slot.argument]) for slot in trial.expected}
+        if trial.kind != "rare":
+            levels |= {record.level for record in outcome.fidelity}
+            digest.update(b"".join(values.tobytes() for values in results.values()))
+        comparison.add(trial, lambda slot, _: results[slot])  # noqa: B023
+        comparison.evidence += _overwritten(trial, arguments)
+        if comparison.evidence:
             break
-    worst = float(np.max([measured.worst_error for measured in measures], initial=0))
-    share = float(np.max([measured.share_of_bound for measured in measures], initial=0))
+    evidence = comparison.evidence
+    worst = float(np.max([measured.worst_error for measured in comparison.measures], initial=0))
+    share = float(np.max([measured.share_of_bound for measured in comparison.measures], initial=0))
     return Row(
         Verdict.FAULT if findings else Verdict.WRONG if evidence else Verdict.RIGHT,
         worst_error=worst if np.isfinite(worst) else None,
@@ -74,6 +112,7 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings) -
         evidence=(*(line for finding in findings for line in _quoted(finding, executable)), *evidence),
         findings=tuple(findings),
         digest="" if evidence else digest.hexdigest(),
+        allowed=comparison.allowed,
     )
 
 
@@ -83,7 +122,7 @@ def not_run(error: InputError) -> Row:
 
 def _arguments(executable: Executable, trial: Trial) -> list[Any]:
     count = len(executable.parameters)
-    needed = len(trial.constants) + 1 + max(slot.argument for slot in (*trial.inputs, *trial.expected))
+    needed = len(trial.constants) + 1 + max((slot.argument for slot in (*trial.inputs, *trial.expected)), default=-1)
     if count < needed:
         raise InputError(f"it takes {count} arguments, but its source takes {needed}", executable.frontend.line)
     return trial.arguments(count)
@@ -108,11 +147,17 @@ def mismatch(slot: Slot, got: Array, measured: Measure, trial: Trial) -> list[st
         else "rounding does not account for them: these results are the same in any order"
     )
     before = contents(slot, trial.buffers[slot.argument])
-    return [
-        f"{slot}: {wrong.sum()} of {wrong.size} elements are wrong on {trial}",
-        f"  {list(at)} is {widen(got)[at]:.9g}, and should be {measured.middle[at]:.9g}{slack}",
-        *(f"  {line}" for line in (*explain(got, measured.middle, wrong, before, measured.slack), rounding)),
-    ]
+    with np.errstate(all="ignore"):
+        lines = [f"{list(at)} is {_shown(got[at])}, and should be {_shown(measured.middle[at])}{slack}"]
+        if trial.kind != "rare":
+            lines += [*explain(got, measured.middle, wrong, before, measured.slack), rounding]
+        elif same := [own for own in trial.inputs if own.shape == slot.shape]:  # the values say more than the places
+            lines.append("there, " + " and ".join(f"{own} is {_shown(trial.inputs[own][at])}" for own in same))
+    return [f"{slot}: {wrong.sum()} of {wrong.size} elements are wrong on {trial}", *(f"  {line}" for line in lines)]
+
+
+def _shown(value: Any) -> str:
+    return str(value) if isinstance(value, np.integer) else f"{float(value):.9g}"
 
 
 def _overwritten(trial: Trial, arguments: Sequence[Any]) -> list[str]:

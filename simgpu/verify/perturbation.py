@@ -19,14 +19,17 @@ from simgpu.engine.observer import Action, Observer
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
 from simgpu.program.arithmetic import ROUNDED
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, Elementwise, Matrix, Pure, Reduce
 from simgpu.runtime.executable import Executable, Settings
+from simgpu.verify.compensation import Compensator, is_long_fold
 from simgpu.verify.reference.intervals import format_of, widen
 
 _ROUNDING_ULPS = 2  # four times one rounding
 _APPROXIMATION_ULPS = 8  # in f32 and f64; narrower types hide all but the last rounding
 _WAVE = 64  # lanes, at most
+_HEADROOM = 16  # terms of the size of a result, which another order might add before they cancel
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -37,6 +40,7 @@ class Nudger(Observer):
         self.levels = {(record.line, record.operation): record.level for record in sorted(inexact, reverse=True)}
         self.everything, self.pattern, self.sign = everything, pattern, sign
         self.reached: set[tuple[int, str]] = set()
+        self.is_narrow = False  # some result of less than 32 bits was nudged
 
     def start(self, launch: Launch) -> None:
         self.threads = len(launch.workgroups) * launch.geometry.threads
@@ -68,12 +72,23 @@ class Nudger(Observer):
 
         def nudge(group: Group) -> None:
             error: Any = 0.0
-            if sums:  # where terms cancel, the error is still that of their magnitudes
+            if self.pattern and is_long_fold(step):  # so many errors mostly cancel, as another order shows
+                error = _ROUNDING_ULPS * np.abs(self._shuffled(step, group) - widen(group.values[slot]))
+            elif sums:  # where terms cancel, the error is still that of their magnitudes
                 magnitudes = [np.abs(each) if each.dtype in FLOAT_NAMES else each for each in group.operands(step)]
                 error = share * widen(step.compute(*magnitudes))
             group.values[slot] = self._nudged(group.values[slot], ulps, error, step)
 
         return nudge
+
+    def _shuffled(self, step: Pure, group: Group) -> Array:
+        rank, random = 3 + len(step.result.shape), [self.pattern, self.sign + 1]
+
+        def shuffled(terms: Array) -> Array:
+            flat = terms.reshape(*terms.shape[:rank], -1)
+            return flat[..., np.random.default_rng(random).permutation(flat.shape[-1])].reshape(terms.shape)
+
+        return widen(step.compute(*map(shuffled, group.operands(step))))
 
     def _level(self, step: Step) -> Level | None:
         return self.levels.get((step.location.line, step.location.name))
@@ -81,6 +96,7 @@ class Nudger(Observer):
     def _nudged(self, values: Array, ulps: float, error: Any, step: Step) -> Array:
         """The sign depends on the value alone, so lanes that agree go on agreeing."""
         format, wide = format_of(values.dtype), widen(values)
+        self.is_narrow |= values.itemsize < 4
         spacing = np.maximum(np.ldexp(1.0, np.frexp(wide)[1] - format.precision), format.spacing) * (wide != 0)
         signs: Any = self.sign
         if self.pattern:
@@ -101,6 +117,47 @@ def _share_of_magnitude(step: Pure) -> float:
     return _ROUNDING_ULPS * unit * sqrt(terms * (_WAVE if isinstance(step, Reduce) and step.across_lanes else 1))
 
 
+class RangeMarker(Observer):
+    """Replaces with `mark` each result that may stay in range or not, by the order of operations and their types."""
+
+    def __init__(self, mark: float) -> None:
+        self.mark = mark
+
+    def before(self, step: Step) -> Action | None:
+        if not isinstance(step, Atomic) or step.result.dtype not in FLOAT_NAMES:
+            return None
+
+        def mark(group: Group) -> None:
+            values = group.values[step.values[0].slot]
+            group.values[step.values[0].slot] = self._marked(values, np.isfinite(values) & _is_huge(values))
+
+        return mark
+
+    def after(self, step: Step) -> Action | None:
+        sums = isinstance(step, Reduce | Matrix)
+        if not isinstance(step, Pure) or not (sums or step.opcode in ROUNDED) or step.result.dtype not in FLOAT_NAMES:
+            return None
+
+        def mark(group: Group) -> None:
+            finite = [np.where(np.isfinite(each), each, np.ones_like(each)) for each in group.operands(step)]
+            sizes = [np.abs(each) if sums and each.dtype in FLOAT_NAMES else each for each in finite]
+            result = step.compute(*sizes)
+            where = _is_huge(result)
+            if step.opcode in (Opcode.FMUL, Opcode.FDIV):
+                tiny = np.abs(widen(result)) < format_of(result.dtype).normal
+                where = where | tiny & (finite[0] != 0) & (finite[1] != 0)
+            group.values[step.result.slot] = self._marked(group.values[step.result.slot], where)
+
+        return mark
+
+    def _marked(self, values: Array, where: Array) -> Array:
+        return np.where(where, np.array(self.mark).astype(values.dtype), values)
+
+
+def _is_huge(values: Array) -> Array:
+    return ~(np.abs(widen(values)) < format_of(values.dtype).largest / _HEADROOM)
+
+
 class Reach:
     """How far each element of some results has been seen to move."""
 
@@ -115,18 +172,41 @@ class Reach:
         """`read` picks the results out of a launch's arguments and returned values; `results` are those unnudged."""
         self.executable, self.fresh_arguments, self.read = executable, fresh_arguments, read
         self.settings = replace(settings, check=False, replayable=False, progress=None)
-        self.results = [values.astype(np.float64) for values in results]
+        with np.errstate(invalid="ignore"):
+            self.results = [values.astype(np.float64) for values in results]
         self.distances = [np.zeros(values.shape) for values in results]
+        self.likely = [np.zeros(values.shape) for values in results]  # the same, over the runs with random signs
         self.reached: set[tuple[int, str]] = set()  # the operations that could be nudged
+        self.is_narrow = False
 
     def explore(self, inexact: Collection[Inexact], *, everything: bool, pairs: int) -> Iterator[int]:
         """Yields the number of pairs so far, after each."""
         for pattern in range(pairs):
             for sign in (1, -1):
-                nudger, arguments = Nudger(inexact, everything, pattern, sign), self.fresh_arguments()
-                outcome = self.executable.execute(arguments, replace(self.settings, observers=[nudger]))
-                self.reached |= nudger.reached
-                for distance, result, moved in zip(self.distances, self.results, self.read(arguments, outcome.results)):
+                nudger = Nudger(inexact, everything, pattern, sign)
+                for at, moved in enumerate(self._run(nudger)):
                     with np.errstate(invalid="ignore"):
-                        np.fmax(distance, np.abs(moved.astype(np.float64).reshape(result.shape) - result), out=distance)
+                        for farthest in (self.distances[at], self.likely[at])[: 2 if pattern else 1]:
+                            np.fmax(farthest, np.abs(moved - self.results[at]), out=farthest)
+                self.reached |= nudger.reached
+                self.is_narrow |= nudger.is_narrow
             yield pattern + 1
+
+    def compensated(self) -> list[Array]:
+        """The results if the sums that could be nudged were nearly exact."""
+        return self._run(Compensator(self.reached))
+
+    def near_range_ends(self) -> list[Array]:
+        """Masks of the results that depend on arithmetic close to an end of its format's range."""
+        runs = [self._run(RangeMarker(mark)) for mark in (np.nan, 1.0)] if self.reached else []
+        return [
+            np.any([(run[at] != result) & ~(np.isnan(run[at]) & np.isnan(result)) for run in runs], axis=0)
+            for at, result in enumerate(self.results)
+        ]
+
+    def _run(self, observer: Observer) -> list[Array]:
+        arguments = self.fresh_arguments()
+        outcome = self.executable.execute(arguments, replace(self.settings, observers=[observer]))
+        with np.errstate(invalid="ignore"):
+            moved = self.read(arguments, outcome.results)
+            return [values.astype(np.float64).reshape(result.shape) for values, result in zip(moved, self.results)]

@@ -38,6 +38,7 @@ class Row:
     unchanged: bool = False  # the pass left the kernel as it was, so it was not run again
     rounding_changed: bool = False  # right, but with other bits than the stage before
     digest: str = ""  # of the results
+    allowed: tuple[str, ...] = ()  # it differs from the source in a way that it declares: the reason, then an example
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
@@ -57,6 +58,7 @@ class History:
     diff: str = ""  # from the last right stage to the first bad one
     error: str | None = None  # why it could not be judged
     caveats: list[str] = field(default_factory=list)  # what the verdict does not cover
+    judges_a_pass: bool = True  # some stage other than the reference was compared
     is_kernel: bool = True  # or the program around the kernels, which is followed only as far as it is on tensors
 
     @property
@@ -74,6 +76,10 @@ class History:
         start = 0 if self.last_right is None else self.last_right + 1
         end = len(self.rows) if self.first_bad is None else self.first_bad + 1
         return [row for row in self.rows[start:end] if not row.unchanged]
+
+    @property
+    def first_allowed(self) -> Row | None:
+        return next((row for row in self.rows if row.allowed), None)
 
     @property
     def blame(self) -> str | None:
@@ -107,6 +113,7 @@ class History:
             "first_bad_stage": None if self.first_bad is None else self.rows[self.first_bad].number,
             "suspects": [row.name for row in self.suspects] if bad else [],
             "diff": self.diff,
+            "allowed_difference": (row := self.first_allowed) and {"pass": row.name, "reason": row.allowed[0]},
             "caveats": self.caveats,
             "error": self.error,
         }
@@ -148,13 +155,25 @@ class Report:
             return problem
         rows = [row for history in self.histories for row in history.rows if not row.unchanged]
         right = sum(row.verdict is Verdict.RIGHT for row in rows)
-        return f"right in all {right} distinct stages" + f" that ran; {len(rows) - right} could not" * (
-            right < len(rows)
-        )
+        parts = [
+            f"right in all {right} distinct stages" + f" that ran; {len(rows) - right} could not" * (right < len(rows))
+        ]
+        if doubted := [each.name for each in self.histories if each.doubt]:
+            parts.append(f"the passes on {', '.join(doubted)} as a whole are not all judged")
+        if allowed := sum(bool(each.first_allowed) for each in self.histories):
+            parts.append(f"{allowed} allowed difference{'s' * (allowed > 1)} on rare values, reported above")
+        return "; ".join(parts)
 
     @property
     def _doubt(self) -> str | None:
-        return self.error or next((each.doubt for each in self.histories if each.doubt and each.is_kernel), None)
+        kernels = [history for history in self.histories if history.is_kernel]
+        if doubt := self.error or next((kernel.doubt for kernel in kernels if kernel.doubt), None):
+            return doubt
+        return (
+            None
+            if any(kernel.judges_a_pass for kernel in kernels)
+            else "no pass was judged: it takes two stages that run"
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {

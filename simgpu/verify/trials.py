@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -13,38 +14,47 @@ import numpy as np
 from simgpu.errors import Finding, InputError
 from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
-from simgpu.program.types import FloatType
-from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
-from simgpu.verify.reference import Interval, Outcome, Slot, Source, Tolerance
+from simgpu.program.types import FloatType, IntegerType, element_of
+from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe, as_stored, meant_slots
+from simgpu.verify.rare import RareValues
+from simgpu.verify.reference import Interval, Slot, Source, Tolerance
+from simgpu.verify.reference.evaluator import Seen
 from simgpu.verify.reference.intervals import dtype_of, widen
-from simgpu.verify.reference.source import open_size
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _MILD = Recipe(3)  # for exp and its kind, which larger numbers would saturate
 _MOSTLY = 0.99
+RARE = "NaN, infinities, zeros, subnormals, limits, wide integers"
 
 
 @dataclass(frozen=True)
 class Trial:
-    kind: str  # "exact", "small" (whole numbers, but the results round), "random" or "given"
+    kind: str  # "exact", "small" (whole numbers, but the results round), "random", "rare" or "given"
     description: str
     inputs: dict[Slot, Array]
     expected: dict[Slot, Interval]
     constants: Sequence[Any] = ()  # arguments that follow the buffers
-    undefined: bool = False  # the source itself computes poison on them
+    seen: Seen = field(default_factory=Seen)  # as the source was evaluated
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009
+    within: Callable[[Tolerance], dict[Slot, Interval]] | None = None  # what is expected under a wider tolerance
+    checked: bool = False  # it runs under the checks, which otherwise only the first trial does
 
     def __str__(self) -> str:
         return f"{self.kind} inputs ({self.description})"
 
+    def open(self, slot: Slot) -> Array:
+        """A mask of the results that may be anything."""
+        return self.expected[slot].is_anything(slot.element)
+
     @cached_property
     def unchecked(self) -> int:
-        """How many results may be anything."""
-        pairs = [(interval, Interval.anything(slot.element)) for slot, interval in self.expected.items()]
-        return sum(int(((interval.low == any.low) & (interval.high == any.high)).sum()) for interval, any in pairs)
+        return sum(int(self.open(slot).sum()) for slot in self.expected)
 
     def excuses(self, finding: Finding) -> bool:
         """Whether the source is as much to blame for it as any pass."""
-        return finding.kind in ("poison", "uninitialized") and (self.undefined or self.unchecked > 0)
+        if self.kind == "rare" and self.seen.undefined:
+            return True
+        return finding.kind in ("poison", "uninitialized") and (self.seen.undefined or self.unchecked > 0)
 
     @cached_property
     def buffers(self) -> dict[int, Array]:
@@ -88,34 +98,87 @@ def _mark(slot: Slot) -> int:
     return 0xFF if isinstance(slot.element, FloatType) else 0x5A
 
 
+def trial_of(source: Source, kind: str, description: str, inputs: dict[Slot, Array], tolerance: Tolerance) -> Trial:
+    expected, seen = source.evaluate(inputs, tolerance)
+    within = cache(lambda wider: source.evaluate(inputs, wider).results)
+    return Trial(kind, description, inputs, expected, source.constants, seen, tolerance, within)
+
+
+def all_trials(source: Source, tolerance: Tolerance, seed: int) -> list[Trial]:
+    ordinary, recipe = _ordinary_trials(source, tolerance, seed)
+    return [*ordinary, *_rare_trials(source, ordinary, recipe, seed)]
+
+
 def seeded_trials(source: Source, tolerance: Tolerance, seed: int = 0) -> list[Trial]:
     """Whole numbers whose sums are exact in any order, then random values."""
-    indices_below = _least_extent(source)
+    return _ordinary_trials(source, tolerance, seed)[0]
 
-    def attempt(kind: str, recipe: Recipe) -> tuple[Trial, Outcome]:
+
+def _ordinary_trials(source: Source, tolerance: Tolerance, seed: int) -> tuple[list[Trial], Recipe]:
+    """With the recipe of the random one."""
+    slots = meant_slots(source)
+
+    def attempt(kind: str, recipe: Recipe) -> Trial:
         random = np.random.default_rng([seed, kind == "exact"])
-        recipe = replace(recipe, indices_below=indices_below)
-        inputs = {slot: recipe.draw_as(source.meaning_of(slot), slot, random) for slot in source.inputs}
-        outcome = source.evaluate(inputs, tolerance)
-        return Trial(kind, str(recipe), inputs, outcome.results, source.constants, outcome.undefined), outcome
+        inputs = as_stored({slot: recipe.draw(slot, random) for slot in slots}, slots)
+        return trial_of(source, kind, str(recipe), inputs, tolerance)
 
-    random, outcome = attempt("random", Recipe())
-    positive = False
+    plain = Recipe(indices_below=_least_extent(source))
+    random = attempt("random", plain)
     if _informative(random) < _MOSTLY:  # a logarithm or a root of the inputs, say
-        other, _ = attempt("random", Recipe(positive=True))
-        if positive := _informative(other) > _informative(random):
-            random = other
-    positive |= bool(tolerance.target and tolerance.cores(*[np.dtype(np.float16)] * 2).signs_matter)
+        other = attempt("random", replace(plain, positive=True))
+        if _informative(other) > _informative(random):
+            random, plain = other, replace(plain, positive=True)
+    positive = plain.positive or bool(tolerance.target and tolerance.cores(*[np.dtype(np.float16)] * 2).signs_matter)
 
     best = None
-    for recipe in WHOLE_NUMBERS[WHOLE_NUMBERS.index(_MILD) if outcome.approximates else 0 :]:
-        trial, outcome = attempt("exact", replace(recipe, positive=positive))
-        if trial.undefined and not positive:  # a shift, say
-            trial, outcome = attempt("exact", replace(recipe, positive=True))
-        if not outcome.reorders and not trial.undefined and _informative(trial) >= min(_informative(random), _MOSTLY):
-            return [replace(trial, kind="small") if outcome.approximates else trial, random]
-        best = trial if best is None or recipe == _MILD else best
-    return [replace(best, kind="small"), random] if best else [random]
+    for whole in WHOLE_NUMBERS[WHOLE_NUMBERS.index(_MILD) if random.seen.approximates else 0 :]:
+        recipe = replace(whole, positive=positive, indices_below=plain.indices_below)
+        trial = attempt("exact", recipe)
+        if trial.seen.undefined and not positive:  # a shift, say
+            trial = attempt("exact", replace(recipe, positive=True))
+        if (
+            not trial.seen.reorders
+            and not trial.seen.undefined
+            and _informative(trial) >= min(_informative(random), _MOSTLY)
+        ):
+            return [replace(trial, kind="small") if trial.seen.approximates else trial, random], plain
+        best = trial if best is None or whole == _MILD else best
+    return [replace(best, kind="small"), random] if best else [random], plain
+
+
+def _rare_trials(source: Source, ordinary: Sequence[Trial], recipe: Recipe, seed: int) -> Iterator[Trial]:
+    """They ignore the source's fast-math flags at first, so that a stage that needs those is reported."""
+    seen, slots = ordinary[-1].seen, meant_slots(source)
+    tolerance = replace(ordinary[-1].tolerance, signed_zeros=True, own_flags=False)
+    # A scalar that is cast to an index may be a size.
+    sizes = any(slot.scalar for slot in slots) and any("index_cast" in op.name for op in source.function.body.ops)
+    integers = not recipe.indices_below and not sizes
+    rare = RareValues(source.function, list(slots), recipe, np.random.default_rng([seed, 2]), seen.terms, integers)
+    for drawn in chain(rare.sets(), rare.identities(seen.folds)):
+        try:
+            trial = trial_of(source, "rare", RARE, as_stored(drawn, slots), tolerance)
+            trial = _defined(source, trial, ordinary[0].inputs)
+        except InputError:  # the source does not take them: they make an index that leaves its tensor, say
+            continue
+        yield replace(trial, checked=seen.terms == 1 and not trial.seen.undefined and _may_be_poison(source))
+
+
+def _may_be_poison(source: Source) -> bool:
+    """Only integers can become poison that no value shows."""
+    values = (value for op in source.function.walk() if op.name.startswith("arith.") for value in op.results)
+    return any(isinstance(element_of(value.type), IntegerType) for value in values)
+
+
+def _defined(source: Source, trial: Trial, ordinary: dict[Slot, Array]) -> Trial:
+    """Where an elementwise source gives poison, ordinary values come back, so that a pass's own poison can show."""
+    for slot in reversed(trial.inputs):
+        masks = [trial.open(result) for result in trial.expected if result.shape == slot.shape]
+        shares_bytes = sum(other.argument == slot.argument for other in trial.inputs) > 1
+        if trial.seen.undefined and (mask := np.any(masks, axis=0)).any() and not shares_bytes:
+            inputs = trial.inputs | {slot: np.where(mask, ordinary[slot], trial.inputs[slot])}
+            trial = trial_of(source, trial.kind, trial.description, inputs, trial.tolerance)
+    return trial
 
 
 def given_trial(source: Source, tolerance: Tolerance, arguments: Sequence[Any], description: str = "--arg") -> Trial:
@@ -125,8 +188,7 @@ def given_trial(source: Source, tolerance: Tolerance, arguments: Sequence[Any], 
         if not slot.scalar and (value is None or value.nbytes < slot.offset + slot.size):
             raise InputError(f"arg{slot.argument} must hold at least {slot.offset + slot.size} bytes")
         inputs[slot] = np.array(value).astype(dtype_of(slot.element)) if slot.scalar else contents(slot, value)
-    outcome = source.evaluate(inputs, tolerance)
-    return Trial("given", description, inputs, outcome.results, source.constants, outcome.undefined)
+    return trial_of(source, "given", description, inputs, tolerance)
 
 
 def _informative(trial: Trial) -> float:
@@ -140,8 +202,9 @@ def _informative(trial: Trial) -> float:
 
 def _least_extent(source: Source) -> int | None:
     """Of the tensors that are gathered from: integer inputs below it are valid indices."""
+    dynamic = min((size for slot in source.dynamic for size in slot.shape if size > 1), default=2)
     extents = [
-        size or open_size(2)
+        size or dynamic
         for op in source.function.walk()
         if op.name == "tensor.extract" and isinstance(type := op.operands[0].type, TensorType)
         for size in type.shape

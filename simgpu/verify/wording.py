@@ -14,6 +14,7 @@ def report_lines(report: Report, diff_lines: int = DIFF_LINES) -> Iterator[str]:
         yield from (f"  {line}" for line in history.inputs)
         yield from _table(history)
         yield from history.caveats
+        yield from _allowed(history)
         yield from _conclusion(history, diff_lines)
         yield ""
     yield from (report.crash or "").splitlines()
@@ -39,7 +40,17 @@ def _details(row: Row) -> str:
     share = "-" if row.share_of_bound is None else f"{row.share_of_bound:.1%}" if row.share_of_bound < 10 else ">1000%"
     remark = " (unchanged)" if row.unchanged else " (rounding changed)" * row.rounding_changed
     remark += " (races, which a later pass removes)" * (row.verdict is Verdict.RIGHT and bool(row.findings))
+    remark += " (an allowed difference)" * bool(row.allowed)
     return f"{error:11}  {share:8}  {', '.join(row.fidelity)}{remark}"
+
+
+def _allowed(history: History) -> Iterator[str]:
+    if row := history.first_allowed:
+        reason, *example = row.allowed
+        yield f"After {row.name}, {history.name} differs from its source. That is no fault: {reason}."
+        yield from (
+            f"  {line.replace('are wrong', 'differ').replace('should be', 'the source gives')}" for line in example
+        )
 
 
 def _conclusion(history: History, diff_lines: int) -> Iterator[str]:

@@ -5,6 +5,7 @@ import pytest
 
 from simgpu.verify.explain import explain
 from simgpu.verify.history import diff
+from tests.lowering import sources
 from tests.support import simgpu_command
 
 RIGHT = np.random.default_rng(0).standard_normal((32, 32)).astype(np.float32)
@@ -72,3 +73,28 @@ def test_my_pass_or_the_backend(tmp_path, operation, from_gpu, status, origin, r
     outcome = simgpu_command("run", tmp_path / "kernel.mlir", *launch, "--json")
     backend = json.loads(outcome.out)["backend"]
     assert (outcome.status, backend["origin"], backend["rounding_accounts"]) == (status, origin, rounding)
+
+
+LONG_SUM = sources.reduction("mk->m", (4, 600), element="f16")
+TERMS = np.random.default_rng(0).standard_normal((4, 600)).astype(np.float16)
+SUMS = TERMS.sum(1, np.float32).astype(np.float16)
+STALLING = np.pad(np.ones((4, 599), np.float16), ((0, 0), (1, 0)), constant_values=2048)  # 2048 + 1 is 2048 in f16
+
+
+@pytest.mark.parametrize(
+    ("terms", "from_gpu", "status"),
+    [
+        (TERMS, SUMS, 0),
+        (TERMS, 0 * SUMS, 1),
+        (TERMS, -SUMS, 1),
+        (TERMS, SUMS * np.float16(1.25), 1),
+        (STALLING, np.full(4, 2648, np.float16), 0),
+    ],
+    ids=["a tree of sums", "zeros", "negated", "a quarter more", "a tree does not stall"],
+)
+def test_a_long_narrow_sum_does_not_allow_anything(tmp_path, terms, from_gpu, status):
+    (tmp_path / "sum.mlir").write_text(LONG_SUM)
+    np.save(tmp_path / "x.npy", terms)
+    np.save(tmp_path / "gpu.npy", from_gpu)
+    launch = "--target=gfx942", f"--arg={tmp_path}/x.npy", "--arg=zeros", f"--expect=1={tmp_path}/gpu.npy"
+    assert simgpu_command("run", tmp_path / "sum.mlir", *launch).status == status

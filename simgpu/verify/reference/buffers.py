@@ -8,8 +8,9 @@ import numpy as np
 
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
-from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.intervals import Interval, wrap
+from simgpu.verify.reference.shapes import shape_with
 from simgpu.verify.reference.tensors import extracted, inserted, window
 
 LOADS = ("iree_tensor_ext.dispatch.tensor.load", "flow.dispatch.tensor.load")
@@ -94,5 +95,5 @@ def _dispatch(evaluator: Evaluator, op: Op, *_: Interval) -> list[Interval]:
         shape, sizes = shape_with(type.shape, sizes), sizes[type.shape.count(None) :]
         given += [_holding(Interval.anything(type, shape))] * (tied < 0)
         results.append(given[tied])
-    evaluator.call((op if op.regions else evaluator.functions[op.attributes["entry_points"][0].name]).body, given)
+    evaluator.call((op if op.regions else evaluator.symbols[op.attributes["entry_points"][0].name]).body, given)
     return [view.read() for view in results]

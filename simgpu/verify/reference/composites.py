@@ -8,21 +8,26 @@ from simgpu.ir.core import Op
 from simgpu.verify.reference import floats, integers
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.floats import F32
-from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly
+from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, zeros
 from simgpu.verify.reference.loops import gather, in_blocks, loop_sizes, loops_in, spread
+from simgpu.verify.reference.shapes import same_shape
 from simgpu.verify.reference.sums import Factor, sum_of_products
 
 _ZERO = Interval.point(0.0)
 
 
 @meaning("linalg.softmax")
-def softmax(evaluator: Evaluator, op: Op, x: Interval, _: Interval) -> Interval:
-    evaluator.approximates = True
+def softmax(evaluator: Evaluator, op: Op, x: Interval, output: Interval) -> Interval:
+    evaluator.seen.approximates = True
+    same_shape(output.shape, x.shape)
     axis, dtype, x = op.attributes["dimension"], dtype_of(op.result.type), x.wide()
     top = x.map(lambda end: end.max(axis, keepdims=True))
     weights = floats.approximate("math.exp", floats.add(x, floats.negative(top)).maybe_rounded(dtype), dtype)
     total = sum_of_products(evaluator, [Factor(weights)], _ZERO, {axis: x.shape[axis]}, dtype)
-    return floats.divide(weights, _at_least_one(total), dtype)
+    result = floats.divide(weights, _at_least_one(total), dtype).unless(total.unbounded)
+    for end in x.ends if evaluator.tolerance.fast_math else ():
+        result = result.unless(~np.isfinite(end).all(axis, keepdims=True))
+    return result
 
 
 def _at_least_one(total: Interval) -> Interval:
@@ -37,11 +42,13 @@ def attention(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
     As in flash attention, the scale and Q may be rounded in their own types when log2(e) is folded into them, the
     weights are narrowed to V's type, and the sums may be rescaled at every key.
     """
-    evaluator.approximates = True
+    evaluator.seen.approximates = True
     if len(op.results) != 1 or op.attributes.get("is_causal"):
         raise op.error("the NumPy reference takes it with one result, and with a mask only as an operand")
     maps = [map.results for map in op.attributes["indexing_maps"]]
     sizes = loop_sizes(operands, maps)
+    if evaluator.sizes_only:
+        return zeros(op.result.type, operands[-1].shape)
     q_loops, k_loops, v_loops, *_, parallel = ({loop for expr in each for loop in loops_in(expr)} for each in maps)
     head = {loop: sizes[loop] for loop in q_loops - parallel}
     keys = {loop: sizes[loop] for loop in v_loops - parallel}
@@ -57,6 +64,13 @@ def attention(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
             underflow = q_format.spacing * sum_of_products(evaluator, reach[1:], _ZERO, head, floats.F64).high
             scores = scores.blurred(0, size * q_format.unit + underflow / floats.magnitude(scale).low)
         scores = floats.multiply(scores, scale).blurred(2 * scale_format.unit + 2 * format_of(working).unit)
+        # Folding log2(e) into Q or into the scores may overflow where the definition does not.
+        gain = 2 * np.maximum(floats.magnitude(scale).high, 0.5)
+        overflows = ~(floats.magnitude(scores).high < format_of(working).largest / 2).all(tuple(keys), keepdims=True)
+        if q.low.itemsize > 1:
+            overflows = overflows | ~(floats.magnitude(q).high * gain <= q_format.largest).all(
+                tuple(head), keepdims=True
+            )
         (scores,) = evaluator.call(op.body, [scores])
         for bias in mask:
             bias = Interval.point(np.where(bias.low & 1, 0, -np.inf)) if bias.is_integer else bias
@@ -72,7 +86,9 @@ def attention(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
         reach = [Factor(narrowed.map(lambda end: end * loss.loss + flushed)), Factor(floats.magnitude(v))]
         numerator = numerator.blurred(0, sum_of_products(evaluator, reach, _ZERO, keys, floats.F64).high)
         total = sum_of_products(evaluator, [Factor(weights)], _ZERO, keys, working)
-        return [floats.divide(numerator, total, working).unless(~np.isfinite(top))]
+        return [
+            floats.divide(numerator, total, working).unless(overflows | ~(np.abs(top) < format_of(working).largest / 2))
+        ]
 
     arrays = [q_loops, k_loops, v_loops, parallel, (q_loops | k_loops) - set(head)]
     (result,) = in_blocks(block, [range(size) for size in sizes], parallel, arrays)
@@ -92,4 +108,6 @@ def scan(evaluator: Evaluator, op: Op, x: Interval, _: Interval, start: Interval
         format, reach = format_of(dtype_of(type)), np.cumsum(floats.magnitude(x).high, axis)
         exact = x.is_point and np.array_equal(x.low, np.rint(x.wide().low)) and reach.max() <= 2**format.precision
         sums = sums.blurred(0, 0 if exact else np.expm1(x.shape[axis] * format.unit) * reach)
+        sums = evaluator.unsigned_zeros(sums).unless(reach > format.largest / 2)
+        evaluator.seen.terms = max(evaluator.seen.terms, x.shape[axis])
     return [sums, sums.map(lambda end: end.take(-1, axis))]

@@ -6,14 +6,20 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from simgpu.errors import InputError
 from simgpu.ir.core import Block, Op, Value
+from simgpu.ir.types import TensorType
+from simgpu.verify.reference import fast_math
 from simgpu.verify.reference.assumptions import broken_assumptions
-from simgpu.verify.reference.intervals import Interval
+from simgpu.verify.reference.intervals import Interval, dtype_of
+from simgpu.verify.reference.shapes import SizeError, agree, same_shape
 from simgpu.verify.reference.tolerance import Tolerance
 
 MEANINGS: dict[str, Callable[..., Any]] = {}
-MAX_ELEMENTS = 1 << 31  # of one tensor
+# These fix the sign of a zero. Other arithmetic may be done in another order, or approximately.
+_SIGNED = (
+    "constant", "addf", "subf", "mulf", "divf", "fma", "negf", "absf", "copysign", "extf", "truncf", "sitofp", "uitofp",
+    "bitcast", "select", "maximumf", "minimumf", "floor", "ceil", "trunc", "round", "roundeven",
+)  # fmt: skip
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -29,15 +35,27 @@ def meaning(*names: str) -> Callable[[_Function], _Function]:
 
 
 @dataclass
-class Evaluator:
-    tolerance: Tolerance
-    functions: dict[str, Op] = field(default_factory=dict)
-    values: dict[Value, Any] = field(default_factory=dict)
-    indices: Sequence[Any] = ()  # of the loops of the linalg operation being evaluated
-    constants: Sequence[int] = ()  # a dispatch's push constants
+class Seen:
+    """What an evaluation met, which tells what other inputs are worth trying."""
+
     approximates: bool = False  # a function such as exp was evaluated
     reorders: bool = False  # known terms were added, and the order matters
     undefined: bool = False  # an operation gave poison
+    terms: int = 1  # of the longest reduction, other than a sum of integers
+    folds: set[str] = field(default_factory=set)  # the operations of reductions that pick among their terms
+
+
+@dataclass
+class Evaluator:
+    tolerance: Tolerance
+    symbols: dict[str, Op] = field(default_factory=dict)  # functions, and what gives each global its value
+    globals: dict[str, Any] = field(default_factory=dict)
+    values: dict[Value, Any] = field(default_factory=dict)
+    indices: Sequence[Any] = ()  # of the loops of the linalg operation being evaluated
+    constants: Sequence[int] = ()  # a dispatch's push constants
+    sizes_only: bool = False  # to see whether sizes fit, nothing costly is computed
+    operations: int = 0  # begun so far
+    seen: Seen = field(default_factory=Seen)
 
     def call(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         """What the block yields."""
@@ -51,25 +69,54 @@ class Evaluator:
                 raise op.error("the NumPy reference does not evaluate it")
             try:
                 operands = [self.values[operand] for operand in op.operands]
-                results = MEANINGS[op.name](self, op, *operands)
-                if op.name.startswith(("arith.", "math.")) and isinstance(results, Interval):
-                    for poison in broken_assumptions(op, operands, results):
-                        self.undefined |= bool(poison.any())
-                        results = results.unless(poison, op.result.type)
-                self.values.update(zip(op.results, results if isinstance(results, list) else [results], strict=True))
+                self.operations += 1
+                is_arithmetic = op.name.startswith(("arith.", "math."))
+                results = self._arithmetic(op, operands) if is_arithmetic else MEANINGS[op.name](self, op, *operands)
+                for value, result in zip(op.results, results if isinstance(results, list) else [results], strict=True):
+                    if isinstance(value.type, TensorType):
+                        same_shape(result.shape, value.type.shape)
+                    self.values[value] = result
+            except SizeError as error:
+                if not error.line:
+                    error.line, error.cause, error.operations = op.line, f"{op.name}: {error.cause}", self.operations
+                raise
             except Exception as error:
                 raise op.blame(error) from None
 
+    def _arithmetic(self, op: Op, operands: list[Interval]) -> Interval:
+        tensors = [each for each, value in zip(operands, op.operands) if isinstance(value.type, TensorType)]
+        agree(pair for other in tensors[1:] for pair in zip(other.shape, tensors[0].shape))
+        if self.tolerance.flushes:
+            operands = list(map(fast_math.maybe_flushed, operands))
+        result: Interval = MEANINGS[op.name](self, op, *operands)
+        for poison in broken_assumptions(op, operands):
+            self.seen.undefined |= bool(poison.any())
+            result = result.unless(poison, op.result.type)
+        if self.seen.undefined:  # poison is no value of its type, so nothing that is computed from it has a bound
+            for operand, value in zip(operands[:1] if op.name == "arith.select" else operands, op.operands):
+                result = result.unless(operand.is_anything(value.type), op.result.type)
+        if op.name.partition(".")[2] not in _SIGNED:
+            result = self.unsigned_zeros(result)
+        return self.under_flags(op, operands, result)
+
+    def under_flags(self, op: Op, operands: Sequence[Interval], result: Interval) -> Interval:
+        """The result of `op`, or of a reduction by it, less what fast-math flags and flushing leave open."""
+        tolerance, own, type = self.tolerance, fast_math.flags_of(op), op.result.type
+        self.seen.undefined |= any(mask.any() for mask in fast_math.excluded(own, (*operands, result)))
+        flags = tolerance.fast_math | own if tolerance.own_flags else tolerance.fast_math
+        if flags and op.name not in ("arith.constant", "arith.select"):
+            masks = list(fast_math.excluded(flags, (*operands, result)))
+            for value in (*operands, result) if not result.is_integer else ():
+                masks += fast_math.extreme(flags, value, dtype_of(type)) if not value.is_integer else ()
+            for mask in masks:
+                reduced = tuple(axis for axis, size in enumerate(result.shape) if size == 1 and mask.ndim)
+                result = result.unless(mask.any(reduced, keepdims=True), type)
+            result = self.unsigned_zeros(result) if flags - {"nnan", "ninf"} else result
+        return fast_math.maybe_flushed(result) if tolerance.flushes else result
+
+    def unsigned_zeros(self, result: Interval) -> Interval:
+        """For a result whose zeros may have either sign. Unless signs are compared, it can stay a point."""
+        return result.either_zero() if self.tolerance.signed_zeros else result
+
     def mixed(self, op: Op, static: str, dynamic: list[Value]) -> list[int]:
         return [int(self.values[entry] if isinstance(entry, Value) else entry) for entry in op.mixed(static, dynamic)]
-
-
-def shape_with(shape: Sequence[int | None], dynamic: Iterable[Interval | int]) -> tuple[int, ...]:
-    """A type's shape, with its dynamic sizes filled in."""
-    sizes, total = list(dynamic)[::-1], 1
-    filled = tuple(int(sizes.pop()) if size is None else size for size in shape)
-    for size in filled:
-        total *= size
-    if total > MAX_ELEMENTS or min(filled, default=0) < 0:
-        raise InputError(f"the NumPy reference takes tensors of up to {MAX_ELEMENTS} elements, not {filled}")
-    return filled

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgpu.ir.attributes import Bits, Dense, Float
+from simgpu.errors import InputError
+from simgpu.ir.attributes import Attribute, Bits, Dense, Float
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
-from simgpu.program.types import element_of, width_of
-from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.program.types import Type, element_of, width_of
+from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, round_to, widen, wrap
+from simgpu.verify.reference.shapes import shape_with
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -56,6 +58,7 @@ FUNCTIONS = {
     "math.acos": Function(np.arccos, 4, absolute=True),
     "math.atan": Function(np.arctan, 5),
 }
+_LEAST_SCALE = 2.0**-127
 _DIVIDE_ULPS, _POWER_ULPS, _ATAN2_ULPS = 2.5, 16, 6
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -63,7 +66,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "math.ceil": np.ceil,
     "math.trunc": np.trunc,
     "math.roundeven": np.rint,
-    "math.round": lambda x: np.trunc(x) + np.trunc(2 * (x - np.trunc(np.nan_to_num(x)))),
+    "math.round": lambda x: np.copysign(np.trunc(x) + np.trunc(2 * (x - np.trunc(np.nan_to_num(x)))), x),
 }
 EXTREMES: dict[str, np.ufunc] = {
     "arith.maximumf": np.maximum,
@@ -77,9 +80,12 @@ _RELATIONS = ("", "=", ">", ">=", "<", "<=", "<>", "<=>", "=?", ">?", ">=?", "<?
 
 @meaning("arith.constant", "index.constant", "util.unfoldable_constant", "flow.tensor.constant")
 def constant(_: Evaluator, op: Op) -> Interval:
-    value, type = op.attributes["value"], op.result.type
+    return literal(op.attributes["value"], op.result.type)
+
+
+def literal(value: Attribute, type: Type) -> Interval:
     if not isinstance(value, Dense | Float | int):
-        raise op.error("its elements are not in the file")
+        raise InputError("its elements are not in the file")
     elements = value.elements if isinstance(value, Dense) else (value.value if isinstance(value, Float) else value,)
     dtype = dtype_of(type)
     if dtype.kind == "i":
@@ -115,15 +121,25 @@ def corners(function: Callable[[Array, Array], Array], a: Interval, b: Interval)
 
 
 def multiply(a: Interval, b: Interval) -> Interval:
-    """Unrounded. Float64 itself rounds a product of operands wider than f32."""
+    """Unrounded. Float64 itself rounds a product of operands wider than f32, and may overflow where an FMA does not."""
     product = corners(np.multiply, a, b)
-    return product if max(x.narrow(F32).low.itemsize for x in (a, b)) <= 4 else product.blurred(2.0**-52)
+    if max(x.narrow(F32).low.itemsize for x in (a, b)) <= 4:
+        return product
+    wide, (a, b) = format_of(F64), (magnitude(a), magnitude(b))
+    finite = np.isfinite(a.low) & np.isfinite(b.low)
+    product = Interval.around(
+        *product.ends, np.where(finite, product.low.clip(-wide.largest, wide.largest), product.low)
+    )
+    return product.blurred(2 * wide.unit, wide.spacing * ((a.high > 0) & (b.high > 0))).unless(
+        a.unbounded | b.unbounded
+    )
 
 
 def divide(a: Interval, b: Interval, dtype: np.dtype[Any]) -> Interval:
     """It may be a product with the reciprocal, which is exact for a power of two."""
     b = b.wide()
     quotient = corners(np.divide, a, b).unless((b.low <= 0) & (b.high >= 0) & (b.low != b.high))
+    quotient = quotient.unless((a.low <= 0) & (a.high >= 0) & (a.low != a.high) & (b.low == 0))
     if b.is_point and (np.abs(np.frexp(b.low)[0]) == 0.5).all():
         return quotient.maybe_rounded(dtype)
     return approximated(quotient, dtype, _DIVIDE_ULPS)
@@ -144,6 +160,7 @@ def approximate(name: str, x: Interval, dtype: np.dtype[Any]) -> Interval:
         x = x.blurred(2 * format_of(F64 if dtype == F64 else F32).unit)
     x = x.wide()
     exact = Interval.around(*(function.apply(end) for end in x.ends))
+    exact = exact.unless(np.isnan(exact.low) & (x.low < 0) & (x.high > 0))  # its domain may lie between the ends
     if function.turns:
         exact = exact.unless(function.turns(x.low, x.high))
     return approximated(exact.unless(x.unbounded), dtype, function.ulps, function.absolute)
@@ -151,20 +168,29 @@ def approximate(name: str, x: Interval, dtype: np.dtype[Any]) -> Interval:
 
 @meaning(*FUNCTIONS)
 def _approximate(evaluator: Evaluator, op: Op, x: Interval) -> Interval:
-    evaluator.approximates = True
+    evaluator.seen.approximates = True
     return approximate(op.name, x, dtype_of(op.result.type))
 
 
 @meaning("math.powf", "math.fpowi", "math.atan2")
 def _approximate_pair(evaluator: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
-    evaluator.approximates = True
+    evaluator.seen.approximates = True
     a, b, dtype = a.wide(), b.wide(), dtype_of(op.result.type)
-    crosses_zero = (a.low < 0) & (a.high >= 0)
+    crosses_zero = np.signbit(a.low) & ~np.signbit(a.high)
     if op.name == "math.atan2":
         return approximated(corners(np.arctan2, a, b).unless(crosses_zero & (b.low <= 0)), dtype, _ATAN2_ULPS)
-    power = corners(np.power, a, b)
+    power = corners(np.float_power, a, b)  # `np.power` takes a root for 0.5, which differs at -inf
     power = Interval.around(*power.ends, np.where(crosses_zero, np.power(0.0, b.low), power.low))
-    return approximated(power, dtype, _POWER_ULPS)
+    doubt = crosses_zero & (b.low < 0) | (a.low < 0) & (b.low < b.high)
+    if b.is_integer:  # it may be the reciprocal of a chain of products
+        count, format = np.abs(b.low.astype(F64)), format_of(dtype)
+        doubt = (
+            doubt
+            | (count * format.unit > 0.5)
+            | (b.low < 0) & (magnitude(power).high * format.normal > 1) & (a.low != 0)
+        )
+        power = power.blurred(2 * count * format.unit, 0 if dtype != np.float16 else (b.low < 0) / format.largest)
+    return approximated(power.unless(doubt), dtype, _POWER_ULPS)
 
 
 @meaning("arith.addf", "arith.subf")
@@ -201,7 +227,9 @@ def _negate(_: Evaluator, op: Op, x: Interval) -> Interval:
 
 def magnitude(x: Interval) -> Interval:
     x = x.wide()
-    return Interval.between(np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(-x.low, x.high))
+    if x.is_point:
+        return x.map(np.abs)
+    return Interval.between(np.maximum(np.maximum(x.low, -x.high), 0) + 0.0, np.maximum(-x.low, x.high) + 0.0)
 
 
 @meaning("math.absf")
@@ -211,7 +239,10 @@ def _absolute(_: Evaluator, op: Op, x: Interval) -> Interval:
 
 @meaning("math.copysign")
 def _copy_sign(_: Evaluator, op: Op, x: Interval, sign: Interval) -> Interval:
-    return corners(np.copysign, magnitude(x), sign)
+    """The sign of a NaN is open."""
+    sign = sign.wide()
+    sign = Interval(np.where(np.isnan(sign.low), -1.0, sign.low), np.where(np.isnan(sign.low), 1.0, sign.high))
+    return corners(np.copysign, magnitude(x), sign).unless(x.unbounded)
 
 
 @meaning(*_ROUNDINGS)
@@ -220,13 +251,28 @@ def _round(_: Evaluator, op: Op, x: Interval) -> Interval:
 
 
 @meaning(*EXTREMES)
-def _extreme(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
-    return jointly(EXTREMES[op.name], a.wide(), b.wide()).unless(a.unbounded | b.unbounded)
+def _extreme(evaluator: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
+    def extreme(x: Array, y: Array) -> Array:
+        """NumPy takes the two zeros as equal."""
+        zero = x + y if op.name.startswith("arith.max") else -(-x - y)
+        return np.where((x == 0) & (y == 0), zero, EXTREMES[op.name](x, y))
+
+    return picked(evaluator, jointly(extreme, a.wide(), b.wide())).unless(a.unbounded | b.unbounded)
+
+
+def picked(evaluator: Evaluator, extreme: Interval) -> Interval:
+    """A maximum or minimum, which some compilers choose to compute as if it were `maxnumf` or `minnumf`."""
+    if extreme.is_integer or not evaluator.tolerance.drops_nan:
+        return extreme
+    return evaluator.unsigned_zeros(extreme).unless(np.isnan(extreme.low))
 
 
 @meaning("math.clampf")
-def _clamp(_: Evaluator, op: Op, *operands: Interval) -> Interval:
-    return jointly(np.clip, *(operand.wide() for operand in operands)).unless(operands[0].unbounded)
+def _clamp(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
+    x, least, most = (operand.wide() for operand in operands)
+    doubt = x.unbounded | least.unbounded | most.unbounded | ~(least.high <= most.low)
+    evaluator.seen.undefined |= bool((least.high > most.low).any())
+    return picked(evaluator, jointly(np.clip, x, least, most)).unless(doubt)
 
 
 @meaning("arith.extf")
@@ -237,24 +283,30 @@ def _extend(_: Evaluator, op: Op, x: Interval) -> Interval:
 
 @meaning("arith.scaling_extf")
 def _scale(_: Evaluator, op: Op, x: Interval, scale: Interval) -> Interval:
-    return multiply(x, power_of_two(scale)).maybe_rounded(dtype_of(op.result.type))
+    dtype = dtype_of(op.result.type)
+    return multiply(x, power_of_two(scale).maybe_rounded(dtype)).maybe_rounded(dtype)
 
 
 def power_of_two(scale: Interval) -> Interval:
-    """A scale of any float type counts by its exponent alone."""
-    return scale.wide().map(lambda x: np.where(np.isfinite(x), np.ldexp(0.5, np.frexp(x)[1]), np.nan))
+    """A scale of any float type counts by its exponent alone, if f8E8M0FNU can hold that."""
+    scale = scale.wide()
+    powers = scale.map(lambda x: np.where(np.isfinite(x), np.ldexp(0.5, np.frexp(x)[1]), np.nan))
+    return powers.unless((scale.low < _LEAST_SCALE) | (scale.high == np.inf))
 
 
 @meaning("arith.truncf", "arith.scaling_truncf")
 def _narrow(evaluator: Evaluator, op: Op, x: Interval, *scale: Interval) -> Interval:
     dtype, tolerance = dtype_of(op.result.type), evaluator.tolerance
-    x = corners(np.divide, x, power_of_two(*scale)) if scale else x.wide()
+    x, own = x.wide(), dtype_of(op.operands[0].type)
+    if scale:
+        x = corners(np.divide, x, power_of_two(*scale).maybe_rounded(own)).maybe_rounded(own)
     if mode := op.attributes.get("roundingmode"):
         to_integer = (np.rint, np.floor, np.ceil, np.trunc, _ROUNDINGS["math.round"])[mode]
         return x.map(lambda end: round_to(end, dtype, to_integer)).unless(magnitude(x).high > format_of(dtype).largest)
     if str(element_of(op.result.type)) == "f8E8M0FNU":  # lowerings keep the exponent, and folders round
         powers = power_of_two(magnitude(x))
-        return Interval.between(powers.low, np.where(powers.high == x.high, 1, 2) * powers.high).unless(x.low <= 0)
+        high = np.where(powers.high == x.high, 1, 2) * powers.high
+        return Interval.between(powers.low, high).unless((x.low <= 0) | (high > format_of(dtype).largest))
     ends = list(x.rounded(dtype).ends)
     largest = format_of(dtype).largest
     if tolerance.saturates_fp8 and width_of(op.result.type) == 8:

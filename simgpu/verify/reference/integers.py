@@ -11,13 +11,17 @@ from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import Type, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning
-from simgpu.verify.reference.floats import compare
-from simgpu.verify.reference.intervals import Interval, dtype_of, widen, wrap
+from simgpu.verify.reference.floats import F32, compare
+from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, widen, wrap
 from simgpu.verify.reference.storage import bits_to_values, values_to_bits
 
 
 def _quotient(a: Array, b: Array) -> Array:
     return (a - np.fmod(a, b)) // b
+
+
+def _ceiling(a: Array, b: Array) -> Array:
+    return a // b + (a % b != 0)
 
 
 # These take their extremes at the ends of their operands, so that a doubt of one step stays small.
@@ -27,10 +31,10 @@ _BOUNDED: dict[str, Callable[..., Array]] = {
 }  # fmt: skip
 SIGNED: dict[str, Callable[..., Any]] = _BOUNDED | {
     "andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor, "shli": np.left_shift,
-    "divsi": _quotient, "remsi": np.fmod, "floordivsi": np.floor_divide, "ceildivsi": lambda a, b: -(-a // b),
+    "divsi": _quotient, "remsi": np.fmod, "floordivsi": np.floor_divide, "ceildivsi": _ceiling,
 }  # fmt: skip
 UNSIGNED: dict[str, Callable[..., Any]] = {
-    "divui": np.floor_divide, "remui": np.remainder, "ceildivui": lambda a, b: a // b + (a % b != 0),
+    "divui": np.floor_divide, "remui": np.remainder, "ceildivui": _ceiling,
     "shrui": np.right_shift, "maxui": np.maximum, "minui": np.minimum,
 }  # fmt: skip
 _RELATIONS = ("=", "<>", "<", "<=", ">", ">=", "<", "<=", ">", ">=")  # of arith.cmpi; the last four are unsigned
@@ -110,7 +114,20 @@ def _extend_unsigned(_: Evaluator, op: Op, x: Interval) -> Interval:
 def _to_float(_: Evaluator, op: Op, x: Interval) -> Interval:
     x = as_unsigned(x, width_of(op.operands[0].type)) if op.name == "arith.uitofp" else x
     dtype = dtype_of(op.result.type)
-    return x.map(lambda end: end.astype(np.float64)).rounded(dtype).narrow(dtype)
+    if dtype == np.float64 or width_of(op.operands[0].type) <= format_of(F32).precision:
+        return x.map(lambda end: end.astype(np.float64)).rounded(dtype).narrow(dtype)
+    # A narrower float is reached directly or through f32, which rounds twice.
+    exact = x.map(_rounded_to_odd)
+    return Interval.around(*exact.rounded(dtype).ends, *exact.rounded(F32).rounded(dtype).ends).narrow(dtype)
+
+
+def _rounded_to_odd(values: Array) -> Array:
+    """As float64, such that rounding it again gives what rounding once would."""
+    if values.itemsize < 8:
+        return values.astype(np.float64)
+    spare = 2047  # the low bits that float64 may lack
+    sticky = (values | spare) - spare | np.where(values & spare, spare + 1, 0).astype(values.dtype)
+    return np.where(np.abs(values.astype(np.float64)) < 2**53, values, sticky).astype(np.float64)
 
 
 @meaning("arith.fptosi", "arith.fptoui")
@@ -122,8 +139,9 @@ def _to_integer(_: Evaluator, op: Op, x: Interval) -> Interval:
 def _bitcast(_: Evaluator, op: Op, x: Interval) -> Interval:
     source, type = op.operands[0].type, op.result.type
     x = x.rounded(dtype_of(source))
-    result, doubt = Interval.point(bits_to_values(values_to_bits(x.low, source), type)), x.low < x.high
-    return result.unless(doubt, type)
+    low, high = (values_to_bits(end, source) for end in (x.low, x.high))
+    doubt = (low != high) | (x.low != x.low) | x.unbounded  # a NaN's bits are open
+    return Interval.point(bits_to_values(low, type)).unless(doubt, type)
 
 
 @meaning("affine.apply", "affine.min", "affine.max")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ class Format(NamedTuple):
     normal: float  # the smallest normal number
     largest: float
     overflow: float  # what lies past the largest: infinity, NaN, or the largest again
+    negative_zero: float  # what becomes of it
 
     @property
     def unit(self) -> float:
@@ -34,7 +35,8 @@ class Format(NamedTuple):
 @cache
 def format_of(dtype: np.dtype[Any]) -> Format:
     info = finfo(dtype)
-    return Format(info.nmant + 1, float(info.smallest_normal), float(info.max), float(np.array(np.inf).astype(dtype)))
+    overflow, negative_zero = np.array([np.inf, -0.0]).astype(dtype).astype(np.float64).tolist()
+    return Format(info.nmant + 1, float(info.smallest_normal), float(info.max), overflow, negative_zero)
 
 
 def dtype_of(type: Type) -> np.dtype[Any]:
@@ -69,6 +71,8 @@ def round_to(values: Array, dtype: np.dtype[Any], to_integer: Callable[[Array], 
     format = format_of(dtype)
     step = np.maximum(np.ldexp(1.0, np.frexp(values)[1] - format.precision), format.spacing)
     rounded = to_integer(values / step) * step
+    if not np.signbit(format.negative_zero):
+        rounded = rounded + 0.0
     return np.where(np.abs(rounded) > format.largest, np.copysign(format.overflow, values), rounded)
 
 
@@ -81,7 +85,7 @@ def wrap(values: Array, width: int) -> Array:
 class Interval:
     """Each element lies between `low` and `high`. NaN at both ends is a NaN; -inf to inf is anything, NaN included.
 
-    The ends may be in any dtype that holds them, so that inputs stay narrow until a piece of them is needed.
+    -0 lies below +0. The ends may be in any dtype that holds them, so that inputs stay narrow until they are needed.
     """
 
     low: Array
@@ -96,9 +100,12 @@ class Interval:
     def between(cls, low: Any, high: Any) -> Interval:
         """Where just one end is a NaN, anything goes."""
         low, high = np.broadcast_arrays(low, high)
-        if low.dtype.kind == "f" and (doubt := np.isnan(low) != np.isnan(high)).any():
-            low, high = np.where(doubt, -np.inf, low), np.where(doubt, np.inf, high)
-        return cls.point(low) if np.array_equal(low, high, equal_nan=True) else cls(low, high)
+        if low.dtype.kind == "i":
+            return cls.point(low) if np.array_equal(low, high) else cls(low, high)
+        if (nan := np.isnan(low)).any() or np.isnan(high).any():
+            doubt = nan != np.isnan(high)
+            low, high = np.where(doubt, -np.inf, low), np.where(doubt, np.inf, np.where(nan, low, high))
+        return cls.point(low) if np.array_equal(bits_of(low), bits_of(high)) else cls(low, high)
 
     @classmethod
     def around(cls, *candidates: Array) -> Interval:
@@ -106,6 +113,10 @@ class Interval:
         low = high = candidates[0]
         for candidate in candidates[1:]:
             low, high = np.fmin(low, candidate), np.maximum(high, candidate)  # so a NaN among numbers is at one end
+        if len(candidates) > 1 and low.dtype.kind == "f" and not (low.all() and high.all()):
+            signs = np.broadcast_arrays(*map(np.signbit, candidates))  # NumPy takes the two zeros as equal
+            low = np.copysign(low, np.where(reduce(np.logical_or, signs), -1.0, 1.0))
+            high = np.copysign(high, np.where(reduce(np.logical_and, signs), -1.0, 1.0))
         return cls.between(low, high)
 
     @classmethod
@@ -135,6 +146,10 @@ class Interval:
     def unbounded(self) -> Array:
         return (self.low == -np.inf) & (self.high == np.inf)
 
+    def is_anything(self, type: Type) -> Array:
+        anything = Interval.anything(type)
+        return np.asarray((self.low == anything.low) & (self.high == anything.high))
+
     def __index__(self) -> int:
         if self.low != self.high:
             raise InputError("a size or an index is not known exactly")
@@ -160,8 +175,13 @@ class Interval:
         """What can be stored in `dtype`."""
         if self.is_integer or self.low.dtype == dtype:
             return self
-        ends = self.wide().map(lambda end: round_to(end, dtype))
-        return Interval.between(ends.low, ends.high).unless(self.unbounded)
+        ends, overflow = self.wide().map(lambda end: round_to(end, dtype)), format_of(dtype).overflow
+        doubt = self.unbounded
+        if np.isnan(overflow):  # both ends may overflow, with numbers between them
+            doubt = doubt | np.isnan(ends.low) & (self.low < 0) & (self.high > 0)
+        elif np.isfinite(overflow):  # the format has no NaN
+            doubt = doubt | np.isnan(ends.low)
+        return (ends if ends.is_point else Interval.between(ends.low, ends.high)).unless(doubt)
 
     def maybe_rounded(self, dtype: np.dtype[Any]) -> Interval:
         """The result of arithmetic in `dtype`, which a compiler may fuse with its user or do in a wider type."""
@@ -170,10 +190,18 @@ class Interval:
 
     def blurred(self, relative: Any, absolute: Any = 0.0) -> Interval:
         wide = self.wide()
-        low, high = (np.where(np.isfinite(end), np.abs(end) * relative + absolute, 0) for end in (wide.low, wide.high))
-        return Interval.between(wide.low - low, wide.high + high)
+        errors = (np.where(np.isfinite(end), np.abs(end) * relative + absolute, 0) for end in (wide.low, wide.high))
+        low, high = (np.where(np.isnan(error), np.inf, error) for error in errors)
+        return Interval.between(wide.low - low, -(-wide.high - high))  # so written, no error leaves -0 as it is
 
-    def unless(self, doubt: Array, type: Type = F64) -> Interval:
+    def either_zero(self) -> Interval:
+        """With the signs of its zeros left open."""
+        if self.is_integer or ((self.low != 0) & (self.high != 0)).all():
+            return self
+        wide = self.wide()
+        return Interval(np.where(wide.low == 0, -0.0, wide.low), wide.high + 0.0)
+
+    def unless(self, doubt: Array | np.bool, type: Type = F64) -> Interval:
         """Any value of `type` at all, where `doubt` holds."""
         if not doubt.any():
             return self
@@ -188,3 +216,7 @@ def jointly(function: Callable[..., Any], *intervals: Interval) -> Interval:
     if all(interval.is_point for interval in intervals):
         return Interval.point(low)
     return Interval(low, np.asarray(function(*(interval.high for interval in intervals))))
+
+
+def zeros(type: Type, shape: Sequence[int]) -> Interval:
+    return Interval.point(np.broadcast_to(np.zeros((), dtype_of(type)), tuple(shape)))

@@ -19,8 +19,9 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.types import width_of
 from simgpu.verify.reference import integers
 from simgpu.verify.reference.evaluator import Evaluator
-from simgpu.verify.reference.floats import EXTREMES, negative, power_of_two
-from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, widen, wrap
+from simgpu.verify.reference.floats import EXTREMES, negative, picked, power_of_two
+from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, widen, wrap, zeros
+from simgpu.verify.reference.shapes import agree, reach, same_shape
 from simgpu.verify.reference.sums import Factor, integer_dot, sum_of_products
 
 Indexing = Sequence[Expr]  # an index for each axis of an operand
@@ -39,11 +40,17 @@ def loops_in(expr: Expr) -> set[int]:
 
 def loop_sizes(operands: Sequence[Interval], maps: Sequence[Indexing]) -> list[int]:
     sizes: dict[int, int] = {}
+    axes: list[tuple[Expr, int]] = []
     for operand, indexing in zip(operands, maps, strict=True):
-        for expr, size in zip(indexing, operand.shape, strict=True):
-            if isinstance(expr, Dim) and sizes.setdefault(expr.position, size) != size:
-                raise InputError(f"its operands disagree on the size of loop {expr}: {sizes[expr.position]} and {size}")
-    return [sizes[loop] for loop in range(len(sizes))]
+        same_shape(operand.shape, [None] * len(indexing))
+        axes += zip(indexing, operand.shape)
+    agree((size, sizes.setdefault(expr.position, size)) for expr, size in axes if isinstance(expr, Dim))
+    if any(not loops_in(expr) <= sizes.keys() for expr, _ in axes) or max(sizes, default=-1) >= len(sizes):
+        raise InputError("no operand gives the size of one of its loops")
+    loops = [sizes[loop] for loop in range(len(sizes))]
+    if 0 not in loops:
+        reach((size, affine.evaluate(expr, [length - 1 for length in loops]) + 1) for expr, size in axes)
+    return loops
 
 
 def grid(box: Sequence[range]) -> tuple[Array, ...]:
@@ -56,8 +63,8 @@ def spread(operand: Interval, indexing: Indexing, box: Sequence[range]) -> Inter
     if len(set(loops)) < len(indexing):
         indices = grid(box)
         where = tuple(affine.evaluate(expr, indices) + np.zeros((1,) * len(box), int) for expr in indexing)
-        if any((index < 0).any() for index in where):
-            raise InputError("an index is negative")
+        if any(((index < 0) | (index >= size)).any() for index, size in zip(where, operand.shape)):
+            raise InputError("an index leaves its operand")
         return operand.map(lambda end: end[where])
     window: Any = (*(slice(box[loop].start, box[loop].stop) for loop in loops), ...)
     absent = tuple(loop for loop in range(len(box)) if loop not in loops)
@@ -124,6 +131,8 @@ class Nest:
         starts = self.operands[self.inputs :]
         if 0 in self.sizes:
             return list(starts)
+        if self.evaluator.sizes_only:
+            return [zeros(value.type, start.shape) for value, start in zip(self.yielded, starts)]
         # Products that go straight into a sum are never made one by one.
         combiners = [self._combiner(index) for index in range(len(self.yielded))] if self.reductions else []
         fused = {op for combiner in combiners if combiner for op in self._multiplications(*combiner)}
@@ -174,14 +183,24 @@ class Nest:
     def _factor(self, value: Value) -> Factor:
         if value.op and value.op.name == "arith.scaling_extf":
             values, scale = map(self._term, value.op.operands)
-            if scale.is_point:
-                return Factor(values.narrow(dtype_of(value.op.operands[0].type)), power_of_two(scale).low)
+            if (scale := power_of_two(scale)).is_point:
+                return Factor(values.narrow(dtype_of(value.op.operands[0].type)), scale.low)
         return Factor(self._term(value))
 
     def _fold(self, op: Op, terms: list[Value], start: Interval) -> Interval:
+        seen, multiplications = self.evaluator.seen, self._multiplications(op, terms)
+        if op.name not in ("arith.addi", "arith.xori"):
+            seen.terms = max(seen.terms, prod(self.reductions.values()))
+        if op.name not in (*_ADDS, "arith.mulf", "arith.muli", "arith.xori"):
+            seen.folds.add(op.name)
+        terms = multiplications[0].operands if multiplications else terms
+        result = self.evaluator.unsigned_zeros(self._folded(op, terms, start))
+        for each in op, *multiplications:
+            result = self.evaluator.under_flags(each, [*map(self._term, terms), start], result)
+        return result
+
+    def _folded(self, op: Op, terms: list[Value], start: Interval) -> Interval:
         type, axes = op.result.type, tuple(self.reductions)
-        for multiplication in self._multiplications(op, terms):
-            terms = multiplication.operands
         if op.name in _ADDS and op.name != "arith.addi":
             factors, flip = (
                 [self._factor(term) for term in terms],
@@ -191,8 +210,9 @@ class Nest:
         intervals = [self._term(term).wide() for term in terms]
         start = start.wide()
         if op.name in _FOLDS:
-            fold = _FOLDS[op.name]
-            return jointly(lambda term, first: fold(fold.reduce(term, axes, keepdims=True), first), intervals[0], start)
+            fold, (term,) = _FOLDS[op.name], intervals
+            extreme = jointly(lambda terms, first: fold(fold.reduce(terms, axes, keepdims=True), first), term, start)
+            return picked(self.evaluator, extreme).unless(term.unbounded.any(axes, keepdims=True) | start.unbounded)
         if op.name == "arith.addi":
             other = intervals[1].low if len(intervals) == 2 else np.ones((1,) * len(self.sizes), np.int64)
             total = integer_dot(intervals[0].low, other, self.reductions) + start.low
@@ -225,10 +245,11 @@ class Nest:
         return total.blurred(relative, lost).unless(most > format.largest).maybe_rounded(dtype)
 
     def _step_by_step(self, accumulators: list[Interval]) -> list[Interval]:
-        """In the source's own order, as for an arg max."""
+        """In the source's own order, as for an arg max. Among NaNs, no order of comparisons agrees with another."""
         if prod(self.reductions.values()) > _MAX_SEQUENTIAL_STEPS:
             raise InputError(f"a reduction with no single combiner may take up to {_MAX_SEQUENTIAL_STEPS} steps")
-        values = self.evaluator.values
+        values, seen = self.evaluator.values, self.evaluator.seen
+        seen.terms = max(seen.terms, prod(self.reductions.values()))
         ops = [op for op in self.body.ops[:-1] if op not in self.ops]
         read = {operand for op in (*ops, self.body.ops[-1]) for inner in op.walk() for operand in inner.operands}
         terms = {value: values[value].map(widen) for value in read - self.carried if self.varies.get(value)}
@@ -243,4 +264,7 @@ class Nest:
             values.update(zip(self.accumulators, accumulators))
             self.evaluator.run(ops)
             accumulators = [values[value] for value in self.yielded]
+        for term in terms.values() if any(op.name == "arith.cmpf" for op in ops) else ():
+            unordered = (term.low != term.low).any(tuple(self.reductions), keepdims=True)
+            accumulators = [each.unless(unordered, value.type) for each, value in zip(accumulators, self.yielded)]
         return accumulators

@@ -17,13 +17,15 @@ from simgpu.ir.verifier import verify
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, element_of
 from simgpu.verify.reference.buffers import LOADS, STORES, Cell, View
-from simgpu.verify.reference.evaluator import Evaluator, shape_with
-from simgpu.verify.reference.intervals import Interval, dtype_of
+from simgpu.verify.reference.evaluator import Evaluator, Seen
+from simgpu.verify.reference.intervals import Interval, dtype_of, zeros
+from simgpu.verify.reference.shapes import shape_with
 from simgpu.verify.reference.storage import byte_size, from_bytes
 from simgpu.verify.reference.tensors import BITCASTS
 from simgpu.verify.reference.tolerance import Tolerance
 
 _SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
+_NO_DATA = ("!hal.fence", "!hal.buffer_view", "!hal.buffer")  # a view that is never imported only receives a result
 _SCALARS = (IntegerType, IndexType, FloatType)
 
 
@@ -50,22 +52,21 @@ class Slot:
 
 class Outcome(NamedTuple):
     results: dict[Slot, Interval]  # what each written slot may hold afterwards
-    approximates: bool
-    reorders: bool
-    undefined: bool
+    seen: Seen
 
 
 class Source:
     """Either a function from tensors to tensors, or one of IREE's dispatches, which loads and stores bindings."""
 
-    def __init__(self, function: Op, module: Op | None = None, constants: Sequence[int] = (), size: int = 0) -> None:
-        """`constants` are a dispatch's, as bits. `size` is for every size that the arguments' types leave open."""
+    def __init__(
+        self, function: Op, module: Op | None = None, constants: Sequence[int] = (), sizes: Sequence[int] = ()
+    ) -> None:
+        """`constants` are a dispatch's, as bits. `sizes` are the dynamic ones in the arguments' types, in order."""
         verify((module or function).walk())
         if not function.regions or len(function.regions[0].blocks) != 1:
             raise function.error("the NumPy reference takes a function of one block")
-        self.function, self.constants, self.size = function, constants, size or dynamic_size(function)
-        symbols = module.walk() if module else ()
-        self.functions = {op.attributes["sym_name"]: op for op in symbols if op.name.endswith(".func")}
+        self.function, self.module, self.constants, self.symbols = function, module, constants, _symbols(module)
+        self._sizes = iter(sizes)
         self.places: dict[Value, Slot] = {}
         self.used: list[Slot] = []  # in the order of their loads, then of their stores
         self.is_dispatch = any(op.name in (*_SUBSPANS, *STORES) for op in function.body.ops) or any(
@@ -85,6 +86,12 @@ class Source:
     def inputs(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.read]
 
+    @property
+    def dynamic(self) -> list[Slot]:
+        """Those whose types leave a size open."""
+        types = argument_types(self.function)
+        return list({slot: None for value, slot in self.places.items() if "?" in str(types.get(value, value.type))})
+
     def meaning_of(self, slot: Slot) -> Type:
         """The type that its bits are taken as: floats of less than a byte arrive as integers."""
         for op in self.function.body.ops:
@@ -96,12 +103,21 @@ class Source:
                     return element
         return slot.element
 
+    def check_sizes(self, tolerance: Tolerance) -> None:
+        """Raises a `SizeError` unless they fit together."""
+        starts = {slot: zeros(slot.element, slot.shape) for slot in self.slots}
+        self._evaluate(Evaluator(tolerance, self.symbols, constants=self.constants, sizes_only=True), starts)
+
     def evaluate(self, inputs: dict[Slot, Array], tolerance: Tolerance) -> Outcome:
-        evaluator, body = Evaluator(tolerance, self.functions, constants=self.constants), self.function.body
+        evaluator = Evaluator(tolerance, self.symbols, constants=self.constants)
         starts = {
             slot: Interval.point(inputs[slot]) if slot in inputs else Interval.anything(slot.element, slot.shape)
             for slot in self.slots
         }
+        return Outcome(self._evaluate(evaluator, starts), evaluator.seen)
+
+    def _evaluate(self, evaluator: Evaluator, starts: dict[Slot, Interval]) -> dict[Slot, Interval]:
+        body = self.function.body
         with np.errstate(all="ignore"):
             if self.is_dispatch:
                 cells = {slot: Cell(start) for slot, start in starts.items()}
@@ -110,28 +126,29 @@ class Source:
                 evaluator.run(op for op in body.ops[:-1] if op.name not in _SUBSPANS)
                 results = {slot: cell.contents for slot, cell in cells.items() if slot.written}
             else:
-                intervals = evaluator.call(body, list(starts.values()))
+                intervals = evaluator.call(
+                    body, [self.places.get(a) and starts[self.places[a]] for a in body.arguments]
+                )
                 types = [_returned_type(value) for value in body.ops[-1].operands]
                 results = {
-                    Slot(len(starts) + number, element_of(type), interval.shape, read=False, written=True): interval
+                    Slot(
+                        len(body.arguments) + number, element_of(type), interval.shape, read=False, written=True
+                    ): interval
                     for number, (interval, type) in enumerate(zip(intervals, types))
                 }
-            results = {slot: interval.rounded(dtype_of(slot.element)) for slot, interval in results.items()}
-        return Outcome(results, evaluator.approximates, evaluator.reorders, evaluator.undefined)
+            return {slot: interval.rounded(dtype_of(slot.element)) for slot, interval in results.items()}
 
     def _find_arguments(self) -> None:
-        body = self.function.body
-        imports = {op.operands[0]: op.result.type for op in body.ops if op.name == "hal.tensor.import"}
-        for number, argument in enumerate(body.arguments):
-            type = imports.get(argument, argument.type)
+        for number, (argument, type) in enumerate(argument_types(self.function).items()):
             if isinstance(type, _SCALARS):
                 self.places[argument] = Slot(number, type, (), scalar=True)
-            else:
+            elif str(type) not in _NO_DATA:
                 tensor = self._plain(type, self.function)
                 self.places[argument] = Slot(number, tensor.element, self._shape(tensor))
 
     def _shape(self, tensor: TensorType) -> tuple[int, ...]:
-        return shape_with(tensor.shape, [self.size] * len(tensor.shape))
+        """A dispatch's own operations give its sizes later."""
+        return tuple(next(self._sizes, 0) if size is None else size for size in tensor.shape)
 
     def _scalar_arguments(self) -> dict[Value, Any]:
         """Before IREE has its interface, push constants are arguments, as bindings are."""
@@ -155,10 +172,11 @@ class Source:
         for op in body.ops[:-1]:
             if op.name in _SUBSPANS:
                 self.places[op.result] = self._subspan(op, evaluator)
-            elif op.name == "flow.dispatch.tie_shape" and op.operands[0] in self.places:
-                binding, *sizes = op.operands
+            elif (tie := _tie(op)) and tie[0] in self.places and tie[0] in body.arguments:
+                binding, *sizes = tie
                 shape = shape_with(self._plain(binding.type, op).shape, self._numbers(op, sizes, evaluator))
-                self.places[binding], roots[op.result] = replace(self.places[binding], shape=shape), binding
+                self.places[binding] = replace(self.places[binding], shape=shape)
+                roots |= {op.result: binding} if op.name == "flow.dispatch.tie_shape" else {}
             elif op.results and all(isinstance(value.type, _SCALARS) for value in (*op.operands, *op.results)):
                 if all(operand in evaluator.values for operand in op.operands):
                     with np.errstate(all="ignore"):
@@ -217,33 +235,25 @@ def _returned_type(value: Value) -> Type:
     return value.op.operands[0].type if value.op and value.op.name == "hal.tensor.export" else value.type
 
 
-def assumptions(op: Op, number: int) -> list[dict[str, int]]:
-    """What `util.assume.int` assumes of an operand: umin, umax and udiv, for each caller."""
-    rows = op.attributes["assumptions"][number]
-    return [{name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", str(row))} for row in rows]
+def _tie(op: Op) -> list[Value]:
+    """A binding and its dynamic sizes, if the operation states them."""
+    if op.name in (*LOADS, *STORES):
+        binding, sizes = op.segments()[op.name in STORES :][:2]
+        return binding + sizes
+    return op.operands if op.name == "flow.dispatch.tie_shape" else []
 
 
-def allowed(assumption: dict[str, int], wanted: int) -> int:
-    """The value nearest to `wanted` that keeps an assumption."""
-    step = assumption.get("udiv") or 1
-    least, most = -(-assumption.get("umin", 0) // step), assumption.get("umax", 2**63) // step
-    return min(max(-(-wanted // step), least), most) * step
+def _symbols(module: Op | None) -> dict[str, Op]:
+    symbols: dict[str, Op] = {}
+    for op in module.walk() if module else ():
+        if op.name.endswith(".func") or op.name == "util.global":
+            symbols.setdefault(op.attributes["sym_name"], op)
+        elif op.name == "util.initializer":
+            symbols |= {store.attributes["global"].name: op for store in op.walk() if store.name == "util.global.store"}
+    return symbols
 
 
-def open_size(count: int) -> int:
-    """For sizes that a source leaves open: more than a tile, a multiple of none, and less if there are several."""
-    return 101 if count < 2 else 19
-
-
-def dynamic_size(function: Op) -> int:
-    """One value for every open size, so that operands agree, within what the function assumes of them."""
-    types = {str(value.type) for value in function.body.arguments} | {
-        str(op.result.type) for op in function.body.ops if op.name == "hal.tensor.import"
-    }
-    size = open_size(sum(type.count("?") for type in types))
-    for op in function.walk():
-        for number in range(len(op.operands)) if op.name == "util.assume.int" else ():
-            assumption = assumptions(op, number)[0]
-            if assumption.get("umin", 0) != assumption.get("umax"):
-                size = allowed(assumption, size)
-    return size
+def argument_types(function: Op) -> dict[Value, Type]:
+    """A buffer view has the type of the tensor that it is imported as."""
+    imports = {op.operands[0]: op.result.type for op in function.body.ops if op.name == "hal.tensor.import"}
+    return {argument: imports.get(argument, argument.type) for argument in function.body.arguments}

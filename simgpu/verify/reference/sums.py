@@ -1,6 +1,9 @@
 """Sums of products, with the error that any order of adding them can make."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from functools import cached_property
 from math import expm1, frexp, prod
 from typing import Any, NamedTuple
 
@@ -43,8 +46,11 @@ def dot(a: Array, b: Array, loops: dict[int, int]) -> Array:
 def integer_dot(a: Array, b: Array, loops: dict[int, int]) -> Array:
     """Modulo 2^64. NumPy multiplies matrices quickly only in floats."""
     a, b = widen(a), widen(b)
-    reach = prod(max(-int(x.min(initial=0)), int(x.max(initial=0))) for x in (a, b)) * prod(loops.values())
-    return dot(a.astype(F64), b.astype(F64), loops).astype(np.int64) if reach < 2**53 else dot(a, b, loops)
+    sizes = [max(-int(x.min(initial=0)), int(x.max(initial=0))) for x in (a, b)]
+    if prod(sizes) * prod(loops.values()) < 2**53:
+        return dot(a.astype(F64), b.astype(F64), loops).astype(np.int64)
+    (a, b), half = (a, b) if sizes[0] >= sizes[1] else (b, a), max(sizes).bit_length() // 2
+    return (integer_dot(a >> half, b, loops) << half) + integer_dot(a & (2**half - 1), b, loops)
 
 
 def sum_of_products(
@@ -60,8 +66,9 @@ def sum_of_products(
     cores = evaluator.tolerance.cores(*(x.values.low.dtype for x in factors)) if len(factors) == 2 else Cores()
     one = Factor(Interval.point(np.ones((1,) * factors[0].values.low.ndim)))
     a, b, c = (_Terms(factor, cores) for factor in (factors[0], (*factors, one)[1], Factor(start)))
+    evaluator.seen.terms = max(evaluator.seen.terms, count)
 
-    total = dot(a.middle, b.middle, loops) + c.middle
+    total = dot(a.middle, b.middle, loops) + c.middle + 0.0
     products = dot(a.size, b.size, loops)
     doubt: Any = 0.0 if c.radius is None else c.radius
     for x, y in ((a, b), (b, a)):
@@ -75,30 +82,67 @@ def sum_of_products(
     error = doubt + rounding + underflow
     if a.radius is None and b.radius is None and c.radius is None:
         exact = _is_exact(a, b, c, peak, format, cores)
-        evaluator.reorders |= not exact.all()
-        error = np.where(exact | ~np.isfinite(total), 0, error)
-    overflows = np.isfinite(total) & ~(peak + error <= format.largest)  # in some order, if not in all
-    return Interval.between(total - error, total + error).unless(overflows | np.isnan(error)).maybe_rounded(dtype)
+        evaluator.seen.reorders |= not exact.all()
+        error = np.where(exact, 0, error)
+    low, high = total - error, total + error
+    open = ~(peak + error <= format.largest)  # it overflows in some order, if not in all
+    if not (a.is_finite and b.is_finite and c.is_finite):
+        special, unsure = _special_sums(a, b, c, loops)
+        low, high = (np.where(np.isfinite(special), end, special) for end in (low, high))
+        open = open & ~np.isnan(special) | unsure
+    return evaluator.unsigned_zeros(Interval.between(low, high).unless(open).maybe_rounded(dtype))
+
+
+def _special_sums(a: _Terms, b: _Terms, c: _Terms, loops: dict[int, int]) -> tuple[Array, Array]:
+    """Each sum where a NaN or an infinity decides it, and a mask of the sums that may or may not be so decided."""
+    special = dot(a.signs, b.signs, loops) + c.signs
+    unsure = c.unknown
+    for x, y in (a, b), (b, a):
+        unsure = unsure | x.unknown.any(tuple(loops), keepdims=True)
+        if (infinite := np.isinf(x.signs)).any() and (vanishes := y.may_vanish).any():
+            unsure = unsure | (dot(infinite.astype(F32), vanishes.astype(F32), loops) > 0)
+    return special, unsure
 
 
 class _Terms:
+    """The values of a factor as middles and radii, in which those that are not finite count as 0."""
+
     def __init__(self, factor: Factor, cores: Cores) -> None:
-        values = factor.values.wide()
+        values = self.values = factor.values.wide()
+        self.normal: Any = format_of(factor.values.low.dtype).normal if cores.flushes or cores.loss else 0.0
+        if factor.scale is not None:  # the scaled value may be formed as an f32, or never
+            self.values = values.map(lambda end: end * factor.scale).maybe_rounded(F32)
+            self.normal = np.maximum(self.normal * factor.scale, format_of(F32).normal * cores.flushes)
+            values = self.values
+        self.finite = np.isfinite(values.low) & np.isfinite(values.high)
+        self.is_finite = bool(self.finite.all())
+        if not self.is_finite:
+            values = values.map(lambda end: np.where(self.finite, end, 0))
         self.middle, self.radius = values.low, None
         if not values.is_point:
-            finite = np.isfinite(values.low) & np.isfinite(values.high)
-            self.middle = np.where(finite, (values.low + values.high) / 2, 0)
-            self.radius = np.where(finite, (values.high - values.low) / 2, np.inf)
+            self.middle, self.radius = values.low / 2 + values.high / 2, values.high / 2 - values.low / 2
         self.size = np.abs(self.middle) if self.radius is None else np.abs(self.middle) + self.radius
-        normal = format_of(factor.values.low.dtype).normal
-        if (subnormal := (self.size < normal) & (self.size > 0)).any() and (cores.flushes or cores.loss):
+        if (subnormal := (self.size < self.normal) & (self.size > 0)).any():
             if cores.flushes:
                 self.radius = np.where(subnormal, self.size, 0) + (0 if self.radius is None else self.radius)
-            self.size = np.where(subnormal, normal, self.size)  # the cores align by exponent fields
-        if factor.scale is not None:
-            self.middle, self.size = self.middle * factor.scale, self.size * factor.scale
-            self.radius = None if self.radius is None else self.radius * factor.scale
+            self.size = np.where(subnormal, self.normal, self.size)  # the cores align by exponent fields
         self.largest = float(self.size.max(initial=0))
+
+    @cached_property
+    def unknown(self) -> Array:
+        """Where it may be finite, or not."""
+        return ~self.finite & (self.values.low < self.values.high)
+
+    @cached_property
+    def signs(self) -> Array:
+        """NaNs and infinities, and the signs of all else."""
+        return np.where(self.finite | self.unknown, np.sign(self.middle), self.values.low).astype(F32)
+
+    @property
+    def may_vanish(self) -> Array:
+        """Where it is not known whether an infinity times this is a NaN."""
+        low, high = self.values.low, self.values.high
+        return (low <= self.normal) & (high >= -self.normal) & ((low != 0) | (high != 0))
 
     def grain(self) -> float:
         """The largest power of two of which every value is a multiple; 0 if none is worth having."""

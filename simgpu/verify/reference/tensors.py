@@ -1,6 +1,7 @@
 """Operations that make, reshape, cut and join tensors."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
-from simgpu.verify.reference.evaluator import Evaluator, meaning, shape_with
+from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.intervals import Interval, dtype_of, jointly
 from simgpu.verify.reference.loops import grid
-from simgpu.verify.reference.storage import from_bytes, to_bytes
+from simgpu.verify.reference.shapes import Misfit, SizeError, agree, reach, same_shape, shape_with
+from simgpu.verify.reference.storage import from_bytes, stored_width, to_bytes
 
 BITCASTS = ("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
 
@@ -29,9 +31,10 @@ def window(evaluator: Evaluator, op: Op, dynamic: Sequence[list[Value]], shape: 
     lists = [
         evaluator.mixed(op, f"static_{name}", given) for name, given in zip(("offsets", "sizes", "strides"), dynamic)
     ]
-    for offset, size, stride, bound in zip(*lists, shape, strict=True):
-        if size and not (offset >= 0 and stride > 0 and offset + (size - 1) * stride < bound):
-            raise op.error(f"the slice leaves a tensor of shape {tuple(shape)}")
+    same_shape(shape, [None] * len(lists[0]))
+    axes = [axis for axis in zip(*lists, shape) if axis[1]]
+    reach(pair for offset, size, stride, _ in axes for pair in ((offset, 0), (size, 1), (stride, 1)))
+    reach((bound, offset + (size - 1) * stride + 1) for offset, size, stride, bound in axes)
     return (*(slice(offset, offset + size * stride, stride) for offset, size, stride in zip(*lists)), ...)
 
 
@@ -47,6 +50,14 @@ def extracted(source: Interval, where: tuple[Any, ...], type: Any) -> Interval:
 
 
 def inserted(part: Interval, whole: Interval, where: tuple[Any, ...]) -> Interval:
+    target = whole.low[where].shape
+    if len(target) == len(part.shape):
+        same_shape(part.shape, target)
+    elif [size for size in target if size != 1] != [size for size in part.shape if size != 1]:
+        raise SizeError(
+            f"a tensor of shape {part.shape} does not fill a slice of shape {target}",
+            [Misfit(part.low.size, prod(target))],
+        )
     if part.low.size == whole.low.size:
         return part.map(lambda end: end.reshape(whole.shape))
 
@@ -85,18 +96,19 @@ def _generated(evaluator: Evaluator, op: Op, shape: Sequence[int]) -> Interval:
 
 
 @meaning(
-    "tensor.cast", "flow.tensor.tie_shape", "flow.tensor.clone", "flow.dispatch.tie_shape", "hal.tensor.import",
+    "tensor.cast", "flow.tensor.transfer", "flow.tensor.barrier", "flow.dispatch.tie_shape", "hal.tensor.import",
     "hal.tensor.export", "iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end",
     "iree_tensor_ext.compute_barrier", "iree_tensor_ext.dispatch.workload.ordinal", "flow.dispatch.workload.ordinal",
-    "iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode",
+    "iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode", "hal.tensor.alias",
 )  # fmt: skip
 def _same(_: Evaluator, op: Op, value: Any, *rest: Interval) -> Any:
     return value
 
 
-@meaning("util.assume.int", "util.optimization_barrier")
-def _all_the_same(_: Evaluator, op: Op, *values: Interval) -> list[Interval]:
-    return list(values)
+@meaning("flow.tensor.tie_shape", "flow.tensor.clone")
+def _tied(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
+    same_shape(source.shape, result_shape(op, sizes))
+    return source
 
 
 @meaning("tensor.dim", "hal.buffer_view.dim")
@@ -114,6 +126,23 @@ def _extract(_: Evaluator, op: Op, source: Interval, *indices: Interval) -> Inte
     return source.map(lambda end: end[tuple(index.low for index in indices)])
 
 
+@meaning("flow.tensor.slice")
+def _slice(evaluator: Evaluator, op: Op, source: Interval, *_: Interval) -> Interval:
+    starts, lengths = ([int(evaluator.values[value]) for value in group] for group in op.segments()[2:4])
+    return source.map(lambda end: end[_box(starts, lengths, source.shape)])
+
+
+@meaning("flow.tensor.update")
+def _update(evaluator: Evaluator, op: Op, whole: Interval, *_: Interval) -> Interval:
+    starts, (part,) = ([evaluator.values[value] for value in group] for group in op.segments()[2:4])
+    return inserted(part, whole, _box(list(map(int, starts)), part.shape, whole.shape))
+
+
+def _box(starts: Sequence[int], lengths: Sequence[int], shape: Sequence[int]) -> tuple[Any, ...]:
+    reach((bound, start + length) for start, length, bound in zip(starts, lengths, shape))
+    return (*(slice(start, start + length) for start, length in zip(starts, lengths)), ...)
+
+
 @meaning("tensor.extract_slice")
 def _extract_slice(evaluator: Evaluator, op: Op, source: Interval, *_: Interval) -> Interval:
     return extracted(source, window(evaluator, op, op.segments()[1:], source.shape), op.result.type)
@@ -126,7 +155,19 @@ def _insert_slice(evaluator: Evaluator, op: Op, part: Interval, whole: Interval,
 
 @meaning("tensor.expand_shape")
 def _expand(evaluator: Evaluator, op: Op, source: Interval, *_: Interval) -> Interval:
-    return source.map(lambda end: end.reshape(evaluator.mixed(op, "static_output_shape", op.operands[1:])))
+    shape, misfits = evaluator.mixed(op, "static_output_shape", op.operands[1:]), []
+    for size, group in zip(source.shape, op.attributes["reassociation"]):
+        step = prod(op.result.type.shape[axis] or 1 for axis in group)  # type: ignore[attr-defined]
+        if size != (wanted := prod(shape[axis] for axis in group)):
+            misfits.append(Misfit(size, max(wanted, step), step))
+    if misfits:
+        raise SizeError(f"a tensor of shape {source.shape} cannot be expanded to {tuple(shape)}", misfits)
+    return reshaped(source, shape)
+
+
+def reshaped(source: Interval, shape: Sequence[int]) -> Interval:
+    agree([(source.low.size, prod(shape))])
+    return source.map(lambda end: end.reshape(shape))
 
 
 @meaning("tensor.collapse_shape")
@@ -137,18 +178,19 @@ def _collapse(_: Evaluator, op: Op, source: Interval) -> Interval:
 
 @meaning("tensor.reshape")
 def _reshape(_: Evaluator, op: Op, source: Interval, shape: Interval) -> Interval:
-    return source.map(lambda end: end.reshape(shape.low.tolist()))
+    return reshaped(source, shape.low.tolist())
 
 
 @meaning("flow.tensor.reshape")
 def _reshape_to_sizes(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
-    return source.map(lambda end: end.reshape(result_shape(op, sizes)))
+    return reshaped(source, result_shape(op, sizes))
 
 
 @meaning(*BITCASTS)
 def _bitcast(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
     type, shape = op.operands[0].type, result_shape(op, sizes)
     source = source.rounded(dtype_of(type))
+    agree([(source.low.size * stored_width(type), prod(shape) * stored_width(op.result.type))])
     if not source.is_point:
         raise op.error("the source does not fix the bits that it reinterprets")
     return Interval.point(from_bytes(to_bytes(source.low, type), shape, op.result.type))
@@ -156,7 +198,9 @@ def _bitcast(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interv
 
 @meaning("tensor.concat")
 def _concatenate(_: Evaluator, op: Op, *parts: Interval) -> Interval:
-    return jointly(lambda *ends: np.concatenate(ends, op.attributes["dim"]), *parts)
+    axis, first = op.attributes["dim"], parts[0].shape
+    agree((size, first[at]) for part in parts for at, size in enumerate(part.shape) if at != axis)
+    return jointly(lambda *ends: np.concatenate(ends, axis), *parts)
 
 
 @meaning("tensor.pad")
@@ -169,18 +213,20 @@ def _pad(evaluator: Evaluator, op: Op, source: Interval, *_: Interval) -> Interv
     return inserted(source, _generated(evaluator, op, shape), where)
 
 
-def _tiling(op: Op, packed: Sequence[int]) -> tuple[list[int], list[int]]:
+def _tiling(op: Op, plain: Sequence[int], packed: Sequence[int]) -> tuple[list[int], list[int]]:
     """The axes of the packed tensor in the order of the plain one, and the plain shape with its padding."""
     tiled = list(op.attributes["inner_dims_pos"])
     rank = len(packed) - len(tiled)
     outer = list(op.attributes.get("outer_dims_perm") or range(rank))
     groups = [[outer.index(axis)] + ([rank + tiled.index(axis)] if axis in tiled else []) for axis in range(rank)]
+    tiles = [prod(packed[axis] for axis in group[1:]) for group in groups]
+    reach((packed[group[0]], -(-size // max(tile, 1))) for group, size, tile in zip(groups, plain, tiles))
     return [axis for group in groups for axis in group], [int(np.prod([packed[a] for a in group])) for group in groups]
 
 
 @meaning("linalg.pack", "tensor.pack")
 def _pack(evaluator: Evaluator, op: Op, source: Interval, destination: Interval, *_: Interval) -> Interval:
-    order, padded = _tiling(op, destination.shape)
+    order, padded = _tiling(op, source.shape, destination.shape)
     given = op.segments()[2]
     padding = evaluator.values[given[0]] if given else Interval.anything(op.result.type)
     whole = inserted(source, padding.map(lambda end: np.broadcast_to(end, padded)), tuple(map(slice, source.shape)))
@@ -189,7 +235,7 @@ def _pack(evaluator: Evaluator, op: Op, source: Interval, destination: Interval,
 
 @meaning("linalg.unpack", "tensor.unpack")
 def _unpack(_: Evaluator, op: Op, source: Interval, destination: Interval, *sizes: Interval) -> Interval:
-    order, padded = _tiling(op, source.shape)
+    order, padded = _tiling(op, destination.shape, source.shape)
     return source.map(lambda end: end.transpose(order).reshape(padded)[tuple(map(slice, destination.shape))])
 
 
@@ -200,4 +246,4 @@ def _region(evaluator: Evaluator, op: Op, *_: Interval) -> list[Interval]:
 
 @meaning("func.call", "util.call")
 def _call(evaluator: Evaluator, op: Op, *arguments: Interval) -> list[Interval]:
-    return evaluator.call(evaluator.functions[op.attributes["callee"].name].body, arguments)
+    return evaluator.call(evaluator.symbols[op.attributes["callee"].name].body, arguments)

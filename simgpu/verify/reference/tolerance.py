@@ -29,6 +29,11 @@ class Tolerance:
     saturates_fp8: bool = False
     truncates_f16: bool = False  # narrowing may round towards zero
     xf32: bool = False
+    signed_zeros: bool = False  # a zero's sign is compared, so one that the source leaves open must show as open
+    own_flags: bool = True  # the source's fast-math flags count
+    fast_math: frozenset[str] = frozenset()  # flags that count on every operation
+    drops_nan: bool = False  # `maximumf` may be `maxnumf`, and so on
+    flushes: bool = False  # subnormals of f32 may be taken for zeros
 
     def cores(self, a: np.dtype[Any], b: np.dtype[Any]) -> Cores:
         """The worst of every instruction that could multiply operands of these types."""
@@ -51,6 +56,7 @@ def _cores(tolerance: Tolerance, a: str, b: str, size: int) -> Cores:
     return Cores(
         loss=max(losses, default=0.0) + 2 * _XF32_LOSS * cut,
         fraction_bits=10 if cut else min((rule.fraction_bits for rule in rules), default=53),
-        flushes=any(rule.model == "pairwise" or (rule.model == "rdna3" and "bf16" in (a, b)) for rule in rules),
+        flushes=tolerance.flushes
+        or any(rule.model == "pairwise" or (rule.model == "rdna3" and "bf16" in (a, b)) for rule in rules),
         signs_matter=any(rule.model == "rdna3" for rule in rules),
     )
