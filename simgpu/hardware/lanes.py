@@ -45,6 +45,12 @@ def read_lanes(
     )
 
 
+def fetch_lanes(build: Builder, value: Value, sources: Value) -> Value:
+    """As `read_lanes`, but from the register itself, whether or not its lane is active."""
+    everywhere = pattern(build, np.ones(build.wave), I1)
+    return build.move(Opcode.READ_LANE, value, type=value.type, controls=(sources, everywhere), across_lanes=True)
+
+
 def is_deliberate(old: Value, value: Value) -> bool:
     """Compilers fill an `old` operand that they do not expect to be used with poison, or with the value itself."""
     return old is not value and not isinstance(old.step, steps.Indeterminate)

@@ -1,10 +1,11 @@
-"""The MODE register: which subnormals are flushed, and what becomes of a value that overflows f16."""
+"""The MODE register: how floats round, and what becomes of subnormals, NaNs and a value that overflows f16."""
 
 from dataclasses import dataclass, field
 
+from simgpu.numerics.rounding import Rounding
 from simgpu.program.builder import Builder
-from simgpu.program.floats import FloatMode, Flushing
-from simgpu.program.types import BF16, F16, F32, F64, Type, element_of
+from simgpu.program.floats import FloatMode, Flushing, Nans
+from simgpu.program.types import BF16, F16, F32, F64, FloatType, Type, element_of
 
 
 @dataclass
@@ -14,6 +15,9 @@ class Mode:
     single: Flushing = field(default_factory=Flushing)  # of f32, in which bf16 is computed too
     half_and_double: Flushing = field(default_factory=Flushing)
     fp16_overflow: bool = False
+    single_rounding: Rounding = Rounding.NEAREST_EVEN
+    half_and_double_rounding: Rounding = Rounding.NEAREST_EVEN
+    nans: Nans = field(default_factory=Nans)
 
 
 def flushing(build: Builder, element: Type) -> Flushing:
@@ -29,4 +33,8 @@ def saturates(build: Builder) -> bool:
 def float_mode(build: Builder, source: Type, result: Type) -> FloatMode:
     """For arithmetic from operands of one type to a result of another."""
     flushes = Flushing(flushing(build, element_of(result)).results, flushing(build, element_of(source)).operands)
-    return FloatMode(flushing=flushes, saturating=element_of(result) == F16 and saturates(build))
+    mode, element = build.state(Mode), element_of(result)
+    if not isinstance(element, FloatType):
+        return FloatMode(flushing=flushes)
+    rounding = mode.half_and_double_rounding if element in (F16, F64) else mode.single_rounding
+    return FloatMode(rounding, flushes, element == F16 and saturates(build), mode.nans)

@@ -25,10 +25,9 @@ def dpp(build: Builder, old: Value, value: Value, control: Dpp, masks: list[int]
 
 
 def dpp8(build: Builder, value: Value, selectors: int) -> Value:
-    """Three bits for each of eight lanes name its source among them. LLVM makes these of constant shuffles."""
+    """LLVM makes these of constant shuffles."""
     build.target.require("dpp8")
-    group, place = np.divmod(np.arange(build.wave), 8)
-    return lanes.read_lanes(build, value, lanes.pattern(build, 8 * group + (selectors >> 3 * place & 7)))
+    return lanes.read_lanes(build, value, lanes.pattern(build, patterns.dpp8_sources(selectors, build.wave)))
 
 
 def swizzle(build: Builder, value: Value, offset: int) -> Value:
@@ -71,13 +70,22 @@ def _addressed_lanes(build: Builder, address: Value) -> Value:
 def permute_rows(
     build: Builder, old: Value, value: Value, low: Value, high: Value, cross: bool, modifiers: list[int]
 ) -> Value:
-    """The two scalar selectors hold a nibble for each lane of a row."""
     build.target.require("permlane16")
-
-    lane = np.arange(build.wave)
-    words = lanes.only_in(build, lane % ROW < 8, lanes.uniform(build, low), lanes.uniform(build, high))
-    selectors = build.elementwise(Opcode.LSHR, words, lanes.pattern(build, lane % 8 * 4))
+    selectors = row_selectors(build, lanes.uniform(build, low), lanes.uniform(build, high))
     return _permute_rows(build, old, value, selectors, cross, modifiers)
+
+
+def row_selectors(build: Builder, low: Value, high: Value) -> Value:
+    """Two scalars hold a nibble for each lane of a row."""
+    lane = np.arange(build.wave)
+    words = lanes.only_in(build, lane % ROW < 8, low, high)
+    return build.elementwise(Opcode.LSHR, words, lanes.pattern(build, lane % 8 * 4))
+
+
+def row_sources(build: Builder, selectors: Value, *, cross: bool) -> Value:
+    """The lanes that the low nibbles name in a lane's own row, or in the one across from it."""
+    rows = lanes.pattern(build, np.arange(build.wave) // ROW * ROW ^ cross * ROW)
+    return build.elementwise(Opcode.BFI, rows, selectors, build.constant(ROW - 1, I32))
 
 
 def permute_rows_by_lane(
@@ -90,8 +98,7 @@ def permute_rows_by_lane(
 def _permute_rows(
     build: Builder, old: Value, value: Value, selectors: Value, cross: bool, modifiers: list[int]
 ) -> Value:
-    rows = lanes.pattern(build, np.arange(build.wave) // ROW * ROW ^ cross * ROW)
-    sources = build.elementwise(Opcode.BFI, rows, selectors, build.constant(ROW - 1, I32))
+    sources = row_sources(build, selectors, cross=cross)
     meant = lanes.is_deliberate(old, value) and not modifiers[0]
     return lanes.read_lanes(build, value, sources, None if any(modifiers) else old, meant=meant)
 

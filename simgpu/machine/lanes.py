@@ -58,6 +58,12 @@ def dpp_sources(dpp: Dpp, wave: int) -> NDArray:
     }[dpp.kind]
 
 
+def dpp8_sources(selectors: int, wave: int) -> NDArray:
+    """Three bits for each of eight lanes name its source among them."""
+    group, place = np.divmod(np.arange(wave), 8)
+    return 8 * group + (selectors >> 3 * place & 7)
+
+
 def dpp_enabled(row_mask: int, bank_mask: int, wave: int) -> NDArray:
     lane = np.arange(wave)
     return (row_mask >> lane // ROW) & (bank_mask >> lane // 4 % 4) & 1 == 1

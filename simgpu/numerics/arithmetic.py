@@ -6,7 +6,7 @@ more than twice their precision, so that rounding a sum, product, quotient or ro
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -51,6 +51,7 @@ def sqrt(values: Array) -> Array:
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:
+    """Zero times infinity gives the format's own NaN, even if c is another."""
     if a.itemsize < 4:
         return convert(_ternary(loops.fma_to_odd, widen(a), widen(b), widen(c)), a.dtype)
     return _ternary(loops.fma, a, b, c)
@@ -88,10 +89,10 @@ def rounded(operation: Callable[..., Array], rounding: Rounding, *operands: Arra
     elif operation is multiply or operation is divide:
         result = convert(operation(convert(a, np.float64), convert(b, np.float64)), dtype, rounding)
     elif operation is fma:
-        result = _fma_in_f64(a, b, operands[2], rounding)
+        result = convert(fma_to_odd(a, b, operands[2]), dtype, rounding)
     else:
         one = convert(np.array(1.0 if operation is add else -1.0), dtype)
-        result = _fma_in_f64(b, one, a, rounding)
+        result = convert(fma_to_odd(b, one, a), dtype, rounding)
     wide = [widen(operand) for operand in operands]
     nearest = operation(*wide)
     if rounding is Rounding.DOWNWARD and operation in (add, subtract, fma):
@@ -142,6 +143,10 @@ def is_nan(values: Array) -> Array:
     return np.isnan(widen(values))
 
 
+def is_signalling(values: Array) -> Array:
+    return is_nan(values) & (bits_of(values) & FORMATS[values.dtype].quiet_bit == 0)
+
+
 def is_normal(values: Array) -> Array:
     wide = widen(values)
     return np.isfinite(wide) & (np.abs(wide) >= 2.0 ** FORMATS[values.dtype].least_exponent)
@@ -155,15 +160,34 @@ def round_half_away(values: Array) -> Array:
 
 def flush(values: Array) -> Array:
     """Subnormals become zeros of the same sign."""
+    return _flush(values)[0]
+
+
+def flush_product(result: Array, product: Callable[..., Array], operands: Sequence[Array], flushes: bool) -> Array:
+    """Also flushes a product, or a fused one, that only the coarseness of the subnormals rounded up to a normal.
+
+    Twice that product is rounded with all its bits, and so tells. `flushes` is whether the operands were flushed.
+    """
+    result, is_borderline = _flush(result)
+    if not is_borderline:
+        return result
+    a, b, *addends = map(flush, operands) if flushes else operands
+    doubled = product(add(a, a), b, *(add(c, c) for c in addends))
+    is_tiny = np.abs(widen(doubled)) < 2.0 ** (FORMATS[result.dtype].least_exponent + 1)
+    return np.where(is_tiny, copy_sign(np.zeros_like(result), result), result)
+
+
+def _flush(values: Array) -> tuple[Array, bool]:
+    """Also whether any value is as small as a normal can be."""
     format = FORMATS[values.dtype]
     if format is F32 and values.size > SMALL:
         out = np.empty(values.shape, np.float32)
-        loops.flush(loops.flat(values), out.ravel())
-        return out
-    codes = bits_of(values)
+        return out, loops.flush(loops.flat(values), out.ravel())
+    codes, least = bits_of(values), 1 << format.fraction_bits
     magnitude = codes & format.magnitude_mask
     zeros = 0 if format.specials is Specials.UNSIGNED_ZERO else codes & format.sign_bit
-    return np.where((magnitude > 0) & (magnitude < 1 << format.fraction_bits), zeros, codes).view(values.dtype)
+    flushed = np.where((magnitude > 0) & (magnitude < least), zeros, codes).view(values.dtype)
+    return flushed, bool((magnitude == least).any())
 
 
 def _binary(ufunc: Any, a: Array, b: Array) -> Array:
@@ -178,10 +202,13 @@ def _binary(ufunc: Any, a: Array, b: Array) -> Array:
     return _settle_nans(out, a, b) if any_nan else out
 
 
-def _ternary(loop: Callable[..., bool], *operands: Array) -> Array:
-    shape, runs = _runs(*[operand.shape for operand in operands])
-    out = np.empty(shape, operands[0].dtype)
-    return _settle_nans(out, *operands) if loop(*map(_run, operands, runs), out.ravel()) else out
+def _ternary(loop: Callable[..., bool], a: Array, b: Array, c: Array) -> Array:
+    shape, runs = _runs(a.shape, b.shape, c.shape)
+    out = np.empty(shape, a.dtype)
+    if not loop(*map(_run, (a, b, c), runs), out.ravel()):
+        return out
+    with np.errstate(all="ignore"):
+        return _settle_nans(out, a, b, np.where(np.isnan(a * b), a.dtype.type(0), c))
 
 
 @lru_cache(maxsize=4096)
@@ -222,14 +249,14 @@ def _settle_nans(result: Array, *operands: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _fma_in_f64(a: Array, b: Array, c: Array, rounding: Rounding) -> Array:
-    """For f32 and below, whose products are exact in float64. Knuth's two-sum finds what the addition loses."""
+def fma_to_odd(a: Array, b: Array, c: Array) -> Array:
+    """In float64, of f32 and below, whose products are exact there. Knuth's two-sum finds what the addition loses."""
     x, y, z = (convert(operand, np.float64) for operand in (a, b, c))
     product = x * y
     total = np.asarray(product + z)
     part = total - product
     error = (product - (total - part)) + (z - part)
-    return convert(_settle_nans(to_odd(total, error), x, y, z), a.dtype, rounding)
+    return _settle_nans(to_odd(total, error), x, y, np.where(np.isnan(product), 0, z))
 
 
 def _round_f64(operation: Callable[..., Array], rounding: Rounding, operands: tuple[Array, ...]) -> Array:

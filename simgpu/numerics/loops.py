@@ -182,11 +182,14 @@ def fma_to_odd(a: Array, b: Array, c: Array, out: Array) -> bool:
 
 
 @kernel
-def flush(values: Array, out: Array) -> None:
-    """Float32 subnormals become zeros of the same sign."""
+def flush(values: Array, out: Array) -> bool:
+    """Float32 subnormals become zeros of the same sign. Returns whether any value is as small as a normal can be."""
+    borderline = False
     for i in range(values.size):
         bits = _as_bits(values[i])
         out[i] = _as_float(bits if bits & INFINITY else bits & ~MAGNITUDE)
+        borderline |= _size(values[i]) == int32(1 << FRACTION_BITS)
+    return borderline
 
 
 @kernel

@@ -70,3 +70,13 @@ def to_odd(nearest: Array, error: Array) -> Array:
     inexact = (error != 0) & np.isfinite(nearest) & ~np.isnan(error)
     overshot = inexact & (np.signbit(error) != np.signbit(nearest))
     return np.asarray((bits_of(nearest) - overshot) | inexact).view(nearest.dtype)
+
+
+@np.errstate(all="ignore")
+def directed(nearest: Array, error: Array, rounding: Rounding) -> Array:
+    """A float64 in another rounding mode. Only the sign of `error`, the exact value less `nearest`, counts."""
+    if rounding is Rounding.NEAREST_EVEN:
+        return nearest
+    inward = np.where(np.signbit(nearest), 1.0, -1.0)
+    way = {Rounding.UPWARD: 1.0, Rounding.DOWNWARD: -1.0}.get(rounding, inward)
+    return np.where(error * way > 0, np.nextafter(nearest, way * np.inf), nearest)

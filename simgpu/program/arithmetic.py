@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.numerics import arithmetic, integers
+from simgpu.numerics import arithmetic, division, exponents, integers
 from simgpu.numerics.convert import convert, to_integer, widen
 from simgpu.numerics.dtypes import Array, bits_of, integer_dtype
 from simgpu.numerics.formats import FORMATS, Format
 from simgpu.numerics.functions import FUNCTIONS
 from simgpu.numerics.integers import signed, unsigned, wrap
 from simgpu.numerics.rounding import Rounding
-from simgpu.program.floats import IEEE, FloatMode, flushed, saturating
+from simgpu.program.floats import IEEE, FloatMode, choosing, flushed, saturating, unquieted
 from simgpu.program.opcodes import Compute, Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import F32, IndexType, IntegerType, Type, dtype_of, element_of
@@ -76,6 +76,11 @@ _TO_WHOLE: dict[Rounding, Compute] = {
     Rounding.TOWARD_ZERO: np.trunc,
     Rounding.NEAREST_AWAY: arithmetic.round_half_away,
 }
+_DIVISION: dict[Opcode, Compute] = {
+    Opcode.DIV_SCALE: division.prescale,
+    Opcode.DIV_FMAS: division.fma_and_postscale,
+    Opcode.DIV_FIXUP: division.fix_up,
+}
 _COUNTS: dict[Opcode, Compute] = {
     Opcode.CTPOP: lambda values, width: wrap(np.bitwise_count(values), width),
     Opcode.CTLZ: integers.count_leading_zeros,
@@ -117,9 +122,15 @@ def function_of(
             function = partial(arithmetic.rounded, function, mode.rounding)
     else:
         function = _other(opcode, operands, type, immediate, mode.rounding)
+    if mode == IEEE:
+        return function
+    if opcode in (Opcode.FMINNUM, Opcode.FMAXNUM) and any(mode.nans):
+        function = choosing(function, mode.nans)
+    elif mode.nans.stay_signalling:
+        function = unquieted(function)
     if mode.saturating:
-        function = saturating(function, has_pole=opcode is not Opcode.FMA)
-    return flushed(function, mode.flushing)
+        function = saturating(function, has_pole=opcode is Opcode.FDIV)
+    return flushed(function, mode.flushing, is_product=opcode in (Opcode.FMUL, Opcode.FMA))
 
 
 def integer_width(*types: Type) -> int:
@@ -221,10 +232,22 @@ def _other(opcode: Opcode, operands: Sequence[Value], type: Type, immediate: Any
             return lambda values: convert(values, dtype, rounding, bool(immediate))
         case Opcode.SITOF | Opcode.UITOF, [source]:
             width, dtype = integer_width(source), float_format(type).dtype
-            return lambda values: convert(signed(values, width) if opcode is Opcode.SITOF else values, dtype)
+            return lambda values: convert(signed(values, width) if opcode is Opcode.SITOF else values, dtype, rounding)
         case Opcode.FTOSI | Opcode.FTOUI, [source]:
             float_format(source)
             return partial(to_integer, width=integer_width(type), signed=opcode is Opcode.FTOSI)
+        case Opcode.LDEXP, [source, power]:
+            float_format(source, type)
+            width = integer_width(power)
+            return lambda values, powers: exponents.scale(values, signed(powers, width), rounding)
+        case Opcode.FCLASS, [source, mask]:
+            float_format(source)
+            integer_width(mask)
+            return exponents.is_of_class
+        case Opcode.DIV_FLAG, [_, _]:
+            return division.needs_postscale
+        case Opcode.DIV_SCALE | Opcode.DIV_FMAS | Opcode.DIV_FIXUP, _:
+            return partial(_DIVISION[opcode], rounding=rounding)
         case (Opcode.FREEZE, [_]) | (Opcode.KEEP, [_, _]):
             return lambda values, *_: values
         case Opcode.EXCHANGE, [_, _]:

@@ -71,6 +71,12 @@ class Opcode(Enum):
     UITOF = auto()
     FTOSI = auto()
     FTOUI = auto()
+    LDEXP = auto()  # times 2 to a signed integer
+    FCLASS = auto()  # whether an integer has the bit for the float's class
+    DIV_SCALE = auto()  # the hardware's steps of a division: see `numerics.division`
+    DIV_FLAG = auto()
+    DIV_FMAS = auto()
+    DIV_FIXUP = auto()
 
     FREEZE = auto()  # whatever bits the operand has become a defined value
 

@@ -160,10 +160,15 @@ def _field(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
     return _alike(step, [masks[0], masks[1] | masks[2]], values)
 
 
+def _insert(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
+    return masks[0] & ~values[2] | masks[1] & values[2] | masks[2]
+
+
 _BITWISE: dict[Opcode, MaskRule] = {
     Opcode.AND: _and,
     Opcode.OR: _or,
     Opcode.XOR: _xor,
+    Opcode.BFI: _insert,
     **dict.fromkeys((Opcode.UBFE, Opcode.SBFE), _field),
     **dict.fromkeys((Opcode.ADD, Opcode.SUB, Opcode.MUL), _carrying),
     **dict.fromkeys((Opcode.SHL, Opcode.LSHR, Opcode.ASHR, Opcode.TRUNC, Opcode.ZEXT, Opcode.SEXT), _alike),

@@ -8,18 +8,15 @@ from simgpu.fidelity import Level
 from simgpu.frontends.mlir.dialects.llvm.arithmetic import flags_of
 from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
-from simgpu.hardware.mode import flushing
+from simgpu.hardware.mode import float_mode
 from simgpu.ir.core import Op
 from simgpu.ir.types import StructType
 from simgpu.numerics import arithmetic
 from simgpu.numerics.convert import to_integer
-from simgpu.numerics.dtypes import Array, bits_of
-from simgpu.numerics.formats import FORMATS
-from simgpu.numerics.integers import signed
 from simgpu.numerics.rounding import Rounding
 from simgpu.ops.registry import operation
 from simgpu.program import indices
-from simgpu.program.floats import flushed
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, width_of, with_element
 
@@ -29,7 +26,6 @@ _ROUNDINGS = {
     "round.upward": Rounding.UPWARD,
     "round.downward": Rounding.DOWNWARD,
 }
-_ENOUGH_SCALING = 2200  # scaling by 2 to more than this, either way, takes any float out of range
 
 
 @operation("llvm.intr.fmuladd")
@@ -78,32 +74,14 @@ def narrow(op: Op, build: Translator, value: Value) -> Value:
 
 @operation("llvm.intr.is.fpclass")
 def is_of_class(op: Op, build: Translator, value: Value, mask: Value | None = None) -> Value:
-    """The mask has a bit for each class: two kinds of NaN, then from minus infinity up to plus infinity."""
     mask = indices.spread(build, mask or build.constant(int(op.attributes["bit"])), value.shape)
-    fraction, width = FORMATS[value.dtype].fraction_bits, width_of(value.type)
-    infinity = (1 << width - 1) - (1 << fraction)
-    starts = np.array([1, 1 << fraction, infinity, infinity + 1, infinity + (1 << fraction - 1)], np.uint64)
-    classes = np.array([[6, 7, 8, 9, 0, 1], [5, 4, 3, 2, 0, 1]], np.uint8)
-
-    def compute(values: Array, masks: Array) -> Array:
-        bits = bits_of(values).astype(np.uint64)
-        kinds = np.searchsorted(starts, bits & (1 << width - 1) - 1, side="right")
-        return masks >> classes[bits >> width - 1, kinds] & 1 != 0
-
-    return build.elementwise(compute, value, mask, type=with_element(value.type, I1))
+    return build.elementwise(Opcode.FCLASS, value, mask, type=with_element(value.type, I1))
 
 
 @operation("llvm.intr.ldexp")
 def scale(op: Op, build: Translator, value: Value, exponent: Value) -> Value:
-    width = width_of(exponent.type)
-
-    def compute(values: Array, exponents: Array) -> Array:
-        powers = signed(exponents, width).astype(np.int64).clip(-_ENOUGH_SCALING, _ENOUGH_SCALING)
-        scaled = partial(arithmetic.approximate, lambda wide: np.ldexp(wide, powers))
-        return flushed(scaled, mode)(np.broadcast_arrays(values, powers)[0])
-
-    mode = flushing(build, value.element)
-    return build.elementwise(compute, value, indices.spread(build, exponent, value.shape), type=value.type)
+    mode = float_mode(build, value.type, value.type)
+    return build.elementwise(Opcode.LDEXP, value, indices.spread(build, exponent, value.shape), mode=mode)
 
 
 @operation("llvm.intr.frexp")

@@ -1,19 +1,15 @@
 """The hardware's own integer instructions."""
 
-import numpy as np
-
 from simgpu.frontends.mlir.dialects.llvm import integers
-from simgpu.frontends.mlir.dialects.llvm.elements import rearrange
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import octets
 from simgpu.ir.core import Op
-from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import I8, I16, I32, I64, IntegerType, VectorType
+from simgpu.program.types import I32, I64, IntegerType
 
-_PERMUTE_ZERO = 12  # v_perm selects one of 8 bytes, one of 4 signs, zero or, from 13, all ones
 operation("rocdl.alignbit")(integers.funnel_shift)
 
 
@@ -40,26 +36,13 @@ def extract_field(op: Op, build: Translator, value: Value, offset: Value, length
 
 @operation("rocdl.perm")
 def permute_bytes(op: Op, build: Translator, high: Value, low: Value, selectors: Value) -> Value:
-    octets = VectorType((4,), I8)
-    high, low, selectors = (build.repack(word, octets) for word in (high, low, selectors))
-    both = rearrange(build, range(8), low, high)
-    signs = build.emit("arith.shrsi", rearrange(build, range(1, 8, 2), both), build.constant(7, octets))
-    choices = rearrange(build, range(_PERMUTE_ZERO + 2), both, signs, build.constant(0, I8), build.constant(-1, I8))
-
-    def compute(choices: Array, selectors: Array) -> Array:
-        return np.take_along_axis(choices, np.minimum(selectors, _PERMUTE_ZERO + 1), axis=-1)
-
-    return build.repack(build.move(compute, choices, type=octets, controls=(selectors,)), I32)
+    return octets.permute(build, high, low, selectors)
 
 
 @operation("rocdl.sad.u8", "rocdl.sad.hi.u8", "rocdl.msad.u8", "rocdl.sad.u16")
 def sum_of_differences(op: Op, build: Translator, a: Value, b: Value, total: Value) -> Value:
     """`msad` leaves out the bytes that are zero in b; `hi` adds to the upper half of the total."""
-    parts = VectorType((2,), I16) if op.name.endswith("u16") else VectorType((4,), I8)
-    masked, shift = "msad" in op.name, 16 if ".hi." in op.name else 0
-
-    def compute(a: Array, b: Array, total: Array) -> Array:
-        differences = (np.maximum(a, b) - np.minimum(a, b)) * (b != 0 if masked else True)
-        return total + (differences.sum(axis=-1, dtype=np.uint32) << shift)
-
-    return build.reduce(compute, build.repack(a, parts), build.repack(b, parts), total, type=I32)
+    differences = octets.sum_of_differences(build, a, b, 16 if op.name.endswith("u16") else 8, masked="msad" in op.name)
+    if ".hi." in op.name:
+        differences = build.elementwise(Opcode.SHL, differences, build.constant(16, I32))
+    return build.elementwise(Opcode.ADD, total, differences)
