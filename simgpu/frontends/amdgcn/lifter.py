@@ -53,7 +53,8 @@ class Lifter(RegisterFile):
     def mode(self, mode: ModeRegister) -> None:
         self._mode, shared = mode, self.state(Mode)
         shared.single, shared.half_and_double = mode.flushing(F32), mode.flushing(F16)
-        shared.fp16_overflow = mode.fp16_overflow
+        shared.single_rounding, shared.half_and_double_rounding = mode.rounding(F32), mode.rounding(F16)
+        shared.fp16_overflow, shared.nans = mode.fp16_overflow, mode.nans(self.target.major)
 
     # EXEC
 

@@ -1,0 +1,63 @@
+"""DPP and DPP8, by which an instruction takes its first source from another lane."""
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.fidelity import Level
+from simgpu.frontends.amdgcn import masks
+from simgpu.frontends.amdgcn.instruction import Instruction
+from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.masks import Mask
+from simgpu.hardware import lanes
+from simgpu.machine.lanes import NO_LANE, decode_dpp, dpp8_sources, dpp_enabled, dpp_sources
+from simgpu.numerics.dtypes import Array
+from simgpu.program.ssa import Value
+from simgpu.program.types import I1
+
+
+class Routing:
+    """A lane whose source is missing or inactive reads zero under `bound_ctrl`, and otherwise writes nothing."""
+
+    def __init__(self, build: Lifter, instruction: Instruction) -> None:
+        self.build, self.fetches = build, bool(instruction.modifier("fi"))  # from inactive lanes too
+        if instruction.extension == "dpp8":
+            sources, is_bound = dpp8_sources(instruction.modifier("dpp8"), build.wave), True
+        else:
+            sources, is_bound = (
+                _sources(build, instruction.modifier("dpp_ctrl")),
+                bool(instruction.modifier("bound_ctrl")),
+            )
+        self.sources = lanes.pattern(build, sources)
+        enabled = dpp_enabled(instruction.modifier("row_mask", -1), instruction.modifier("bank_mask", -1), build.wave)
+        self.enabled = lanes_in(build, enabled if is_bound else enabled & (sources != NO_LANE))
+        if build.exec is not True and build.target.major == 9:
+            build.inexact(Level.ASSUMED)
+        if not (is_bound or self.fetches):
+            self.enabled = masks.both(self.enabled, has_active(build, self.sources))
+
+    def move(self, value: Value) -> Value:
+        return moved(self.build, value, self.sources, fetches=self.fetches)
+
+
+def moved(build: Lifter, value: Value, sources: Value, *, fetches: bool) -> Value:
+    """From an inactive lane comes zero, unless the instruction `fetches` from those too."""
+    return lanes.fetch_lanes(build, value, sources) if fetches else lanes.read_lanes(build, value, sources, meant=True)
+
+
+def has_active(build: Lifter, sources: Value) -> Mask:
+    """The lanes whose source, if they have one, is active."""
+    return build.exec is True or masks.of(lanes.fetch_lanes(build, build.active(), sources))
+
+
+def lanes_in(build: Lifter, chosen: Array) -> Mask:
+    """Equal patterns give one mask."""
+    return masks.of(build.once((lanes_in, np.packbits(chosen).tobytes()), lambda: lanes.pattern(build, chosen, I1)))
+
+
+def _sources(build: Lifter, control: int) -> Array:
+    dpp = decode_dpp(control)
+    if dpp is None:
+        raise InputError(f"DPP has no control {control:#x}")
+    if dpp.feature:
+        build.target.require(dpp.feature, f"DPP's {dpp.kind}")
+    return dpp_sources(dpp, build.wave)

@@ -1,0 +1,120 @@
+"""MFMA and WMMA. They take no notice of EXEC: every lane is read, and every lane is written."""
+
+import numpy as np
+
+from simgpu.errors import InputError
+from simgpu.frontends.amdgcn.instruction import Constant, Instruction, Operand
+from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.registry import meaning
+from simgpu.frontends.amdgcn.values import WORD, words
+from simgpu.hardware import matrix, sparse_matrix
+from simgpu.hardware.matrix import Modifiers, operand_type
+from simgpu.machine.matrix import MatrixInstruction, find_instruction, instructions_of
+from simgpu.machine.targets import all_targets
+from simgpu.numerics.matrix.plans import Mode
+from simgpu.program import indices
+from simgpu.program.opcodes import Opcode
+from simgpu.program.ssa import Value
+from simgpu.program.types import I1, I8, I32, IntegerType, VectorType, width_of, with_element
+
+_EIGHT_BITS = ("bf8_bf8", "bf8_fp8", "fp8_bf8", "fp8_fp8")
+# By shape, what the sparse MFMAs take. The later shapes of each are gfx950's.
+_SPARSE = {
+    **dict.fromkeys(("16x16x32", "32x32x16"), ("f16", "bf16")),
+    **dict.fromkeys(("16x16x64", "32x32x32"), ("f16", "bf16", "i8", *_EIGHT_BITS)),
+    **dict.fromkeys(("16x16x128", "32x32x64"), ("i8", *_EIGHT_BITS)),
+}
+
+
+def _mnemonics(family: str) -> set[str]:
+    measured = (target for target in all_targets() if target.measured)
+    return {each.mnemonic for target in measured for each in instructions_of(target) if each.family == family}
+
+
+@meaning(*_mnemonics("mfma"))
+def mfma(build: Lifter, instruction: Instruction) -> None:
+    """In f8f6f4, `cbsz` and `blgp` name the formats of A and B, and `op_sel` and `op_sel_hi` a byte of each scale."""
+    product = find_instruction(instruction.mnemonic, build.target)
+    cbsz, abid, blgp = (instruction.modifier(name) for name in ("cbsz", "abid", "blgp"))
+    if product.formats:
+        if max(cbsz, blgp) >= len(product.formats):
+            raise InputError(f"cbsz and blgp name formats, from 0 to {len(product.formats) - 1}")
+        product, cbsz, blgp = product.with_formats(product.formats[cbsz], product.formats[blgp]), 0, 0
+    scales = [
+        build.part(build.read(source, I32, all_lanes=True), 8 * _scale_byte(instruction, at), I8)
+        for at, source in enumerate(instruction.sources[3:])
+    ]
+    modifiers = Modifiers(cbsz, abid, blgp or instruction.modifier("neg"))
+    d = matrix.issue(build, product, *_matrices(build, instruction, product), *scales, modifiers=modifiers)
+    build.write(instruction.operands[0], d, lanes=True)
+
+
+@meaning(*_mnemonics("wmma"))
+def wmma(build: Lifter, instruction: Instruction) -> None:
+    """Of integers, `neg_lo` says which factors are signed. On gfx11, `op_sel` picks the half for a 16-bit result."""
+    product, result = find_instruction(instruction.mnemonic, build.target), instruction.operands[0]
+    a, b, c = _matrices(build, instruction, product)
+    low, high = instruction.modifier("neg_lo"), instruction.modifier("neg_hi")
+    halves, half = "opsel" in product.modifiers, instruction.modifier("op_sel") >> 2 & 1
+    if product.c == "i32":
+        modifiers = Modifiers(mode=Mode(bool(low & 1), bool(low & 2), bool(instruction.modifier("clamp"))))
+    else:
+        modifiers = Modifiers(opsel=bool(half), tied=halves)
+        a, b = (_negated(build, each, low >> at & 1, high >> at & 1) for at, each in enumerate((a, b)))
+        c = build.elementwise(Opcode.FABS, c) if high & 4 else c
+        c = build.elementwise(Opcode.FNEG, c) if low & 4 else c
+    d = matrix.issue(build, product, a, b, c, modifiers=modifiers)
+    if halves:
+        d = _in_halves(build, half, d, build.read(result, d.type, all_lanes=True))
+    build.write(result, d, lanes=True)
+
+
+@meaning(
+    *(f"v_smfmac_{'i32' if each == 'i8' else 'f32'}_{shape}_{each}" for shape in _SPARSE for each in _SPARSE[shape])
+)
+def smfmac(build: Lifter, instruction: Instruction) -> None:
+    _, _, total, shape, *factors = instruction.mnemonic.split("_")
+    types = [getattr(build.target, name) if name in ("fp8", "bf8") else name for name in factors]
+    sizes = tuple(map(int, shape.split("x")))
+    dense = sparse_matrix.dense_instruction(build, sizes, (types[0], types[-1], total))
+    c, a, b, index = (_registers(build, operand) for operand in instruction.operands)
+    index_set = sparse_matrix.index_set(instruction.modifier("cbsz"), instruction.modifier("abid"))
+    build.write(
+        instruction.operands[0], sparse_matrix.issue(build, dense, sizes[2], a, b, c, index, index_set), lanes=True
+    )
+
+
+def _matrices(build: Lifter, instruction: Instruction, product: MatrixInstruction) -> list[Value]:
+    return [
+        _matrix(build, source, operand_type(build, product, name)) for source, name in zip(instruction.sources, "ABC")
+    ]
+
+
+def _matrix(build: Lifter, operand: Operand, type: VectorType) -> Value:
+    """A constant is the value of every element of C."""
+    if isinstance(operand, Constant) and operand.role == "src2":
+        return build.repack(build.constant(operand.bits, with_element(type, IntegerType(width_of(type)))), type)
+    return build.read(operand, type, all_lanes=True)
+
+
+def _registers(build: Lifter, operand: Operand) -> Value:
+    return build.read(operand, words(build.width_of(operand) // WORD), all_lanes=True)
+
+
+def _scale_byte(instruction: Instruction, position: int) -> int:
+    return instruction.modifier("op_sel") >> position & 1 | (instruction.modifier("op_sel_hi") >> position & 1) << 1
+
+
+def _negated(build: Lifter, factor: Value, low: int, high: int) -> Value:
+    """In the low and in the high halves of its registers."""
+    if not (low or high):
+        return factor
+    if width_of(factor.type) != 16:
+        raise InputError("only factors of 16 bits can be negated")
+    negated = build.elementwise(Opcode.FNEG, factor)
+    return negated if low and high else _in_halves(build, high, negated, factor)
+
+
+def _in_halves(build: Lifter, half: int, chosen: Value, otherwise: Value) -> Value:
+    where = build.constant(np.arange(chosen.shape[0]) % 2 == half, VectorType(chosen.shape, I1))
+    return indices.select(build, where, chosen, otherwise)
