@@ -19,7 +19,7 @@ class Hang(BaseException):
 
 def options(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--minutes", type=float, default=1, help="of CPU")
     parser.add_argument("--seed", type=int, default=0, help="the first seed; a failure names its own")
     return parser
 
@@ -31,8 +31,8 @@ def run(fuzz, options):
         raise Hang
 
     signal.signal(signal.SIGPROF, hang)
-    end, outcomes, places, peak = time.monotonic() + 60 * options.minutes, Counter(), set(), 0
-    for seed in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(options.seed)):
+    end, outcomes, places, peak = time.process_time() + 60 * options.minutes, Counter(), set(), 0
+    for seed in itertools.takewhile(lambda _: time.process_time() < end, itertools.count(options.seed)):
         try:
             signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
             outcome = fuzz(seed)

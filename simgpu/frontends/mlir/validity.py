@@ -4,7 +4,7 @@ from simgpu.frontends.mlir import dialects
 from simgpu.frontends.mlir.symbols import members_of, ops_reached, scopes_around, symbols_around
 from simgpu.frontends.mlir.translator import MAX_OPERATIONS
 from simgpu.ir.core import Op
-from simgpu.ir.verifier import callee_of, verify, verify_uses
+from simgpu.ir.verifier import SYMBOL_USES, callee_of, verify, verify_uses
 from simgpu.ops.registry import meaning_of
 from simgpu.program.graphs import reverse_postorder
 
@@ -24,8 +24,9 @@ def verify_kernel(module: Op, entry: Op) -> None:
     # LLVM's own spelling of an intrinsic is known only where it is modelled. Any other is refused once it is reached.
     verify(op for op in ops if not op.name.startswith(_INTRINSICS) or meaning_of(op.name))
     symbols = symbols_around(entry, module)
-    verify_uses(reached, symbols)
-    if any(callee_of(op, symbols) for op in reached) and _inlined_size(entry, symbols) > MAX_OPERATIONS:
+    uses = [op for op in reached if op.name in SYMBOL_USES]
+    verify_uses(uses, symbols)
+    if uses and _inlined_size(entry, symbols) > MAX_OPERATIONS:
         raise entry.error(f"the kernel has more than {MAX_OPERATIONS:,} operations once its calls are inlined")
 
 

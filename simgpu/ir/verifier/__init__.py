@@ -3,7 +3,7 @@
 An operation must fit its form (`structure.py`), and the rules for its name, which are in a file for each dialect.
 """
 
-from simgpu.ir.verifier.symbols import callee_of, verify_uses
+from simgpu.ir.verifier.symbols import SYMBOL_USES, callee_of, verify_uses
 from simgpu.ir.verifier.walk import is_foreign, verify
 
-__all__ = ["callee_of", "is_foreign", "verify", "verify_uses"]
+__all__ = ["SYMBOL_USES", "callee_of", "is_foreign", "verify", "verify_uses"]

@@ -6,7 +6,8 @@ from simgpu.ir.core import Op
 from simgpu.ir.types import FunctionType
 from simgpu.ir.verifier.rules import types_of
 
-CALLS = frozenset({"func.call", "util.call", "llvm.call"})
+_CALLS = frozenset({"func.call", "util.call", "llvm.call"})
+SYMBOL_USES = _CALLS | {"memref.get_global"}
 
 
 def verify_uses(ops: Iterable[Op], symbols: Mapping[str, Op]) -> None:
@@ -23,5 +24,5 @@ def verify_uses(ops: Iterable[Op], symbols: Mapping[str, Op]) -> None:
 
 def callee_of(op: Op, symbols: Mapping[str, Op]) -> Op | None:
     """The function that it calls, if that has a body."""
-    callee = symbols.get(op.attributes["callee"].name) if op.name in CALLS and "callee" in op.attributes else None
+    callee = symbols.get(op.attributes["callee"].name) if op.name in _CALLS and "callee" in op.attributes else None
     return callee if callee and callee.regions and callee.regions[0].blocks and callee.body.ops else None
