@@ -7,7 +7,7 @@ from simgpu.errors import InputError
 from simgpu.ir.prefixes import has_function
 
 MACHINE_CODE = (
-    "machine code, and only MLIR and LLVM IR are read. Give the LLVM IR that it was compiled from: clang writes it "
+    "machine code, where MLIR or LLVM IR is needed. Give the LLVM IR that it was compiled from: clang writes it "
     'with -S -emit-llvm, Triton has it as asm["llir"], and IREE dumps it with --iree-hal-dump-executable-files-to=DIR'
 )
 

@@ -5,6 +5,9 @@ import pytest
 import simgpu
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.verifier import verify
+from simgpu.machine.targets import find_target
+from simgpu.verify.reference import Source, Tolerance
+from simgpu.verify.trials import seeded_trials
 from tests.ir.oracle import real_prints
 from tests.llvm.support import kernel_text
 from tests.support import ROOT, simgpu_command
@@ -120,3 +123,21 @@ def test_inlining_past_the_limit_is_refused_before_it_starts():
     simgpu.parse(doubling(18), target="gfx942")
     with pytest.raises(simgpu.InputError, match=r"line 1: .*more than 2,000,000 operations"):
         simgpu.parse(doubling(40), target="gfx942")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("%r = func.call @declared(%a) : (tensor<4xf32>) -> tensor<4xf32>", "@declared as a function"),
+        ("%r = func.call @f(%a) : (tensor<4xf32>) -> tensor<4xf32>", "recursion"),
+        ("%r = arith.constant dense<[4, 1]> : vector<2xindex>", "vectors"),
+    ],
+)
+def test_the_reference_refuses_valid_ir_that_it_cannot_evaluate(line, cause):
+    module = read_mlir(f"""func.func @f(%a: tensor<4xf32>) -> tensor<4xf32> {{
+      {line}
+      return %a : tensor<4xf32>
+    }}
+    func.func private @declared(tensor<4xf32>) -> tensor<4xf32>""")
+    with pytest.raises(simgpu.InputError, match=f"line 2: .*{cause}"):
+        seeded_trials(Source(module.body.ops[0], module), Tolerance(find_target("gfx942")), seed=0)

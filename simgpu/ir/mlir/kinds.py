@@ -59,7 +59,7 @@ def _read_bool(parser: Parser) -> bool:
 def array(element: Type) -> Kind:
     def normal(value: Attribute) -> Attribute:
         value = getattr(value, "elements", value)
-        return DenseArray(value, element) if isinstance(value, tuple | list) else value
+        return DenseArray(value, element) if tuple_of(_is_integer)(value) else value
 
     return Kind(
         lambda parser: parser.bracketed(parser.integer),

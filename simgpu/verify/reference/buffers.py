@@ -42,6 +42,8 @@ def _holding(contents: Interval) -> View:
 
 @meaning("hal.interface.constant.load")
 def _push_constant(evaluator: Evaluator, op: Op) -> Interval:
+    if op.attributes["ordinal"] >= len(evaluator.constants):
+        raise op.error("the value of this push constant is not known")
     return Interval.point(wrap(np.array(evaluator.constants[op.attributes["ordinal"]], np.int64), 32))
 
 
@@ -95,5 +97,8 @@ def _dispatch(evaluator: Evaluator, op: Op, *_: Interval) -> list[Interval]:
         shape, sizes = shape_with(type.shape, sizes), sizes[type.shape.count(None) :]
         given += [_holding(Interval.anything(type, shape))] * (tied < 0)
         results.append(given[tied])
-    evaluator.call((op if op.regions else evaluator.symbols[op.attributes["entry_points"][0].name]).body, given)
+    if op.regions:
+        evaluator.call(op.body, given)
+    else:
+        evaluator.call_function(op.attributes["entry_points"][0].name, given)
     return [view.read() for view in results]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from simgpu.errors import InputError
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import TensorType
 from simgpu.verify.reference import fast_math
@@ -14,6 +15,7 @@ from simgpu.verify.reference.intervals import Interval, dtype_of
 from simgpu.verify.reference.shapes import SizeError, agree, same_shape
 from simgpu.verify.reference.tolerance import Tolerance
 
+MAX_CALLS = 100
 MEANINGS: dict[str, Callable[..., Any]] = {}
 # These fix the sign of a zero. Other arithmetic may be done in another order, or approximately.
 _SIGNED = (
@@ -55,6 +57,7 @@ class Evaluator:
     constants: Sequence[int] = ()  # a dispatch's push constants
     sizes_only: bool = False  # to see whether sizes fit, nothing costly is computed
     operations: int = 0  # begun so far
+    calling: list[str] = field(default_factory=list)
     seen: Seen = field(default_factory=Seen)
 
     def call(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
@@ -62,6 +65,17 @@ class Evaluator:
         self.values.update(zip(block.arguments, arguments, strict=True))
         self.run(block.ops[:-1])
         return [self.values[operand] for operand in block.ops[-1].operands]
+
+    def call_function(self, name: str, arguments: Sequence[Any]) -> list[Any]:
+        function = self.symbols.get(name)
+        if not (function and function.regions and len(function.regions[0].blocks) == 1):
+            raise InputError(f"the NumPy reference needs @{name} as a function of one block")
+        if name in self.calling or len(self.calling) >= MAX_CALLS:
+            raise InputError(f"the NumPy reference does not evaluate recursion, or calls more than {MAX_CALLS} deep")
+        self.calling.append(name)
+        results = self.call(function.body, arguments)
+        self.calling.pop()
+        return results
 
     def run(self, ops: Iterable[Op]) -> None:
         for op in ops:

@@ -11,7 +11,7 @@ from simgpu.ir.attributes import Attribute, Bits, Dense, Float
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
-from simgpu.program.types import Type, element_of, width_of
+from simgpu.program.types import Type, VectorType, element_of, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, round_to, widen, wrap
 from simgpu.verify.reference.shapes import shape_with
@@ -86,6 +86,8 @@ def constant(_: Evaluator, op: Op) -> Interval:
 def literal(value: Attribute, type: Type) -> Interval:
     if not isinstance(value, Dense | Float | int):
         raise InputError("its elements are not in the file")
+    if isinstance(type, VectorType) and isinstance(value, Dense) and len(value.elements) > 1:
+        raise InputError("the NumPy reference does not evaluate vectors")
     elements = value.elements if isinstance(value, Dense) else (value.value if isinstance(value, Float) else value,)
     dtype = dtype_of(type)
     if dtype.kind == "i":

@@ -113,7 +113,10 @@ def _tied(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
 
 @meaning("tensor.dim", "hal.buffer_view.dim")
 def _dim(_: Evaluator, op: Op, source: Interval, *axis: Interval) -> Interval:
-    return Interval.point(source.shape[int(axis[0] if axis else op.attributes["index"])])
+    number = int(axis[0] if axis else op.attributes["index"])
+    if not 0 <= number < len(source.shape):
+        raise op.error(f"its operand has no dimension {number}")
+    return Interval.point(source.shape[number])
 
 
 @meaning("tensor.extract")
@@ -246,4 +249,4 @@ def _region(evaluator: Evaluator, op: Op, *_: Interval) -> list[Interval]:
 
 @meaning("func.call", "util.call")
 def _call(evaluator: Evaluator, op: Op, *arguments: Interval) -> list[Interval]:
-    return evaluator.call(evaluator.symbols[op.attributes["callee"].name].body, arguments)
+    return evaluator.call_function(op.attributes["callee"].name, arguments)
