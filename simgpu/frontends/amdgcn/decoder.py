@@ -6,6 +6,8 @@ from typing import Any
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.constants import LITERAL, inline_constants, literal_bits
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Instruction, Operand, Register
+from simgpu.frontends.amdgcn.modifiers import is_reserved
+from simgpu.frontends.amdgcn.printer import register_name
 from simgpu.frontends.amdgcn.shapes import is_mixed, operand_type, register_count
 from simgpu.machine.encodings import Form, Slot, encodings_of
 from simgpu.machine.targets import Target
@@ -39,6 +41,9 @@ def instruction_of(form: Form, word: int, target: Target, wave: int) -> Instruct
     """`word` holds any literal too, after the format's own bytes."""
     format = form.format
     reader = _Reader(form, word, target, wave)
+    for name, value in reader.modifiers.items():
+        if is_reserved(name, value, target):
+            raise InputError(f"{form.mnemonic} has no {name} {value} on {target.name}")
     operands = tuple(operand for slot in form.slots if (operand := reader.operand(slot)))
     has_literal = any(isinstance(operand, Constant) and operand.literal for operand in operands)
     size = format.size + 4 * has_literal
@@ -95,20 +100,25 @@ class _Reader:
             constants = inline_constants("b32")
         if code >= _VGPR:
             file = "a" if is_accumulator or slot.accepts[0] == "a" else "v"
-            if file in slot.accepts and code + count <= 2 * _VGPR:
-                return Register(file=file, number=code - _VGPR, count=count, **common)
-        elif code in constants:
-            if "c" in slot.accepts:
-                return Constant(bits=constants[code], **common)
-        elif code == LITERAL:
-            if "l" in slot.accepts:
-                literal = self.word >> 8 * self.form.format.size & 0xFFFF_FFFF
-                return Constant(bits=literal_bits(literal, type), literal=True, **common)
-        elif "s" in slot.accepts or (code > 128 and ("c" in slot.accepts or code in self.files.get("lds_direct", ()))):
-            for file, codes in self.files.items():
-                if code in codes and _fits(file, code - codes.start, count, len(codes)):
-                    return Register(file=file, number=code - codes.start, count=count, **common)
+            register = Register(file=file, number=code - _VGPR, count=count, **common)
+            return self._checked(register, file in slot.accepts and code + count <= 2 * _VGPR)
+        if code in constants and "c" in slot.accepts:
+            return Constant(bits=constants[code], **common)
+        if code == LITERAL and "l" in slot.accepts:
+            literal = self.word >> 8 * self.form.format.size & 0xFFFF_FFFF
+            return Constant(bits=literal_bits(literal, type), literal=True, **common)
+        for file, codes in self.files.items():
+            if code in codes:
+                register = Register(file=file, number=code - codes.start, count=count, **common)
+                kinds = "v" if file == "lds_direct" else "sc" if code > 128 else "s"
+                is_accepted = any(kind in slot.accepts for kind in kinds)
+                return self._checked(register, is_accepted and _fits(file, register.number, count, len(codes)))
         raise InputError(f"{self.form.mnemonic} cannot have the operand code {code} as its {slot.role}")
+
+    def _checked(self, register: Register, is_allowed: bool) -> Register:
+        if not is_allowed:
+            raise InputError(f"{self.form.mnemonic} cannot have {register_name(register)} as its {register.role}")
+        return register
 
 
 def _fits(file: str, number: int, count: int, size: int) -> bool:

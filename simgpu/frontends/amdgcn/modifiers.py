@@ -1,5 +1,7 @@
 """How an instruction's modifiers are written."""
 
+from functools import cache
+
 from simgpu.frontends.amdgcn.immediates import name_of
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.machine.encodings import Modifier
@@ -7,6 +9,7 @@ from simgpu.machine.targets import Target
 
 SELECTIONS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")
 UNUSED = ("UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE")
+_CHOICES = {"dst_sel": SELECTIONS, "src0_sel": SELECTIONS, "src1_sel": SELECTIONS, "dst_unused": UNUSED}
 OMODS = ("", "mul:2", "mul:4", "div:2")
 SCOPES = ("SCOPE_CU", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS")
 
@@ -18,6 +21,7 @@ HINTS = {
 }
 
 
+@cache
 def dpp_controls(target: Target) -> dict[int, str]:
     """Those from 0x100 on; the ones below are `quad_perm`."""
     rows = {0x100: "row_shl", 0x110: "row_shr", 0x120: "row_ror"}
@@ -32,6 +36,13 @@ def dpp_controls(target: Target) -> dict[int, str]:
     return controls | {first + lane: f"{name}:{lane}" for first, name in rows.items() for lane in range(16)}
 
 
+def is_reserved(name: str, value: int, target: Target) -> bool:
+    """Whether a modifier's field holds a value that means nothing."""
+    if name == "dpp_ctrl":
+        return value >= 0x100 and value not in dpp_controls(target)
+    return name in _CHOICES and value >= len(_CHOICES[name])
+
+
 def modifier_text(modifier: Modifier, instruction: Instruction, target: Target) -> str:
     """Empty where LLVM leaves it out."""
     name, value = modifier.name, instruction.modifiers[modifier.name]
@@ -39,13 +50,13 @@ def modifier_text(modifier: Modifier, instruction: Instruction, target: Target) 
         case "dpp_ctrl" if value < 0x100:
             return f"quad_perm:{_list(value, 4, 2)}"
         case "dpp_ctrl":
-            return dpp_controls(target).get(value, f"dpp_ctrl:{value:#x}")
+            return dpp_controls(target)[value]
         case "dpp8":
             return f"dpp8:{_list(value, 8, 3)}"
         case "row_mask" | "bank_mask":
             return f"{name}:{value:#x}"
-        case "dst_sel" | "src0_sel" | "src1_sel" | "dst_unused":
-            return f"{name}:{dict(enumerate(UNUSED if name == 'dst_unused' else SELECTIONS)).get(value, value)}"
+        case _ if name in _CHOICES:
+            return f"{name}:{_CHOICES[name][value]}"
         case _ if value == modifier.default and not (name == "op_sel_hi" and None in modifier.entries):
             return ""
         case _ if modifier.entries:

@@ -30,7 +30,7 @@ def register_name(register: Register) -> str:
     if file in _NUMBERED:
         return f"{file}{number}" if count == 1 else f"{file}[{number}:{number + count - 1}]"
     if file in _PAIRS:
-        return file if count == 2 else f"{file}_{('lo', 'hi')[number]}"
+        return file if count > 1 and not number else f"{file}_{('lo', 'hi')[number]}"
     return file if file in ("m0", "null") else f"src_{file}"
 
 

@@ -1,6 +1,7 @@
 """Offload bundles, which hold a code object for each target. A HIP executable has one for each of its source files."""
 
 import hashlib
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ _CHUNK = 2**24
 # After the magic, the version and the method: the compressed size with this header, the plain size, and its hash.
 _HEADERS = {2: struct.Struct("<8xII8s"), 3: struct.Struct("<8xQQ8s")}
 _ZLIB, _ZSTD = 0, 1
+_NOT_ZERO = re.compile(rb"[^\0]")
 
 Bundle = dict[str, memoryview]  # by target, such as `gfx90a:xnack-`
 
@@ -30,8 +32,8 @@ def bundles_in(data: bytes) -> Iterator[Bundle]:
         else:
             bundle, size = _entries(view[at:])
         yield bundle
-        following = (data.find(magic, at + size, at + size + _CHUNK) for magic in (MAGIC, COMPRESSED))
-        at = min((start for start in following if start >= 0), default=len(data))
+        following = _NOT_ZERO.search(data, at + size)
+        at = following.start() if following else len(data)
 
 
 def _entries(data: memoryview) -> tuple[Bundle, int]:
