@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from simgpu.cli.console import say
-from simgpu.errors import InputError
 
 
 def disassemble(
@@ -22,16 +21,15 @@ def disassemble(
 ) -> None:
     """List machine code as llvm-objdump does. A binary's findings give lines of this listing."""
     from simgpu.frontends.amdgcn.binary.files import read_binary
+    from simgpu.frontends.amdgcn.module import find_kernel
     from simgpu.machine.targets import find_target
 
     modules = read_binary(file, None if target is None else find_target(target))
     listing, numbers = modules[0].source, range(1, 2**62)
     with listing.named_in_errors():
         if entry is not None:
-            module = next((module for module in modules if entry in module.kernels), None)
-            if module is None:
-                raise InputError(f"it has no kernel {entry}")
-            numbers = module.lines_of(module.kernels[entry])
+            module, kernel = find_kernel(modules, entry)
+            numbers = module.lines_of(kernel)
             if not line_numbers:
                 say(f"// from line {numbers.start} of the whole listing")
         lines = (f"{at:>7} {line}" if line_numbers else line for at, line in zip(numbers, listing.printed(numbers)))

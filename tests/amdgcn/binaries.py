@@ -104,7 +104,7 @@ def library(kernels, target="gfx942"):
     steps = "".join(
         f"  %a{i} = fmul float %x{i}, {i + 3}.0\n  %x{i + 1} = fadd float %a{i}, %x{i // 2}\n" for i in range(200)
     )
-    kernel = f"""(ptr addrspace(1) %out, float %x0) {{\n{steps}  store float %x200, ptr addrspace(1) %out\n  ret void\n}}\n"""
+    kernel = f"(ptr addrspace(1) %out, float %x0) {{\n{steps}  store float %x200, ptr addrspace(1) %out ret void }}\n"
     return linked(
         compiled(target, program="".join(f"define amdgpu_kernel void @kernel{i}{kernel}" for i in range(kernels)))
     )

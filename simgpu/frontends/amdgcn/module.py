@@ -1,13 +1,14 @@
 """What a code object or a `.s` file gives the lifter."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.descriptor import Descriptor
 from simgpu.frontends.amdgcn.instruction import Instruction
+from simgpu.frontends.names import listed, symbol_called
 from simgpu.frontends.source import Source
 from simgpu.machine.targets import Target
 
@@ -90,3 +91,16 @@ class Module(ABC):
             if 0 <= start <= len(segment.data) - size:
                 return segment.data[start : start + size]
         raise InputError(f"nothing is loaded at {address - IMAGE_BASE:#x}")
+
+
+def find_kernel(modules: Sequence[Module], entry: str | None) -> tuple[Module, Kernel]:
+    """Several code objects of a library may each have a copy of a template. The first one's counts."""
+    homes = {name: module for module in reversed(modules) for name in module.kernels}
+    if not homes:
+        raise InputError("it has no kernel: that takes a descriptor, which `.amdhsa_kernel` writes")
+    if entry is None and len(homes) > 1:
+        raise InputError(f"it has several kernels, so choose one (--entry): {listed(list(homes))}")
+    name = next(iter(homes)) if entry is None else symbol_called(entry, homes)
+    if name is None:
+        raise InputError(f"it has no kernel called {entry!r:.80}, only {listed(list(homes))}")
+    return homes[name], homes[name].kernels[name]
