@@ -23,7 +23,9 @@ TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 needs_llvm = pytest.mark.skipif(not shutil.which(ASSEMBLER), reason="needs llvm-22")
 
 # LLVM loses bits of these: a DPP control beside op_sel, and the AGPR bit of two atomics that return.
-MISREAD_BY_LLVM = re.compile(r"v_(fma_mix|cvt_pk_[bf][fp]8).*_dpp|global_atomic_(add_f32|pk_add_f16) a")
+MISREAD_BY_LLVM = re.compile(r"v_(fma_mix|cvt_pk_[bf][fp]8).*quad_perm|global_atomic_(add_f32|pk_add_f16) a")
+# It assembles a compare into SCC, and knows a scale's prefix alone even where an MFMA follows it.
+MEANINGLESS = re.compile(r"src_\w+ as its sdst|^v_mfma_scale")
 
 
 def decoded(code, target="gfx942", wave=None):
@@ -45,18 +47,29 @@ def test_every_recorded_encoding_prints_as_llvm_does(name):
 @needs_llvm
 @pytest.mark.parametrize("name", [*TARGETS, "gfx1102", "gfx1151", "gfx1200"])
 def test_random_words_of_every_form_print_as_llvm_does(name):
-    target, chance, compared = find_target(name), random.Random(0), 0
+    target, chance = find_target(name), random.Random(0)
     oracles = {wave: Llvm(name, wave) for wave in target.wave_sizes}
-    forms = [form for form in all_forms(target) if form.format.operands]
-    for form in forms + [form for form in forms if any(slot.accepts == "n" for slot in form.slots)] * 10:
+    refused = {wave: {} for wave in oracles}
+
+    def compare(form):
         wave = 32 if form.family == "VOPD" else chance.choice(target.wave_sizes)
         code = random_code(form, target, chance)
         expected, (text, size) = oracles[wave].disassemble(code), ours(code, target, wave)
-        # LLVM also prints registers that the target lacks, such as v[255:256], which we refuse.
-        if expected and size and not MISREAD_BY_LLVM.match(text):
-            assert (text, size) == expected, code.hex()
-            compared += 1
-    assert compared > 0.9 * len(forms)
+        if not expected or MISREAD_BY_LLVM.match(text):
+            return False
+        if not size:
+            refused[wave] |= {} if MEANINGLESS.search(text) else {expected[0]: text}
+            return False
+        assert (text, size) == expected, code.hex()
+        return True
+
+    forms = [form for form in all_forms(target) if form.format.operands]
+    for form in forms + [form for form in forms if any(slot.accepts == "n" for slot in form.slots)] * 10:
+        assert any(compare(form) for _ in range(100)), form.mnemonic
+    # LLVM also prints registers that the target lacks, such as v[255:256]. It does not assemble those.
+    for wave, causes in refused.items():
+        results = oracles[wave].assemble(list(causes))
+        assert [item for item, result in zip(causes.items(), results) if not isinstance(result, str)] == []
 
 
 @needs_llvm
@@ -116,6 +129,11 @@ def test_a_record_holds_typed_operands_and_all_modifiers():
 )
 def test_a_constant_has_the_bits_that_its_operand_reads(code, bits):
     assert decoded(code).operand("src0").bits == bits
+
+
+def test_a_16_bit_float_constant_is_a_half_where_llvm_lets_it_be_anything():
+    assert decoded("f26b80be", "gfx1201").operand("src0").bits == 0x3C00  # s_ceil_f16 s0, 1.0
+    assert decoded("004042cc0821ca1b", "gfx1100").operand("src2").bits == 0x3C00  # v_wmma_f16_16x16x16_f16 ..., 1.0
 
 
 def test_halves_masks_and_branches():

@@ -27,6 +27,9 @@ def symbols(prober: Prober, opcodes: list[Opcode]) -> Iterator[tuple[str, str]]:
                 if found and found[1] not in named and not (table == "format" and "," in found[1]):
                     named.add(found[1])
                     yield table, f"{found[1].replace(' ', '')}={value}"
+    # The default format is taken, though it is never printed.
+    for name in ["BUF_FMT_8_UNORM"] if prober.llvm.is_rdna else ["BUF_DATA_FORMAT_8", "BUF_NUM_FORMAT_UNORM"]:
+        yield "format", f"{name}=1"
 
 
 def old_names(llvm: Llvm, opcodes: list[Opcode], candidates: Iterable[str]) -> Iterator[str]:

@@ -94,7 +94,18 @@ class Prober:
     def _examples(self, format: Format, word: int) -> Iterator[int]:
         """Words that may be valid. The first that is shows all of its operands, and as many VGPRs as it can."""
         if not format.operands:  # images need a mask of channels, and some need more
-            extras = (0, 0x100, 0xF00, 0x9F00, 0x9F80, 1 << 22, 15 << 22, 15 << 22 | 0x10, 0x7C << 55 | 15 << 22 | 0x10)
+            extras: tuple[int, ...] = (
+                0,
+                0x100,
+                0xF00,
+                0x9F00,
+                0x9F80,
+                1 << 22,
+                15 << 22,
+                15 << 22 | 0x10,
+                0x7C << 55 | 15 << 22 | 0x10,
+            )
+            extras += (1 << 40 | 1 << 49 | 1 << 58,)  # and VINTERP needs VGPRs
             yield from (word | extra for extra in extras if not extra & (format.mask | format.opcode.mask))
             return
         choices: list[tuple[Field, tuple[int, ...]]] = []
@@ -231,6 +242,8 @@ class Prober:
                 is_required = spelling.endswith("!")  # and then it is printed right after the offset
                 opcode.modifiers.insert(1 if is_required else len(opcode.modifiers), spelling)
                 opcode.free |= 0 if is_required else place.mask
+        if opcode.mnemonic.startswith("v_interp"):
+            opcode.modifiers.sort(key=lambda spelling: spelling.startswith("op_sel"))
 
     def _modifier(self, opcode: Opcode, key: str, name: str, place: Field) -> str | None:
         def shown(value: int) -> str | None:

@@ -86,8 +86,9 @@ def _assign_type(opcode: Opcode, operand: Operand, inline: set[str], negates: bo
         if operand.count32 != operand.count:
             operand.type = f"b{32 * operand.count32}|b{bits}"
         if "c" in operand.accepts and _is_alu(opcode):
-            kinds = [kind for kind in ("f16", "bf16") if kind in inline]
-            operand.element = kinds[0] if kinds else "f64" if "64" in inline else "b32"
+            kind, width = named[0]  # the result's, which gfx11's WMMA has though LLVM takes any 32-bit constant there
+            operand.element = "b32" if width == 32 else f"{kind}{width}"
+            operand.accepts = operand.accepts.replace("l", "")
     elif operand.role.endswith("dst"):
         kind, width = named[0]
         letter = kind if kind in ("f", "bf") else "b"
@@ -97,6 +98,12 @@ def _assign_type(opcode: Opcode, operand: Operand, inline: set[str], negates: bo
             operand.type = f"{letter}16" if width == 16 else "b16"
         elif width == bits:
             operand.type = f"{letter}{bits}"
+    elif re.match(r"v_dot\d_f32", name) and operand.role == "src2":
+        operand.type = "f32"
+    elif "scalef32" in name and operand.count == 1 and "pk32" in name:  # a seed, then a scale
+        operand.type = "f32" if operand is opcode.operands[-1] else "b32"
+    elif opcode.format.family == "SOP1" and name.endswith("_f16") and "_hi_" not in name:
+        operand.type = "f16"  # as AMD specifies; LLVM has 32 bits
     else:
         operand.type = _source_type(name, operand, named, inline, negates)
 

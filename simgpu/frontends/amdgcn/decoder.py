@@ -14,6 +14,7 @@ from simgpu.machine.targets import Target
 
 LONGEST = 16  # bytes
 _VGPR = 256  # the code of v0, and how many there are
+_SCALAR_REGISTERS = 128  # the codes below are theirs
 _NO_SADDR = 127  # on gfx9; later it is `null`
 
 
@@ -110,8 +111,10 @@ class _Reader:
         for file, codes in self.files.items():
             if code in codes:
                 register = Register(file=file, number=code - codes.start, count=count, **common)
-                kinds = "v" if file == "lds_direct" else "sc" if code > 128 else "s"
-                is_accepted = any(kind in slot.accepts for kind in kinds)
+                if code < _SCALAR_REGISTERS:
+                    is_accepted = "s" in slot.accepts
+                else:  # SCC, an aperture and their kin can only be read
+                    is_accepted = not slot.role.endswith("dst") and bool({"s", "c"} & set(slot.accepts))
                 return self._checked(register, is_accepted and _fits(file, register.number, count, len(codes)))
         raise InputError(f"{self.form.mnemonic} cannot have the operand code {code} as its {slot.role}")
 

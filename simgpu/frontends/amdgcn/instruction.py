@@ -8,7 +8,7 @@ An operand's **role** says what it is for, whichever field holds it. An operand 
 
     ALU         vdst, sdst (also a compare's mask and a carry out); src0, src1, src2... in assembly order, which counts
                 a carry in, a selecting `vcc` and the K of `v_fmamk_f32`. What the text does not show is not listed:
-                SCC, M0, the EXEC of `v_cmpx`, the VCC of `v_div_fmas`, the addend of `v_fmac_f32`.
+                SCC, M0, the EXEC of `v_cmpx`, the VCC of `v_div_fmas` and `v_dual_cndmask`, the addend of `v_fmac`.
     SOPK, SOPP  simm16, as an `Immediate`. SOPK's register is sdst, even where it is only read. The value of
                 `s_setreg_imm32_b32` is src0.
     SMEM        sdata, sbase, soffset. The immediate is always the modifier `offset`.

@@ -81,25 +81,28 @@ def _modified(operand: Operand, text: str) -> str:
 
 def _constant(constant: Constant, slot: Slot, form: Form) -> str:
     """`lit(...)` marks a literal that could have been inline."""
-    type = slot.element or ("f16" if is_mixed(form.mnemonic) else constant.type)
+    type = _type_to_llvm(slot.element or constant.type, form)
     code = _inline_code(constant.bits, slot.element or constant.type)
-    is_integer16 = type == "b16" or (type == "f16" and form.family == "SOPC")  # so LLVM has it
-    if not constant.literal or (code and (type == "f64" or form.family == "SOPK")):
-        assert code
+    if code and (not constant.literal or type == "f64" or form.family == "SOPK"):
         if code not in inline_floats():
             return str(inline_integer(code))
         value = inline_floats()[code]
-        return f"{float_bits(value, 'f16'):#x}" if is_integer16 else str(value)[: None if type in WIDE else 10]
+        return f"{float_bits(value, 'f16'):#x}" if type == "b16" else str(value)[: None if type in WIDE else 10]
     literal = constant.bits >> 32 if type == "f64" else constant.bits & 0xFFFF_FFFF
     if slot.place == "literal" or type == "f64":
         return f"{literal:#x}"
-    is_half = type in ("f16", "bf16") and not is_integer16
     low = literal & 0xFFFF
-    if is_half:
-        code = _inline_code(low, type) or _inline_code(low | 0xFFFF_0000, type)
-    else:
-        code = _inline_code(literal, "b16" if is_integer16 else type)
-    return f"lit({literal:#x})" if code else f"{low if is_half or is_integer16 else literal:#x}"
+    readings = (low, low | 0xFFFF_0000) if type in ("f16", "bf16") else (literal,)
+    if any(_inline_code(bits, type) for bits in readings):
+        return f"lit({literal:#x})"
+    return f"{low if type in ('b16', 'f16') else literal:#x}"
+
+
+def _type_to_llvm(type: str, form: Form) -> str:
+    """It prints a few operands' constants as another type's than the hardware reads."""
+    if is_mixed(form.mnemonic):
+        return "f16"
+    return {"SOPC": "b16", "SOP1": "b32"}.get(form.family, type) if type == "f16" else type
 
 
 def _inline_code(bits: int, type: str) -> int | None:
