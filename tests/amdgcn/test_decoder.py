@@ -24,7 +24,7 @@ needs_llvm = pytest.mark.skipif(not shutil.which(ASSEMBLER), reason="needs llvm-
 
 # LLVM loses bits of these: a DPP control beside op_sel, and the AGPR bit of two atomics that return.
 MISREAD_BY_LLVM = re.compile(r"v_(fma_mix|cvt_pk_[bf][fp]8).*quad_perm|global_atomic_(add_f32|pk_add_f16) a")
-# It assembles a compare into SCC, and knows a scale's prefix alone even where an MFMA follows it.
+# It assembles a compare into SCC. And it splits a scaled MFMA in two unless it takes all the operands, scales in VGPRs.
 MEANINGLESS = re.compile(r"src_\w+ as its sdst|^v_mfma_scale")
 
 
@@ -55,7 +55,7 @@ def test_random_words_of_every_form_print_as_llvm_does(name):
         wave = 32 if form.family == "VOPD" else chance.choice(target.wave_sizes)
         code = random_code(form, target, chance)
         expected, (text, size) = oracles[wave].disassemble(code), ours(code, target, wave)
-        if not expected or MISREAD_BY_LLVM.match(text):
+        if not expected or MISREAD_BY_LLVM.match(text) or (size, expected[1]) == (16, 8):
             return False
         if not size:
             refused[wave] |= {} if MEANINGLESS.search(text) else {expected[0]: text}

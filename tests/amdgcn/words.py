@@ -33,6 +33,8 @@ def _random_word(form, word, random):
         value = random.getrandbits(modifier.field.width) if random.random() < 0.6 else modifier.default
         if modifier.name.endswith("_sel") and modifier.field.width == 3 and not modifier.entries:
             value %= 7  # LLVM crashes on the last
+        elif modifier.name == "dpp_ctrl" and random.random() < 0.2:
+            value = 0x150 + value % 16  # the only ones for 64 bits
         elif modifier.name == "dst_unused":
             value %= 3
         if not modifier.required:

@@ -58,6 +58,8 @@ def _find_fixed_bits(prober: Prober, opcodes: list[Opcode]) -> None:
     for opcode, result in zip(examples, prober.llvm.assemble([opcode.text for opcode in examples])):
         format = opcode.format
         word = opcode.word if isinstance(result, str) else int.from_bytes(result[1][: format.size], "little")
+        if word & format.mask not in format.patterns:  # the text does not say which of two formats it is in
+            word = opcode.word
         opcode.fixed = word & ~(opcode.free | format.mask | format.opcode.mask)
 
 

@@ -126,8 +126,6 @@ class Prober:
         if format.family == "VOPD":
             other = self.formats["VOPD" if "second" in format.name else "VOPD.second"]
             word = other.operands["src0"].put(other.opcode.put(word, 8), 128)  # v_dual_mov_b32
-        if format.name == "VOP3P.scaled":
-            word |= 1 << 75
         choices += [(each, (256, 0)) for each in format.operands.values() if each.width == 9]
         if format.family == "VOP3":
             choices.append((format.operands["vdst"], (0, 126)))

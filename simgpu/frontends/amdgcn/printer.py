@@ -48,7 +48,7 @@ def _operands(instruction: Instruction, form: Form, target: Target) -> Iterator[
         if isinstance(operand, Immediate):
             yield slot.role, immediate_text(operand, target)
         elif isinstance(operand, Constant):
-            yield slot.role, _modified(operand, _constant(operand, slot, form))
+            yield slot.role, _modified(operand, _constant(operand, slot, form, target))
         elif isinstance(operand, Register):
             half = (".l", ".h")[operand.half or 0] if "true16" in slot.flags and operand.file == "v" else ""
             yield slot.role, _modified(operand, register_name(operand) + half)
@@ -79,9 +79,9 @@ def _modified(operand: Operand, text: str) -> str:
     return text
 
 
-def _constant(constant: Constant, slot: Slot, form: Form) -> str:
+def _constant(constant: Constant, slot: Slot, form: Form, target: Target) -> str:
     """`lit(...)` marks a literal that could have been inline."""
-    type = _type_to_llvm(slot.element or constant.type, form)
+    type = _type_to_llvm(slot.element or constant.type, form, target)
     code = _inline_code(constant.bits, slot.element or constant.type)
     if code and (not constant.literal or type == "f64" or form.family == "SOPK"):
         if code not in inline_floats():
@@ -98,10 +98,12 @@ def _constant(constant: Constant, slot: Slot, form: Form) -> str:
     return f"{low if type in ('b16', 'f16') else literal:#x}"
 
 
-def _type_to_llvm(type: str, form: Form) -> str:
+def _type_to_llvm(type: str, form: Form, target: Target) -> str:
     """It prints a few operands' constants as another type's than the hardware reads."""
     if is_mixed(form.mnemonic):
         return "f16"
+    if target.major == 11 and form.mnemonic.startswith("v_wmma"):
+        return "b64"
     return {"SOPC": "b16", "SOP1": "b32"}.get(form.family, type) if type == "f16" else type
 
 
