@@ -15,13 +15,19 @@ if TYPE_CHECKING:
 
 def targets(
     name: Annotated[str | None, typer.Argument(help="A chip, product or generation: gfx942, MI300X, cdna3.")] = None,
+    opcodes: Annotated[
+        bool, typer.Option("--opcodes", help="Count the machine instructions that run; for one GPU, list the others.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """List the GPUs, or describe one: its limits, products and matrix instructions."""
     from simgpu.machine.matrix import instructions_of
     from simgpu.machine.targets import all_targets, find_target
 
-    if name is None:
+    if opcodes:
+        chosen = [find_target(name)] if name else [target for target in all_targets() if target.measured]
+        _count_opcodes(chosen, lists=bool(name), json=json)
+    elif name is None:
         summaries = [_summary(target) for target in all_targets()]
         (say_json if json else _list)(summaries)
     else:
@@ -45,6 +51,25 @@ def _instruction(instruction: MatrixInstruction) -> dict[str, Any]:
         "model": instruction.arithmetic.model,
         "modifiers": sorted(instruction.modifiers),
     }
+
+
+def _count_opcodes(chosen: list[Target], *, lists: bool, json: bool) -> None:
+    from textwrap import fill
+
+    from simgpu.frontends.amdgcn.support import support_on
+
+    counts = {target.name: support_on(target) for target in chosen}
+    if json:
+        say_json([{"name": name, **support._asdict()} for name, support in counts.items()])
+        return
+    rows = [
+        [name, str(each.total), str(len(each.running)), f"{1000 * len(each.running) // each.total / 10}%"]
+        for name, each in counts.items()
+    ]
+    _table([["target", "compute opcodes", "run", "share"], *rows])
+    for support in counts.values() if lists else ():
+        say()
+        say(fill(f"not modelled: {_joined(support.missing)}", 100))
 
 
 def _list(summaries: list[Any]) -> None:
