@@ -38,7 +38,7 @@ def swizzle(build: Builder, value: Value, offset: int) -> Value:
 
 
 def backward_permute(build: Builder, address: Value, value: Value) -> Value:
-    return lanes.read_lanes(build, value, _addressed_lanes(build, address))
+    return lanes.read_lanes(build, value, addressed_lanes(build, address))
 
 
 def forward_permute(build: Builder, address: Value, value: Value) -> Value:
@@ -52,12 +52,12 @@ def forward_permute(build: Builder, address: Value, value: Value) -> Value:
         return senders.view(np.uint32)
 
     senders = build.reduce(
-        highest_senders, _addressed_lanes(build, address), build.active(), type=I32, across_lanes=True
+        highest_senders, addressed_lanes(build, address), build.active(), type=I32, across_lanes=True
     )
     return lanes.read_lanes(build, value, senders)
 
 
-def _addressed_lanes(build: Builder, address: Value) -> Value:
+def addressed_lanes(build: Builder, address: Value) -> Value:
     """A lane's address is four times its number. RDNA3 reaches 32 lanes, taken to be the lane's own half."""
     reach = 32 if build.target.generation == "rdna3" else build.wave
     if reach < build.wave:

@@ -1,9 +1,10 @@
-"""The sparse MFMAs, whose A keeps two of every four k.
+"""The sparse MFMAs and WMMAs, whose A keeps two of every four k.
 
 The kept products are summed as the dense instruction of half the K would sum them. That is assumed.
-A lane holds consecutive k of A. Of B it holds a run of 16 bytes or, in gfx950's wider forms, two, K/2 apart.
+A lane's index word holds as many sets as fit, each of two bits for every element of its A.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -11,9 +12,11 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.hardware.matrix import operand_type
+from simgpu.hardware.mode import saturates
 from simgpu.machine.matrix import MatrixInstruction, select_instruction, type_bits
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.matrix.matrices import multiply
+from simgpu.numerics.matrix.plans import Mode
 from simgpu.program.builder import Builder
 from simgpu.program.ssa import Value
 from simgpu.program.types import I32, VectorType
@@ -41,39 +44,56 @@ def index_set(cbsz: int, abid: int) -> int:
 def issue(
     build: Builder, dense: MatrixInstruction, k: int, a: Value, b: Value, c: Value, index: Value, index_set: int
 ) -> Value:
-    """A lane's index word holds as many sets as fit, each of two bits for every element of its A."""
-    build.inexact(Level.ASSUMED)
+    """An MFMA. A lane holds consecutive k of A; of B, a run of 16 bytes or, in gfx950's wider forms, two, K/2 apart."""
     count, (group, line) = k // 2 * dense.m // WAVE, np.divmod(np.arange(WAVE)[:, None], dense.m)
-    a = build.repack(a, VectorType((count,), operand_type(build, dense, "A").element))
-    b = build.repack(b, VectorType((2 * count,), operand_type(build, dense, "B").element))
     run = _RUN_BITS // type_bits(dense.b)
     half, within = np.divmod(np.arange(2 * count), run)
-    ks = half * (k // 2) + group * run + within
-    coordinates = (line, 2 * (group * count + np.arange(count))), (ks, line), (line, group)
-    layouts = [np.stack(np.broadcast_arrays(0, *each), -1) for each in coordinates]
-    layouts.insert(2, dense.layout("C").coords)
+    of_a, of_b = (line, group * count + np.arange(count)), (half * (k // 2) + group * run + within, line)
+    layouts = [np.stack(np.broadcast_arrays(0, *each), -1) for each in (of_a, of_b)]
+    return _issue(build, dense, layouts, (a, b, c, index), index_set, Mode())
+
+
+def issue_wmma(build: Builder, dense: MatrixInstruction, *operands: Value, index_set: int, mode: Mode) -> Value:
+    """Of A, B, C and the index. A lies as in the dense instruction, and B has two elements for each of that one's.
+
+    In wave64 the shorter form for i4 is the exception: its A leaves half the lanes out, and its B lies as that of i8.
+    """
+    like_b = dense
+    if (dense.b, dense.k) == ("i4", 16):
+        like_b = select_instruction("wmma", (dense.m, dense.n, dense.k), ("i8", "i8", dense.c), build.target)
+    of_b = like_b.layout("B", build.wave).coords.repeat(2, axis=1)
+    of_b[..., 1] = 2 * of_b[..., 1] + np.arange(of_b.shape[1]) % 2
+    return _issue(build, dense, [dense.layout("A", build.wave).coords, of_b], operands, index_set, mode)
+
+
+def _issue(
+    build: Builder, dense: MatrixInstruction, layouts: list[Array], values: Sequence[Value], index_set: int, mode: Mode
+) -> Value:
+    """`layouts` are those of A, whose k counts the elements that are kept, and of B."""
+    build.inexact(Level.ASSUMED)
+    layouts, count = [*layouts, dense.layout("C", build.wave).coords], layouts[0].shape[1]
+    types = [VectorType(at.shape[1:2], operand_type(build, dense, name).element) for at, name in zip(layouts, "ABC")]
+    operands = map(build.repack, values, (*types, VectorType((1,), I32)))
     shifts = (2 * count * index_set % 32 + 2 * np.arange(count)).astype(np.uint32)
-    operands = a, b, build.repack(c, operand_type(build, dense, "C")), build.repack(index, VectorType((1,), I32))
-    d = build.matrix(
-        partial(_product, dense, shifts, np.argsort(ks[:: dense.m], axis=None)),
-        *operands,
-        instruction=dense,
-        layouts=layouts,
-    )
-    return build.repack(d, c.type)
+    product = partial(_product, dense, mode._replace(fp16_overflow=saturates(build)), shifts, layouts)
+    of_a = np.where(layouts[0] < 0, -1, layouts[0] * [1, 1, 2]).astype(layouts[0].dtype)
+    d = build.matrix(product, *operands, instruction=dense, layouts=[of_a, *layouts[1:], layouts[0][:, :1]])
+    return build.repack(d, values[2].type)
 
 
-def _product(dense: MatrixInstruction, shifts: Array, places: Array, *operands: Array) -> Array:
-    """Each row of A picks its own rows of B, so each is a product of its own. `places` orders a column's slots by k."""
+def _product(dense: MatrixInstruction, mode: Mode, shifts: Array, layouts: list[Array], *operands: Array) -> Array:
+    """Each row of A picks its own rows of B, so each is a product of its own."""
     waves = np.broadcast_shapes(*(each.shape[: THREAD_AXES - 1] for each in operands))
-    a, b, c, index = (np.broadcast_to(each, (*waves, WAVE, each.shape[-1])) for each in operands)
 
-    def by_line(values: Array) -> Array:
-        return values.reshape(*waves, -1, dense.m, values.shape[-1]).swapaxes(-2, -3).reshape(*waves, dense.m, -1)
+    def matrix(values: Array, layout: Array) -> Array:
+        held = layout[..., 0] >= 0
+        _, rows, columns = layout[held].T
+        whole = np.empty((*waves, rows.max() + 1, columns.max() + 1), values.dtype)
+        whole[..., rows, columns] = np.broadcast_to(values, waves + held.shape)[..., held]
+        return whole
 
-    kept = by_line(index >> shifts & 3) + np.arange(len(shifts) * WAVE // dense.m) // 2 * 4
-    picked = np.take_along_axis(by_line(b).swapaxes(-1, -2)[..., None, :, :], places[kept][..., None], axis=-2)
-    _, rows, columns = np.moveaxis(dense.layout("C").coords, -1, 0)
-    whole = np.empty((*waves, dense.m, 1, dense.n), c.dtype)
-    whole[..., rows, 0, columns] = c
-    return multiply(dense, by_line(a)[..., None, :], picked, whole)[..., rows, 0, columns]
+    a, b, c = map(matrix, operands[:3], layouts)
+    kept = matrix(operands[3] >> shifts & 3, layouts[0]) + np.arange(a.shape[-1]) // 2 * 4
+    picked = np.take_along_axis(b[..., None, :, :], kept[..., None], axis=-2)
+    _, rows, columns = np.moveaxis(layouts[2], -1, 0)
+    return multiply(dense, a[..., None, :], picked, c[..., None, :], mode=mode)[..., rows, 0, columns]

@@ -1,6 +1,6 @@
 """The instructions that move values between lanes.
 
-What they do with inactive lanes is defined, so no such read is a fault. An undefined register stays undefined.
+The vector ALU's say what they want of an inactive lane, so no such read is a fault. LDS's are judged as in IR.
 """
 
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ import numpy as np
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.instruction import Instruction, Operand
 from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.meanings.memory.accesses import issuing
 from simgpu.frontends.amdgcn.meanings.vector.dpp import has_active, lanes_in, moved
 from simgpu.frontends.amdgcn.meanings.vector.forms import each
 from simgpu.frontends.amdgcn.registry import meaning
@@ -103,3 +104,29 @@ def permlane_swap(build: Lifter, instruction: Instruction) -> None:
     for target, source, rows in ((first, second, lane & row != 0), (second, first, lane & row == 0)):
         value = moved(build, build.read(source, I32, all_lanes=fetches), sources, fetches=fetches)
         build.write(target, value, lanes=masks.both(enabled, lanes_in(build, rows)))
+
+
+# Through LDS's crossbar. No memory is touched, but they count as its instructions do.
+
+
+@meaning("ds_swizzle_b32")
+def swizzle(build: Lifter, instruction: Instruction) -> None:
+    result, source = instruction.operands
+    with issuing(build, instruction, gives=True):
+        value = permutes.swizzle(build, build.read(source, I32), instruction.modifier("offset"))
+    build.write(result, value)
+
+
+@meaning("ds_permute_b32", "ds_bpermute_b32", "ds_bpermute_fi_b32")
+def permute(build: Lifter, instruction: Instruction) -> None:
+    (result, address, source), fetches = instruction.operands, "_fi_" in instruction.mnemonic
+    place = (Unsigned.read(build, address) + instruction.modifier("offset")).value
+    value = build.read(source, I32, all_lanes=fetches)
+    with issuing(build, instruction, gives=True):
+        if fetches:
+            value = lanes.fetch_lanes(build, value, permutes.addressed_lanes(build, place))
+        elif "bpermute" in instruction.mnemonic:
+            value = permutes.backward_permute(build, place, value)
+        else:
+            value = permutes.forward_permute(build, place, value)
+    build.write(result, value)

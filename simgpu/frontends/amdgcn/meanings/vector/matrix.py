@@ -8,6 +8,7 @@ from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.values import WORD, words
 from simgpu.hardware import matrix, sparse_matrix
+from simgpu.hardware.conversions import unpack
 from simgpu.hardware.matrix import Modifiers, operand_type
 from simgpu.machine.matrix import MatrixInstruction, find_instruction, instructions_of
 from simgpu.machine.targets import all_targets
@@ -15,7 +16,7 @@ from simgpu.numerics.matrix.plans import Mode
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1, I8, I32, IntegerType, VectorType, width_of, with_element
+from simgpu.program.types import I1, I8, I32, FloatType, IntegerType, Type, VectorType, width_of, with_element
 
 _EIGHT_BITS = ("bf8_bf8", "bf8_fp8", "fp8_bf8", "fp8_fp8")
 # By shape, what the sparse MFMAs take. The later shapes of each are gfx950's.
@@ -23,6 +24,14 @@ _SPARSE = {
     **dict.fromkeys(("16x16x32", "32x32x16"), ("f16", "bf16")),
     **dict.fromkeys(("16x16x64", "32x32x32"), ("f16", "bf16", "i8", *_EIGHT_BITS)),
     **dict.fromkeys(("16x16x128", "32x32x64"), ("i8", *_EIGHT_BITS)),
+}
+# The dense instruction of half the K, for each sparse WMMA.
+_SPARSE_WMMAS = {
+    f"v_swmmac_{total}_16x16x{2 * k}_{factors}": f"v_wmma_{total}_16x16x{k}_{factors}"
+    for total, k, factors in [
+        *(("f32", 16, factors) for factors in ("f16", "bf16", *_EIGHT_BITS)),
+        *[("f16", 16, "f16"), ("bf16", 16, "bf16"), ("i32", 16, "iu8"), ("i32", 16, "iu4"), ("i32", 32, "iu4")],
+    ]
 }
 
 
@@ -51,19 +60,14 @@ def mfma(build: Lifter, instruction: Instruction) -> None:
 
 @meaning(*_mnemonics("wmma"))
 def wmma(build: Lifter, instruction: Instruction) -> None:
-    """Of integers, `neg_lo` says which factors are signed. On gfx11, `op_sel` picks the half for a 16-bit result."""
+    """C's `neg_hi` is `abs`. On gfx11, `op_sel` picks the halves for a 16-bit result, and the others are kept."""
     product, result = find_instruction(instruction.mnemonic, build.target), instruction.operands[0]
     a, b, c = _matrices(build, instruction, product)
-    low, high = instruction.modifier("neg_lo"), instruction.modifier("neg_hi")
+    a, b, mode = _factors(build, instruction, product, a, b)
+    for modifier, opcode in (("neg_hi", Opcode.FABS), ("neg_lo", Opcode.FNEG)):
+        c = build.elementwise(opcode, c) if instruction.modifier(modifier) & 4 else c
     halves, half = "opsel" in product.modifiers, instruction.modifier("op_sel") >> 2 & 1
-    if product.c == "i32":
-        modifiers = Modifiers(mode=Mode(bool(low & 1), bool(low & 2), bool(instruction.modifier("clamp"))))
-    else:
-        modifiers = Modifiers(opsel=bool(half), tied=halves)
-        a, b = (_negated(build, each, low >> at & 1, high >> at & 1) for at, each in enumerate((a, b)))
-        c = build.elementwise(Opcode.FABS, c) if high & 4 else c
-        c = build.elementwise(Opcode.FNEG, c) if low & 4 else c
-    d = matrix.issue(build, product, a, b, c, modifiers=modifiers)
+    d = matrix.issue(build, product, a, b, c, modifiers=Modifiers(opsel=bool(half), tied=halves, mode=mode))
     if halves:
         d = _in_halves(build, half, d, build.read(result, d.type, all_lanes=True))
     build.write(result, d, lanes=True)
@@ -82,6 +86,28 @@ def smfmac(build: Lifter, instruction: Instruction) -> None:
     build.write(
         instruction.operands[0], sparse_matrix.issue(build, dense, sizes[2], a, b, c, index, index_set), lanes=True
     )
+
+
+@meaning(*_SPARSE_WMMAS)
+def swmmac(build: Lifter, instruction: Instruction) -> None:
+    """Its modifiers are those of the dense instruction, but that C has none."""
+    dense = find_instruction(_SPARSE_WMMAS[instruction.mnemonic], build.target)
+    c, a, b, index = (_registers(build, operand) for operand in instruction.operands)
+    a, b, mode = _factors(build, instruction, dense, a, b)
+    d = sparse_matrix.issue_wmma(build, dense, a, b, c, index, index_set=instruction.modifier("index_key"), mode=mode)
+    build.write(instruction.operands[0], d, lanes=True)
+
+
+def _factors(
+    build: Lifter, instruction: Instruction, product: MatrixInstruction, a: Value, b: Value
+) -> tuple[Value, Value, Mode]:
+    """Of a WMMA. `neg_lo` and `neg_hi` negate halves of floats; of integers, `neg_lo` says which are signed."""
+    low, high = instruction.modifier("neg_lo"), instruction.modifier("neg_hi")
+    if product.c == "i32":
+        return a, b, Mode(bool(low & 1), bool(low & 2), bool(instruction.modifier("clamp")))
+    element = FloatType(product.a)
+    a, b = (_negated(build, each, element, low >> at & 1, high >> at & 1) for at, each in enumerate((a, b)))
+    return a, b, Mode()
 
 
 def _matrices(build: Lifter, instruction: Instruction, product: MatrixInstruction) -> list[Value]:
@@ -105,12 +131,13 @@ def _scale_byte(instruction: Instruction, position: int) -> int:
     return instruction.modifier("op_sel") >> position & 1 | (instruction.modifier("op_sel_hi") >> position & 1) << 1
 
 
-def _negated(build: Lifter, factor: Value, low: int, high: int) -> Value:
+def _negated(build: Lifter, factor: Value, element: Type, low: int, high: int) -> Value:
     """In the low and in the high halves of its registers."""
     if not (low or high):
         return factor
-    if width_of(factor.type) != 16:
+    if width_of(element) != 16:
         raise InputError("only factors of 16 bits can be negated")
+    factor = unpack(build, factor, element)
     negated = build.elementwise(Opcode.FNEG, factor)
     return negated if low and high else _in_halves(build, high, negated, factor)
 
