@@ -204,11 +204,12 @@ def test_barriers_are_counted_wherever_waves_wait():
   %counter = memref.alloc() : memref<index, {LDS}>
   %wave = gpu.subgroup_id : index
   %second = arith.cmpi eq, %wave, %c1 : index
+  %lane = gpu.lane_id  %leads = arith.cmpi eq, %lane, %c0 : index
   scf.if %second {{ gpu.barrier }} else {{ memref.store %wg, %counter[] : memref<index, {LDS}> }}
   scf.for %i = %c0 to %c4 step %c1 {{
     %seen = memref.load %counter[] : memref<index, {LDS}>
     %next = arith.addi %seen, %c1 : index
-    memref.store %next, %counter[] : memref<index, {LDS}>
+    scf.if %leads {{ memref.store %next, %counter[] : memref<index, {LDS}> }}
     memref.store %seen, %out[%wg, %wave, %i] : memref<3x2x4xindex>
     gpu.barrier
     gpu.barrier
