@@ -7,6 +7,7 @@ import numpy as np
 from simgpu.engine import atomics, memory
 from simgpu.engine.batch import Group
 from simgpu.engine.observer import Action
+from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array
 from simgpu.program import steps
 from simgpu.program.geometry import coordinate
@@ -45,6 +46,8 @@ def _action(step: Step) -> Action:
             return lambda group: group.batch.arrive(group.waves)
         case steps.Print():
             return partial(_print, step)
+        case steps.Doubt():
+            return partial(_doubt, step)
         case steps.Refuse():
             return partial(_refuse, step)
     raise AssertionError(f"{type(step).__name__} is not a kind of step")
@@ -113,3 +116,8 @@ def _print(step: steps.Print, group: Group) -> None:
 
 def _refuse(step: steps.Refuse, group: Group) -> None:
     raise step.location.error(step.cause)
+
+
+def _doubt(step: steps.Doubt, group: Group) -> None:
+    if step.holds(*group.operands(step)):
+        group.batch.launch.doubts.add(Inexact(step.location.line, step.location.name, Level.ASSUMED))

@@ -32,13 +32,14 @@ class Launch:
         self.printed = Printed()
         self.clamped = 0  # lanes' accesses that a buffer descriptor cut short
         self.visited: set[BasicBlock] = set()
+        self.doubts: set[Inexact] = set()  # what only the run shows not to be exact
         self.stopping = False
         threads = self.geometry.workgroups, self.geometry.threads
         self.results = [np.zeros(threads + result.shape, result.dtype) for result in program.results]
 
     @property
     def inexact(self) -> list[Inexact]:
-        return sorted({record for block in self.visited for record in block.inexact})
+        return sorted({record for block in self.visited for record in block.inexact} | self.doubts)
 
     @cached_property
     def reached(self) -> dict[MemoryStep, list[Buffer]]:

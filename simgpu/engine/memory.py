@@ -11,14 +11,15 @@ from simgpu.engine.batch import Group
 from simgpu.engine.observer import Action
 from simgpu.engine.storage import Storage
 from simgpu.errors import Finding, Site
+from simgpu.fidelity import Inexact, Level
+from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
 from simgpu.program.packing import byte_size, from_bytes, to_bytes
 from simgpu.program.steps import Atomic, Load, MemoryStep, Store
 from simgpu.program.types import width_of
-from simgpu.program.values import DESCRIPTOR_SPAN, THREAD_AXES, values_in
+from simgpu.program.values import DESCRIPTOR_SPAN, DWORD, THREAD_AXES, values_in
 
-DWORD = 4  # a buffer descriptor checks each dword of a wide access alone
 _MAX_REMEMBERED = 1 << 14  # addresses, for each step
 
 
@@ -33,14 +34,10 @@ def accesses(step: MemoryStep, group: Group) -> list[Access]:
         start, records = (_per_run(values[value.slot]) for value in descriptor)
         inside = offsets + np.uint64(size) <= records
         if not inside.all():
-            if size > DWORD and not isinstance(step, Atomic) and (~inside & (offsets < records)).any():
-                piece = gcd(size, DWORD)
-                places = np.arange(0, size, piece, dtype=np.uint64)
-                ends = np.minimum(places // DWORD * DWORD + DWORD, size)
-                inside = _per_run(offsets[..., None] + ends <= records[..., None])
-                offsets = _per_run(offsets[..., None] + places)
-                active, buffers, start = (_repeat(array, len(places)) for array in (active, buffers, start))
-                size = piece
+            if size > step.checked and not isinstance(step, Atomic) and _may_be_partial(step, offsets, records, inside):
+                size = gcd(size, step.checked)
+                offsets, inside = _in_pieces(step, group, offsets, records, active, size)
+                active, buffers, start = (_repeat(array, step.size // size) for array in (active, buffers, start))
             clamped, active = active & ~inside, active & inside
         offsets = offsets + start
     if buffers.item() == UNKNOWN_ID if buffers.size == 1 else UNKNOWN_ID in buffers:
@@ -53,6 +50,27 @@ def accesses(step: MemoryStep, group: Group) -> list[Access]:
         _bounded(storage, offsets, size, active & chosen, None if clamped is None else clamped & chosen)
         for storage, chosen in _storages(group, buffers, active)
     ]
+
+
+def _may_be_partial(step: MemoryStep, offsets: Array, records: Array, inside: Array) -> bool:
+    return bool((~inside & ((offsets < records) | (offsets > DESCRIPTOR_SPAN - step.size))).any())
+
+
+def _in_pieces(
+    step: MemoryStep, group: Group, offsets: Array, records: Array, active: Array, piece: int
+) -> tuple[Array, Array]:
+    """Where each piece starts, and whether the descriptor allows it. Each instruction's offset wraps by itself."""
+    places = np.arange(0, step.size, piece, dtype=np.uint64)
+    within = places % np.uint64(WIDEST_ACCESS if step.checked == DWORD else step.checked)
+    starts = (offsets[..., None] + (places - within)) % np.uint64(DESCRIPTOR_SPAN) + within
+    rest = np.minimum(places // step.checked * step.checked + step.checked, step.size) - places
+    inside = starts + rest <= records[..., None]
+    # Only gfx9 is known to check by dwords, and only some versions of the backend split narrow elements.
+    launch = group.batch.launch
+    unit = WIDEST_ACCESS if launch.program.target.major > 9 else DWORD if step.checked < DWORD else 0
+    if unit and (active[..., None] & (inside != inside[..., places // unit * unit // piece])).any():
+        launch.doubts.add(Inexact(step.location.line, step.location.name, Level.ASSUMED))
+    return _per_run(starts), _per_run(inside)
 
 
 def access_finder(step: MemoryStep) -> Callable[[Group], list[Access]]:

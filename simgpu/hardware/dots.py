@@ -13,7 +13,7 @@ from simgpu.numerics.integers import signed
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Compute, Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import F16, F32, IntegerType, Type, VectorType
+from simgpu.program.types import BF16, F16, F32, IntegerType, Type, VectorType
 
 
 def integer_dot(
@@ -37,6 +37,8 @@ def float_dot(build: Builder, a: Value, b: Value, c: Value, factor: Type, total:
         instruction = select_instruction("wmma", (16, 16, 16), (str(factor), str(factor), str(total)), build.target)
         compute = partial(dots.matrix_step, instruction)
         level = Level.EXACT if (factor, total) == (F16, F32) and build.target.measured and not clamp else level
+    elif total == BF16:
+        compute = dots.truncated_dot
     elif build.target.generation == "cdna2":
         compute = _flushing_dot
     build.inexact(level)

@@ -26,6 +26,8 @@ def approximate(build: Builder, instruction: str, value: Value, flags: Flag = Fl
     """In f32, all but the sine and cosine flush subnormals whatever the mode."""
     function, on_doubles = INSTRUCTIONS[instruction]
     require_float(build, value, on_doubles=on_doubles)
+    if value.shape:
+        raise InputError(f"it takes a scalar, not {value.type}")
     mode = float_mode(build, value.type, value.type)
     if value.type == F32 and instruction not in ("sin", "cos"):
         mode = mode._replace(flushing=Flushing(True, True))
@@ -34,5 +36,5 @@ def approximate(build: Builder, instruction: str, value: Value, flags: Flag = Fl
 
 
 def require_float(build: Builder, value: Value, *, on_doubles: bool = True) -> None:
-    if value.type not in (F16, F32, F64)[: 2 + on_doubles]:
+    if value.element not in (F16, F32, F64)[: 2 + on_doubles]:
         raise InputError(f"{build.target} does not have this instruction for {value.type}")

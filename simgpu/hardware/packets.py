@@ -35,8 +35,10 @@ def dispatch_packet(build: Builder, *segments: int) -> Pointer:
     return _packet(build, "the dispatch packet", _DISPATCH_PACKET_BYTES, contents, fields)
 
 
-def implicit_arguments(build: Builder) -> Pointer:
-    """Of code objects 5 and 6: the grid, the block, remainders and global offsets of zero, the number of dimensions."""
+def implicit_arguments(build: Builder, version: int) -> Pointer:
+    """From code object 5 on: the grid, the block, remainders and global offsets of zero, the number of dimensions."""
+    if version < 500:  # only the global offsets come before the host's pointers
+        return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, bytes(24), {})
     fields = {4 * axis: indices.resize(build, ids.grid_size(build, axis), I32) for axis in range(3)} | {
         64: dimensions(build)
     }

@@ -17,11 +17,17 @@ from simgpu.program.types import I32
 def dpp(build: Builder, old: Value, value: Value, control: Dpp, masks: list[int], bound: bool) -> Value:
     if control.feature:
         build.target.require(control.feature, f"DPP's {control.kind}")
-    sources = lanes.pattern(build, patterns.dpp_sources(control, build.wave))
+    numbers, enabled = patterns.dpp_sources(control, build.wave), patterns.dpp_enabled(masks[0], masks[1], build.wave)
+    sources = lanes.pattern(build, numbers)
     # With `bound` the hardware gives zero instead, which is what the program asked for only if `old` is zero too.
     meant = lanes.is_deliberate(old, value) and not (bound and (old.constant is None or old.constant.any()))
     moved = lanes.read_lanes(build, value, sources, None if bound else old, meant=meant)
-    return lanes.only_in(build, patterns.dpp_enabled(masks[0], masks[1], build.wave), moved, old)
+    unsettled = enabled & (numbers == NO_LANE)  # for a broadcast, whether these keep their own value is not known
+    if control.kind.startswith("row_bcast") and unsettled.any() and (bound or old is not value):
+        build.doubt(moved, unsettled)
+    if meant and build.target.major == 9:
+        lanes.assume_if_inactive(build, lanes.pattern(build, np.where(enabled, numbers, NO_LANE)))
+    return lanes.only_in(build, enabled, moved, old)
 
 
 def dpp8(build: Builder, value: Value, selectors: int) -> Value:

@@ -120,11 +120,25 @@ def minimum_number(a: Array, b: Array) -> Array:
     return _extreme(np.minimum, np.bitwise_or, a, b, skip_nans=True)
 
 
-def median(a: Array, b: Array, c: Array) -> Array:
-    """As `v_med3`: if any operand is a NaN, the least of the others."""
-    low = minimum_number(a, b)
-    middle = maximum_number(low, minimum_number(maximum_number(a, b), c))
-    return np.where(is_nan(a) | is_nan(b) | is_nan(c), minimum_number(low, c), middle)
+def median(a: Array, b: Array, c: Array, quiets: bool) -> Array:
+    """As `v_med3`: the greater of the two that are left once the first that equals the greatest is dropped.
+
+    With a NaN, it is `min(min(a, b), c)`. If it `quiets`, a minimum with a signalling NaN is that NaN, made quiet.
+    """
+
+    def least(a: Array, b: Array) -> Array:
+        if not quiets:
+            return minimum_number(a, b)
+        quiet_bit = FORMATS[a.dtype].quiet_bit
+        result = minimum_number(a, b)
+        for operand in (b, a):
+            signals = is_nan(operand) & (bits_of(operand) & quiet_bit == 0)
+            result = np.where(signals, (bits_of(operand) | quiet_bit).view(a.dtype), result)
+        return result
+
+    top = maximum_number(maximum_number(a, b), c)
+    middle = maximum_number(np.where(a == top, c, a), np.where((a != top) & (b == top), c, b))
+    return np.where(is_nan(a) | is_nan(b) | is_nan(c), least(least(a, b), c), middle)
 
 
 def negate(values: Array) -> Array:
@@ -150,6 +164,19 @@ def is_signalling(values: Array) -> Array:
 def is_normal(values: Array) -> Array:
     wide = widen(values)
     return np.isfinite(wide) & (np.abs(wide) >= 2.0 ** FORMATS[values.dtype].least_exponent)
+
+
+def class_of(values: Array) -> Array:
+    """As LLVM numbers them: signalling and quiet NaNs, then the eight classes from minus infinity to plus infinity."""
+    format, codes = FORMATS[values.dtype], bits_of(values)
+    starts = np.array(
+        [1, 1 << format.fraction_bits, format.overflow, format.overflow + 1, format.overflow + format.quiet_bit],
+        np.uint64,
+    )
+    kinds = np.searchsorted(starts, (codes & format.magnitude_mask).astype(np.uint64), side="right")
+    return np.array([[6, 7, 8, 9, 0, 1], [5, 4, 3, 2, 0, 1]], np.uint8)[
+        (codes > format.magnitude_mask).view(np.uint8), kinds
+    ]
 
 
 def round_half_away(values: Array) -> Array:

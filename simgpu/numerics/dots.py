@@ -3,8 +3,8 @@
 import numpy as np
 
 from simgpu.machine.matrix import MatrixInstruction
-from simgpu.numerics.convert import convert, with_default_nans
-from simgpu.numerics.dtypes import Array
+from simgpu.numerics.convert import convert, widen, with_default_nans
+from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.numerics.matrix import matrices
 from simgpu.numerics.rounding import to_odd
 
@@ -35,6 +35,12 @@ def exact_dot(a: Array, b: Array, c: Array) -> Array:
     special = ~np.isfinite(rough) | ((nearest == 0) & (rough == 0))  # only `rough` knows the sign of a zero
     total = np.where(special, rough, to_odd(nearest, error))
     return convert(with_default_nans(total), c.dtype)
+
+
+def truncated_dot(a: Array, b: Array, c: Array) -> Array:
+    """For a bf16 sum: the upper half of the f32 one."""
+    upper = bits_of(exact_dot(a, b, widen(c))) >> 16
+    return np.asarray(upper).astype(np.uint16).view(c.dtype)
 
 
 def _distil(terms: list[Array]) -> list[Array]:

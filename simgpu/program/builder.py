@@ -15,6 +15,7 @@ from simgpu.program import arithmetic, moves, poison, reductions, steps
 from simgpu.program.addresses import own_address
 from simgpu.program.allocations import refuse_carried
 from simgpu.program.buffers import Buffer, Space, placeholders
+from simgpu.program.doubts import note_doubted_lanes, note_open_orders
 from simgpu.program.floats import IEEE, FloatMode
 from simgpu.program.folding import Folder
 from simgpu.program.fusion import fuse_loads
@@ -56,6 +57,7 @@ class Builder:
         self.buffers = placeholders()
         self._folder = Folder(inputs)
         self._allocations: dict[int, tuple[Location, BasicBlock]] = {}  # by buffer id: those that are new each time
+        self._doubted: dict[Value, Array] = {}
         self._reached: set[BasicBlock] = set()
         self._integers: dict[tuple[int, Type], Value] = {}
         self._given: dict[tuple[Input, Type], Value] = {}
@@ -275,6 +277,10 @@ class Builder:
             location = location or self.location
             self.block.inexact.add(Inexact(location.line, location.name, level))
 
+    def doubt(self, value: Value, lanes: Array) -> None:
+        """The current operation is `ASSUMED` if its result is used in those lanes."""
+        self._doubted[value] = lanes
+
     # Memory: see `steps.MemoryStep` for the options.
 
     def allocate(self, buffer: Buffer) -> Pointer:
@@ -370,6 +376,8 @@ class Builder:
             endless=endless,
         )
         refuse_carried(program, self._allocations)
+        note_open_orders(program)
+        note_doubted_lanes(program, self._doubted)
         return program
 
     def add(self, step: AnyStep) -> AnyStep:

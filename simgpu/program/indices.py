@@ -13,6 +13,7 @@ from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Flag
 from simgpu.program.ssa import Value
+from simgpu.program.steps import Pure
 from simgpu.program.types import I1, INDEX, Type, vector_of, width_of
 
 Index: TypeAlias = Value | int
@@ -175,3 +176,15 @@ def resize(build: Builder, value: Value, type: Type, *, is_signed: bool = False)
 
 def to_index(build: Builder, value: Value, *, is_signed: bool = True) -> Value:
     return resize(build, value, vector_of(value.shape, INDEX), is_signed=is_signed)
+
+
+def factor_of_two(index: Value, most: int, depth: int = 8) -> int:
+    """A power of two, up to `most`, that plainly divides all its values."""
+    if index.constant is not None:
+        bits = int(np.bitwise_or.reduce(index.constant, axis=None)) | most
+        return bits & -bits
+    step = index.step
+    if not depth or not isinstance(step, Pure) or step.opcode not in (Opcode.ADD, Opcode.MUL, Opcode.BROADCAST):
+        return 1
+    factors = [factor_of_two(operand, most, depth - 1) for operand in step.operands]
+    return min(prod(factors), most) if step.opcode is Opcode.MUL else min(factors)

@@ -92,8 +92,8 @@ class Opcode(Enum):
     TRANSPOSE = auto()  # the order of the axes
     EXTRACT = auto()  # an index or a slice for each leading axis
     INSERT = auto()  # likewise; part, whole
-    CONCATENATE = auto()  # scalars and 1-D vectors, end to end
-    SHUFFLE = auto()  # the place of each element among those of the operands, laid flat and end to end
+    CONCATENATE = auto()  # the elements of the operands, laid flat and end to end
+    SHUFFLE = auto()  # the place of each element among those
     EXTRACT_AT = auto()  # a vector, and an index along its first axis, which wraps
     INSERT_AT = auto()  # part, whole, index
     SELECT = auto()  # chosen, otherwise, a mask over the leading axes

@@ -25,6 +25,7 @@ class Flag(enum.Flag):
     EXACT = enum.auto()
     DISJOINT = enum.auto()
     NNEG = enum.auto()
+    SAMESIGN = enum.auto()
     NNAN = enum.auto()
     NINF = enum.auto()
     IN_RANGE = enum.auto()  # a divisor is not zero, a shift is by less than the width, a quotient or a float fits
@@ -53,6 +54,8 @@ def cases(opcode: Opcode, flags: Flag, operands: Sequence[Value], type: Type, co
         yield Undefined(lambda a, b: (a & b) != 0, "the operands of a `disjoint` or share a set bit")
     if Flag.NNEG in flags:
         yield Undefined(lambda values: signed(values, width) < 0, "an operand marked `nneg` is negative")
+    if Flag.SAMESIGN in flags:
+        yield Undefined(lambda a, b: signed(a ^ b, width) < 0, "its operands differ in sign, despite `samesign`")
     if Flag.NNAN in flags:
         yield Undefined(_anywhere(np.isnan, compute), "an operand or the result is a NaN, despite `nnan`")
     if Flag.NINF in flags:
@@ -72,7 +75,7 @@ def _out_of_range(opcode: Opcode, operands: Sequence[Value], width: int, type: T
         if last is None or not last.all():
             yield Undefined(lambda _, b: b == 0, "it is a division by zero")
         least, minus_one = 1 << width - 1, (1 << width) - 1
-        if is_signed(opcode) and opcode is not Opcode.SREM and (last is None or (last == minus_one).any()):
+        if is_signed(opcode) and opcode is not Opcode.FLOOR_MOD and (last is None or (last == minus_one).any()):
             yield Undefined(lambda a, b: (a == least) & (b == minus_one), "the signed division overflows")
 
 

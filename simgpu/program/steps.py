@@ -21,7 +21,7 @@ from simgpu.program.packing import byte_size
 from simgpu.program.poison import Flag, Undefined
 from simgpu.program.ssa import Step, Terminator, Value
 from simgpu.program.types import Type
-from simgpu.program.values import Datum, Pointer, values_in
+from simgpu.program.values import DWORD, Datum, Pointer, values_in
 
 # Computation
 
@@ -156,6 +156,7 @@ class MemoryStep(Step):
     type: Type
     mask: Value | None = None  # i1: a scalar, or one per address. The instruction is issued even where it is false
     alignment: int = 1  # promised of each address
+    checked: int = DWORD  # bytes that a descriptor checks at a time. If fewer, each has an instruction of its own
     copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
     volatile: bool = False  # it goes past the caches, and is not moved
     counting: Counting | None = None  # the front end states it, by the time that the program runs
@@ -228,6 +229,13 @@ class Refuse(Step):
     """The kernel cannot be run further if a lane gets here."""
 
     cause: str
+
+
+@dataclass(eq=False, kw_only=True)
+class Doubt(Step):
+    """The user's operation is `ASSUMED` if this holds of the operands' arrays."""
+
+    holds: Callable[..., bool]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -10,6 +10,7 @@ from simgpu.program.ssa import Value
 THREAD_AXES = 3  # workgroup, wave, lane
 UNIFORM = (1, 1, 1)
 DESCRIPTOR_SPAN = 1 << 32  # a buffer descriptor's offsets are 32 bits wide
+DWORD = 4  # a buffer descriptor checks each dword of a wide access alone
 
 
 class Descriptor(NamedTuple):

@@ -56,7 +56,7 @@ def test_a_store_of_something_else_does_not_make_it_a_fault():
 @pytest.mark.parametrize(("second", "harmless"), [(0, True), (1, False)])
 def test_a_load_that_drops_what_another_workgroup_writes_is_a_note(second, harmless):
     body = f"""%wg = call i32 @llvm.amdgcn.workgroup.id.x()
-        %all = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1(ptr addrspace(1) %a, i16 0, i32 12, i32 0)
+        %all = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1(ptr addrspace(1) %a, i16 0, i32 12, i32 159744)
         %p = getelementptr i32, ptr addrspace(7) %all, i32 %wg
         %pair = load <2 x i32>, ptr addrspace(7) %p, align 4
         %x = extractelement <2 x i32> %pair, i32 0

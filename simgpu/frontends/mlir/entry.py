@@ -6,7 +6,9 @@ from simgpu.errors import InputError
 from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm import memory
 from simgpu.frontends.mlir.floats import set_denormal_modes
+from simgpu.frontends.mlir.launch_bounds import check_launch_bounds
 from simgpu.frontends.mlir.memref_layouts import layout_of
+from simgpu.frontends.mlir.promises import promised
 from simgpu.frontends.mlir.tensors import functions
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.garbage import collection_paused
@@ -28,12 +30,15 @@ from simgpu.program.values import Datum, Pointer
 def translate_entry(build: Translator) -> Program:
     function = build.entry
     with np.errstate(all="ignore"):
+        check_launch_bounds(build)
         set_denormal_modes(build)
         bind_arguments(build)
         parameters = function.body.arguments
         declared = len(function.attributes["function_type"].inputs)
         _end_surplus_threads(build)
         data = build.each(parameters[:declared])
+        for position, attributes in zip(range(declared), function.attributes.get("arg_attrs") or ()):
+            data[position] = promised(build, data[position], attributes)
         data += [attribution(build, value) for value in parameters[declared:]]
         results = build.inline(function.regions[0], data)
         if results:

@@ -4,7 +4,12 @@ from simgpu.ir.core import Op
 from simgpu.program.poison import Flag
 
 _OVERFLOW_FLAGS = {"nsw": Flag.NSW, "nuw": Flag.NUW}
-_UNIT_FLAGS = {"isExact": Flag.EXACT, "isDisjoint": Flag.DISJOINT, "nonNeg": Flag.NNEG}
+_UNIT_FLAGS = {
+    "isExact": Flag.EXACT,
+    "isDisjoint": Flag.DISJOINT,
+    "nonNeg": Flag.NNEG,
+    "simgpu.samesign": Flag.SAMESIGN,
+}
 
 
 def is_set(op: Op, flag: str) -> bool:

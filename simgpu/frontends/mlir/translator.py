@@ -5,6 +5,7 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
+from simgpu.frontends.mlir.promises import PROMISES, promised_by
 from simgpu.frontends.mlir.symbols import symbols_around
 from simgpu.ir import core as ir
 from simgpu.ir.attributes import Attribute, Symbol
@@ -194,6 +195,8 @@ class Translator(Builder):
             if isinstance(result.type, VectorType) and prod(result.type.shape) > MAX_VECTOR_ELEMENTS:
                 raise op.error(f"{result.type} has more than {MAX_VECTOR_ELEMENTS:,} elements")
         outcome = self._apply(op)
+        if self.observed and not PROMISES.isdisjoint(op.attributes):
+            outcome = promised_by(self, op, outcome)
         data = outcome if isinstance(outcome, list) else [] if outcome is None else [outcome]
         self.bind(op.results, data)
         if not op.successors:

@@ -1,12 +1,13 @@
 """What a memref is once it is translated, and how its elements are reached."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import gcd, prod
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from simgpu.errors import InputError
+from simgpu.fidelity import Level
 from simgpu.frontends.mlir.memref_layouts import layout_of, stored_bits
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.attributes import Attribute, Opaque
@@ -15,12 +16,14 @@ from simgpu.ir.types import MemRefType
 from simgpu.numerics.dtypes import Array
 from simgpu.program import indices
 from simgpu.program.buffers import Buffer, Discard, Space
+from simgpu.program.control import conditional
 from simgpu.program.indices import Index
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
+from simgpu.program.reductions import Combiner
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Subscript
-from simgpu.program.types import I1, I8, I16, IntegerType, Type, dtype_of, shape_of, vector_of, width_of
+from simgpu.program.types import I1, I8, I16, INDEX, IntegerType, Type, dtype_of, shape_of, vector_of, width_of
 from simgpu.program.values import Pointer
 
 MAX_PRIVATE_BYTES = 1 << 28  # per workgroup; hardware allows far less, but early stages allocate whole tiles
@@ -70,14 +73,14 @@ def view_of(
     base: Pointer,
     type: MemRefType,
     dynamic_sizes: Sequence[Index] = (),
-    known_strides: Sequence[Index] = (),
+    strides_given: Sequence[Index] = (),
 ) -> View:
     """The view that a type describes. A dynamic offset is taken to be in `base`, and an unknown stride to be dense."""
     remaining = list(reversed(dynamic_sizes))
     sizes = tuple(indices.as_value(build, remaining.pop() if size is None else size) for size in type.shape)
     layout = layout_of(type)
     strides, dense = [], build[1]
-    for size, stride in zip(sizes[::-1], (known_strides or layout.strides)[::-1], strict=True):
+    for size, stride in zip(sizes[::-1], (strides_given or layout.strides)[::-1], strict=True):
         strides.append(dense if stride is None else indices.as_value(build, stride))
         dense = indices.multiply(build, strides[-1], size)
     return View(base, build[layout.offset or 0], sizes, tuple(strides[::-1]), type.element)
@@ -171,8 +174,20 @@ def read(
     if view.element == I1:
         octets = build.load(pointer, vector_of(shape_of(type), I8), mask=mask, **options)
         return _from_octets(build, octets, type)
-    if _whole_bytes(build, view, position, pointer, type):
-        return build.load(pointer, type, mask=mask, **options)
+    return _by_start(
+        build,
+        view,
+        position,
+        pointer,
+        type,
+        lambda: [build.load(pointer, type, mask=mask, **options)],
+        lambda: [_read_apart(build, view, position, type, mask, **options)],
+    )[0]
+
+
+def _read_apart(
+    build: Translator, view: View, position: Sequence[Index], type: Type, mask: Value | None, **options: Any
+) -> Value:
     position, mask = _in_runs(build, position, shape_of(type), mask, 1)
     options["subscripts"] = subscripts(build, view, position, type)
     octets = build.load(pointer_to(build, view, position), vector_of(shape_of(type), I8), mask=mask, **options)
@@ -205,11 +220,20 @@ def write(
     pointer = pointer_to(build, view, position)
     if view.element == I1:
         value = _as_octets(build, value)
-    if _whole_bytes(build, view, position, pointer, value.type):
-        checked = subscripts(build, view, position, value.type)
-        build.store(pointer, value, mask=mask, subscripts=checked, **options)
-        return
-    # Neighbours share the byte, so each element is merged into it atomically, as compilers do.
+
+    def whole() -> tuple[()]:
+        build.store(pointer, value, mask=mask, subscripts=subscripts(build, view, position, value.type), **options)
+        return ()
+
+    _by_start(
+        build, view, position, pointer, value.type, whole, lambda: _write_apart(build, view, position, value, mask)
+    )
+
+
+def _write_apart(
+    build: Translator, view: View, position: Sequence[Index], value: Value, mask: Value | None
+) -> tuple[()]:
+    """Neighbours share the byte, so each element is merged into it atomically, as compilers do."""
     position, mask = _in_runs(build, position, value.shape, mask, 1)
     pointer, shifts, width = pointer_to(build, view, position), _shifts(build, view, position), width_of(value.type)
     pairs = vector_of(value.shape, I16)  # an element may end in the next byte
@@ -226,14 +250,33 @@ def write(
                 wanted = indices.both(build, wanted, indices.compare(build, "ne", field, build.constant(0, I8)))
             with build.predicated(wanted):
                 build.atomic(pointer._replace(offset=offset), Opcode.BFI, new, field)
+    return ()
+
+
+def note_vector_of_bits(build: Translator, view: View, shape: tuple[int, ...]) -> None:
+    """A memref gives each i1 a byte, but a vector of them is lowered to the bits of one."""
+    if (
+        view.element != I1
+        or prod(shape[-1:]) < 2
+        or not any(isinstance(each.type, MemRefType) for each in build.op.operands)
+    ):
+        return
+    id = view.base.buffer.integer
+    if id is None or build.buffers[id].space is Space.GLOBAL:
+        raise InputError(
+            "a vector of i1 in global memory is not modelled: lowerings differ on whether each has a bit or a byte"
+        )
+    build.inexact(Level.ASSUMED)
 
 
 def read_rows(build: Translator, view: View, corner: Sequence[Index], type: Type, **options: Any) -> Value:
     """Loads an element, or the box that starts at `corner` and spans the view's last dimensions."""
+    note_vector_of_bits(build, view, shape_of(type))
     return read(build, view, _rows(build, view, corner, shape_of(type)), type, **options)
 
 
 def write_rows(build: Translator, view: View, corner: Sequence[Index], value: Value, **options: Any) -> None:
+    note_vector_of_bits(build, view, value.shape)
     write(build, view, _rows(build, view, corner, value.shape), value, **options)
 
 
@@ -267,24 +310,34 @@ def _bit_offset(build: Translator, view: View, position: Sequence[Index]) -> Val
     return indices.multiply(build, view.swizzle(build, offset) if view.swizzle else offset, stored_bits(view.element))
 
 
-def _whole_bytes(build: Translator, view: View, position: Sequence[Index], pointer: Pointer, type: Type) -> bool:
-    """Whether each run of packed elements fills whole bytes.
-
-    One whose start is known only at run time is taken to start on a byte, as MLIR's lowering takes it.
-    """
-    bits = stored_bits(view.element)
-    if bits >= 8:
-        return True
+def _by_start(
+    build: Translator,
+    view: View,
+    position: Sequence[Index],
+    pointer: Pointer,
+    type: Type,
+    whole: Callable[[], Sequence[Value]],
+    apart: Callable[[], Sequence[Value]],
+) -> Sequence[Value]:
+    """Builds `whole` for the lanes in which each run of elements fills whole bytes, and `apart` for the others."""
+    if stored_bits(view.element) >= 8:
+        return whole()
     if bit_size(type) // prod(pointer.offset.shape) % 8:
-        return False
+        return apart()
+
+    def inside_a_byte() -> Sequence[Value]:
+        if build.op.name.startswith(("vector.", "affine.vector_")):  # MLIR's lowering may round the start down
+            build.inexact(Level.ASSUMED)
+        return apart()
+
     start = build.fix(_bit_offset(build, view, position))
+    if indices.factor_of_two(start, 8) == 8:
+        return whole()
     if start.constant is not None:
-        return not (start.constant % 8).any()
-    return not any(
-        (build.fix(stride).integer or 0) * bits % 8
-        for size, stride in zip(view.sizes[:-1], view.strides)
-        if build.fix(size).integer != 1
-    )
+        return inside_a_byte()
+    bits = indices.reshape(build, indices.combine(build, Opcode.AND, start, 7), (prod(start.shape),))
+    stray = build.reduce(Opcode.FOLD, build.constant(0), bits, type=INDEX, immediate=Combiner(Opcode.OR))
+    return conditional(build, indices.compare(build, "eq", stray, 0), whole, inside_a_byte)
 
 
 def _in_runs(

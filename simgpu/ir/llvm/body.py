@@ -89,6 +89,13 @@ class Body:
     def _phi(self, template: Template, names: list[str], result: Value) -> None:
         if not self._blocks:
             raise InputError("the first block cannot have a phi")
+        flags = template.attributes.get("fastmathFlags")
+        if flags and not {"nnan", "ninf", "fast"}.isdisjoint(
+            flags.words
+        ):  # an argument has no flags, so a copy takes them
+            copy = Op("llvm.intr.ssa.copy", [Value(result.type)], [result], {"fastmathFlags": flags}, line=self._line)
+            self._block.ops.append(copy)
+            result = copy.operands[0]
         self._block.arguments.append(result)
         incoming = {names[label]: (operand, names) for label, operand in zip(template.labels, template.operands)}
         self._phis.setdefault(self._label, []).append((self._line, incoming))

@@ -27,9 +27,16 @@ from simgpu.program.types import I1, I32, Type, VectorType, with_element
 PHI, NOTHING = "phi", "nothing"  # templates that become no operation
 MAX_SHUFFLE = 1 << 20
 
-_UNIT_FLAGS = {"exact": "isExact", "disjoint": "isDisjoint", "nneg": "nonNeg", "volatile": "volatile_", "weak": "weak"}
+_UNIT_FLAGS = {
+    "exact": "isExact",
+    "disjoint": "isDisjoint",
+    "nneg": "nonNeg",
+    "volatile": "volatile_",
+    "weak": "weak",
+    "samesign": "simgpu.samesign",
+}
 _OVERFLOW_FLAGS = {"nsw": 1, "nuw": 2}
-_FLAGS = frozenset({*_UNIT_FLAGS, *_OVERFLOW_FLAGS, *FAST_MATH, "samesign", "atomic", "inalloca", "elementwise"})
+_FLAGS = frozenset({*_UNIT_FLAGS, *_OVERFLOW_FLAGS, *FAST_MATH, "atomic", "inalloca", "elementwise"})
 _METADATA = OpaqueType("metadata")
 _TAG = re.compile(r'!\{\s*!("[^"]*"),\s*!("[^"]*")\s*\}')
 _NODE = re.compile(r"!\d+")
@@ -77,6 +84,8 @@ class Instruction(Operands):
         kind, node = self.take(), self._metadata()
         if kind == "!fpmath":
             attributes["simgpu.fpmath"] = UNIT
+        elif kind == "!range":
+            attributes["simgpu.range"] = self.definitions.texts.get(node, node).strip("!{} ")
         elif kind == "!mmra":
             texts = self.definitions.texts
             if node not in texts and node[1:].isdecimal():
@@ -282,12 +291,14 @@ class Instruction(Operands):
         self.attributes()
         if callee is not None and callee.startswith("llvm."):
             _as_intrinsic(template, callee, arguments, promises)
+            template.attributes |= promises_of(promises)
             return template
         template.operands += tuple(_operand(argument, callee) for argument in arguments)
         if template.name == name:
             sizes = DenseArray((len(template.operands), 0), I32)
             template.attributes = {"op_bundle_sizes": DenseArray((), I32), "operandSegmentSizes": sizes}
             template.attributes |= {} if callee is None else {"callee": Symbol(callee)}
+        template.attributes |= promises_of(promises)
         return template
 
     def _assembly(self, template: Template) -> None:
@@ -311,6 +322,16 @@ class Instruction(Operands):
             return unquoted((alone[1] if alone else node)[1:])
         self.typed()
         return ""
+
+
+def promises_of(words: dict[str, list[str]]) -> dict[str, Attribute]:
+    """What the attributes of a result or an argument say of its value."""
+    promises: dict[str, Attribute] = {}
+    if "range" in words:
+        promises["simgpu.range"] = " ".join(words["range"])
+    if "nofpclass" in words:
+        promises["simgpu.nofpclass"] = tuple(words["nofpclass"])
+    return promises
 
 
 def _as_intrinsic(

@@ -81,7 +81,7 @@ def _operation_name(intrinsic: str) -> str:
         return "llvm.intr." + _OVERLOADS.sub("", intrinsic.removeprefix("llvm."))
     name = intrinsic.removeprefix("llvm.amdgcn.")
     whole = _WHOLE.match(name)
-    name = whole[0] if whole else _OVERLOADS.sub("", name)
+    name = whole[0] if whole and _OVERLOADS.sub("", name[whole.end() :]) == "" else _OVERLOADS.sub("", name)
     if name.startswith("wmma"):
         name = re.sub(r"8\.(?=[bf][fp]8)", "8_", name)
     return "rocdl." + _RENAMED.get(name, name)

@@ -28,6 +28,7 @@ _SIGN = re.compile(
     rf'^[ \t\ufeff]*+(?:define [^@\n]*+@{NAME}\s*\(|target (?:triple|datalayout) = "|; ModuleID = )', re.M
 )
 _TRIPLE = re.compile(r'target triple = "(([^-"]*)[^"]*)"')
+_MODULE_FLAG = re.compile(r'!\{\s*i32 \d,\s*!("[\w.]+",\s*i32 \d+)')
 _VERSIONED_TRIPLE = re.compile(r"amdgpu(\d+)\.(\w\w)")
 # IREE opens its file with comments that say how to repeat its optimisation. They may be all that names the target.
 _IREE_PREAMBLE = re.compile(r"^; To reproduce the \.optimized\.ll[^\n]*+\n; opt [^\n]*?-mcpu=(gfx\w+)", re.M)
@@ -76,7 +77,9 @@ def read_llvm(text: str) -> Op:
         _complete(function, processor or (preamble[1] if preamble else None), from_triton)
         if "wavefrontsize" not in str(function.attributes.get("target_features")):
             function.attributes |= wave
-    return Op("builtin.module", regions=[Region([Block(ops=list(symbols.values()))])], line=1)
+    flags = tuple(" ".join(found[1].split()) for text in templates.definitions.texts.values() if (found := _MODULE_FLAG.match(text)))
+    body = Region([Block(ops=list(symbols.values()))])
+    return Op("builtin.module", attributes={"simgpu.module_flags": flags}, regions=[body], line=1)
 
 
 def _read_symbol(

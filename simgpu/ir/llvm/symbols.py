@@ -8,6 +8,7 @@ from simgpu.errors import InputError
 from simgpu.ir.attributes import UNIT, Attribute, DenseArray, Integer, Opaque
 from simgpu.ir.core import Op, Region, Value
 from simgpu.ir.llvm.body import Body
+from simgpu.ir.llvm.instructions import promises_of
 from simgpu.ir.llvm.operands import CONSTANT
 from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import VOID, Definitions, Tokens, unquoted
@@ -47,6 +48,7 @@ def read_signature(text: str, line: int, definitions: Definitions) -> tuple[Op, 
         "sym_name": name,
         "function_type": FunctionType(tuple(value.type for value in arguments), () if result == VOID else (result,)),
         "linkage": _linkage(words),
+        **promises_of(words),
         **({"arg_attrs": tuple(promises)} if any(promises) else {}),
         **({"CConv": Opaque("llvm.cconv", "amdgpu_kernelcc"), KERNEL: UNIT} if "amdgpu_kernel" in words else {}),
         **(_function_attributes(tokens) if text.startswith("define") else {}),
@@ -91,6 +93,8 @@ def _linkage(words: dict[str, list[str]]) -> Opaque:
 
 def _argument_attributes(words: dict[str, list[str]], definitions: Definitions) -> dict[str, Attribute]:
     attributes: dict[str, Attribute] = {f"llvm.{word}": UNIT for word in words if word in _ARGUMENT_FLAGS}
+    if "nofpclass" in words:
+        attributes["simgpu.nofpclass"] = tuple(words["nofpclass"])
     for word in ("byval", "byref"):
         if words.get(word):
             attributes[f"llvm.{word}"] = Tokens(" ".join(words[word]), definitions).type()

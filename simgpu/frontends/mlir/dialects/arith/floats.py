@@ -5,7 +5,7 @@ from functools import partial
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.flags import fast_math, fast_math_flags, flags_of
 from simgpu.frontends.mlir.floats import float_step
-from simgpu.frontends.mlir.fusions import note_fusions
+from simgpu.frontends.mlir.fusions import note_conversion, note_rewrites
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware.conversions import narrowing_fidelity
 from simgpu.ir.core import Op
@@ -20,7 +20,7 @@ from simgpu.program.floats import FloatMode
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Flag
 from simgpu.program.ssa import Value
-from simgpu.program.types import F16, F32, F64, I1, element_of, with_element
+from simgpu.program.types import BF16, F16, F32, F64, I1, element_of, width_of, with_element
 
 _ROUNDED = {
     "arith.addf": Opcode.FADD,
@@ -49,13 +49,16 @@ _ON_BITS: dict[str, How] = {
 
 @operation("arith.addf", "arith.subf", "arith.mulf", "arith.divf")
 def rounded(op: Op, build: Translator, *operands: Value) -> Value:
-    result = float_step(op, build, _ROUNDED[op.name], *operands, rounding=_rounding(op))
-    if op.name in ("arith.addf", "arith.subf"):
-        note_fusions(build, *operands)
-    if op.name == "arith.divf" and fast_math(op, "arcp", "afn"):
+    opcode, rounding, element = _ROUNDED[op.name], _rounding(op), operands[0].element
+    if opcode is Opcode.FMA and element not in (F16, F32, F64) and rounding is Rounding.NEAREST_EVEN:
+        wide = [_through_f32(build, Opcode.FCONVERT, operand) for operand in operands]
+        result = build.elementwise(Opcode.FCONVERT, float_step(op, build, opcode, *wide), type=operands[0].type)
+    else:
+        result = float_step(op, build, opcode, *operands, rounding=rounding)
+    if opcode is Opcode.FDIV and fast_math(op, "arcp", "afn"):
         build.inexact(Level.APPROXIMATE)
-    elif fast_math(op, "reassoc"):
-        build.inexact(Level.ORDER_DEPENDENT)
+    else:
+        note_rewrites(op, build, opcode, *operands)
     return result
 
 
@@ -63,12 +66,16 @@ def rounded(op: Op, build: Translator, *operands: Value) -> Value:
 def exact(op: Op, build: Translator, a: Value, b: Value) -> Value:
     if op.name == "arith.remf":  # some versions of the backend take it from a rounded quotient
         build.inexact(Level.APPROXIMATE)
+    elif fast_math(op, "nsz"):
+        build.inexact(Level.ORDER_DEPENDENT)
     return float_step(op, build, _EXACT[op.name], a, b)
 
 
 @operation("arith.negf", "arith.flush_denormals")
 def on_bits(op: Op, build: Translator, *operands: Value) -> Value:
     float_format(*(operand.type for operand in operands))
+    if op.name == "arith.negf" and fast_math(op, "nsz"):  # -(a - b) becomes b - a
+        build.inexact(Level.ORDER_DEPENDENT)
     return build.elementwise(_ON_BITS[op.name], *operands, flags=fast_math_flags(op))
 
 
@@ -82,11 +89,13 @@ def compare(op: Op, build: Translator, a: Value, b: Value) -> Value:
 def resize(op: Op, build: Translator, value: Value) -> Value:
     type, rounding = op.result.type, _rounding(op)
     source, format = float_format(value.type), float_format(type)
+    note_conversion(op, build, value)
     if op.name == "arith.truncf":
-        note_fusions(build, value)
         build.inexact(narrowing_fidelity(build, format))
     if source is not format and {value.element, element_of(type)} <= {F16, F32, F64}:
         return float_step(op, build, Opcode.FCONVERT, value, type=type, rounding=rounding)
+    if value.element == F64 and width_of(type) <= 8 and rounding is Rounding.NEAREST_EVEN:
+        value = _through_f32(build, Opcode.FCONVERT, value)
     as_lowered = format is E8M0 and "roundingmode" not in op.attributes
     how = convert.exponent_of if as_lowered else Opcode.FCONVERT
     return build.elementwise(how, value, type=type, mode=FloatMode(rounding), flags=fast_math_flags(op))
@@ -112,7 +121,10 @@ def scaling_narrow(op: Op, build: Translator, value: Value, scale: Value) -> Val
 @operation("arith.sitofp", "arith.uitofp")
 def from_integer(op: Op, build: Translator, value: Value) -> Value:
     opcode = Opcode.SITOF if op.name == "arith.sitofp" else Opcode.UITOF
-    return build.elementwise(opcode, value, type=op.result.type, flags=flags_of(op) & Flag.NNEG)
+    flags = flags_of(op) & Flag.NNEG
+    if element_of(op.result.type) == BF16 and not value.literal:  # a constant is folded, with one rounding
+        opcode, value, flags = Opcode.FCONVERT, _through_f32(build, opcode, value, flags), Flag.NONE
+    return build.elementwise(opcode, value, type=op.result.type, flags=flags)
 
 
 @operation("arith.fptosi", "arith.fptoui")
@@ -124,6 +136,11 @@ def to_integer(op: Op, build: Translator, value: Value) -> Value:
 @operation("arith.bitcast")
 def bitcast(op: Op, build: Translator, value: Value) -> Value:
     return build.repack(value, op.result.type)
+
+
+def _through_f32(build: Translator, opcode: Opcode, value: Value, flags: Flag = Flag.NONE) -> Value:
+    """What the hardware has no instruction for is done in f32 and then narrowed, so it is rounded twice."""
+    return build.elementwise(opcode, value, type=with_element(value.type, F32), flags=flags)
 
 
 def _rounding(op: Op) -> Rounding:

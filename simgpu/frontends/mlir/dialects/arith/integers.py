@@ -49,7 +49,8 @@ def binary(op: Op, build: Translator, a: Value, b: Value) -> Value:
 @operation("arith.cmpi")
 def compare(op: Op, build: Translator, a: Value, b: Value) -> Value:
     predicate = INTEGER_PREDICATES[op.attributes["predicate"]]
-    return build.elementwise(Opcode.ICMP, a, b, type=with_element(a.type, I1), immediate=predicate)
+    flags = Flag.SAMESIGN if "simgpu.samesign" in op.attributes else Flag.NONE
+    return build.elementwise(Opcode.ICMP, a, b, type=with_element(a.type, I1), immediate=predicate, flags=flags)
 
 
 @operation("arith.addui_extended", "arith.subui_extended")

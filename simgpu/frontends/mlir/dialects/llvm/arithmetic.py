@@ -7,6 +7,7 @@ from simgpu.frontends.mlir.dialects.llvm import wide
 from simgpu.frontends.mlir.dialects.llvm.elements import pick, rearrange
 from simgpu.frontends.mlir.dialects.llvm.layout import FLAT
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of
+from simgpu.frontends.mlir.flags import flags_of
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.attributes import Attribute, Opaque
 from simgpu.ir.core import Op
@@ -44,7 +45,7 @@ _REDUCTIONS = {
 _OVERFLOW_FLAGS = {
     bits: Opaque("arith.overflow", words) for bits, words in enumerate(("none", "nsw", "nuw", "nsw, nuw"))
 }
-_KEPT = ("isExact", "isDisjoint", "nonNeg", "predicate")
+_KEPT = ("isExact", "isDisjoint", "nonNeg", "simgpu.samesign", "predicate")
 
 
 @operation(*_SAME)
@@ -52,10 +53,10 @@ def same(op: Op, build: Translator, *operands: Datum) -> Value:
     if op.name == "llvm.icmp" and isinstance(operands[0], Pointer):
         operands = tuple(address_of(build, pointer, FLAT) for pointer in operands)
     if _is_wide(op.result.type) or _is_wide(operands[0].type):
-        return wide.compute(op, build, *operands)
+        return wide.compute(op, build, flags_of(Op(op.name, attributes=in_arith(op))), *operands)
     if "simgpu.fpmath" in op.attributes:  # LLVM's metadata, which allows an error of some ulps
         build.inexact(Level.APPROXIMATE)
-    return build.emit(_SAME[op.name], *operands, type=op.result.type, **flags_of(op))
+    return build.emit(_SAME[op.name], *operands, type=op.result.type, **in_arith(op))
 
 
 @operation(*_REDUCTIONS)
@@ -81,7 +82,7 @@ def reduce_in_order(op: Op, build: Translator, total: Value, vector: Value) -> V
     return total
 
 
-def flags_of(op: Op) -> dict[str, Attribute]:
+def in_arith(op: Op) -> dict[str, Attribute]:
     """The operation's flags, as arith spells them."""
     attributes = op.attributes
     flags = {name: attributes[name] for name in _KEPT if name in attributes}

@@ -6,6 +6,7 @@ from simgpu.frontends.mlir.dialects.llvm import library, memory
 from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
 from simgpu.frontends.mlir.dialects.llvm.storage import private
 from simgpu.frontends.mlir.immediates import immediates
+from simgpu.frontends.mlir.promises import promised
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
 from simgpu.ir.core import Op
@@ -43,11 +44,13 @@ def call(op: Op, build: Translator, *arguments: Datum) -> Datum:
         build.translate(callee.body.ops)
     passed = list(arguments)
     for position, attributes in enumerate(callee.attributes.get("arg_attrs", ())):
+        passed[position] = promised(build, passed[position], attributes)
         if type := attributes.get("llvm.byval"):  # the callee has a copy of its own
             passed[position], octets = private(build, f"argument {position} of @{name}", type), _octets(type)
             memory.write(build, passed[position], memory.read(build, arguments[position], octets), octets)
     # A callee that never returns gives nothing.
-    return build.inline(callee.regions[0], passed) or hint(op, build)
+    results = build.inline(callee.regions[0], passed) or hint(op, build)
+    return [promised(build, result, callee.attributes) for result in results]
 
 
 @operation("llvm.unread")

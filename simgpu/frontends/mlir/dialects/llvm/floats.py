@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects.llvm.arithmetic import flags_of
+from simgpu.frontends.mlir.dialects.llvm.arithmetic import in_arith
 from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware.mode import float_mode
@@ -32,7 +32,7 @@ _ROUNDINGS = {
 def multiply_add(op: Op, build: Translator, *operands: Value) -> Value:
     """The backend may or may not fuse it. On these targets it usually does."""
     build.inexact(Level.ORDER_DEPENDENT)
-    return build.emit("math.fma", *operands, **flags_of(op))
+    return build.emit("math.fma", *operands, **in_arith(op))
 
 
 @operation("llvm.intr.canonicalize")
@@ -42,7 +42,7 @@ def canonicalize(op: Op, build: Translator, value: Value) -> Value:
 
 @operation("llvm.intr.exp10")
 def power_of_ten(op: Op, build: Translator, value: Value) -> Value:
-    return build.emit("math.powf", build.constant(10.0, value.type), value, **flags_of(op))
+    return build.emit("math.powf", build.constant(10.0, value.type), value, **in_arith(op))
 
 
 @operation("llvm.intr.powi")

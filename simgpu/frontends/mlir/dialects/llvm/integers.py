@@ -56,6 +56,8 @@ def reverse(op: Op, build: Translator, value: Value) -> Value:
 def funnel_shift(op: Op, build: Translator, high: Value, low: Value, amount: Value) -> Value:
     """Made of plain shifts, so that undefined bits are followed through it."""
     width, type = integer_width(high.type, low.type, amount.type), high.type
+    if width == 1:
+        return high if op.name == "llvm.intr.fshl" else low
     one, by = build.constant(1, type), build.emit("arith.remui", amount, build.constant(width, type))
     rest = build.emit("arith.subi", build.constant(width - 1, type), by)
     if op.name == "llvm.intr.fshl":

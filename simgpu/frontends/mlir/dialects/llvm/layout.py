@@ -10,7 +10,7 @@ from simgpu.ir.types import ArrayType, PointerType, StructType
 from simgpu.program.types import FloatType, IntegerType, Type, VectorType, element_of
 
 MAX_PARTS = 1 << 16  # scalars and vectors in one struct or array value
-FLAT, GLOBAL, LDS, PRIVATE, FAT_BUFFER, RESOURCE = 0, 1, 3, 5, 7, 8  # address spaces
+FLAT, GLOBAL, LDS, CONSTANT, PRIVATE, FAT_BUFFER, RESOURCE = 0, 1, 3, 4, 5, 7, 8  # address spaces
 _POINTER_BITS = {2: 32, LDS: 32, PRIVATE: 32, 6: 32, FAT_BUFFER: 160, RESOURCE: 128, 9: 192}
 _MOST_INTEGER_ALIGNMENT = 8
 

@@ -4,12 +4,14 @@ import re
 
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
+from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import ids
 from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ir.verifier import verify
 from simgpu.program import indices
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I32, INDEX, FloatType, IntegerType, Type, element_of, with_element
 from simgpu.program.values import Datum
@@ -21,7 +23,6 @@ _NAMED_ALIKE = (
 _MATH = {name: f"math.{name}" for name in _NAMED_ALIKE.split()} | {
     "fabs": "math.absf",
     "pow": "math.powf",
-    "powr": "math.powf",
     "pown": "math.fpowi",
     "rint": "math.roundeven",
     "nearbyint": "math.roundeven",
@@ -51,20 +52,24 @@ _POSITION = re.compile(rf"(?:__ockl_|_Z\d+)get_({'|'.join(_POSITIONS)}|global_si
 def call(op: Op, build: Translator, name: str, *arguments: Datum) -> Value:
     if len(op.results) != 1 or not isinstance(element_of(op.result.type), IntegerType | FloatType):
         raise _not_modelled(op, name)
-    if (found := _OCML.fullmatch(name)) and found[2] in _MATH:
+    if (found := _OCML.fullmatch(name)) and found[2] == "powr" and [each.type for each in op.operands] == [op.result.type] * 2:
+        build.inexact(Level.APPROXIMATE)
+        return float_step(op, build, Opcode.FUNCTION, *arguments, immediate="powr")
+    if found and found[2] in _MATH:
         if found[1]:
             build.inexact(Level.APPROXIMATE)
-        if found[2].startswith("is"):
-            return indices.resize(
-                build, _as(op, build, _MATH[found[2]], with_element(op.result.type, I1)), op.result.type
-            )
+        if found[2].startswith("is"):  # true is 1 in a scalar, and -1 in a vector
+            holds = _as(op, build, _MATH[found[2]], with_element(op.result.type, I1))
+            return indices.resize(build, holds, op.result.type, is_signed=bool(holds.shape))
         return _as(op, build, _MATH[found[2]], op.result.type)
     if (found := _OCKL.fullmatch(name)) and found[1] in _INTEGER:
         return _as(op, build, _INTEGER[found[1]].format("s" if found[2] == "i" else "u"), op.result.type)
     if (found := _POSITION.fullmatch(name)) and [value.type for value in op.operands] == [I32]:
         (axis,) = arguments
-        result = _position(build, found[1], 0, op.result.type)
-        for other in (1, 2):
+        if axis.integer in range(3):
+            return _position(build, found[1], axis.integer, op.result.type)
+        result = build.constant(int(found[1].endswith(("size", "groups"))), op.result.type)  # past the last axis
+        for other in range(3):
             chosen = build.emit("arith.cmpi", axis, build.constant(other, I32), predicate=0)
             result = build.emit("llvm.select", chosen, _position(build, found[1], other, result.type), result)
         return result

@@ -7,9 +7,10 @@ from simgpu.errors import InputError
 from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm import atomics
 from simgpu.frontends.mlir.dialects.llvm.host import refused_if_reached
-from simgpu.frontends.mlir.dialects.llvm.layout import address_space, is_pointer, members
+from simgpu.frontends.mlir.dialects.llvm.layout import CONSTANT, address_space, is_pointer, layout_of, members
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of, integer_type, pointer_at
 from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
+from simgpu.frontends.mlir.module_flags import has_strict_bounds
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware.pointers import moved
 from simgpu.ir.core import Op
@@ -18,8 +19,8 @@ from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.packing import bit_size, byte_size, from_bytes
 from simgpu.program.ssa import BasicBlock, Value
-from simgpu.program.types import I8, Type, VectorType, element_of, shape_of, width_of
-from simgpu.program.values import THREAD_AXES, UNIFORM, Datum, Pointer, map_values
+from simgpu.program.types import I8, I32, Type, VectorType, element_of, shape_of, width_of
+from simgpu.program.values import DWORD, THREAD_AXES, UNIFORM, Datum, Pointer, map_values
 
 _MAX_BLOCK = 1 << 12  # bytes that memcpy and memset move in one step; longer blocks take a loop
 
@@ -28,6 +29,8 @@ _MAX_BLOCK = 1 << 12  # bytes that memcpy and memset move in one step; longer bl
 def load(op: Op, build: Translator, pointer: Pointer) -> Datum:
     if op.attributes.get("ordering"):
         return atomics.atomic_load(op, build, pointer)
+    if address_space(op.operands[0].type) == CONSTANT or pointer.buffer.integer is not None:
+        _refuse_unmodelled_fields(build, pointer, op.result.type)
     return read(build, pointer, op.result.type, **_options(op))
 
 
@@ -80,7 +83,8 @@ def read(build: Translator, pointer: Pointer, type: Type, **options: Any) -> Dat
     if is_pointer(type):
         return pointer_at(build, read(build, pointer, integer_type(type), **options), address_space(type))
     check_size_was_given(build, pointer)
-    return _known_contents(build, pointer, type) or build.load(pointer, type, **options)
+    options["checked"] = _checked_bytes(build, pointer, type)
+    return _constant_contents(build, pointer, type) or build.load(pointer, type, **options)
 
 
 def write(build: Translator, pointer: Pointer, value: Datum, type: Type, **options: Any) -> None:
@@ -90,10 +94,29 @@ def write(build: Translator, pointer: Pointer, value: Datum, type: Type, **optio
         return
     check_size_was_given(build, pointer)
     value = address_of(build, value, address_space(type)) if is_pointer(type) else value
-    build.store(pointer, value, **options)
+    build.store(pointer, value, checked=_checked_bytes(build, pointer, value.type), **options)
 
 
-def _known_contents(build: Translator, pointer: Pointer, type: Type) -> Value | None:
+def _checked_bytes(build: Translator, pointer: Pointer, type: Type) -> int:
+    """In strict mode the backend splits a fat pointer's vector of narrow elements. A buffer intrinsic stays whole."""
+    is_narrow = pointer.descriptor is not None and shape_of(type) and width_of(type) in (8, 16)
+    is_split = is_narrow and build.op.name in ("llvm.load", "llvm.store") and has_strict_bounds(build)
+    return width_of(type) // 8 if is_split else DWORD
+
+
+def _refuse_unmodelled_fields(build: Translator, pointer: Pointer, type: Type) -> None:
+    """Those of the launch's packets, where the address is computed."""
+    id = pointer.buffer.integer
+    if id is not None and pointer.offset.integer is not None:
+        return
+    for buffer in build.buffers if id is None else [build.buffers[id]]:
+        if buffer.contents is not None and buffer.contents.size < buffer.size:
+            past = indices.compare(build, "sgt", pointer.offset, buffer.contents.size - layout_of(type).size)
+            here = indices.compare(build, "eq", pointer.buffer, build.constant(buffer.id, I32))
+            build.refuse(f"that field of {buffer.name} is not modelled", indices.both(build, here, past))
+
+
+def _constant_contents(build: Translator, pointer: Pointer, type: Type) -> Value | None:
     """What a constant global or the launch's own packet holds at a constant offset."""
     id, start = pointer.buffer.integer, pointer.offset.integer
     if id is None or start is None or pointer.descriptor or pointer.offset.shape:

@@ -1,5 +1,10 @@
 """Address arithmetic, and the casts between pointers and integers."""
 
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.dialects.llvm.elements import pick
 from simgpu.frontends.mlir.dialects.llvm.layout import FAT_BUFFER, address_space, is_pointer, layout_of, pointer_bits
@@ -8,30 +13,41 @@ from simgpu.hardware import descriptors, pointers
 from simgpu.ir.core import Op
 from simgpu.ir.llvm.operands import GIVEN_BY_OPERAND
 from simgpu.ir.types import ArrayType, StructType
+from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.arithmetic import MAX_WIDTH
+from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
 from simgpu.program.indices import Index
+from simgpu.program.inputs import Ask, Input
+from simgpu.program.opcodes import Compute, Opcode
+from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
+from simgpu.program.steps import Pure
 from simgpu.program.types import I32, IntegerType, Type, VectorType, shape_of, width_of, with_element
 from simgpu.program.values import Datum, Pointer, map_values
 
-_NO_SIGNED_WRAP = 2  # among `noWrapFlags`
+_IN_BOUNDS, _NO_SIGNED_WRAP, _NO_UNSIGNED_WRAP = 1, 2, 4  # among `noWrapFlags`
+_ANY_SIZE = 1 << 62
+
+
+@dataclass
+class _Derived:
+    in_bounds: set[Pointer] = field(default_factory=set)  # the pointers that `inbounds` has led to
 
 
 @operation("llvm.getelementptr")
 def element_pointer(op: Op, build: Translator, base: Pointer, *given: Value) -> Pointer:
-    """Its flags promise nothing that is checked here: each access is checked instead."""
     remaining, type = list(reversed(given)), ArrayType(0, op.attributes["elem_type"])  # type: list[Value], Type
     terms: list[tuple[Index, ...]] = [(base.offset,)]
     for raw in op.attributes["rawConstantIndices"]:
         index = remaining.pop() if raw == GIVEN_BY_OPERAND else raw
         if isinstance(type, StructType):
-            field = index.integer if isinstance(index, Value) else index
-            if field is None or not 0 <= field < len(type.fields):
+            member = index.integer if isinstance(index, Value) else index
+            if member is None or not 0 <= member < len(type.fields):
                 raise op.error("an index into a struct must be the constant number of a field")
-            terms.append((layout_of(type).offsets[field],))
-            type = type.fields[field]
+            terms.append((layout_of(type).offsets[member],))
+            type = type.fields[member]
         elif isinstance(type, ArrayType | VectorType):
             type = type.element
             terms.append((indices.to_index(build, index) if isinstance(index, Value) else index, layout_of(type).size))
@@ -40,14 +56,67 @@ def element_pointer(op: Op, build: Translator, base: Pointer, *given: Value) -> 
     offset = indices.linear(build, *terms)
     if pointer_bits(address_space(op.result.type)) == 32 and not op.attributes.get("noWrapFlags", 0) & _NO_SIGNED_WRAP:
         offset = indices.to_index(build, indices.resize(build, offset, with_element(offset.type, I32)))
+    if build.observed and base.descriptor is None and offset is not base.offset:
+        offset = _with_promises(build, op.attributes.get("noWrapFlags", 0), base, offset, terms[1:])
     return map_values(lambda part: indices.spread(build, part, shape_of(op.result.type)), base._replace(offset=offset))
+
+
+def _with_promises(
+    build: Translator, flags: int, base: Pointer, offset: Value, terms: list[tuple[Index, ...]]
+) -> Value:
+    """Poison where a flag is broken and yet the pointer ends up in its buffer. Outside, an access is a fault anyway."""
+    derived = build.state(_Derived).in_bounds
+    is_bound, from_start = bool(flags & _IN_BOUNDS) or base in derived, base.offset.integer == 0
+    suspects: list[tuple[Value, Compute, str]] = []
+    if is_bound and not from_start:
+        suspects.append((base.offset, np.greater, "its address left its buffer on the way, despite `inbounds`"))
+    for index, *scale in terms:
+        if not scale or not isinstance(scale[0], int) or not scale[0]:
+            continue
+        step = index.step if isinstance(index, Value) else None
+        opcode = step.opcode if isinstance(step, Pure) else None
+        number = index.integer if isinstance(index, Value) else index
+        can_be_negative = opcode is not Opcode.ZEXT if number is None else number < 0
+        if flags & _NO_UNSIGNED_WRAP and can_be_negative and not (from_start and len(terms) == 1):
+            suspects.append((indices.as_value(build, index), _is_negative, "an index is negative, despite `nuw`"))
+        if flags and scale[0] > 1 and isinstance(index, Value) and opcode not in (Opcode.ZEXT, Opcode.SEXT):
+            suspects.append(
+                (index, partial(_overflows, scale[0]), "an index overflows when it is scaled, despite its flags")
+            )
+    for suspect, breaks, reason in suspects:
+        controls = (indices.spread(build, each, offset.shape) for each in (suspect, _size_of(build, base)))
+        offset = build.promise(offset, Undefined(partial(_inside_and, breaks), reason), *controls)
+    if is_bound:
+        derived.add(base._replace(offset=offset))
+    return offset
+
+
+def _inside_and(breaks: Compute, offsets: Array, suspects: Array, sizes: Array) -> Array:
+    broken = breaks(suspects, sizes)
+    return broken & (offsets < sizes) if broken.any() else broken
+
+
+def _is_negative(index: Array, _: Array) -> Array:
+    return indices.signed(index) < 0
+
+
+def _overflows(scale: int, index: Array, _: Array) -> Array:
+    most = (1 << 63) // scale
+    return index + np.uint64(most) >= np.uint64(2 * most)
+
+
+def _size_of(build: Translator, pointer: Pointer) -> Value:
+    if pointer.buffer.integer in (None, NULL_ID, UNKNOWN_ID):
+        return build.constant(_ANY_SIZE)
+    buffer = build.buffers[pointer.buffer.integer or 0]
+    return build.constant(buffer.size) if buffer.argument is None else build.input(Input(Ask.BYTES, buffer.argument))
 
 
 @operation("llvm.addrspacecast")
 def cast_space(op: Op, build: Translator, pointer: Pointer) -> Pointer:
-    """A buffer resource stays one: the backend cannot make a flat pointer of it, so optimisation removes the cast."""
+    """A buffer descriptor stays one: the backend cannot make a flat pointer of it, so optimisation removes the cast."""
     if pointer.descriptor is None and address_space(op.result.type) >= FAT_BUFFER:
-        raise op.error("a cast from a plain pointer to a buffer resource is not modelled")
+        raise op.error("a cast from a plain pointer to a buffer descriptor is not modelled")
     return pointer
 
 
@@ -107,5 +176,5 @@ def _resize(build: Translator, value: Value, type: Type) -> Value:
 
 def _address_bits(space: int) -> int:
     if space >= FAT_BUFFER:
-        raise InputError("the bits of a buffer resource are not modelled")
+        raise InputError("the bits of a buffer descriptor are not modelled")
     return pointer_bits(space)

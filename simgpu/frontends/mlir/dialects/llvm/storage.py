@@ -9,6 +9,7 @@ from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm.constants import constant_of, dimensions, flat_constant
 from simgpu.frontends.mlir.dialects.llvm.layout import LDS, address_space, is_pointer, layout_of, members
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of
+from simgpu.frontends.mlir.module_flags import code_object_version
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.ir.types import ArrayType, MemRefType, StructType
@@ -20,7 +21,6 @@ from simgpu.program.ssa import Value
 from simgpu.program.types import I8, FloatType, IntegerType, Type, dtype_of, element_of, shape_of, width_of
 from simgpu.program.values import Datum, Pointer
 
-CODE_OBJECT_VERSION = 500  # which fixes the layout of the implicit arguments
 _DYNAMIC_LDS = "dynamic LDS"
 _BLANK = ("llvm.mlir.zero", "llvm.mlir.undef", "llvm.mlir.poison")
 
@@ -102,7 +102,7 @@ def _initial_bytes(build: Translator, definition: Op, type: Type) -> Array:
     elif "value" in attributes:
         _write(build, image, constant_of(build, attributes["value"], type), type)
     elif attributes["sym_name"] == "__oclc_ABI_version" and not blocks:
-        image.view(dtype_of(type))[:] = CODE_OBJECT_VERSION
+        image.view(dtype_of(type))[:] = code_object_version(build)
     elif not blocks:
         raise InputError(f"@{attributes['sym_name']} is declared here but defined elsewhere")
     elif len(blocks[0].ops) != 2 or blocks[0].ops[0].name not in _BLANK:

@@ -2,6 +2,8 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.numerics.dtypes import Array
+from simgpu.program.poison import Flag, Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.types import dtype_of, width_of
 
@@ -29,7 +32,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., int], bool]] = {
 }
 
 
-def compute(op: Op, build: Translator, *operands: Value) -> Value:
+def compute(op: Op, build: Translator, flags: Flag, *operands: Value) -> Value:
     old, new, dtype = width_of(operands[0].type), width_of(op.result.type), dtype_of(op.result.type)
     if op.name == "llvm.icmp":
         predicate = INTEGER_PREDICATES[op.attributes["predicate"]]
@@ -40,16 +43,37 @@ def compute(op: Op, build: Translator, *operands: Value) -> Value:
         raise op.error("it is not modelled on integers of more than 64 bits")
     shifts = function in (operator.lshift, operator.rshift)
 
-    def one(*elements: np.generic) -> bytes:
-        numbers = [int.from_bytes(element.tobytes(), "little") for element in elements]
-        if is_signed:
-            numbers = [number - (number >> old - 1 << old) for number in numbers]
-        if shifts:
-            numbers[1] %= old
-        return (function(*numbers) % (1 << new)).to_bytes(dtype.itemsize, "little")
+    def one(*numbers: int) -> int:
+        first, *rest = (_signed(number, old) if is_signed else number for number in numbers)
+        return function(first, *(number % old for number in numbers[1:]) if shifts else rest) % (1 << new)
 
-    def each(*arrays: Array) -> Array:
-        whole = np.broadcast_arrays(*arrays)
-        return np.frombuffer(b"".join(map(one, *(array.flat for array in whole))), dtype).reshape(whole[0].shape)
+    def wraps(read: Callable[[int, int], int], *numbers: int) -> bool:
+        first, *rest = numbers
+        exact = function(read(first, old), *(number % old if shifts else read(number, old) for number in rest))
+        return exact != read(one(*numbers), new)
 
-    return build.elementwise(each, *operands, type=op.result.type)
+    tests: dict[Flag, tuple[Callable[..., bool], str]] = {
+        Flag.IN_RANGE: (lambda _, amount: amount >= old, f"it is a shift of {old} bits by {old} or more"),
+        Flag.NSW: (partial(wraps, _signed), f"it overflows as a signed i{new}, despite `nsw`"),
+        Flag.NUW: (partial(wraps, lambda number, _: number), f"it overflows as an unsigned i{new}, despite `nuw`"),
+        Flag.EXACT: (lambda a, amount: a % (1 << amount % old) != 0, "an `exact` shift drops a set bit"),
+        Flag.DISJOINT: (lambda a, b: a & b != 0, "the operands of a `disjoint` or share a set bit"),
+        Flag.NNEG: (lambda a: _signed(a, old) < 0, "an operand marked `nneg` is negative"),
+        Flag.SAMESIGN: (lambda a, b: _signed(a ^ b, old) < 0, "its operands differ in sign, despite `samesign`"),
+    }
+    flags = flags if shifts else flags & ~Flag.IN_RANGE
+    undefined = [
+        Undefined(partial(_each, test, np.dtype(bool)), why) for flag, (test, why) in tests.items() if flag in flags
+    ]
+    return build.elementwise(partial(_each, one, dtype), *operands, type=op.result.type, undefined=undefined)
+
+
+def _signed(number: int, width: int) -> int:
+    return number - (number >> width - 1 << width)
+
+
+def _each(function: Callable[..., int], dtype: np.dtype[Any], *arrays: Array) -> Array:
+    whole = np.broadcast_arrays(*arrays)
+    numbers = ((int.from_bytes(element.tobytes(), "little") for element in array.flat) for array in whole)
+    octets = b"".join(result.to_bytes(dtype.itemsize, "little") for result in map(function, *numbers))
+    return np.frombuffer(octets, dtype).reshape(whole[0].shape)

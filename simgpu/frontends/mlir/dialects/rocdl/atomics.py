@@ -1,10 +1,13 @@
 """Atomic updates: through a buffer descriptor, and the intrinsics that came before `atomicrmw`."""
 
+from dataclasses import dataclass, field
+
 from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
 from simgpu.frontends.mlir.dialects.rocdl.buffers import located, spellings
 from simgpu.frontends.mlir.translator import Translator
-from simgpu.hardware import atomics
+from simgpu.hardware import atomics, descriptors
 from simgpu.hardware.atomics import update
+from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program.ssa import Value
@@ -20,6 +23,15 @@ _ATOMICS = {
 }
 
 
+@dataclass
+class _Uses:
+    operands: set[ir.Value] = field(default_factory=set)
+
+    def of(self, build: Translator) -> set[ir.Value]:
+        self.operands = self.operands or {operand for op in build.module.walk() for operand in op.operands}
+        return self.operands
+
+
 @operation(*_INTRINSICS)
 def older_intrinsic(op: Op, build: Translator, pointer: Pointer, value: Value, *_: Value) -> Value:
     """Older releases have these for `atomicrmw`. They are taken to be relaxed, as HIP's are."""
@@ -31,8 +43,11 @@ def older_intrinsic(op: Op, build: Translator, pointer: Pointer, value: Value, *
 def atomic(
     op: Op, build: Translator, value: Value, resource: Datum, offset: Value, scalar_offset: Value, *_: Value
 ) -> Value | None:
+    kind = _ATOMICS[op.name.rpartition(".")[2]]
+    is_used = any(result in build.state(_Uses).of(build) for result in op.results)
+    descriptors.require_atomic(build, kind, value.type, returns=is_used)
     pointer = located(op, build, resource, offset, scalar_offset)
-    old = atomics.update(build, pointer, _ATOMICS[op.name.rpartition(".")[2]], value)
+    old = atomics.update(build, pointer, kind, value)
     return old if op.results else None
 
 

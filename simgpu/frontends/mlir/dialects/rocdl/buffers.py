@@ -3,7 +3,8 @@
 import re
 
 from simgpu.frontends.mlir.dialects.llvm import memory
-from simgpu.frontends.mlir.dialects.llvm.pointers import descriptor_of
+from simgpu.frontends.mlir.dialects.llvm.layout import is_pointer
+from simgpu.frontends.mlir.dialects.llvm.pointers import descriptor_of, integer_type
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import descriptors
 from simgpu.hardware.caches import is_coherent
@@ -11,11 +12,12 @@ from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.ssa import Value
+from simgpu.program.types import Type
 from simgpu.program.values import Datum, Pointer
 
 
 def spellings(*names: str) -> list[str]:
-    """Older IR holds the resource as four words."""
+    """Older IR holds the descriptor as four words."""
     return [f"rocdl.raw{form}.buffer.{name}" for name in names for form in (".ptr", "")]
 
 
@@ -27,6 +29,7 @@ def make_descriptor(op: Op, build: Translator, base: Pointer, stride: Value, siz
 @operation(*spellings("load"))
 def load(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value, *aux: Value) -> Datum:
     pointer = located(op, build, resource, offset, scalar_offset)
+    _require_instruction(op.result.type)
     return memory.read(build, pointer, op.result.type, volatile=_is_coherent(op, build, aux))
 
 
@@ -35,6 +38,7 @@ def store(
     op: Op, build: Translator, value: Datum, resource: Datum, offset: Value, scalar_offset: Value, *aux: Value
 ) -> None:
     pointer = located(op, build, resource, offset, scalar_offset)
+    _require_instruction(op.operands[0].type)
     memory.write(build, pointer, value, op.operands[0].type, volatile=_is_coherent(op, build, aux))
 
 
@@ -47,6 +51,10 @@ def located(op: Op, build: Translator, resource: Datum, offset: Value, scalar_of
     if isinstance(resource, Value):
         resource = descriptor_of(build, resource)
     if resource.descriptor is None:
-        raise op.error("it needs a buffer resource, not a plain pointer")
+        raise op.error("it needs a buffer descriptor, not a plain pointer")
     offset, scalar_offset = (indices.to_index(build, each, is_signed=False) for each in (offset, scalar_offset))
     return descriptors.with_scalar_offset(build, resource._replace(offset=offset), scalar_offset)
+
+
+def _require_instruction(type: Type) -> None:
+    descriptors.require_access(integer_type(type) if is_pointer(type) else type)

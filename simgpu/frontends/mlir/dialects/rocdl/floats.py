@@ -28,11 +28,15 @@ def approximate(op: Op, build: Translator, value: Value) -> Value:
 
 @operation("rocdl.fmed3")
 def median(op: Op, build: Translator, a: Value, b: Value, c: Value) -> Value:
-    return float_step(op, build, arithmetic.median, a, b, c)
+    """Before gfx12, kernels run in IEEE mode."""
+    require_float(build, a, on_doubles=False)
+    return float_step(op, build, partial(arithmetic.median, quiets=build.target.major < 12), a, b, c)
 
 
 @operation("rocdl.frexp.mant")
 def mantissa(op: Op, build: Translator, value: Value) -> Value:
+    if build.op.name.startswith("rocdl."):  # LLVM's own `frexp` takes any type
+        require_float(build, value)
     return significand(build, value)
 
 
@@ -43,6 +47,7 @@ def frexp_exponent(op: Op, build: Translator, value: Value) -> Value:
 
 @operation("rocdl.fract")
 def fract(op: Op, build: Translator, value: Value) -> Value:
+    require_float(build, value)
     return fraction(build, value, fast_math_flags(op))
 
 

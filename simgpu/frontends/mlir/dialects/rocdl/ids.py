@@ -1,5 +1,7 @@
 """Where a thread is in its launch."""
 
+from simgpu.frontends.mlir.module_flags import code_object_version
+from simgpu.frontends.mlir.promises import ranges_of
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import packets
 from simgpu.ir.core import Op
@@ -21,13 +23,8 @@ _AS_GPU = {
 @operation(*(f"rocdl.{stem}.{axis}" for stem in _AS_GPU for axis in AXES))
 def position(op: Op, build: Translator) -> Value:
     stem, _, axis = op.name.removeprefix("rocdl.").rpartition(".")
-    promise = {}
-    if (
-        stem.endswith("id")
-        and "range" in op.attributes
-        and (end := int(op.attributes["range"].body.split(",")[-1])) > 0
-    ):
-        promise["upper_bound"] = end
+    ends = [end for _, end in ranges_of(op.attributes)] if stem.endswith("id") else []
+    promise = {"upper_bound": max(ends)} if ends and min(ends) > 0 else {}
     index = build.emit(_AS_GPU[stem], type=INDEX, dimension=AXES.index(axis), **promise)
     return indices.resize(build, index, op.result.type)
 
@@ -39,6 +36,7 @@ def wave_size(op: Op, build: Translator) -> Value:
 
 @operation("rocdl.wave.id")
 def wave_id(op: Op, build: Translator) -> Value:
+    build.target.require("wave_id")
     return indices.resize(build, build.emit("gpu.subgroup_id", type=INDEX), op.result.type)
 
 
@@ -49,4 +47,4 @@ def dispatch_packet(op: Op, build: Translator) -> Pointer:
 
 @operation("rocdl.implicitarg.ptr")
 def implicit_arguments(op: Op, build: Translator) -> Pointer:
-    return packets.implicit_arguments(build)
+    return packets.implicit_arguments(build, code_object_version(build))

@@ -1,5 +1,6 @@
 """Reading and writing single lanes, ballots, and reductions across a wave."""
 
+from simgpu.errors import InputError
 from simgpu.frontends.mlir.combiners import combiner, identity
 from simgpu.frontends.mlir.immediates import immediates
 from simgpu.frontends.mlir.translator import Translator
@@ -10,7 +11,7 @@ from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1, vector_of
+from simgpu.program.types import I1, Type, vector_of, width_of
 from simgpu.program.values import Datum, map_values
 
 _LLVM_PREDICATES = dict(enumerate(("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32))
@@ -41,11 +42,13 @@ def count_lanes_below(op: Op, build: Translator, mask: Value, base: Value) -> Va
 
 @operation("rocdl.ballot")
 def ballot(op: Op, build: Translator, predicate: Value) -> Value:
+    _require_whole_wave(build, op.result.type)
     return lanes.ballot(build, predicate, op.result.type)
 
 
 @operation("rocdl.inverse.ballot")
 def own_bit(op: Op, build: Translator, mask: Value) -> Value:
+    _require_whole_wave(build, mask.type)
     return lanes.own_bit(build, mask)
 
 
@@ -73,3 +76,8 @@ def reduce_active_lanes(op: Op, build: Translator, value: Value, strategy: Value
         type=value.type,
         across_lanes=True,
     )
+
+
+def _require_whole_wave(build: Translator, mask: Type) -> None:
+    if width_of(mask) < build.wave:
+        raise InputError(f"a wave of {build.wave} lanes has no mask of {mask}")

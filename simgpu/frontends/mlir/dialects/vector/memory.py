@@ -43,6 +43,8 @@ def _positions(op: Op, build: Translator, view: View, operands: Sequence[Value],
         steps = [indices.iota(build, shape, axis) for axis in range(len(shape))]
     for axis, step in enumerate(steps, len(corner) - len(steps)):
         corner[axis] = indices.add(build, corner[axis], step)
+    if op.name.startswith("vector.masked"):
+        views.note_vector_of_bits(build, view, shape)
     if op.name.startswith("vector.masked") and alignment_of(op) > 1:
         views.promise_alignment(build, views.pointer_to(build, view, corner), mask, alignment_of(op))
     return corner

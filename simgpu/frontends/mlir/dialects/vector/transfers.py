@@ -61,6 +61,8 @@ def box_of(
 
     last = len(view.sizes) - 1
     contiguous = bool(pairs) and not ragged and pairs[-1][0] == last and view.strides[last].integer == 1
+    if pairs and pairs[-1][0] == last:
+        views.note_vector_of_bits(build, view, shape)
     addressed = shape[:-1] if contiguous else shape
     position = list[Index](corner)
     for place, (dimension, _) in enumerate(pairs[: len(addressed)]):
