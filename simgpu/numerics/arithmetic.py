@@ -120,7 +120,7 @@ def minimum_number(a: Array, b: Array) -> Array:
     return _extreme(np.minimum, np.bitwise_or, a, b, skip_nans=True)
 
 
-def median(a: Array, b: Array, c: Array, quiets: bool) -> Array:
+def median(a: Array, b: Array, c: Array, quiets: bool = True) -> Array:
     """As `v_med3`: the greater of the two that are left once the first that equals the greatest is dropped.
 
     With a NaN, it is `min(min(a, b), c)`. If it `quiets`, a minimum with a signalling NaN is that NaN, made quiet.

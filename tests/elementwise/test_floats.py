@@ -153,7 +153,8 @@ def test_the_functions_denormal_mode(attributes, flushes):
         ("%x, %wide", "arith.subf %x, %picked : f32", True),
         ("%x, %three", "arith.truncf %p : f32 to f16", True),
         ("%x, %x", "arith.maximumf %p, %x : f32", False),
-        ("%x, %four", "arith.addf %p, %x : f32", False),
+        ("%x, %four", "arith.addf %p, %x : f32", True),  # it may overflow
+        ("%wide, %four", "arith.addf %p, %x : f32", False),
         ("%wide, %wide", "arith.addf %picked, %x : f32", False),
         ("%wide, %three", "arith.addf %p, %x : f32", False),
     ],

@@ -126,7 +126,7 @@ def test_broken_promises_are_undefined_exactly_where_they_are_broken(width):
     assert undefined("shrsi", "isExact") == [n >= width or a % 2**n != 0 for a, n in rows]
     assert undefined("divui", "isExact") == [b == 0 or a % b != 0 for a, b in rows]
     assert undefined("divsi") == [b == 0 or (a, b) == (-top, -1) for a, b in signs]
-    assert undefined("remsi") == [b == 0 for _, b in rows]
+    assert undefined("remsi") == undefined("divsi")
 
 
 def test_poison_is_a_fault_only_if_it_is_stored():

@@ -118,3 +118,10 @@ def test_affine_ceildiv_of_the_least_index():
         return %r : index
     }"""
     assert outcome(text, -(2**63))[0] == [-(2**63 // 3)]
+
+
+def test_a_launch_past_a_global_ids_bound_is_refused():
+    text = "func.func @f() -> index {\n%r = gpu.global_id x upper_bound 8\nreturn %r : index\n}"
+    assert outcome(text, block=4, grid=2)[0] == list(range(8))
+    with pytest.raises(simgpu.InputError, match="at most 8 threads"):
+        outcome(text, block=4, grid=3)

@@ -126,7 +126,7 @@ def test_target_wave_and_block_are_read():
           %r = call i32 @llvm.amdgcn.wave.id()
           ret i32 %r
         }
-        attributes #0 = { "target-cpu"="gfx1100" "target-features"="+dpp,-wavefrontsize32,+wavefrontsize64" }
+        attributes #0 = { "target-cpu"="gfx1201" "target-features"="+dpp,-wavefrontsize32,+wavefrontsize64" }
         !0 = !{i32 32, i32 4, i32 1}"""
     assert simgpu.parse(text).launch().results[0].ravel().tolist() == [0] * 64 + [1] * 64
 

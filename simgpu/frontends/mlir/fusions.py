@@ -3,7 +3,7 @@
 Triton allows fusion only after it has printed its IR, so a product counts as fusable whatever its flags.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import frexp
 from typing import NamedTuple
@@ -113,24 +113,36 @@ def _is_dropped(opcode: Opcode, first: Value, second: Value) -> bool:
 
 def _becomes_dot(opcode: Opcode, operands: tuple[Value, ...]) -> bool:
     """Two products of f16 that are added one after the other may become a dot instruction, which rounds its own way."""
-    if operands[0].element != F32:
+    if operands[0].element != F32 or opcode not in (*_SUMS, Opcode.FMA):
         return False
     if opcode is Opcode.FMA:
-        return all(map(_is_half, operands[:2])) and _ends_in_product(operands[2])
-    return opcode in _SUMS and any(_is_product(a) and _ends_in_product(b) for a, b in (operands, operands[::-1]))
+        pairs = [(_halves(operands[:2]), _last_product(operands[2]))]
+    else:
+        pairs = [(_product(a), _last_product(b)) for a, b in (operands, operands[::-1])]
+    # It takes neighbours in a register. Scalars may yet be packed together, but whole vectors stay apart.
+    return any(one and other and (not operands[0].shape or not one.isdisjoint(other)) for one, other in pairs)
 
 
-def _is_half(value: Value) -> bool:
-    return any(_resizes(source) and _operands(source)[0].element == F16 for source in _sources(value))
+def _halves(factors: Sequence[Value]) -> set[Value]:
+    """The f16 values that the factors are widened from, if both are."""
+    found: set[Value] = set()
+    for factor in factors:
+        narrow = [_operands(source)[0] for source in _sources(factor) if _resizes(source)]
+        if not any(each.element == F16 for each in narrow):
+            return set()
+        found.update(*map(_sources, narrow))
+    return found
 
 
-def _is_product(value: Value, opcodes: tuple[Opcode, ...] = (Opcode.FMUL,)) -> bool:
-    return any(_opcode(each) in opcodes and all(map(_is_half, _operands(each)[:2])) for each in _sources(value))
+def _product(value: Value, opcodes: tuple[Opcode, ...] = (Opcode.FMUL,)) -> set[Value]:
+    return {half for each in _sources(value) if _opcode(each) in opcodes for half in _halves(_operands(each)[:2])}
 
 
-def _ends_in_product(value: Value) -> bool:
-    is_sum = _opcode(value) in _SUMS and any(map(_is_product, _operands(value)))
-    return is_sum or _is_product(value, (Opcode.FMUL, Opcode.FMA))
+def _last_product(value: Value) -> set[Value]:
+    """The f16 factors of the product that a running sum has just taken in."""
+    if _opcode(value) in _SUMS:
+        return {half for term in _operands(value) for half in _product(term)}
+    return _product(value, (Opcode.FMUL, Opcode.FMA))
 
 
 def _is_exact_product(build: Translator, product: Value, left: Value, right: Value) -> bool:

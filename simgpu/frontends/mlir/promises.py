@@ -8,6 +8,7 @@ from operator import or_
 import numpy as np
 
 from simgpu.ir.attributes import Attribute, Opaque
+from simgpu.ir.core import Op
 from simgpu.numerics.arithmetic import class_of
 from simgpu.numerics.convert import widen
 from simgpu.numerics.dtypes import Array

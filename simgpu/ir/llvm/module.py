@@ -77,7 +77,11 @@ def read_llvm(text: str) -> Op:
         _complete(function, processor or (preamble[1] if preamble else None), from_triton)
         if "wavefrontsize" not in str(function.attributes.get("target_features")):
             function.attributes |= wave
-    flags = tuple(" ".join(found[1].split()) for text in templates.definitions.texts.values() if (found := _MODULE_FLAG.match(text)))
+    flags = tuple(
+        " ".join(found[1].split())
+        for text in templates.definitions.texts.values()
+        if (found := _MODULE_FLAG.match(text))
+    )
     body = Region([Block(ops=list(symbols.values()))])
     return Op("builtin.module", attributes={"simgpu.module_flags": flags}, regions=[body], line=1)
 

@@ -45,10 +45,10 @@ def on_lanes(op: Op, build: Translator, *operands: Value) -> Value:
     pieces: list[dict[Slots, Value]] = [{} for _ in operands]
     for tiles, call in product(loops, calls):
         keys = [tuple((tile * size + slots).tolist()) for tile, size, slots in zip(tiles, sizes, call)]
-        for key, known, whole in zip(keys, pieces, flat):
-            if key not in known:
-                known[key] = _take(build, whole, key)
-        taken = kind.in_hardware_order([known[key] for key, known in zip(keys, pieces)])
+        for key, taken_from, whole in zip(keys, pieces, flat):
+            if key not in taken_from:
+                taken_from[key] = _take(build, whole, key)
+        taken = kind.in_hardware_order([taken_from[key] for key, taken_from in zip(keys, pieces)])
         pieces[-1][keys[-1]] = (
             _virtual_dense(build, kind, *taken) if kind.sparse_k else _issue(build, kind.instruction, taken)
         )

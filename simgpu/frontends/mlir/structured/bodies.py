@@ -63,7 +63,7 @@ def each_tile(build: Translator, body: Block, sizes: Sequence[Value], visit: Cal
 
 
 def evaluate(tile: Tile, ops: Sequence[Op]) -> None:
-    """Decodes the operations. Their results, though scalars in the IR, become vectors if any operand is one."""
+    """Translates the operations. Their results, though scalars in the IR, become vectors if any operand is one."""
     build, outer = tile.build, tile.build.op
     current = build.state(_Current)
     around, current.tile = current.tile, tile
@@ -80,8 +80,8 @@ def evaluate(tile: Tile, ops: Sequence[Op]) -> None:
             types = [vector_of(shape, result.type) for result in op.results]
             operands = [indices.spread(build, operand, shape) for operand in operands]
             outcome = build.emit(op.name, *operands, type=types, **op.attributes)
-            for result, register in zip(op.results, outcome if isinstance(outcome, list) else [outcome], strict=True):
-                build[result] = register
+            for result, value in zip(op.results, outcome if isinstance(outcome, list) else [outcome], strict=True):
+                build[result] = value
     build.op, current.tile = outer, around
 
 

@@ -37,7 +37,7 @@ def fold(
     """Runs `ops` once for each of the tile's trips of the `reduced` loops, in order.
 
     `carried` maps each value that holds a running total to the one that replaces it. All else that the operations
-    use has been decoded on the whole tile.
+    use has been translated on the whole tile.
     """
     build, depth = tile.build, sum(loop in reduced for loop in tile.axes)
     trips, kept = tile.shape[:depth], tile.shape[depth:]
@@ -48,16 +48,16 @@ def fold(
     streams = [*given.values(), *filter(None, [inside])]
 
     def trip(which: int, *inputs: Value) -> Value:
-        for value, register in zip([*carried, *given], inputs):
-            build[value] = register
+        for value, held in zip([*carried, *given], inputs):
+            build[value] = held
         bodies.evaluate(tile, ops)
         total = indices.spread(build, build[[*carried.values()][which]], kept)
         return indices.select(build, inside and inputs[-1], total, inputs[which])
 
-    types = [vector_of(kept, register.element) for register in (*totals, *streams)]
+    types = [vector_of(kept, held.element) for held in (*totals, *streams)]
     functions = [build.function(partial(trip, which), *types) for which in range(len(totals))]
-    for value, register in given.items():
-        build[value] = register
+    for value, held in given.items():
+        build[value] = held
     plain = len(totals) == len(streams) == len(ops) == 1 and len(ops[0].operands) == 2 and not inside
     shortcut = _shortcut(build, ops[0]) if plain and [*carried.values()] == ops[0].results else None
 

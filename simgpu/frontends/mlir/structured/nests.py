@@ -87,7 +87,7 @@ class Nest:
             self._write(tile, out, self.build[self.yields[out]])
 
     def _reduce(self, outer: Tile, reduced: list[int], totals: list[int], ops: list[Op]) -> None:
-        """Keeps the totals in registers until they are complete."""
+        """Keeps the totals out of memory until they are complete."""
         build = self.build
         carried = {self.body.arguments[out]: self.yields[out] for out in totals}
         shape = outer.shape_along(loop for loop in outer.axes if loop not in reduced)

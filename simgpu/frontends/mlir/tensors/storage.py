@@ -73,9 +73,9 @@ def new(
     name: str = "",
 ) -> View:
     """A tensor that has yet to be written, with room for the largest that its sizes can be."""
-    registers = tuple(indices.as_value(build, size) for size in sizes)
-    room = tuple(room_for(build, size) for size in registers)
-    for size, most in zip(registers, room):
+    extents = tuple(indices.as_value(build, size) for size in sizes)
+    room = tuple(room_for(build, size) for size in extents)
+    for size, most in zip(extents, room):
         if size.constant is None:
             cause = f"a tensor's size is past {most}, the bound that its other uses imply"
             build.refuse(cause, indices.compare(build, "sgt", size, most))
@@ -92,7 +92,7 @@ def new(
             offset=indices.multiply(build, ids.wave_id(build), view.strides[0]), strides=view.strides[1:]
         )
     own(build, view, block_of(build, build.op))
-    return view._replace(sizes=registers, element=element, unpacked=unpacked)
+    return view._replace(sizes=extents, element=element, unpacked=unpacked)
 
 
 def room_for(build: Translator, size: Value) -> int:
@@ -129,10 +129,10 @@ def cooperates(op: Op) -> bool:
 
 def is_shared(op: Op, build: Translator, view: View) -> bool:
     """Whether the operation must update that tensor where it is, for other workers to see."""
-    known, buffer = ledger(build), buffer_of(view)
-    if buffer in known.workgroup and workers.worker_here(build) is not Worker.WORKGROUP:
+    records, buffer = ledger(build), buffer_of(view)
+    if buffer in records.workgroup and workers.worker_here(build) is not Worker.WORKGROUP:
         return True
-    return buffer in known.open and cooperates(op)
+    return buffer in records.open and cooperates(op)
 
 
 def updatable(op: Op, build: Translator, operand: int, *, overwritten: bool = False) -> View:
@@ -216,9 +216,9 @@ def require_sizes(build: Translator, first: View, second: View) -> None:
 
 
 def _is_last_use(op: Op, build: Translator, operand: int) -> bool:
-    known, buffer = ledger(build), buffer_of(build[op.operands[operand]])
-    place = known.places.get(op)
-    if place is None or place.block is None or known.owners.get(buffer) is not place.block:
+    records, buffer = ledger(build), buffer_of(build[op.operands[operand]])
+    place = records.places.get(op)
+    if place is None or place.block is None or records.owners.get(buffer) is not place.block:
         return False
     others = (*place.wanted, *op.operands[:operand], *op.operands[operand + 1 :])
     return not any(isinstance(view := build.get(value), View) and buffer_of(view) == buffer for value in others)

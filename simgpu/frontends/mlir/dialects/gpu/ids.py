@@ -44,9 +44,11 @@ def block_id(op: Op, build: Translator) -> Value:
 @operation("gpu.global_id")
 def global_id(op: Op, build: Translator) -> Value:
     axis = _axis(op)
-    return indices.linear(
-        build, (ids.workgroup_id(build, axis), build.workgroup.block[axis]), (ids.thread_id(build, axis),)
-    )
+    threads = build.workgroup.block[axis]
+    if "upper_bound" in op.attributes:
+        excess = build.assume(Input(Ask.EXCESS_GRID, axis=axis, bound=int(op.attributes["upper_bound"]) // threads))
+        _at_most(op, excess * threads, "threads in the grid along this axis")
+    return indices.linear(build, (ids.workgroup_id(build, axis), threads), (ids.thread_id(build, axis),))
 
 
 @operation("gpu.block_dim")

@@ -82,7 +82,7 @@ def _numbers(build: Translator, value: Attribute, type: Type) -> Value:
 
 
 def _filled(type: Type, make: Callable[[Type], Value]) -> Datum:
-    """A value of any type, with one register made for each type of register in it."""
+    """A value of any type, with one SSA value made for each scalar or vector type in it."""
     check_parts(type)
     made: dict[Type, Datum] = {}
 
@@ -95,8 +95,8 @@ def _filled(type: Type, make: Callable[[Type], Value]) -> Datum:
             made[type] = (fill(type.element),) * type.count
         elif is_pointer(type):
             index = fill(with_element(type, INDEX))
-            window = Descriptor(index, index) if address_space(type) >= FAT_BUFFER else None
-            made[type] = Pointer(fill(with_element(type, I32)), index, window)
+            descriptor = Descriptor(index, index) if address_space(type) >= FAT_BUFFER else None
+            made[type] = Pointer(fill(with_element(type, I32)), index, descriptor)
         else:
             made[type] = make(type)
         return made[type]

@@ -52,7 +52,11 @@ _POSITION = re.compile(rf"(?:__ockl_|_Z\d+)get_({'|'.join(_POSITIONS)}|global_si
 def call(op: Op, build: Translator, name: str, *arguments: Datum) -> Value:
     if len(op.results) != 1 or not isinstance(element_of(op.result.type), IntegerType | FloatType):
         raise _not_modelled(op, name)
-    if (found := _OCML.fullmatch(name)) and found[2] == "powr" and [each.type for each in op.operands] == [op.result.type] * 2:
+    if (
+        (found := _OCML.fullmatch(name))
+        and found[2] == "powr"
+        and [each.type for each in op.operands] == [op.result.type] * 2
+    ):
         build.inexact(Level.APPROXIMATE)
         return float_step(op, build, Opcode.FUNCTION, *arguments, immediate="powr")
     if found and found[2] in _MATH:

@@ -41,19 +41,21 @@ def older_intrinsic(op: Op, build: Translator, pointer: Pointer, value: Value, *
 
 @operation(*spellings(*(f"atomic.{kind}" for kind in _ATOMICS)))
 def atomic(
-    op: Op, build: Translator, value: Value, resource: Datum, offset: Value, scalar_offset: Value, *_: Value
+    op: Op, build: Translator, value: Value, descriptor: Datum, offset: Value, scalar_offset: Value, *_: Value
 ) -> Value | None:
     kind = _ATOMICS[op.name.rpartition(".")[2]]
     is_used = any(result in build.state(_Uses).of(build) for result in op.results)
     descriptors.require_atomic(build, kind, value.type, returns=is_used)
-    pointer = located(op, build, resource, offset, scalar_offset)
+    pointer = located(op, build, descriptor, offset, scalar_offset)
     old = atomics.update(build, pointer, kind, value)
     return old if op.results else None
 
 
 @operation(*spellings("atomic.cmpswap"))
-def compare_and_swap(op: Op, build: Translator, new: Value, expected: Value, resource: Datum, *offsets: Value) -> Value:
+def compare_and_swap(
+    op: Op, build: Translator, new: Value, expected: Value, descriptor: Datum, *offsets: Value
+) -> Value:
     bits = IntegerType(width_of(new.type))
-    pointer = located(op, build, resource, *offsets[:2])
+    pointer = located(op, build, descriptor, *offsets[:2])
     old = atomics.swap_if_equal(build, pointer, build.repack(expected, bits), build.repack(new, bits))
     return build.repack(old, new.type)

@@ -27,17 +27,17 @@ def make_descriptor(op: Op, build: Translator, base: Pointer, stride: Value, siz
 
 
 @operation(*spellings("load"))
-def load(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value, *aux: Value) -> Datum:
-    pointer = located(op, build, resource, offset, scalar_offset)
+def load(op: Op, build: Translator, base: Datum, offset: Value, scalar_offset: Value, *aux: Value) -> Datum:
+    pointer = located(op, build, base, offset, scalar_offset)
     _require_instruction(op.result.type)
     return memory.read(build, pointer, op.result.type, volatile=_is_coherent(op, build, aux))
 
 
 @operation(*spellings("store"))
 def store(
-    op: Op, build: Translator, value: Datum, resource: Datum, offset: Value, scalar_offset: Value, *aux: Value
+    op: Op, build: Translator, value: Datum, base: Datum, offset: Value, scalar_offset: Value, *aux: Value
 ) -> None:
-    pointer = located(op, build, resource, offset, scalar_offset)
+    pointer = located(op, build, base, offset, scalar_offset)
     _require_instruction(op.operands[0].type)
     memory.write(build, pointer, value, op.operands[0].type, volatile=_is_coherent(op, build, aux))
 
@@ -47,13 +47,13 @@ def _is_coherent(op: Op, build: Translator, aux: tuple[Value, ...]) -> bool:
     return is_coherent(build.target, policy if isinstance(policy, int) else re.findall(r"\w+", policy.body))
 
 
-def located(op: Op, build: Translator, resource: Datum, offset: Value, scalar_offset: Value) -> Pointer:
-    if isinstance(resource, Value):
-        resource = descriptor_of(build, resource)
-    if resource.descriptor is None:
+def located(op: Op, build: Translator, base: Datum, offset: Value, scalar_offset: Value) -> Pointer:
+    if isinstance(base, Value):
+        base = descriptor_of(build, base)
+    if base.descriptor is None:
         raise op.error("it needs a buffer descriptor, not a plain pointer")
     offset, scalar_offset = (indices.to_index(build, each, is_signed=False) for each in (offset, scalar_offset))
-    return descriptors.with_scalar_offset(build, resource._replace(offset=offset), scalar_offset)
+    return descriptors.with_scalar_offset(build, base._replace(offset=offset), scalar_offset)
 
 
 def _require_instruction(type: Type) -> None:

@@ -32,10 +32,12 @@ def copy(op: Op, build: Translator, source: Pointer, destination: Pointer, *trai
 
 
 @operation("rocdl.raw.ptr.buffer.load.lds", "rocdl.raw.ptr.buffer.load.async.lds", "rocdl.raw.buffer.load.lds")
-def copy_from_resource(op: Op, build: Translator, resource: Datum, destination: Pointer, *operands: Value) -> None:
+def copy_through_descriptor(
+    op: Op, build: Translator, descriptor: Datum, destination: Pointer, *operands: Value
+) -> None:
     size, lane_offset, scalar_offset, offset = operands[:4]
     length, distance = immediates(op, (size, offset), "size", "offset")
-    source = located(op, build, resource, build.emit("arith.addi", lane_offset, offset), scalar_offset)
+    source = located(op, build, descriptor, build.emit("arith.addi", lane_offset, offset), scalar_offset)
     _copy(op, build, source, moved(build, destination, distance), length)
 
 

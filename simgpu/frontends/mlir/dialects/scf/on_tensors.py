@@ -103,7 +103,7 @@ def not_modelled(op: Op, build: Translator, *_: Datum) -> None:
 
 @operation("scf.forall", on_tensors=True)
 def forall_loop(op: Op, build: Translator, *operands: Datum) -> list[View]:
-    first, known = len(operands) - len(op.results), storage.ledger(build)
+    first, ledger = len(operands) - len(op.results), storage.ledger(build)
     initial, cooperative = operands[first:], storage.cooperates(op)
     if workers.worker_of(op) is Worker.WORKGROUP and workers.workgroups_available(build) > 1:
         homes = [bindings.destination_of(op, build, result) for result in op.results]
@@ -121,7 +121,7 @@ def forall_loop(op: Op, build: Translator, *operands: Datum) -> list[View]:
         build.bind(op.body.arguments, [*counters, *homes])
         build.translate(in_parallel.body.ops if in_parallel.regions[0].blocks else ())
 
-    known.open += map(storage.buffer_of, homes)
+    ledger.open += map(storage.buffer_of, homes)
     workers.in_step(op, build, body)
-    del known.open[-len(homes) :]
+    del ledger.open[-len(homes) :]
     return homes

@@ -56,7 +56,7 @@ def box_of(
         if not in_bounds[axis]:
             mask = indices.both(build, mask, inside)
             ragged |= place == len(shape) - 1 and indices.both(build, inside, None) is not None
-        elif view.base.descriptor is None:  # past a buffer resource's end, correct kernels go on purpose
+        elif view.base.descriptor is None:  # past a buffer descriptor's end, correct kernels go on purpose
             promised = indices.both(build, promised, inside)
 
     last = len(view.sizes) - 1
