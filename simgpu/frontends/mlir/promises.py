@@ -40,8 +40,8 @@ def ranges_of(attributes: Mapping[str, Attribute]) -> list[tuple[int, int]]:
 
 
 def promised_by(build: Builder, op: Op, outcome: Datum) -> Datum:
-    """MLIR's own lane id says that `mbcnt.lo` is below 32, though it is 32 in the upper half of a wave of 64."""
-    if op.name == "rocdl.mbcnt.lo" and build.wave == 64:
+    """Compilers' lane ids have ranges that are one short, on both halves of `mbcnt`, and yet they work."""
+    if op.name.startswith("rocdl.mbcnt."):
         return outcome
     if isinstance(outcome, list):
         return [promised(build, each, op.attributes) for each in outcome]

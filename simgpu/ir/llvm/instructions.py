@@ -85,7 +85,7 @@ class Instruction(Operands):
         if kind == "!fpmath":
             attributes["simgpu.fpmath"] = UNIT
         elif kind == "!range":
-            attributes["simgpu.range"] = self.definitions.texts.get(node, node).strip("!{} ")
+            attributes["simgpu.range"] = " ".join(self.definitions.texts.get(node, node).strip("!{} ").split())
         elif kind == "!mmra":
             texts = self.definitions.texts
             if node not in texts and node[1:].isdecimal():
