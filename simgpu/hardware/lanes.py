@@ -49,6 +49,8 @@ def fetch_lanes(build: Builder, value: Value, sources: Value) -> Value:
     """As `read_lanes`, but from the register itself, whether or not its lane is active."""
     everywhere = pattern(build, np.ones(build.wave), I1)
     return build.move(Opcode.READ_LANE, value, type=value.type, controls=(sources, everywhere), across_lanes=True)
+
+
 def assume_if_inactive(build: Builder, sources: Value) -> None:
     """For a read whose result from an inactive lane has not been measured."""
 

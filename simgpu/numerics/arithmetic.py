@@ -166,19 +166,6 @@ def is_normal(values: Array) -> Array:
     return np.isfinite(wide) & (np.abs(wide) >= 2.0 ** FORMATS[values.dtype].least_exponent)
 
 
-def class_of(values: Array) -> Array:
-    """As LLVM numbers them: signalling and quiet NaNs, then the eight classes from minus infinity to plus infinity."""
-    format, codes = FORMATS[values.dtype], bits_of(values)
-    starts = np.array(
-        [1, 1 << format.fraction_bits, format.overflow, format.overflow + 1, format.overflow + format.quiet_bit],
-        np.uint64,
-    )
-    kinds = np.searchsorted(starts, (codes & format.magnitude_mask).astype(np.uint64), side="right")
-    return np.array([[6, 7, 8, 9, 0, 1], [5, 4, 3, 2, 0, 1]], np.uint8)[
-        (codes > format.magnitude_mask).view(np.uint8), kinds
-    ]
-
-
 def round_half_away(values: Array) -> Array:
     """For `apply`. Adding a half first would round twice."""
     whole = np.trunc(values)

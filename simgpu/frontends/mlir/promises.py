@@ -9,9 +9,9 @@ import numpy as np
 
 from simgpu.ir.attributes import Attribute, Opaque
 from simgpu.ir.core import Op
-from simgpu.numerics.arithmetic import class_of
 from simgpu.numerics.convert import widen
 from simgpu.numerics.dtypes import Array
+from simgpu.numerics.exponents import is_of_class
 from simgpu.program.builder import Builder
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
@@ -72,7 +72,7 @@ def _of_float(build: Builder, value: Value, attributes: Mapping[str, Attribute])
     excluded = attributes.get("simgpu.nofpclass") or ()
     if mask := reduce(or_, (int(word) if word.isdecimal() else _CLASSES.get(word, 0) for word in excluded), 0):
         reason = f"it is of a class that `nofpclass({' '.join(excluded)})` rules out"
-        value = build.promise(value, Undefined(lambda values: mask >> class_of(values).astype(int) & 1 != 0, reason))
+        value = build.promise(value, Undefined(partial(is_of_class, masks=np.array(mask)), reason))
     step, flags = value.step, attributes.get("fastmathFlags") or attributes.get("fastmath")
     is_checked = isinstance(step, Elementwise) and step.location is build.location and step.flags
     for word, test, what in (("nnan", np.isnan, "a NaN"), ("ninf", np.isinf, "infinite")):

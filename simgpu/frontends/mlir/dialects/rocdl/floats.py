@@ -1,12 +1,14 @@
 """The hardware's own float functions."""
 
+from functools import partial
+
 from simgpu.frontends.mlir.dialects.llvm import floats
 from simgpu.frontends.mlir.flags import fast_math_flags
 from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import functions
 from simgpu.hardware.floats import exponent, fraction, segment_of_two_over_pi, significand
-from simgpu.hardware.functions import INSTRUCTIONS
+from simgpu.hardware.functions import INSTRUCTIONS, require_float
 from simgpu.ir.core import Op
 from simgpu.numerics import arithmetic
 from simgpu.ops.registry import operation
