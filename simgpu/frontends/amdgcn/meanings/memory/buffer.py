@@ -11,7 +11,7 @@ from simgpu.frontends.amdgcn.memories import Memories
 from simgpu.frontends.amdgcn.terms import Bit, Unsigned
 from simgpu.hardware import descriptors, pointers
 from simgpu.program import indices
-from simgpu.program.types import I32, I64, INDEX, VectorType
+from simgpu.program.types import I32, I64, INDEX
 from simgpu.program.values import DESCRIPTOR_SPAN, Descriptor, Pointer
 
 _DWORD = 4
@@ -107,11 +107,8 @@ def _general(
     room = _room(build, descriptor, index, offset, scalar, is_indexed=given is not None)
     wide_index, wide_offset, stride = (each.resized(64) for each in (index, offset, descriptor.stride))
     distance, base = wide_index * stride + wide_offset, descriptor.base
-    places = build.constant(0, VectorType((size // _DWORD,), INDEX) if size > _DWORD else INDEX)
-    swizzles = descriptor.swizzle != 0
-    if swizzles.value.integer == 0:
-        places = build.constant(0)
-    else:
+    places, swizzles = build.constant(0), descriptor.swizzle != 0
+    if swizzles.value.integer != 0:
         # The elements of `8 << n` consecutive indices lie side by side.
         element, group = descriptor.swizzle.resized(64) - 1, (descriptor.flags >> 21 & 3).resized(64) + 3
         within = wide_index & (1 << group) - 1
@@ -119,9 +116,9 @@ def _general(
         distance = swizzles.where(start + (wide_offset & element), distance)
         spread = (descriptor.swizzle == _DWORD).where(group, 0)
         room = room << spread
-        if size > _DWORD:
+        if size > _DWORD and not size % _DWORD:
             step = build.repack((_DWORD << spread).value, INDEX)
-            places = indices.multiply(build, indices.iota(build, places.shape, 0), step)
+            places = indices.multiply(build, indices.iota(build, (size // _DWORD,), 0), step)
     first = indices.add(build, base.offset, widened(scalar), build.repack(distance.value, INDEX))
     return Pointer(base.buffer, places, Descriptor(first, build.repack(room.value, INDEX)))
 

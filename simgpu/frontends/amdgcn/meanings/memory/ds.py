@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from simgpu.fidelity import Level
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.memory import accesses
@@ -104,18 +105,34 @@ def _atomic(update: Update, build: Lifter, instruction: Instruction) -> None:
         build.write(destination, old)
 
 
+def _of_two_places(update: Update, build: Lifter, instruction: Instruction) -> None:
+    """gfx908's `ds_*_src2_*` takes its data from LDS too, at a signed number of dwords from the address."""
+    place, start, offset = (
+        word_or_zero(build, instruction, "addr"),
+        build.state(Memories).lds,
+        instruction.modifier("offset"),
+    )
+    distance = place.signed >> 17 if offset >> 15 else place.like(place.beside(offset)).signed.low(15)
+    place = place.low(17) if offset >> 15 else place
+    build.inexact(Level.ASSUMED)
+    with issuing(build, instruction, gives=True):
+        data = build.load(at(start, place + distance * 4), update.type)
+        update.apply(build, at(start, place), [data], build.mode.flushing(update.type))
+
+
 for _name, _update in UPDATES.items():
     _verb, _, _type = _name.rpartition("_")
     _spellings = {"swap": ("wrxchg", "storexchg"), "cmpswap": ("cmpst", "cmpstore")}.get(_verb, [_verb])
     if _verb and _type != "x2":
         meaning(*(f"ds_{each}{rtn}_{_type}" for each in _spellings for rtn in ("", "_rtn")))(partial(_atomic, _update))
+        meaning(f"ds_{'write' if _verb == 'swap' else _verb}_src2_{_type}")(partial(_of_two_places, _update))
 
 
 @meaning("ds_append", "ds_consume")
 def count_lanes(build: Lifter, instruction: Instruction) -> None:
     """It adds the number of active lanes to a counter, or takes it away. They all get the old value."""
-    offset = _from_m0(build, instruction) if build.target.major < 12 else _address(build, instruction)
-    pointer = at(build.state(Memories).lds, offset) if isinstance(offset, Unsigned) else offset
+    is_in_m0 = build.target.major < 12
+    pointer = at(build.state(Memories).lds, _from_m0(build, instruction)) if is_in_m0 else _address(build, instruction)
     update = UPDATES["add_u32" if instruction.mnemonic == "ds_append" else "sub_u32"]
     with issuing(build, instruction, gives=True):
         old = update.apply(build, pointer, [build.constant(1, I32)], Flushing())
