@@ -15,6 +15,7 @@ import simgpu
 from tests.support import SHARED
 
 STAGES = ("distributed.mlir.gz", "gpu.mlir.gz", "rocdl.mlir.gz", "kernel.ll.gz")
+MACHINE_CODE = ("kernel.hsaco.gz",)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Case:
         if not (self.folder / "bits.npz").exists():
             return False
         with np.load(self.folder / "bits.npz") as stored:
-            return file in stored["stages"]
+            return file in (*stored["stages"], *MACHINE_CODE)
 
     def assert_bits(self, arguments):
         with np.load(self.folder / "bits.npz") as stored:
@@ -97,8 +98,14 @@ def staged_cases():
     return [(case, file) for case in cases() for file in STAGES if (case.folder / file).exists()]
 
 
+def machine_code_cases():
+    return [(case, file) for case in (*cases(), *cases("corpus-clang")) for file in MACHINE_CODE]
+
+
 def main(pattern=""):
-    chosen = [(case, file) for case, file in staged_cases() if re.search(pattern, f"{case}/{file}")]
+    chosen = [
+        (case, file) for case, file in staged_cases() + machine_code_cases() if re.search(pattern, f"{case}/{file}")
+    ]
     failed = 0
     for case, file in chosen:
         start = time.process_time()

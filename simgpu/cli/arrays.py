@@ -267,7 +267,7 @@ def _stated_shape(parameter: Parameter) -> tuple[tuple[int, ...], Type]:
         return (parameter.size,), IntegerType(8, "u")
     if not isinstance(type, MemRefType) or None in type.shape:
         advice = "give every argument with --arg, this one as a file or like 64x32xf16=random"
-        raise InputError(f"the IR does not give the size of {parameter}: {advice}", parameter.line)
+        raise InputError(f"the file does not give the size of {parameter}: {advice}", parameter.line)
     element = _scalar_of(type)
     if parameter.size is None and parameter.least_size:
         return (parameter.least_size * 8 // (8 if element == I1 else width_of(element)),), element

@@ -83,7 +83,7 @@ class RunReport:
             checks = "No faults found" if self.checked else "Only bounds were checked"
             if self.outcome.suppressed:
                 checks += f", apart from {len(self.outcome.suppressed)} suppressed"
-            say(f"{checks}. That covers this IR on these inputs, not the backend that compiles it.", color="green")
+            say(f"{checks}. That covers {self.executable.frontend.coverage}.", color="green")
 
     def as_json(self) -> dict[str, Any]:
         launch = self.outcome.launch

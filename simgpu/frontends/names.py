@@ -53,6 +53,14 @@ def listed(symbols: Sequence[str], others: Sequence[str] = ()) -> str:
     return ", ".join(map(spelled, symbols[:_LISTED])) + ", ..." * (len(symbols) > _LISTED)
 
 
+def parameter_types(symbol: str) -> list[str]:
+    """As a mangled name has them, less the arguments of templates and functions; else none."""
+    text, removed = _name_of(symbol).parameters[1:-1], 1
+    while removed:
+        text, removed = re.subn(r"<[^<>()]*>|\([^<>()]*\)", "#", text)
+    return text.split(", ") if text else []
+
+
 def _name_of(symbol: str) -> _Name:
     if re.fullmatch(r"_Z[\w.$]+", symbol, re.ASCII):
         from pycxxfilt import demangle

@@ -68,6 +68,7 @@ class Frontend(Protocol):
     target: Target
     parameters: list[Parameter]  # those that the caller gives
     results: list[Result]
+    coverage: str  # what a clean run vouches for
 
     @property
     def lines(self) -> range:

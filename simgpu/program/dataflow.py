@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 from simgpu.program.buffers import NULL_ID
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.program import Program
-from simgpu.program.ssa import Step, Value
+from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import Indeterminate, MemoryStep, Move
 
 Label = TypeVar("Label")
@@ -22,12 +22,16 @@ def moved(step: Step) -> tuple[Value, ...]:
 
 def incoming(program: Program) -> dict[Value, list[Value]]:
     """What the edges give each parameter of a block."""
+    return dict(sources_of_parameters(program.blocks))
+
+
+def sources_of_parameters(blocks: Iterable[BasicBlock]) -> defaultdict[Value, list[Value]]:
     sources = defaultdict(list)
-    for block in program.blocks:
+    for block in blocks:
         for edge in block.end.edges:
             for source, parameter in zip(edge.sources, edge.parameters):
                 sources[parameter].append(source)
-    return dict(sources)
+    return sources
 
 
 def behind(program: Program, values: Iterable[Value], carried: Carried) -> list[Value]:

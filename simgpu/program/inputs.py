@@ -43,6 +43,7 @@ class Scalar(NamedTuple):
 
     values: Array  # `[thread, *vector]` if `per_thread`, else `[*vector]`
     per_thread: bool = False
+    is_integer: bool = False  # it was given as a signed integer other than zero, whatever it has become
 
 
 Argument: TypeAlias = Memory | Scalar | None  # None is a null pointer
@@ -65,6 +66,7 @@ class Ask(Enum):
     FORMS = auto()  # of all arguments
     # Of one argument:
     BITS = auto()
+    IS_INTEGER = auto()
     BYTES = auto()
     OFFSET = auto()
     SIZE = auto()  # along `axis`
@@ -103,6 +105,8 @@ class Inputs:
         match input.ask:
             case Ask.BITS:
                 return argument.values.tobytes()
+            case Ask.IS_INTEGER:
+                return argument.is_integer
             case Ask.BYTES:
                 return argument.bytes.size
             case Ask.OFFSET:

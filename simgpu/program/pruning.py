@@ -1,8 +1,8 @@
 """Drops the steps, and the parameters of blocks, that nothing with an effect depends on, however far away."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
+from simgpu.program.dataflow import sources_of_parameters
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.liveness import only_gives_a_result
 from simgpu.program.ssa import BasicBlock, Step, Value
@@ -11,10 +11,7 @@ from simgpu.program.steps import Indeterminate
 
 def prune(blocks: Sequence[BasicBlock]) -> None:
     """The parameters must be plain values."""
-    edges, sources = [edge for block in blocks for edge in block.end.edges], defaultdict(list)
-    for edge in edges:
-        for source, parameter in zip(edge.sources, edge.parameters):
-            sources[parameter].append(source)
+    edges, sources = [edge for block in blocks for edge in block.end.edges], sources_of_parameters(blocks)
 
     def behind(value: Value) -> Sequence[Value]:
         return () if value.invariant else value.step.uses if value.step else sources[value]

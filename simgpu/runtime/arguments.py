@@ -87,7 +87,8 @@ def _scalar(parameter: Parameter, value: Any) -> Scalar:
     assert type is not None
     values, shape = _converted(parameter, type, parameter.interpreted(value)), shape_of(type)
     if values.shape in (shape, ()):
-        return Scalar(np.broadcast_to(values, shape) if shape else values)
+        is_integer = isinstance(value, int | np.signedinteger) and bool(value)
+        return Scalar(np.broadcast_to(values, shape) if shape else values, is_integer=is_integer)
     if values.shape[1:] != shape or not len(values):
         raise parameter.error(f"takes the shape {list(shape)}, or one such per thread, not {list(values.shape)}")
     return Scalar(values, per_thread=True)

@@ -45,7 +45,7 @@ def test_exec_is_seen_to_be_whole_again_after_if_and_else():
     """)
     assert out.tolist() == np.where(LANES > 20, LANES + 200, 7).tolist()
     assert [step.predicate for step in steps_of(kernel) if isinstance(step, Store)] == [None]
-    assert sum(isinstance(step, Move) and step.opcode is Opcode.SELECT for step in steps_of(kernel)) == 2
+    assert sum(isinstance(step, Move) and step.opcode is Opcode.SELECT for step in steps_of(kernel)) == 1
 
 
 def test_lanes_leave_a_loop_one_by_one():

@@ -52,7 +52,7 @@ def test_narrow_loads_extend(form, name, expected):
 @pytest.mark.parametrize(("target", "other"), [("gfx1100", 0x7777), ("gfx942", 0)])
 def test_a_d16_load_keeps_the_other_half_unless_there_is_ecc(target, other):
     loaded = gives("global_load_sbyte_d16_hi v2, v1, s[4:5]", target)[:, 0]
-    assert loaded.view(np.int16)[1::2].tolist() == OCTETS[:256:4].view(np.int8).tolist()
+    assert (loaded.view(np.int32) >> 16).tolist() == OCTETS[:256:4].view(np.int8).tolist()
     assert set(loaded & 0xFFFF) == {other}
 
 

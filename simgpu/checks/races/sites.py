@@ -75,13 +75,16 @@ class Sites:
 
         extent_of = {buffer: extent for extent in self.extents for buffer in extent.starts}
         influence = launch.program.analysis(Influence)
-        polled = {extent_of.get(buffer) for step in influence.volatile_polls for buffer in reached[step]}
+        polls = [*influence.volatile_polls, *(step for step in reached if step.is_atomic and step.volatile)]
+        polled = {extent_of.get(buffer) for step in polls if not step.writes for buffer in reached[step]}
         for step, buffers in reached.items():
             for buffer in buffers:
                 if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
                     # A flag that is polled with volatile loads, and set with volatile stores, works as an atomic does.
                     sets_flag = step.volatile and step.writes and extent in polled
-                    is_atomic = isinstance(step, Atomic) or sets_flag or step in influence.volatile_polls
+                    is_atomic = (
+                        isinstance(step, Atomic) or step.is_atomic or sets_flag or step in influence.volatile_polls
+                    )
                     site = AccessSite(step, buffer, extent, _kind(step, is_atomic), step in influence.heeded)
                     extent.sites.append(site)
                     self.of.setdefault(step, {})[buffer.id] = site

@@ -109,9 +109,9 @@ class _Explorer:
 
     def explore(self, start: Place) -> bool:
         """False if it was to inline, and cannot."""
-        self._start_mode, inlined = start.mode, 0
+        self._start_mode, inlined, has_grown = start.mode, 0, True
         self._reach(start, (), {})
-        while self._pending:
+        while has_grown:
             while self._pending:
                 place, frame, guesses = self._pending.pop()
                 self._follow(place, frame, guesses)
@@ -120,9 +120,14 @@ class _Explorer:
                     return False
                 if len(self._seen) > MAX_INSTRUCTIONS:
                     raise InputError(f"a kernel may reach at most {MAX_INSTRUCTIONS:,} instructions")
+            before = self._size()
             for place, frame in list(self._open):
                 self._jump_anywhere(place, frame)
+            has_grown = self._size() > before
         return self._can_inline
+
+    def _size(self) -> int:
+        return len(self._seen) + sum(len(self.successors[place]) for place, _ in self._open)
 
     def _reach(self, place: Place, frame: Frame, guesses: Guesses) -> Place:
         place = place._replace(frame=frame if self._inlines else ())

@@ -7,7 +7,7 @@ from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.abi import start_wave
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.module import Kernel, Module
-from simgpu.frontends.amdgcn.parameters import parameters_of
+from simgpu.frontends.amdgcn.parameters import parameters_of, refuse_integers_for_floats
 from simgpu.frontends.amdgcn.translation import translate
 from simgpu.frontends.protocol import Needs, Result
 from simgpu.program.inputs import Argument, Inputs
@@ -17,6 +17,7 @@ from simgpu.program.program import Program
 
 class MachineCodeFrontend:
     assumes_wave = False
+    coverage = "this machine code on these inputs"
 
     def __init__(self, module: Module, kernel: Kernel) -> None:
         self.module = module
@@ -56,7 +57,9 @@ class MachineCodeFrontend:
             start_wave(build, self.module, self.kernel)
             return build
 
-        return translate(self.module, begin)
+        program = translate(self.module, begin)
+        refuse_integers_for_floats(program, self.parameters, inputs)
+        return program
 
     def _check_sizes(self, inputs: Inputs) -> None:
         """A GPU's runtime refuses these launches too."""

@@ -3,7 +3,7 @@
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.module import Argument, Kernel
-from simgpu.frontends.amdgcn.parameters import type_of
+from simgpu.frontends.amdgcn.parameters import explicit_arguments, type_of
 from simgpu.frontends.amdgcn.registers import Cell, Name, Unwritten, Word
 from simgpu.hardware import ids, packets, pointers
 from simgpu.program import indices
@@ -23,8 +23,7 @@ class Kernarg:
         self._build = build
         self._values: dict[int, Value] = {}  # by offset
         fields: dict[int, Value | Pointer] = {}
-        explicit = [each for each in kernel.arguments or () if not each.is_hidden]
-        for position, (argument, form) in enumerate(zip(explicit, build.assume(Input(Ask.FORMS)))):
+        for position, (argument, form) in enumerate(zip(explicit_arguments(kernel), build.assume(Input(Ask.FORMS)))):
             fields[argument.offset] = _explicit(build, argument, position, form)
         for argument in kernel.arguments or ():
             if argument.is_hidden and (value := _hidden(build, argument)) is not None:

@@ -7,15 +7,16 @@ Waves that share a cache also see each other's global accesses in the order of i
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+from simgpu.program.dataflow import moved, sources_of_parameters
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.loops import rank_blocks
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ordering import Fence, Scope
-from simgpu.program.packing import byte_size
 from simgpu.program.ssa import BasicBlock, Loop, Step, Value
-from simgpu.program.steps import Arrive, Atomic, Load, Lookup, MemoryStep, Notice, Pure, Store, Wait
+from simgpu.program.steps import Arrive, Atomic, Load, Lookup, MemoryStep, Notice, Pure, Repack, Store, Wait
 from simgpu.program.values import values_in
 
-_WIDEST_FLAG = 8  # bytes
+_WIDEST_ATOMIC = 8  # bytes
 
 _RELEASE = Fence(release=True, acquire=False, scope=Scope.AGENT, waits=False)
 _SHARED_RELEASE = Fence(release=True, acquire=False, lds=False)
@@ -23,32 +24,64 @@ _SHARED_RELEASE = Fence(release=True, acquire=False, lds=False)
 
 def state_orderings(blocks: Sequence[BasicBlock], *, shares_cache: bool) -> None:
     rank_blocks(blocks[0], count().__next__)
-    for load in _spinning_loads(blocks):
-        load.volatile = True
-    steps = [step for block in blocks for step in block.steps]
-    has_polls = any(isinstance(step, Load) and step.volatile and step.block.loops for step in steps)
+    _find_atomics(blocks)
+    releases = [_RELEASE, *[_SHARED_RELEASE] * shares_cache]
     acquire = Fence(release=False, acquire=True, global_memory=shares_cache)
     for block in blocks:
-        stated: list[Step] = []
-        for step in block.steps:
-            if isinstance(step, Store):  # several targets spell an atomic store as any other
-                step.volatile = has_polls and not step.copy and byte_size(step.type) <= _WIDEST_FLAG
-            is_flag = isinstance(step, Atomic) or (isinstance(step, MemoryStep) and step.volatile and has_polls)
-            releases = is_flag and isinstance(step, MemoryStep) and step.writes
-            stated += [_notice(_RELEASE, step)] if releases else []
-            stated += (
-                [_notice(_SHARED_RELEASE, step)] if shares_cache and (releases or isinstance(step, Arrive)) else []
-            )
-            stated += [step, _notice(acquire, step)] if is_flag and step.result else [step]
-        block.steps = stated
+        steps, block.steps = block.steps, []
+        for step in steps:
+            is_flag = isinstance(step, Atomic) or (isinstance(step, MemoryStep) and step.volatile and _is_narrow(step))
+            if is_flag and not isinstance(step, Load):
+                block.steps += [_notice(fence, step, block) for fence in releases]
+            elif isinstance(step, Arrive) and shares_cache:
+                block.steps.append(_notice(_SHARED_RELEASE, step, block))
+            block.steps += [step, _notice(acquire, step, block)] if is_flag and step.result else [step]
     for block in blocks:
         if isinstance(block.end, Wait) and shares_cache:
-            block.successors[0].steps.insert(0, _notice(acquire, block.end, block.successors[0]))
+            (after,) = block.successors
+            after.steps.insert(0, _notice(acquire, block.end, after))
 
 
-def _notice(fence: Fence, beside: Step, block: BasicBlock | None = None) -> Notice:
+def _find_atomics(blocks: Sequence[BasicBlock]) -> None:
+    """An atomic load is a narrow one that goes past the caches. Several targets spell an atomic store as any other."""
+    accesses = [step for block in blocks for step in block.steps if isinstance(step, Load | Store)]
+    for load in _spinning_loads(blocks):
+        load.volatile = True
+    for step in accesses:
+        step.is_atomic = step.volatile and _is_narrow(step)
+    if any(isinstance(step, Load) and step.is_atomic for step in accesses):
+        for step in accesses:
+            step.volatile |= isinstance(step, Store) and _is_narrow(step)
+    for load in _first_guesses(blocks):
+        load.is_atomic = True
+
+
+def _first_guesses(blocks: Sequence[BasicBlock]) -> Iterator[Load]:
+    """A backend makes a loop of compare-and-swap for an atomic that the GPU lacks, and starts it with a plain load."""
+    steps, sources = (step for block in blocks for step in block.steps), sources_of_parameters(blocks)
+    expected = [step.values[1] for step in steps if isinstance(step, Atomic) and step.opcode is Opcode.COMPARE_EXCHANGE]
+
+    def copied_from(value: Value) -> Sequence[Value]:
+        return (
+            value.step.operands
+            if isinstance(value.step, Repack)
+            else moved(value.step)
+            if value.step
+            else sources[value]
+        )
+
+    for value in reverse_postorder(expected, copied_from):
+        if isinstance(value.step, Load) and _is_narrow(value.step):
+            yield value.step
+
+
+def _is_narrow(step: MemoryStep) -> bool:
+    return not step.copy and step.runs == 1 and step.size <= _WIDEST_ATOMIC
+
+
+def _notice(fence: Fence, beside: Step, block: BasicBlock) -> Notice:
     notice = Notice(event=fence)
-    notice.location, notice.block = beside.location, block or beside.block
+    notice.location, notice.block = beside.location, block
     return notice
 
 

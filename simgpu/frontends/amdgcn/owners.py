@@ -10,6 +10,7 @@ from math import prod
 from typing import TypeAlias
 
 from simgpu.program.builder import Builder
+from simgpu.program.dataflow import sources_of_parameters
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import BasicBlock, Step, Value
@@ -25,10 +26,7 @@ _BASE_MASK = 0xFFFF  # what a buffer descriptor keeps of a high word
 
 def resolve_buffers(build: Builder, blocks: Sequence[BasicBlock]) -> None:
     """Makes constants of the `BufferAt` steps that it can."""
-    sources: dict[Value, list[Value]] = {}
-    for edge in (edge for block in blocks for edge in block.end.edges):
-        for source, parameter in zip(edge.sources, edge.parameters):
-            sources.setdefault(parameter, []).append(source)
+    sources = sources_of_parameters(blocks)
 
     def behind(value: Value) -> Sequence[Value]:
         return value.step.operands if isinstance(value.step, Pure) and not value.invariant else sources.get(value, ())

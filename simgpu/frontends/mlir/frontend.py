@@ -29,6 +29,8 @@ _PER_LANE = (
 
 
 class MlirFrontend:
+    coverage = "this IR on these inputs, not the backend that compiles it"
+
     def __init__(self, source: Source, module: Op, entry: Op, target: Target, metadata: LaunchMetadata) -> None:
         dialects.register_all()
         self.source = source

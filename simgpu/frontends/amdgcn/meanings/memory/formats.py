@@ -47,7 +47,8 @@ def _format(build: Lifter, instruction: Instruction) -> Format:
         code = _UNIFIED.of(flags) if target.major >= 10 else _DATA.of(flags) | _NUMBER.of(flags) << 4
         selected = [Field(3 * place, 3).of(flags) for place in range(4)]
     parts = [code] if target.major >= 10 else [code & 15, code & ~15 | 1]
-    names = (name_of("format", part, target) or default for part, default in zip(parts, ("8", "UNORM")))
+    usual = ("8", "UNORM") if target.major < 10 else ("8_UNORM",)  # what a code of 1 stands for
+    names = (own if part == 1 else name_of("format", part, target) or str(part) for part, own in zip(parts, usual))
     name = "_".join(re.sub("BUF_(FMT|DATA_FORMAT|NUM_FORMAT)_", "", each) for each in names)
     if not (match := re.fullmatch(r"(8|16|32)((?:_\1)*)_(UINT|SINT|FLOAT)", name)) or match.group(1, 3) == (
         "8",

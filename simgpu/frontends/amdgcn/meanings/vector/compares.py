@@ -14,7 +14,7 @@ from simgpu.program.types import I1
 
 _ON_INTEGERS = {name: getattr(Integer, f"__{name}__") for name in ("lt", "eq", "le", "gt", "ne", "ge")}
 # LLVM's names for the comparisons of floats.
-_ON_FLOATS = {
+ON_FLOATS = {
     "lt": "olt", "eq": "oeq", "le": "ole", "gt": "ogt", "lg": "one", "ge": "oge", "o": "ord",
     "nlt": "uge", "neq": "une", "nle": "ugt", "ngt": "ule", "nlg": "ueq", "nge": "ult", "u": "uno",
 }  # fmt: skip
@@ -43,7 +43,7 @@ def _is_of_class(a: Float, classes: Unsigned) -> Bit:
 
 
 for _letter, _kind in (("i", Signed), ("u", Unsigned), ("f", Float)):
-    _named = {name: partial(_floats, each) for name, each in _ON_FLOATS.items()} if _kind is Float else _ON_INTEGERS
+    _named = {name: partial(_floats, each) for name, each in ON_FLOATS.items()} if _kind is Float else _ON_INTEGERS
     for _name, _holds in (_named | {name: partial(_always, truth) for name, truth in _ALWAYS.items()}).items():
         _register(_name, _letter, _holds, _kind, _kind)
 _register("class", "f", _is_of_class, Float, Unsigned)

@@ -1,0 +1,211 @@
+"""The checks and traces, by line of machine code."""
+
+import numpy as np
+import pytest
+
+import simgpu
+from tests.amdgcn.kernels import assembled, compiled
+from tests.support import simgpu_command
+
+BEGIN = "s_load_dwordx4 s[4:7], s[0:1], 0\nv_lshlrev_b32 v9, 2, v0\ns_waitcnt lgkmcnt(0)\n"
+
+
+def findings(kernel, *arguments, **sizes):
+    """The kind of each, with the mnemonics on its lines."""
+    try:
+        notes = kernel.launch(*arguments, **{"grid": 1, "block": 128} | sizes).notes
+        assert [note for note in notes if note.kind != "unwritten"] == []
+    except simgpu.KernelFault as fault:
+        line = kernel._executable.source.line
+        return [(each.kind, *sorted({line(site.line).split()[0] for site in each.sites})) for each in fault.findings]
+    return []
+
+
+def of(body, target="gfx942", **directives):
+    halves = np.zeros((2, 128), np.uint32)  # each is the other's neighbour
+    return findings(assembled(BEGIN + body, target, **directives), *halves)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "v_mov_b32 v3, s5\nv_add_co_u32 v2, vcc, s4, v9\nv_addc_co_u32 v3, vcc, 0, v3, vcc",
+        # Through memory, so that only running tells whose it is.
+        "v_mov_b32 v10, 0\nv_mov_b32 v11, 0\nv_mov_b32 v10, v9\nv_lshl_add_u64 v[2:3], v[10:11], 0, s[4:5]\n"
+        "scratch_store_dwordx2 off, v[2:3], off\nscratch_load_dwordx2 v[2:3], off, off\ns_waitcnt vmcnt(0)",
+    ],
+)
+@pytest.mark.parametrize(("offset", "expected"), [(0, []), (4, [("out-of-bounds", "global_store_dword")])])
+def test_a_pointer_stays_with_its_own_buffer(address, offset, expected):
+    body = f"{address}\nglobal_store_dword v[2:3], v0, off offset:{offset}"
+    assert of(body, private_segment_fixed_size=8, enable_private_segment=1) == expected
+
+
+def test_a_pointer_that_is_chosen_lane_by_lane_stays_with_its_own_buffer():
+    body = """v_cmp_lt_u32 vcc, 63, v0
+        v_mov_b64 v[2:3], s[4:5]
+        v_mov_b64 v[4:5], s[6:7]
+        v_cndmask_b32 v2, v2, v4, vcc
+        v_cndmask_b32 v3, v3, v5, vcc
+        v_add_co_u32 v2, vcc, {}, v2
+        v_addc_co_u32 v3, vcc, 0, v3, vcc
+        s_cmp_lt_u32 0, 1
+        v_cmp_gt_u32 vcc, 64, v0
+        s_mov_b64 exec, vcc
+        global_load_dword v1, v[2:3], off"""
+    assert of(body.format("v9")) == []
+    assert of("v_add_u32 v9, 512, v9\n" + body.format("v9")) == [("out-of-bounds", "global_load_dword")]
+
+
+EXCHANGE = """ds_write_b32 v9, v0
+    {}
+    s_barrier
+    v_xor_b32 v8, 256, v9
+    ds_read_b32 v1, v8
+    s_waitcnt lgkmcnt(0)
+    global_store_dword v9, v1, s[4:5]"""
+
+
+@pytest.mark.parametrize(
+    ("between", "is_enough"),
+    [
+        ("s_waitcnt lgkmcnt(0)", True),
+        ("", False),
+        ("s_waitcnt vmcnt(0)", False),
+        ("ds_read_b32 v2, v9\ns_waitcnt lgkmcnt(1)", True),
+        ("ds_read_b32 v2, v9\ns_waitcnt lgkmcnt(2)", False),
+        ("ds_swizzle_b32 v2, v9\ns_waitcnt lgkmcnt(1)", True),
+        ("s_mov_b64 exec, 0\nds_read_b32 v2, v9\ns_mov_b64 exec, -1\ns_waitcnt lgkmcnt(1)", True),
+        ("s_load_dword s8, s[0:1], 0\ns_waitcnt lgkmcnt(1)", False),  # which may come back first
+    ],
+)
+def test_a_barrier_hands_over_only_what_a_wait_has_completed(between, is_enough):
+    found = of(EXCHANGE.format(between), group_segment_fixed_size=512)
+    assert found == ([] if is_enough else [("race", "ds_read_b32", "ds_write_b32")])
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, []), (2, [("race", "ds_read_b32", "global_load_lds_dword")])])
+def test_a_load_to_lds_must_be_waited_for(count, expected):
+    body = f"""v_readfirstlane_b32 s8, v9
+        s_mov_b32 m0, s8
+        global_load_lds_dword v9, s[6:7]
+        scratch_store_dword off, v0, off
+        s_waitcnt vmcnt({count})
+        ds_read_b32 v1, v9
+        s_waitcnt lgkmcnt(0)
+        global_store_dword v9, v1, s[4:5]"""
+    assert of(body, group_segment_fixed_size=512, private_segment_fixed_size=4, enable_private_segment=1) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("v_add_u32 v1, v5, v0", ("uninitialized", "global_store_dword", "v_add_u32_e32")),
+        ("s_mov_b64 exec, 1\nv_mov_b32 v1, 0\ns_mov_b64 exec, -1", ("uninitialized", "global_store_dword")),
+        ("ds_read_b32 v1, v9\ns_waitcnt lgkmcnt(0)", ("uninitialized", "ds_read_b32", "global_store_dword")),
+        ("s_cbranch_scc1 on\non:\nv_mov_b32 v1, 0", ("uninitialized", "s_cbranch_scc1")),
+    ],
+)
+def test_what_was_never_written_is_found_where_it_matters(body, expected):
+    (found,) = of(f"{body}\nglobal_store_dword v9, v1, s[4:5]", group_segment_fixed_size=512)
+    assert [each.removesuffix("_e32") for each in found] == [each.removesuffix("_e32") for each in expected]
+
+
+def test_rubbish_in_lanes_that_do_not_count_is_no_fault():
+    """A mask is merged into one that was never written, and spilled to a register that was never written."""
+    body = """v_cmp_gt_u32 vcc, 10, v0
+        s_and_saveexec_b64 s[8:9], vcc
+        v_mov_b32 v1, v0
+        v_cmp_gt_u32 vcc, 5, v1
+        s_andn2_b64 s[10:11], s[10:11], exec
+        s_or_b64 s[10:11], s[10:11], vcc
+        v_writelane_b32 v7, s10, 3
+        v_writelane_b32 v7, s11, 4
+        v_readlane_b32 s12, v7, 3
+        v_readlane_b32 s13, v7, 4
+        s_and_b64 exec, exec, s[12:13]
+        s_cbranch_execz past
+        global_store_dword v9, v1, s[4:5]
+    past:"""
+    assert of(body) == []
+
+
+HANDOVER = """
+define amdgpu_kernel void @k(ptr addrspace(1) %data, ptr addrspace(1) %flag, ptr addrspace(1) %out) {
+  %t = call i32 @llvm.amdgcn.workitem.id.x()
+  %g = call i32 @llvm.amdgcn.workgroup.id.x()
+  %who = add i32 %t, %g
+  %at = getelementptr i32, ptr addrspace(1) %data, i32 %who
+  switch i32 %who, label %done [ i32 0, label %wait  i32 OTHER, label %send ]
+send:
+  store i32 42, ptr addrspace(1) %data
+  SEND
+  br label %done
+wait:
+  %seen = POLL
+  %ready = icmp ne i32 %seen, 0
+  br i1 %ready, label %receive, label %wait
+receive:
+  %value = load i32, ptr addrspace(1) %at
+  store i32 %value, ptr addrspace(1) %out
+  br label %done
+done:
+  ret void
+}
+"""
+SENDS = ["store atomic i32 1, ptr addrspace(1) %flag {}, align 4", "atomicrmw add ptr addrspace(1) %flag, i32 1 {}"]
+
+
+def handed_over(target, send, scope, release="release", acquire="acquire", features=""):
+    text = HANDOVER.replace("SEND", send.format(f'syncscope("{scope}") {release}'))
+    text = text.replace("POLL", f'load atomic i32, ptr addrspace(1) %flag syncscope("{scope}") {acquire}, align 4')
+    sizes = {"grid": 2, "block": 1} if scope == "agent" else {"block": 128}
+    kernel = compiled(text.replace("OTHER", "1" if scope == "agent" else "64"), target, features=features)
+    data, flag, out = (np.zeros(1, np.int32) for _ in range(3))
+    found = findings(kernel, data, flag, out, **sizes)
+    assert out[0] == 42
+    return [kind for kind, *_ in found]
+
+
+@pytest.mark.parametrize("send", SENDS, ids=["store", "add"])
+@pytest.mark.parametrize("scope", ["agent", "workgroup"])
+@pytest.mark.parametrize(
+    ("target", "features"), [("gfx90a", ""), ("gfx942", ""), ("gfx1100", ""), ("gfx1201", ""), ("gfx1201", "+cumode")]
+)
+def test_release_and_acquire_are_read_from_waits_and_cache_controls(target, features, scope, send):
+    assert handed_over(target, send, scope, features=features) == []
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("missing", ["release", "acquire"])
+def test_without_either_it_is_a_race(target, missing):
+    assert handed_over(target, SENDS[1], "agent", **{missing: "monotonic"}) == ["race"]
+
+
+EXPANDED = """
+define amdgpu_kernel void @k(ptr addrspace(1) %p) {
+  %t = call i32 @llvm.amdgcn.workitem.id.x()
+  %x = uitofp i32 %t to float
+  atomicrmw fmax ptr addrspace(1) %p, float %x syncscope("agent") monotonic
+  ret void
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["gfx908", "gfx942"])
+def test_an_atomic_that_the_backend_made_a_loop_of_is_no_race(target):
+    most = np.zeros(1, np.float32)
+    assert findings(compiled(EXPANDED, target), most, grid=3, block=70) == []
+    assert most[0] == 69
+
+
+def test_a_trace_says_why_by_line(tmp_path):
+    body = """global_load_dword v1, v9, s[6:7]
+        s_waitcnt vmcnt(0)
+        v_add_f32 v2, 1.0, v1
+        v_mul_f32 v3, 4.0, v1
+        global_store_dword v9, v2, s[4:5]"""
+    out, path = np.zeros(64, np.float32), tmp_path / "k.trace"
+    assembled(BEGIN + body).launch(out, np.arange(64, dtype=np.float32), grid=1, block=64, trace=path)
+    why = simgpu_command("trace", "why", path, "arg0[5]").out
+    assert "v_add_f32" in why and "arg1[5]" in why and "v_mul_f32" not in why
