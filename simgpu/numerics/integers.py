@@ -32,6 +32,15 @@ def wrap(values: Array, width: int) -> Array:
     return held if width == 8 * held.itemsize else held & (1 << width) - 1
 
 
+def greatest(values: Array) -> int:
+    """`values.max()`, which costs several times as much on the small arrays that indices are."""
+    return values.item(values.argmax())
+
+
+def least(values: Array) -> int:
+    return values.item(values.argmin())
+
+
 def multiply_high(a: Array, b: Array, width: int, is_signed: bool) -> Array:
     """The upper half of the product of twice the width."""
     x, y = a.astype(np.uint64), b.astype(np.uint64)
@@ -58,7 +67,7 @@ def product_overflows(a: Array, b: Array, width: int, is_signed: bool) -> Array:
 
 
 def _reach(values: Array) -> int:
-    return max(int(values.max()), -int(values.min()))
+    return max(greatest(values), -least(values))
 
 
 def divide_toward_zero(a: Array, b: Array) -> Array:

@@ -170,6 +170,15 @@ class TestRows:
             memref.store %x, %m[%c0, %c0] : {self.M}"""
         assert len(self.notes(body, 3)) == noted
 
+    def test_a_gather_may_span_rows(self):
+        body = f"""%at = arith.constant dense<[1, 9]> : vector<2xindex>
+            %all = arith.constant dense<true> : vector<2xi1>
+            %p = arith.constant dense<0> : vector<2xi32>
+            %v = vector.gather %m[%c0, %c0] [%at], %all, %p : {self.M}, vector<2xindex>, vector<2xi1>, vector<2xi32>
+                into vector<2xi32>
+            vector.store %v, %m[%c0, %c2] : {self.M}, vector<2xi32>"""
+        assert self.notes(body) == []
+
     def test_an_atomic(self):
         body = f"%one = arith.constant 1 : i32\n%x = memref.atomic_rmw addi %one, %m[%c0, %i] : (i32, {self.M}) -> i32"
         assert "atomically updates arg0[1, 1]" in self.notes(body, 5)[0]

@@ -13,6 +13,7 @@ from simgpu.engine.launch import Launch
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import greatest, least
 from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import MemoryStep, Pure
 from simgpu.program.values import DESCRIPTOR_SPAN, THREAD_AXES, Descriptor
@@ -54,7 +55,7 @@ class Addresses(Observer):
     def _access(self, step: MemoryStep, group: Group) -> None:
         """Nearly every access passes on a look at its greatest offset."""
         values, (_, offset, descriptor) = group.values, step.pointer
-        is_cut = descriptor and int(values[offset.slot].max()) + step.size > int(values[descriptor.size.slot].min())
+        is_cut = descriptor and greatest(values[offset.slot]) + step.size > least(values[descriptor.size.slot])
         if not (is_cut or self._offsets.wraps):
             return
         tags = self._offsets.tags(offset, group.shadows[self], values)

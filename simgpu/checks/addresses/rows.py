@@ -5,7 +5,6 @@ note at once, but a load only when one of those elements is used.
 """
 
 from dataclasses import replace
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -19,6 +18,7 @@ from simgpu.engine.observer import Action, Observer
 from simgpu.engine.tags import through_move
 from simgpu.errors import Site
 from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import greatest, least
 from simgpu.program.dataflow import flow, moved
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
@@ -62,20 +62,25 @@ class Rows(Observer):
         return follow
 
     def after(self, step: Step) -> Action | None:
-        return partial(self._access, step) if isinstance(step, MemoryStep) and step.subscripts else None
+        if not isinstance(step, MemoryStep) or not step.subscripts:
+            return None
 
-    def _access(self, step: MemoryStep, group: Group) -> None:
-        for subscript in step.subscripts:
-            index, size = group.values[subscript.index.slot], group.values[subscript.size.slot]
-            if (
-                int(index.max()) + subscript.length > int(size.min())
-                and (tags := self._strays(step, group, subscript)).size
-            ):
-                if isinstance(step, Load):
-                    group.shadows[self][step.result.slot] = tags.reshape(tags.shape[:THREAD_AXES] + step.result.shape)
-                else:
-                    self._note(step, group, tags)
-                return
+        def check(group: Group) -> None:
+            values = group.values
+            for subscript in step.subscripts:
+                may_stray = greatest(values[subscript.index.slot]) + subscript.length > least(
+                    values[subscript.size.slot]
+                )
+                if may_stray and (tags := self._strays(step, group, subscript)).size:
+                    return self._found(step, group, tags)
+
+        return check
+
+    def _found(self, step: MemoryStep, group: Group, tags: Array) -> None:
+        if isinstance(step, Load):
+            group.shadows[self][step.result.slot] = tags.reshape(tags.shape[:THREAD_AXES] + step.result.shape)
+        else:
+            self._note(step, group, tags)
 
     def _strays(self, step: MemoryStep, group: Group, subscript: Subscript) -> Array:
         """`[workgroup, wave, lane, element]`; empty if no element that is really accessed is one."""

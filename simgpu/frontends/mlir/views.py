@@ -50,6 +50,7 @@ class View(NamedTuple):
     element: Type
     swizzle: Swizzle | None = None
     unpacked: bool = False  # narrow elements have a byte each, as in the simulator's own tensors
+    has_rows: bool = True  # an index is meant to stay within its dimension
 
     @property
     def type(self) -> MemRefType:
@@ -144,7 +145,7 @@ def pointer_to(build: Translator, view: View, position: Sequence[Index]) -> Poin
 def subscripts(build: Translator, view: View, position: Sequence[Index], type: Type) -> tuple[Subscript, ...]:
     """The indices of an access to a value of `type` that may be outside their dimensions."""
     id = view.base.buffer.integer
-    if not build.observed or (id is not None and build.buffers[id].scratch):
+    if not (build.observed and view.has_rows) or (id is not None and build.buffers[id].scratch):
         return ()
     values = [indices.as_value(build, index) for index in position]
     addresses = np.broadcast_shapes(*(index.shape for index in values))

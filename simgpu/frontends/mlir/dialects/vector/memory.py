@@ -50,6 +50,11 @@ def _positions(op: Op, build: Translator, view: View, operands: Sequence[Value],
     return corner
 
 
+def _reach(op: Op, view: View) -> View:
+    """The indices of a gather are offsets from its corner, which may span rows."""
+    return view._replace(has_rows=False) if op.name in ("vector.gather", "vector.scatter") else view
+
+
 def _ranks(build: Translator, mask: Value) -> Value:
     """How many set elements come before each."""
 
@@ -65,14 +70,14 @@ def _ranks(build: Translator, mask: Value) -> Value:
 def masked_load(op: Op, build: Translator, view: View, *operands: Value, mask: Value | None = None) -> Value:
     *where, own_mask, otherwise = operands
     mask = indices.both(build, own_mask, mask)
-    loaded = views.read(build, view, _positions(op, build, view, where, own_mask), op.result.type, mask)
+    loaded = views.read(build, _reach(op, view), _positions(op, build, view, where, own_mask), op.result.type, mask)
     return indices.select(build, mask, loaded, otherwise)
 
 
 @operation("vector.maskedstore", "vector.scatter", "vector.compressstore")
 def masked_store(op: Op, build: Translator, view: View, *operands: Value) -> None:
     *where, mask, value = operands
-    views.write(build, view, _positions(op, build, view, where, mask), value, mask)
+    views.write(build, _reach(op, view), _positions(op, build, view, where, mask), value, mask)
 
 
 @operation("vector.mask")
