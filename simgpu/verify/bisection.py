@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from simgpu.errors import InputError
@@ -22,7 +23,7 @@ from simgpu.verify.baseline import baseline_trials
 from simgpu.verify.constants import source_like, source_with_constants
 from simgpu.verify.encodings import is_encoded, plain_trials
 from simgpu.verify.history import describe
-from simgpu.verify.judge import judge, not_run
+from simgpu.verify.judge import confirmed, judge, not_run
 from simgpu.verify.liberties import Stage
 from simgpu.verify.on_tensors import BY_NUMPY, as_evaluated_by, judge_form, judge_on_tensors
 from simgpu.verify.programs import program_histories
@@ -95,24 +96,26 @@ class Bisection:
         trials = list(map(packing, trials)) if packing else trials
         describe(history, trials, source)
 
-        def run(version: Version, settings: Settings) -> Row:
-            row = self._simulated(version, trials, settings)
+        def run(version: Version, settings: Settings, twins: dict[str, Row]) -> Row:
+            row = self._simulated(version, trials, settings, twins)
             if row.verdict is Verdict.NOT_RUN and source and not source.is_dispatch:
                 with suppress(InputError):  # NumPy may evaluate what the simulator cannot launch
                     return judge_form(*self.log.read(version)[::-1], trials, source)
             return row
 
-        rows |= zip([version.key for version in launched], run_each(run, launched, self.settings), strict=True)
+        judged = list(run_each(partial(run, twins={}), launched, self.settings))
+        judged = confirmed(judged, lambda at: run(launched[at], replace(self.settings, progress=None), {}))
+        rows |= zip([version.key for version in launched], judged, strict=True)
         _excuse_passing_races(launched, rows)
         conclude_stages(history, stages, rows)
         self._state_limits(history, stages)
         return history
 
-    def _simulated(self, version: Version, trials: list[Trial], settings: Settings) -> Row:
+    def _simulated(self, version: Version, trials: list[Trial], settings: Settings, twins: dict[str, Row]) -> Row:
         try:
             executable = Executable(self.log.kernel(version, self.target))
             is_rocdl = version.function.kind == "llvm.func" and version.function.name in self.log.dispatches
-            return judge(executable, trials, settings, Stage(executable.frontend.entry, is_rocdl))
+            return judge(executable, trials, settings, Stage(executable.frontend.entry, is_rocdl), twins)
         except InputError as error:
             return not_run(error)
 

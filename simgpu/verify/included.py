@@ -1,7 +1,8 @@
 """Verifies the included compiler."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
 from dataclasses import replace
+from functools import partial
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.symbols import find_entry, name_of
@@ -14,7 +15,7 @@ from simgpu.runtime.executable import Settings
 from simgpu.runtime.loading import executable_of
 from simgpu.verify import reference
 from simgpu.verify.history import conclude, describe
-from simgpu.verify.judge import judge, not_run
+from simgpu.verify.judge import confirmed, judge, not_run
 from simgpu.verify.liberties import Stage
 from simgpu.verify.report import History, Row, Verdict
 from simgpu.verify.sizes import source_of
@@ -38,20 +39,19 @@ def verify_included(
     history = History(name_of(function), "the source, evaluated with NumPy")
     describe(history, trials, source)
 
-    def rows() -> Iterator[Row]:
-        row = Row(Verdict.NOT_RUN)
-        for at, stage in enumerate(stages):
-            if at and stage.same_kernel(stages[at - 1]):
-                row = replace(row, unchanged=True)
-            else:
-                try:
-                    executable = executable_of(Source(None, stage.text), target.name, None, None)
-                    row = judge(executable, trials, settings, Stage(executable.frontend.entry))
-                except InputError as error:
-                    row = not_run(error)
-            yield replace(row, name=stage.name, number=at + 1)
+    def run(at: int, twins: dict[str, Row]) -> Row:
+        try:
+            executable = executable_of(Source(None, stages[at].text), target.name, None, None)
+            return judge(executable, trials, settings, Stage(executable.frontend.entry), twins)
+        except InputError as error:
+            return not_run(error)
 
-    judged = list(rows())
+    changed = [at for at, stage in enumerate(stages) if not at or not stage.same_kernel(stages[at - 1])]
+    distinct = confirmed(list(map(partial(run, twins={}), changed)), lambda place: run(changed[place], {}))
+    judged = [
+        replace(distinct[bisect_right(changed, at) - 1], name=stage.name, number=at + 1, unchanged=at not in changed)
+        for at, stage in enumerate(stages)
+    ]
     # Every pass promises IR that runs, so one after which nothing runs any more has broken the kernel.
     last_run = max((at for at, row in enumerate(judged) if row.verdict is not Verdict.NOT_RUN), default=len(judged))
     judged[last_run + 1 :] = [replace(row, verdict=Verdict.INVALID) for row in judged[last_run + 1 :]]

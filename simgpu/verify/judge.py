@@ -76,14 +76,28 @@ def _compared(trial: Trial, expected: dict[Slot, Interval], results: Results) ->
     return measures, evidence
 
 
-def judge(executable: Executable, trials: Sequence[Trial], settings: Settings, stage: Stage) -> Row:
-    """Races and the like seldom depend on values, so most trials run without the checks."""
+def judge(
+    executable: Executable, trials: Sequence[Trial], settings: Settings, stage: Stage, twins: dict[str, Row]
+) -> Row:
+    """Races and the like seldom depend on values, so most trials run without the checks.
+
+    Rare inputs lie among random ones. A stage that gives the very bits of a right one on them rounds as that does, so
+    it is spared the random trial. `twins` keeps the right stages, by the digest of those bits.
+    """
     comparison = Comparison(stage)
     levels: set[Level] = set()
     findings: list[Finding] = []
     unchecked = replace(settings, check=False, observers=[Observer()])  # still observed, so not translated again
-    digest = blake2b(digest_size=8)
-    for trial in trials:
+    digest, rare_digest, twin = blake2b(digest_size=8), blake2b(digest_size=8), None
+    has_rare = any(trial.kind == "rare" for trial in trials)
+    for trial in (trials[0], *sorted(trials[1:], key=lambda trial: trial.kind == "random")):
+        if (
+            trial.kind == "random"
+            and has_rare
+            and trial is not trials[0]
+            and (twin := twins.get(rare_digest.hexdigest()))
+        ):
+            break
         try:
             arguments = _arguments(executable, trial)
             outcome = executable.execute(arguments, settings if trial is trials[0] or trial.checked else unchecked)
@@ -96,7 +110,8 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings, s
         results = {slot: contents(slot, arguments[slot.argument]) for slot in trial.expected}
         if trial.kind != "rare":
             levels |= {record.level for record in outcome.fidelity}
-            digest.update(b"".join(values.tobytes() for values in results.values()))
+        for values in results.values():
+            (rare_digest if trial.kind == "rare" else digest).update(values.tobytes())
         comparison.add(trial, lambda slot, _: results[slot])  # noqa: B023
         comparison.evidence += _overwritten(trial, arguments)
         if comparison.evidence:
@@ -104,7 +119,7 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings, s
     evidence = comparison.evidence
     worst = float(np.max([measured.worst_error for measured in comparison.measures], initial=0))
     share = float(np.max([measured.share_of_bound for measured in comparison.measures], initial=0))
-    return Row(
+    row = Row(
         Verdict.FAULT if findings else Verdict.WRONG if evidence else Verdict.RIGHT,
         worst_error=worst if np.isfinite(worst) else None,
         share_of_bound=share if np.isfinite(share) else None,
@@ -114,6 +129,25 @@ def judge(executable: Executable, trials: Sequence[Trial], settings: Settings, s
         digest="" if evidence else digest.hexdigest(),
         allowed=comparison.allowed,
     )
+    if twin:
+        return replace(
+            row, worst_error=twin.worst_error, share_of_bound=twin.share_of_bound, digest=twin.digest, spared=True
+        )
+    if not evidence:
+        twins[rare_digest.hexdigest()] = row
+    return row
+
+
+def confirmed(rows: Sequence[Row], judge_in_full: Callable[[int], Row]) -> list[Row]:
+    """The last stage that runs gets every trial, and so does each from the first bad one back to a right one."""
+    rows = list(rows)
+    first_bad = next((at for at, row in enumerate(rows) if row.verdict.is_bad), len(rows))
+    for end in dict.fromkeys((first_bad, len(rows))):
+        for at in reversed(range(end)):
+            rows[at] = judge_in_full(at) if rows[at].spared else rows[at]
+            if rows[at].verdict is Verdict.RIGHT:
+                break
+    return rows
 
 
 def not_run(error: InputError) -> Row:

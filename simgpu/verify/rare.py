@@ -14,7 +14,7 @@ from simgpu.program.types import F16, F32, FloatType, IntegerType, Type, element
 from simgpu.verify.inputs import Recipe
 from simgpu.verify.reference import Slot
 from simgpu.verify.reference.floats import literal
-from simgpu.verify.reference.intervals import dtype_of, format_of, round_to, widen, wrap
+from simgpu.verify.reference.intervals import Format, dtype_of, format_of, round_to, widen, wrap
 from simgpu.verify.reference.storage import bits_to_values
 
 _CORE = 13  # values of each type that matter most. It is a prime, so that any two inputs can meet in every pair
@@ -29,6 +29,7 @@ _MOST_CONSTANTS = 32
 # Halves to round, and where exp overflows and underflows in f16 and f32.
 _LANDMARKS = (0.5, 1.5, 2.5, 3.5, 12.0, 20.0, 45.0, 88.0, 89.0, 104.0)
 _INTEGER_BITS = (7, 8, 15, 16, 23, 24, 31, 32, 63)
+_BF16 = Format(8, 2.0**-126, 2.0**128 - 2.0**120, inf, -0.0)  # spelled out, since ml_dtypes is slow to import
 _BLIND_TO_QUIET_NANS = ("maxnum", "minnum", "pow", "clamp", "fmax", "fmin", "med3")
 
 
@@ -45,8 +46,9 @@ class RareValues:
 
     def __post_init__(self) -> None:
         ops = list(self.function.walk())
-        elements = {element_of(value.type) for op in ops for value in op.results} | {F16, F32, FloatType("bf16")}
+        elements = {element_of(value.type) for op in ops for value in op.results} | {F16, F32}
         self.formats = [format_of(dtype_of(each)) for each in sorted(elements, key=str) if isinstance(each, FloatType)]
+        self.formats.append(_BF16)
         self.constants = list(_constants(ops))[:_MOST_CONSTANTS]
         # What these make of a signalling NaN is open.
         self.signalling = self.terms == 1 and not any(word in op.name for op in ops for word in _BLIND_TO_QUIET_NANS)
@@ -91,7 +93,8 @@ class RareValues:
         self, slots: Sequence[Slot], budget: int, wanted: int, at_least: int = 1
     ) -> Iterator[dict[Slot, Array]]:
         """So few that most reductions meet one rare value, or none."""
-        each = [min(max(prod(slot.shape) // (2 * max(self.terms, _FEW)), at_least), prod(slot.shape)) for slot in slots]
+        sizes = [(prod(slot.shape), prod(slot.shape) // (2 * max(self.terms, _FEW))) for slot in slots]
+        each = [min(max(min(most, wanted), most // 4, at_least), size) for size, most in sizes]
         count = min(-(-wanted // (max(each) if at_least == 1 else min(each))), budget)
         streams = []
         for number, (slot, length) in enumerate(zip(slots, each)):
@@ -153,7 +156,7 @@ class RareValues:
                 for kept in (8, 11, 24, 53)
                 if kept <= bits < width
             ]
-            return self.random.permutation(np.unique(_integers([*numbers, *(-each for each in numbers)], element)))
+            return self.random.permutation(_distinct(_integers([*numbers, *(-each for each in numbers)], element)))
         numbers = [*self.constants, *_LANDMARKS, *(2.0**bits for bits in _INTEGER_BITS)]
         for format in self.formats:
             unit, least = format.unit, format.spacing
@@ -166,7 +169,7 @@ class RareValues:
         bits = bits_of(_floats([*numbers, *(-each for each in numbers)], element))
         infinity, sign = bits_of(_floats([inf, -0.0], element))
         nans = np.array([infinity + 1, sign - 1, sign | (sign - 1)])  # dropping or rounding low bits makes them numbers
-        return np.concatenate([nans, self.random.permutation(np.unique(bits))]).view(dtype_of(element))
+        return np.concatenate([nans, self.random.permutation(_distinct(bits))]).view(dtype_of(element))
 
     def _every(self, element: Type) -> Array:
         bits = self.random.permutation(2 ** width_of(element)).astype(f"u{dtype_of(element).itemsize}")
@@ -233,4 +236,4 @@ def _quiet(values: Array) -> Array:
 
 def _distinct(values: Array) -> Array:
     """In their order, told apart by their bits."""
-    return values[np.sort(np.unique(bits_of(values), return_index=True)[1])]
+    return np.array(list(dict.fromkeys(bits_of(values).tolist())), bits_of(values).dtype).view(values.dtype)

@@ -38,11 +38,12 @@ class Row:
     unchanged: bool = False  # the pass left the kernel as it was, so it was not run again
     rounding_changed: bool = False  # right, but with other bits than the stage before
     digest: str = ""  # of the results
+    spared: bool = False  # the random trial, as a twin of a right stage whose errors it shows
     allowed: tuple[str, ...] = ()  # it differs from the source in a way that it declares: the reason, then an example
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        del fields["digest"]
+        del fields["digest"], fields["spared"]
         return {"pass": fields.pop("name"), "stage": fields.pop("number"), **fields}
 
 

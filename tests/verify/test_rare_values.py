@@ -8,8 +8,9 @@ from simgpu.ir.mlir import read_mlir
 from simgpu.machine.targets import find_target
 from simgpu.verify.bisection import bisect
 from simgpu.verify.cases import Case, verify_case
+from simgpu.verify.judge import confirmed
 from simgpu.verify.reference import Tolerance
-from simgpu.verify.report import Report
+from simgpu.verify.report import Report, Row, Verdict
 from simgpu.verify.sizes import source_of
 from simgpu.verify.trials import all_trials
 from tests.lowering import sources
@@ -105,3 +106,10 @@ def test_rare_values_leave_most_long_sums_to_be_checked():
 def test_matrix_cores_are_not_accused(source, target):
     report = verify_case(Case("", source, target))
     assert report.verdict == "right", [row.evidence for row in report.histories[0].rows]
+
+
+def test_a_stage_that_was_spared_a_trial_is_judged_in_full_where_the_blame_depends_on_it():
+    right, spared, wrong = Row(Verdict.RIGHT), Row(Verdict.RIGHT, spared=True), Row(Verdict.WRONG)
+    in_full = [right, right, right, wrong, wrong].__getitem__
+    assert confirmed([right, spared, spared, spared, spared], in_full) == [right, spared, right, wrong, wrong]
+    assert confirmed([right, spared, spared, spared, wrong], in_full) == [right, spared, right, wrong, wrong]

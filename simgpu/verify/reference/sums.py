@@ -13,8 +13,10 @@ from simgpu.numerics.dtypes import Array
 from simgpu.verify.reference.evaluator import Evaluator
 from simgpu.verify.reference.floats import F32, F64
 from simgpu.verify.reference.intervals import Format, Interval, format_of, widen
+from simgpu.verify.reference.recent import Recent
 from simgpu.verify.reference.tolerance import Cores
 
+_RECENT = Recent[tuple[Interval, bool]](size_of=lambda entry: 2 * entry[0].low.nbytes)
 _GRAIN_BITS = 40  # values that cover more bits than this are taken to lie on no common grid
 
 
@@ -56,17 +58,29 @@ def integer_dot(a: Array, b: Array, loops: dict[int, int]) -> Array:
 def sum_of_products(
     evaluator: Evaluator, factors: Sequence[Factor], start: Interval, loops: dict[int, int], dtype: np.dtype[Any]
 ) -> Interval:
-    """`start` plus the products of one or two factors along `loops`, accumulated in `dtype` or better.
+    """`start` plus the products of one or two factors along `loops`, accumulated in `dtype` or better."""
+    cores = evaluator.tolerance.cores(*(x.values.low.dtype for x in factors)) if len(factors) == 2 else Cores()
+    arrays = [*start.ends, *(array for x in factors for array in (None, *x.values.ends, None, x.scale))]
+    total, is_exact = _RECENT.get(
+        arrays, (*loops.items(), dtype, cores), lambda: _sum(factors, start, loops, dtype, cores)
+    )
+    evaluator.seen.terms = max(evaluator.seen.terms, prod(loops.values()))
+    evaluator.seen.reorders |= not is_exact
+    return evaluator.unsigned_zeros(total)
+
+
+def _sum(
+    factors: Sequence[Factor], start: Interval, loops: dict[int, int], dtype: np.dtype[Any], cores: Cores
+) -> tuple[Interval, bool]:
+    """It comes with False if the terms are known exactly, and their order still matters.
 
     No partial sum exceeds the sum of the positive terms, or of the negative ones, whichever is larger. Each addition
     rounds one of them, so n of them are off by at most `(1 + u)^n - 1` times that. To this come the rounding of the
     products, what the matrix cores drop as they align them, and the doubt in the factors themselves.
     """
-    format, count = format_of(dtype), prod(loops.values())
-    cores = evaluator.tolerance.cores(*(x.values.low.dtype for x in factors)) if len(factors) == 2 else Cores()
+    format, count, is_exact = format_of(dtype), prod(loops.values()), True
     one = Factor(Interval.point(np.ones((1,) * factors[0].values.low.ndim)))
     a, b, c = (_Terms(factor, cores) for factor in (factors[0], (*factors, one)[1], Factor(start)))
-    evaluator.seen.terms = max(evaluator.seen.terms, count)
 
     total = dot(a.middle, b.middle, loops) + c.middle + 0.0
     products = dot(a.size, b.size, loops)
@@ -82,7 +96,7 @@ def sum_of_products(
     error = doubt + rounding + underflow
     if a.radius is None and b.radius is None and c.radius is None:
         exact = _is_exact(a, b, c, peak, format, cores)
-        evaluator.seen.reorders |= not exact.all()
+        is_exact = bool(exact.all())
         error = np.where(exact, 0, error)
     low, high = total - error, total + error
     open = ~(peak + error <= format.largest)  # it overflows in some order, if not in all
@@ -90,7 +104,7 @@ def sum_of_products(
         special, unsure = _special_sums(a, b, c, loops)
         low, high = (np.where(np.isfinite(special), end, special) for end in (low, high))
         open = open & ~np.isnan(special) | unsure
-    return evaluator.unsigned_zeros(Interval.between(low, high).unless(open).maybe_rounded(dtype))
+    return Interval.between(low, high).unless(open).maybe_rounded(dtype), is_exact
 
 
 def _special_sums(a: _Terms, b: _Terms, c: _Terms, loops: dict[int, int]) -> tuple[Array, Array]:
