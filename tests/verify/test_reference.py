@@ -241,3 +241,10 @@ def test_the_corpus_expects_what_the_reference_allows(case, monkeypatch):
     interval = evaluate(case.with_name("source.mlir").read_text(), *arrays, target=description["target"])
     assert holds(interval, data[f"expected_{output}"].astype(buffers[output]["dtype"]).reshape(interval.shape))
     assert not interval.unbounded.any()
+
+
+def test_a_tiny_addend_breaks_a_tie():
+    """The product lies halfway between two floats, and float64 cannot hold the sum."""
+    source = sources.elementwise((1,), "%r = math.fma %x0, %x1, %x2 : f32", ("f32",) * 3)
+    interval = evaluate(source, *np.float32([[1.5], [1 + 3 * 2.0**-23], [1e-30]]))
+    assert holds(interval, np.float32([1.5 + 5 * 2.0**-23]))

@@ -22,7 +22,7 @@ def softmax(evaluator: Evaluator, op: Op, x: Interval, output: Interval) -> Inte
     same_shape(output.shape, x.shape)
     axis, dtype, x = op.attributes["dimension"], dtype_of(op.result.type), x.wide()
     top = x.map(lambda end: end.max(axis, keepdims=True))
-    weights = floats.approximate("math.exp", floats.add(x, floats.negative(top)).maybe_rounded(dtype), dtype)
+    weights = floats.approximate("math.exp", floats.add(x, floats.negative(top), dtype), dtype)
     total = sum_of_products(evaluator, [Factor(weights)], _ZERO, {axis: x.shape[axis]}, dtype)
     result = floats.divide(weights, _at_least_one(total), dtype).unless(total.unbounded)
     for end in x.ends if evaluator.tolerance.fast_math else ():
@@ -74,9 +74,9 @@ def attention(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
         (scores,) = evaluator.call(op.body, [scores])
         for bias in mask:
             bias = Interval.point(np.where(bias.low & 1, 0, -np.inf)) if bias.is_integer else bias
-            scores = floats.add(scores, bias.blurred(2 * format_of(working).unit)).maybe_rounded(working)
+            scores = floats.add(scores, bias.blurred(2 * format_of(working).unit), working)
         top = scores.high.max(tuple(keys), keepdims=True)  # any shift cancels, so its own doubt does not count
-        shifted = floats.add(scores, Interval.point(-top)).blurred(2 * format_of(working).unit)
+        shifted = floats.add(scores, Interval.point(-top), floats.F64).blurred(2 * format_of(working).unit)
         rescaling = 2 * prod(keys.values()) * format_of(F32).unit
         weights = floats.approximate("math.exp", shifted, working).blurred(rescaling)
         narrowed = weights.blurred(v_format.unit, v_format.spacing).map(lambda end: np.maximum(end, 0))

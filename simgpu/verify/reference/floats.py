@@ -10,7 +10,7 @@ from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute, Bits, Dense, Float
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
-from simgpu.numerics.dtypes import Array
+from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.program.types import Type, VectorType, element_of, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, round_to, widen, wrap
@@ -111,9 +111,19 @@ def negative(x: Interval) -> Interval:
     return Interval(flipped.high, flipped.low)
 
 
-def add(a: Interval, b: Interval) -> Interval:
-    total = jointly(np.add, a.wide(), b.wide())
-    return Interval.between(total.low, total.high).unless(a.unbounded | b.unbounded)
+def add(a: Interval, b: Interval, dtype: np.dtype[Any]) -> Interval:
+    """In `dtype`, or a wider type."""
+    total = jointly(np.add if dtype == F64 else _sum_rounded_to_odd, a.wide(), b.wide())
+    return Interval.between(total.low, total.high).unless(a.unbounded | b.unbounded).maybe_rounded(dtype)
+
+
+def _sum_rounded_to_odd(a: Array, b: Array) -> Array:
+    """A term too small for float64 to keep must still break a tie in a narrower type."""
+    total = np.asarray(a + b)
+    error = (a - (total - (kept := total - a))) + (b - kept)  # exact, by Knuth's two-sum
+    if not (lost := np.abs(error) > 0).any():
+        return total
+    return np.where(lost & (bits_of(total) % 2 == 0), np.nextafter(total, error * np.inf), total)
 
 
 def corners(function: Callable[[Array, Array], Array], a: Interval, b: Interval) -> Interval:
@@ -197,7 +207,7 @@ def _approximate_pair(evaluator: Evaluator, op: Op, a: Interval, b: Interval) ->
 
 @meaning("arith.addf", "arith.subf")
 def _add(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
-    return add(a, b if op.name == "arith.addf" else negative(b)).maybe_rounded(dtype_of(op.result.type))
+    return add(a, b if op.name == "arith.addf" else negative(b), dtype_of(op.result.type))
 
 
 @meaning("arith.mulf")
@@ -208,7 +218,7 @@ def _multiply(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
 @meaning("math.fma")
 def _fused(_: Evaluator, op: Op, a: Interval, b: Interval, c: Interval) -> Interval:
     dtype = dtype_of(op.result.type)
-    return add(multiply(a, b).maybe_rounded(dtype), c).maybe_rounded(dtype)
+    return add(multiply(a, b).maybe_rounded(dtype), c, dtype)
 
 
 @meaning("arith.divf")

@@ -186,7 +186,8 @@ class Interval:
     def maybe_rounded(self, dtype: np.dtype[Any]) -> Interval:
         """The result of arithmetic in `dtype`, which a compiler may fuse with its user or do in a wider type."""
         exact = self.wide()
-        return Interval.around(*exact.ends, *exact.rounded(dtype).ends)
+        in_f32 = [round_to(end, np.dtype(np.float32)) for end in exact.ends if dtype.itemsize < 4]
+        return Interval.around(*exact.ends, *in_f32, *exact.rounded(dtype).ends)
 
     def blurred(self, relative: Any, absolute: Any = 0.0) -> Interval:
         wide = self.wide()
