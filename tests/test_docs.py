@@ -51,6 +51,6 @@ def test_page(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for language, block in BLOCK.findall(text):
         if language == "python":
-            exec(compile(block, str(page), "exec"), names)
+            exec(compile(block, f"<{page.name}>", "exec"), names)
         else:
             check_session(block)

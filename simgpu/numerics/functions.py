@@ -9,8 +9,7 @@ from simgpu.numerics.arithmetic import error_function
 from simgpu.numerics.dtypes import Array
 
 _AS_IN_NUMPY = (
-    "exp exp2 expm1 log log2 log10 log1p sqrt cbrt pow "
-    "sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh"
+    "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh"
 )
 
 
@@ -30,6 +29,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {name: getattr(np, name) for name i
     "rsqrt": lambda values: 1 / np.sqrt(values),
     "erf": error_function,
     "erfc": partial(error_function, complement=True),
+    "pow": np.float_power,  # `np.pow` takes a root if every exponent is 0.5, which is wrong at -inf and -0
     "powr": _power_by_logarithm,
     "sin_turns": partial(_sine_of_turns, ahead=0.0),
     "cos_turns": partial(_sine_of_turns, ahead=0.25),

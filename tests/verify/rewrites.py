@@ -128,6 +128,7 @@ WRONG = {
     "floor through an integer": scalar(
         F, "%r = math.floor %x0", "%f = math.floor %x0; %i = fptosi %f : f32 to i32; %r = sitofp %i : i32 to f32"
     ),
+    "a power by a root": scalar(F, "%c = constant 0.5; %r = math.powf %x0, %c", "%r = math.sqrt %x0"),
     "halves round to even": scalar(F, "%r = math.round %x0", "%r = math.roundeven %x0"),
     "a sigmoid that overflows": scalar(F, SIGMOID, ONE + "%e = math.exp %x0; %d = addf %e, %c; %r = divf %e, %d"),
     "a sum in 16 bits": scalar(
@@ -218,6 +219,9 @@ RIGHT = {
     ),
     "ceiling by floor": scalar(F, "%r = math.ceil %x0", "%n = negf %x0; %f = math.floor %n; %r = negf %f"),
     "exp by exp2": scalar(F, "%r = math.exp %x0", "%c = constant 1.44269504; %s = mulf %x0, %c; %r = math.exp2 %s"),
+    "a constant exponent is computed": scalar(
+        F, "%c = constant 0.5; %r = math.powf %x0, %c", "%c = constant 0.25; %d = addf %c, %c; %r = math.powf %x0, %d"
+    ),
     "a sigmoid, reordered": scalar(F, SIGMOID, SIGMOID.replace("%e, %c", "%c, %e")),
     "a clamp, reordered": scalar(
         "f32->i8",

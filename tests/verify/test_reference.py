@@ -248,3 +248,13 @@ def test_a_tiny_addend_breaks_a_tie():
     source = sources.elementwise((1,), "%r = math.fma %x0, %x1, %x2 : f32", ("f32",) * 3)
     interval = evaluate(source, *np.float32([[1.5], [1 + 3 * 2.0**-23], [1e-30]]))
     assert holds(interval, np.float32([1.5 + 5 * 2.0**-23]))
+
+
+def test_a_power_of_one_half_is_no_root():
+    text = """func.func @f(%x: f32) -> f32 {
+      %half = arith.constant 0.5 : f32
+      %r = math.powf %x, %half : f32
+      return %r : f32
+    }"""
+    assert evaluate(text, np.float32(-np.inf)).low == np.inf
+    assert simgpu.parse(text, target="gfx942").launch(np.float32([-np.inf, 4])).results[0].tolist() == [np.inf, 2]
