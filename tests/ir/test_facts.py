@@ -82,8 +82,10 @@ def test_a_string_keeps_what_looks_like_a_debug_location_or_a_comment():
         "%s = call { i32 } @f(i32 1,\n i32 2)\nstore { i32 } %s, ptr %p\nret void}",
         "define amdgpu_kernel void @k(ptr %p) {\nswitch i32 1, label %a [ ; [sic]\ni32 1, label %b ]\na: ret void\n"
         "b: store i32 7, ptr %p\nret void\n}",
+        "define amdgpu_kernel void @k(ptr %p) { %a = tail call i32 @llvm.smax.i32(i32 7, i32 1) br label %b b: "
+        'call void asm "; a ret ", ""() store i32 %a, ptr %p ret void }',
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_llvm_ir_may_be_laid_out_by_hand(text):
     simgpu.parse(text, target="gfx942").launch(out := np.zeros(1, np.int32))

@@ -141,5 +141,6 @@ def test_a_dump_takes_its_blobs_from_the_nearest_that_prints_them():
 )
 def test_other_languages_are_named_with_what_to_give_instead(tmp_path, text, advice):
     (path := tmp_path / "input").write_text(text)
-    outcome = simgpu_command("run", path, "--target", "gfx90a")
+    command = "compile" if advice.startswith("machine code") else "run"  # it needs IR, whatever else can be run
+    outcome = simgpu_command(command, path, "--target", "gfx90a")
     assert outcome.status == 2 and re.search(advice, outcome.err), outcome.err

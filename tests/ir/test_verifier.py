@@ -45,6 +45,8 @@ _INVALID = {
     "%r = vector.broadcast %v : vector<4xf32> to vector<4x2xf32>": "does not stretch",
     "%r = vector.reduction <xor>, %v : vector<4xf32> into f32": "not a way to combine f32",
     "%r = linalg.transpose ins(%t : tensor<4x8xf32>) outs(%t : tensor<4x8xf32>) permutation = [1, 0]": "must be 8x4",
+    "%r = linalg.fill ins(%m : memref<4x8xf32>) outs(%t : tensor<4x8xf32>) -> tensor<4x8xf32>": "one element",
+    "scf.index_switch %n case 0 {} case 0 {} default {}": "one region for each case",
     "%r = llvm.sext %i : i32 to i16": "must be wider",
     "%r = func.call @f(%i) : (i32) -> i32": "@f is not a function of type",
 }

@@ -9,6 +9,7 @@ from simgpu.errors import InputError
 from simgpu.ir.attributes import DenseArray, Integer
 from simgpu.ir.core import Block, Op, Region, Value
 from simgpu.ir.llvm.instructions import NOTHING, PHI
+from simgpu.ir.llvm.lines import statements_in
 from simgpu.ir.llvm.operands import AGGREGATE, CONSTANT, Local, Operand, Template, type_of
 from simgpu.ir.llvm.templates import Templates
 from simgpu.ir.llvm.tokens import NAME
@@ -36,10 +37,7 @@ class Body:
     def read(self, lines: Iterable[tuple[int, str]]) -> Region:
         try:
             for self._line, text in lines:
-                if label := ":" in text and _LABEL.fullmatch(text):
-                    self._start_block(f"%{label[1]}")
-                elif not text.startswith(("#dbg_", "uselistorder")):
-                    self._instruction(text)
+                self._statement(text)
             self._end_block()
             for source, op, labels in self._branches:
                 self._connect(source, op, labels)
@@ -70,8 +68,21 @@ class Body:
             raise InputError(f"block {self._label} ends without a terminator")
         self._blocks[self._label] = self._block
 
-    def _instruction(self, text: str) -> None:
-        (template, named), names = self._templates.read(text)
+    def _statement(self, text: str) -> None:
+        if label := ":" in text and _LABEL.fullmatch(text):
+            self._start_block(f"%{label[1]}")
+        elif not text.startswith(("#dbg_", "uselistorder")):
+            try:
+                shape, names = self._templates.read(text)
+            except InputError:
+                if len(statements := statements_in(text)) < 2:
+                    raise
+                for statement in statements:
+                    self._statement(statement)
+            else:
+                self._instruction(*shape, names)
+
+    def _instruction(self, template: Template, named: bool, names: list[str]) -> None:
         ops, name, type = self._block.ops, template.name, template.type
         if ops and ops[-1].name in _TERMINATORS:
             raise InputError("expected a label after the block's terminator")

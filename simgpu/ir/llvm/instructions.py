@@ -9,6 +9,7 @@ from simgpu.errors import InputError
 from simgpu.ir.attributes import UNIT, Attribute, Dense, DenseArray, Integer, Opaque, Symbol
 from simgpu.ir.enumerations import ATOMIC_KINDS, FAST_MATH, FLOAT_PREDICATES, INTEGER_PREDICATES, ORDERINGS
 from simgpu.ir.llvm.intrinsics import spelling_of
+from simgpu.ir.llvm.lines import UNNAMED
 from simgpu.ir.llvm.operands import (
     AGGREGATE,
     CASTS,
@@ -288,7 +289,7 @@ class Instruction(Operands):
         arguments = [self._argument() for _ in self.items(")")]
         while self.next[:1] == "#" or self.next == "[":
             self.group() if self.next == "[" else self.take()  # operand bundles promise nothing that is checked
-        self.attributes()
+        self.attributes(UNNAMED | {"tail"})
         if callee is not None and callee.startswith("llvm."):
             _as_intrinsic(template, callee, arguments, promises)
             template.attributes |= promises_of(promises)

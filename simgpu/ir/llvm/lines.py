@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from simgpu.ir.llvm.tokens import NAME
+
+UNNAMED = frozenset({"store", "fence", "call", "br", "switch", "ret", "unreachable"})  # may start a statement
 
 _DEBUG_LOCATION = re.compile(r', !dbg !\d++(?![^"\n]*+")')  # no quote follows, so it is not in a string
 _STRING_OR_COMMENT = re.compile(r'"[^"\n]*+"|;[^\n]*+|(?<!\S)/\*.*?\*/', re.DOTALL)
@@ -11,6 +14,11 @@ _CODE = re.compile(r'(?:[^";]++|"[^"]*+"?)*+')
 _OLD_LABEL = re.compile(r"; <label>:(\d+):?(?:\s|$)")
 _LABEL_AND_MORE = re.compile(rf"({NAME}:)\s*+(?=[%a-z])", re.ASCII)
 _BRACKET = re.compile(r'"[^"]*+"|[()\[\]{}]')
+_STATEMENT = re.compile(
+    rf"%{NAME} *= *(?:(?:must|no)?tail )?\w+|{NAME}:(?!\S)|\"[^\"]*+\"|"
+    rf"(?<!\S)(?:(?:must|no)?tail )?(?:{'|'.join(sorted(UNNAMED))})(?!\S)",
+    re.ASCII,
+)
 _STARTS = ("define ", "declare ", "attributes #", "@", "!", "%")
 _HOST_BUNDLE = re.compile(
     r"^; __CLANG_OFFLOAD_BUNDLE____START__ host.*?(?:^; __CLANG_OFFLOAD_BUNDLE____END__|\Z)", re.M | re.S
@@ -49,6 +57,12 @@ def lines_of(text: str) -> list[Line]:
         elif code:
             lines.append((number, code))
     return lines
+
+
+def statements_in(line: str) -> list[str]:
+    """Several may share a line. That is rare, so it is asked only of a line that cannot be read as one."""
+    starts = [found.start() for found in _STATEMENT.finditer(line) if not found[0].endswith('"')]
+    return [line[start:end].strip() for start, end in pairwise(sorted({0, *starts, len(line)}))]
 
 
 def _blank(found: re.Match[str]) -> str:

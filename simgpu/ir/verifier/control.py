@@ -89,7 +89,8 @@ attributes("scf.index_switch", cases=INTEGERS)
 
 @rule("scf.index_switch")
 def _index_switch(op: Op) -> None:
-    need(len(op.regions) == len(set(op.attributes["cases"])) + 1, "it needs a default, and one region for each case")
+    cases = op.attributes["cases"]
+    need(len(op.regions) - 1 == len(cases) == len(set(cases)), "it needs a default, and one region for each case")
     for region in range(len(op.regions)):
         body(op, (), "scf.yield", types_of(op.results), region)
 
@@ -183,7 +184,11 @@ def _affine_for(op: Op) -> None:
 def _affine_parallel(op: Op) -> None:
     maps, count = [op.attributes[f"{side}BoundsMap"] for side in ("lower", "upper")], len(op.attributes["steps"])
     need(sum(map.dims + map.symbols for map in maps) == len(op.operands), "its operands are not those of its maps")
-    need(all(len(map.results) >= count for map in maps), "it needs two bounds and a step for each counter")
+    for side, map in zip(("lower", "upper"), maps):
+        groups = op.attributes[f"{side}BoundsGroups"].elements
+        groups *= count if len(groups) == 1 else 1
+        fits = tuple_of(between(1, 2**31))(groups) and len(groups) == count and sum(groups) == len(map.results)
+        need(fits, "it needs two bounds and a step for each counter")
     need(len(op.attributes["reductions"]) == len(op.results), "it needs a reduction for each result")
     body(op, [INDEX] * count, "affine.yield", types_of(op.results))
 

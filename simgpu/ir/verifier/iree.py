@@ -16,6 +16,7 @@ from simgpu.ir.verifier.rules import (
     MAP,
     MAPS,
     OPAQUE,
+    TYPE,
     attributes,
     between,
     body,
@@ -45,6 +46,8 @@ types(_IDS, "-> index")
 attributes(_IDS, dimension=between(0, 2))
 attributes("hal.interface.binding.subspan", binding=between(0, 2**31))
 attributes("hal.interface.constant.load", ordinal=between(0, 2**31))
+attributes("hal.tensor.import", target_encoding=TYPE)
+attributes("hal.tensor.export", source_encoding=TYPE)
 types("hal.interface.constant.load", "-> NUMBER")
 attributes("util.assume.int", assumptions=tuple_of(tuple_of(OPAQUE)))
 types("util.assume.int", "COUNT* -> COUNT*")

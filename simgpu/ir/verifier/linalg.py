@@ -34,7 +34,7 @@ from simgpu.ir.verifier.rules import (
     types,
     types_of,
 )
-from simgpu.program.types import I1, INDEX, IndexType, IntegerType
+from simgpu.program.types import I1, INDEX, IndexType, IntegerType, VectorType
 
 
 def iterates(operands: Sequence[Value], maps: Sequence[AffineMap], loops: int | None = None) -> None:
@@ -77,7 +77,13 @@ attributes(_NAMED, **dict.fromkeys(("strides", "dilations"), optional(instance_o
 attributes("linalg.contract", indexing_maps=MAPS)
 attributes("linalg.index iree_linalg_ext.index", dim=between(0, 2**31))
 types("linalg.index iree_linalg_ext.index", "-> index")
-types("linalg.fill", "ANY ARRAY -> TENSOR?")
+types(
+    "linalg.fill",
+    "ANY ARRAY -> TENSOR?",
+    lambda op: need(
+        not rank(op.operands[0]) or isinstance(op.operands[0].type, VectorType), "it fills with one element"
+    ),
+)
 types("linalg.copy transpose broadcast softmax", "ARRAY ARRAY2 -> TENSOR?")
 types("linalg.map reduce", "ARRAY* ARRAY2 -> TENSOR*")
 types("linalg.pack unpack", "ARRAY ARRAY2 ANY* -> TENSOR?")
@@ -262,7 +268,7 @@ def _im2col(op: Op) -> None:
 @rule(f"{_EXT}gather scatter")
 def _indirect(op: Op) -> None:
     need(len(op.operands) >= 3, "it needs values, indices and an output")
-    values, indices, *_, output = op.operands
+    values, indices, *masks, output = op.operands
     _updates(op, [output])
     expect_element(values, output)
     need(isinstance(element(indices), IntegerType | IndexType) and rank(indices), "its indices must be integers")
@@ -274,6 +280,8 @@ def _indirect(op: Op) -> None:
     need(
         fits and agree(sizes(indices)[:batch], sizes(batched)[:batch]), f"{indices.type} does not index {batched.type}"
     )
+    for mask in masks:
+        expect_shape(mask, sizes(batched)[:batch])
     if op.name == f"{_EXT}scatter":
         body(op, [element(output)] * 2, f"{_EXT}yield", [element(output)])
 

@@ -62,4 +62,6 @@ def tensor_barrier(op: Op, build: Translator, *values: Datum) -> list[Datum]:
 
 @operation("hal.buffer_view.dim")
 def buffer_view_dimension(op: Op, build: Translator, view: View) -> Value:
+    if not 0 <= op.attributes["index"] < len(view.sizes):
+        raise op.error(f"its buffer view has no dimension {op.attributes['index']}")
     return view.sizes[op.attributes["index"]]

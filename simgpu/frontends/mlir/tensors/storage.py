@@ -59,6 +59,8 @@ def tensor_type(value: ir.Value) -> TensorType:
 
 
 def sizes_of(build: Translator, type: TensorType, dynamic: Sequence[Value]) -> list[Value]:
+    if len(dynamic) < type.shape.count(None):
+        raise InputError(f"nothing gives the dynamic sizes of {type}")
     remaining = list(reversed(dynamic))
     return [remaining.pop() if size is None else build[size] for size in type.shape]
 
