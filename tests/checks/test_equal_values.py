@@ -73,3 +73,16 @@ def test_a_scalar_of_zero_hides_nothing():
         %y = arith.mulf %x, %scale : f32  memref.store %y, %out[%tid] : memref<64xf32>"""
     text = kernel_text("%out: memref<64xf32>, %scale: f32", body)
     assert verdict(execute(text, [np.zeros(64, np.float32), 0.0], grid=2, block=64)) == "race"
+
+
+@pytest.mark.parametrize("scale", [1, 1e-9])
+@pytest.mark.parametrize(("others", "expected"), [((1, 2, 3), "note"), ((1, 2), "race")], ids=["whole", "partial"])
+def test_lanes_that_sum_in_orders_of_their_own(others, expected, scale):
+    body = "%x = load float, %a[%tid]; %bits = bitcast float %x to i32; %s0 = fadd float %x, 0.0"
+    for n in others:
+        body += f"""; %from{n} = xor i32 %tid, {n}; %at{n} = shl i32 %from{n}, 2
+            %got{n} = call i32 @llvm.amdgcn.ds.bpermute(i32 %at{n}, i32 %bits); %y{n} = bitcast i32 %got{n} to float
+            %s{n} = fadd float %s{n - 1}, %y{n}"""
+    body += f"; %quad = lshr i32 %tid, 2; store float %s{n}, %b[%quad]"
+    given = (np.random.default_rng(0).normal(size=64) * scale).astype(np.float32)
+    assert verdict(compact_outcome(body, given, np.zeros(16, np.float32))) == expected

@@ -50,7 +50,8 @@ class RaceCheck(Observer):
         for fault in verdict.faults + hidden.faults:
             launch.findings.add(fault)
         for note in verdict.notes + hidden.notes:
-            launch.notes.add(note)
+            if all(note.line != fault.line for fault in hidden.faults):
+                launch.notes.add(note)
 
     def _examine(self, rerun: Rerun) -> Ledger:
         """Looks for races in full."""

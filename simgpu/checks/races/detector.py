@@ -79,12 +79,10 @@ class Detector(Observer):
             for access in find(group):
                 if site := sites.get(access.storage.buffer.id):
                     now, stream = self.waits.of(group.batch).now, self.waits.streams.of[step][site.space]
-                    stored = (
-                        Stored(stored_bytes(step, group), access.storage.bytes) if site.kind is Kind.WRITE else None
-                    )
-                    self._record(
-                        site, Event(int(site.kind), now, stream, site.is_heeded, site.start), access, stored, group
-                    )
+                    event, stored = Event(int(site.kind), now, stream, site.is_heeded, site.start), None
+                    if site.kind is Kind.WRITE:
+                        stored = Stored(stored_bytes(step, group), access.storage.bytes)
+                    self._record(site, event, access, stored, group)
 
         return run if sites else None
 
@@ -159,9 +157,8 @@ class FullDetector(Detector):
         return BatchHandoffs(self._handoffs, batch, clocks) if self._handoffs else None
 
     def _watches(self, site: AccessSite) -> bool:
-        return (
-            site.space is Space.LDS or self._sharing[site.extent].is_shared or self._sharing[site.extent].is_rewritten
-        )
+        sharing = self._sharing.get(site.extent)
+        return sharing is None or sharing.is_shared or sharing.is_rewritten
 
     def _record(self, site: AccessSite, event: Event, access: Access, stored: Stored | None, group: Group) -> None:
         if site.space is Space.LDS:

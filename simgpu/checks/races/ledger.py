@@ -36,6 +36,7 @@ class Cause(Enum):
     OWN_ACQUIRE = auto()  # another wave of the workgroup acquired, and this one did not
     COPY_WAIT = auto()  # within one wave
     LANE_ORDER = auto()  # lanes of one store give different values
+    ROUNDING = auto()  # the same, but they differ only in how a reduction rounded
     ATOMICITY = auto()  # lanes of one store each add to what they read
 
 
@@ -74,10 +75,13 @@ class Race:
 
     @property
     def key(self) -> RaceKey:
-        return RaceKey(self.line, self.verdict, self.writer.workgroup, self.writer.workgroup != self.other.workgroup)
+        writer = self.writer
+        is_between = writer.workgroup != self.other.workgroup
+        return RaceKey(writer.site.extent, self.line, self.verdict, writer.workgroup, is_between)
 
 
 class RaceKey(NamedTuple):
+    extent: Extent
     line: int
     verdict: int
     workgroup: int
@@ -86,17 +90,15 @@ class RaceKey(NamedTuple):
 
 @dataclass
 class RacedBytes:
-    """The bytes of one extent at which the writes of one line race with reads."""
+    """The bytes of one extent at which reads race with writes."""
 
     waves: SparseArray = field(default_factory=lambda: SparseArray(np.uint32))  # a bit for each wave that read it so
     writer: SparseArray = field(default_factory=lambda: SparseArray(np.int64))  # 1 + a workgroup that races all others
     reads: set[MemoryStep] = field(default_factory=set)
 
     def add_readers(self, offsets: Array, size: int, waves: Array) -> None:
-        distinct, position = np.unique(offsets, return_inverse=True)
-        joined = np.zeros(len(distinct), np.uint32)
-        np.bitwise_or.at(joined, position, waves)
-        self.waves[distinct[:, None] + np.arange(size)] |= joined[:, None]
+        for alike in np.unique(waves):
+            self.waves[offsets[waves == alike, None] + np.arange(size)] |= alike
 
     def add_writers(self, offsets: Array, size: int, workgroups: Array) -> None:
         self.writer[offsets[:, None] + np.arange(size)] = 1 + workgroups[:, None]
@@ -112,7 +114,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.races: dict[RaceKey, Race] = {}
-        self.raced: defaultdict[tuple[Extent, int], RacedBytes] = defaultdict(RacedBytes)  # by extent and line
+        self.raced: defaultdict[Extent, RacedBytes] = defaultdict(RacedBytes)
         # By line: a sample of the pairs of workgroups whose accesses were out of order, but met equal values.
         self.excused: dict[int, list[tuple[int, int]]] = {}
         self.lock = Lock()

@@ -5,7 +5,7 @@ A rerun tags what such reads give. The tags pass through computations as those o
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from simgpu.checks.races.detours import Detour, detours
 from simgpu.checks.races.influence import Influence
 from simgpu.checks.races.ledger import IF_IT_MATTERS, Ledger, RacedBytes, RaceKey
 from simgpu.checks.races.rerun import Rerun
-from simgpu.checks.races.sites import Sites
+from simgpu.checks.races.sites import Extent, Sites
 from simgpu.checks.undefined import bits
 from simgpu.checks.undefined.rules import greatest, rule_for
 from simgpu.engine.access import Access
@@ -35,30 +35,28 @@ from simgpu.program.values import THREAD_AXES, UNIFORM, per_element, values_in
 
 
 def harmless(ledger: Ledger, rerun: Rerun) -> set[RaceKey]:
-    """The races with a read in which what is read reaches nothing."""
+    """The races with a read in which what is read reaches nothing. Those on one extent are judged together."""
     used = rerun.launch.program.analysis(Influence).used
-    pending = {key: race for key, race in ledger.races.items() if key.verdict == IF_IT_MATTERS}
+    pending = {key: race.other for key, race in ledger.races.items() if key.verdict == IF_IT_MATTERS}
     # A compiler would have removed a load that nothing takes. One that is still there is meant, so it is judged.
-    unused = {
-        key.line
-        for key, race in pending.items()
-        if race.other.site.only_reads and race.other.site.step.result not in used
+    guilty = {
+        key.extent for key, other in pending.items() if other.site.only_reads and other.site.step.result not in used
     }
-    undecided = {key for key in pending if key.line not in unused}
+    undecided = [key for key in pending if key.extent not in guilty]
 
-    # Most races matter, and one workgroup for each line shows it.
-    examples = {key.line: key for key in sorted(undecided, reverse=True)}.values()
-    trial = rerun.only([pending[key].other.workgroup for key in examples])
+    # Most races matter, and one workgroup for each extent shows it.
+    examples = {key.extent: key for key in sorted(undecided, key=lambda key: -key.workgroup)}.values()
+    trial = rerun.only([pending[key].workgroup for key in examples])
     if len(trial.workgroups) < len(rerun.workgroups):
-        guilty = {key.line for key in set(examples) - _harmless_among(examples, ledger, trial)}
-        undecided = {key for key in undecided if key.line not in guilty}
+        guilty = {key.extent for key in set(examples) - _harmless_among(examples, ledger, trial)}
+        undecided = [key for key in undecided if key.extent not in guilty]
     if not any(key.is_between_workgroups for key in undecided):
         rerun = rerun.only([key.workgroup for key in undecided])
     return _harmless_among(undecided, ledger, rerun)
 
 
 def _harmless_among(keys: Iterable[RaceKey], ledger: Ledger, rerun: Rerun) -> set[RaceKey]:
-    """Where the tags of two lines meet, one hides the other. So it asks again, without those that it has found."""
+    """Where the tags of two extents meet, one hides the other. So it asks again, without those that it has found."""
     undecided = set(keys)
     while undecided:
         reach = _Reach(rerun.launch.program, rerun.sites, ledger, undecided)
@@ -72,27 +70,37 @@ def _harmless_among(keys: Iterable[RaceKey], ledger: Ledger, rerun: Rerun) -> se
 
 
 class _Source(NamedTuple):
-    """Bytes whose reads get a tag."""
+    """The bytes of an extent whose reads get a tag."""
 
-    line: int
+    origin: int  # see `bits`
     raced: RacedBytes
     workgroups: Array | None  # that are asked about, if not all
 
 
 class _Reach(Observer):
-    """The origin in a tag (see `bits`) is twice the line under which the race is filed."""
-
     def __init__(self, program: Program, sites: Sites, ledger: Ledger, keys: Collection[RaceKey]) -> None:
-        self.reached: dict[int, set[int]] = {key.line: set() for key in keys}  # by line: in which workgroups
+        asked = {key.extent for key in keys}
+        self._origins = {extent: 2 * n for n, extent in enumerate(sites.extents, 1) if extent in asked}
+        self.reached: dict[int, set[int]] = {origin: set() for origin in self._origins.values()}  # in which workgroups
+        self._sites = sites
+        self._sources: dict[Step, dict[Extent, _Source]] = {}
+        for extent, origin in self._origins.items():
+            own = [key for key in keys if key.extent is extent]
+            everywhere = any(key.is_between_workgroups for key in own)
+            source = _Source(
+                origin, ledger.raced[extent], None if everywhere else np.array([key.workgroup for key in own])
+            )
+            for read in _suspect_reads(program, extent, source.raced):
+                self._sources.setdefault(read, {})[extent] = source
         self._detours = program.analysis(detours)
         self._joins: dict[Step, list[Detour]] = {}  # by the first step after them
         for detour in self._detours.values():
             if detour.join:
                 self._joins.setdefault((*detour.join.steps, detour.join.end)[0], []).append(detour)
-        self._sites, self._sources = sites, _sources(program, ledger, keys)
 
     def has_reached(self, key: RaceKey) -> bool:
-        return bool(self.reached[key.line]) if key.is_between_workgroups else key.workgroup in self.reached[key.line]
+        workgroups = self.reached[self._origins[key.extent]]
+        return bool(workgroups) if key.is_between_workgroups else key.workgroup in workgroups
 
     def start(self, launch: Launch) -> None:
         self._buffers = launch.reached
@@ -167,9 +175,9 @@ class _Reach(Observer):
                 continue
             if stored is not None:
                 self._note(stored * active_bytes(access) << np.uint64(bits.HALF), group)
-            if site := self._sites.of.get(step, {}).get(access.storage.buffer.id):
-                for source in self._sources.get(step, {}).get(site.extent, ()):
-                    self._give(step, _raced_bytes(source, access, site.start, group.batch), group)
+            site = self._sites.of.get(step, {}).get(access.storage.buffer.id)
+            if site and (source := self._sources.get(step, {}).get(site.extent)):
+                self._give(step, _raced_bytes(source, access, site.start, group.batch), group)
 
     def _in_own_memory(self, step: MemoryStep, access: Access, stored: Array | None, group: Group) -> None:
         memories, buffer = group.batch.state[self], access.storage.buffer
@@ -201,25 +209,16 @@ class _Reach(Observer):
         origins = bits.origin_of(tags) * per_element(group.mask, tags)
         for origin in np.unique(origins[origins != 0]).tolist():
             rows = np.broadcast_to((origins == origin).reshape(len(origins), -1).any(axis=1), group.batch.shape[:1])
-            self.reached[origin // 2].update(group.batch.workgroups[rows].tolist())
+            self.reached[origin].update(group.batch.workgroups[rows].tolist())
 
 
-def _sources(
-    program: Program, ledger: Ledger, keys: Collection[RaceKey]
-) -> Mapping[Step, Mapping[object, list[_Source]]]:
-    """By read and extent. Shadow memory keeps only a wave's last read of a cell, so those before it count too."""
-    sources: dict[Step, dict[object, list[_Source]]] = {}
+def _suspect_reads(program: Program, extent: Extent, raced: RacedBytes) -> list[Step]:
+    """Shadow memory keeps only a wave's last read of a cell, so reads that can come before a raced one count too."""
     positions = {step: position for position, step in enumerate(program.steps)}
-    for (extent, line), raced in ledger.raced.items():
-        if asked := [key for key in keys if key.line == line]:
-            everywhere = any(key.is_between_workgroups for key in asked)
-            source = _Source(line, raced, None if everywhere else np.array([key.workgroup for key in asked]))
-            last = max(map(positions.__getitem__, raced.reads), default=len(positions))
-            loops = {read.block.loops[0] for read in raced.reads if read.block.loops}
-            for step in dict.fromkeys(site.step for site in extent.sites if site.step.result):
-                if positions[step] <= last or not loops.isdisjoint(step.block.loops):
-                    sources.setdefault(step, {}).setdefault(extent, []).append(source)
-    return sources
+    last = max(map(positions.__getitem__, raced.reads), default=len(positions))
+    loops = {read.block.loops[0] for read in raced.reads if read.block.loops}
+    reads = (site.step for site in extent.sites if site.step.result)
+    return [read for read in reads if positions[read] <= last or not loops.isdisjoint(read.block.loops)]
 
 
 def _raced_bytes(source: _Source, access: Access, start: int, batch: Batch) -> Array:
@@ -232,7 +231,7 @@ def _raced_bytes(source: _Source, access: Access, start: int, batch: Batch) -> A
     raced = source.raced.are_raced(offsets, workgroups, waves) & active_bytes(access)
     if source.workgroups is not None:
         raced &= np.isin(workgroups, source.workgroups)
-    return raced * np.uint64(2 * source.line)
+    return raced * np.uint64(source.origin)
 
 
 def _per_run(values: Array) -> Array:

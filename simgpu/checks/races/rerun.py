@@ -93,7 +93,7 @@ def variable_extents(launch: Launch, sites: Sites) -> dict[Extent, bool]:
 
 def untouched(size: int) -> Array:
     """Zero bytes that cost only the small pages that are touched. NumPy would ask for huge ones."""
-    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
 
 
 def _is_argument(extent: Extent) -> bool:

@@ -16,6 +16,7 @@ from simgpu.checks.races.shadow_loops import (
     STAMP,
     VISIT,
     Cells,
+    Disorder,
     Event,
     Layout,
     compare,
@@ -39,11 +40,6 @@ class Visits(NamedTuple):
 class Stored(NamedTuple):
     data: Array  # [workgroup, wave, lane, byte]
     memory: Array  # [copy, byte]: the buffer before the store
-
-
-class Disorder(NamedTuple):
-    conflicts: Array  # [copy, visit] of `CONFLICT`
-    excused: Array  # by workgroup: whether some conflict was harmless only because values were equal
 
 
 class ShadowMemory:
@@ -100,11 +96,12 @@ class ShadowMemory:
             self._changed[visits["slot"], :, visits["grain"]] = change[:, None]
         if alters.size > len(self._conflicts):
             self._conflicts = np.zeros(alters.size, CONFLICT)
-        conflicts, excused = self._conflicts[: alters.size].reshape(alters.shape), np.zeros(self._workgroups, bool)
-        if not compare(visits, event, cells, clocks, alters, conflicts, excused):
+        conflicts = self._conflicts[: alters.size].reshape(alters.shape)
+        disorder = Disorder(conflicts, np.zeros(len(visits), np.uint32), np.zeros(self._workgroups, bool))
+        if not compare(visits, event, cells, clocks, alters, disorder):
             return None
         self._conflicts = np.zeros(0, CONFLICT)
-        return Disorder(conflicts, excused)
+        return disorder
 
     def _locate(self, site: AccessSite, pieces: Pieces) -> Visits:
         self._refine_cells(pieces.alignment(self.cell_size))

@@ -19,19 +19,20 @@ VISIT = np.dtype(
     [
         ("offset", np.int64),  # of the cell, in the extent
         ("row", np.uint32),
-        ("wave", np.uint16),
+        ("wave", np.uint8),
+        ("is_outvoted", bool),  # in a store: a later lane of its wave writes the same cell
         ("lane", np.uint16),
         ("slot", np.uint32),  # of the cell's page
         ("cell", np.uint16),  # within the page
         ("grain", np.uint16),  # likewise
         ("byte", np.uint32),  # within the lane's value
-        ("previous", np.int32),  # in a store: the last visit before this one to the same cell, or -1
+        ("previous", np.int32),  # in a store: the last visit to the same cell by an earlier wave, or -1
     ]
 )
-# The worst that a visit meets: a verdict and the other access. `readers` has a bit for each wave whose read races.
-CONFLICT = np.dtype(
-    [("number", np.uint32), ("readers", np.uint32), ("verdict", np.uint8), ("wave", np.uint8), ("lane", np.uint16)]
-)
+# The worst that a visit meets: a verdict, and the other access.
+CONFLICT = np.dtype([("number", np.uint32), ("verdict", np.uint8), ("wave", np.uint8), ("lane", np.uint16)])
+# Lanes of one workgroup that conflict alike: with one access, and with one verdict. `visit` is the first one's.
+TALLY = np.dtype([(name, np.uint32) for name in ("workgroup", "number", "verdict", "lanes", "visit")])
 
 
 class Layout(NamedTuple):
@@ -46,6 +47,14 @@ class Layout(NamedTuple):
 class Cells(NamedTuple):
     last: Array  # [slot, cell, kind, wave] of `STAMP`: each wave's last access of each kind
     changed: Array  # [slot, copy, grain] of `STAMP`: the last write that changed the grain
+
+
+class Disorder(NamedTuple):
+    """How an access stands to those that do not happen before it. At first all is zero."""
+
+    conflicts: Array  # [copy, visit] of `CONFLICT`
+    readers: Array  # [visit]: a bit for each wave whose read of the cell is in a race
+    excused: Array  # [workgroup]: whether some conflict was harmless only because values were equal
 
 
 class Event(NamedTuple):
@@ -85,19 +94,21 @@ def locate(offsets: Array, active: Array, size: int, layout: Layout, table: Buck
                         visit.offset, visit.row, visit.wave, visit.lane = offset, row, wave, lane
                         visit.slot, within = slot, offset % PAGE
                         visit.cell, visit.grain = within >> cell_bits, within >> grain_bits
-                        visit.byte, visit.previous = run * size + offset - start, -1
+                        visit.byte, visit.previous, visit.is_outvoted = run * size + offset - start, -1, False
                         offset, count = offset + layout.cell_size, count + 1
 
 
 @kernel
 def link_rewrites(visits: Array, scratch: Array) -> bool:
-    """Fills in `previous`, and says whether any wave comes to a cell twice."""
+    """Fills in `previous` and `is_outvoted`, and says whether any wave comes to a cell twice."""
     twice = False
     for index in range(len(visits)):
         visit = visits[index]
         visit.previous = scratch[visit.slot, visit.cell] - 1
         scratch[visit.slot, visit.cell] = index + 1
-        twice |= visit.previous >= 0 and visits[visit.previous].wave == visit.wave
+        if visit.previous >= 0 and visits[visit.previous].wave == visit.wave:
+            loser = visits[visit.previous]
+            loser.is_outvoted, visit.previous, twice = True, loser.previous, True
     for index in range(len(visits)):
         scratch[visits[index].slot, visits[index].cell] = 0
     return twice
@@ -121,7 +132,9 @@ def mark_changes(
         for index in range(len(visits)):
             visit, source, same = visits[index], in_new + sources[index], np.uint64(0)
             change = changed[visit.slot, copy, visit.grain]
-            if visit.previous >= 0:
+            if visit.is_outvoted:
+                same = size
+            elif visit.previous >= 0:
                 while same < size and new[in_new + sources[visit.previous] + same] == new[source + same]:
                     same += np.uint64(1)
             elif change.number or starts_known:
@@ -163,11 +176,9 @@ def _best_order(last: Array, clocks: Array, visit: Any, change: Any) -> int:
 
 
 @kernel
-def compare(
-    visits: Array, event: Event, cells: Cells, clocks: Array, alters: Array, conflicts: Array, excused: Array
-) -> bool:
+def compare(visits: Array, event: Event, cells: Cells, clocks: Array, alters: Array, disorder: Disorder) -> bool:
     """Holds each visit against the last accesses to its cell, then stamps the cell. True if any is out of order."""
-    last, changed, found = cells.last, cells.changed, False
+    (last, changed), (conflicts, readers, excused), found = cells, disorder, False
     for index in range(len(visits)):
         visit = visits[index]
         for kind in range(last.shape[2]):
@@ -192,10 +203,36 @@ def compare(
                     conflict = conflicts[copy, index]
                     if verdict == FAULT and (READS[event.kind] or READS[kind]):
                         verdict = IF_IT_MATTERS
-                        conflict.readers |= 1 << (wave if READS[kind] else np.int64(visit.wave))
+                        readers[index] |= 1 << (wave if READS[kind] else np.int64(visit.wave))
                     if verdict > conflict.verdict:
                         conflict.verdict, conflict.number = verdict, earlier.number
                         conflict.wave, conflict.lane = wave, earlier.who
         own = last[visit.slot, visit.cell, event.kind, visit.wave]
         own.number, own.stream, own.who, own.is_heeded = event.number, event.stream, visit.lane, event.is_heeded
     return found
+
+
+@kernel
+def tally(visits: Array, conflicts: Array, tallies: Array) -> int:
+    """Counts each lane once, for the worst that it meets. Says how many tallies that takes."""
+    count = 0
+    for copy in range(len(conflicts)):
+        worst, first_of_row = 0, count
+        for index in range(len(visits)):
+            visit, following = visits[index], visits[min(index + 1, len(visits) - 1)]
+            if conflicts[copy, index].verdict > conflicts[copy, worst].verdict:
+                worst = index
+            is_same_lane = following.lane == visit.lane and following.wave == visit.wave and following.row == visit.row
+            if is_same_lane and index + 1 < len(visits):
+                continue
+            conflict, at = conflicts[copy, worst], first_of_row
+            if conflict.verdict:
+                while at < count and (tallies[at].number != conflict.number or tallies[at].verdict != conflict.verdict):
+                    at += 1
+                alike = tallies[at]
+                if at == count:
+                    alike.workgroup, alike.number, alike.verdict = visit.row + copy, conflict.number, conflict.verdict
+                    alike.lanes, alike.visit, count = 0, worst, count + 1
+                alike.lanes += 1
+            worst, first_of_row = index + 1, first_of_row if following.row == visit.row else count
+    return count

@@ -1,14 +1,15 @@
 """Races among the waves of each workgroup of a batch."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from simgpu.checks.races.clocks import Clocks
-from simgpu.checks.races.ledger import Cause, Ledger, Race, RaceKey, party_in
+from simgpu.checks.races.ledger import IF_IT_MATTERS, Cause, Ledger, Race, RaceKey, party_in
 from simgpu.checks.races.pieces import Pieces
 from simgpu.checks.races.shadow import ShadowMemory, Stored, Visits
-from simgpu.checks.races.shadow_loops import Event
+from simgpu.checks.races.shadow_loops import TALLY, Disorder, Event, tally
 from simgpu.checks.races.sites import AccessSite, Extent
 from simgpu.checks.waits.progress import PROMISED
 from simgpu.checks.waits.streams import ISSUED
@@ -40,41 +41,27 @@ class WaveRaces:
         if disorder := self._shadows[site.extent].add(visits.records, event, stored, self._clocks.view(site)):
             with self._ledger.lock:
                 self._ledger.excuse(site.line, self._workgroups[disorder.excused].tolist())
-                copies, positions = np.nonzero(disorder.conflicts["verdict"])
-                found = visits.records[positions]
-                found["row"] += copies.astype(np.uint32)
-                if len(found):
-                    self._report(issued, found, disorder.conflicts[copies, positions])
+                self._report(issued, visits.records, disorder)
 
-    def _report(self, later: _Issued, visits: Array, conflicts: Array) -> None:
-        site = later.site
-        numbers, which = np.unique(conflicts["number"], return_inverse=True)
-        rivals = [self._issued[site.extent, number].site for number in numbers.tolist()]
-        lines = np.array([(rival if site.only_reads else site).line for rival in rivals])[which]
-        for line in np.unique(lines[conflicts["readers"] != 0]).tolist():
-            raced, chosen = self._ledger.raced[site.extent, line], (lines == line) & (conflicts["readers"] != 0)
-            raced.add_readers(
-                visits["offset"][chosen], self._shadows[site.extent].cell_size, conflicts["readers"][chosen]
-            )
-            raced.reads.update(each.step for each in (site, *rivals) if each.only_reads)
-
-        # Each lane counts once, for the worst that it meets.
-        threads = np.ravel_multi_index((visits["row"], visits["wave"], visits["lane"]), self._threads)
-        order = np.lexsort((-conflicts["verdict"].astype(int), threads))
-        worst = order[np.diff(threads[order], prepend=-1) != 0]
-        keys = (lines[worst], conflicts["verdict"][worst], visits["row"][worst])
-        flat = np.ravel_multi_index(keys, [int(key.max()) + 1 for key in keys])
-        _, firsts, counts = np.unique(flat, return_index=True, return_counts=True)
-        for first, count in sorted(zip(worst[firsts].tolist(), counts.tolist())):
-            visit, conflict = visits[first], conflicts[first]
-            key = RaceKey(int(lines[first]), int(conflict["verdict"]), int(self._workgroups[visit["row"]]))
-            if key in self._ledger.races:
-                self._ledger.races[key].count += count
+    def _report(self, later: _Issued, visits: Array, disorder: Disorder) -> None:
+        site, races, conflicts = later.site, self._ledger.races, disorder.conflicts
+        tallies = np.empty(min(conflicts.size, prod(self._threads)), TALLY)
+        raced = self._ledger.raced[site.extent]
+        for row, number, verdict, lanes, visit in tallies[: tally(visits, conflicts, tallies)].tolist():
+            rival = self._issued[site.extent, number].site
+            writer, other = (rival, site) if site.only_reads else (site, rival)
+            if verdict == IF_IT_MATTERS:
+                raced.reads.add(other.step)
+            if race := races.get(RaceKey(site.extent, writer.line, verdict, self._workgroups.item(row))):
+                race.count += lanes
             else:
-                self._ledger.add(self._race(later, visit, conflict, count))
+                self._ledger.add(self._race(later, row, visits[visit], conflicts[row % len(conflicts), visit], lanes))
+        if (is_raced := disorder.readers != 0).any():
+            size = self._shadows[site.extent].cell_size
+            raced.add_readers(visits["offset"][is_raced], size, disorder.readers[is_raced])
 
-    def _race(self, later: _Issued, visit: np.void, conflict: np.void, count: int) -> Race:
-        row, wave, other = int(visit["row"]), int(visit["wave"]), int(conflict["wave"])
+    def _race(self, later: _Issued, row: int, visit: np.void, conflict: np.void, count: int) -> Race:
+        wave, other = int(visit["wave"]), int(conflict["wave"])
         earlier = self._issued[later.site.extent, int(conflict["number"])]
         return Race(
             earlier=party_in(earlier.site, self._workgroups, (row, other, int(conflict["lane"])), earlier.trips),

@@ -19,7 +19,7 @@ _GLOBAL_FENCE = "use a barrier that fences global memory, such as a plain gpu.ba
 
 
 def finding(race: Race, geometry: Geometry, sites: Sites) -> Finding:
-    if race.cause in (Cause.LANE_ORDER, Cause.ATOMICITY):
+    if race.cause in (Cause.LANE_ORDER, Cause.ROUNDING, Cause.ATOMICITY):
         message, advice = _between_lanes(race)
     elif race.cause is Cause.COPY_WAIT:
         message, advice = _within_wave(race)
@@ -55,7 +55,8 @@ def _between_lanes(race: Race) -> tuple[str, str]:
     lanes, element = f"lanes {race.later.lane} and {race.earlier.lane}", _element(race.later.site, race.offset)
     if race.cause is Cause.ATOMICITY:
         return f"{lanes} both add to {element}, and one of the updates is lost", "use an atomic"
-    return f"{lanes} store different values to {element}", "either may win, and the other's value is lost"
+    lost = "but they differ only by rounding" if race.cause is Cause.ROUNDING else "and the other's value is lost"
+    return f"{lanes} store different values to {element}", f"either may win, {lost}"
 
 
 def _within_wave(race: Race) -> tuple[str, str]:

@@ -186,13 +186,14 @@ class Comparison:
     def _add(self, ledger: Ledger, writers: Array, others: Array, verdict: int) -> None:
         """Those races, which are all of one line."""
         entries = self._entries[writers]
-        threads, first = np.unique(entries[["workgroup", "wave", "lane"]], return_index=True)
+        keys = entries["workgroup"], entries["wave"], entries["lane"]
+        threads, first = np.unique(np.ravel_multi_index(keys, [int(key.max()) + 1 for key in keys]), return_index=True)
         earlier, later = sorted((writers[first[0]], others[first[0]]))
         offset, cause = int(entries["offset"][first[0]]), self._cause(np.array([earlier]), np.array([later]))
         race = Race(self._party(earlier), self._party(later), offset, verdict, cause, count=len(threads))
         ledger.add(race)
         if verdict == IF_IT_MATTERS:
-            raced = ledger.raced[self._log.extent, race.line]
+            raced = ledger.raced[self._log.extent]
             raced.add_writers(entries["offset"], self._log.cell_size, entries["workgroup"])
             is_read = READS[self._kinds] & np.isin(self._entries["offset"], entries["offset"])
             raced.reads.update(self._sites[site].step for site in np.unique(self._entries["site"][is_read]))
@@ -215,8 +216,8 @@ class Comparison:
         partner = np.where(stranger, era_start, last_stranger)
         for line in np.unique(lines[excused]).tolist():
             chosen = np.flatnonzero(excused & (lines == line))
-            pairs = np.column_stack([self._workgroups[chosen], self._workgroups[partner[chosen]]])
-            ledger.excuse_together(line, np.unique(pairs, axis=0).tolist())
+            own, first = np.unique(self._workgroups[chosen], return_index=True)
+            ledger.excuse_together(line, zip(own.tolist(), self._workgroups[partner[chosen[first]]].tolist()))
 
     def _party(self, position: int) -> Party:
         entry = self._entries[position]
