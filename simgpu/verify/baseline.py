@@ -34,6 +34,7 @@ _ASSUMED_TERMS = 256
 _MAY_REDUCE = re.compile(
     r"addf|subf|fadd|fsub|fma|m(ax|in)num|fm(ax|in)|reduc|contract|mma|dot|linalg|inner_tiled|atomic"
 )
+_RANKS = re.compile(r"cmpf|fcmp|sort|topk|arg_compare")
 _LOADS = re.compile(r"load|read|gather|tensor\.extract$|atomic")
 _HEADROOM = 8  # partial sums may be this much larger than the results
 
@@ -76,12 +77,16 @@ def _rare_trials(
     names = {op.name for op in function.walk()}
     reduces = any(map(_MAY_REDUCE.search, names))
     tolerance = Tolerance(signed_zeros=not reduces, own_flags=not fast_math_of(function))
+    ranks = reduces and any(map(_RANKS.search, names))
     generator = np.random.default_rng([seed, 2])
 
     def trials(terms: int, integers: bool) -> list[Trial]:
         rare = RareValues(function, slots, plain, generator, terms, integers)
         rare.signalling &= not reduces
-        made = (Trial("rare", RARE, inputs, {}, tolerance=tolerance) for inputs in rare.sets())
+        made = (
+            Trial("rare", RARE, _ordered(inputs, random) if ranks else inputs, {}, tolerance=tolerance)
+            for inputs in rare.sets()
+        )
         return [trial for trial in made if _is_clean(trial, executable, settings)]
 
     for terms in (1, _ASSUMED_TERMS)[: 1 + reduces]:
@@ -92,6 +97,11 @@ def _rare_trials(
                 within=cache(partial(_on_finite_inputs, trial, random, executable, settings)),
                 checked=not reduces,
             )
+
+
+def _ordered(inputs: dict[Slot, Array], ordinary: Trial) -> dict[Slot, Array]:
+    """Without NaNs, among which no order of comparisons agrees with another."""
+    return {slot: np.where(values != values, ordinary.inputs[slot], values) for slot, values in inputs.items()}
 
 
 def _loops_on_data(function: Op) -> bool:

@@ -27,7 +27,7 @@ def describe(history: History, trials: Sequence[Trial], source: Source | None) -
     if trials[0].seen.undefined or trials[0].unchecked:
         history.caveats.append("The source leaves some values open, so poison and unwritten memory are not reported.")
     if trials[0].inputs and not {"rare", "given"} & {trial.kind for trial in trials}:
-        history.caveats.append("Rare values were not tried: its inputs steer its addresses or its loops.")
+        history.caveats.append("Rare values were not tried: its inputs steer its addresses, branches or loops.")
     ordinary = [trial for trial in trials if trial.kind != "rare"]
     sizes = [sum(interval.low.size for interval in trial.expected.values()) for trial in ordinary]
     if not any(sizes):

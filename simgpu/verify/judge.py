@@ -139,10 +139,9 @@ def judge(
 
 
 def confirmed(rows: Sequence[Row], judge_in_full: Callable[[int], Row]) -> list[Row]:
-    """The last stage that runs gets every trial, and so does each from the first bad one back to a right one."""
+    """The last stage that runs gets every trial, and so does each from a bad one back to a right one."""
     rows = list(rows)
-    first_bad = next((at for at, row in enumerate(rows) if row.verdict.is_bad), len(rows))
-    for end in dict.fromkeys((first_bad, len(rows))):
+    for end in [*(at for at, row in enumerate(rows) if row.verdict.is_bad), len(rows)]:
         for at in reversed(range(end)):
             rows[at] = judge_in_full(at) if rows[at].spared else rows[at]
             if rows[at].verdict is Verdict.RIGHT:

@@ -176,6 +176,7 @@ class Reach:
             self.results = [values.astype(np.float64) for values in results]
         self.distances = [np.zeros(values.shape) for values in results]
         self.likely = [np.zeros(values.shape) for values in results]  # the same, over the runs with random signs
+        self.unstable = [np.zeros(values.shape, bool) for values in results]  # finite in some runs only
         self.reached: set[tuple[int, str]] = set()  # the operations that could be nudged
         self.is_narrow = False
 
@@ -186,6 +187,7 @@ class Reach:
                 nudger = Nudger(inexact, everything, pattern, sign)
                 for at, moved in enumerate(self._run(nudger)):
                     with np.errstate(invalid="ignore"):
+                        self.unstable[at] |= np.isfinite(moved) != np.isfinite(self.results[at])
                         for farthest in (self.distances[at], self.likely[at])[: 2 if pattern else 1]:
                             np.fmax(farthest, np.abs(moved - self.results[at]), out=farthest)
                 self.reached |= nudger.reached
@@ -201,6 +203,7 @@ class Reach:
         runs = [self._run(RangeMarker(mark)) for mark in (np.nan, 1.0)] if self.reached else []
         return [
             np.any([(run[at] != result) & ~(np.isnan(run[at]) & np.isnan(result)) for run in runs], axis=0)
+            | self.unstable[at]
             for at, result in enumerate(self.results)
         ]
 

@@ -258,3 +258,9 @@ def test_a_power_of_one_half_is_no_root():
     }"""
     assert evaluate(text, np.float32(-np.inf)).low == np.inf
     assert simgpu.parse(text, target="gfx942").launch(np.float32([-np.inf, 4])).results[0].tolist() == [np.inf, 2]
+
+
+def test_the_bits_of_a_nan_are_open():
+    cast = "%result = flow.tensor.bitcast %x : tensor<2xf32> -> tensor<4xi16>"
+    interval = evaluate(sources.function([("x", "tensor<2xf32>")], "tensor<4xi16>", cast), np.float32([np.nan, 1]))
+    assert (interval.low.tolist(), interval.high.tolist()) == ([-32768, -32768, 0, 0x3F80], [32767, 32767, 0, 0x3F80])

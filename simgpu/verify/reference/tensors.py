@@ -9,6 +9,7 @@ import numpy as np
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
+from simgpu.program.types import IntegerType, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.intervals import Interval, dtype_of, jointly
 from simgpu.verify.reference.loops import grid
@@ -190,13 +191,16 @@ def _reshape_to_sizes(_: Evaluator, op: Op, source: Interval, *sizes: Interval) 
 
 
 @meaning(*BITCASTS)
-def _bitcast(_: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
+def _bitcast(evaluator: Evaluator, op: Op, source: Interval, *sizes: Interval) -> Interval:
     type, shape = op.operands[0].type, result_shape(op, sizes)
     source = source.rounded(dtype_of(type))
     agree([(source.low.size * stored_width(type), prod(shape) * stored_width(op.result.type))])
-    if not source.is_point:
+    if (source.low < source.high).any() and not evaluator.tolerance.signed_zeros:
         raise op.error("the source does not fix the bits that it reinterprets")
-    return Interval.point(from_bytes(to_bytes(source.low, type), shape, op.result.type))
+    bits = Interval.point(from_bytes(to_bytes(source.low, type), shape, op.result.type))
+    doubt = (source.low != source.high) | (np.signbit(source.low) != np.signbit(source.high))  # a NaN's bits are open
+    masks = [IntegerType(width_of(each)) for each in (type, op.result.type)]
+    return bits.unless(from_bytes(to_bytes(-doubt.astype(np.int8), masks[0]), shape, masks[1]) != 0, op.result.type)
 
 
 @meaning("tensor.concat")
