@@ -54,10 +54,17 @@ def test_an_f64_becomes_an_fp8_by_way_of_f32():
         ("float", WIDENED + "%p = fmul float %x, %y; %s = fadd float %p, %a; %r = fadd float %p, %s", "", OPEN),
         (
             "float",
+            WIDENED + "%s = call contract float @llvm.fma.f32(float %x, float %y, float %a);"
+            "%r = call contract float @llvm.fma.f32(float %y, float %y, float %s)",
+            "",
+            OPEN,
+        ),
+        (
+            "float",
             WIDENED + "%s = call float @llvm.fma.f32(float %x, float %y, float %a);"
             "%r = call float @llvm.fma.f32(float %y, float %y, float %s)",
             "",
-            OPEN,
+            EXACT,
         ),
         ("half", "%s = call contract half @llvm.sqrt.f16(half %h); %r = fdiv contract half -1.0, %s", "", APPROXIMATE),
         ("half", "%s = call half @llvm.sqrt.f16(half %h); %r = fdiv half 1.0, %s", "", EXACT),

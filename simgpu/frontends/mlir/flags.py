@@ -29,7 +29,7 @@ def flags_of(op: Op) -> Flag:
 
 def fast_math(op: Op, *flags: str) -> bool:
     """Whether any of these flags is set."""
-    return not {"fast", *flags}.isdisjoint(op.flags("fastmath"))
+    return "fastmath" in op.attributes and not {"fast", *flags}.isdisjoint(op.flags("fastmath"))
 
 
 def fast_math_flags(op: Op) -> Flag:

@@ -50,7 +50,7 @@ def note_rewrites(op: Op, build: Translator, opcode: Opcode, *operands: Value) -
         build.inexact(Level.APPROXIMATE)
     elif (
         fast_math(op, "reassoc", "nsz")
-        or _becomes_dot(opcode, operands)
+        or ((opcode is not Opcode.FMA or fast_math(op, "contract")) and _becomes_dot(opcode, operands))
         or (opcode is Opcode.FMUL and any(_distributes(op, factor) for factor in operands))
         or (any(flushing(build, first.element)) and _is_dropped(opcode, first, second))
     ):
@@ -116,11 +116,12 @@ def _becomes_dot(opcode: Opcode, operands: tuple[Value, ...]) -> bool:
     if operands[0].element != F32 or opcode not in (*_SUMS, Opcode.FMA):
         return False
     if opcode is Opcode.FMA:
-        pairs = [(_halves(operands[:2]), _last_product(operands[2]))]
+        pairs = [(_halves(operands[:2]), operands[2])]
     else:
-        pairs = [(_product(a), _last_product(b)) for a, b in (operands, operands[::-1])]
+        pairs = [(_product(a), b) for a, b in (operands, operands[::-1])]
+    sums = [(halves, _last_product(total)) for halves, total in pairs if halves]
     # It takes neighbours in a register. Scalars may yet be packed together, but whole vectors stay apart.
-    return any(one and other and (not operands[0].shape or not one.isdisjoint(other)) for one, other in pairs)
+    return any(other and (not operands[0].shape or not one.isdisjoint(other)) for one, other in sums)
 
 
 def _halves(factors: Sequence[Value]) -> set[Value]:

@@ -31,7 +31,7 @@ def check_launch_bounds(build: Translator) -> None:
         refuse(f"a block of {required}", build.workgroup.block)
     if threads < least and _asks(build):
         refuse(f"at least {least} threads in a workgroup", threads)
-    for axis, bound in enumerate(_numbers(stated, "amdgpu-max-num-workgroups", "known_grid_size")[:3]):
+    for axis, bound in enumerate(_numbers(stated, "amdgpu-max-num-workgroups")[:3]):
         if bound and (size := build.assume(Input(Ask.EXCESS_GRID, axis=axis, bound=bound))):
             refuse(f"at most {bound} workgroups along {'xyz'[axis]}", size)
 
