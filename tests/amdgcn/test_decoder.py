@@ -136,6 +136,10 @@ def test_a_16_bit_float_constant_is_a_half_where_llvm_lets_it_be_anything():
     assert decoded("004042cc0821ca1b", "gfx1100").operand("src2").bits == 0x3C00  # v_wmma_f16_16x16x16_f16 ..., 1.0
 
 
+def test_rdna_repeats_the_inline_constant_of_v_pk_fmac_f16():
+    assert [decoded("f2945178", name).operand("src0").bits for name in ("gfx942", "gfx1100")] == [0x3C00, 0x3C00_3C00]
+
+
 def test_halves_masks_and_branches():
     assert [each.half for each in decoded("f2020165", "gfx1100").operands] == [1, 0, 1]  # v0.h, 1.0, v1.h
     assert [decoded("0103847c", "gfx1100", wave).operand("sdst").count for wave in (32, 64)] == [1, 2]

@@ -8,6 +8,7 @@ from tools.encodings.probing import Opcode, Operand, tokens
 
 # 1.0 in each width, and a 16-bit -1.
 _CONSTANTS = {"f16": "0x3c00", "bf16": "0x3f80", "32": "0x3f800000", "64": "0x3ff0000000000000", "16": "0xffff"}
+_CONSTANTS["splat"] = "0x3c003c00"  # in both halves
 _NAMED_TYPE = re.compile(r"_(bf|fp|[fiub]|ubyte)(\d+)")
 
 
@@ -89,6 +90,8 @@ def _assign_type(opcode: Opcode, operand: Operand, inline: set[str], negates: bo
             kind, width = named[0]  # the result's, which gfx11's WMMA has though LLVM takes any 32-bit constant there
             operand.element = "b32" if width == 32 else f"{kind}{width}"
             operand.accepts = operand.accepts.replace("l", "")
+    elif "splat" in inline and "f16" not in inline:
+        operand.type, operand.element = "pk_f16", "splat_f16"
     elif operand.role.endswith("dst"):
         kind, width = named[0]
         letter = kind if kind in ("f", "bf") else "b"

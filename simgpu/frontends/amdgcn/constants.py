@@ -29,6 +29,8 @@ def inline_constants(type: str) -> Mapping[int, int]:
 
 def float_bits(value: float, type: str) -> int:
     """Of an inline float. A 16-bit integer operand gets the f32, and a packed one has nothing in its high half."""
+    if type == "splat_f16":  # but RDNA's v_pk_fmac_f16 has it in both
+        return float_bits(value, "f16") * 0x1_0001
     if type.endswith("bf16"):
         return float_bits(value, "f32") >> 16
     layout = "<d" if type in WIDE else "<e" if type.endswith("f16") else "<f"

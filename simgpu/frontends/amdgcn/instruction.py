@@ -74,7 +74,8 @@ class Constant(Operand):
     """An inline constant or a literal. `bits` is unsigned, and is what the hardware reads before any modifier.
 
     It has 64 bits for b64, i64 and f64, and otherwise 32: 1.0 is 0x3c00 as an f16 or a pk_f16, and -1 is 0xffffffff.
-    For a run of registers, such as a matrix instruction's C, it is the value of one element.
+    (RDNA's `v_pk_fmac_f16` alone gets 0x3c003c00.) For a run of registers, such as a matrix instruction's C, it is
+    the value of one element.
     """
 
     bits: int
