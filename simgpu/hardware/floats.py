@@ -1,9 +1,11 @@
 """The float instructions that IEEE 754 does not have, and the modifiers of a result."""
 
+from functools import partial
+
 import numpy as np
 
 from simgpu.fidelity import Level
-from simgpu.hardware.mode import float_mode
+from simgpu.hardware.mode import float_mode, flushing
 from simgpu.numerics import arithmetic, exponents
 from simgpu.numerics.convert import convert
 from simgpu.numerics.dtypes import Array
@@ -12,7 +14,7 @@ from simgpu.numerics.integers import wrap
 from simgpu.numerics.rounding import Rounding
 from simgpu.program import indices
 from simgpu.program.builder import Builder
-from simgpu.program.floats import FloatMode, Flushing
+from simgpu.program.floats import FloatMode, Flushing, Nans
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Flag
 from simgpu.program.ssa import Value
@@ -23,6 +25,26 @@ def compare(build: Builder, comparison: str, a: Value, b: Value) -> Value:
     """By LLVM's name for the comparison."""
     mode = float_mode(build, a.type, I1)
     return build.elementwise(Opcode.FCMP, a, b, type=with_element(a.type, I1), immediate=comparison, mode=mode)
+
+
+def median(build: Builder, a: Value, b: Value, c: Value, nans: Nans, flags: Flag = Flag.NONE) -> Value:
+    """`v_med3`. With a NaN it is the least of the three.
+
+    RDNA was measured to put -0 below +0. CDNA follows AMD's pseudocode, which drops the first that equals the greatest.
+    """
+    mode = FloatMode(flushing=Flushing(operands=flushing(build, a.element).operands), nans=nans)
+    least, greatest = (
+        partial(build.elementwise, each, mode=mode, flags=flags) for each in (Opcode.FMINNUM, Opcode.FMAXNUM)
+    )
+    low, high = least(a, b), greatest(a, b)
+    if build.target.major == 9:
+        top = greatest(high, c)
+        is_a, is_b = (compare(build, "oeq", each, top) for each in (a, b))
+        middle = indices.select(build, is_a, greatest(b, c), indices.select(build, is_b, greatest(a, c), high))
+    else:
+        middle = greatest(low, least(high, c))
+    has_nan = build.elementwise(Opcode.OR, compare(build, "uno", a, b), compare(build, "uno", c, c))
+    return indices.select(build, has_nan, least(low, c), middle)
 
 
 def significand(build: Builder, value: Value) -> Value:
@@ -71,6 +93,6 @@ def scale_output(build: Builder, value: Value, factor: float) -> Value:
     """`omod`. Zeros and subnormals give +0, but what underflows only now keeps its sign."""
     mode = float_mode(build, value.type, value.type)._replace(flushing=Flushing(True, True))
     product = build.elementwise(Opcode.FMUL, value, build.constant(factor, value.type), mode=mode)
-    zero, flushing = build.constant(np.zeros(()), value.type), FloatMode(flushing=Flushing(operands=True))
-    is_zero = build.elementwise(Opcode.FCMP, value, zero, type=I1, immediate="oeq", mode=flushing)
+    zero, flushed = build.zeros(value.type), FloatMode(flushing=Flushing(operands=True))
+    is_zero = build.elementwise(Opcode.FCMP, value, zero, type=I1, immediate="oeq", mode=flushed)
     return indices.select(build, is_zero, zero, product)

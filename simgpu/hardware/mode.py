@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from simgpu.machine.targets import Target
 from simgpu.numerics.rounding import Rounding
 from simgpu.program.builder import Builder
 from simgpu.program.floats import FloatMode, Flushing, Nans
@@ -23,6 +24,13 @@ class Mode:
 def flushing(build: Builder, element: Type) -> Flushing:
     mode = build.state(Mode)
     return mode.single if element in (F32, BF16) else mode.half_and_double if element in (F16, F64) else Flushing()
+
+
+def nan_rules(target: Target, *, ieee: bool) -> Nans:
+    """Under that value of the IEEE bit, which gfx12 does not have."""
+    if target.major >= 12:
+        return Nans()
+    return Nans(stay_signalling=not ieee, signalling_wins=ieee, last_wins=target.major == 9)
 
 
 def saturates(build: Builder) -> bool:

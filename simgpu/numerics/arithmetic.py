@@ -120,27 +120,6 @@ def minimum_number(a: Array, b: Array) -> Array:
     return _extreme(np.minimum, np.bitwise_or, a, b, skip_nans=True)
 
 
-def median(a: Array, b: Array, c: Array, quiets: bool = True) -> Array:
-    """As `v_med3`: the greater of the two that are left once the first that equals the greatest is dropped.
-
-    With a NaN, it is `min(min(a, b), c)`. If it `quiets`, a minimum with a signalling NaN is that NaN, made quiet.
-    """
-
-    def least(a: Array, b: Array) -> Array:
-        if not quiets:
-            return minimum_number(a, b)
-        quiet_bit = FORMATS[a.dtype].quiet_bit
-        result = minimum_number(a, b)
-        for operand in (b, a):
-            signals = is_nan(operand) & (bits_of(operand) & quiet_bit == 0)
-            result = np.where(signals, (bits_of(operand) | quiet_bit).view(a.dtype), result)
-        return result
-
-    top = maximum_number(maximum_number(a, b), c)
-    middle = maximum_number(np.where(a == top, c, a), np.where((a != top) & (b == top), c, b))
-    return np.where(is_nan(a) | is_nan(b) | is_nan(c), least(least(a, b), c), middle)
-
-
 def negate(values: Array) -> Array:
     return _with_sign(values, ~bits_of(values))
 

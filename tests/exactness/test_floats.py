@@ -105,8 +105,9 @@ SIGNALLING, ONE, TWO, MINUS = 0x7F800001, 0x3F800000, 0x40000000, 0x80000000
         ("gfx942", (ONE, TWO, SIGNALLING), 0x7FC00001),
         ("gfx942", (0x7FC00000, TWO, ONE), ONE),
         ("gfx1201", (SIGNALLING, ONE, TWO), ONE),
-        ("gfx1100", (MINUS, MINUS | ONE, 0), 0),
-        ("gfx1100", (0, MINUS | ONE, MINUS), MINUS),
+        ("gfx1100", (MINUS, MINUS | ONE, 0), MINUS),
+        ("gfx942", (MINUS, MINUS | ONE, 0), 0),
+        ("gfx942", (0, MINUS | ONE, MINUS), MINUS),
     ],
 )
 def test_the_median_of_nans_and_zeros(target, operands, expected):

@@ -27,7 +27,7 @@ EXTREMES = ["maximum", "minimum", "maximum_number", "minimum_number"]
 
 
 def operands_for(operation, dtype, count=300):
-    return [awkward(dtype, count, seed) for seed in range(3 if operation in ("fma", "median") else 2)]
+    return [awkward(dtype, count, seed) for seed in range(3 if operation == "fma" else 2)]
 
 
 def expected_of(operation, values, dtype, mode):
@@ -87,7 +87,7 @@ def test_extremes_order_zeros_and_treat_nans_as_named(name, operation):
 
 
 @pytest.mark.parametrize("name", ["f64", "f32", "f16", "bf16"])
-@pytest.mark.parametrize("operation", [*MODELS, *EXTREMES, "remainder", "median"])
+@pytest.mark.parametrize("operation", [*MODELS, *EXTREMES, "remainder"])
 def test_bits_do_not_depend_on_shape_or_position(name, operation):
     function = getattr(arithmetic, operation)
     first, *others = operands_for(operation, FLOAT_DTYPES[name], 520)

@@ -18,7 +18,7 @@ from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.frontends.amdgcn.mode import ModeRegister
 from simgpu.frontends.amdgcn.registers import M0, SCC, VSKIP, Cell, Name, RegisterFile, Word, spelled, words_of
 from simgpu.frontends.amdgcn.values import WORD, words
-from simgpu.hardware.mode import Mode
+from simgpu.hardware.mode import Mode, nan_rules
 from simgpu.numerics.dtypes import Array
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
@@ -54,7 +54,7 @@ class Lifter(RegisterFile):
         self._mode, shared = mode, self.state(Mode)
         shared.single, shared.half_and_double = mode.flushing(F32), mode.flushing(F16)
         shared.single_rounding, shared.half_and_double_rounding = mode.rounding(F32), mode.rounding(F16)
-        shared.fp16_overflow, shared.nans = mode.fp16_overflow, mode.nans(self.target.major)
+        shared.fp16_overflow, shared.nans = mode.fp16_overflow, nan_rules(self.target, ieee=mode.ieee)
 
     # EXEC
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Instruction, Operand
 from simgpu.numerics.rounding import Rounding
-from simgpu.program.floats import Flushing, Nans
+from simgpu.program.floats import Flushing
 from simgpu.program.types import BF16, F32, Type, element_of
 
 MODE_ID = 1  # among the hardware registers
@@ -42,12 +42,6 @@ class ModeRegister(NamedTuple):
     def flushing(self, type: Type) -> Flushing:
         kept = DENORM.of(self.bits) >> _place_of(type)
         return Flushing(results=not kept & 2, operands=not kept & 1)
-
-    def nans(self, major: int) -> Nans:
-        """On a target of that generation."""
-        if major >= 12:
-            return Nans()
-        return Nans(stay_signalling=not self.ieee, signalling_wins=self.ieee, last_wins=major == 9)
 
     @property
     def dx10_clamp(self) -> bool:

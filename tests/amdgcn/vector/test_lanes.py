@@ -133,3 +133,13 @@ def test_permutes_through_lds():
         sources = (3 * lane + 2) % 64, 43 * lane % 64, lane ^ 4  # 3 times 43 is 1, modulo 64
         assert [after[f"v{number}"][lane] for number in (2, 3, 4)] == [OWN[n] * is_active(PATCHY, n) for n in sources]
         assert after["v5"][lane] == (PATCHY % 2**lane).bit_count()
+
+
+def test_what_is_not_known_of_dpp_on_gfx9_is_reported():
+    def is_assumed(line, active=2**64 - 1):
+        return bool(execute(line, "gfx942", {"v0": OWN, "v1": OLD, "exec": active}).fidelity)
+
+    assert is_assumed("v_mov_b32_dpp v1, v0 row_shr:1", PATCHY)
+    assert not is_assumed("v_mov_b32_dpp v1, v0 row_shr:1", 0xFF)
+    assert is_assumed("v_mov_b32_dpp v1, v0 row_bcast:15")
+    assert not is_assumed("v_mov_b32_dpp v1, v0 row_bcast:15 row_mask:0xa")

@@ -31,7 +31,10 @@ PAIRS = [
     ("v_cvt_pkrtz_f16_f32 v4, v1, v9\n v_cvt_f32_f16 v3, v4", "v_cvt_pkrtz_f16_f32 v4, v9, v1\n v_cvt_f32_f16 v3, v4"),
     ("v_cvt_f32_ubyte1 v3, v2", "v_cvt_f32_ubyte2 v3, v2"),
     ("v_mov_b32_sdwa v3, v2 src0_sel:WORD_0", "v_mov_b32_sdwa v3, v2 src0_sel:BYTE_3"),
-    ("v_cmp_ne_u32 vcc, 1, v0\n v_cndmask_b32 v3, v9, v1, vcc", "v_cmp_ne_u32 vcc, 4, v0\n v_cndmask_b32 v3, v9, v1, vcc"),
+    (
+        "v_cmp_ne_u32 vcc, 1, v0\n v_cndmask_b32 v3, v9, v1, vcc",
+        "v_cmp_ne_u32 vcc, 4, v0\n v_cndmask_b32 v3, v9, v1, vcc",
+    ),
     ("s_mov_b32 s4, 0x01040c00\n v_perm_b32 v3, v2, v2, s4", "s_mov_b32 s4, 0x02040c00\n v_perm_b32 v3, v2, v2, s4"),
     ("v_and_b32 v4, 4, v0\n v_perm_b32 v3, v2, v2, v4", "v_and_b32 v4, 4, v0\n v_perm_b32 v3, v9, v2, v4"),
     ("s_mov_b32 s4, 0xffff\n v_bfi_b32 v3, s4, v2, v1", "s_mov_b32 s4, 0x1ffff\n v_bfi_b32 v3, s4, v2, v1"),
@@ -39,10 +42,16 @@ PAIRS = [
     ("v_lshlrev_b32 v3, v2, v1", "v_lshlrev_b32 v3, v9, v1"),
     ("v_bfe_u32 v3, v2, 4, 12", "v_bfe_u32 v3, v2, 4, 13"),
     ("v_bitop3_b32 v3, v1, v9, v0 bitop3:0x5a", "v_bitop3_b32 v3, v1, v9, v0 bitop3:0x96"),
-    ("v_mov_b32 v8, v1\n v_mad_u64_u32 v[4:5], vcc, v0, v0, v[8:9]\n v_mov_b32 v3, v4", "v_mad_u64_u32 v[2:3], vcc, v0, v0, v[8:9]"),
+    (
+        "v_mov_b32 v8, v1\n v_mad_u64_u32 v[4:5], vcc, v0, v0, v[8:9]\n v_mov_b32 v3, v4",
+        "v_mad_u64_u32 v[2:3], vcc, v0, v0, v[8:9]",
+    ),
     ("v_mov_b32_dpp v3, v1 row_shr:1 bound_ctrl:1", "v_mov_b32_dpp v3, v1 row_shr:1"),
-    ("v_writelane_b32 v9, 5, 3\n v_mov_b32_dpp v8, v9 quad_perm:[3,3,3,3]\n v_readlane_b32 s4, v8, 0\n v_mov_b32 v3, s4", "v_writelane_b32 v9, 5, 3\n v_readlane_b32 s4, v9, 2\n v_mov_b32 v3, s4"),
-]  # fmt: skip
+    (
+        "v_writelane_b32 v9, 5, 0\n v_readfirstlane_b32 s4, v9\n v_mov_b32 v3, s4",
+        "v_writelane_b32 v9, 5, 3\n v_readlane_b32 s4, v9, 2\n v_mov_b32 v3, s4",
+    ),
+]
 
 
 def launch(lines):

@@ -5,6 +5,7 @@ A shift's amount is cut to the bits that count, since the others may well be und
 
 from collections.abc import Sequence
 
+from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.meanings.vector.forms import each, packed, vector
 from simgpu.frontends.amdgcn.terms import AnyInteger, Signed, Unsigned
 from simgpu.hardware import lanes, octets
@@ -118,7 +119,9 @@ def lshl_or(a: Unsigned, amount: Unsigned, c: Unsigned) -> Unsigned:
 
 
 @vector("v_alignbit_b32")
-def alignbit(high: Unsigned, low: Unsigned, amount: Unsigned) -> Unsigned:
+def alignbit(high: Unsigned, low: Unsigned, amount: Unsigned, *, op_sel: int) -> Unsigned:
+    if op_sel and amount.width == 32:
+        raise InputError("its op_sel is not modelled on gfx9")
     amount = amount.low(5)
     if known := amount.value.integer:
         return high << 32 - known | low >> known
@@ -126,8 +129,8 @@ def alignbit(high: Unsigned, low: Unsigned, amount: Unsigned) -> Unsigned:
 
 
 @vector("v_alignbyte_b32")
-def alignbyte(high: Unsigned, low: Unsigned, amount: Unsigned) -> Unsigned:
-    return alignbit(high, low, amount << 3)
+def alignbyte(high: Unsigned, low: Unsigned, amount: Unsigned, *, op_sel: int) -> Unsigned:
+    return alignbit(high, low, amount << 3, op_sel=op_sel)
 
 
 # Fields

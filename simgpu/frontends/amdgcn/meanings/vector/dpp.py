@@ -3,13 +3,12 @@
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.fidelity import Level
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.hardware import lanes
-from simgpu.machine.lanes import NO_LANE, decode_dpp, dpp8_sources, dpp_enabled, dpp_sources
+from simgpu.machine.lanes import NO_LANE, Dpp, decode_dpp, dpp8_sources, dpp_enabled, dpp_sources
 from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1
@@ -21,22 +20,24 @@ class Routing:
     def __init__(self, build: Lifter, instruction: Instruction) -> None:
         self.build, self.fetches = build, bool(instruction.modifier("fi"))  # from inactive lanes too
         if instruction.extension == "dpp8":
-            sources, is_bound = dpp8_sources(instruction.modifier("dpp8"), build.wave), True
+            sources, is_bound, is_broadcast = dpp8_sources(instruction.modifier("dpp8"), build.wave), True, False
         else:
-            sources, is_bound = (
-                _sources(build, instruction.modifier("dpp_ctrl")),
-                bool(instruction.modifier("bound_ctrl")),
-            )
+            control, is_bound = _control(build, instruction), bool(instruction.modifier("bound_ctrl"))
+            sources, is_broadcast = dpp_sources(control, build.wave), control.kind.startswith("row_bcast")
         self.sources = lanes.pattern(build, sources)
         enabled = dpp_enabled(instruction.modifier("row_mask", -1), instruction.modifier("bank_mask", -1), build.wave)
+        self._unsettled = enabled & (sources == NO_LANE) & is_broadcast  # they may read their own lane instead
         self.enabled = lanes_in(build, enabled if is_bound else enabled & (sources != NO_LANE))
         if build.exec is not True and build.target.major == 9:
-            build.inexact(Level.ASSUMED)
+            lanes.assume_if_inactive(build, lanes.pattern(build, np.where(enabled, sources, NO_LANE)))
         if not (is_bound or self.fetches):
             self.enabled = masks.both(self.enabled, has_active(build, self.sources))
 
     def move(self, value: Value) -> Value:
-        return moved(self.build, value, self.sources, fetches=self.fetches)
+        value = moved(self.build, value, self.sources, fetches=self.fetches)
+        if self._unsettled.any():
+            self.build.doubt(value, self._unsettled)
+        return value
 
 
 def moved(build: Lifter, value: Value, sources: Value, *, fetches: bool) -> Value:
@@ -54,10 +55,10 @@ def lanes_in(build: Lifter, chosen: Array) -> Mask:
     return masks.of(build.once((lanes_in, np.packbits(chosen).tobytes()), lambda: lanes.pattern(build, chosen, I1)))
 
 
-def _sources(build: Lifter, control: int) -> Array:
-    dpp = decode_dpp(control)
+def _control(build: Lifter, instruction: Instruction) -> Dpp:
+    dpp = decode_dpp(control := instruction.modifier("dpp_ctrl"))
     if dpp is None:
         raise InputError(f"DPP has no control {control:#x}")
     if dpp.feature:
         build.target.require(dpp.feature, f"DPP's {dpp.kind}")
-    return dpp_sources(dpp, build.wave)
+    return dpp

@@ -121,8 +121,7 @@ def max3(a: Float, b: Float, c: Float) -> Float:
 
 @vector(*each("v_med3_{}", NARROW), *each("v_med3_num_{}", NARROW))
 def med3(a: Float, b: Float, c: Float) -> Float:
-    low = a.min(b)
-    return (a.compare("uno", b) | c.is_nan).where(low.min(c), low.max(a.max(b).min(c)))
+    return a.like(floats.median(a.build, a.value, b.value, c.value, a.mode.nans))
 
 
 @vector(*each("v_minmax_{}", NARROW), *each("v_minmax_num_{}", NARROW))

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from inspect import signature
 from typing import Any, get_type_hints
 
-from simgpu.frontends.amdgcn.floats import element_type
+from simgpu.fidelity import Level
+from simgpu.frontends.amdgcn.floats import Float, element_type
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.vector.operands import Operands
@@ -86,8 +87,12 @@ class _Call:
             name: element_type(operands.results[0]) if name == "to" else instruction.modifier(name)
             for name in self.keywords
         }
-        if not (self.saturates and instruction.modifier("clamp")):
-            return self.function(*terms, **options)
+        clamps = instruction.modifier("clamp") and "clamp" not in options and Float not in self.kinds
+        if not (clamps and self.saturates):
+            result = self.function(*terms, **options)
+            if clamps and isinstance(result, Integer):  # it is taken to do nothing
+                operands.build.inexact(Level.ASSUMED)
+            return result
         terms = list(terms)
         exact: Integer = self.function(*(term.resized(64) for term in terms), **options)
         return limited(Signed(exact.build, exact.value), type(exact), terms[-1].width)

@@ -87,6 +87,8 @@ class Operands:
         if isinstance(value.element, FloatType):
             value = self.build.elementwise(Opcode.FABS, value) if operand.abs else value
             return self.build.elementwise(Opcode.FNEG, value) if operand.neg else value
+        if self.instruction.family == "VOP3P":
+            self.build.inexact(Level.ASSUMED)
         sign = 1 << width_of(value.type) - 1
         return (Unsigned(self.build, value) & ~(sign * operand.abs) ^ sign * operand.neg).value
 

@@ -1,16 +1,13 @@
 """The hardware's own float functions."""
 
-from functools import partial
-
 from simgpu.frontends.mlir.dialects.llvm import floats
 from simgpu.frontends.mlir.flags import fast_math_flags
-from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import functions
-from simgpu.hardware.floats import exponent, fraction, segment_of_two_over_pi, significand
+from simgpu.hardware.floats import exponent, fraction, median, segment_of_two_over_pi, significand
 from simgpu.hardware.functions import INSTRUCTIONS, require_float
+from simgpu.hardware.mode import nan_rules
 from simgpu.ir.core import Op
-from simgpu.numerics import arithmetic
 from simgpu.ops.registry import operation
 from simgpu.program.ssa import Value
 
@@ -29,10 +26,10 @@ def approximate(op: Op, build: Translator, value: Value) -> Value:
 
 
 @operation("rocdl.fmed3")
-def median(op: Op, build: Translator, a: Value, b: Value, c: Value) -> Value:
+def fmed3(op: Op, build: Translator, a: Value, b: Value, c: Value) -> Value:
     """Before gfx12, kernels run in IEEE mode."""
     require_float(build, a, on_doubles=False)
-    return float_step(op, build, partial(arithmetic.median, quiets=build.target.major < 12), a, b, c)
+    return median(build, a, b, c, nan_rules(build.target, ieee=True), fast_math_flags(op))
 
 
 @operation("rocdl.frexp.mant")
