@@ -86,3 +86,12 @@ def test_lanes_that_sum_in_orders_of_their_own(others, expected, scale):
     body += f"; %quad = lshr i32 %tid, 2; store float %s{n}, %b[%quad]"
     given = (np.random.default_rng(0).normal(size=64) * scale).astype(np.float32)
     assert verdict(compact_outcome(body, given, np.zeros(16, np.float32))) == expected
+
+
+@pytest.mark.parametrize(("source", "expected"), [("%tid", "race"), ("%lane", "clean")])
+def test_large_arrays_are_varied_too_and_left_as_they_are(source, expected):
+    given, out = np.full((2, 1 << 20), 7, np.int32)
+    body = f"""%from = mul i32 {source}, 5000; %to = mul i32 %lane, 5000
+        %x = load i32, %a[%from]; store i32 %x, %b[%to]"""
+    assert verdict(compact_outcome(body, given, out, block=128)) == expected
+    assert (given == 7).all() and (out == 7).all()

@@ -27,6 +27,7 @@ from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, MemoryStep
 
 _PAGE = 1 << 14
+_EAGER_BYTES = 1 << 20  # copying that much costs less than watching each access
 _NOISE_WORDS = 8191  # of eight bytes; a prime, so that no stride of a kernel repeats with it
 _SIGN, _MODERATE = 0x81, 0x3E  # of the top byte: what is left to chance, and the exponent of a float near 1
 
@@ -104,7 +105,7 @@ class _Copies(Observer):
     """Puts copies in the place of the arguments that are written or varied."""
 
     def __init__(self, launch: Launch, rerun: Rerun) -> None:
-        self._copies: dict[int, tuple[_Copy, int]] = {}  # by buffer id, with the buffer's start
+        self._copies: dict[int, tuple[_Copy, int]] = {}  # those that are filled lazily: by buffer id, with its start
         self._reached, storages = launch.reached, launch.memory.storages
         for extent in filter(_is_argument, dict.fromkeys([*rerun.sites.within(Space.GLOBAL), *rerun.varied])):
             originals = [(start, storages[buffer.id].bytes[0]) for buffer, start in extent.starts.items()]
@@ -113,7 +114,8 @@ class _Copies(Observer):
                 octets = copy.bytes[None, start : start + buffer.size]
                 octets.flags.writeable = storages[buffer.id].bytes.flags.writeable
                 storages[buffer.id] = Storage(storages[buffer.id].buffer, octets)
-                self._copies[buffer.id] = copy, start
+                if extent.size > _EAGER_BYTES:
+                    self._copies[buffer.id] = copy, start
 
     def before(self, step: Step) -> Action | None:
         if not isinstance(step, MemoryStep) or not any(buffer.id in self._copies for buffer in self._reached[step]):
@@ -128,7 +130,7 @@ class _Copies(Observer):
 
 
 class _Copy:
-    """Of one extent. Each page is filled when it is first touched."""
+    """Of one extent. Each page of a large one is filled when it is first touched."""
 
     def __init__(self, extent: Extent, originals: list[tuple[int, Array]], varies_freely: bool | None) -> None:
         self.bytes = untouched(extent.size)
@@ -137,6 +139,8 @@ class _Copy:
         first = next(iter(extent.starts))
         self._element = first.element_bits // 8 if first.element_bits in (16, 32, 64) else 1
         self._phase = first.id * 1009  # so that no two buffers get the same noise
+        for offset in range(0, extent.size if extent.size <= _EAGER_BYTES else 0, _PAGE):
+            self._fill_page(offset)
 
     def fill(self, access: Access, start: int) -> None:
         offsets = np.where(access.active, access.offsets, 0) + start
