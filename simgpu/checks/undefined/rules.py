@@ -164,11 +164,18 @@ def _insert(step: Elementwise, masks: list[Array], values: list[Array]) -> Array
     return masks[0] & ~values[2] | masks[1] & values[2] | masks[2]
 
 
+def _search(step: Elementwise, masks: list[Array], values: list[Array]) -> Array:
+    """A count of zeros is defined if it meets a defined one before any undefined bit."""
+    undefined, found = (step.compute(each.astype(step.operands[0].dtype)) for each in (masks[0], values[0] & ~masks[0]))
+    return np.where(undefined < found, ~CLEAN, CLEAN)
+
+
 _BITWISE: dict[Opcode, MaskRule] = {
     Opcode.AND: _and,
     Opcode.OR: _or,
     Opcode.XOR: _xor,
     Opcode.BFI: _insert,
+    **dict.fromkeys((Opcode.CTLZ, Opcode.CTTZ), _search),
     **dict.fromkeys((Opcode.UBFE, Opcode.SBFE), _field),
     **dict.fromkeys((Opcode.ADD, Opcode.SUB, Opcode.MUL), _carrying),
     **dict.fromkeys((Opcode.SHL, Opcode.LSHR, Opcode.ASHR, Opcode.TRUNC, Opcode.ZEXT, Opcode.SEXT), _alike),

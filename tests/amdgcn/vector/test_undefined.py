@@ -40,6 +40,7 @@ PAIRS = [
     ("s_mov_b32 s4, 0xffff\n v_bfi_b32 v3, s4, v2, v1", "s_mov_b32 s4, 0x1ffff\n v_bfi_b32 v3, s4, v2, v1"),
     ("v_alignbit_b32 v3, v2, v1, 16", "v_alignbit_b32 v3, v2, v1, 17"),
     ("v_lshlrev_b32 v3, v2, v1", "v_lshlrev_b32 v3, v9, v1"),
+    ("v_or_b32 v2, 0x100, v2\n v_ffbl_b32 v3, v2", "v_ffbl_b32 v3, v2"),
     ("v_bfe_u32 v3, v2, 4, 12", "v_bfe_u32 v3, v2, 4, 13"),
     ("v_bitop3_b32 v3, v1, v9, v0 bitop3:0x5a", "v_bitop3_b32 v3, v1, v9, v0 bitop3:0x96"),
     (

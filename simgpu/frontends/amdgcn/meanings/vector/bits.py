@@ -175,6 +175,11 @@ def _counted(opcode: Opcode, a: Unsigned) -> Unsigned:
     return a.like(a.build.elementwise(opcode, a.value))
 
 
+def _found(count: Unsigned) -> Unsigned:
+    """It goes by the count, since the bits past the one that is found may be undefined."""
+    return (count != 32).where(count, -1)
+
+
 @vector("v_bcnt_u32_b32")
 def bcnt(a: Unsigned, b: Unsigned) -> Unsigned:
     return _counted(Opcode.CTPOP, a) + b
@@ -192,12 +197,12 @@ def mbcnt_hi(mask: Unsigned, b: Unsigned) -> Unsigned:
 
 @vector("v_ffbh_u32", "v_clz_i32_u32")
 def clz(a: Unsigned) -> Unsigned:
-    return (a != 0).where(_counted(Opcode.CTLZ, a), -1)
+    return _found(_counted(Opcode.CTLZ, a))
 
 
 @vector("v_ffbl_b32", "v_ctz_i32_b32")
 def ctz(a: Unsigned) -> Unsigned:
-    return (a != 0).where(_counted(Opcode.CTTZ, a), -1)
+    return _found(_counted(Opcode.CTTZ, a))
 
 
 @vector("v_ffbh_i32", "v_cls_i32")
