@@ -124,6 +124,13 @@ def test_relocations_lead_to_their_symbols(link):
     assert {module.read(at, 8) for at in reached} == {struct.pack("<II", 11, 22), struct.pack("<Q", address["counter"])}
 
 
+def test_a_large_variable_of_zeros_is_a_segment_of_its_own():
+    program = "@set = addrspace(1) global i32 7\n@big = addrspace(1) global [50000000 x i32] zeroinitializer\n"
+    module = only(compiled("gfx942", program=program))
+    assert [len(each.data) for each in module.segments if each.writable] == [4, 200_000_000]
+    assert module.read(module.symbols["set"].address, 4) == struct.pack("<I", 7)
+
+
 def test_objects_that_are_linked_together_keep_their_metadata():
     other = compiled("gfx942", program="define amdgpu_kernel void @other(i64 %x) { ret void }\n")
     kernels = only(linked(compiled("gfx942"), other)).kernels

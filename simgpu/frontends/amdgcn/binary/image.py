@@ -1,6 +1,9 @@
 """A code object's sections, laid out in memory with their relocations applied. It need not have been linked."""
 
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.binary.elf import RELOCATION, SYMBOL, Elf, Section, damaged, string_at
@@ -9,7 +12,7 @@ from simgpu.frontends.amdgcn.module import IMAGE_BASE, Segment
 MAX_BYTES = 2**30  # of code, constants and variables
 
 _UNDEFINED, _RESERVED = 0, 0xFF00  # as a symbol's section; from the second on, its value is no address
-_PAGE = 4096
+_PAGE, _LARGE = 4096, 2**20
 
 
 class _Relocation(NamedTuple):
@@ -72,25 +75,35 @@ class Image:
 
     def segments(self) -> tuple[Segment, ...]:
         """Neighbouring sections with the same rights make one, as a linker would have it."""
-        memory = bytearray(self._end + -self._end % _PAGE)
+        memory, slots = np.zeros(self._end, np.uint8).data, dict[int, int]()  # pages never written cost nothing
         for section in self.sections.values():
             if section.type != "SHT_NOBITS":
                 memory[section.address : section.address + section.size] = self._elf.contents(section)
-        slots_at = len(memory)
         for table in self._elf.of_type("SHT_RELA"):
             if table.is_loaded if self._is_linked else table.info in self.sections:
-                self._relocate(memory, table)
-        spans: list[tuple[int, int, tuple[bool, bool]]] = []
-        for section in sorted(self.sections.values(), key=lambda section: section.address):
-            start, end, rights = section.address, section.address + section.size, (section.is_writable, section.is_code)
-            if spans and start < spans[-1][1]:
+                self._relocate(memory, table, slots)
+        segments = []
+        for run in self._runs():
+            start, end = run[0].address, run[-1].address + run[-1].size
+            data = bytes(end - start) if _is_large_and_blank(run[0]) else bytes(memory[start:end])
+            segments.append(Segment(IMAGE_BASE + start, data, run[0].is_writable, run[0].is_code))
+        if slots:
+            segments.append(Segment(min(slots.values()), np.array(list(slots), "<u8").tobytes()))
+        return tuple(segments)
+
+    def _runs(self) -> list[list[Section]]:
+        ordered = sorted(self.sections.values(), key=lambda section: section.address)
+        runs = [ordered[:1]] if ordered else []
+        for last, section in pairwise(ordered):
+            gap = section.address - last.address - last.size
+            if gap < 0:
                 raise damaged(f"the section {section.name} overlaps another")
-            if spans and spans[-1][2] == rights:
-                start = spans.pop()[0]
-            spans.append((start, end, rights))
-        spans += [(slots_at, len(memory), (False, False))] * (len(memory) > slots_at)
-        view = memoryview(memory)
-        return tuple(Segment(IMAGE_BASE + start, bytes(view[start:end]), *rights) for start, end, rights in spans)
+            is_alike = (last.is_writable, last.is_code) == (section.is_writable, section.is_code)
+            if is_alike and gap < _LARGE and not (_is_large_and_blank(last) or _is_large_and_blank(section)):
+                runs[-1].append(section)
+            else:
+                runs.append([section])
+        return runs
 
     def _symbols(self, table: Section) -> list[ElfSymbol]:
         names = self._elf.contents(self._elf.section(table.link))
@@ -100,10 +113,9 @@ class Image:
             for name, info, _, section, value, size in self._elf.table(table, SYMBOL).tolist()
         ]
 
-    def _relocate(self, memory: bytearray, table: Section) -> None:
+    def _relocate(self, memory: memoryview, table: Section, slots: dict[int, int]) -> None:
         symbols = self._symbols(self._elf.section(table.link)) if table.link else []
         base = 0 if self._is_linked else self.sections[table.info].address
-        slots: dict[int, int] = {}
         for offset, type, index, addend in self._elf.table(table, RELOCATION).tolist():
             if not type:
                 continue
@@ -114,12 +126,13 @@ class Image:
                 raise damaged(f"a relocation of {table.name} is for a place or a symbol that does not exist")
             value = IMAGE_BASE if type == _RELATIVE64 else _value(symbols[index]) if index else 0
             if kind.to_slot:
-                if value not in slots:
-                    slots[value] = IMAGE_BASE + len(memory)
-                    memory += (value % 2**64).to_bytes(8, "little")
-                value = slots[value]
+                value = slots.setdefault(value % 2**64, IMAGE_BASE + self._end + -self._end % _PAGE + 8 * len(slots))
             value += addend - (IMAGE_BASE + place) * kind.is_relative - 4 * (type == _REL16)
             memory[place : place + kind.size] = ((value >> kind.shift) % 256**kind.size).to_bytes(kind.size, "little")
+
+
+def _is_large_and_blank(section: Section) -> bool:
+    return section.type == "SHT_NOBITS" and section.size >= _LARGE
 
 
 def _value(symbol: ElfSymbol) -> int:
