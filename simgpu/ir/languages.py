@@ -11,8 +11,9 @@ MACHINE_CODE = (
     'with -S -emit-llvm, Triton has it as asm["llir"], and IREE dumps it with --iree-hal-dump-executable-files-to=DIR'
 )
 
+_ASSEMBLY = r"[ \t]*+(?:\.amd(?:gcn|hsa|gpu)_\w+|s_endpgm\b|(?:[sv]|ds|global|buffer|flat)_\w++ +[sva][\d\[])"
 _ADVICE = {
-    r"[ \t]*+(?:\.amd(?:gcn|hsa|gpu)_\w+|s_endpgm\b|(?:[sv]|ds|global|buffer|flat)_\w++ +[sva][\d\[])": MACHINE_CODE,
+    _ASSEMBLY: MACHINE_CODE,
     r"(?:#[ \t]*include *[<\"]hip/|(?![ \t]*//)[^\n]*?(?:\b__global__\b|__attribute__\(\(global\)\)))": (
         "HIP source. Compile it to LLVM IR, and give that: "
         "clang -x hip --offload-arch={target} --cuda-device-only -O2 -S -emit-llvm {name} -o kernel.ll"
@@ -23,6 +24,10 @@ _ADVICE = {
     ),
     r"[ \t]*+@(?:triton|gluon)\.jit\b": 'Triton source. Compile it, and give its LLVM IR, which is asm["llir"]',
 }
+
+
+def is_assembly(text: str) -> bool:
+    return not has_function(text) and bool(re.search(f"^{_ASSEMBLY}", text, re.MULTILINE))
 
 
 def refuse_other_languages(text: str, name: str | None = None, target: str | None = None) -> None:

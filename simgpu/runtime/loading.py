@@ -7,6 +7,7 @@ from simgpu.frontends.mlir.frontend import MlirFrontend
 from simgpu.frontends.mlir.loading import read_kernel
 from simgpu.frontends.protocol import Frontend
 from simgpu.frontends.source import Source, source_at
+from simgpu.ir.languages import is_assembly
 from simgpu.machine.targets import find_target
 from simgpu.runtime.executable import Executable
 
@@ -28,7 +29,14 @@ def executable_in(
     source: Source, target: str | None, entry: str | None, stage: str | int | None
 ) -> Executable[Frontend]:
     """Of any text."""
-    return executable_of(source, target, entry, stage)
+    if not is_assembly(source.text):
+        return executable_of(source, target, entry, stage)
+    from simgpu.frontends.amdgcn.assembly.file import AssemblyFile
+    from simgpu.frontends.amdgcn.loading import kernel_in
+
+    chosen = None if target is None else find_target(target)
+    with source.named_in_errors():
+        return Executable(kernel_in([AssemblyFile(source, chosen)], entry, stage))
 
 
 def executable_of(

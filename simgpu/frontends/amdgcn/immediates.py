@@ -34,7 +34,7 @@ def immediate_text(immediate: Immediate, target: Target) -> str:
         case "optional":
             return str(value) if value else ""
         case "waitcnt":
-            return _counters(_wait_fields(target), value)
+            return _counters(wait_fields(target), value)
         case "depctr":
             unused = value & ~sum(field.mask for field in DEPCTR.values())
             return f"{value:#x}" if unused else _counters(DEPCTR, value)
@@ -64,7 +64,7 @@ def name_of(table: str, value: int, target: Target) -> str | None:
     return next((name for name, each in encodings_of(target).names[table].items() if each == value), None)
 
 
-def _wait_fields(target: Target) -> dict[str, Field]:
+def wait_fields(target: Target) -> dict[str, Field]:
     pieces = {name: target.wait_fields[name][::-1] for name in ("vmcnt", "expcnt", "lgkmcnt")}
     return {name: Field(",".join(f"{low + width - 1}:{low}" for low, width in each)) for name, each in pieces.items()}
 

@@ -97,7 +97,10 @@ def find_kernel(modules: Sequence[Module], entry: str | None) -> tuple[Module, K
     """Several code objects of a library may each have a copy of a template. The first one's counts."""
     homes = {name: module for module in reversed(modules) for name in module.kernels}
     if not homes:
-        raise InputError("it has no kernel: that takes a descriptor, which `.amdhsa_kernel` writes")
+        raise InputError(
+            "it is machine code with no kernel descriptor to say how a wave starts. Give the compiler's whole file, or "
+            "add an `.amdhsa_kernel NAME` block, and an `.amdgpu_metadata` block that lists the arguments"
+        )
     if entry is None and len(homes) > 1:
         raise InputError(f"it has several kernels, so choose one (--entry): {listed(list(homes))}")
     name = next(iter(homes)) if entry is None else symbol_called(entry, homes)

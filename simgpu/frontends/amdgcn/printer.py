@@ -81,7 +81,7 @@ def _modified(operand: Operand, text: str) -> str:
 
 def _constant(constant: Constant, slot: Slot, form: Form, target: Target) -> str:
     """`lit(...)` marks a literal that could have been inline."""
-    type = _type_to_llvm(slot.element or constant.type, form, target)
+    type = type_to_llvm(slot.element or constant.type, form, target)
     code = _inline_code(constant.bits, slot.element or constant.type)
     if code and (not constant.literal or type == "f64" or form.family == "SOPK"):
         if code not in inline_floats():
@@ -98,7 +98,7 @@ def _constant(constant: Constant, slot: Slot, form: Form, target: Target) -> str
     return f"{low if type in ('b16', 'f16') else literal:#x}"
 
 
-def _type_to_llvm(type: str, form: Form, target: Target) -> str:
+def type_to_llvm(type: str, form: Form, target: Target) -> str:
     """It prints a few operands' constants as another type's than the hardware reads."""
     if is_mixed(form.mnemonic):
         return "f16"

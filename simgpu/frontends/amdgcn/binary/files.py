@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -12,8 +12,8 @@ from simgpu.frontends.amdgcn.binary import bundles, elf
 from simgpu.frontends.amdgcn.binary.code_object import CodeObject, processor_of
 from simgpu.frontends.amdgcn.binary.elf import Elf, damaged
 from simgpu.frontends.amdgcn.binary.listing import Listing
-from simgpu.machine import isa
-from simgpu.machine.targets import Target, all_targets, find_target
+from simgpu.frontends.amdgcn.processors import not_for, only_target, runs_on, target_for
+from simgpu.machine.targets import Target
 
 MAGICS = (elf.MAGIC, bundles.MAGIC, bundles.COMPRESSED)
 
@@ -34,24 +34,20 @@ def _files_for(data: bytes, target: Target | None) -> tuple[Target, list[Elf]]:
     if data.startswith(elf.MAGIC):
         file = Elf(data)
         if file.header.e_machine == "EM_AMDGPU":
-            processor = processor_of(file)
-            chosen = target or _only_target([processor])
-            if chosen.name not in _runs_on(processor):
-                raise _not_for(chosen, [processor])
-            return chosen, [file]
+            return target_for(processor_of(file), target), [file]
         data = _fat_binary(file)
     processors: dict[str, None] = {}
     files = []
     for bundle in bundles.bundles_in(data):
         processors |= dict.fromkeys(name.partition(":")[0] for name in bundle)
-        wanted = target.name if target else next((name for each in processors for name in _runs_on(each)), None)
+        wanted = target.name if target else next((name for each in processors for name in runs_on(each)), None)
         # As the runtime does by default: the chip's own code before generic code, and XNACK off.
-        fitting = [name for name in bundle if wanted in _runs_on(name.partition(":")[0])]
+        fitting = [name for name in bundle if wanted in runs_on(name.partition(":")[0])]
         if fitting:
             files.append(bytes(bundle[min(fitting, key=lambda name: ("generic" in name, "xnack+" in name))]))
-    chosen = target or _only_target(list(processors))
+    chosen = target or only_target(list(processors))
     if not files:
-        raise _not_for(chosen, list(processors))
+        raise not_for(chosen, list(processors))
     return chosen, [_bundled(file, chosen) for file in files]
 
 
@@ -68,31 +64,9 @@ def _bundled(data: bytes, target: Target) -> Elf:
     if not data.startswith(elf.MAGIC):
         raise InputError(f"its entry for {target.name} is not a code object; it may be bitcode, as with -fgpu-rdc")
     file = Elf(data)
-    if file.header.e_machine != "EM_AMDGPU" or target.name not in _runs_on(processor_of(file)):
+    if file.header.e_machine != "EM_AMDGPU" or target.name not in runs_on(processor_of(file)):
         raise damaged(f"its entry for {target.name} holds code for something else")
     return file
-
-
-def _runs_on(processor: str) -> list[str]:
-    own = [target.name for target in all_targets() if target.name == processor]
-    return isa.read("code-objects")["generic"].get(processor, own)
-
-
-def _only_target(processors: Sequence[str]) -> Target:
-    modelled = [processor for processor in processors if _runs_on(processor)]
-    if len(modelled) > 1:
-        raise InputError(f"it has code for {_listed(processors)}; choose one with --target, or target= in Python")
-    if not modelled:
-        raise InputError(f"it has code for {_listed(processors)}, and `simgpu targets` lists what is modelled")
-    return find_target(_runs_on(modelled[0])[0])
-
-
-def _not_for(target: Target, processors: Sequence[str]) -> InputError:
-    return InputError(f"it has code for {_listed(processors)}, and none for {target.name}")
-
-
-def _listed(processors: Sequence[str]) -> str:
-    return ", ".join(name[:40] for name in processors[:40]) or "no GPU"
 
 
 def is_binary(path: str | os.PathLike[str]) -> bool:

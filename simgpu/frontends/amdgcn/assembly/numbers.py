@@ -1,0 +1,61 @@
+"""Whether a number becomes an inline constant or a literal, and with which bits. The choices are LLVM's."""
+
+import struct
+from functools import cache
+
+import ml_dtypes
+import numpy as np
+
+from simgpu.frontends.amdgcn.constants import WIDE, inline_constants
+
+_HALVES = ("b16", "f16", "bf16")
+_RECIPROCAL_OF_TWO_PI = 248  # its code
+
+
+def bits_of(value: int | float, type: str, *, absolute: bool = False, negated: bool = False) -> int | None:
+    """At the width of the type. None if it does not fit."""
+    width = 64 if type in WIDE else 16 if type in _HALVES else 32
+    if isinstance(value, float):
+        return _float_bits((abs(value) if absolute else value) * (-1.0 if negated else 1.0), type)
+    if not -(1 << width - 1) <= value < 1 << width:
+        return value if type == "b16" and value in _codes(type) else None
+    if absolute or negated:
+        sign = 1 << width - 1
+        return (value % (1 << width) & ~(sign * absolute)) ^ sign * negated
+    return value % (1 << (32 if type == "b16" else width))
+
+
+def inline_code(bits: int, type: str) -> int | None:
+    return _codes(type).get(bits)
+
+
+def literal_of(bits: int, type: str, *, is_float: bool) -> int | None:
+    """An f64 keeps its high word. An integer that is given for one is that word."""
+    if type not in WIDE:
+        return bits
+    if is_float:
+        return bits >> 32 if type == "f64" else None
+    if bits < 2**32 or bits >= 2**64 - 2**31:
+        return bits % 2**32
+    return bits >> 32 if type == "f64" and not bits % 2**32 else None
+
+
+@cache
+def _codes(type: str) -> dict[int, int]:
+    modulus = 2**16 if type in ("f16", "bf16") else 2**64
+    return {bits % modulus: code for code, bits in inline_constants(type).items()}
+
+
+def _float_bits(value: float, type: str) -> int | None:
+    """It may be rounded, but may not overflow or underflow."""
+    if type in WIDE:
+        return int.from_bytes(struct.pack("<d", value), "little")
+    if type.endswith("bf16") and round(value, 4) == 0.1592:  # which the hardware truncates
+        return inline_constants(type)[_RECIPROCAL_OF_TWO_PI]
+    dtype = ml_dtypes.bfloat16 if type.endswith("bf16") else np.float16 if type.endswith("f16") else np.float32
+    with np.errstate(all="ignore"):
+        rounded = np.array(value).astype(dtype)
+    size = abs(float(rounded))
+    if size != abs(value) and not float(ml_dtypes.finfo(dtype).smallest_normal) <= size < np.inf:
+        return None
+    return int(rounded.view(f"u{rounded.itemsize}"))
