@@ -15,7 +15,12 @@ import pytest
 
 from tests.support import ROOT, simgpu_command
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("traces/**/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("traces/**/*.md")),
+]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -54,3 +59,8 @@ def test_page(page, tmp_path, monkeypatch):
             exec(compile(block, f"<{page.name}>", "exec"), names)
         else:
             check_session(block)
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\((docs/[\w-]+\.md)\)", (ROOT / "README.md").read_text(encoding="utf-8")))
+    assert linked == {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}

@@ -124,7 +124,9 @@ def _check_dropped(runs: _Runs, descriptor: Descriptor, dropped: Array) -> None:
             f"bytes {at} to {min(at + size, buffer.size) - 1} although they lie inside {buffer.name}"
         )
 
-    advice = "a descriptor drops each dword that does not end within its size, which is in bytes and below 4 GiB"
+    advice = (
+        "a descriptor drops each dword or element that does not end within its size, which is in bytes and below 4 GiB"
+    )
     runs.note(inside & (is_mistaken | (offsets < records)), advice, lost, records)
 
     def negative(_: int, offset: int) -> str:

@@ -24,7 +24,7 @@ MASKED = (
             "store i32 %v, ptr addrspace(3) %mine, align 8\nbr label %b\nb:",
             "clean",
         ),
-        ("%x = atomicrmw add ptr addrspace(1) %my_out, i64 1 monotonic", "out-of-bounds"),
+        ("%x = atomicrmw add ptr addrspace(3) %mine, i64 1 monotonic", "out-of-bounds"),
         (MASKED.format(4), "clean"),
         (MASKED.format(8), "out-of-bounds"),
         ("%b = icmp ult i32 %tid, 128\ncall void @llvm.assume(i1 %b)", "clean"),
