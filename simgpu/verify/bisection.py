@@ -97,7 +97,7 @@ class Bisection:
         describe(history, trials, source)
 
         def run(version: Version, settings: Settings, twins: dict[str, Row]) -> Row:
-            row = self._simulated(version, trials, settings, twins)
+            row = self._simulated(version, trials, settings, {} if version is launched[-1] else twins)
             if row.verdict is Verdict.NOT_RUN and source and not source.is_dispatch:
                 with suppress(InputError):  # NumPy may evaluate what the simulator cannot launch
                     return judge_form(*self.log.read(version)[::-1], trials, source)

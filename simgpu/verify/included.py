@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.loading import read_kernel
 from simgpu.frontends.mlir.symbols import find_entry, name_of
 from simgpu.frontends.source import Source
 from simgpu.ir.mlir import read_mlir
 from simgpu.lowering.pipeline import Options, lower
 from simgpu.machine.matrix import find_instruction
 from simgpu.machine.targets import Target
-from simgpu.runtime.executable import Settings
-from simgpu.runtime.loading import executable_of
+from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify import reference
 from simgpu.verify.history import conclude, describe
 from simgpu.verify.judge import confirmed, judge, not_run
@@ -41,8 +41,10 @@ def verify_included(
 
     def run(at: int, twins: dict[str, Row]) -> Row:
         try:
-            executable = executable_of(Source(None, stages[at].text), target.name, None, None)
-            return judge(executable, trials, settings, Stage(executable.frontend.entry), twins)
+            executable = Executable(read_kernel(Source(None, stages[at].text), target, None, None))
+            return judge(
+                executable, trials, settings, Stage(executable.frontend.entry), {} if at == changed[-1] else twins
+            )
         except InputError as error:
             return not_run(error)
 

@@ -25,6 +25,7 @@ _FEW = 8  # an input of so few elements probably reaches every result
 _AT_RANDOM = 64  # values, at least, after those that are listed
 _PERIOD = 1 << 17  # a longer input repeats
 _EXHAUSTED = 8  # bits of a type whose every value is listed
+_TAME = 8.0
 _MOST_CONSTANTS = 32
 # Halves to round, and where exp overflows and underflows in f16 and f32.
 _LANDMARKS = (0.5, 1.5, 2.5, 3.5, 12.0, 20.0, 45.0, 88.0, 89.0, 104.0)
@@ -70,6 +71,14 @@ class RareValues:
             sets += self._sprinkled(small, budget - 1, _CORE, at_least=_FEW // 2)
         for rare in sets:
             yield {slot: rare[slot] if slot in rare else self.ordinary.draw(slot, self.random) for slot in self.slots}
+
+    def tamed(self, inputs: dict[Slot, Array]) -> dict[Slot, Array]:
+        """With ordinary values in place of the floats that are large or not finite."""
+        with np.errstate(invalid="ignore"):
+            wild = {
+                slot: ~(np.abs(widen(values)) <= _TAME) & (values.dtype.kind != "i") for slot, values in inputs.items()
+            }
+        return {slot: np.where(wild[slot], self.ordinary.draw(slot, self.random), inputs[slot]) for slot in inputs}
 
     def identities(self, folds: Iterable[str]) -> Iterator[dict[Slot, Array]]:
         """A maximum shows what it starts from only if no term is larger. `folds` are the operations that reduce."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, islice
 from math import prod
 from typing import Any
 
@@ -23,7 +23,7 @@ from simgpu.verify.reference.intervals import dtype_of, widen
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _MILD = Recipe(3)  # for exp and its kind, which larger numbers would saturate
-_MOSTLY = 0.99
+_MOSTLY, _ENOUGH = 0.99, 0.25  # of the results are finite
 RARE = "NaN, infinities, zeros, subnormals, limits, wide integers"
 
 
@@ -155,12 +155,20 @@ def _rare_trials(source: Source, ordinary: Sequence[Trial], recipe: Recipe, seed
     sizes = any(slot.scalar for slot in slots) and any("index_cast" in op.name for op in source.function.body.ops)
     integers = not recipe.indices_below and not sizes
     rare = RareValues(source.function, list(slots), recipe, np.random.default_rng([seed, 2]), seen.terms, integers)
-    for drawn in chain(rare.sets(), rare.identities(seen.folds)):
+    shares: list[float] = []
+
+    def mild() -> Iterator[dict[Slot, Array]]:
+        """In attention or a whole model, one NaN or one huge value reaches every result."""
+        if seen.terms > 1 and max(shares, default=1) < _ENOUGH:
+            yield from map(rare.tamed, islice(rare.sets(), 1))
+
+    for drawn in chain(rare.sets(), mild(), rare.identities(seen.folds)):
         try:
             trial = trial_of(source, "rare", RARE, as_stored(drawn, slots), tolerance)
             trial = _defined(source, trial, ordinary[0].inputs)
         except InputError:  # the source does not take them: they make an index that leaves its tensor, say
             continue
+        shares.append(_informative(trial))
         yield replace(trial, checked=seen.terms == 1 and not trial.seen.undefined and _may_be_poison(source))
 
 

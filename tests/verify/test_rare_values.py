@@ -113,3 +113,9 @@ def test_a_stage_that_was_spared_a_trial_is_judged_in_full_where_the_blame_depen
     in_full = [right, right, right, wrong, wrong].__getitem__
     assert confirmed([right, spared, spared, spared, spared], in_full) == [right, spared, right, wrong, wrong]
     assert confirmed([right, spared, spared, spared, wrong], in_full) == [right, spared, right, wrong, wrong]
+
+
+def test_a_kernel_that_one_nan_spoils_gets_small_rare_values_too():
+    trials = rare_inputs(sources.reduction("mk->", (256, 256)))
+    finite = [np.isfinite(result.high).all() for trial in trials for result in trial.expected.values()]
+    assert finite == [False, True]
