@@ -3,6 +3,8 @@
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.hardware.mode import float_mode
+from simgpu.machine.transcendentals import is_measured
+from simgpu.numerics.transcendentals import ROOTS
 from simgpu.program.builder import Builder
 from simgpu.program.floats import Flushing
 from simgpu.program.opcodes import Opcode
@@ -10,29 +12,20 @@ from simgpu.program.poison import Flag
 from simgpu.program.ssa import Value
 from simgpu.program.types import F16, F32, F64
 
-# By instruction: the function, and whether f64 has it too.
-INSTRUCTIONS = {
-    "rcp": ("rcp", True),
-    "rsq": ("rsqrt", True),
-    "sqrt": ("sqrt", True),
-    "exp2": ("exp2", False),
-    "log": ("log2", False),
-    "sin": ("sin_turns", False),
-    "cos": ("cos_turns", False),
-}
+_PERIODIC = ("sin", "cos")
 
 
 def approximate(build: Builder, instruction: str, value: Value, flags: Flag = Flag.NONE) -> Value:
-    """In f32, all but the sine and cosine flush subnormals whatever the mode."""
-    function, on_doubles = INSTRUCTIONS[instruction]
-    require_float(build, value, on_doubles=on_doubles)
-    if value.shape:
-        raise InputError(f"it takes a scalar, not {value.type}")
+    """By its name in `numerics.transcendentals`."""
+    require_float(build, value, on_doubles=instruction in ROOTS)
     mode = float_mode(build, value.type, value.type)
-    if value.type == F32 and instruction not in ("sin", "cos"):
-        mode = mode._replace(flushing=Flushing(True, True))
-    build.inexact(Level.APPROXIMATE)
-    return build.elementwise(Opcode.FUNCTION, value, immediate=function, mode=mode, flags=flags)
+    if value.element == F32 and instruction not in _PERIODIC:
+        mode = mode._replace(flushing=Flushing())  # it flushes by itself, whatever the mode
+    if value.element == F16 and instruction in _PERIODIC:
+        build.inexact(Level.APPROXIMATE)
+    elif not is_measured(build.target, instruction, str(value.element)):
+        build.inexact(Level.ASSUMED)
+    return build.elementwise(Opcode.TRANSCENDENTAL, value, immediate=instruction, mode=mode, flags=flags)
 
 
 def require_float(build: Builder, value: Value, *, on_doubles: bool = True) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.numerics import arithmetic, division, exponents, integers
+from simgpu.numerics import arithmetic, division, exponents, integers, transcendentals
 from simgpu.numerics.convert import convert, to_integer, widen
 from simgpu.numerics.dtypes import Array, bits_of, integer_dtype
 from simgpu.numerics.formats import FORMATS, Format
@@ -106,6 +106,7 @@ FLOAT_COMPARISONS: dict[str, Compute] = {
 }
 
 ROUNDED = frozenset(_ROUNDED)
+APPROXIMATIONS = frozenset({Opcode.FUNCTION, Opcode.TRANSCENDENTAL})
 SHIFTS = frozenset({Opcode.SHL, Opcode.LSHR, Opcode.ASHR})
 
 
@@ -221,6 +222,9 @@ def _other(opcode: Opcode, operands: Sequence[Value], type: Type, immediate: Any
             _expect(operands, 2 if immediate in ("pow", "powr", "atan2") else 1)
             float_format(*sources, type)
             return partial(arithmetic.approximate, FUNCTIONS[immediate])
+        case Opcode.TRANSCENDENTAL, [source]:
+            float_format(source, type)
+            return partial(transcendentals.evaluate, immediate)
         case Opcode.FCMP, [a, b]:
             float_format(a, b)
             holds = FLOAT_COMPARISONS[immediate]

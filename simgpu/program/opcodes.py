@@ -65,6 +65,7 @@ class Opcode(Enum):
     FSQRT = auto()
     FROUND = auto()  # to a whole number; the `Rounding`
     FUNCTION = auto()  # its name in `numerics.functions`
+    TRANSCENDENTAL = auto()  # the instruction, by its name in `numerics.transcendentals`
     FCMP = auto()  # the comparison, by LLVM's name
     FCONVERT = auto()  # whether a finite value stops at the largest
     SITOF = auto()

@@ -15,8 +15,10 @@ from simgpu.frontends.protocol import Parameter
 from simgpu.ir.core import Op
 from simgpu.ir.types import MemRefType
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
+from simgpu.program.arithmetic import APPROXIMATIONS
+from simgpu.program.steps import Elementwise
 from simgpu.program.types import ComplexType, FloatType, IntegerType, element_of, shape_of
-from simgpu.runtime.executable import Executable, Settings
+from simgpu.runtime.executable import Executable, Outcome, Settings
 from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe
 from simgpu.verify.judge import measure
 from simgpu.verify.liberties import fast_math_of
@@ -190,9 +192,7 @@ def _with_results(
 
     results = read(arguments, [])
     if exact:
-        sure = all(record.level is not Level.APPROXIMATE for record in outcome.fidelity) and all(
-            map(_is_whole, results)
-        )
+        sure = not _approximates(outcome) and all(map(_is_whole, results))
         return replace(trial, expected=dict(zip(slots, map(Interval.point, results))) if sure else {})
     reach = Reach(executable, settings, lambda: trial.arguments(count), read, results)
     for _ in reach.explore(outcome.fidelity, everything=True, pairs=_PAIRS):
@@ -223,3 +223,11 @@ def _around(values: Array, distance: Array) -> Interval:
         low, high = values - steps, values + steps
         return Interval.between(low, high).unless((low > high) | (steps == 2**32), IntegerType(8 * values.itemsize))
     return Interval.point(values).blurred(0, distance).rounded(values.dtype)
+
+
+def _approximates(outcome: Outcome) -> bool:
+    """Even where the bits of an approximation are known, another stage may use another one."""
+    steps = outcome.launch.program.steps
+    return any(record.level is Level.APPROXIMATE for record in outcome.fidelity) or any(
+        isinstance(step, Elementwise) and step.opcode in APPROXIMATIONS for step in steps
+    )

@@ -18,7 +18,7 @@ from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Action, Observer
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
-from simgpu.program.arithmetic import ROUNDED
+from simgpu.program.arithmetic import APPROXIMATIONS, ROUNDED
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, Elementwise, Matrix, Pure, Reduce
@@ -61,6 +61,8 @@ class Nudger(Observer):
         if not isinstance(step, Elementwise | Reduce | Matrix) or step.result.dtype not in FLOAT_NAMES:
             return None
         sums, level = not isinstance(step, Elementwise), self._level(step)
+        if step.opcode in APPROXIMATIONS and (level or self.everything):  # another stage may approximate in another way
+            level = Level.APPROXIMATE
         converts = not sums and step.result.dtype not in (operand.dtype for operand in step.operands)
         rounds = sums or step.opcode in ROUNDED
         if not (level is Level.APPROXIMATE or (level and not converts) or (self.everything and rounds)):

@@ -6,7 +6,6 @@ from collections import defaultdict
 
 import pytest
 
-from simgpu.fidelity import Level
 from simgpu.frontends.amdgcn.decoder import decode
 from simgpu.machine.targets import find_target
 from tests.amdgcn.wave import run
@@ -33,17 +32,14 @@ def spelled(operand):
 
 @pytest.mark.parametrize("case", witnesses("instruction-captures"), ids=lambda case: f"{case['target']} {case['text']}")
 def test_captures(case):
-    instruction, by_mode, wrong, levels = decoded(case, case["target"]), defaultdict(list), [], set()
+    instruction, by_mode, wrong = decoded(case, case["target"]), defaultdict(list), []
     for row in case["rows"]:
         by_mode[int(row["mode"], 16)].append(row)
     for mode, rows in by_mode.items():
         columns = zip(*([int(bits, 16) for bits in row["sources"]] for row in rows))
         registers = {"v[6:7]": 0} | dict(zip(map(spelled, instruction.sources), map(list, columns)))
         after = run(instruction, case["target"], registers, mode=mode)
-        levels |= {each.level for each in after.fidelity}
         wrong += [(row, f"{got:x}") for row, got in zip(rows, after["v[6:7]"]) if got != int(row["result"], 16)]
-    if wrong and Level.APPROXIMATE in levels:
-        pytest.xfail("the hardware's approximation is not modelled")
     assert not wrong
 
 

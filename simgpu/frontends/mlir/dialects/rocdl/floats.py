@@ -5,9 +5,10 @@ from simgpu.frontends.mlir.flags import fast_math_flags
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import functions
 from simgpu.hardware.floats import exponent, fraction, median, segment_of_two_over_pi, significand
-from simgpu.hardware.functions import INSTRUCTIONS, require_float
+from simgpu.hardware.functions import require_float
 from simgpu.hardware.mode import nan_rules
 from simgpu.ir.core import Op
+from simgpu.numerics.transcendentals import INSTRUCTIONS
 from simgpu.ops.registry import operation
 from simgpu.program.ssa import Value
 
@@ -17,6 +18,8 @@ operation("rocdl.ldexp")(floats.scale)
 
 @operation(*(f"rocdl.{name}" for name in INSTRUCTIONS))
 def instruction(op: Op, build: Translator, value: Value) -> Value:
+    if value.shape:
+        raise op.error(f"it takes a scalar, not {value.type}")
     return functions.approximate(build, op.name.removeprefix("rocdl."), value, fast_math_flags(op))
 
 

@@ -1,0 +1,65 @@
+"""What `v_rcp`, `v_rsq`, `v_sqrt`, `v_exp`, `v_log`, `v_sin` and `v_cos` give. The rounding mode has no effect."""
+
+import numpy as np
+
+from simgpu.machine.transcendentals import coefficients
+from simgpu.numerics import arithmetic, datapaths
+from simgpu.numerics.dtypes import Array, bits_of
+from simgpu.numerics.functions import FUNCTIONS
+from simgpu.numerics.loops import flat
+
+# By instruction, the function that it approximates.
+INSTRUCTIONS = {
+    "rcp": "rcp",
+    "rsq": "rsqrt",
+    "sqrt": "sqrt",
+    "exp2": "exp2",
+    "log": "log2",
+    "sin": "sin_turns",
+    "cos": "cos_turns",
+}
+ROOTS = {"rcp": datapaths.RCP, "rsq": datapaths.RSQ, "sqrt": datapaths.SQRT}  # which f64 has too
+
+_FRACTION = (1 << 52) - 1
+
+
+def evaluate(instruction: str, values: Array) -> Array:
+    """In f16 the result is correctly rounded. In f32, all but the sine and cosine flush subnormals."""
+    if values.itemsize == 2:
+        return arithmetic.approximate(FUNCTIONS[INSTRUCTIONS[instruction]], values)
+    if values.itemsize == 8:
+        return _of_doubles(instruction, flat(values)).reshape(values.shape)
+    return _of_singles(instruction, flat(bits_of(values))).view(np.float32).reshape(values.shape)
+
+
+def _of_singles(instruction: str, codes: Array) -> Array:
+    if instruction in ROOTS:
+        return datapaths.roots(codes, ROOTS[instruction], coefficients(instruction))
+    if instruction == "exp2":
+        return datapaths.powers_of_two(codes, coefficients("exp"))
+    if instruction == "log":
+        return datapaths.logarithms(codes, coefficients("log", "log_above_one", "log_below_one"))
+    return datapaths.sines(codes, instruction == "cos", coefficients("sin", "cos"))
+
+
+@np.errstate(all="ignore")
+def _of_doubles(instruction: str, values: Array) -> Array:
+    """The f32 datapath, not rounded but nudged up. So only some 25 bits are good."""
+    is_ordinary = np.isfinite(values) & (values != 0 if instruction == "rcp" else values > 0)
+    significands, exponents = np.frexp(np.where(is_ordinary, values, 1))
+    fractions, exponents = significands.view(np.int64) & _FRACTION, exponents.astype(np.int64) - 1
+    leading = fractions >> 23
+    roots = datapaths.unrounded_roots(leading, exponents & 1, ROOTS[instruction], coefficients(instruction))
+    if instruction == "sqrt":
+        result = np.ldexp((roots + 512 * (leading >> 25 != 15)).astype(np.float64), (exponents >> 1) - 35)
+    else:
+        is_root = instruction == "rsq"
+        power = -(exponents >> is_root)
+        result = np.ldexp((roots + (256 << is_root) * (leading >> 24 != 0)).astype(np.float64), power - 35 - is_root)
+        exact = np.ldexp(1.0, power)
+        beside = np.where((fractions == 0) | np.isinf(exact), exact, np.nextafter(exact, 0))
+        result = np.where((leading == 0) & (exponents & is_root == 0), beside, result)
+        if not is_root:
+            result = np.where(fractions == _FRACTION, np.nextafter(np.ldexp(0.5, power), np.inf), result)
+    special = arithmetic.approximate(FUNCTIONS[INSTRUCTIONS[instruction]], values)
+    return np.where(is_ordinary, np.copysign(result, values), special)
