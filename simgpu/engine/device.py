@@ -27,6 +27,7 @@ class _Map(NamedTuple):
 
     starts: Array  # ascending, from 0
     owners: Array  # the id of each range's buffer
+    global_owners: Array  # likewise, for an instruction that reaches only global memory
 
 
 class DeviceMemory:
@@ -56,10 +57,10 @@ class DeviceMemory:
         """By id."""
         return np.array([buffer.address for buffer in self.buffers], np.uint64)
 
-    def buffer_at(self, addresses: Array) -> Array:
+    def buffer_at(self, addresses: Array, *, is_flat: bool = True) -> Array:
         """The id of the buffer that each lies in, or `UNKNOWN_ID`. Of buffers that overlap, the largest counts."""
-        starts, owners = self._ranges
-        return owners[starts.searchsorted(addresses, side="right") - 1]
+        starts, owners, global_owners = self._ranges
+        return (owners if is_flat else global_owners)[starts.searchsorted(addresses, side="right") - 1]
 
     @cached_property
     def _ranges(self) -> _Map:
@@ -73,7 +74,8 @@ class DeviceMemory:
         for id in sorted(spans, key=precedence):
             first, last = starts.searchsorted(np.array([spans[id].start, spans[id].stop], np.uint64))
             owners[first:last] = id
-        return _Map(starts, owners)
+        is_global = np.array([buffer.space is Space.GLOBAL for buffer in self.buffers])
+        return _Map(starts, owners, np.where(is_global[owners], owners, np.uint32(UNKNOWN_ID)))
 
     def _map(self, given: Memory, position: int | None, line: int) -> None:
         size, id = given.bytes.size, len(self.buffers)

@@ -100,7 +100,7 @@ def _look_up(step: steps.Lookup, group: Group) -> Array:
     """The ids that inactive lanes hold may be anything, so they are clipped."""
     device, operands = group.batch.launch.memory, group.operands(step)
     if isinstance(step, steps.BufferAt):
-        return device.buffer_at(*operands)
+        return device.buffer_at(*operands, is_flat=step.is_flat)
     if isinstance(step, steps.AddressOf):
         ids, offsets = operands
         return device.addresses.take(ids, mode="clip") + offsets

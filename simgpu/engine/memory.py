@@ -188,7 +188,7 @@ def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: s
 def _looked_up(group: Group, buffers: Array, offsets: Array) -> tuple[Array, Array]:
     """A pointer that began in no buffer, as one past an array's end does, may have moved into one since."""
     device, unknown = group.batch.launch.memory, buffers == UNKNOWN_ID
-    found = device.buffer_at(offsets)
+    found = device.buffer_at(offsets, is_flat=False)
     return np.where(unknown, found, buffers), np.where(unknown, offsets - device.addresses[found], offsets)
 
 

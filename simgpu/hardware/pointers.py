@@ -9,7 +9,7 @@ from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program import indices, steps
 from simgpu.program.addresses import own_range
-from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
+from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Space
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
@@ -40,14 +40,15 @@ def address_of(build: Builder, pointer: Pointer, bits: int = 64) -> Value:
     return build.add(steps.AddressOf(operands=operands, result=build.value(vector_of(shape, I64)))).result
 
 
-def pointer_at(build: Builder, address: Value) -> Pointer:
-    """Of an i32 or an i64, or a vector of them."""
+def pointer_at(build: Builder, address: Value, *, is_flat: bool = True) -> Pointer:
+    """Of an i32 or an i64, or a vector of them. Only a flat i64 reaches LDS and private memory."""
     if address.element == I32:
         return _short_pointer(build, address)
-    if (id := _own_buffer(build, address)) is not None:
+    if (id := _own_buffer(build, address)) is not None and (is_flat or build.buffers[id].space is Space.GLOBAL):
         offset = indices.add(build, indices.to_index(build, address), -(build.buffers[id].address or 0))
         return Pointer(build.constant(id, vector_of(address.shape, I32)), offset)
-    ids = build.add(steps.BufferAt(operands=(address,), result=build.value(vector_of(address.shape, I32)))).result
+    ids = build.value(vector_of(address.shape, I32))
+    build.add(steps.BufferAt(operands=(address,), result=ids, is_flat=is_flat))
     offsets = build.add(steps.OffsetAt(operands=(address, ids), result=build.value(vector_of(address.shape, INDEX))))
     return Pointer(ids, offsets.result)
 

@@ -128,8 +128,11 @@ class AddressOf(Lookup):
     """Of a buffer's id and an offset."""
 
 
+@dataclass(eq=False, kw_only=True)
 class BufferAt(Lookup):
     """The id of the buffer that an address belongs to."""
+
+    is_flat: bool = True  # if not, the addresses of LDS and private memory lead nowhere
 
 
 class OffsetAt(Lookup):

@@ -209,3 +209,11 @@ def test_a_trace_says_why_by_line(tmp_path):
     assembled(BEGIN + body).launch(out, np.arange(64, dtype=np.float32), grid=1, block=64, trace=path)
     why = simgpu_command("trace", "why", path, "arg0[5]").out
     assert "v_add_f32" in why and "arg1[5]" in why and "v_mul_f32" not in why
+
+
+@pytest.mark.parametrize("offset", ["v9", "s2"])
+def test_only_a_flat_instruction_reaches_lds(offset):
+    body = f"s_mov_b64 s[8:9], src_shared_base\nv_mov_b32 v2, {offset}\nv_mov_b32 v3, s9\n"
+    assert of(body + "flat_store_dword v[2:3], v2", group_segment_fixed_size=512) == []
+    found = of(body + "global_store_dword v[2:3], v2, off", group_segment_fixed_size=512)
+    assert found == [("out-of-bounds", "global_store_dword")]

@@ -54,9 +54,10 @@ class Stretch:
 
 
 @dataclass
-class Corrections:
-    """What translating has shown of the instructions at some addresses."""
+class Survey:
+    """What is known so far of the instructions at some addresses."""
 
+    code: dict[int, Located | InputError] = field(default_factory=dict)
     outcomes: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     unknown: set[int] = field(default_factory=set)  # whose outcome only running can tell
 
@@ -67,11 +68,11 @@ def ends_wave(instruction: Instruction) -> bool:
     return instruction.mnemonic in _ENDS
 
 
-def stretches_from(module: Module, start: Place, wave: int, corrections: Corrections) -> list[Stretch]:
+def stretches_from(module: Module, start: Place, wave: int, survey: Survey) -> list[Stretch]:
     """In reverse postorder."""
-    explorer = _Explorer(module, wave, corrections, inlines=True)
+    explorer = _Explorer(module, wave, survey, inlines=True)
     if not explorer.explore(start):
-        explorer = _Explorer(module, wave, corrections, inlines=False)
+        explorer = _Explorer(module, wave, survey, inlines=False)
         explorer.explore(start)
     successors = explorer.successors
     reached = reverse_postorder([start], lambda place: successors[place].values())
@@ -94,12 +95,12 @@ def stretches_from(module: Module, start: Place, wave: int, corrections: Correct
 
 
 class _Explorer:
-    def __init__(self, module: Module, wave: int, corrections: Corrections, *, inlines: bool) -> None:
-        self.code: dict[int, Located | InputError] = {}
+    def __init__(self, module: Module, wave: int, survey: Survey, *, inlines: bool) -> None:
+        self.code = survey.code
         self.successors: dict[Place, dict[int, Place]] = defaultdict(dict)  # by outcome, which is 0 if there is none
         self.forks: set[Place] = set()  # those that have an outcome
         self.guessed: set[Place] = set()
-        self._module, self._wave, self._corrections, self._inlines = module, wave, corrections, inlines
+        self._module, self._wave, self._survey, self._inlines = module, wave, survey, inlines
         self._pending: list[tuple[Place, Frame, Guesses]] = []
         self._seen: set[tuple[Place, Frame]] = set()
         self._callers: dict[Frame, dict[int, set[Frame]]] = defaultdict(lambda: defaultdict(set))
@@ -159,8 +160,8 @@ class _Explorer:
             ways = {1: place._replace(address=instruction.branch_target(place.address)), 0: after}
             self.forks.add(place)
         elif name == "s_setreg_b32" and (bits := mode.field_of(instruction)):
-            values = {bits.of(self._start_mode), *self._corrections.outcomes.get(place.address, ())}
-            if place.address in self._corrections.unknown and bits.width <= mode.MAX_UNKNOWN_BITS:
+            values = {bits.of(self._start_mode), *self._survey.outcomes.get(place.address, ())}
+            if place.address in self._survey.unknown and bits.width <= mode.MAX_UNKNOWN_BITS:
                 values = set(range(1 << bits.width))
             ways = {value: after._replace(mode=mode.written(place.mode, bits, value)) for value in sorted(values)}
             self.forks.add(place)
@@ -176,10 +177,10 @@ class _Explorer:
         self.forks.add(place)
         if instruction.mnemonic in CALLS:  # what the caller has in its registers is likely to outlast the call
             self._reach(place._replace(address=place.address + instruction.size), frame, guesses)
-        targets = set(self._corrections.outcomes.get(place.address, ()))
+        targets = set(self._survey.outcomes.get(place.address, ()))
         if instruction.mnemonic == "s_call_b64":
             targets.add(instruction.branch_target(place.address))
-        elif (guess := guesses.get(_sgpr(instruction.sources[0]))) and place.address not in self._corrections.unknown:
+        elif (guess := guesses.get(_sgpr(instruction.sources[0]))) and place.address not in self._survey.unknown:
             targets.add(guess)
             self.guessed.add(place)
         else:

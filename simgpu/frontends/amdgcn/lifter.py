@@ -15,7 +15,7 @@ from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Operand, Register
 from simgpu.frontends.amdgcn.masks import Mask
-from simgpu.frontends.amdgcn.mode import ModeRegister
+from simgpu.frontends.amdgcn.mode import GPR_INDEXING, INDEXED_OPERANDS, M0_INDEX, M0_OPERANDS, ModeRegister
 from simgpu.frontends.amdgcn.registers import M0, SCC, VSKIP, Cell, Name, RegisterFile, Word, spelled, words_of
 from simgpu.frontends.amdgcn.values import WORD, words
 from simgpu.hardware.mode import Mode, nan_rules
@@ -30,7 +30,6 @@ from simgpu.program.types import F16, F32, I1, I16, I32, IntegerType, Type, Vect
 from simgpu.program.values import THREAD_AXES
 
 _MAX_MASK_SIZE = 24  # decisions; a larger mask is taken as a condition in its own right
-_GPR_INDEX_BITS = 0xFF
 
 
 class Lifter(RegisterFile):
@@ -232,10 +231,21 @@ class Lifter(RegisterFile):
         return indices.negated(self, self.any_lane(self.read_mask(self.named(file.removesuffix("z")))))
 
     def _index(self, operand: Register, index: Value | None) -> Value | None:
-        if index is None and operand.file in "va" and self.mode.indexes(operand.role):
-            return self.elementwise(Opcode.AND, self.read_named(M0), self.constant(_GPR_INDEX_BITS, I32))
+        if index is None and operand.file in "va" and GPR_INDEXING.of(self.mode.bits):
+            m0 = self.read_named(M0)
+            index = self.once((m0, self.mode), lambda: self._gpr_index(m0))
+            return index if self.mode.indexes(operand.role) else None
         if index is not None and operand.file not in self.register_counts:
             raise InputError(f"indexing from {operand.file} is not modelled")
+        return index
+
+    def _gpr_index(self, m0: Value) -> Value:
+        index, operands = (
+            self.elementwise(Opcode.AND, m0, self.constant(field.set(0, -1), I32)) for field in (M0_INDEX, M0_OPERANDS)
+        )
+        expected = self.constant(M0_OPERANDS.set(0, INDEXED_OPERANDS.of(self.mode.bits)), I32)
+        cause = "choosing the operands of GPR indexing by a write to M0 is not modelled"
+        self.refuse(cause, indices.compare(self, "ne", operands, expected))
         return index
 
     def _indexed(self, operand: Register, index: Value) -> Value:

@@ -30,7 +30,8 @@ class Field(NamedTuple):
 
 ROUND, DENORM, DX10_CLAMP, IEEE, FP16_OVFL = Field(0, 4), Field(4, 4), Field(8), Field(9), Field(23)
 GPR_INDEXING, VECTOR_SKIP = Field(27), Field(28)
-INDEXED_OPERANDS = Field(32, 4)  # not the hardware's: bits 15:12 of M0, while GPR indexing is on
+M0_INDEX, M0_OPERANDS = Field(0, 8), Field(12, 4)
+INDEXED_OPERANDS = Field(32, 4)  # not the hardware's: a copy of `M0_OPERANDS`, while GPR indexing is on
 
 
 class ModeRegister(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
-from simgpu.frontends.amdgcn.flow import Corrections, Place, Stretch, ends_wave, stretches_from
+from simgpu.frontends.amdgcn.flow import Survey, Place, Stretch, ends_wave, stretches_from
 from simgpu.frontends.amdgcn.instruction import Instruction, Register
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
@@ -43,7 +43,7 @@ _MAX_ATTEMPTS = 100
 class _Lessons:
     """What earlier attempts have shown. Each is of a place where paths meet."""
 
-    corrections: Corrections = field(default_factory=Corrections)
+    survey: Survey = field(default_factory=Survey)
     varying: dict[Place, set[Name]] = field(default_factory=lambda: defaultdict(set))
     widening: set[Place] = field(default_factory=set)  # where EXEC may come back with more lanes than it first had
 
@@ -76,7 +76,7 @@ def translate(module: Module, begin: Callable[[], Lifter]) -> Program:
     for _ in range(_MAX_ATTEMPTS):
         build = begin()
         entry, start = build.block, Place(build.address, build.mode.bits)
-        if _Attempt(build, stretches_from(module, start, build.wave, lessons.corrections), lessons).run():
+        if _Attempt(build, stretches_from(module, start, build.wave, lessons.survey), lessons).run():
             blocks = reverse_postorder([entry], lambda block: block.successors)
             resolve_buffers(build, blocks)
             prune(blocks)
@@ -150,17 +150,17 @@ class _Attempt:
     # Leaving a stretch
 
     def _choose(self, stretch: Stretch, outcome: Value) -> None:
-        build, address, corrections = self.build, stretch.code[-1][0].address, self.lessons.corrections
+        build, address, survey = self.build, stretch.code[-1][0].address, self.lessons.survey
         if outcome.constant is not None and outcome.constant.min() == outcome.constant.max():
             if (known := int(outcome.constant.max())) in stretch.successors:
                 return self._arrive(stretch.successors[known])
-            corrections.outcomes[address].add(known)
+            survey.outcomes[address].add(known)
             self.is_sound = False
         elif outcome.type == I1:
             self._arrive_if(outcome, stretch.successors[1])
             return self._arrive(stretch.successors[0])
-        elif stretch.is_guessed and address not in corrections.unknown:
-            corrections.unknown.add(address)
+        elif stretch.is_guessed and address not in survey.unknown:
+            survey.unknown.add(address)
             self.is_sound = False
         for value, successor in stretch.successors.items():
             candidate = build.constant(value, outcome.type)
@@ -246,8 +246,10 @@ class _Attempt:
         body = reverse_postorder(before(header), before)
         names = {SCC} if body else set()
         for _, located in (each for stretch in body for each in stretch.code):
-            for register in _destinations(located.instruction) if isinstance(located, Located) else ():
-                names.update(self.build.names_of(register) if register.file not in ("exec", "null") else ())
+            assert isinstance(located, Located), "a wave goes no further than what cannot be decoded"
+            drops_lanes = located.instruction.mnemonic.startswith(("s_andn2_b", "s_and_not1_b"))
+            for register in _destinations(located.instruction):
+                names.update(self.build.names_of(register) if register.file != "exec" or drops_lanes else ())
         return names
 
     def _fill(self, join: Join, need: Need, arrivals: list[_Arrival]) -> None:

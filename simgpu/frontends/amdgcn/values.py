@@ -13,7 +13,7 @@ from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.ssa import Value
-from simgpu.program.steps import Repack
+from simgpu.program.steps import Elementwise, Repack
 from simgpu.program.types import I1, I32, IntegerType, Type, VectorType, width_of
 
 Made = TypeVar("Made")
@@ -66,6 +66,10 @@ class ValueBuilder(Builder):
         size, whole = bit_size(type), _before_repacking(value)
         if size == bit_size(whole.type):
             return self.repack(whole, type)
+        if isinstance(whole.step, Elementwise) and whole.step.opcode in (Opcode.ZEXT, Opcode.SEXT) and not whole.shape:
+            (narrow,) = whole.step.operands
+            if start + size <= bit_size(narrow.type) and not bit_size(narrow.type) % 8:
+                return self.part(narrow, start, type)
         for each in self._parts.get(whole, ()):
             if 0 <= start <= bit_size(each.type) - size:
                 return self.part(each, start, type)

@@ -33,7 +33,9 @@ class BufferDescriptor(NamedTuple):
         build = self.low.build
 
         def find() -> Pointer:
-            return pointers.pointer_at(build, build.concatenate([self.low.value, self.high.low(16).value], I64))
+            return pointers.pointer_at(
+                build, build.concatenate([self.low.value, self.high.low(16).value], I64), is_flat=False
+            )
 
         return build.once((self.low.value, self.high.value, Pointer), find)
 

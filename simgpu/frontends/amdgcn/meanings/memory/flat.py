@@ -15,16 +15,17 @@ from simgpu.program.types import I16, I64, VectorType
 from simgpu.program.values import Pointer
 
 
-def pointer_in(build: Lifter, operand: Operand) -> Pointer:
+def pointer_in(build: Lifter, operand: Operand, *, is_flat: bool = False) -> Pointer:
     address = build.read(operand, I64)
-    return build.once((address, Pointer), partial(pointers.pointer_at, build, address))
+    return build.once((address, Pointer, is_flat), partial(pointers.pointer_at, build, address, is_flat=is_flat))
 
 
 def _address(build: Lifter, instruction: Instruction, size: int) -> Pointer:
     """A pair of VGPRs; or a pair of SGPRs, and an unsigned VGPR."""
     base, offset = instruction.operand("saddr"), instruction.modifier("offset")
     if base is None:
-        return pointers.moved(build, pointer_in(build, accesses.operand_of(instruction, "vaddr")), offset)
+        own = pointer_in(build, accesses.operand_of(instruction, "vaddr"), is_flat=instruction.family == "FLAT")
+        return pointers.moved(build, own, offset)
     start = pointers.moved(build, pointer_in(build, base), offset)
     return pointers.moved(build, start, widened(word_or_zero(build, instruction, "vaddr")))
 

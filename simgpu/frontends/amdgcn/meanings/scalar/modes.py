@@ -9,8 +9,6 @@ from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.terms import Bit, Unsigned
 from simgpu.program.types import I32
 
-_INDEX, _INDEXED_OPERANDS = mode.Field(0, 8), mode.Field(12, 4)  # of M0
-
 
 @meaning("s_round_mode", "s_denorm_mode", "s_set_gpr_idx_off")
 def sets_a_field(build: Lifter, instruction: Instruction) -> None:
@@ -47,9 +45,11 @@ def setvskip(build: Lifter, instruction: Instruction) -> None:
 def set_gpr_idx(build: Lifter, instruction: Instruction) -> None:
     m0, kind = Unsigned(build, build.read_named(M0)), instruction.mnemonic.rpartition("_")[2]
     if kind != "mode":
-        m0 = m0 & ~_INDEX.set(0, -1) | Unsigned(build, build.read(instruction.operands[0], I32)).low(_INDEX.width)
+        m0 = m0 & ~mode.M0_INDEX.set(0, -1) | Unsigned(build, build.read(instruction.operands[0], I32)).low(
+            mode.M0_INDEX.width
+        )
     if kind != "idx":
-        m0 = m0 & ~_INDEXED_OPERANDS.set(0, -1) | _INDEXED_OPERANDS.set(0, mode.number_in(instruction.operands[-1]))
+        m0 = m0 & ~mode.M0_OPERANDS.set(0, -1) | mode.M0_OPERANDS.set(0, mode.number_in(instruction.operands[-1]))
     build.write_named(M0, m0.value)
 
 
