@@ -15,7 +15,7 @@ import simgpu
 from tests.support import SHARED
 
 STAGES = ("distributed.mlir.gz", "gpu.mlir.gz", "rocdl.mlir.gz", "kernel.ll.gz")
-MACHINE_CODE = ("kernel.hsaco.gz",)
+MACHINE_CODE = ("kernel.s.gz", "kernel.hsaco.gz")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from simgpu.errors import InputError
@@ -65,8 +66,9 @@ def _name_of(symbol: str) -> _Name:
     if re.fullmatch(r"_Z[\w.$]+", symbol, re.ASCII):
         from pycxxfilt import demangle
 
-        if demangled := demangle(symbol):
-            return _parsed(demangled)
+        with suppress(ValueError):  # hand-written kernels have names that only look mangled
+            if demangled := demangle(symbol):
+                return _parsed(demangled)
     return _Name((symbol,), "", "")
 
 

@@ -1,13 +1,10 @@
 """Whole kernels of machine code: written in assembly, or compiled from LLVM IR by llvmlite's AMDGPU backend."""
 
-import shutil
-import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
-import pytest
 
 import simgpu
 
@@ -46,19 +43,13 @@ amdhsa.kernels:
 
 
 def assembled(body, target="gfx942", arguments="pp", **directives):
-    text = assembly(body, target, arguments, **directives)
-    if not shutil.which("llvm-mc-22"):
-        pytest.skip("it needs llvm-mc-22")
-    command = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}", "-filetype=obj"]
-    done = subprocess.run(command, input=text.encode(), capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    return loaded(done.stdout)
+    return simgpu.parse(assembly(body, target, arguments, **directives))
 
 
-def loaded(code):
+def loaded(code, **options):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "kernel.hsaco")).write_bytes(code)
-        return simgpu.load(path)
+        return simgpu.load(path, **options)
 
 
 @cache

@@ -15,7 +15,7 @@ import numpy as np
 
 import simgpu
 
-CLANG = shutil.which("clang-19") or shutil.which("clang")
+CLANG = next(filter(None, map(shutil.which, ("clang-22", "clang-19", "clang"))), None)
 TARGETS = ("gfx908", "gfx90a", "gfx942", "gfx1100", "gfx1100 -mwavefrontsize64", "gfx1201")
 THREADS = 70
 _VARIABLES = {"a": "u32", "b": "u32", "c": "u64", "d": "u16", "e": "u8", "u": "u32"}  # u starts uniform

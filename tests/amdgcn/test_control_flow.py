@@ -5,7 +5,7 @@ import pytest
 
 import simgpu
 from simgpu.program.opcodes import Opcode
-from simgpu.program.steps import Lookup, Move, Store
+from simgpu.program.steps import BufferAt, Move, Store
 from tests.amdgcn.kernels import assembled, compiled
 
 LANES = np.arange(64, dtype=np.uint32)
@@ -194,7 +194,7 @@ def test_a_function_returns_to_each_of_its_callers():
     done:
     """)
     assert out.tolist() == (4 * LANES + 2).tolist()
-    assert not any(isinstance(step, Lookup) and type(step).__name__ == "BufferAt" for step in steps_of(kernel))
+    assert not any(isinstance(step, BufferAt) for step in steps_of(kernel))
 
 
 CALLS = """

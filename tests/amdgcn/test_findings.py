@@ -31,7 +31,7 @@ def of(body, target="gfx942", **directives):
     [
         "v_mov_b32 v3, s5\nv_add_co_u32 v2, vcc, s4, v9\nv_addc_co_u32 v3, vcc, 0, v3, vcc",
         # Through memory, so that only running tells whose it is.
-        "v_mov_b32 v10, 0\nv_mov_b32 v11, 0\nv_mov_b32 v10, v9\nv_lshl_add_u64 v[2:3], v[10:11], 0, s[4:5]\n"
+        "v_mov_b32 v11, 0\nv_mov_b32 v10, v9\nv_lshl_add_u64 v[2:3], v[10:11], 0, s[4:5]\n"
         "scratch_store_dwordx2 off, v[2:3], off\nscratch_load_dwordx2 v[2:3], off, off\ns_waitcnt vmcnt(0)",
     ],
 )
@@ -49,7 +49,6 @@ def test_a_pointer_that_is_chosen_lane_by_lane_stays_with_its_own_buffer():
         v_cndmask_b32 v3, v3, v5, vcc
         v_add_co_u32 v2, vcc, {}, v2
         v_addc_co_u32 v3, vcc, 0, v3, vcc
-        s_cmp_lt_u32 0, 1
         v_cmp_gt_u32 vcc, 64, v0
         s_mov_b64 exec, vcc
         global_load_dword v1, v[2:3], off"""
@@ -100,7 +99,7 @@ def test_a_load_to_lds_must_be_waited_for(count, expected):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("v_add_u32 v1, v5, v0", ("uninitialized", "global_store_dword", "v_add_u32_e32")),
+        ("v_add_u32 v1, v5, v0", ("uninitialized", "global_store_dword", "v_add_u32")),
         ("s_mov_b64 exec, 1\nv_mov_b32 v1, 0\ns_mov_b64 exec, -1", ("uninitialized", "global_store_dword")),
         ("ds_read_b32 v1, v9\ns_waitcnt lgkmcnt(0)", ("uninitialized", "ds_read_b32", "global_store_dword")),
         ("s_cbranch_scc1 on\non:\nv_mov_b32 v1, 0", ("uninitialized", "s_cbranch_scc1")),
@@ -108,7 +107,7 @@ def test_a_load_to_lds_must_be_waited_for(count, expected):
 )
 def test_what_was_never_written_is_found_where_it_matters(body, expected):
     (found,) = of(f"{body}\nglobal_store_dword v9, v1, s[4:5]", group_segment_fixed_size=512)
-    assert [each.removesuffix("_e32") for each in found] == [each.removesuffix("_e32") for each in expected]
+    assert found == expected
 
 
 def test_rubbish_in_lanes_that_do_not_count_is_no_fault():

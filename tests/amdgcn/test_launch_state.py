@@ -94,6 +94,10 @@ def test_an_integer_is_not_taken_for_the_bits_of_a_float():
         mixed(kernel, c=2)
 
 
+def test_a_name_may_only_look_mangled():
+    assert mixed(compiled(MIXED.replace("KIND", "").replace("NAME", "_ZN5space99shortE"))) == 20255.5
+
+
 def test_a_mangled_name_gives_the_types():
     kernel = compiled(MIXED.replace("KIND", "").replace("NAME", "_Z1kPfatfl4PairIifE"))
     assert mixed(kernel, c=2) == 21001

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 import simgpu
+from tests.amdgcn.kernels import loaded
 
 RIGHT, NOT_COMPILED, COMPILER_BUG = "right", "not compiled", "compiler bug"  # none is a failure of simgpu
 
@@ -27,7 +28,7 @@ class NotCompiled(Exception):
 
 
 class Compiled(NamedTuple):
-    stages: dict[str, str]  # by file name: the IR
+    stages: dict[str, str | bytes]  # by file name: the IR, or a code object
     launch: dict  # the sizes that the IR does not hold
     host: Callable[[str, list], None] | None = None  # runs a stage on the arguments, if that is more than one launch
 
@@ -80,9 +81,11 @@ def run_trial(trial, keep=None):
         return Outcome(NOT_COMPILED, str(error))
     for file, text in compiled.stages.items() if keep else ():
         keep.mkdir(parents=True, exist_ok=True)
-        (keep / file).write_text(text)
+        (keep / file).write_bytes(text if isinstance(text, bytes) else text.encode())
     blamed = None
     for file, text in compiled.stages.items():
+        if isinstance(text, bytes) and blamed:  # the backend was given what is known to be wrong
+            break
         if (outcome := _run_stage(trial, text, compiled)).failed:
             bug = next((bug for bug in trial.bugs if _explains(bug, outcome, trial, text, compiled)), None)
             if bug is None:
@@ -95,7 +98,7 @@ def _explains(bug, outcome, trial, text, compiled):
     if bug.finding:
         return outcome.verdict == "finding" and all(re.search(bug.finding, line) for line in outcome.detail.split("\n"))
     if bug.repair:
-        return not _run_stage(trial, bug.repair(text), compiled).failed
+        return isinstance(text, str) and not _run_stage(trial, bug.repair(text), compiled).failed
     return not _run_stage(replace(trial, expected=dict(zip(trial.expected, bug.gives))), text, compiled).failed
 
 
@@ -105,7 +108,9 @@ def _run_stage(trial, text, compiled):
         if compiled.host:
             compiled.host(text, arguments)
         else:
-            simgpu.parse(text, target=trial.target).launch(*arguments, **compiled.launch)
+            (loaded(text) if isinstance(text, bytes) else simgpu.parse(text, target=trial.target)).launch(
+                *arguments, **compiled.launch
+            )
     except simgpu.InputError as error:
         return Outcome("refused", str(error))
     except simgpu.KernelFault as error:

@@ -29,5 +29,6 @@ def map_image(build: Lifter) -> None:
         contents = np.frombuffer(segment.data, np.uint8)
         buffer = Buffer(f"the code object's {name}", Space.GLOBAL, len(contents), read_only=not segment.writable)
         buffer.contents, buffer.address, buffer.has_neighbours = contents, segment.address, True
+        buffer.left_to_host = segment.writable and not contents.any()
         build.allocate(buffer)
     memories.unmapped = []

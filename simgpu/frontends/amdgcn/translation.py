@@ -15,7 +15,7 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
-from simgpu.frontends.amdgcn.flow import Survey, Place, Stretch, ends_wave, stretches_from
+from simgpu.frontends.amdgcn.flow import Place, Stretch, Survey, ends_wave, stretches_from
 from simgpu.frontends.amdgcn.instruction import Instruction, Register
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask

@@ -71,7 +71,8 @@ def trial(rng, kernel, arguments, expected, constants, *, target=None, grid=1, o
             raise NotCompiled(str(error)[-200:]) from None
         if compiled.metadata.shared > (160 if target == "gfx950" else 64) << 10:
             raise NotCompiled("it needs more LDS than the target has")
-        return Compiled({"kernel.ll": compiled.asm["llir"]}, {"grid": grid, "shared_bytes": compiled.metadata.shared})
+        sizes = {"grid": grid, "block": options["num_warps"] * gpu.warp_size, "shared_bytes": compiled.metadata.shared}
+        return Compiled({"kernel.ll": compiled.asm["llir"], "kernel.hsaco": compiled.asm["hsaco"]}, sizes)
 
     settings = [f"{name}={value}" for name, value in (constants | options).items()]
     name = " ".join([kernel.__name__, ",".join(type[1:] for type in signature.values() if type[0] == "*"), *settings])
