@@ -4,16 +4,15 @@ import re
 import shlex
 
 from simgpu.errors import InputError
-from simgpu.ir.prefixes import has_function
+from simgpu.ir.prefixes import ASSEMBLY, has_function
 
 MACHINE_CODE = (
     "machine code, where MLIR or LLVM IR is needed. Give the LLVM IR that it was compiled from: clang writes it "
     'with -S -emit-llvm, Triton has it as asm["llir"], and IREE dumps it with --iree-hal-dump-executable-files-to=DIR'
 )
 
-_ASSEMBLY = r"[ \t]*+(?:\.amd(?:gcn|hsa|gpu)_\w+|s_endpgm\b|(?:[sv]|ds|global|buffer|flat)_\w++ +[sva][\d\[])"
 _ADVICE = {
-    _ASSEMBLY: MACHINE_CODE,
+    ASSEMBLY: MACHINE_CODE,
     r"(?:#[ \t]*include *[<\"]hip/|(?![ \t]*//)[^\n]*?(?:\b__global__\b|__attribute__\(\(global\)\)))": (
         "HIP source. Compile it to LLVM IR, and give that: "
         "clang -x hip --offload-arch={target} --cuda-device-only -O2 -S -emit-llvm {name} -o kernel.ll"
@@ -27,7 +26,7 @@ _ADVICE = {
 
 
 def is_assembly(text: str) -> bool:
-    return not has_function(text) and bool(re.search(f"^{_ASSEMBLY}", text, re.MULTILINE))
+    return not has_function(text) and bool(re.search(f"^{ASSEMBLY}", text, re.MULTILINE))
 
 
 def refuse_other_languages(text: str, name: str | None = None, target: str | None = None) -> None:

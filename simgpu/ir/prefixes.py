@@ -1,4 +1,4 @@
-"""Takes off what a CI system, a test runner or a logger put in front of the lines of IR.
+"""Takes off what a CI system, a test runner or a logger put in front of the lines of IR or assembly.
 
 No list of their formats could be complete. So a prefix is learned from a line where it stands before something that
 can only be IR, and is then taken off every line that starts alike, but for its numbers.
@@ -8,13 +8,15 @@ import re
 
 MAX_PREFIXES = 32  # of different shapes, in one file
 
+ASSEMBLY = r"[ \t]*+(?:\.amd(?:gcn|hsa|gpu)_\w+|s_endpgm\b|(?:[sv]|ds|global|buffer|flat)_\w++ +[sva][\d\[])"
 _FUNCTION = r'"?\b(?:func|gpu|llvm|util|tt)\.func(?: [^\n@{]{0,80}+@|"\()|\bdefine [^\n@]{1,300}+@[-\w$."]++\('
 _MODULE = r'\b(?:builtin\.|gpu\.)?module (?:[{@]|attributes )|"builtin\.module"\(|\bhal\.executable (?:\w+ )?@'
 _DEFINITION = r'%[\w.]++(?::\d+)? = (?:"?[a-z_]\w*+\.[a-z]|(?:tail )?call |getelementptr |load |f?add |f?mul |[if]cmp )'
 _PREFIXED = re.compile(
     r'\n(?P<prefix>(?: {1,8}+(?=[\d|>\[]))?+(?!//|[;^!@:,)]|#\w+ =)[^\s%@{}"][^\n%{}"]{0,200}?)[ \t]*+'
     rf"(?:(?P<header>// (?:-----//|\*\*\*) IR Dump )|(?P<opener>{_FUNCTION}|{_MODULE})"
-    rf"|(?P<alias>#[A-Za-z_]\w*+ =) (?:affine_|#)|(?P<name>; ModuleID = )|{_DEFINITION})"
+    rf"|(?P<alias>#[A-Za-z_]\w*+ =) (?:affine_|#)|(?P<name>; ModuleID = )"
+    rf"|(?P<kernel>\.end_amdhsa_kernel)|{_DEFINITION})"
 )
 _PLAIN_FUNCTION = re.compile(rf"(?:\A|\n)[ \t]*+(?:{_FUNCTION})(?![^\n]*+\n[ \t]*+\^~*+\n)")  # and not a quoted one
 _IR = re.compile(rf"[ \t]*+(?:{_FUNCTION}|{_MODULE}|[a-z_]\w*+\.[\w.]++ [^\n]*[@<]|return\b)")
@@ -48,6 +50,8 @@ def _next_shape(text: str) -> str | None:
         shape = _shape_of(prefix, is_word=prefix[-1].isalnum() and text[found.end("prefix")].isspace())
         if found["header"]:
             return shape
+        if found["kernel"]:
+            return None if re.search(f"\n{ASSEMBLY}", text) else shape
         if found["name"]:
             if "\n; ModuleID = " not in text:
                 return shape

@@ -56,6 +56,12 @@ class ByValue(Parameter):
 
 
 def parameters_of(kernel: Kernel, line: int) -> list[Parameter]:
+    if kernel.arguments is None and "kernarg_segment_ptr" in kernel.descriptor.user_sgprs:
+        raise InputError(
+            f"the file has no metadata for {kernel.name[:200]}, to say how its arguments are laid out: add an "
+            "`.amdgpu_metadata` block with its .symbol, and .args that each have an .offset, a .size and a .value_kind",
+            line,
+        )
     for argument in kernel.arguments or ():
         sizes = _SCALAR_SIZES if argument.is_hidden and argument.kind != "hidden_none" else range(1, MAX_KERNARG_BYTES)
         if argument.size not in sizes or argument.offset > MAX_KERNARG_BYTES:

@@ -37,6 +37,7 @@ class Encoder:
         self.placed: list[tuple[Form, Slot, Registers]] = []
         self.progress = 0
         self._files = encodings_of(target).files
+        self._has_offset = False  # of SMEM: even 0 changes how an SGPR beside it is encoded
         self._taken = 0  # the bits that the text has decided
 
     def add(self, form: Form, operands: Sequence[Written], settings: Mapping[str, Setting]) -> None:
@@ -110,8 +111,8 @@ class Encoder:
         self, operands: Sequence[Written], modifiers: Mapping[str, int]
     ) -> list[tuple[Slot, str | None, Written]]:
         form = self._form
-        has_saddr = bool(operands) and form.slots[-1:] != () and form.slots[-1].role == "saddr"
-        has_saddr = has_saddr and operands[-1].value not in (None, _NULL)
+        last = zip(form.slots[-1:], operands[-1:])
+        has_saddr = any(slot.role == "saddr" and operand.value not in (None, _NULL) for slot, operand in last)
         typed = [(slot, operand_type(form, slot, modifiers, self.wave, has_saddr=has_saddr)) for slot in form.slots]
         typed = [(slot, type) for slot, type in typed if type or slot.role == "vaddr"]
         if len(operands) < len(typed):

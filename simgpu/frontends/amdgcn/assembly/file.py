@@ -16,16 +16,17 @@ from simgpu.frontends.amdgcn.decoder import LONGEST, decode
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.metadata import kernel_of
 from simgpu.frontends.amdgcn.module import IMAGE_BASE, Kernel, Located, Module, Symbol
-from simgpu.frontends.amdgcn.processors import processor_in, target_for
+from simgpu.frontends.amdgcn.processors import not_for, only_target, processor_in, runs_on, target_for
 from simgpu.frontends.source import Source
 from simgpu.machine.targets import Target
 
+_BUNDLED = re.compile(r"(?m)^(?=[#;/]++ __CLANG_OFFLOAD_BUNDLE____START__ )")
 _STATED_TARGET = re.compile(r"\s*+(?:\.amdgcn_target\s|amdhsa\.target:)(.*)")
 
 
 class AssemblyFile(Module):
     def __init__(self, source: Source, target: Target | None = None) -> None:
-        lines = lines_in(source.text)
+        lines = lines_in(_unbundled(source.text, target))
         folder = Path(source.name).parent if source.name and os.path.isfile(source.name) else None
         assembler = Assembler(lines, target or _stated_target(lines), folder)
         assembler.run()
@@ -41,7 +42,7 @@ class AssemblyFile(Module):
         section, offset = self._place_of(address)
         origin, end = section.origin_at(offset)
         if origin.waves and wave not in origin.waves:
-            cause = f"this is written for waves of {origin.waves[0]} lanes, and the kernel's descriptor asks for {wave}"
+            cause = f"line {origin.line} is written for waves of {origin.waves[0]}, and the kernel's have {wave} lanes"
             raise InputError(f"{cause} (.amdhsa_wavefront_size32)", origin.line)
         end = end if origin.waves and offset == origin.offset else len(section.data)  # data may spell an instruction
         key = bytes(section.data[offset : min(end, offset + LONGEST)]), wave
@@ -77,6 +78,20 @@ class AssemblyFile(Module):
             return kernel_of(name, address + found.entry_offset, found, assembler.entries.get(name))
         except InputError as error:
             raise InputError(error.cause, assembler.entries_line) from None
+
+
+def _unbundled(text: str, target: Target | None) -> str:
+    """`clang -S` writes the code of several targets, and the host's, to one file. Lines keep their numbers."""
+    parts = _BUNDLED.split(text) if "__CLANG_OFFLOAD_BUNDLE__" in text else []
+    names = [part.partition("\n")[0] for part in parts]
+    processors = {index: processor_in(name) for index, name in enumerate(names) if index and "gfx" in name}
+    if not processors:
+        return text
+    target = target or only_target(list(dict.fromkeys(processors.values())))
+    for index, processor in processors.items():
+        if target.name in runs_on(processor):
+            return "\n" * sum(part.count("\n") for part in parts[:index]) + parts[index]
+    raise not_for(target, list(processors.values()))
 
 
 def _stated_target(lines: Sequence[Line]) -> Target:

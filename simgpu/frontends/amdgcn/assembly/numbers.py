@@ -18,15 +18,17 @@ def bits_of(value: int | float, type: str, *, absolute: bool = False, negated: b
     if isinstance(value, float):
         return _float_bits((abs(value) if absolute else value) * (-1.0 if negated else 1.0), type)
     if not -(1 << width - 1) <= value < 1 << width:
-        return value if type == "b16" and value in _codes(type) else None
+        return None
     if absolute or negated:
         sign = 1 << width - 1
         return (value % (1 << width) & ~(sign * absolute)) ^ sign * negated
-    return value % (1 << (32 if type == "b16" else width))
+    return value % (1 << (32 if type == "b16" else width))  # whose constants are those of 32 bits
 
 
 def inline_code(bits: int, type: str) -> int | None:
-    return _codes(type).get(bits)
+    """An f64 may be given by its high word."""
+    codes = _codes(type)
+    return codes.get(bits, codes.get(bits << 32) if type == "f64" else None)
 
 
 def literal_of(bits: int, type: str, *, is_float: bool) -> int | None:
@@ -35,9 +37,7 @@ def literal_of(bits: int, type: str, *, is_float: bool) -> int | None:
         return bits
     if is_float:
         return bits >> 32 if type == "f64" else None
-    if bits < 2**32 or bits >= 2**64 - 2**31:
-        return bits % 2**32
-    return bits >> 32 if type == "f64" and not bits % 2**32 else None
+    return bits % 2**32 if bits < 2**32 or bits >= 2**64 - 2**31 else None
 
 
 @cache
@@ -52,6 +52,8 @@ def _float_bits(value: float, type: str) -> int | None:
         return int.from_bytes(struct.pack("<d", value), "little")
     if type.endswith("bf16") and round(value, 4) == 0.1592:  # which the hardware truncates
         return inline_constants(type)[_RECIPROCAL_OF_TWO_PI]
+    if type == "b16" and _float_bits(value, "f16") is None:  # though it gets the bits of the f32
+        return None
     dtype = ml_dtypes.bfloat16 if type.endswith("bf16") else np.float16 if type.endswith("f16") else np.float32
     with np.errstate(all="ignore"):
         rounded = np.array(value).astype(dtype)

@@ -24,6 +24,7 @@ _SPECIAL = {
     "m0": ("m0", 0, 1),
     "null": ("null", 0, 0),
 }
+_WRAPPERS = {"sext": "sext", "neg": "neg", "abs": "abs", "lit": "literal"}  # the outermost first
 _MAX_REGISTER = 1023
 
 
@@ -70,14 +71,14 @@ def read_operand(reader: Reader, target: Target) -> Written:
     operand, closers = Written(None), []
     if reader.next == "-" and _negates(reader.after_next, reader):
         operand.neg = bool(reader.take())
-    for name in ("sext", "neg", "abs", "literal"):
-        if reader.next == name.removesuffix("eral") and reader.after_next == "(" and not getattr(operand, name):
+    for word, name in _WRAPPERS.items():
+        if reader.next == word and reader.after_next == "(" and not getattr(operand, name):
             setattr(operand, name, bool(reader.take() and reader.take()))
             closers.append(")")
         elif name == "abs" and reader.accept("|"):
             operand.abs = True
             closers.append("|")
-    operand.value = _registers(reader) or _number(reader, operand, in_bars=closers[-1:] == ["|"])
+    operand.value = _registers(reader) or _number(reader, in_bars=closers[-1:] == ["|"])
     for closer in reversed(closers):
         reader.expect(closer)
     return operand
@@ -88,14 +89,15 @@ def _negates(token: str, reader: Reader) -> bool:
     return token in ("|", "abs") or bool(_named(token)) or (token in _NUMBERED and not reader.symbols.is_defined(token))
 
 
-def _number(reader: Reader, operand: Written, in_bars: bool) -> int | float | Reference:
+def _number(reader: Reader, in_bars: bool) -> int | float | Reference:
     if reader.next == "-" and is_float(reader.after_next):
         return -float_of(reader.take() and reader.take())
     if is_float(reader.next):
         return float_of(reader.take())
     reference = reader.reference(one_term=in_bars)
-    is_known = isinstance(reference.expression, int) and not reference.relocation and not reader.saw_label
-    return reference.expression if is_known and isinstance(reference.expression, int) else reference
+    if isinstance(reference.expression, int) and not reference.relocation and not reader.saw_label:
+        return reference.expression
+    return reference  # as in LLVM, even the distance between two earlier labels is a literal
 
 
 def _registers(reader: Reader) -> Registers | None:

@@ -2,8 +2,10 @@
 
 from simgpu.frontends.amdgcn.assembly.encoder import Encoder
 from simgpu.machine.encodings import Form
+from simgpu.machine.formats import instruction_sets
 
 _WIDE_SHIFTS = ("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64")
+_READ_VCC = ("v_div_fmas", "v_dual_cndmask")  # though their text does not show it
 _BANKS = 4  # of VGPRs
 
 
@@ -13,6 +15,24 @@ def check_restrictions(encoder: Encoder, form: Form) -> None:
         _check_constant_bus(encoder, form)
     if form.family == "VOPD":
         _check_banks(encoder)
+    elif form.format.extension.startswith("dpp") and encoder.target.name in instruction_sets()["gfx1100"]["targets"]:
+        _check_dpp(encoder, form)
+    elif "offset" in form.format.modifiers:
+        _check_offset(encoder, form)
+
+
+def _check_offset(encoder: Encoder, form: Form) -> None:
+    """Some instructions share a signed field, but only add to their base."""
+    field = form.format.modifiers["offset"]
+    is_unsigned = "buffer_" in form.mnemonic if field.signed else form.family == "FLAT"
+    if is_unsigned and not 0 <= (offset := field.get(encoder.word)) < 1 << field.width - 1:
+        raise encoder.mismatch(f"cannot have offset:{offset}, since it has {field.width - 1} bits, unsigned")
+
+
+def _check_dpp(encoder: Encoder, form: Form) -> None:
+    vgprs = {slot.role for _, slot, registers in encoder.placed if registers.file == "v"}
+    if "src1" not in vgprs and any(slot.role == "src1" for slot in form.slots):
+        raise encoder.mismatch(f"takes only a VGPR as its src1 with DPP, on {encoder.target}")
 
 
 def _check_constant_bus(encoder: Encoder, form: Form) -> None:
@@ -21,8 +41,8 @@ def _check_constant_bus(encoder: Encoder, form: Form) -> None:
         for _, slot, registers in encoder.placed
         if slot.role.startswith("src") and registers.file not in ("v", "a", "null", "lds_direct")
     }
-    if form.mnemonic.startswith("v_div_fmas") or any(
-        slot.role == "src2" and slot.place == "vcc" for slot in form.slots
+    if any(each.mnemonic.startswith(_READ_VCC) for each, _, _ in encoder.placed) or any(
+        (slot.role, slot.place) == ("src2", "vcc") for slot in form.slots
     ):
         scalars.add(("vcc", 0))
     count = len(scalars) + (encoder.literal is not None)
