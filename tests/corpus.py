@@ -95,7 +95,9 @@ def cases(kind="corpus"):
 
 
 def staged_cases():
-    return [(case, file) for case in cases() for file in STAGES if (case.folder / file).exists()]
+    return [
+        (case, file) for case in (*cases(), *cases("corpus-clang")) for file in STAGES if (case.folder / file).exists()
+    ]
 
 
 def machine_code_cases():

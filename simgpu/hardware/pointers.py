@@ -9,15 +9,12 @@ from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program import indices, steps
 from simgpu.program.addresses import own_range
-from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Space
+from simgpu.program.buffers import MAX_SHORT_BUFFERS, NULL_ID, SHORT_OFFSET_BITS, UNKNOWN_ID, Space
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I32, I64, INDEX, vector_of
 from simgpu.program.values import Pointer
-
-_SHORT_OFFSET_BITS = 20
-_MAX_SHORT_BUFFERS = 1 << 32 - _SHORT_OFFSET_BITS
 
 
 def moved(build: Builder, pointer: Pointer, distance: indices.Index) -> Pointer:
@@ -29,10 +26,10 @@ def address_of(build: Builder, pointer: Pointer, bits: int = 64) -> Value:
         pointer = moved(build, pointer, pointer.descriptor.start)
     shape, id = pointer.offset.shape, pointer.buffer.integer
     if bits == 32:
-        if len(build.buffers) > _MAX_SHORT_BUFFERS:
-            raise InputError(f"32-bit addresses are not modelled in a kernel with over {_MAX_SHORT_BUFFERS:,} buffers")
+        if len(build.buffers) > MAX_SHORT_BUFFERS:
+            raise InputError(f"32-bit addresses are not modelled in a kernel with over {MAX_SHORT_BUFFERS:,} buffers")
         ids = indices.to_index(build, pointer.buffer, is_signed=False)
-        address = indices.linear(build, (ids, 1 << _SHORT_OFFSET_BITS), (pointer.offset,))
+        address = indices.linear(build, (ids, 1 << SHORT_OFFSET_BITS), (pointer.offset,))
         return indices.resize(build, address, vector_of(shape, I32))
     if id is not None and (start := build.buffers[id].address) is not None:
         return build.repack(indices.add(build, pointer.offset, start), vector_of(shape, I64))
@@ -67,9 +64,9 @@ def _short_pointer(build: Builder, address: Value) -> Pointer:
     buffers = build.buffers
 
     def nearest(addresses: Array) -> Array:
-        ids = addresses + np.uint32(1 << _SHORT_OFFSET_BITS - 1) >> np.uint32(_SHORT_OFFSET_BITS)
+        ids = addresses + np.uint32(1 << SHORT_OFFSET_BITS - 1) >> np.uint32(SHORT_OFFSET_BITS)
         return np.where((ids > UNKNOWN_ID) & (ids < len(buffers)), ids, np.uint32(NULL_ID))
 
     ids = build.elementwise(nearest, address)
-    starts = build.elementwise(Opcode.SHL, ids, build.constant(_SHORT_OFFSET_BITS, ids.type))
+    starts = build.elementwise(Opcode.SHL, ids, build.constant(SHORT_OFFSET_BITS, ids.type))
     return Pointer(ids, indices.to_index(build, build.elementwise(Opcode.SUB, address, starts)))

@@ -75,7 +75,7 @@ def test_a_launch_past_the_limits_is_refused(options, cause):
         ('"mine.op"() : () -> ()', "mine.op: this operation is not modelled"),
         ("%v = arith.constant dense<0> : vector<4096x4096xi8>", "more than 1,048,576 elements"),
         ("%p = ub.poison : !llvm.ptr", "values of type !llvm.ptr are not modelled"),
-        ("func.call @kernel() : () -> ()", "recursion"),
+        ("func.call @kernel() : () -> ()", "recursion is more than 1,024 calls deep"),
     ],
 )
 def test_what_cannot_run_is_refused_by_line(body, cause):

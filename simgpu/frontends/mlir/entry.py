@@ -3,7 +3,7 @@
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir import calls, views
 from simgpu.frontends.mlir.dialects.llvm import memory
 from simgpu.frontends.mlir.floats import set_denormal_modes
 from simgpu.frontends.mlir.launch_bounds import check_launch_bounds
@@ -40,7 +40,7 @@ def translate_entry(build: Translator) -> Program:
         for position, attributes in zip(range(declared), function.attributes.get("arg_attrs") or ()):
             data[position] = promised(build, data[position], attributes)
         data += [attribution(build, value) for value in parameters[declared:]]
-        results = build.inline(function.regions[0], data)
+        results = calls.call(build, function, data)
         if results:
             results = functions.deliver(build, results, build.arguments[declared:])
         if not all(isinstance(result, Value) for result in results):

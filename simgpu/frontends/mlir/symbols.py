@@ -1,6 +1,7 @@
 """Finds the kernel in a module, and the functions and globals that it can name."""
 
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.call_graph import CallGraph
 from simgpu.frontends.names import listed, symbol_called
 from simgpu.ir.attributes import Symbol
 from simgpu.ir.core import Op
@@ -106,9 +107,5 @@ def symbols_around(entry: Op, module: Op) -> dict[str, Op]:
 
 def ops_reached(module: Op, entry: Op) -> list[Op]:
     """Those of the entry, and of all that it calls."""
-    ops, symbols = list(entry.walk()), symbols_around(entry, module)
-    symbols.pop(name_of(entry), None)
-    for op in ops:  # which grows
-        if isinstance(callee := op.attributes.get("callee"), Symbol) and callee.name in symbols:
-            ops += symbols.pop(callee.name).walk()
-    return ops
+    functions = dict.fromkeys((entry, *CallGraph(symbols_around(entry, module)).reached(entry)))
+    return [op for function in functions for op in function.walk()]

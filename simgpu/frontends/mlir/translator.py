@@ -5,6 +5,7 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
+from simgpu.frontends.mlir.call_graph import CallGraph
 from simgpu.frontends.mlir.promises import PROMISES, promised_by
 from simgpu.frontends.mlir.symbols import symbols_around
 from simgpu.ir import core as ir
@@ -56,7 +57,7 @@ class Translator(Builder):
         self._ops = {location: entry}
         self._data: dict[ir.Value, Datum] = {}
         self._blocks: dict[Block, BasicBlock] = {}
-        self._regions: list[Region] = []
+        self._depth = 0
         self._translated = 0
 
     @property
@@ -106,6 +107,10 @@ class Translator(Builder):
     def _symbols(self) -> dict[str, Op]:
         return symbols_around(self.entry, self.module)
 
+    @cached_property
+    def call_graph(self) -> CallGraph:
+        return CallGraph(self._symbols)
+
     def emit(
         self, name: str, /, *operands: Datum, type: Type | list[Type] | None = None, **attributes: Attribute
     ) -> Any:
@@ -130,9 +135,9 @@ class Translator(Builder):
 
     def inline(self, region: Region, arguments: Sequence[Datum] = ()) -> list[Datum]:
         """Translates a region here, and gives what it yields or returns."""
-        if region in self._regions or len(self._regions) > MAX_DEPTH:
-            raise self.op.error(f"recursion, or nesting more than {MAX_DEPTH} deep, is not modelled")
-        self._regions.append(region)
+        if self._depth > MAX_DEPTH:
+            raise self.op.error(f"nesting more than {MAX_DEPTH} deep is not modelled")
+        self._depth += 1
         blocks = reverse_postorder(region.blocks[:1], lambda block: block.ops[-1].successors if block.ops else ())
         self._blocks.update({block: BasicBlock() for block in blocks[1:]})
         after = BasicBlock() if len(blocks) > 1 else None
@@ -156,7 +161,7 @@ class Translator(Builder):
             if after:
                 self.jump(after, yielded)
             self.op = outer
-        self._regions.pop()
+        self._depth -= 1
         if after is None and not hasattr(self.block, "end"):
             return yielded
         # A region that never yields leaves what follows unreachable.

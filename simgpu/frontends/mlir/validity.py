@@ -31,7 +31,7 @@ def verify_kernel(module: Op, entry: Op) -> None:
 
 
 def _inlined_size(entry: Op, symbols: dict[str, Op]) -> int:
-    """A recursive call counts as one operation. The translator refuses it."""
+    """A recursive call counts as one operation, and so does one through a pointer."""
 
     def callees(function: Op) -> list[Op]:
         return [callee for op in function.walk() if (callee := callee_of(op, symbols))]

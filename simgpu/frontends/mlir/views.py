@@ -8,6 +8,7 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
+from simgpu.frontends.mlir.calls import in_own_frame, original_of
 from simgpu.frontends.mlir.memref_layouts import layout_of, stored_bits
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.attributes import Attribute, Opaque
@@ -23,7 +24,19 @@ from simgpu.program.packing import bit_size
 from simgpu.program.reductions import Combiner
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Subscript
-from simgpu.program.types import I1, I8, I16, INDEX, IntegerType, Type, dtype_of, shape_of, vector_of, width_of
+from simgpu.program.types import (
+    I1,
+    I8,
+    I16,
+    INDEX,
+    IntegerType,
+    Type,
+    VectorType,
+    dtype_of,
+    shape_of,
+    vector_of,
+    width_of,
+)
 from simgpu.program.values import Pointer
 
 MAX_PRIVATE_BYTES = 1 << 28  # per workgroup; hardware allows far less, but early stages allocate whole tiles
@@ -108,7 +121,7 @@ def allocate(
     buffer.shape = tuple(size.integer or 1 for size in view.sizes)
     if space is Space.PRIVATE and (total := buffer.size * build.workgroup.threads) > MAX_PRIVATE_BYTES:
         raise InputError(f"{total:,} bytes of private memory in a workgroup is past the limit of {MAX_PRIVATE_BYTES:,}")
-    return view
+    return view._replace(base=in_own_frame(build, view.base, buffer)) if space is Space.PRIVATE else view
 
 
 def discard(build: Translator, pointer: Pointer) -> None:
@@ -117,6 +130,9 @@ def discard(build: Translator, pointer: Pointer) -> None:
         buffer = build.buffers[pointer.buffer.integer]
         if buffer.space is Space.PRIVATE or buffer.scratch:
             build.notice(Discard(buffer))
+    elif build.observed and (original := original_of(build, pointer)) and original.size:
+        nothing = build.undef(VectorType((original.size,), I8), f"nothing has written {original.name}", "uninitialized")
+        build.store(pointer._replace(offset=build.constant(0)), nothing)
 
 
 def promise_alignment(build: Translator, elements: Pointer, mask: Value, alignment: int) -> None:

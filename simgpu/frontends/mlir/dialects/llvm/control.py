@@ -1,6 +1,10 @@
 """Branches, calls, traps and promises."""
 
+from collections.abc import Sequence
+
 from simgpu.errors import InputError
+from simgpu.frontends.mlir import calls
+from simgpu.frontends.mlir.call_graph import has_body, is_unread
 from simgpu.frontends.mlir.dialects import cf, ub
 from simgpu.frontends.mlir.dialects.llvm import library, memory
 from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
@@ -33,23 +37,26 @@ def trap(op: Op, build: Translator, *_: Value) -> None:
 @operation("llvm.call")
 def call(op: Op, build: Translator, *arguments: Datum) -> Datum:
     if "callee" not in op.attributes:
-        raise op.error("a call through a pointer is not modelled")
+        pointer, *passed = arguments
+        return calls.call_through(op, build, pointer, lambda callee: _call(op, build, callee, passed))
     name = op.attributes["callee"].name
     if name.startswith("llvm."):
         return _intrinsic(op, build, name, arguments)
     callee = build.symbol(op.attributes["callee"])
-    if not callee.regions or not callee.regions[0].blocks:
-        return library.call(op, build, name, *arguments)
-    if callee.body.ops and callee.body.ops[0].name == "llvm.unread":
+    return _call(op, build, callee, arguments) if has_body(callee) else library.call(op, build, name, *arguments)
+
+
+def _call(op: Op, build: Translator, callee: Op, arguments: Sequence[Datum]) -> list[Datum]:
+    if is_unread(callee):
         build.translate(callee.body.ops)
-    passed = list(arguments)
+    name, passed = callee.attributes["sym_name"], list(arguments)
     for position, attributes in enumerate(callee.attributes.get("arg_attrs", ())):
         passed[position] = promised(build, passed[position], attributes)
         if type := attributes.get("llvm.byval"):  # the callee has a copy of its own
             passed[position], octets = private(build, f"argument {position} of @{name}", type), _octets(type)
             memory.write(build, passed[position], memory.read(build, arguments[position], octets), octets)
     # A callee that never returns gives nothing.
-    results = build.inline(callee.regions[0], passed) or hint(op, build)
+    results = calls.call(build, callee, passed) or hint(op, build)
     return [promised(build, result, callee.attributes) for result in results]
 
 

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir import calls, views
 from simgpu.frontends.mlir.dialects.llvm.constants import constant_of, dimensions, flat_constant
 from simgpu.frontends.mlir.dialects.llvm.layout import LDS, address_space, is_pointer, layout_of, members
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of
@@ -28,8 +28,10 @@ _BLANK = ("llvm.mlir.zero", "llvm.mlir.undef", "llvm.mlir.poison")
 @operation("llvm.mlir.addressof")
 def global_address(op: Op, build: Translator) -> Pointer:
     definition = build.symbol(op.attributes["global_name"])
+    if definition.name == "llvm.func":
+        return calls.function_pointer(build, definition)
     if definition.name != "llvm.mlir.global":
-        raise op.error("the address of a function is not modelled")
+        raise op.error(f"the address of {definition.name} is not modelled")
     if "simgpu.unread" in definition.attributes:
         raise definition.error("this spelling of it cannot be read")
     attributes = definition.attributes
