@@ -249,7 +249,9 @@ def races(program, seen):
         needed = 1 if write[1].agent[0] == read[1].agent[0] else 2
         if min(SCOPES.index(each[1].instruction.scope) for each in (write, read)) < needed:
             continue
-        for release in [write, *(each for each in fences if program_order[number[each], number[write]])]:
+        # Waves may release before a barrier, and one of them write for its workgroup after it.
+        leads = (in_workgroup if needed == 2 else program_order)[:, number[write]]
+        for release in [write, *(each for each in fences if leads[number[each]])]:
             if _scope(release[1], "release") >= needed:
                 tells[number[release], number[read]] = True
                 # One wave may poll for its workgroup, and the others acquire after a barrier.

@@ -183,3 +183,19 @@ def test_an_atomic_load_and_a_plain_one_are_at_peace_beside_an_atomic_update():
     body = f"""%x = load atomic i32, %a[0] {RELAXED}, align 4; %y = load i32, %a[0]
         %z = atomicrmw add %a[1], i32 %y {RELAXED}"""
     assert verdict(compact_outcome(body, grid=2, block=128)) == "clean"
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
+@pytest.mark.parametrize(("before", "advice"), [
+    (f"fence {AGENT} release; barrier", ""),
+    (f"fence {AGENT} release; lds barrier; barrier", ""),
+    (f"fence {AGENT} release", "no release"),
+    (f"barrier; fence {AGENT} release", ""),
+    (f"fence {WORKGROUP} release; barrier", "no release"),
+    (f"if %leads {{; fence {AGENT} release; }}; barrier", "no release"),
+])  # fmt: skip
+def test_every_wave_releases_and_one_sets_the_flag_after_a_barrier(before, advice, target):
+    body = f"""%v = add i32 %tid, 1
+        if %wg1 {{; store i32 %v, %a[%tid]; {before}; if %leads {{; {signal(RELAXED)}; }}; }}
+        if %wg0 {{; if %leads {{; {wait()}; }}; barrier; %x = load i32, %a[%tid]; store i32 %x, %b[%tid]; }}"""
+    assert_says(compact_outcome(body, target=target, grid=2, block=128), advice)

@@ -79,6 +79,7 @@ class _Fenced:
         self.clocks = np.zeros_like(clocks.known)
         self.knowledge = np.zeros(clocks.known.shape[:2], np.int64)
         self.is_new = np.zeros(clocks.known.shape[:2], bool)  # not yet among the `Releases`
+        self.has_run = np.zeros_like(self.is_new)
         self.messages: dict[tuple[int, int], LaunchClock] = {}  # by row and wave: what an atomic write carries
 
 
@@ -92,6 +93,9 @@ class BatchHandoffs:
         self._workgroups, self._arrived = batch.workgroups.tolist(), batch.arrived
         self._fenced = {scope: _Fenced(clocks) for scope in (Scope.AGENT, Scope.WORKGROUP)}  # the older first
         self._meetings: defaultdict[tuple[int, int], Knowledge] = defaultdict(Knowledge)  # by row and barrier
+        # What fences of agent scope had released: by row and barrier, and by the row and wave that have passed it.
+        self._released_before: defaultdict[tuple[int, int], LaunchClock] = defaultdict(LaunchClock)
+        self._released_by_mates: defaultdict[tuple[int, int], LaunchClock] = defaultdict(LaunchClock)
         self._last_heeded: dict[tuple[int, int], _Address] = {}
 
     def release(self, waves: Array, fence: Fence) -> None:
@@ -99,7 +103,7 @@ class BatchHandoffs:
         clocks = self._clocks.to_release(*chosen)
         for scope in _scopes_reached(fence):
             fenced = self._fenced[scope]
-            fenced.clocks[chosen], fenced.is_new[chosen] = clocks, True
+            fenced.clocks[chosen], fenced.is_new[chosen], fenced.has_run[chosen] = clocks, True, True
             if fence.global_memory:
                 fenced.knowledge[chosen] = self.knowledge[chosen]
 
@@ -114,11 +118,19 @@ class BatchHandoffs:
         for row, wave, known in self._informed(waves):
             meeting = row, int(self._arrived[row, wave] + 1) % _MEETINGS
             self._meetings[meeting] = self._meetings[meeting].meeting(known)
+        for row, wave in np.argwhere(waves & self._fenced[Scope.AGENT].has_run).tolist():
+            meeting = row, int(self._arrived[row, wave] + 1) % _MEETINGS
+            self._released_before[meeting] |= self._messages(row, wave)[Scope.AGENT]
 
     def pass_barrier(self, waves: Array) -> None:
-        for row, wave in np.argwhere(np.broadcast_to(waves, self.knowledge.shape)).tolist() if self._meetings else ():
-            if others := self._meetings.get((row, int(self._arrived[row, wave]) % _MEETINGS)):
+        if not (self._meetings or self._released_before):
+            return
+        for row, wave in np.argwhere(np.broadcast_to(waves, self.knowledge.shape)).tolist():
+            meeting = row, int(self._arrived[row, wave]) % _MEETINGS
+            if others := self._meetings.get(meeting):
                 self._change(row, wave, self._known(row, wave).meeting(others))
+            if released := self._released_before.get(meeting):
+                self._released_by_mates[row, wave] |= released
 
     def atomic(self, site: AccessSite, access: Access, group: Group) -> None:
         """Called once the step has run. Its lanes went in order."""
@@ -142,7 +154,8 @@ class BatchHandoffs:
                 if ordering.release:
                     messages |= dict.fromkeys(_scopes_reached(ordering), attached(row, wave))
                 flag.by_workgroup[workgroup] = near | messages[Scope.WORKGROUP]
-                flag.for_all |= messages[Scope.AGENT] if is_wide else _NONE
+                if is_wide:
+                    flag.for_all |= messages[Scope.AGENT] | self._released_by_mates.get((row, wave), _NONE)
             if site.is_heeded:
                 self._last_heeded[row, wave] = address
             # A wave may poll with relaxed reads, and then acquire with one more whose result it ignores.
