@@ -199,3 +199,18 @@ def test_every_wave_releases_and_one_sets_the_flag_after_a_barrier(before, advic
         if %wg1 {{; store i32 %v, %a[%tid]; {before}; if %leads {{; {signal(RELAXED)}; }}; }}
         if %wg0 {{; if %leads {{; {wait()}; }}; barrier; %x = load i32, %a[%tid]; store i32 %x, %b[%tid]; }}"""
     assert_says(compact_outcome(body, target=target, grid=2, block=128), advice)
+
+
+@pytest.mark.parametrize(("also", "expected"), [
+    ("", "clean"), ("%y = load i32, %a[0]; store i32 %y, %b[%wg]", "race"), ("if %wg1 {; store i32 9, %a[0]; }", "race")
+])  # fmt: skip
+def test_a_plain_load_may_give_a_compare_and_swap_its_first_guess(also, expected):
+    body = f"""if %leads {{; br label %first; first:; %guess = load float, %a[0]; br label %try
+        try:; %old = phi float [%guess, %first], [%found, %try]; %new = fadd float %old, 1.0
+        %from = bitcast float %old to i32; %to = bitcast float %new to i32
+        %swap = cmpxchg %a[0], i32 %from, i32 %to {RELAXED} monotonic; %bits = extractvalue {{i32, i1}} %swap, 0
+        %found = bitcast i32 %bits to float; %won = extractvalue {{i32, i1}} %swap, 1
+        br i1 %won, label %out, label %try; out:; {also}; }}"""
+    total = np.zeros(1, np.uint32)
+    assert verdict(compact_outcome(body, total, grid=4)) == expected
+    assert also or total.view(np.float32) == 4

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from simgpu.program.dataflow import ANY_BUFFER, behind, buffers_reached
+from simgpu.program.dataflow import ANY_BUFFER, behind, buffers_reached, moved
+from simgpu.program.opcodes import Opcode
 from simgpu.program.polling import polling_loops
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
-from simgpu.program.steps import Atomic, Branch, MemoryStep, Pure
+from simgpu.program.steps import Atomic, Branch, Load, MemoryStep, Pure, Repack
 from simgpu.program.types import FloatType
 from simgpu.program.values import values_in
 
@@ -24,6 +25,16 @@ class Influence:
         if not any(step.volatile for step in self._reached):
             return []
         return [step for loop in self._program.analysis(polling_loops) for step in loop.polls if step.volatile]
+
+    @cached_property
+    def guesses(self) -> set[MemoryStep]:
+        """The loads that give a compare-and-swap of the same buffer the value to expect. It fails if that is stale."""
+        found: set[MemoryStep] = set()
+        for swap, ids in self._reached.items():
+            if isinstance(swap, Atomic) and swap.opcode is Opcode.COMPARE_EXCHANGE:
+                steps = (value.step for value in behind(self._program, swap.values[1:], _copied))
+                found.update(step for step in steps if isinstance(step, Load) and self._reached.get(step) == ids)
+        return found
 
     @cached_property
     def heeded(self) -> set[MemoryStep]:
@@ -83,3 +94,7 @@ class Influence:
             for id in ids if step.writes else ():
                 stored[id] += step.values
         return stored
+
+
+def _copied(step: Step) -> Sequence[Value]:
+    return step.operands if isinstance(step, Repack) else moved(step)

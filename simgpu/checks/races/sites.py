@@ -77,14 +77,13 @@ class Sites:
         influence = launch.program.analysis(Influence)
         polls = [*influence.volatile_polls, *(step for step in reached if step.is_atomic and step.volatile)]
         polled = {extent_of.get(buffer) for step in polls if not step.writes for buffer in reached[step]}
+        as_atomics = {*influence.volatile_polls, *influence.guesses}
         for step, buffers in reached.items():
             for buffer in buffers:
                 if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
                     # A flag that is polled with volatile loads, and set with volatile stores, works as an atomic does.
                     sets_flag = step.volatile and step.writes and extent in polled
-                    is_atomic = (
-                        isinstance(step, Atomic) or step.is_atomic or sets_flag or step in influence.volatile_polls
-                    )
+                    is_atomic = isinstance(step, Atomic) or step.is_atomic or sets_flag or step in as_atomics
                     site = AccessSite(step, buffer, extent, _kind(step, is_atomic), step in influence.heeded)
                     extent.sites.append(site)
                     self.of.setdefault(step, {})[buffer.id] = site
