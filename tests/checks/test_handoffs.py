@@ -214,3 +214,14 @@ def test_a_plain_load_may_give_a_compare_and_swap_its_first_guess(also, expected
     total = np.zeros(1, np.uint32)
     assert verdict(compact_outcome(body, total, grid=4)) == expected
     assert also or total.view(np.float32) == 4
+
+
+@pytest.mark.parametrize("poll", ["load volatile i32, %flags[1]", f"atomicrmw add %flags[1], i32 0 {RELAXED}"])
+@pytest.mark.parametrize(("fence", "advice"), [("fence seq_cst", ""), ("", "no acquire")])
+def test_a_grid_barrier_that_reads_its_generation_before_it_arrives(poll, fence, advice):
+    body = f"""if %leads {{; %v = add i32 %wg, 1; store i32 %v, %a[%wg]; %generation = load volatile i32, %flags[1]
+        fence seq_cst; %before = atomicrmw add %flags[0], i32 1 {RELAXED}; %last = icmp eq i32 %before, 1
+        if %last {{; fence seq_cst; %was = atomicrmw add %flags[1], i32 1 {RELAXED}; }}
+        {spin(poll, "ne i32 %seen, %generation")}; {fence}
+        %other = xor i32 %wg, 1; %x = load i32, %a[%other]; store i32 %x, %b[%wg]; }}"""
+    assert_says(compact_outcome(body, grid=2), advice)

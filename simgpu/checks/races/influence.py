@@ -21,10 +21,13 @@ class Influence:
 
     @cached_property
     def volatile_polls(self) -> list[MemoryStep]:
-        """The volatile loads that a loop repeats until it likes what they give."""
+        """The volatile loads that a loop repeats until it likes what they give, and others of a polled address."""
         if not any(step.volatile for step in self._reached):
             return []
-        return [step for loop in self._program.analysis(polling_loops) for step in loop.polls if step.volatile]
+        loops = self._program.analysis(polling_loops)
+        polls = [step for loop in loops for step in loop.polls if step.volatile or isinstance(step, Atomic)]
+        places = {_place(step) for step in polls}
+        return [step for step in self._reached if step.volatile and not step.writes and _place(step) in places]
 
     @cached_property
     def guesses(self) -> set[MemoryStep]:
@@ -98,3 +101,7 @@ class Influence:
 
 def _copied(step: Step) -> Sequence[Value]:
     return step.operands if isinstance(step, Repack) else moved(step)
+
+
+def _place(step: MemoryStep) -> tuple[Value | int, ...]:
+    return tuple(value if value.integer is None else value.integer for value in values_in(step.pointer))
