@@ -9,10 +9,24 @@ from simgpu.engine.batch import Group
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.machine.targets import WIDEST_ACCESS
+from simgpu.program.dataflow import behind
+from simgpu.program.opcodes import Opcode
+from simgpu.program.program import Program
 from simgpu.program.ssa import Step
-from simgpu.program.steps import Atomic, MemoryStep, Require
+from simgpu.program.steps import AddressOf, Atomic, MemoryStep, Pure, Require
 
+_TAKE_LOW_BITS = (Opcode.AND, Opcode.UREM, Opcode.SREM)
 _UNNEEDED = f"it is aligned to {WIDEST_ACCESS} bytes, which is all that any instruction needs"
+
+
+def _aligns_itself(program: Program) -> bool:
+    """Whether it looks at the low bits of an address, as a kernel does that rounds a pointer up or peels a loop."""
+    if not any(isinstance(step, AddressOf) for step in program.steps):
+        return False
+    masks = (step for step in program.steps if isinstance(step, Pure) and step.opcode in _TAKE_LOW_BITS)
+    masked = [operand for step in masks for operand in step.operands]
+    sources = behind(program, masked, lambda step: step.operands if isinstance(step, Pure) else ())
+    return any(isinstance(value.step, AddressOf) for value in sources)
 
 
 class Assumptions(Observer):
@@ -49,6 +63,8 @@ def _alignment_check(step: MemoryStep) -> Action | None:
             pieces = step.size // access.size  # a buffer descriptor may cut an access up
             active = np.broadcast_to(access.active, access.active.shape[:-1] + access.offsets.shape[-1:])
             offsets, active = access.offsets[..., ::pieces], active[..., ::pieces]
+            if launch.program.analysis(_aligns_itself):  # then it has gone by the address that the array really has
+                active = active & (offsets + (access.storage.buffer.address or 0) & low_bits != 0)
             needed = offsets & low_bits & (WIDEST_ACCESS - 1) != 0
             for wrong, findings, advice in (
                 (active & needed, launch.findings, ""),

@@ -91,3 +91,20 @@ def test_a_huge_buffer_costs_only_what_is_touched():
     tracemalloc.stop()
     assert (verdict(result), out[-1]) == ("clean", 1)
     assert peak < 16 << 20
+
+
+@pytest.mark.parametrize(("skipped", "expected"), [("%head", "clean"), ("4", "out-of-bounds")])
+def test_a_kernel_may_align_a_slice_by_its_address(skipped, expected):
+    text = f"""define amdgpu_kernel void @peeled(ptr addrspace(1) %p) {{
+      %address = ptrtoint ptr addrspace(1) %p to i64
+      %minus = sub i64 0, %address
+      %head = and i64 %minus, 15
+      %body = getelementptr i8, ptr addrspace(1) %p, i64 {skipped}
+      %x = load <2 x i64>, ptr addrspace(1) %body, align 16
+      store i64 %head, ptr addrspace(1) %p, align 4
+      ret void
+    }}"""
+    whole = np.zeros(64, np.uint8)
+    start = -whole.ctypes.data % 16 + 4
+    assert verdict(execute(text, [whole[start:]], "gfx942", block=1)) == expected
+    assert whole[start] == 12
