@@ -225,3 +225,10 @@ def test_a_grid_barrier_that_reads_its_generation_before_it_arrives(poll, fence,
         {spin(poll, "ne i32 %seen, %generation")}; {fence}
         %other = xor i32 %wg, 1; %x = load i32, %a[%other]; store i32 %x, %b[%wg]; }}"""
     assert_says(compact_outcome(body, grid=2), advice)
+
+
+@pytest.mark.parametrize(("ticket", "expected"), [(0, "race"), (1, "race"), (2, "race"), (3, "clean")])
+def test_only_the_last_workgroup_may_reset_a_counter(ticket, expected):
+    body = f"""if %leads {{; %ticket = atomicrmw add %flags[0], i32 1 {RELAXED}; %resets = icmp eq i32 %ticket, {ticket}
+        if %resets {{; store i32 0, %flags[0]; }}; }}"""
+    assert verdict(compact_outcome(body, grid=4)) == expected

@@ -141,9 +141,12 @@ class Comparison:
     def _pairs(self, accesses: Array, eras: Array, among: Array) -> Iterator[tuple[Array, Array]]:
         """Each access, with each of the entries `among` of the given era that are of other workgroups."""
         if not self._handoffs:  # any other workgroup is then as bad as the next, so two stand for all
-            first_of_workgroup = among & (self._last(among, self._eras, self._workgroups, before=True) < 0)
+            # That does not hold of atomics, if a wave may have seen some of them.
+            apart = among & (self._kinds >= ATOMIC_WRITE) & any(site.is_heeded for site in self._sites)
+            alike = among & ~apart
+            first_of_workgroup = alike & (self._last(alike, self._eras, self._workgroups, before=True) < 0)
             previous = self._last(first_of_workgroup, self._eras, before=True)
-            among = first_of_workgroup & ((previous < 0) | (previous[previous] < 0))
+            among = apart | first_of_workgroup & ((previous < 0) | (previous[previous] < 0))
         rivals = np.flatnonzero(among)
         starts, stops = (self._eras[rivals].searchsorted(eras, side) for side in ("left", "right"))
         counts = stops - starts
