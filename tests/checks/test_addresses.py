@@ -53,6 +53,12 @@ def test_deliberate_masking_is_not(masking, limit):
     assert through_descriptor(f"{test}\n{masking}", size="32", n=2) == []
 
 
+@pytest.mark.parametrize(("index", "shift", "notes"), [(-1, 2, 1), (-4, 0, 1), (-1, 0, 0), (2**31 - 1, 2, 0)])
+def test_an_index_of_minus_one_is_no_mask_where_the_descriptor_sets_no_limit(index, shift, notes):
+    offset = f"%ok = icmp ult i32 %tid, %n\n%i = select i1 %ok, i32 %own, i32 {index}\n%at = shl i32 %i, {shift}"
+    assert len(through_descriptor(offset, n=2)) == notes
+
+
 def test_masking_some_lanes_excuses_no_other():
     offset = "%ok = icmp ult i32 %tid, %n\n%back = sub i32 %own, 4\n%at = select i1 %ok, i32 %back, i32 -2147483648"
     (note,) = through_descriptor(offset, n=2)

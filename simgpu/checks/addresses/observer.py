@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from simgpu.checks.addresses.offsets import MASKED, WRAPPED, all_offsets, masked_offsets
+from simgpu.checks.addresses.offsets import MASKED, MINUS_ONE, WRAPPED, all_offsets, masked_offsets
 from simgpu.checks.reporting import Culprits
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Group
@@ -64,7 +64,7 @@ class Addresses(Observer):
             own = np.uint8(0) if tags is None else runs.each(tags)
             _check_wrap(runs, own & WRAPPED != 0)
             if descriptor and not descriptor.size.shape and access.clamped is not None:
-                _check_dropped(runs, descriptor, access.clamped & (own & MASKED == 0))
+                _check_dropped(runs, descriptor, access.clamped & ~_is_masked(runs, descriptor, own))
 
 
 class _Runs:
@@ -104,6 +104,12 @@ def _check_wrap(runs: _Runs, wrapped: Array) -> None:
     runs.note(
         wrapped & runs.access.active, advice, lambda at: f"{runs.buffer.element_at(at)}, as its 32-bit offset wrapped"
     )
+
+
+def _is_masked(runs: _Runs, descriptor: Descriptor, tags: Array | np.uint8) -> Array:
+    """A descriptor that sets no limit stands for a plain pointer, to which an index of -1 is no mask."""
+    is_last_offset = runs.of(runs.step.pointer.offset) % DESCRIPTOR_SPAN == DESCRIPTOR_SPAN - 1
+    return (tags & MASKED != 0) | (tags & MINUS_ONE != 0) & (is_last_offset | (runs.of(descriptor.size) < _NO_LIMIT))
 
 
 def _check_dropped(runs: _Runs, descriptor: Descriptor, dropped: Array) -> None:

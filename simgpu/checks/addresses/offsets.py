@@ -1,7 +1,8 @@
 """Follows two things through the arithmetic that makes an offset: that it was put out of range, and that it wrapped.
 
 A kernel masks a buffer access by choosing a fixed offset past the end for the lanes that are to do nothing, or by
-adding one that it makes from a condition. What comes of such a choice is `MASKED`.
+adding one that it makes from a condition. What comes of such a choice is `MASKED`; or `MINUS_ONE`, if it chose -1,
+which may as well be an index that stands for padding.
 """
 
 from collections import defaultdict
@@ -24,8 +25,9 @@ from simgpu.program.steps import Elementwise, MemoryStep, Move, Pure, Repack
 from simgpu.program.types import I1, I32
 from simgpu.program.values import THREAD_AXES, UNIFORM
 
-MASKED, WRAPPED = np.uint8(1), np.uint8(2)
+MASKED, WRAPPED, MINUS_ONE = np.uint8(1), np.uint8(2), np.uint8(4)
 
+_ONE_ELEMENT_BACK = (-1, -2, -4, -8)  # LLVM folds the element's size into the choice
 _WRAPPING = (Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.SHL, Opcode.TRUNC)
 _EXTENDING = (Opcode.ZEXT, Opcode.SEXT)
 # A remainder or an `and` is not among these: it brings any number into range on purpose, as a hash does.
@@ -44,7 +46,8 @@ class Offsets(NamedTuple):
         for choice in self.choices.get(value, ()):
             fixed = values[choice.slot]
             if fixed.shape[:THREAD_AXES] == UNIFORM and (chosen := (values[value.slot] == fixed) & (fixed != 0)).any():
-                tags = chosen * MASKED if tags is None else tags | chosen * MASKED
+                own = chosen * (MINUS_ONE if choice.integer in _ONE_ELEMENT_BACK else MASKED)
+                tags = own if tags is None else tags | own
         return tags
 
     def follow(self, step: Pure, shadow: dict[int, Array], values: Sequence[Any]) -> None:
