@@ -163,6 +163,7 @@ class MemoryStep(Step):
     copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
     volatile: bool = False  # it goes past the caches, and is not moved
     is_atomic: bool = False  # a load or a store that is relaxed and atomic, in a language that has no such step
+    holds_integers: bool = False  # the source says so of that memory, whatever `type` its compiler moves it as
     counting: Counting | None = None  # the front end states it, by the time that the program runs
     values: tuple[Value, ...] = ()  # what is stored, or combined with memory
     subscripts: tuple[Subscript, ...] = ()  # those that may be out of range; only observers need them

@@ -83,6 +83,8 @@ class _Uses:
         if element is None or _is_own(element, dtype):
             return False
         if isinstance(element, FloatType):
+            if use.access.holds_integers and dtype.kind == "i" and element.width == bits:
+                return False
             own = FLOAT_NAMES.get(dtype, "bf16" if dtype == np.int16 else None)  # compilers hold bf16 as i16
             is_widened = {own, element.name} in _WIDENED_BY_A_MOVE and moved_as != element
             is_packed = dtype.kind == "i" and element.width < bits <= min(8 * use.access.size, 32)

@@ -83,3 +83,32 @@ def test_copies_and_tricks_with_bits_are_not_refused(element, body, x, y):
 
 def test_a_load_of_each_elements_low_half_is_not_refused():
     launch("i64", doubled("i32"), np.int64, loaded="i32")
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_refused"), [("!2, !2, i64 0", False), ("!4, !3, i64 4", False), ("!3, !3, i64 0", True)]
+)
+def test_integers_that_the_source_takes_for_floats_are_accepted(tag, is_refused):
+    """Clang folds `__int_as_float` into the load, and only the aliasing tag still names the source's type."""
+    kernel = simgpu.parse(
+        f"""define amdgpu_kernel void @doubled(ptr addrspace(1) %p) {{
+          %x = load float, ptr addrspace(1) %p, !tbaa !5
+          %y = fadd float %x, %x
+          store float %y, ptr addrspace(1) %p, !tbaa !5
+          ret void
+        }}
+        !0 = !{{!"Simple C++ TBAA"}}
+        !1 = !{{!"omnipotent char", !0, i64 0}}
+        !2 = !{{!"int", !1, i64 0}}
+        !3 = !{{!"float", !1, i64 0}}
+        !4 = !{{!"_ZTS4Pair", !2, i64 0, !3, i64 4}}
+        !5 = !{{{tag}}}""",
+        target="gfx942",
+    )
+    data = np.float32([1.5])
+    if is_refused:
+        with pytest.raises(simgpu.InputError, match="reads it as f32"):
+            kernel.launch(data.view(np.int32), block=1)
+    else:
+        kernel.launch(data.view(np.int32), block=1)
+    assert data == (1.5 if is_refused else 3)

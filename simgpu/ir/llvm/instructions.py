@@ -23,6 +23,7 @@ from simgpu.ir.llvm.operands import (
 )
 from simgpu.ir.llvm.tokens import VOID, Definitions, unquoted
 from simgpu.ir.types import ArrayType, OpaqueType, PointerType, StructType
+from simgpu.program.graphs import reverse_postorder
 from simgpu.program.types import I1, I32, Type, VectorType, with_element
 
 PHI, NOTHING = "phi", "nothing"  # templates that become no operation
@@ -40,6 +41,7 @@ _OVERFLOW_FLAGS = {"nsw": 1, "nuw": 2}
 _FLAGS = frozenset({*_UNIT_FLAGS, *_OVERFLOW_FLAGS, *FAST_MATH, "atomic", "inalloca", "elementwise"})
 _METADATA = OpaqueType("metadata")
 _TAG = re.compile(r'!\{\s*!("[^"]*"),\s*!("[^"]*")\s*\}')
+_INTEGER_TYPE = re.compile(r'!"(?:short|int|long|long long)"')
 _NODE = re.compile(r"!\d+")
 
 
@@ -87,6 +89,8 @@ class Instruction(Operands):
             attributes["simgpu.fpmath"] = UNIT
         elif kind == "!range":
             attributes["simgpu.range"] = " ".join(self.definitions.texts.get(node, node).strip("!{} ").split())
+        elif kind == "!tbaa" and self._names_an_integer(node):
+            attributes["simgpu.holds_integers"] = UNIT
         elif kind == "!mmra":
             texts = self.definitions.texts
             if node not in texts and node[1:].isdecimal():
@@ -95,6 +99,11 @@ class Instruction(Operands):
             text += "".join(texts.get(inner, "") for inner in _NODE.findall(text))
             tags = tuple(Opaque("llvm.mmra_tag", ":".join(pair)) for pair in _TAG.findall(text))
             attributes["llvm.mmra"] = tags[0] if len(tags) == 1 else tags
+
+    def _names_an_integer(self, tag: str) -> bool:
+        """Whether the source's type of an access, or a member of the struct that it lies in, is a wide integer."""
+        nodes = reverse_postorder([tag], lambda node: _NODE.findall(self.definitions.texts.get(node, "")))
+        return any(_INTEGER_TYPE.search(self.definitions.texts.get(node, "")) for node in nodes)
 
     def _metadata(self) -> str:
         if self.next[:1] != "!":

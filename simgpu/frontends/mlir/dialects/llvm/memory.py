@@ -43,7 +43,11 @@ def store(op: Op, build: Translator, value: Datum, pointer: Pointer) -> None:
 
 
 def _options(op: Op) -> dict[str, Any]:
-    return {"alignment": op.attributes.get("alignment") or 1, "volatile": bool(op.attributes.get("volatile_"))}
+    return {
+        "alignment": op.attributes.get("alignment") or 1,
+        "volatile": bool(op.attributes.get("volatile_")),
+        "holds_integers": "simgpu.holds_integers" in op.attributes,
+    }
 
 
 @operation("llvm.intr.masked.load", "llvm.intr.masked.gather")
