@@ -2,6 +2,7 @@
 
 A sweep is a list of families. A family takes a random generator and gives a `Trial`; kernel n of a sweep comes from
 family n modulo their number, seeded with n, so any one can be run again alone.
+Where a kernel's LLVM IR runs exactly, its code object must give the same bits.
 """
 
 import argparse
@@ -21,6 +22,8 @@ import simgpu
 from tests.amdgcn.kernels import loaded
 
 RIGHT, NOT_COMPILED, COMPILER_BUG = "right", "not compiled", "compiler bug"  # none is a failure of simgpu
+LLVM_IR, CODE_OBJECT = "kernel.ll", "kernel.hsaco"
+SAME_BITS = "with the IR's bits"
 
 
 class NotCompiled(Exception):
@@ -30,7 +33,9 @@ class NotCompiled(Exception):
 class Compiled(NamedTuple):
     stages: dict[str, str | bytes]  # by file name: the IR, or a code object
     launch: dict  # the sizes that the IR does not hold
-    host: Callable[[str, list], None] | None = None  # runs a stage on the arguments, if that is more than one launch
+    # Runs a stage on the arguments, if that is more than one launch, and gives what was not exact.
+    host: Callable[[str | bytes, list], list] | None = None
+    source: str = ""  # to be kept beside the stages
 
 
 class Bug(NamedTuple):
@@ -65,6 +70,14 @@ class Outcome(NamedTuple):
         return self.verdict not in (RIGHT, NOT_COMPILED, COMPILER_BUG)
 
 
+class Result(NamedTuple):
+    """Of running one stage."""
+
+    failure: Outcome | None  # if it did not run to its end
+    outputs: dict[int, np.ndarray] | None = None
+    exact: bool = False
+
+
 def trial_of(families, number):
     return families[number % len(families)](np.random.default_rng(number))
 
@@ -73,62 +86,98 @@ def choose(rng, *options):
     return options[rng.integers(len(options))]
 
 
-def run_trial(trial, keep=None):
-    """The first stage's failure, if any. `keep` is a folder for the IR."""
+def kernel_of(code, **options):
+    """From a stage: IR, or a code object."""
+    return loaded(code, **options) if isinstance(code, bytes) else simgpu.parse(code, **options)
+
+
+def run_trial(trial, keep=None, stages=""):
+    """The first failure, if any, of the stages whose names match `stages`. `keep` is a folder for them all."""
     try:
         compiled = trial.compile()
     except NotCompiled as error:
         return Outcome(NOT_COMPILED, str(error))
-    for file, text in compiled.stages.items() if keep else ():
+    for file, code in ({"source.txt": compiled.source} | compiled.stages).items() if keep else ():
         keep.mkdir(parents=True, exist_ok=True)
-        (keep / file).write_bytes(text if isinstance(text, bytes) else text.encode())
-    blamed = None
-    for file, text in compiled.stages.items():
-        if isinstance(text, bytes) and blamed:  # the backend was given what is known to be wrong
-            break
-        if (outcome := _run_stage(trial, text, compiled)).failed:
-            bug = next((bug for bug in trial.bugs if _explains(bug, outcome, trial, text, compiled)), None)
+        (keep / file).write_bytes(code if isinstance(code, bytes) else code.encode())
+    results, blamed = {}, None
+    for file, code in compiled.stages.items():
+        if not re.search(stages, file):
+            continue
+        results[file] = result = _run_stage(trial, code, compiled)
+        if (outcome := _judge(trial, result)).failed:
+            bug = next((bug for bug in trial.bugs if _explains(bug, result, trial, code, compiled)), None)
             if bug is None:
                 return Outcome(outcome.verdict, f"{file}: {outcome.detail}")
             blamed = blamed or Outcome(COMPILER_BUG, f"{bug.name}; {file}: {outcome.detail}")
+    before, after = results.get(LLVM_IR), results.get(CODE_OBJECT)
+    if before and after and before.exact and not after.failure:
+        if difference := _difference(after.outputs, before.outputs, _other_bits):
+            return Outcome("unlike the IR", f"{CODE_OBJECT}: {difference}")
+        return blamed or Outcome(RIGHT, SAME_BITS)
     return blamed or Outcome(RIGHT)
 
 
-def _explains(bug, outcome, trial, text, compiled):
+def _explains(bug, result, trial, code, compiled):
     if bug.finding:
-        return outcome.verdict == "finding" and all(re.search(bug.finding, line) for line in outcome.detail.split("\n"))
-    if bug.repair:
-        return isinstance(text, str) and not _run_stage(trial, bug.repair(text), compiled).failed
-    return not _run_stage(replace(trial, expected=dict(zip(trial.expected, bug.gives))), text, compiled).failed
+        verdict, detail = _judge(trial, result)
+        return verdict == "finding" and all(re.search(bug.finding, line) for line in detail.split("\n"))
+    if not bug.repair:
+        return not _judge(replace(trial, expected=dict(zip(trial.expected, bug.gives))), result).failed
+    if isinstance(code, bytes):  # it cannot be edited, so it must go wrong just as its IR does
+        code = compiled.stages[LLVM_IR]
+        before = _run_stage(trial, code, compiled)
+        if result.failure or before.failure or _difference(result.outputs, before.outputs, _other_bits):
+            return False
+    return not _judge(trial, _run_stage(trial, bug.repair(code), compiled)).failed
 
 
-def _run_stage(trial, text, compiled):
+def _run_stage(trial, code, compiled):
     arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in trial.arguments]
     try:
         if compiled.host:
-            compiled.host(text, arguments)
+            inexact = compiled.host(code, arguments)
         else:
-            (loaded(text) if isinstance(text, bytes) else simgpu.parse(text, target=trial.target)).launch(
-                *arguments, **compiled.launch
-            )
+            inexact = kernel_of(code, target=trial.target).launch(*arguments, **compiled.launch).fidelity
     except simgpu.InputError as error:
-        return Outcome("refused", str(error))
+        return Result(Outcome("refused", str(error)))
     except simgpu.KernelFault as error:
-        return Outcome("finding", "\n".join(f"line {f.line}: {f.kind}: {f.message}" for f in error.findings))
+        return Result(Outcome("finding", "\n".join(f"line {f.line}: {f.kind}: {f.message}" for f in error.findings)))
     except Exception as error:  # one crash must not end the sweep
-        return Outcome("crash", f"{error!r} in {traceback.extract_tb(error.__traceback__)[-1]}")
-    for position, expected in trial.expected.items():
-        got = trial.views.get(position, np.asarray)(arguments[position]).reshape(expected.shape)
+        return Result(Outcome("crash", f"{error!r} in {traceback.extract_tb(error.__traceback__)[-1]}"))
+    outputs = {
+        at: trial.views.get(at, np.asarray)(arguments[at]).reshape(expected.shape)
+        for at, expected in trial.expected.items()
+    }
+    return Result(None, outputs, exact=not inexact)
+
+
+def _judge(trial, result):
+    def too_far(got, expected):
         if expected.dtype.kind in "biu":
-            wrong = got != expected
-        else:
-            wide, reference = got.astype(np.float64), expected.astype(np.float64)
-            wrong = ~np.isclose(wide, reference, rtol=trial.rtol, atol=trial.atol, equal_nan=True)
-        if wrong.any():
+            return got != expected
+        wide, reference = got.astype(np.float64), expected.astype(np.float64)
+        return ~np.isclose(wide, reference, rtol=trial.rtol, atol=trial.atol, equal_nan=True)
+
+    if result.failure:
+        return result.failure
+    difference = _difference(result.outputs, trial.expected, too_far)
+    return Outcome("wrong", difference) if difference else Outcome(RIGHT)
+
+
+def _other_bits(got, expected):
+    """IR leaves open which NaN an operation gives."""
+    bits = f"u{got.itemsize}"
+    return (got.view(bits) != expected.view(bits)) & ((got == got) | (expected == expected))
+
+
+def _difference(outputs, references, differs):
+    """In words, or None."""
+    for position, expected in references.items():
+        if (wrong := differs(got := outputs[position], expected)).any():
             at = tuple(map(int, np.argwhere(wrong)[0]))
-            count = f"{wrong.sum()} of {wrong.size} differ"
-            return Outcome("wrong", f"arg{position}{list(at)} is {got[at]}, not {expected[at]}; {count}")
-    return Outcome(RIGHT)
+            return f"arg{position}{list(at)} is {got[at]}, not {expected[at]}; {wrong.sum()} of {wrong.size} differ"
+    return None
 
 
 def argument_parser(count):
@@ -136,7 +185,8 @@ def argument_parser(count):
     parser.add_argument("--first", type=int, default=0, help="the number of the first kernel")
     parser.add_argument("--count", type=int, default=count, help="how many kernels")
     parser.add_argument("--only", default="", help="run only those whose number, target and name match this pattern")
-    parser.add_argument("--keep", type=Path, help="write each kernel's IR under this folder")
+    parser.add_argument("--stages", default="", help="run only the stages that match this pattern, such as hsaco")
+    parser.add_argument("--keep", type=Path, help="write each kernel's stages under this folder")
     return parser
 
 
@@ -146,10 +196,11 @@ def sweep(families, options):
     for number in range(options.first, options.first + options.count):
         trial, start = trial_of(families, number), time.perf_counter()
         if re.search(options.only, f"{number} {trial.target} {trial.name}"):
-            outcomes.append(outcome := run_trial(trial, options.keep and options.keep / str(number)))
+            outcomes.append(outcome := run_trial(trial, options.keep and options.keep / str(number), options.stages))
             seconds, detail = time.perf_counter() - start, " ".join(outcome.detail.split())[:300]
             print(
                 f"{number} {trial.target} {trial.name} {seconds:.1f}s: {outcome.verdict} {detail}".strip(), flush=True
             )
     print(", ".join(f"{n} {verdict}" for verdict, n in Counter(outcome.verdict for outcome in outcomes).most_common()))
+    print(f"{outcomes.count((RIGHT, SAME_BITS))} code objects are {RIGHT} {SAME_BITS}")
     sys.exit(any(outcome.failed for outcome in outcomes))

@@ -18,13 +18,13 @@ def trial(family, seed):
     [(matrices.sparse_trick, 209), (elementwise.complex_numbers, 41), (movement.scan, 49), (movement.fft, 165)],
 )
 def test_a_slice_of_the_sweep(family, seed):
-    assert run_trial(trial(family, seed)) == (RIGHT, "")
+    assert run_trial(trial(family, seed)).verdict == RIGHT
 
 
 def test_a_bug_is_blamed_only_if_it_gives_exactly_those_values():
     scaled = trial(matrices.scaled_fp8, 415)
     compiled = scaled.compile()
-    scaled.compile = lambda: compiled._replace(stages={"kernel.ll": compiled.stages["kernel.ll"]})
-    assert run_trial(scaled).verdict == COMPILER_BUG
+    scaled.compile = lambda: compiled
+    assert run_trial(scaled, stages="kernel").verdict == COMPILER_BUG
     scaled.bugs[0].gives[0][0, 0] += 1
-    assert run_trial(scaled).verdict == "wrong"
+    assert run_trial(scaled, stages="kernel").verdict == "wrong"

@@ -1,4 +1,4 @@
-"""The sweep over IREE's four stages: `python -m tests.sweep.iree_kernels --help`."""
+"""The sweep over IREE's stages: `python -m tests.sweep.iree_kernels --help`."""
 
 from tests.sweep.iree_kernels import elementwise, matrices, movement, reductions, tuned, windows
 from tests.sweep.iree_kernels.program import Program

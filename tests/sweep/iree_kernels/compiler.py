@@ -1,4 +1,4 @@
-"""Runs a release of `iree-compile`, and keeps four stages of each dispatch."""
+"""Runs a release of `iree-compile`, and keeps four stages of each dispatch's IR, and the code object."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tests.sweep.iree_kernels.host import Host
-from tests.sweep.runner import Compiled, NotCompiled
+from tests.sweep.runner import CODE_OBJECT, LLVM_IR, Compiled, NotCompiled
 
 # Each pipeline ends its distribution to threads with one of these.
 _DISTRIBUTING = (
@@ -54,7 +54,7 @@ class Compiler:
         chip = "rocm-target" if "iree-rocm-target" in self._options else "hip-target"
         flags = ["hal-target-device=hip", f"{chip}={target}", *flags]
         flags = [f"--iree-{flag}" for flag in flags if f"iree-{flag.partition('=')[0]}" in self._options]
-        host_code, log, llvm = self.run(source, *flags, f"--mlir-print-ir-after={','.join(self._passes)}")
+        host_code, log, llvm, code_object = self.run(source, *flags, f"--mlir-print-ir-after={','.join(self._passes)}")
         dumps = re.split(r"(?m)^(?=// -----// IR Dump)", log)[1:]
         host = Host(host_code, "".join(_after(dumps, [_EXPORTS])), target)
         if not host.entries:
@@ -63,14 +63,14 @@ class Compiler:
             "distributed.mlir": "".join(_distributed(dumps, entry) for entry in host.entries),
             "gpu.mlir": "".join(_after(dumps, [_GPU], entry)[-1] for entry in host.entries),
             "rocdl.mlir": "".join(_after(dumps, [_ROCDL], entry)[-1] for entry in host.entries),
-            "kernel.ll": llvm,
+            LLVM_IR: llvm,
         }
         if "iree_codegen.ukernel.generic" in stages["distributed.mlir"]:  # its code is linked into the LLVM IR alone
-            stages = {"kernel.ll": llvm}
-        return Compiled(stages, {}, host.call)
+            stages = {LLVM_IR: llvm}
+        return Compiled(stages | {CODE_OBJECT: bytes.fromhex(code_object)}, {}, host.call, source)
 
     def run(self, source, *flags):
-        """The host code, the pass log and the optimized LLVM IR."""
+        """The host code, the pass log, the optimized LLVM IR, and the code object in hexadecimal."""
         output = self._cached(source, flags) if self.cache else self._output(source, flags)
         if isinstance(output, str):
             raise NotCompiled(output)
@@ -87,14 +87,18 @@ class Compiler:
         """What `run` gives, or the compiler's complaint."""
         with tempfile.TemporaryDirectory() as folder:
             command = [self.path, "-", *flags, "--compile-to=hal", "--mlir-disable-threading"]
-            command.append(f"--iree-hal-dump-executable-intermediates-to={folder}")
+            command += [f"--iree-hal-dump-executable-{kind}-to={folder}" for kind in ("intermediates", "binaries")]
             done = subprocess.run(
                 command, input=source, capture_output=True, text=True, errors="replace", preexec_fn=_limit_time
             )
             if done.returncode:
                 error = re.search(r"(?i)error:.*|Assertion.*", done.stderr)
                 return error[0] if error else f"it ends with status {done.returncode}"
-            return done.stdout, done.stderr, "".join(path.read_text() for path in Path(folder).glob("*.optimized.ll"))
+            llvm, code_object = (  # the dispatches are linked into one executable
+                b"".join(path.read_bytes() for path in Path(folder).glob(name))
+                for name in ("*.optimized.ll", "*.hsaco")
+            )
+            return done.stdout, done.stderr, llvm.decode(), code_object.hex()
 
 
 def _limit_time():

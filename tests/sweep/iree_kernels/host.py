@@ -9,7 +9,7 @@ import re
 
 import numpy as np
 
-import simgpu
+from tests.sweep.runner import kernel_of
 
 _ARITHMETIC = {
     **{"addi": operator.add, "subi": operator.sub, "muli": operator.mul, "andi": operator.and_, "ori": operator.or_},
@@ -32,9 +32,9 @@ class Host:
         self.exports, self.target = exports, target
         self.entries = list(dict.fromkeys(re.findall(r"hal.executable.export public @(\w+)", exports)))
 
-    def call(self, text, arguments):
-        """`arguments` holds the function's inputs, then an array for each of its results."""
-        _Call(self, text, arguments).run()
+    def call(self, stage, arguments):
+        """`arguments` holds the function's inputs, then an array for each of its results. Gives what was not exact."""
+        return _Call(self, stage, arguments).run()
 
     def sizes(self, entry):
         export = self.exports.partition(f"export public @{entry} ")[2]
@@ -47,11 +47,12 @@ class Host:
 
 
 class _Call:
-    def __init__(self, host, text, arguments):
-        self.host, self.text, self.arguments = host, text, arguments
+    def __init__(self, host, stage, arguments):
+        self.host, self.stage, self.arguments = host, stage, arguments
         self.values = {f"%arg{position}": argument for position, argument in enumerate(arguments)}
         self.recorded = []  # commands, each with the values as they were
         self.results = None
+        self.inexact = []
 
     def run(self):
         for line in self.host.lines:
@@ -60,6 +61,7 @@ class _Call:
                 self.values[result] = self.evaluate(operation, rest)
         for array, result in zip(reversed(self.arguments), reversed(self.results)):
             _bytes(array)[:] = result[: array.nbytes]
+        return self.inexact
 
     def evaluate(self, operation, rest):
         """None for whatever has no bearing on the dispatches."""
@@ -104,11 +106,12 @@ class _Call:
             entry = export if isinstance(export, str) else self.host.entries[export]
             buffers = _ranges(rest.partition("bindings")[2], values, table)
             constants = [np.uint32(value % 2**32) for value in listed("constants")]
-            kernel = simgpu.parse(self.text, target=self.host.target, entry=entry)
+            kernel = kernel_of(self.stage, target=self.host.target, entry=entry)
             for at, (buffer, parameter) in enumerate(zip(buffers, kernel._executable.parameters)):
                 if buffer.dtype == np.uint8:  # the host binds a whole slab of temporaries; simgpu wants exact sizes
                     buffers[at] = _bytes(buffer)[: parameter.size]
-            kernel.launch(*buffers, *constants, grid=listed("workgroups"), **self.host.sizes(entry))
+            run = kernel.launch(*buffers, *constants, grid=listed("workgroups"), **self.host.sizes(entry))
+            self.inexact += run.fidelity
         elif command == "copy_buffer":
             source, target = (_bytes(each)[: listed("length")[0]] for each in _ranges(rest, values, table))
             target[:] = source

@@ -1,4 +1,4 @@
-"""The sweep over Triton's LLVM IR: `python -m tests.sweep.triton_kernels --help`."""
+"""The sweep over Triton's LLVM IR and code objects: `python -m tests.sweep.triton_kernels --help`."""
 
 from tests.sweep.triton_kernels import collective, elementwise, matrices
 

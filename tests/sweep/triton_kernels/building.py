@@ -6,7 +6,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from tests.sweep.runner import Compiled, NotCompiled, Trial, choose
+from tests.sweep.runner import CODE_OBJECT, LLVM_IR, Compiled, NotCompiled, Trial, choose
 
 TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
 DTYPES = {
@@ -72,7 +72,7 @@ def trial(rng, kernel, arguments, expected, constants, *, target=None, grid=1, o
         if compiled.metadata.shared > (160 if target == "gfx950" else 64) << 10:
             raise NotCompiled("it needs more LDS than the target has")
         sizes = {"grid": grid, "block": options["num_warps"] * gpu.warp_size, "shared_bytes": compiled.metadata.shared}
-        return Compiled({"kernel.ll": compiled.asm["llir"], "kernel.hsaco": compiled.asm["hsaco"]}, sizes)
+        return Compiled({LLVM_IR: compiled.asm["llir"], CODE_OBJECT: compiled.asm["hsaco"]}, sizes, source=kernel.src)
 
     settings = [f"{name}={value}" for name, value in (constants | options).items()]
     name = " ".join([kernel.__name__, ",".join(type[1:] for type in signature.values() if type[0] == "*"), *settings])
