@@ -122,6 +122,8 @@ def test_rubbish_in_lanes_that_do_not_count_is_no_fault():
         v_writelane_b32 v7, s11, 4
         v_readlane_b32 s12, v7, 3
         v_readlane_b32 s13, v7, 4
+        s_mov_b64 s[14:15], 0x3ff
+        s_and_b64 s[12:13], s[12:13], s[14:15]
         s_and_b64 exec, exec, s[12:13]
         s_cbranch_execz past
         global_store_dword v9, v1, s[4:5]

@@ -1,17 +1,19 @@
 """Moves, selections and bitwise logic. On lane masks they work lane by lane, so that nothing is packed into bits."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self, TypeAlias
 
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.instruction import Constant, Instruction, Operand, Register
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.scalar.forms import scalar, scc
-from simgpu.frontends.amdgcn.registers import M0, SCC, is_mask
+from simgpu.frontends.amdgcn.registers import M0, SCC, Word, is_mask
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.terms import Bit, Signed, Unsigned
+from simgpu.program.types import I32
 
 Logic: TypeAlias = Callable[..., Any]
 
@@ -60,10 +62,16 @@ def _apply(build: Lifter, logic: Logic, destinations: Sequence[Operand], sources
         for destination in destinations:
             build.write_mask(destination, mask)
         return build.write_named(SCC, build.any_lane(mask))
-    result = logic(*(Unsigned.read(build, source) for source in sources))
+    results = _by_word(build, logic, sources)
     for destination in destinations:
-        result.write(destination)
-    build.write_named(SCC, (result != 0).value)
+        build.write_cells(destination, [Word(result.value) for result in results])
+    build.write_named(SCC, (reduce(operator.or_, results) != 0).value)
+
+
+def _by_word(build: Lifter, logic: Logic, sources: Sequence[Operand]) -> list[Unsigned]:
+    """A spilled mask may be undefined in single bits, which the checks follow only in values of up to 32."""
+    columns = zip(*map(build.cells_of, sources))
+    return [logic(*(Unsigned(build, build.gather([cell], I32)) for cell in column)) for column in columns]
 
 
 def _plain(logic: Logic, build: Lifter, instruction: Instruction) -> None:
@@ -117,7 +125,7 @@ def cselect(build: Lifter, instruction: Instruction) -> None:
     if is_boolean or _holds_lanes(build, a) or _holds_lanes(build, b):
         build.write_mask(destination, masks.choose(masks.of(scc(build).value), build.read_mask(a), build.read_mask(b)))
     else:
-        scc(build).where(Unsigned.read(build, a), Unsigned.read(build, b)).write(destination)
+        build.write_cells(destination, [Word(each.value) for each in _by_word(build, scc(build).where, [a, b])])
 
 
 @meaning("s_movrels_b32", "s_movrels_b64", "s_movreld_b32", "s_movreld_b64", "s_movrelsd_2_b32")
