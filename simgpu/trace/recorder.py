@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -16,9 +17,10 @@ from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Interruption, Observer
 from simgpu.engine.pages import SparseArray
 from simgpu.engine.tags import through_move
-from simgpu.numerics.dtypes import UNSIGNED, Array, bits_of
+from simgpu.numerics.dtypes import FLOAT_NAMES, UNSIGNED, Array, bits_of
 from simgpu.program import steps
 from simgpu.program.buffers import Buffer, Space
+from simgpu.program.inputs import Memory
 from simgpu.program.location import Location
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size
@@ -52,6 +54,7 @@ class Recorder(Observer):
     def begin(self, batch: Batch) -> None:
         self._threads = (1, 1, 1) if batch.launch.geometry.threads == 1 else batch.shape
         self._buffers = batch.launch.memory.buffers
+        self._arguments = [*batch.launch.inputs.arguments, *batch.launch.inputs.reachable]
 
     def after(self, step: Step) -> Action | None:
         handlers: dict[Any, Callable[..., None]] = {
@@ -148,7 +151,9 @@ class Recorder(Observer):
             touched = records.Memory(
                 self._position_of(access.storage.buffer), offsets * runs, access.size, runs, indirect
             )
-            add = partial(self._add, step, width=size, values=values, memory=touched)
+            add = partial(
+                self._add, step, width=size, values=self._as_held(values, access.storage.buffer), memory=touched
+            )
             if not step.writes:
                 loaded += add("load", parents=[(memory[places] * active)[0]]) * active
                 continue
@@ -160,6 +165,18 @@ class Recorder(Observer):
             memory[places[active]] = ids[active]
         if step.result:
             shadow[step.result.slot] = tags.from_bytes(loaded, step.type)
+
+    def _as_held(self, stored: list[records.Value], buffer: Buffer) -> list[records.Value]:
+        """Machine code stores only bits. An array of floats says what they are."""
+        given = None if buffer.argument is None else self._arguments[buffer.argument]
+        dtype = given.dtype if isinstance(given, Memory) else None
+        if dtype is None or dtype not in FLOAT_NAMES:
+            return stored
+        bits, name = f"i{8 * dtype.itemsize}", FLOAT_NAMES[dtype]
+        return [
+            replace(each, type=each.type.replace(bits, name), element=name) if each.element == bits else each
+            for each in stored
+        ]
 
     def _position_of(self, buffer: Buffer) -> int:
         """Every view into an allocation has a buffer of the allocation's name. The first stands for them all."""

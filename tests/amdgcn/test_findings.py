@@ -209,6 +209,7 @@ def test_a_trace_says_why_by_line(tmp_path):
     out, path = np.zeros(64, np.float32), tmp_path / "k.trace"
     assembled(BEGIN + body).launch(out, np.arange(64, dtype=np.float32), grid=1, block=64, trace=path)
     why = simgpu_command("trace", "why", path, "arg0[5]").out
+    assert why.startswith("arg0[5] = 6 was written at line 9")
     assert "v_add_f32" in why and "arg1[5]" in why and "v_mul_f32" not in why
 
 
