@@ -22,8 +22,7 @@ _SYMBOL = r'@("[^"\n]*"|[\w$.-]+)'
 _GENERIC_NAME = re.compile(r'sym_name = ("[^"\n]*")|function_ref = ' + _SYMBOL)
 _STORED_GLOBAL = re.compile(r"util\.global\.store [^@\n]*" + _SYMBOL)
 _ALIAS_USE = re.compile(r"[#!][A-Za-z_][\w$]*+(?![.<])")
-# What differs between a function printed alone and in its module: indentation, and the dialects of some attributes.
-_INCIDENTAL = re.compile(r"(?<=\n)[ \t]+|#hal\.pipeline\.layout| loc\(#loc\d*\)")
+_INDENT, _LOCATION = re.compile(r"\n[ \t]+"), re.compile(r" loc\(#loc\d*\)")
 _ATTRIBUTE_START = re.compile(rf"{STRING}|//.*|(#[\w.]+|\btarget\()<")
 _MAX_ALIAS_DEPTH, _MAX_EXPANDED = 8, 1 << 26
 
@@ -76,7 +75,8 @@ class Member:
 
     def summary(self) -> tuple[bytes, frozenset[str]]:
         """A digest that only a change of meaning alters, and the symbols that it mentions."""
-        text = _INCIDENTAL.sub("", self.expanded)
+        # A function printed alone and in its module differs in these, and in the dialects of some attributes.
+        text = _LOCATION.sub("", _INDENT.sub("\n", self.expanded)).replace("#hal.pipeline.layout", "")
         symbols = frozenset(name.strip('"') for name in re.findall(_SYMBOL, text))
         return blake2b(text.encode(errors="replace"), digest_size=16).digest(), symbols
 

@@ -14,8 +14,8 @@ from simgpu.verify.sizes import source_of
 from simgpu.verify.stages import conclude_stages, devices_of, evaluated, stages_of
 from simgpu.verify.trials import Trial, all_trials
 
-_TENSOR = re.compile(r"(?<![\w.])tensor<")
-_PAST_TENSORS = re.compile(r"\bstream\.(?:tensor|async|cmd)\.|hal\.command_buffer")
+_TENSOR = re.compile(r"tensor<(?<![\w.]tensor<)")  # a pattern that starts with plain text is found much faster
+_PAST_TENSORS = re.compile(r"stream\.(?<!\wstream\.)(?:tensor|async|cmd)\.|hal\.command_buffer")
 
 
 def program_histories(log: Log, kernels: Collection[str], tolerance: Tolerance, seed: int) -> Iterator[History]:

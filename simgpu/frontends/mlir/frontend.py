@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 from simgpu.errors import InputError
-from simgpu.frontends.mlir import dialects
 from simgpu.frontends.mlir.entry import bind_arguments, translate_entry
 from simgpu.frontends.mlir.metadata import LaunchMetadata, SizeRule, first_worked_out
 from simgpu.frontends.mlir.packed import split_packed
@@ -32,7 +31,6 @@ class MlirFrontend:
     coverage = "this IR on these inputs, not the backend that compiles it"
 
     def __init__(self, source: Source, module: Op, entry: Op, target: Target, metadata: LaunchMetadata) -> None:
-        dialects.register_all()
         self.source = source
         self.module = module
         self.entry = entry

@@ -56,6 +56,8 @@ class Log:
                 self.members[member.name].append(member)
         self.versions = cache(self._versions)
         self._read = cache(_read_valid)
+        self._summary = cache(self._find_summary)
+        self._workload = cache(self._find_workload)
         self._summaries: dict[tuple[str, ...], tuple[bytes, frozenset[str]]] = {}
 
     @cached_property
@@ -136,7 +138,7 @@ class Log:
                     pending.append(member)
                     yield member
 
-    def _summary(self, member: Member) -> tuple[bytes, frozenset[str]]:
+    def _find_summary(self, member: Member) -> tuple[bytes, frozenset[str]]:
         printed = (member.text, *member.aliases.values())
         if printed not in self._summaries:
             self._summaries[printed] = member.summary()
@@ -198,10 +200,10 @@ class Log:
                     lambda build, record=record: count_rule(self._read(record), self._workload(name))(build)  # type: ignore[misc]
                 )
 
-    def _workload(self, name: str) -> list[Op]:
+    def _find_workload(self, name: str) -> list[Op]:
         """The kernel's own account of the numbers that its workgroups are counted from, which later passes erase."""
         for version in self.versions(name):
-            if "hal.interface." in version.function.text and "workload.ordinal" in version.function.text:
+            if "workload.ordinal" in (text := version.function.text) and "hal.interface." in text:
                 ops = list(self._read(version.function).walk())
                 ordinals = [op for op in ops if op.name.endswith("workload.ordinal")]
                 if ordinals and any(op.name.startswith("hal.interface.") for op in ops):

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from simgpu.frontends.mlir.call_graph import CallGraph
+from simgpu.frontends.mlir.dialects import meaning_of
 from simgpu.frontends.mlir.promises import PROMISES, promised_by
 from simgpu.frontends.mlir.symbols import symbols_around
 from simgpu.ir import core as ir
@@ -14,7 +15,6 @@ from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.types import OpaqueType, PointerType, TensorType
 from simgpu.ir.verifier import is_foreign
 from simgpu.machine.targets import Target
-from simgpu.ops.registry import meaning_of
 from simgpu.program.builder import Builder
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.inputs import Ask, Input, Inputs

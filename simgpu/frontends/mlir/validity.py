@@ -1,11 +1,10 @@
 """Refuses a kernel whose IR is invalid, or too large to translate. What it cannot reach does not matter."""
 
-from simgpu.frontends.mlir import dialects
+from simgpu.frontends.mlir.dialects import meaning_of
 from simgpu.frontends.mlir.symbols import members_of, ops_reached, scopes_around, symbols_around
 from simgpu.frontends.mlir.translator import MAX_OPERATIONS
 from simgpu.ir.core import Op
 from simgpu.ir.verifier import SYMBOL_USES, callee_of, verify, verify_uses
-from simgpu.ops.registry import meaning_of
 from simgpu.program.graphs import reverse_postorder
 
 _INTRINSICS = ("rocdl.", "llvm.intr.")
@@ -14,7 +13,6 @@ _DESCRIPTIONS = ("memref.global", "llvm.mlir.global", "hal.executable.export", "
 
 def verify_kernel(module: Op, entry: Op) -> None:
     """With the globals around it, and whatever says how it is launched."""
-    dialects.register_all()
     reached = ops_reached(module, entry)
     if "gpu.container_module" in module.attributes:
         ops = list(module.walk())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import calls
 from simgpu.frontends.mlir.call_graph import has_body, is_unread
-from simgpu.frontends.mlir.dialects import cf, ub
+from simgpu.frontends.mlir.dialects import cf, meaning_of, ub
 from simgpu.frontends.mlir.dialects.llvm import library, memory
 from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
 from simgpu.frontends.mlir.dialects.llvm.storage import private
@@ -16,7 +16,7 @@ from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ir.llvm.intrinsics import spelling_of
 from simgpu.ir.verifier import verify
-from simgpu.ops.registry import meaning_of, operation
+from simgpu.ops.registry import operation
 from simgpu.program.control import exit_early
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I8, Type, VectorType

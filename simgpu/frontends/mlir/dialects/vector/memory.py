@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from simgpu.frontends.mlir import views
+from simgpu.frontends.mlir.dialects import meaning_of
 from simgpu.frontends.mlir.flags import alignment_of
 from simgpu.frontends.mlir.tensors import destinations
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.mlir.views import View, memref_result
 from simgpu.ir.core import Op
 from simgpu.numerics.dtypes import Array
-from simgpu.ops.registry import meaning_of, operation
+from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.indices import Index
 from simgpu.program.ssa import Value
