@@ -38,7 +38,6 @@ def run(
     """Launch a kernel, and check what it does."""
     from simgpu.cli.arrays import arguments_from
     from simgpu.cli.footprint import Footprint
-    from simgpu.cli.mismatch import Diagnoser
     from simgpu.cli.outputs import Outputs
     from simgpu.cli.run_report import RunReport
     from simgpu.ir.source import read_text
@@ -69,7 +68,11 @@ def run(
                 progress=advance,
                 observers=observers,
             )
-            diagnoser = Diagnoser(executable, arguments, settings) if expect and not workgroups else None
+            diagnoser = None
+            if expect and not workgroups:
+                from simgpu.cli.mismatch import Diagnoser
+
+                diagnoser = Diagnoser(executable, arguments, settings)
             outcome = executable.execute(arguments, settings)
         outputs.add_results(outcome.results)
         outputs.save()

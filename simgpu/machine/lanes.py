@@ -1,5 +1,6 @@
 """Which lane each lane reads, for the cross-lane instructions whose pattern is an immediate."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,12 +36,13 @@ def decode_dpp(control: int) -> Dpp | None:
     return next((dpp for dpp in candidates if dpp.amount in dpp_amounts(dpp.kind)), None)
 
 
+@cache
 def dpp_sources(dpp: Dpp, wave: int) -> NDArray:
     """`NO_LANE` where a shift runs off the end of its row or wave."""
     lane, n = np.arange(wave), dpp.amount
     place = lane % ROW
     row = lane - place
-    return {
+    sources = {
         "quad_perm": _quad_sources(n, lane),
         "row_shl": np.where(place + n < ROW, lane + n, NO_LANE),
         "row_shr": np.where(place >= n, lane - n, NO_LANE),
@@ -56,6 +58,8 @@ def dpp_sources(dpp: Dpp, wave: int) -> NDArray:
         "row_share": row + n,
         "row_xmask": lane ^ n,
     }[dpp.kind]
+    sources.setflags(write=False)
+    return sources
 
 
 def dpp8_sources(selectors: int, wave: int) -> NDArray:

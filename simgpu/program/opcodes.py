@@ -12,6 +12,8 @@ Compute: TypeAlias = Callable[..., Array]
 class Opcode(Enum):
     """A comment names the step's immediate, where it has one."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and each step that is built looks its opcode up
+
     # On integers, modulo 2^width. None is ever undefined by itself: a step's `flags` say when it is.
     ADD = auto()
     SUB = auto()

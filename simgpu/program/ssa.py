@@ -15,26 +15,27 @@ import numpy as np
 from simgpu.fidelity import Inexact
 from simgpu.numerics.dtypes import Array
 from simgpu.program.location import Location
-from simgpu.program.types import Type, dtype_of, element_of, shape_of, width_of
+from simgpu.program.types import Type, VectorType, dtype_of, element_of, width_of
 
 
-@dataclass(eq=False, slots=True)
 class Value:
     """A scalar or a vector in every lane. It is constant, bound late, or computed as the kernel runs.
 
     The first two are the same in all workgroups, but may differ by wave and lane, as a thread's id does.
     """
 
-    slot: int
-    type: Type
-    constant: Array | None = None  # its contents, if they are the same in every launch of the program
-    late: Array | None = None  # if each launch settles them before it starts: those of the launch being translated
-    literal: bool = False  # a constant that follows from the kernel's text alone, as it would for a compiler
-    step: Step | None = field(default=None, repr=False)  # what computes it, even if that was folded away
+    __slots__ = ("constant", "late", "literal", "shape", "slot", "step", "type")
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return shape_of(self.type)
+    def __init__(self, slot: int, type: Type) -> None:
+        self.slot, self.type = slot, type
+        self.shape = type.shape if isinstance(type, VectorType) else ()
+        self.constant: Array | None = None  # its contents, if they are the same in every launch of the program
+        self.late: Array | None = None  # if each launch settles them before it starts: those of the one translated
+        self.literal = False  # a constant that follows from the kernel's text alone, as it would for a compiler
+        self.step: Step | None = None  # what computes it, even if that was folded away
+
+    def __repr__(self) -> str:
+        return f"Value({self.slot}, {self.type})"
 
     @property
     def element(self) -> Type:

@@ -1,14 +1,18 @@
 """My pass, or the backend? Whether a result from a GPU can come from this IR."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array, bits_of
-from simgpu.verify.perturbation import Reach
+
+if TYPE_CHECKING:  # it brings in the whole reference, which a plain run does not need
+    from simgpu.verify.perturbation import Reach
 
 _MOST_PAIRS, _ROUNDING_PAIRS = 8, 4
 _MARGIN = 2  # on the farthest that an element was seen to move
