@@ -30,6 +30,8 @@ def _aligns_itself(program: Program) -> bool:
 
 
 class Assumptions(Observer):
+    kinds = Require, MemoryStep
+
     def before(self, step: Step) -> Action | None:
         if isinstance(step, Require):
             return lambda group: _check_requirement(step, group)

@@ -27,6 +27,8 @@ class _Tally:
 
 
 class Convergence(Observer):
+    kinds = Arrive, Wait, Matrix
+
     def begin(self, batch: Batch) -> None:
         batch.state[self] = _Tally(np.zeros_like(batch.arrived))
 

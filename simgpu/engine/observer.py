@@ -1,7 +1,7 @@
 """How checks and traces watch a launch."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.launch import Launch
@@ -32,6 +32,8 @@ class Observer:
     them along edges, merges them where lanes meet and drops them when the value dies; steps are the observer's job.
     What follows from the program alone belongs in `program.analysis`, which keeps it for later launches.
     """
+
+    kinds: ClassVar[tuple[type[Step], ...]] = (Step,)  # other steps need not be shown to `before` and `after`
 
     def start(self, launch: Launch) -> None:
         """Called first. Report to `launch.findings` and `launch.notes`."""

@@ -1,7 +1,7 @@
 """Makes each block ready to run: its steps' actions, with the observers' woven in between."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import Wait
 from simgpu.program.values import UNIFORM
 
+_Source: TypeAlias = Callable[[Step], Action | None]  # gives what is to be done at a step, if anything
+
 
 class Routine(NamedTuple):
     body: list[tuple[Action, tuple[int, ...], Step]]  # each with the slots that die after it
@@ -22,18 +24,33 @@ class Routine(NamedTuple):
 
 def weave(program: Program, observers: Sequence[Observer] = ()) -> dict[BasicBlock, Routine]:
     actions = program.analysis(interpreter.actions)
-    return {block: _routine(block, actions, observers) for block in program.blocks}
+
+    def sources(kind: type[Step]) -> list[_Source]:
+        watching = [observer for observer in observers if issubclass(kind, observer.kinds)]
+        befores = [each.before for each in watching if type(each).before is not Observer.before]
+        afters = [each.after for each in watching if type(each).after is not Observer.after]
+        return [*befores, actions.get, *afters]
+
+    by_kind = {kind: sources(kind) for kind in set(map(type, program.steps))}
+    return {block: _routine(block, actions, observers, by_kind) for block in program.blocks}
 
 
-def _routine(block: BasicBlock, actions: dict[Step, Action], observers: Sequence[Observer]) -> Routine:
+def _routine(
+    block: BasicBlock,
+    actions: dict[Step, Action],
+    observers: Sequence[Observer],
+    sources: dict[type[Step], list[_Source]],
+) -> Routine:
     body: list[tuple[Action, tuple[int, ...], Step]] = []
     for step, dead in zip(block.steps, block.dead_after):
-        befores, afters = [o.before(step) for o in observers], [o.after(step) for o in observers]
-        woven = [action for action in (*befores, actions.get(step), *afters) if action]
-        if step.predicate is not None:
+        if step.predicate is None:
+            for source in sources[type(step)]:
+                if action := source(step):
+                    body.append((action, (), step))
+        else:
+            woven = [action for source in sources[type(step)] if (action := source(step))]
             guards = [action for observer in observers if (action := observer.before_predicate(step))]
-            woven = [*guards, _predicated(step, step.predicate, woven)]
-        body += [(action, (), step) for action in woven]
+            body += [(action, (), step) for action in (*guards, _predicated(step, step.predicate, woven))]
         if dead:
             last, earlier, owner = body.pop() if body else (_nothing, (), step)
             body.append((last, earlier + dead, owner))

@@ -30,7 +30,7 @@ from simgpu.engine.observer import Action, Observer
 from simgpu.program.buffers import Space
 from simgpu.program.ordering import Fence
 from simgpu.program.ssa import Step
-from simgpu.program.steps import Arrive, Atomic, MemoryStep, Wait
+from simgpu.program.steps import Arrive, Atomic, MemoryStep, Notice, Wait
 
 
 class _State(NamedTuple):
@@ -43,6 +43,8 @@ class _State(NamedTuple):
 
 class Detector(Observer):
     """This one watches LDS, and follows barriers. A launch runs it together with its `waits`, which come first."""
+
+    kinds = MemoryStep, Notice, Arrive, Wait
 
     def __init__(self, launch: Launch, sites: Sites, ledger: Ledger, *, lds_only: bool = True) -> None:
         self.waits = Waits(launch.program, lds_only=lds_only)

@@ -58,6 +58,8 @@ class _Touch(NamedTuple):
 
 
 class Screen(Observer):
+    kinds = (MemoryStep,)
+
     def __init__(self, launch: Launch, sites: Sites, ledger: Ledger) -> None:
         self.sharing = {extent: Sharing(extent, launch) for extent in sites.within(Space.GLOBAL)}
         self.undo = UndoLog()  # of what a rerun has to find as it was

@@ -13,7 +13,7 @@ from simgpu.engine.observer import Action, Observer, in_turn
 from simgpu.program.buffers import Discard, Space
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step
-from simgpu.program.steps import Arrive, Atomic, Exit, MemoryStep, Notice
+from simgpu.program.steps import Arrive, Atomic, Exit, MemoryStep, Notice, Pure
 from simgpu.program.values import UNIFORM
 
 
@@ -31,7 +31,8 @@ class Waits(Observer):
         batch.state[self._running] = batch.present
 
     def before(self, step: Step) -> Action | None:
-        return in_turn(self._follow_reads(step), *self._effects(step))
+        follow = self._follow_reads(step) if self._uses.concerns(step) else None
+        return follow if isinstance(step, Pure) else in_turn(follow, *self._effects(step))
 
     def _effects(self, step: Step) -> list[Action | None]:
         if isinstance(step, MemoryStep) and step in self.streams.of:

@@ -20,15 +20,18 @@ class Uses:
             if read.result:
                 seeds.setdefault(read.result, []).append(stream)
         self.reads = {value.step for value in seeds}
-        self._streams = flow(program, seeds, _carried)
+        self._streams = flow(program, seeds, _carried) if seeds else {}
         self._first_uses: dict[Step, list[Value]] = {}
         for block in program.blocks:
             seen: set[Value] = set()
-            for step in (*block.steps, block.end):
+            for step in filter(self.concerns, (*block.steps, block.end)):
                 used = [each for each in _used(step) if each in self._streams and each not in seen]
                 if used:
                     self._first_uses[step] = used
                     seen.update(used)
+
+    def concerns(self, step: Step) -> bool:
+        return not self._streams.keys().isdisjoint(step.operands)
 
     def carried_by(self, step: Step) -> list[int]:
         """The slots whose tags pass to the step's result."""
