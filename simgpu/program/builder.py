@@ -37,6 +37,8 @@ Kept = TypeVar("Kept")
 How: TypeAlias = Opcode | Compute  # a function of arrays stands for `Opcode.CALL` of it
 Undefineds: TypeAlias = Undefined | Sequence[Undefined] | None
 
+_NO_FLAGS = Flag.NONE  # to look up a member, or to ask whether it is true, is slow
+
 
 class Builder:
     def __init__(
@@ -77,14 +79,15 @@ class Builder:
 
     def constant(self, value: Any, type: Type = INDEX) -> Value:
         """A number (integers wrap), or an array that broadcasts to the vector's shape."""
+        if isinstance(value, int) and (known := self._integers.get((value, type))):
+            return known
         dtype, shape = dtype_of(type), shape_of(type)
         if not isinstance(value, int) or dtype.kind not in "ub":
             values = np.asarray(value).astype(dtype)
             return self.constant_array(np.broadcast_to(values, UNIFORM + shape), type, literal=True)
-        if (value, type) not in self._integers:
-            values = np.full(UNIFORM + (1,) * len(shape), int(value) % (1 << width_of(type)), dtype)
-            spread = np.broadcast_to(values, UNIFORM + shape) if shape else values
-            self._integers[value, type] = self.constant_array(spread, type, literal=True)
+        values = np.full(UNIFORM + (1,) * len(shape), int(value) % (1 << width_of(type)), dtype)
+        spread = np.broadcast_to(values, UNIFORM + shape) if shape else values
+        self._integers[value, type] = self.constant_array(spread, type, literal=True)
         return self._integers[value, type]
 
     def constant_array(self, values: Array, type: Type, *, literal: bool = False) -> Value:
@@ -155,10 +158,11 @@ class Builder:
         """The result's type is the first operand's, unless it is given."""
         (opcode, immediate), type = _opcode(how, immediate), type or operands[0].type
         shape = shape_of(type)
-        if any(operand.shape != shape for operand in operands):
-            raise InputError("its operands and result must have the same shape")
+        for operand in operands:
+            if operand.shape != shape:
+                raise InputError("its operands and result must have the same shape")
         compute = arithmetic.function_of(opcode, operands, type, immediate, mode)
-        if flags and self.observed:
+        if flags is not _NO_FLAGS and self.observed:
             undefined = (*poison.cases(opcode, flags, operands, type, compute), *_cases(undefined))
         return self._pure(
             steps.Elementwise, opcode, immediate, compute, operands, type, undefined, flags=flags, mode=mode
@@ -175,8 +179,9 @@ class Builder:
         across_lanes: bool = False,
     ) -> Value:
         """Its operands are `moved`, and then `controls`."""
-        if any(operand.dtype != dtype_of(type) for operand in moved):
-            raise InputError("its operands and result must have the same element type")
+        for operand in moved:
+            if operand.type is not type and operand.dtype != dtype_of(type):
+                raise InputError("its operands and result must have the same element type")
         (opcode, immediate), operands = _opcode(how, immediate), (*moved, *controls)
         compute = moves.function_of(opcode, operands, type, immediate)
         details = {"moved": len(moved), "across_lanes": across_lanes}
@@ -427,7 +432,7 @@ class Builder:
         undefined: Undefineds,
         **details: Any,
     ) -> Value:
-        details["undefined"] = _cases(undefined) if self.observed else ()
+        details["undefined"] = _cases(undefined) if undefined and self.observed else ()
         result = self.value(type)
         step = kind(operands=operands, result=result, opcode=opcode, immediate=immediate, compute=compute, **details)
         return (self._stamp(step) if self._folder.fold(step) else self.add(step)).result

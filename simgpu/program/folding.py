@@ -64,7 +64,7 @@ class Folder:
                     return False
                 is_late = True
             operands.append(operand.late if operand.constant is None else operand.constant)
-        if any(case.where(*operands).any() for case in step.undefined):
+        if step.undefined and any(case.where(*operands).any() for case in step.undefined):
             return False
         contents = step.compute(*operands)
         if contents.nbytes > _MAX_FOLDED_BYTES and 0 not in contents.strides:

@@ -14,7 +14,7 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Flag
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Pure
-from simgpu.program.types import I1, INDEX, Type, vector_of, width_of
+from simgpu.program.types import I1, INDEX, IndexType, Type, vector_of, width_of
 
 Index: TypeAlias = Value | int
 
@@ -62,10 +62,17 @@ def select(build: Builder, mask: Value | None, chosen: Value, otherwise: Value) 
     return build.move(Opcode.SELECT, chosen, spread(build, otherwise, chosen.shape), controls=(mask,), type=chosen.type)
 
 
+class _Iotas(dict[tuple[tuple[int, ...], int], Value]):
+    """By shape and axis."""
+
+
 def iota(build: Builder, shape: tuple[int, ...], axis: int) -> Value:
     """Each element's position along one axis."""
-    positions = np.arange(shape[axis]).reshape((-1,) + (1,) * (len(shape) - axis - 1))
-    return build.constant(positions, vector_of(shape, INDEX))
+    made = build.state(_Iotas)
+    if (shape, axis) not in made:
+        positions = np.arange(shape[axis]).reshape((-1,) + (1,) * (len(shape) - axis - 1))
+        made[shape, axis] = build.constant(positions, vector_of(shape, INDEX))
+    return made[shape, axis]
 
 
 def linear(build: Builder, *terms: Sequence[Index]) -> Value:
@@ -79,10 +86,10 @@ def linear(build: Builder, *terms: Sequence[Index]) -> Value:
         for factor in term:
             if not isinstance(factor, Value):
                 coefficient *= int(factor)
-            elif factor.shape or factor.integer is None:
+            elif factor.shape or (number := factor.integer) is None:
                 factors.append(factor)
             else:
-                coefficient *= factor.integer
+                coefficient *= number
         if not factors:
             constant += coefficient
         elif coefficient or factors[0].shape:
@@ -122,10 +129,20 @@ def _alike(build: Builder, left: Index, right: Index) -> tuple[Value, Value]:
     first, second = as_value(build, left), as_value(build, right)
     if first.shape == second.shape:
         return first, second
+    if not first.shape:
+        return _splat(build, first, second.shape), second
+    if not second.shape:
+        return first, _splat(build, second, first.shape)
     if any(1 != a != b != 1 for a, b in zip(first.shape[::-1], second.shape[::-1])):
         raise InputError(f"{first.type} and {second.type} do not broadcast to one shape")
     shape = np.broadcast_shapes(first.shape, second.shape)
     return spread(build, first, shape), spread(build, second, shape)
+
+
+def _splat(build: Builder, scalar: Value, shape: tuple[int, ...]) -> Value:
+    """The builder keeps its literals, so most need no step."""
+    number = scalar.integer if scalar.literal and isinstance(scalar.type, IndexType) else None
+    return spread(build, scalar, shape) if number is None else build.constant(number, vector_of(shape, scalar.type))
 
 
 def ceil_divide(build: Builder, dividend: Index, divisor: Index) -> Value:
@@ -134,7 +151,9 @@ def ceil_divide(build: Builder, dividend: Index, divisor: Index) -> Value:
 
 def within(build: Builder, index: Value, size: Index) -> Value:
     """0 <= index < size."""
-    return compare(build, "ult", index, combine(build, Opcode.SMAX, size, 0))
+    size = as_value(build, size)
+    is_positive = size.type == INDEX and (size.integer or 0) > 0
+    return compare(build, "ult", index, size if is_positive else combine(build, Opcode.SMAX, size, 0))
 
 
 def both(build: Builder, first: Value | None, second: Value | None) -> Value | None:

@@ -24,7 +24,7 @@ class Value:
     The first two are the same in all workgroups, but may differ by wave and lane, as a thread's id does.
     """
 
-    __slots__ = ("constant", "late", "literal", "shape", "slot", "step", "type")
+    __slots__ = ("_dtype", "constant", "late", "literal", "shape", "slot", "step", "type")
 
     def __init__(self, slot: int, type: Type) -> None:
         self.slot, self.type = slot, type
@@ -33,6 +33,7 @@ class Value:
         self.late: Array | None = None  # if each launch settles them before it starts: those of the one translated
         self.literal = False  # a constant that follows from the kernel's text alone, as it would for a compiler
         self.step: Step | None = None  # what computes it, even if that was folded away
+        self._dtype: np.dtype[Any] | None = None
 
     def __repr__(self) -> str:
         return f"Value({self.slot}, {self.type})"
@@ -43,7 +44,9 @@ class Value:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return dtype_of(self.type)
+        if self._dtype is None:
+            self._dtype = dtype_of(self.type)
+        return self._dtype
 
     @property
     def invariant(self) -> bool:
@@ -53,10 +56,13 @@ class Value:
     @property
     def integer(self) -> int | None:
         """A constant integer that is the same in every lane, read as signed (an i1 is 0 or 1)."""
-        if self.constant is None or self.constant.size != 1 or self.constant.dtype.kind not in "ub":
+        constant = self.constant
+        if constant is None or constant.size != 1 or constant.dtype.kind not in "ub":
             return None
-        value, width = int(self.constant.item()), width_of(self.type)
-        return value - (1 << width) if width > 1 and value >> (width - 1) else value
+        if (value := int(constant.item())) < 2:
+            return value
+        width = width_of(self.type)
+        return value - (1 << width) if value >> (width - 1) else value
 
 
 @dataclass(eq=False, kw_only=True)

@@ -104,8 +104,8 @@ def vector_of(shape: tuple[int, ...], element: Type) -> Type:
 
 def width_of(type: Type) -> int:
     """The bits in one element."""
-    element = element_of(type)
-    if not isinstance(element, IntegerType | IndexType | FloatType | ComplexType):
+    element = type.element if isinstance(type, Shaped) else type
+    if not isinstance(element, (IndexType, IntegerType, FloatType, ComplexType)):
         raise InputError(f"{element} is not an integer or a float")
     return element.width
 

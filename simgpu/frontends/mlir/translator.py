@@ -1,7 +1,7 @@
 """Walks the IR that the entry reaches, and has each operation's meaning build its steps."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import Any
 
@@ -53,6 +53,7 @@ class Translator(Builder):
         self.arguments: list[Datum] = []  # of the launch: a Pointer for a buffer, else a Value
         self.globals: dict[Op | str, Datum] = {}  # buffers that are made at their first use, by definition or name
         self._traced = traced
+        self._meaning_of = cache(meaning_of)
         self._locations = {entry: location}
         self._ops = {location: entry}
         self._data: dict[ir.Value, Datum] = {}
@@ -213,7 +214,7 @@ class Translator(Builder):
             self.add(Finished(operands=tuple(values_in(list(data))), names=names, data=list(data)))
 
     def _apply(self, op: Op) -> Any:
-        meaning = meaning_of(op.name)
+        meaning = self._meaning_of(op.name)
         if meaning is None or "simgpu.unread" in op.attributes:
             cause = "this operation is not modelled" if meaning is None else "this spelling of it cannot be read"
             raise op.error(cause)

@@ -60,7 +60,7 @@ def has_no_workgroups(function: Op) -> bool:
 
 
 def _on_tensors(op: Op) -> bool:
-    return any(map(is_tensor, op.operands)) or any(map(is_tensor, op.results))
+    return any(map(is_tensor, op.operands + op.results))
 
 
 def _starts_in_place(initial: ir.Value, store: Op | None) -> bool:
