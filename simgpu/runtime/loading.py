@@ -2,7 +2,7 @@
 
 import os
 
-from simgpu.frontends.amdgcn.binary.files import is_binary, read_binary
+from simgpu.errors import InputError
 from simgpu.frontends.mlir.frontend import MlirFrontend
 from simgpu.frontends.mlir.loading import read_kernel
 from simgpu.frontends.protocol import Frontend
@@ -16,8 +16,15 @@ def executable_at(
     path: str | os.PathLike[str], target: str | None, entry: str | None, stage: str | int | None
 ) -> Executable[Frontend]:
     """Of any file that simgpu reads."""
-    if not isinstance(path, str | os.PathLike) or not is_binary(path):
-        return executable_in(source_at(path), target, entry, stage)
+    try:
+        source = source_at(path)
+    except InputError:  # a binary is refused as text at its first bytes
+        from simgpu.frontends.amdgcn.binary.files import is_binary, read_binary
+
+        if not isinstance(path, str | os.PathLike) or not is_binary(path):
+            raise
+    else:
+        return executable_in(source, target, entry, stage)
     from simgpu.frontends.amdgcn.loading import kernel_in
 
     chosen = None if target is None else find_target(target)

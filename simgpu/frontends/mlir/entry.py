@@ -4,7 +4,6 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import calls, views
-from simgpu.frontends.mlir.dialects.llvm import memory
 from simgpu.frontends.mlir.floats import set_denormal_modes
 from simgpu.frontends.mlir.launch_bounds import check_launch_bounds
 from simgpu.frontends.mlir.memref_layouts import layout_of
@@ -63,6 +62,8 @@ def bind_arguments(build: Translator) -> None:
         if isinstance(type, MemRefType):
             datum = _memref(build, position, form, type)
         elif isinstance(type, StructType | ArrayType):
+            from simgpu.frontends.mlir.dialects.llvm import memory  # as other dialects are, only when it is needed
+
             datum = memory.read(build, datum, type)
         build[value] = datum
 
