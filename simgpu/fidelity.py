@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Level(StrEnum):
     EXACT = "exact"
     ASSUMED = "assumed"  # no hardware evidence for this target
-    APPROXIMATE = "approximate"  # the hardware's own approximation is not modelled
+    APPROXIMATE = "approximate"  # the approximation is not known, or the compiler may choose another
     ORDER_DEPENDENT = "order-dependent"  # the IR leaves an order or a fusion open
 
 

@@ -66,18 +66,9 @@ def apply(function: Callable[..., Array], *operands: Array) -> Array:
 
 @np.errstate(all="ignore")
 def approximate(function: Callable[..., Array], *operands: Array) -> Array:
-    """For any other function. It is computed with bits to spare, since its last ones vary with the CPU's features."""
-    dtype = operands[0].dtype
-    wide = [widen(operand) for operand in operands]
-    precise = np.longdouble if dtype.itemsize == 8 else np.float64
-    result = np.asarray(function(*(operand.astype(precise) for operand in wide))).astype(np.float64, copy=False)
-    if np.isnan(result).any():
-        result = _settle_nans(result, *(convert(operand, np.float64) for operand in wide))
-    return convert(result, dtype)
-
-
-def error_function(values: Array, complement: bool = False) -> Array:
-    return loops.error_function(loops.flat(values.astype(np.float64, copy=False)), complement).reshape(values.shape)
+    """For a function of float64, whose result is rounded again."""
+    wide = [convert(operand, np.float64) for operand in operands]
+    return convert(_settle_nans(np.asarray(function(*wide)), *wide), operands[0].dtype)
 
 
 @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.numerics.formats import F64, FORMATS
 from simgpu.numerics.rounding import Rounding, directed
 
-_TWO_OVER_PI_BITS = 1201  # of its fraction, in the hardware's table
+TWO_OVER_PI_BITS = 1201  # of its fraction, in the hardware's table
 # By sign, the classes of zeros, subnormals, normals, infinities, signalling NaNs and quiet NaNs.
 _CLASSES = np.array([[6, 7, 8, 9, 0, 1], [5, 4, 3, 2, 0, 1]], np.uint8)
 
@@ -62,16 +62,16 @@ def segment_of_two_over_pi(values: Array, segments: Array) -> Array:
 @cache
 def _segment(exponent: int, segment: int) -> float:
     shift = int(segment) * 53 + max(int(exponent) - 1077, 0)
-    bits = (_two_over_pi() << shift) % (1 << _TWO_OVER_PI_BITS) >> _TWO_OVER_PI_BITS - 53
+    bits = (two_over_pi() << shift) % (1 << TWO_OVER_PI_BITS) >> TWO_OVER_PI_BITS - 53
     return float(np.ldexp(float(bits), -53 - shift + (128 if exponent >= 1968 else 0)))
 
 
 @cache
-def _two_over_pi() -> int:
-    """By Machin's formula, with guard bits."""
-    one = 1 << _TWO_OVER_PI_BITS + 64
+def two_over_pi() -> int:
+    """Times 2^TWO_OVER_PI_BITS. By Machin's formula, with guard bits."""
+    one = 1 << TWO_OVER_PI_BITS + 64
 
     def arctangent(inverse: int) -> int:
         return sum((-1) ** term * (one // inverse ** (2 * term + 1) // (2 * term + 1)) for term in range(300))
 
-    return (one << _TWO_OVER_PI_BITS + 1) // (16 * arctangent(5) - 4 * arctangent(239))
+    return (one << TWO_OVER_PI_BITS + 1) // (16 * arctangent(5) - 4 * arctangent(239))

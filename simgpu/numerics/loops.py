@@ -1,6 +1,5 @@
 """The hot loops of conversions and arithmetic. Each takes `flat` arrays, so that it is compiled just once."""
 
-import math
 from functools import cache
 from typing import Any
 
@@ -15,6 +14,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.numerics.jit import inline, kernel
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
+_CACHED = 1024  # elements that stay in the first cache over several passes
 
 # The fields of an f32. Integers are narrowed at every step, or Numba would compute in 64 bits, at half the speed.
 FRACTION_BITS = 23
@@ -193,9 +193,12 @@ def flush(values: Array, out: Array) -> bool:
 
 
 @kernel
-def error_function(values: Array, complement: bool) -> Array:
-    """In float64. NumPy has none."""
-    out = np.empty(values.size)
-    for i in range(values.size):
-        out[i] = math.erfc(values[i]) if complement else math.erf(values[i])
+def polynomial(values: Array, coefficients: Array) -> Array:
+    """In float64, by Horner's rule. The constant term is first."""
+    out = np.zeros(values.size)
+    for start in range(0, values.size, _CACHED):
+        part, totals = values[start : start + _CACHED], out[start : start + _CACHED]
+        for coefficient in coefficients[::-1]:
+            for i in range(part.size):
+                totals[i] = totals[i] * part[i] + coefficient
     return out

@@ -1,35 +1,43 @@
 """What `v_rcp`, `v_rsq`, `v_sqrt`, `v_exp`, `v_log`, `v_sin` and `v_cos` give. The rounding mode has no effect."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 
 from simgpu.machine.transcendentals import coefficients
-from simgpu.numerics import arithmetic, datapaths
+from simgpu.numerics import arithmetic, datapaths, elementary, functions
 from simgpu.numerics.dtypes import Array, bits_of
-from simgpu.numerics.functions import FUNCTIONS
 from simgpu.numerics.loops import flat
 
-# By instruction, the function that it approximates.
-INSTRUCTIONS = {
-    "rcp": "rcp",
-    "rsq": "rsqrt",
-    "sqrt": "sqrt",
-    "exp2": "exp2",
-    "log": "log2",
-    "sin": "sin_turns",
-    "cos": "cos_turns",
-}
+INSTRUCTIONS = ("rcp", "rsq", "sqrt", "exp2", "log", "sin", "cos")
 ROOTS = {"rcp": datapaths.RCP, "rsq": datapaths.RSQ, "sqrt": datapaths.SQRT}  # which f64 has too
 
 _FRACTION = (1 << 52) - 1
+_TRUE: dict[str, Callable[[Array], Array]] = {
+    "rcp": np.reciprocal,
+    "rsq": lambda values: 1 / np.sqrt(values),
+    "sqrt": np.sqrt,
+    "exp2": partial(functions.of_doubles, "exp2", precise=False),
+    "log": partial(functions.of_doubles, "log2", precise=False),
+    "sin": partial(elementary.sin_of_turns, quarters_ahead=0),
+    "cos": partial(elementary.sin_of_turns, quarters_ahead=1),
+}
 
 
 def evaluate(instruction: str, values: Array) -> Array:
     """In f16 the result is correctly rounded. In f32, all but the sine and cosine flush subnormals."""
     if values.itemsize == 2:
-        return arithmetic.approximate(FUNCTIONS[INSTRUCTIONS[instruction]], values)
+        return _of_halves(instruction).take(bits_of(values))
     if values.itemsize == 8:
         return _of_doubles(instruction, flat(values)).reshape(values.shape)
     return _of_singles(instruction, flat(bits_of(values))).view(np.float32).reshape(values.shape)
+
+
+@cache
+def _of_halves(instruction: str) -> Array:
+    """By the operand's bits."""
+    return arithmetic.approximate(_TRUE[instruction], np.arange(1 << 16, dtype=np.uint16).view(np.float16))
 
 
 def _of_singles(instruction: str, codes: Array) -> Array:
@@ -61,5 +69,5 @@ def _of_doubles(instruction: str, values: Array) -> Array:
         result = np.where((leading == 0) & (exponents & is_root == 0), beside, result)
         if not is_root:
             result = np.where(fractions == _FRACTION, np.nextafter(np.ldexp(0.5, power), np.inf), result)
-    special = arithmetic.approximate(FUNCTIONS[INSTRUCTIONS[instruction]], values)
+    special = arithmetic.approximate(_TRUE[instruction], values)
     return np.where(is_ordinary, np.copysign(result, values), special)

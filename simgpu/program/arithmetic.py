@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from simgpu.errors import InputError
-from simgpu.numerics import arithmetic, division, exponents, integers, transcendentals
+from simgpu.numerics import arithmetic, division, exponents, functions, integers, transcendentals
 from simgpu.numerics.convert import convert, to_integer, widen
 from simgpu.numerics.dtypes import Array, bits_of, integer_dtype
 from simgpu.numerics.formats import FORMATS, Format
-from simgpu.numerics.functions import FUNCTIONS
 from simgpu.numerics.integers import signed, unsigned, wrap
 from simgpu.numerics.rounding import Rounding
 from simgpu.program.floats import IEEE, FloatMode, choosing, flushed, saturating, unquieted
@@ -106,7 +105,7 @@ FLOAT_COMPARISONS: dict[str, Compute] = {
 }
 
 ROUNDED = frozenset(_ROUNDED)
-APPROXIMATIONS = frozenset({Opcode.FUNCTION, Opcode.TRANSCENDENTAL})
+APPROXIMATIONS = frozenset({Opcode.FUNCTION, Opcode.TRANSCENDENTAL, Opcode.EXPANSION})
 SHIFTS = frozenset({Opcode.SHL, Opcode.LSHR, Opcode.ASHR})
 
 
@@ -193,7 +192,7 @@ def _integer(opcode: Opcode, operands: Sequence[Value], type: Type) -> Compute:
 
 def _other(opcode: Opcode, operands: Sequence[Value], type: Type, immediate: Any, rounding: Rounding) -> Compute:
     match opcode, [operand.type for operand in operands]:
-        case Opcode.CALL, _:
+        case Opcode.CALL | Opcode.EXPANSION, _:
             return immediate
         case Opcode.ICMP, [a, b]:
             width, holds = integer_width(a, b), INTEGER_COMPARISONS[immediate]
@@ -221,7 +220,7 @@ def _other(opcode: Opcode, operands: Sequence[Value], type: Type, immediate: Any
         case Opcode.FUNCTION, sources:
             _expect(operands, 2 if immediate in ("pow", "powr", "atan2") else 1)
             float_format(*sources, type)
-            return partial(arithmetic.approximate, FUNCTIONS[immediate])
+            return partial(functions.evaluate, immediate)
         case Opcode.TRANSCENDENTAL, [source]:
             float_format(source, type)
             return partial(transcendentals.evaluate, immediate)

@@ -68,6 +68,7 @@ class Opcode(Enum):
     FROUND = auto()  # to a whole number; the `Rounding`
     FUNCTION = auto()  # its name in `numerics.functions`
     TRANSCENDENTAL = auto()  # the instruction, by its name in `numerics.transcendentals`
+    EXPANSION = auto()  # what a backend builds around one; a function of `numerics.expansions`
     FCMP = auto()  # the comparison, by LLVM's name
     FCONVERT = auto()  # whether a finite value stops at the largest
     SITOF = auto()

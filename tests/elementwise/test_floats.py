@@ -61,12 +61,22 @@ def test_known_answers(name, operands, expected, type):
 @pytest.mark.parametrize("type", ["f32", "f16", "bf16"])
 def test_approximate_functions_round_a_precise_value_and_say_that_they_are_approximate(type):
     values = np.linspace(0.01, 0.99, 20).astype(dtype_of(type))
-    names = "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan sinh cosh tanh asin acos atan asinh atanh erf erfc"
+    names = "expm1 log1p cbrt sin cos tan sinh cosh tanh asin acos atan asinh atanh erf erfc"
+    names += " exp exp2 log log2 log10" * (type == "bf16")
     models = {name: getattr(math, name) for name in names.split()} | {"rsqrt": lambda x: x**-0.5}
     for name, model in models.items():
         run = run_op(f"math.{name}", [(type, values)], type)
         assert_same_values(run.results[0], [round_exactly(model(x), values.dtype) for x in floats(values)])
         assert levels(run) == [(f"math.{name}", "approximate")]
+
+
+@pytest.mark.parametrize("type", ["f32", "f16"])
+@pytest.mark.parametrize("name", ["exp", "exp2", "log", "log2", "log10"])
+def test_maths_functions_give_the_bits_of_llvms_but_do_not_promise_them(name, type):
+    operands = [(type, np.linspace(0.01, 9.9, 60).astype(dtype_of(type)))]
+    run = run_op(f"math.{name}", operands, type)
+    assert_same_values(run.results[0], floats(result_of(f"llvm.intr.{name}", operands, type)))
+    assert levels(run) == [(f"math.{name}", "approximate")]
 
 
 def test_powers_by_integers_and_classes():

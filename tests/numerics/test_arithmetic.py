@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from simgpu.numerics import arithmetic, dots
+from simgpu.numerics import arithmetic, dots, functions
 from simgpu.numerics.dtypes import FLOAT_DTYPES
 from simgpu.numerics.rounding import Rounding
 from tests.numerics.rational import MODES, SIGNED_FORMATS, assert_same_values, awkward, bits, floats, round_exactly
@@ -137,8 +137,8 @@ def digest():
         a[:200] = np.linspace(-5, 5, 200)
         for operation in ["add", "multiply", "divide", "remainder", *EXTREMES]:
             hashed.update(getattr(arithmetic, operation)(a, b).tobytes())
-        for function in (np.exp, np.exp2, np.log, np.tanh, np.sin, np.cbrt):
-            hashed.update(arithmetic.approximate(function, a).tobytes())
+        for function in ("exp", "exp2", "log", "tanh", "sin", "cbrt"):
+            hashed.update(functions.evaluate(function, a).tobytes())
     return hashed.hexdigest()
 
 

@@ -84,6 +84,10 @@ def note_fusions(build: Translator, *operands: Value, to_half: bool = False) -> 
         pending += step.operands if _resizes(value) > 0 else _copied(value)
 
 
+def is_widened_half(value: Value) -> bool:
+    return bool(_halves([value]))
+
+
 def _becomes_rsq(op: Op, dividend: Value, divisor: Value) -> bool:
     """In f32 the backend wants leave to approximate, too."""
     return (

@@ -42,6 +42,7 @@ _FLAGS = frozenset({*_UNIT_FLAGS, *_OVERFLOW_FLAGS, *FAST_MATH, "atomic", "inall
 _METADATA = OpaqueType("metadata")
 _TAG = re.compile(r'!\{\s*!("[^"]*"),\s*!("[^"]*")\s*\}')
 _INTEGER_TYPE = re.compile(r'!"(?:short|int|long|long long)"')
+_ULPS = re.compile(r"float (\d+\.\d*(?:e[-+]?\d+)?)")  # those that compilers allow are all printed in decimal
 _NODE = re.compile(r"!\d+")
 
 
@@ -86,7 +87,8 @@ class Instruction(Operands):
             raise self.unexpected("an alignment or metadata")
         kind, node = self.take(), self._metadata()
         if kind == "!fpmath":
-            attributes["simgpu.fpmath"] = UNIT
+            ulps = _ULPS.search(self.definitions.texts.get(node, node))
+            attributes["simgpu.fpmath"] = ulps[1] if ulps else "0"
         elif kind == "!range":
             attributes["simgpu.range"] = " ".join(self.definitions.texts.get(node, node).strip("!{} ").split())
         elif kind == "!tbaa" and self._names_an_integer(node):

@@ -181,6 +181,9 @@ def approximate(name: str, x: Interval, dtype: np.dtype[Any]) -> Interval:
 @meaning(*FUNCTIONS)
 def _approximate(evaluator: Evaluator, op: Op, x: Interval) -> Interval:
     evaluator.seen.approximates = True
+    if op.name == "math.sqrt" and _may_approximate(op):  # the bare instruction takes a subnormal f32 for zero
+        x = x.wide()
+        x = Interval(np.where((x.low > 0) & (x.low < format_of(F32).normal), 0, x.low), x.high)
     return approximate(op.name, x, dtype_of(op.result.type))
 
 
@@ -223,7 +226,15 @@ def _fused(_: Evaluator, op: Op, a: Interval, b: Interval, c: Interval) -> Inter
 
 @meaning("arith.divf")
 def _divide(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
-    return divide(a, b, dtype_of(op.result.type))
+    dtype = dtype_of(op.result.type)
+    if not _may_approximate(op):
+        return divide(a, b, dtype)
+    size, normal = magnitude(b.wide()), format_of(dtype).normal  # the hardware's reciprocal has a narrower range
+    return divide(a, b, dtype).unless((size.low < normal) & (size.high > 0) | (size.high > 1 / normal))
+
+
+def _may_approximate(op: Op) -> bool:
+    return "fastmath" in op.attributes and not {"fast", "afn", "arcp"}.isdisjoint(op.flags("fastmath"))
 
 
 @meaning("arith.remf")

@@ -10,18 +10,14 @@ from simgpu.fidelity import Level
 from simgpu.frontends.mlir.constants import constant_of
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
+from simgpu.numerics.complex import FUNCTIONS, evaluate
 from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
-from simgpu.program.opcodes import Compute, Opcode
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, ComplexType, Type, dtype_of, vector_of
 
-_NAMED_ALIKE = "abs angle cos exp expm1 log log1p pow sign sin sqrt tan tanh"
-_APPROXIMATE: dict[str, Compute] = {f"complex.{name}": getattr(np, name) for name in _NAMED_ALIKE.split()} | {
-    "complex.div": np.divide,
-    "complex.rsqrt": lambda values: 1 / np.sqrt(values),
-}
 _EQUAL, _UNEQUAL = 1, 13  # predicates of arith.cmpf
 
 
@@ -74,11 +70,11 @@ def compare(op: Op, build: Translator, left: Value, right: Value) -> Value:
     return build.emit(joint, *map(each, _parts(build, left), _parts(build, right)))
 
 
-@operation(*_APPROXIMATE)
+@operation(*(f"complex.{name}" for name in FUNCTIONS))
 def approximate(op: Op, build: Translator, *operands: Value) -> Value:
     def compute(*arrays: Array) -> Array:
         with np.errstate(all="ignore"):
-            return _APPROXIMATE[op.name](*(each.astype(np.clongdouble) for each in arrays)).astype(dtype)
+            return evaluate(op.name.removeprefix("complex."), *arrays).astype(dtype)
 
     dtype = dtype_of(op.result.type)
     build.inexact(Level.APPROXIMATE)

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from simgpu.fidelity import Level
+from simgpu.frontends.mlir import expansions
 from simgpu.frontends.mlir.dialects.arith import floats
 from simgpu.frontends.mlir.flags import fast_math
 from simgpu.frontends.mlir.floats import float_step
@@ -12,7 +13,7 @@ from simgpu.frontends.mlir.tensors.elementwise import on_each_element
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware.mode import flushing
 from simgpu.ir.core import Op
-from simgpu.numerics import arithmetic, integers
+from simgpu.numerics import arithmetic, functions, integers
 from simgpu.numerics.convert import widen
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
@@ -58,11 +59,13 @@ def to_whole(op: Op, build: Translator, value: Value) -> Value:
 def square_root(op: Op, build: Translator, value: Value) -> Value:
     if fast_math(op, "afn"):
         build.inexact(Level.APPROXIMATE)
-    return float_step(op, build, Opcode.FSQRT, value)
+    return expansions.square_root(op, build, value) or float_step(op, build, Opcode.FSQRT, value)
 
 
 @operation(*_FUNCTIONS)
 def approximate(op: Op, build: Translator, *operands: Value) -> Value:
+    if expanded := expansions.function(op, build, _FUNCTIONS[op.name], operands[0]):
+        return expanded
     build.inexact(Level.APPROXIMATE)
     return float_step(op, build, Opcode.FUNCTION, *operands, immediate=_FUNCTIONS[op.name])
 
@@ -77,8 +80,12 @@ def power_by_integer(op: Op, build: Translator, base: Value, exponent: Value) ->
     width, mode = integer_width(exponent.type), flushing(build, base.element)
 
     def compute(bases: Array, exponents: Array) -> Array:
-        power = partial(arithmetic.approximate, lambda wide: np.power(wide, signed(exponents, width)))
-        return flushed(power, mode)(bases)
+        def power(wide: Array) -> Array:
+            return functions.of_doubles(
+                "pow", wide, signed(exponents, width).astype(float), precise=bases.itemsize == 8
+            )
+
+        return flushed(partial(arithmetic.approximate, power), mode)(bases)
 
     build.inexact(Level.APPROXIMATE)
     return build.elementwise(compute, base, exponent, type=base.type)

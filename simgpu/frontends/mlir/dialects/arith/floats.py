@@ -3,6 +3,7 @@
 from functools import partial
 
 from simgpu.fidelity import Level
+from simgpu.frontends.mlir import expansions
 from simgpu.frontends.mlir.flags import fast_math, fast_math_flags, flags_of
 from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.fusions import note_conversion, note_rewrites
@@ -54,7 +55,8 @@ def rounded(op: Op, build: Translator, *operands: Value) -> Value:
         wide = [_through_f32(build, Opcode.FCONVERT, operand) for operand in operands]
         result = build.elementwise(Opcode.FCONVERT, float_step(op, build, opcode, *wide), type=operands[0].type)
     else:
-        result = float_step(op, build, opcode, *operands, rounding=rounding)
+        expanded = expansions.quotient(op, build, *operands) if opcode is Opcode.FDIV else None
+        result = expanded or float_step(op, build, opcode, *operands, rounding=rounding)
     if opcode is Opcode.FDIV and fast_math(op, "arcp", "afn"):
         build.inexact(Level.APPROXIMATE)
     else:

@@ -45,7 +45,7 @@ _REDUCTIONS = {
 _OVERFLOW_FLAGS = {
     bits: Opaque("arith.overflow", words) for bits, words in enumerate(("none", "nsw", "nuw", "nsw, nuw"))
 }
-_KEPT = ("isExact", "isDisjoint", "nonNeg", "simgpu.samesign", "predicate")
+_KEPT = ("isExact", "isDisjoint", "nonNeg", "simgpu.samesign", "simgpu.fpmath", "predicate")
 
 
 @operation(*_SAME)

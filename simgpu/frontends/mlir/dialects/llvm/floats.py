@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from simgpu.fidelity import Level
+from simgpu.frontends.mlir import expansions
 from simgpu.frontends.mlir.dialects.llvm.arithmetic import in_arith
 from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
@@ -42,7 +43,8 @@ def canonicalize(op: Op, build: Translator, value: Value) -> Value:
 
 @operation("llvm.intr.exp10")
 def power_of_ten(op: Op, build: Translator, value: Value) -> Value:
-    return build.emit("math.powf", build.constant(10.0, value.type), value, **in_arith(op))
+    expanded = expansions.function(Op(op.name, attributes=in_arith(op)), build, "exp10", value)
+    return expanded or build.emit("math.powf", build.constant(10.0, value.type), value, **in_arith(op))
 
 
 @operation("llvm.intr.powi")
@@ -52,7 +54,7 @@ def power_by_integer(op: Op, build: Translator, base: Value, exponent: Value) ->
 
 @operation("llvm.intr.sincos")
 def sine_and_cosine(op: Op, build: Translator, value: Value) -> tuple[Value, Value]:
-    return build.emit("math.sin", value), build.emit("math.cos", value)
+    return build.emit("math.sin", value, **in_arith(op)), build.emit("math.cos", value, **in_arith(op))
 
 
 @operation("llvm.intr.lround", "llvm.intr.llround", "llvm.intr.lrint", "llvm.intr.llrint")
@@ -92,5 +94,5 @@ def split(op: Op, build: Translator, value: Value) -> tuple[Value, Value]:
 
 @operation("llvm.intr.modf")
 def whole_and_fraction(op: Op, build: Translator, value: Value) -> tuple[Value, Value]:
-    fraction = float_step(op, build, partial(arithmetic.approximate, lambda wide: np.modf(wide)[0]), value)
+    fraction = float_step(op, build, partial(arithmetic.apply, lambda wide: np.modf(wide)[0]), value)
     return fraction, build.emit("math.trunc", value)

@@ -1,7 +1,9 @@
 """The hardware's own float functions."""
 
+from simgpu.fidelity import Level
 from simgpu.frontends.mlir.dialects.llvm import floats
-from simgpu.frontends.mlir.flags import fast_math_flags
+from simgpu.frontends.mlir.flags import fast_math, fast_math_flags
+from simgpu.frontends.mlir.floats import float_step
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import functions
 from simgpu.hardware.floats import exponent, fraction, median, segment_of_two_over_pi, significand
@@ -10,6 +12,7 @@ from simgpu.hardware.mode import nan_rules
 from simgpu.ir.core import Op
 from simgpu.numerics.transcendentals import INSTRUCTIONS
 from simgpu.ops.registry import operation
+from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 
 operation("rocdl.class")(floats.is_of_class)
@@ -20,6 +23,10 @@ operation("rocdl.ldexp")(floats.scale)
 def instruction(op: Op, build: Translator, value: Value) -> Value:
     if value.shape:
         raise op.error(f"it takes a scalar, not {value.type}")
+    if value.literal or fast_math(op, "afn", "contract"):  # it may be folded, or merged with its neighbour
+        build.inexact(Level.APPROXIMATE)
+        if value.literal and op.name == "rocdl.rcp":  # which the backend always folds
+            return float_step(op, build, Opcode.FDIV, build.constant(1.0, value.type), value)
     return functions.approximate(build, op.name.removeprefix("rocdl."), value, fast_math_flags(op))
 
 

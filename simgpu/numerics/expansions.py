@@ -1,0 +1,146 @@
+"""What LLVM's AMDGPU backend builds around the transcendental instructions, operation for operation.
+
+`flushes` is whether the function flushes f32 subnormals. If it keeps them, small values are scaled into range first.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgpu.numerics import arithmetic
+from simgpu.numerics.arithmetic import apply, fma, multiply
+from simgpu.numerics.dtypes import Array
+from simgpu.numerics.transcendentals import evaluate
+
+
+def _singles(*codes: int) -> Array:
+    """Each has an axis, as `fma` wants."""
+    return np.array(codes, np.uint32).view(np.float32)[:, None]
+
+
+class _Base(NamedTuple):
+    """The backend's constants for e or for 10. A logarithm is split into its leading bits and the rest."""
+
+    log2: Array
+    range: Array  # of an exponent whose power is neither 0 nor infinite
+    log_of_two: Array
+    rounded_log_of_two: Array
+    log_of_scale: Array
+    fast_log2: Array
+    fast_scaling: Array  # below the first, the second is added to an exponent, and its power is scaled by the third
+
+
+_BASES = {
+    "e": _Base(
+        _singles(0x3FB8AA3B, 0x32A5705F),
+        _singles(0xC2CE8ED0, 0x42B17218),
+        _singles(0x3F317217, 0x3377D1CF),
+        *_singles(0x3F317218, 0x41B17218),
+        _singles(0x3FB8AA3B),
+        _singles(0xC2AEAC50, 0x42800000, 0x114B4EA4),
+    ),
+    "10": _Base(
+        _singles(0x40549A78, 0x33979A37),
+        _singles(0xC23369F4, 0x421A209B),
+        _singles(0x3E9A209A, 0x3284FBCF),
+        *_singles(0x3E9A209B, 0x411A209B),
+        _singles(0x3A2784BC, 0x40549000),
+        _singles(0xC217B818, 0x42000000, 0x0A4FB11F),
+    ),
+}
+_LEAST_NORMAL, _SCALE = np.float32(2**-126), 32  # a subnormal is multiplied by 2 to this power
+_ONE_OVER_TWO_PI = _singles(0x3E22F983)[0]
+
+
+def exp2(x: Array, flushes: bool) -> Array:
+    if flushes or x.itemsize == 2 or not (is_small := x < -126).any():
+        return evaluate("exp2", x)
+    return np.where(is_small, evaluate("exp2", x + np.float32(64)) * np.float32(2**-64), evaluate("exp2", x))
+
+
+def exp(x: Array, base: str, flushes: bool, fast: bool) -> Array:
+    constants = _BASES[base]
+    (leading, rest), (least, most) = constants.log2, constants.range
+
+    def precisely(x: Array) -> Array:
+        product = x * leading
+        whole = np.rint(product)
+        power = evaluate("exp2", (product - whole) + fma(x, rest, fma(x, leading, -product)))
+        return np.where(x < least, 0, np.where(x > most, np.inf, np.ldexp(power, whole.astype(np.int32))))
+
+    def quickly(x: Array) -> Array:
+        threshold, shift, scale = constants.fast_scaling
+        is_small = (x < threshold) & (not flushes)
+        first, *others = (evaluate("exp2", np.where(is_small, x + shift, x) * each) for each in constants.fast_log2)
+        power = _times(first, others[0], flushes) if others else first
+        return np.where(is_small, power * scale, power)
+
+    if x.itemsize == 2:
+        return apply(lambda wide: evaluate("exp2", wide * leading), x)
+    return apply(quickly if fast else precisely, x)
+
+
+def log(x: Array, base: str, flushes: bool, fast: bool) -> Array:
+    """The base may be "2" as well."""
+    if x.itemsize == 2:
+        power = evaluate("log", x)
+        return power if base == "2" else multiply(power, _BASES[base].rounded_log_of_two.astype(np.float16))
+
+    def compute(x: Array) -> Array:
+        is_small = (x < _LEAST_NORMAL) & (not flushes)
+        power = evaluate("log", np.where(is_small, x * np.float32(2**_SCALE), x))
+        if base == "2":
+            return power - np.float32(_SCALE) * is_small
+        constants = _BASES[base]
+        if fast:
+            return fma(power, constants.rounded_log_of_two, np.where(is_small, -constants.log_of_scale, 0))
+        leading, rest = constants.log_of_two
+        product = power * leading
+        total = product + fma(power, rest, fma(power, leading, -product))
+        return np.where(np.isfinite(power), total, power) - constants.log_of_scale * is_small
+
+    return apply(compute, x)
+
+
+def periodic(x: Array, instruction: str, flushes: bool) -> Array:
+    """The instructions take whole turns, so a large angle loses all its precision."""
+    return evaluate(instruction, _times(x, _ONE_OVER_TWO_PI, flushes))
+
+
+def scaled_root(x: Array) -> Array:
+    is_small = x < _LEAST_NORMAL
+    root = evaluate("sqrt", np.where(is_small, x * np.float32(2**_SCALE), x))
+    return np.where(is_small & (root > 0), root * np.float32(2 ** (-_SCALE // 2)), root)
+
+
+def times_reciprocal(n: Array, d: Array, flushes: bool) -> Array:
+    reciprocal = evaluate("rcp", d)
+    if d.itemsize < 8:
+        return _times(n, arithmetic.flush(reciprocal) if flushes else reciprocal, flushes)
+    for _ in range(2):
+        reciprocal = fma(fma(-d, reciprocal, np.ones_like(d)), reciprocal, reciprocal)
+    quotient = multiply(n, reciprocal)
+    return fma(fma(-d, quotient, n), reciprocal, quotient)
+
+
+def times_scaled_reciprocal(n: Array, d: Array) -> Array:
+    return multiply(n, quotient_of_significands(np.ones_like(d), d))
+
+
+def quotient_of_significands(n: Array, d: Array) -> Array:
+    def compute(n: Array, d: Array) -> Any:
+        (above, raised), (below, lowered) = np.frexp(n), np.frexp(d)
+        return np.ldexp(above * evaluate("rcp", below), raised - lowered)
+
+    return apply(compute, n, d)
+
+
+def flushed_quotient(n: Array, d: Array) -> Array:
+    """A huge divisor is scaled down, or its reciprocal would be flushed."""
+    scale = np.where(np.abs(d) > 2.0**96, np.float32(2**-32), np.float32(1))
+    return _times(scale, times_reciprocal(n, multiply(d, scale), True), True)
+
+
+def _times(a: Array, b: Array, flushes: bool) -> Array:
+    product = multiply(a, b)
+    return arithmetic.flush_product(product, multiply, (a, b), True) if flushes else product
