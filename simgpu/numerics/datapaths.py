@@ -129,27 +129,31 @@ def roots(codes: Array, function: int, table: Array) -> Array:
     return out
 
 
+@inline
+def power_of_two(table: Any, code: Any) -> Any:
+    magnitude = code & _MAGNITUDE
+    place = _fixed(magnitude, 29) ^ -(code >> 31)  # a negative one is complemented, not negated
+    row, offset = place >> 24 & 31, place & _OFFSET
+    slope, coarse = table[row, 1] * offset, offset >> 6
+    line = _rounded(slope, 24) if slope >= 1 << 47 else _rounded(slope, 23) >> 1
+    curve = _product(_rounded((table[row, 2] << 7) + table[row, 3] * coarse, 7) * (coarse * coarse >> 12))
+    result = ((place >> 29) + 126 << 23) + _rounded((table[row, 0] + line << 8) + curve, 13)
+    if magnitude > _INFINITY:
+        result = code | _QUIET
+    elif magnitude < _EXP_LEAST:
+        result = _ONE
+    elif code > _SIGN | _EXP_UNDERFLOW:
+        result = 0
+    elif magnitude >= _EXP_OVERFLOW:
+        result = _INFINITY
+    return result
+
+
 @kernel
 def powers_of_two(codes: Array, table: Array) -> Array:
     out = np.empty(codes.size, uint32)
     for i in range(codes.size):
-        code = int64(codes[i])
-        magnitude = code & _MAGNITUDE
-        place = _fixed(magnitude, 29) ^ -(code >> 31)  # a negative one is complemented, not negated
-        row, offset = place >> 24 & 31, place & _OFFSET
-        slope, coarse = table[row, 1] * offset, offset >> 6
-        line = _rounded(slope, 24) if slope >= 1 << 47 else _rounded(slope, 23) >> 1
-        curve = _product(_rounded((table[row, 2] << 7) + table[row, 3] * coarse, 7) * (coarse * coarse >> 12))
-        result = ((place >> 29) + 126 << 23) + _rounded((table[row, 0] + line << 8) + curve, 13)
-        if magnitude > _INFINITY:
-            result = code | _QUIET
-        elif magnitude < _EXP_LEAST:
-            result = _ONE
-        elif code > _SIGN | _EXP_UNDERFLOW:
-            result = 0
-        elif magnitude >= _EXP_OVERFLOW:
-            result = _INFINITY
-        out[i] = result
+        out[i] = power_of_two(table, int64(codes[i]))
     return out
 
 

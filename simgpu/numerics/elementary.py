@@ -11,6 +11,7 @@ import numpy as np
 from simgpu.numerics import loops
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.exponents import TWO_OVER_PI_BITS, two_over_pi
+from simgpu.numerics.jit import kernel
 from simgpu.numerics.pairs import Pair, Real, alike, high, scaled, square_root, where
 
 HALF_PI = Fraction(1 << TWO_OVER_PI_BITS, two_over_pi())
@@ -81,7 +82,7 @@ def exp2(x: Real) -> Real:
 
 def expm1(x: Real) -> Real:
     part, powers = _exponential(where(high(x) < -100, -100.0, x))
-    return scaled(part + (1 - alike(x, np.ldexp(1.0, -powers))), powers)
+    return scaled(part + (1 - scaled(alike(x, np.ones(1)), -powers)), powers)
 
 
 def _twice_atanh(x: Real) -> Real:
@@ -126,6 +127,8 @@ def cbrt(x: Real) -> Real:
 
 
 def rsqrt(x: Real) -> Real:
+    if not isinstance(x, Pair):
+        return 1 / np.sqrt(x)
     halves = np.frexp(high(x))[1] >> 1
     return scaled(1 / square_root(scaled(x, -2 * halves)), -halves)
 
@@ -242,6 +245,16 @@ def atanh(x: Real) -> Real:
     return _signed(log1p(2 * size / (1 - size)) / 2, x)
 
 
+@kernel
+def _rest_of_erfc(x: Array) -> Array:
+    """Its continued fraction from the third term on, as a quotient so that only one division is needed."""
+    above, below = x.copy(), np.ones(x.size)
+    for term in range(_ERFC_TERMS, 2, -1):
+        for i in range(x.size):
+            above[i], below[i] = x[i] * above[i] + term / 2 * below[i], above[i]
+    return above / below
+
+
 def error_function(x: Real, complement: bool) -> Real:
     """Near zero by a series whose terms do not cancel, and elsewhere by the continued fraction of the complement."""
     x = _bounded(x, 40)
@@ -250,11 +263,8 @@ def error_function(x: Real, complement: bool) -> Real:
     near = x * (bell * _ERF(square))
     if not is_far.any():
         return 1 - near if complement else near
-    far = fraction = np.abs(high(x)[is_far])
-    for term in range(_ERFC_TERMS, 2, -1):
-        fraction = far + term / 2 / fraction
     rest, size = np.ones(is_far.size), _size(x)
-    rest[is_far] = fraction
+    rest[is_far] = _rest_of_erfc(high(size)[is_far])
     tail = bell / (2 * size + 1 / (size + 1 / alike(x, rest)))
     if complement:
         return where(is_far, where(high(x) < 0, 2 - tail, tail), 1 - near)

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simgpu.machine.transcendentals import coefficients
 from simgpu.numerics import arithmetic
 from simgpu.numerics.arithmetic import apply, fma, multiply
+from simgpu.numerics.datapaths import power_of_two
 from simgpu.numerics.dtypes import Array
+from simgpu.numerics.jit import kernel
+from simgpu.numerics.loops import flat, fused
 from simgpu.numerics.transcendentals import evaluate
 
 
@@ -35,7 +39,8 @@ _BASES = {
         _singles(0x3FB8AA3B, 0x32A5705F),
         _singles(0xC2CE8ED0, 0x42B17218),
         _singles(0x3F317217, 0x3377D1CF),
-        *_singles(0x3F317218, 0x41B17218),
+        _singles(0x3F317218)[0],
+        _singles(0x41B17218)[0],
         _singles(0x3FB8AA3B),
         _singles(0xC2AEAC50, 0x42800000, 0x114B4EA4),
     ),
@@ -43,7 +48,8 @@ _BASES = {
         _singles(0x40549A78, 0x33979A37),
         _singles(0xC23369F4, 0x421A209B),
         _singles(0x3E9A209A, 0x3284FBCF),
-        *_singles(0x3E9A209B, 0x411A209B),
+        _singles(0x3E9A209B)[0],
+        _singles(0x411A209B)[0],
         _singles(0x3A2784BC, 0x40549000),
         _singles(0xC217B818, 0x42000000, 0x0A4FB11F),
     ),
@@ -60,13 +66,10 @@ def exp2(x: Array, flushes: bool) -> Array:
 
 def exp(x: Array, base: str, flushes: bool, fast: bool) -> Array:
     constants = _BASES[base]
-    (leading, rest), (least, most) = constants.log2, constants.range
 
     def precisely(x: Array) -> Array:
-        product = x * leading
-        whole = np.rint(product)
-        power = evaluate("exp2", (product - whole) + fma(x, rest, fma(x, leading, -product)))
-        return np.where(x < least, 0, np.where(x > most, np.inf, np.ldexp(power, whole.astype(np.int32))))
+        (leading, rest), (least, most) = constants.log2[:, 0], constants.range[:, 0]
+        return _exponentials(flat(x), leading, rest, least, most, coefficients("exp")).reshape(x.shape)
 
     def quickly(x: Array) -> Array:
         threshold, shift, scale = constants.fast_scaling
@@ -76,8 +79,24 @@ def exp(x: Array, base: str, flushes: bool, fast: bool) -> Array:
         return np.where(is_small, power * scale, power)
 
     if x.itemsize == 2:
-        return apply(lambda wide: evaluate("exp2", wide * leading), x)
+        return apply(lambda wide: evaluate("exp2", wide * constants.log2[0]), x)
     return apply(quickly if fast else precisely, x)
+
+
+@kernel
+def _exponentials(values: Array, leading: Any, rest: Any, least: Any, most: Any, table: Array) -> Array:
+    """The instruction gets what is left of `x * log2(base)` once a whole number is taken out."""
+    out = np.empty(values.size, np.float32)
+    for i, x in enumerate(values):
+        if not least <= x <= most:
+            out[i] = 0 if x < least else x + np.inf
+            continue
+        product = x * leading
+        whole = np.rint(product)
+        part = np.float32((product - whole) + fused(x, rest, fused(x, leading, -product)))
+        power = np.uint32(power_of_two(table, np.int64(part.view(np.uint32)))).view(np.float32)
+        out[i] = power * np.int64(np.int64(whole) + 1023 << 52).view(np.float64)
+    return out
 
 
 def log(x: Array, base: str, flushes: bool, fast: bool) -> Array:
@@ -88,7 +107,7 @@ def log(x: Array, base: str, flushes: bool, fast: bool) -> Array:
 
     def compute(x: Array) -> Array:
         is_small = (x < _LEAST_NORMAL) & (not flushes)
-        power = evaluate("log", np.where(is_small, x * np.float32(2**_SCALE), x))
+        power = evaluate("log", np.where(is_small, x * np.float32(2**_SCALE), x) if is_small.any() else x)
         if base == "2":
             return power - np.float32(_SCALE) * is_small
         constants = _BASES[base]

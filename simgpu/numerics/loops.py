@@ -38,7 +38,7 @@ def flat(values: Array) -> Array:
 
 
 @intrinsic
-def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
+def fused(context: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), lambda context, builder, signature, operands: builder.fma(*operands)
 
 
@@ -156,7 +156,7 @@ def fma(a: Array, b: Array, c: Array, out: Array) -> bool:
         x, y, z = _window(a, start, length), _window(b, start, length), _window(c, start, length)
         results = _window(out, start, length)
         for i in range(length):
-            results[i] = result = _fused(x[i], y[i], z[i])
+            results[i] = result = fused(x[i], y[i], z[i])
             nans |= result != result
     return nans
 

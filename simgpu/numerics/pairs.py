@@ -70,6 +70,8 @@ def alike(number: Real, other: Fraction | Array) -> Real:
 
 
 def where(condition: Array, chosen: Real, otherwise: Real) -> Real:
+    if not condition.any():
+        return otherwise
     if not isinstance(chosen, Pair) and not isinstance(otherwise, Pair):
         return np.where(condition, chosen, otherwise)
     chosen, otherwise = _pair(chosen), _pair(otherwise)
@@ -77,10 +79,10 @@ def where(condition: Array, chosen: Real, otherwise: Real) -> Real:
 
 
 def scaled(number: Real, powers: Any) -> Real:
-    """Times 2 to those powers."""
+    """Times 2 to those powers. A plain number is bound for f32, so the range of a normal float64 is enough for them."""
     if isinstance(number, Pair):
         return Pair(np.ldexp(number.high, powers), np.ldexp(number.low, powers))
-    return np.ldexp(number, powers)
+    return number * (np.clip(powers, -1022, 1023).astype(np.int64) + 1023 << 52).view(np.float64)
 
 
 def square_root(number: Real) -> Real:
