@@ -59,6 +59,12 @@ def test_an_index_of_minus_one_is_no_mask_where_the_descriptor_sets_no_limit(ind
     assert len(through_descriptor(offset, n=2)) == notes
 
 
+def test_an_offset_that_overflows_to_far_below_zero_is_noted():
+    (note,) = through_descriptor("%i = add i32 %tid, %n\n%at = shl i32 %i, 2", n=1 << 29)
+    assert f"negative offset {-(1 << 31)}" in note
+    assert through_descriptor("%at = add i32 0, -2147483648") == []
+
+
 def test_masking_some_lanes_excuses_no_other():
     offset = "%ok = icmp ult i32 %tid, %n\n%back = sub i32 %own, 4\n%at = select i1 %ok, i32 %back, i32 -2147483648"
     (note,) = through_descriptor(offset, n=2)
@@ -184,6 +190,11 @@ class TestRows:
                 into vector<2xi32>
             vector.store %v, %m[%c0, %c2] : {self.M}, vector<2xi32>"""
         assert self.notes(body) == []
+
+    def test_a_raw_buffer_access(self):
+        body = f"""%row = arith.constant 0 : i32  %column = arith.index_cast %i : index to i32
+            amdgpu.raw_buffer_store %row -> %m[%row, %column] : i32 -> {self.M}, i32, i32"""
+        assert "index 5 is outside" in self.notes(body, 5)[0]
 
     def test_an_atomic(self):
         body = f"%one = arith.constant 1 : i32\n%x = memref.atomic_rmw addi %one, %m[%c0, %i] : (i32, {self.M}) -> i32"

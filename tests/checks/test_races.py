@@ -191,7 +191,7 @@ GROUP = "%n = arith.index_cast %wg : index to i32"
         (f"{WAVE}; memref.store %n, %lds[%c0] : L", "race"),
         (f"{WAVE}; memref.store %n, %out[%c0] : G", "race"),
         ("scf.if %few {; memref.store %v, %out[%c0] : G; }", "race"),
-        ("%l = gpu.lane_id; %n = arith.index_cast %l : index to i32; memref.store %n, %lds[%c0] : L", "note"),
+        ("%l = gpu.lane_id; %n = arith.index_cast %l : index to i32; memref.store %n, %lds[%c0] : L", "clean"),
         (f"scf.if %few {{; memref.store %v, %lds[%c0] : L; %x = memref.load %lds[%c0] : L; {KEEP}; }}", "race"),
         ("%x = memref.load %lds[%c0] : L; memref.store %one, %lds[%c0] : L", "race"),
         ("scf.if %first {; memref.store %one, %lds[%far] : L; }; %x = memref.load %lds[%tid] : L", "race"),
@@ -337,7 +337,7 @@ def test_surplus_waves_are_judged_workgroup_by_workgroup():
         %x = memref.load %in[%at] : G; {USE}; scf.if %first {{; memref.store %y, %in[%at] : G; }}
         %z = arith.cmpi eq, %wg, %c1 : index; scf.if %z {{; memref.store %y, %out[%tid] : G; }}"""
     together, apart = (outcome(body, grid=3, batch_size=size) for size in (3, 1))
-    assert [(each.workgroup, each.count) for each in together.findings + together.notes] == [(1, 64), (0, 128)]
+    assert [(each.workgroup, each.count) for each in together.findings + together.notes] == [(1, 64)]
     assert (together.findings, together.notes) == (apart.findings, apart.notes)
 
 

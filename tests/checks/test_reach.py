@@ -1,4 +1,4 @@
-"""A read in a race is a fault if its value reaches anything, and otherwise only a note."""
+"""A read in a race is a fault if its value reaches anything, and is otherwise not reported."""
 
 from contextlib import nullcontext
 
@@ -30,9 +30,8 @@ def run(surplus):
     return launch(parameters, BODY.format(surplus), *np.zeros((2, 64), np.int32), block=128)
 
 
-def test_a_read_that_goes_nowhere_is_only_a_note():
-    (note,) = run("br label %done").notes
-    assert note.kind == "race" and "cannot matter" in note.advice
+def test_a_read_that_goes_nowhere_is_clean():
+    assert run("br label %done").notes == []
 
 
 @pytest.mark.parametrize(
@@ -50,11 +49,11 @@ def test_one_that_may_have_an_effect_is_a_fault(surplus):
 
 
 def test_a_store_of_something_else_does_not_make_it_a_fault():
-    assert run("store i32 %tid, ptr addrspace(1) %q\nbr label %done").notes
+    assert run("store i32 %tid, ptr addrspace(1) %q\nbr label %done").notes == []
 
 
 @pytest.mark.parametrize(("second", "harmless"), [(0, True), (1, False)])
-def test_a_load_that_drops_what_another_workgroup_writes_is_a_note(second, harmless):
+def test_a_load_that_drops_what_another_workgroup_writes_is_clean(second, harmless):
     body = f"""%wg = call i32 @llvm.amdgcn.workgroup.id.x()
         %all = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1(ptr addrspace(1) %a, i16 0, i32 12, i32 159744)
         %p = getelementptr i32, ptr addrspace(7) %all, i32 %wg
@@ -64,8 +63,7 @@ def test_a_load_that_drops_what_another_workgroup_writes_is_a_note(second, harml
         %sum = add i32 %x, %y
         store i32 %sum, ptr addrspace(7) %p"""
     with nullcontext() if harmless else pytest.raises(simgpu.KernelFault, match="race"):
-        (note,) = launch("ptr addrspace(1) %a", body, np.int32([3, 4, 5]), grid=2).notes
-        assert "cannot matter" in note.advice
+        assert launch("ptr addrspace(1) %a", body, np.int32([3, 4, 5]), grid=2).notes == []
 
 
 CHOICE = """%big = icmp sgt i32 %x, 9; br i1 %big, label %one, label %other
@@ -77,7 +75,7 @@ SWAP = "%y = call i32 @llvm.amdgcn.ds.bpermute(i32 4, i32 %x)"
 
 
 @pytest.mark.parametrize("computation", [CHOICE, COUNT, SPILL, SWAP, "%y = freeze i32 %x"])
-@pytest.mark.parametrize(("rest", "expected"), [("", "note"), ("store i32 %y, %b[%tid]", "race")])
+@pytest.mark.parametrize(("rest", "expected"), [("", "clean"), ("store i32 %y, %b[%tid]", "race")])
 def test_the_value_is_followed_through_branches_memory_and_lanes(computation, rest, expected):
     body = f"""%x = load i32, %a[%lane]; {computation}
         %first = icmp ult i32 %tid, 64; if %first {{; %z = add i32 %y, 100; store i32 %z, %a[%lane]; }}; {rest}"""
@@ -87,11 +85,11 @@ def test_the_value_is_followed_through_branches_memory_and_lanes(computation, re
 @pytest.mark.parametrize(
     ("use", "expected"),
     [
-        ("%y = extractelement <4 x i32> %v, i32 0", "note"),
+        ("%y = extractelement <4 x i32> %v, i32 0", "clean"),
         ("%y = extractelement <4 x i32> %v, i32 1", "race"),  # it drops other elements, but not that one
         (
             "%w = bitcast <4 x i32> %v to <2 x i64>; %x = extractelement <2 x i64> %w, i32 0; %y = trunc i64 %x to i32",
-            "note",
+            "clean",
         ),
         ("%x = extractelement <4 x i32> %v, i32 1; %at = and i32 %x, 1; %y = load i32, %flags[%at]", "race"),
     ],

@@ -139,4 +139,7 @@ def _check_dropped(runs: _Runs, descriptor: Descriptor, dropped: Array) -> None:
         return f"{buffer.name} at the negative offset {offset}, so its buffer descriptor {outcome} the access"
 
     advice = "a buffer access cannot reach before its base: mask those lanes, or move the base back"
-    runs.note(dropped & ~inside & (offsets >= DESCRIPTOR_SPAN - _NEAR), advice, negative, offsets - DESCRIPTOR_SPAN)
+    # Far below zero is where kernels put masked lanes, by many tricks. But one that sets no limit selects that offset.
+    is_far_too = (records >= _NO_LIMIT) & (runs.step.pointer.offset.constant is None)
+    least_negative = DESCRIPTOR_SPAN - np.where(is_far_too, _LARGE, _NEAR)
+    runs.note(dropped & ~inside & (offsets >= least_negative), advice, negative, offsets - DESCRIPTOR_SPAN)

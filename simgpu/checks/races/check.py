@@ -64,10 +64,8 @@ class RaceCheck(Observer):
     def _judge(self, ledger: Ledger, rerun: Rerun) -> _Verdict:
         verdict, excused = _Verdict([], []), harmless(ledger, rerun)
         for key, race in ledger.races.items():
-            finding = wording.finding(race, self._launch.geometry, self._sites)
-            if key in excused:
-                verdict.notes.append(replace(finding, advice=wording.HARMLESS))
-            else:
+            if key not in excused:
+                finding = wording.finding(race, self._launch.geometry, self._sites)
                 (verdict.notes if key.verdict == NOTE else verdict.faults).append(finding)
         return verdict
 

@@ -8,7 +8,6 @@ from simgpu.program.geometry import Geometry
 from simgpu.program.ordering import Scope
 from simgpu.program.steps import Atomic
 
-HARMLESS = "what is read there reaches no store, address, branch or result, so it cannot matter"
 HIDDEN = "these inputs hide it, as the values happen to be equal"
 
 _DOES = dict(zip(Kind, ("writes", "reads", "atomically updates", "atomically reads")))

@@ -4,10 +4,10 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import calls, views
+from simgpu.frontends.mlir.assumptions import promised
 from simgpu.frontends.mlir.floats import set_denormal_modes
 from simgpu.frontends.mlir.launch_bounds import check_launch_bounds
 from simgpu.frontends.mlir.memref_layouts import layout_of
-from simgpu.frontends.mlir.promises import promised
 from simgpu.frontends.mlir.tensors import functions
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.garbage import collection_paused

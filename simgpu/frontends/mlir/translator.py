@@ -5,9 +5,9 @@ from functools import cache, cached_property
 from math import prod
 from typing import Any
 
+from simgpu.frontends.mlir.assumptions import PROMISES, promised_by
 from simgpu.frontends.mlir.call_graph import CallGraph
 from simgpu.frontends.mlir.dialects import meaning_of
-from simgpu.frontends.mlir.promises import PROMISES, promised_by
 from simgpu.frontends.mlir.symbols import symbols_around
 from simgpu.ir import core as ir
 from simgpu.ir.attributes import Attribute, Symbol

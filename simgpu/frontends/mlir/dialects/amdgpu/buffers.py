@@ -13,6 +13,8 @@ from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
+from simgpu.program.steps import Subscript
+from simgpu.program.types import Type
 from simgpu.program.values import DESCRIPTOR_SPAN, Datum, Descriptor, Pointer
 
 
@@ -52,11 +54,21 @@ def raw_address(op: Op, build: Translator, operands: Sequence[list[ir.Value]]) -
     )
 
 
+def _subscripts(op: Op, build: Translator, operands: Sequence[list[ir.Value]], type: Type) -> tuple[Subscript, ...]:
+    """With an offset besides them, the indices alone do not say where the access lands."""
+    (view,), position, scalar = map(build.each, operands)
+    if scalar or op.attributes.get("indexOffset"):
+        return ()
+    return views.subscripts(build, view, [indices.to_index(build, index) for index in position], type)
+
+
 @operation("amdgpu.raw_buffer_load")
 def load(op: Op, build: Translator, *_: Datum) -> Value:
-    return build.load(raw_address(op, build, op.segments()), op.result.type)
+    operands, type = op.segments(), op.result.type
+    return build.load(raw_address(op, build, operands), type, subscripts=_subscripts(op, build, operands, type))
 
 
 @operation("amdgpu.raw_buffer_store")
 def store(op: Op, build: Translator, value: Value, *_: Datum) -> None:
-    build.store(raw_address(op, build, op.segments()[1:]), value)
+    operands = op.segments()[1:]
+    build.store(raw_address(op, build, operands), value, subscripts=_subscripts(op, build, operands, value.type))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import calls
+from simgpu.frontends.mlir.assumptions import promised
 from simgpu.frontends.mlir.call_graph import has_body, is_unread
 from simgpu.frontends.mlir.dialects import cf, meaning_of, ub
 from simgpu.frontends.mlir.dialects.llvm import library, memory
 from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
 from simgpu.frontends.mlir.dialects.llvm.storage import private
 from simgpu.frontends.mlir.immediates import immediates
-from simgpu.frontends.mlir.promises import promised
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
 from simgpu.ir.core import Op

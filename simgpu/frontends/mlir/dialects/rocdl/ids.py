@@ -1,7 +1,7 @@
 """Where a thread is in its launch."""
 
+from simgpu.frontends.mlir.assumptions import ranges_of
 from simgpu.frontends.mlir.module_flags import code_object_version
-from simgpu.frontends.mlir.promises import ranges_of
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import packets
 from simgpu.ir.core import Op
