@@ -23,7 +23,7 @@ _FOR_DEVICE = ["-x", "hip", "-nogpulib", "-nogpuinc", "--cuda-device-only", "-S"
 
 def trial(compiler, target, level, rng):
     chance = random.Random(int(rng.integers(1 << 63)))
-    source = program(chance)
+    source = program(chance, size=2 if level else 1)  # unoptimized code is ten times as long
     flags = [f"-O{level}", *["-mwavefrontsize64"] * (not target.startswith("gfx9") and chance.random() < 0.4)]
     data = np.array([number(chance, 64) for _ in range(GRID * BLOCK * WORDS)], np.uint64).reshape(-1, WORDS)
     shared = np.array([number(chance, 64) for _ in range(WORDS)], np.uint64)

@@ -73,14 +73,15 @@ class _Function:
         )
 
 
-def program(chance):
+def program(chance, size):
+    """`size` is 1 or 2."""
     table = ", ".join(f"{number(chance, 64):#x}ull" for _ in range(8))
     type = chance.choice(TYPES)
     parts = [_HEAD.format(block=BLOCK, threads=GRID * BLOCK), PRELUDE]
     parts.append(f"DEVICE static const {type} table[8] = {{{table.replace('0x', f'({type})0x')}}};")
-    callees = [f"f{at}" for at in range(chance.randrange(3))]
+    callees = [f"f{at}" for at in range(chance.randint(0, size))]
     for at, name in enumerate(callees):
-        body = _Function(chance, callees[:at], ["y"]).body(depth=1, statements=2)
+        body = _Function(chance, callees[:at], ["y"]).body(depth=1, statements=size)
         parts.append(f"DEVICE __attribute__((noinline)) static {_SIGNATURE.format(name)} {body}")
     if chance.random() < 0.25:
         callees.append("walk")
@@ -88,7 +89,7 @@ def program(chance):
             f"DEVICE static {_SIGNATURE.format('walk')} {{ return x & 3 ? walk(x - 1, y, own) * y ^ x : *own; }}"
         )
     constants = [*_SCALARS, "shared[u & 7]", f"((const u8 *)shared)[{chance.randrange(8 * WORDS)}]"]
-    body = _Function(chance, callees, constants).body(depth=2, statements=5)
+    body = _Function(chance, callees, constants).body(depth=size, statements=2 * size + 1)
     parts.append(
         'extern "C" KERNEL void kernel(u64 *data, const u64 *__restrict shared, u8 s8, u16 s16, u32 s32, u64 s64) {\n'
         f"EACH_THREAD {{ u64 *own = data + id * {WORDS}, x = own[0]; u32 y = s32;\n"
