@@ -31,11 +31,13 @@ def atomic(step: Atomic, group: Group) -> None:
         if not len(lanes):
             continue
         places = _of_lanes(access.offsets[..., 0], batch.shape)[lanes]
+        overhangs = access.size < step.size
+        memory = np.pad(storage.bytes, ((0, 0), (0, step.size))) if overhangs else storage.bytes
         if storage.stride:
-            places += storage.stride * (
+            places += memory.shape[1] * (
                 lanes if storage.buffer.space is Space.PRIVATE else lanes // prod(batch.shape[1:])
             )
-        cells = np.ndarray(storage.bytes.size - step.size + 1, update.cell, storage.bytes.data, strides=(1,))
+        cells = np.ndarray(memory.size - step.size + 1, update.cell, memory.data, strides=(1,))
         if not step.writes:
             found[lanes] = cells[places]
             continue
@@ -47,6 +49,8 @@ def atomic(step: Atomic, group: Group) -> None:
         if before.tobytes() != after.tobytes():
             cells[places[starts]] = after
             batch.writes += 1
+            if overhangs:
+                np.copyto(storage.bytes, memory[:, : -step.size])
     group.give(step.result, update.unpack(found.view(np.uint8).reshape(*batch.shape, -1)))
 
 

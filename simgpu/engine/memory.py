@@ -15,12 +15,14 @@ from simgpu.fidelity import Inexact, Level
 from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
+from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size, from_bytes, to_bytes
 from simgpu.program.steps import Atomic, Load, MemoryStep, Store
 from simgpu.program.types import width_of
 from simgpu.program.values import DESCRIPTOR_SPAN, DWORD, THREAD_AXES, values_in
 
 _MAX_REMEMBERED = 1 << 14  # addresses, for each step
+_IDENTITIES = {Opcode.AND: 0xFF, Opcode.OR: 0, Opcode.XOR: 0}  # as bytes
 
 
 def accesses(step: MemoryStep, group: Group) -> list[Access]:
@@ -42,9 +44,10 @@ def accesses(step: MemoryStep, group: Group) -> list[Access]:
         offsets = offsets + start
     if buffers.item() == UNKNOWN_ID if buffers.size == 1 else UNKNOWN_ID in buffers:
         buffers, offsets = _looked_up(group, buffers, offsets)
-    if isinstance(step, Load) and step.may_overhang and descriptor is None:
+    if step.may_overhang and descriptor is None:
         return [
-            _overhanging(storage, offsets, size, active & own) for storage, own in _storages(group, buffers, active)
+            _overhanging(step, group, storage, offsets, active & own)
+            for storage, own in _storages(group, buffers, active)
         ]
     return [
         _bounded(storage, offsets, size, active & chosen, None if clamped is None else clamped & chosen)
@@ -75,7 +78,8 @@ def _in_pieces(
 
 def access_finder(step: MemoryStep) -> Callable[[Group], list[Access]]:
     """`accesses`. Where all workgroups agree, the very same accesses serve until their operands change."""
-    slots = [value.slot for value in values_in((step.pointer, step.mask)) if not value.invariant]
+    deciding = step.operands if step.may_overhang else values_in((step.pointer, step.mask))
+    slots = [value.slot for value in deciding if not value.invariant]
 
     def find(group: Group) -> list[Access]:
         inputs, state = [group.mask, *(group.values[slot] for slot in slots)], group.batch.state
@@ -217,9 +221,23 @@ def _bounded(storage: Storage, offsets: Array, size: int, active: Array, clamped
     return Access(storage, offsets.view(np.int64), size, active, clamped, stray if np.any(stray) else None)
 
 
-def _overhanging(storage: Storage, offsets: Array, size: int, active: Array) -> Access:
-    whole = _bounded(storage, offsets, size, active, None)
+def _overhanging(step: MemoryStep, group: Group, storage: Storage, offsets: Array, active: Array) -> Access:
+    """Byte by byte, if any lane ends outside."""
+    whole = _bounded(storage, offsets, step.size, active, None)
     if whole.stray is None:
         return whole
-    places, begins_inside = offsets + np.arange(size, dtype=np.uint64), offsets < np.uint64(storage.buffer.size)
-    return _bounded(storage, places, 1, active & (~begins_inside | (places < np.uint64(storage.buffer.size))), None)
+    places, end = offsets + np.arange(step.size, dtype=np.uint64), np.uint64(storage.buffer.size)
+    harmless = (offsets < end) & (places >= end) & _spared(step, group)
+    if (whole.stray & (places >= end) & ~harmless).any():
+        return whole
+    return _bounded(storage, places, 1, active & ~harmless, None)
+
+
+def _spared(step: MemoryStep, group: Group) -> Array:
+    """The bytes that it leaves as they are, whatever they hold."""
+    if not isinstance(step, Atomic):
+        return np.array(not step.writes)
+    data = stored_bytes(step, group)
+    if step.opcode is Opcode.COMPARE_EXCHANGE:
+        return data == to_bytes(group.values[step.values[1].slot], width_of(step.type))
+    return data == _IDENTITIES[step.opcode]

@@ -163,6 +163,9 @@ class MemoryStep(Step):
     copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
     volatile: bool = False  # it goes past the caches, and is not moved
     is_atomic: bool = False  # a load or a store that is relaxed and atomic, in a language that has no such step
+    may_overhang: bool = (
+        False  # if it begins inside its buffer, bytes past the end are zeros, and no fault unless changed
+    )
     holds_integers: bool = False  # the source says so of that memory, whatever `type` its compiler moves it as
     counting: Counting | None = None  # the front end states it, by the time that the program runs
     values: tuple[Value, ...] = ()  # what is stored, or combined with memory
@@ -187,7 +190,6 @@ class Load(MemoryStep):
 
     result: Value
     optional: bool = False  # it cannot stray, so it need not run if nothing uses it
-    may_overhang: bool = False  # if it begins inside its buffer, the bytes past the end are zeros and no fault
     verb = "reads"
 
 

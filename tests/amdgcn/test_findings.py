@@ -219,3 +219,25 @@ def test_only_a_flat_instruction_reaches_lds(offset):
     assert of(body + "flat_store_dword v[2:3], v2", group_segment_fixed_size=512) == []
     found = of(body + "global_store_dword v[2:3], v2, off", group_segment_fixed_size=512)
     assert found == [("out-of-bounds", "global_store_dword")]
+
+
+NARROW_ATOMIC = """define amdgpu_kernel void @k(ptr addrspace(1) %p) {{
+  %id = call i32 @llvm.amdgcn.workitem.id.x()
+  %place = urem i32 %id, 5
+  %at = getelementptr {0}, ptr addrspace(1) %p, i32 %place
+  %old = atomicrmw {1} ptr addrspace(1) %at, {0} 6 syncscope("agent") monotonic, !amdgpu.no.fine.grained.memory !{{}}
+  ret void
+}}"""
+
+
+@pytest.mark.parametrize(("bits", "kind", "after"), [(16, "add", 123), (8, "and", 2), (16, "or", 7), (8, "umax", 6)])
+def test_an_atomic_that_was_widened_may_end_past_its_buffer(bits, kind, after):
+    kernel, memory = compiled(NARROW_ATOMIC.format(f"i{bits}", kind)), np.full(8, 3, f"u{bits // 8}")
+    assert findings(kernel, memory[:5], grid=2, block=50) == []
+    assert memory.tolist() == [after] * 5 + [3] * 3
+
+
+@pytest.mark.parametrize("kind", ["add", "and", "or"])
+def test_an_atomic_that_was_widened_must_not_change_what_lies_past_its_buffer(kind):
+    kernel = compiled(NARROW_ATOMIC.format("i8", kind).replace("%id, 5", "%id, 6"))
+    assert {found[0] for found in findings(kernel, np.zeros(5, np.uint8))} == {"out-of-bounds"}

@@ -14,7 +14,7 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.ordering import Fence, Scope
 from simgpu.program.ssa import BasicBlock, Loop, Step, Value
 from simgpu.program.steps import Arrive, Atomic, Load, Lookup, MemoryStep, Notice, Pure, Repack, Store, Wait
-from simgpu.program.values import values_in
+from simgpu.program.values import DWORD, values_in
 
 _WIDEST_ATOMIC = 8  # bytes
 
@@ -54,6 +54,7 @@ def _find_atomics(blocks: Sequence[BasicBlock]) -> None:
             step.volatile |= isinstance(step, Store) and _is_narrow(step)
     for load in _first_guesses(blocks):
         load.is_atomic = True
+        load.may_overhang = load.size == DWORD  # as the compare-and-swap may
 
 
 def _first_guesses(blocks: Sequence[BasicBlock]) -> Iterator[Load]:

@@ -11,6 +11,7 @@ from simgpu.numerics import arithmetic
 from simgpu.program.floats import Flushing, flushed
 from simgpu.program.opcodes import Compute
 from simgpu.program.ssa import Value
+from simgpu.program.steps import Atomic
 from simgpu.program.types import BF16, F16, F32, F64, I32, I64, Type, VectorType
 from simgpu.program.values import Pointer
 
@@ -21,6 +22,7 @@ _OWN: dict[str, Compute] = {
     "wrap": lambda old, step, size: np.where(old >= step, old - step, old + size),
     "fcmpswap": lambda old, new, expected: np.asarray(np.where(old == expected, new, old)),
 }
+_WIDENED = ("cmpswap", "and", "or", "xor")  # a backend updates a byte or a half with these, on the dword that holds it
 
 
 class Update(NamedTuple):
@@ -34,6 +36,12 @@ class Update(NamedTuple):
 
     def apply(self, build: Lifter, pointer: Pointer, data: list[Value], flushing: Flushing) -> Value:
         """Gives the old value."""
+        old = self._build(build, pointer, data, flushing)
+        assert isinstance(old.step, Atomic)
+        old.step.may_overhang = self.type == I32 and self.kind in _WIDENED
+        return old
+
+    def _build(self, build: Lifter, pointer: Pointer, data: list[Value], flushing: Flushing) -> Value:
         if self.kind == "cmpswap":
             return atomics.swap_if_equal(build, pointer, data[1], data[0])
         own = _OWN.get(self.kind) or (self.kind == "fadd" and any(flushing) and flushed(arithmetic.add, flushing))
