@@ -9,7 +9,9 @@ HALF_ACCUMULATORS = Bug(
     "IREE stores the unwritten halves of RDNA3's 16-bit accumulators", finding="writes only the other half"
 )
 SHARED_TILE = Bug("IREE has all threads pad their Winograd tiles in one allocation", finding="race: wave|divergent-b")
-SHARED_NIBBLES = Bug("IREE pads 4-bit tiles by plain updates of bytes that threads share", finding="race: workgroup")
+SHARED_NIBBLES = Bug(
+    "IREE pads 4-bit tiles by plain updates of bytes that threads share", finding="race: (workgroup|lanes)"
+)
 UNSHIFTED = Bug("IREE fuses a pad into a store and forgets its low side", finding="race: workgroup .* writes it")
 REPEATED = Bug("IREE has every wave repeat an update in place", finding="race: wave")
 
