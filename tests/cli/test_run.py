@@ -181,7 +181,7 @@ def test_the_kernel_may_come_gzipped_on_standard_input(files, monkeypatch):
 
 
 def test_a_bug_of_our_own_does_not_accuse_the_kernel(monkeypatch, capsys):
-    monkeypatch.setattr("simgpu.frontends.source.source_at", lambda _: 1 / 0)
+    monkeypatch.setattr("simgpu.runtime.loading.executable_at", lambda *_: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["simgpu", "run", "k.mlir"])
     with pytest.raises(SystemExit, match="2"):
         main()

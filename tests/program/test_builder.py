@@ -26,12 +26,10 @@ def run(write, data):
     base = build.allocate(Buffer("data", Space.GLOBAL, argument=0))
     write(build, pointers.moved(build, base, indices.multiply(build, ids.flat_thread_id(build), 4)))
     program = build.finish()
-
-    def attempt(checks):
-        dispatch.run(launch := Launch(program, inputs, program.bind(inputs), [0]), checks)
-        return [finding.kind for finding in launch.findings.sorted()]
-
-    return suite.checked(attempt)
+    launch = Launch(program, inputs, program.bind(inputs), [0])
+    with suite.checked(launch) as checks:
+        dispatch.run(launch, checks)
+    return [finding.kind for finding in launch.findings.sorted()]
 
 
 def lanes(build, comparison, number):
