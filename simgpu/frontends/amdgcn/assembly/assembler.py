@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from simgpu.errors import InputError
@@ -47,7 +47,7 @@ class Assembler(Output):
         self.label_lines: dict[str, int] = {}
         self.entries: dict[str, Entry] = {}  # of the metadata
         self.entries_line = 0
-        self._folder = folder
+        self._included = lru_cache(maxsize=4)(partial(included_bytes, folder=folder))
         self._expansion = Expansion(lines, self.symbols, folder)
         self._block: KernelBlock | None = None
         self._pushed: list[tuple[Section, Section]] = []
@@ -174,9 +174,10 @@ class Assembler(Output):
         self.sizes[name], self.sections.current = size, section
 
     def _incbin(self, reader: Reader) -> None:
-        contents = included_bytes(reader.string().decode(errors="replace"), self._folder)
+        contents = self._included(reader.string().decode(errors="replace"))
         start = reader.bounded("the start", 0, len(contents)) if reader.accept(",") and reader.next != "," else 0
-        self.emit(contents[start:][: reader.bounded("a size", 0, MAX_BYTES) if reader.accept(",") else None])
+        size = reader.bounded("a size", 0, MAX_BYTES) if reader.accept(",") else len(contents)
+        self.emit(contents[start : start + size])
 
     def _type(self, reader: Reader) -> None:
         name = reader.name()
