@@ -14,6 +14,7 @@ from simgpu.errors import Finding, Site
 from simgpu.fidelity import Inexact, Level
 from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import greatest
 from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size, from_bytes, to_bytes
@@ -214,11 +215,11 @@ def _storages(group: Group, buffers: Array, active: Array) -> Iterator[tuple[Sto
 
 def _bounded(storage: Storage, offsets: Array, size: int, active: Array, clamped: Array | None) -> Access:
     room = storage.buffer.size - size
+    if not offsets.size or greatest(offsets) <= room:
+        return Access(storage, offsets.view(np.int64), size, active, clamped)
     outside = offsets > np.uint64(room) if room >= 0 else np.ones_like(offsets, bool)
-    stray = None
-    if outside.any():
-        stray, active = active & outside, active & ~outside
-    return Access(storage, offsets.view(np.int64), size, active, clamped, stray if np.any(stray) else None)
+    stray, active = active & outside, active & ~outside
+    return Access(storage, offsets.view(np.int64), size, active, clamped, stray if stray.any() else None)
 
 
 def _overhanging(step: MemoryStep, group: Group, storage: Storage, offsets: Array, active: Array) -> Access:

@@ -1,7 +1,7 @@
 """Remembers what a launch overwrites in the caller's arrays, so that it can be run again."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 
@@ -11,6 +11,7 @@ from simgpu.engine.access import Access
 from simgpu.engine.pages import PageTable
 from simgpu.engine.storage import Storage
 from simgpu.numerics.dtypes import Array
+from simgpu.numerics.integers import greatest, least
 
 _PAGE_BITS = 12
 _PAGE = 1 << _PAGE_BITS
@@ -20,7 +21,8 @@ class UndoLog:
     """It holds a copy of each page that is written. Batches on several threads may share one."""
 
     def __init__(self) -> None:
-        self._kept: dict[Storage, PageTable] = defaultdict(PageTable)
+        self._kept: dict[Storage, set[int]] = defaultdict(set)
+        self._scattered: dict[Storage, PageTable] = defaultdict(PageTable)  # sifts many offsets for new pages
         self._pages: list[tuple[Array, bytes]] = []  # each with its contents; oldest first, as buffers may overlap
         self._lock = Lock()
 
@@ -36,17 +38,23 @@ class UndoLog:
         if not offsets.size:
             return
         with self._lock:
-            table = self._kept[storage]
-            known = table.used
-            first, last = int(offsets.min()), int(offsets.max()) + access.size - 1
-            if last - first <= 2 * offsets.size * access.size:  # so dense that the whole range may as well be kept
-                table.allot(np.arange(first >> _PAGE_BITS, (last >> _PAGE_BITS) + 1))
-            else:
-                for byte in {*range(0, access.size, _PAGE), access.size - 1}:
-                    table.allot(offsets + byte >> _PAGE_BITS)
-            for number in table.pages[known:].tolist():
-                page = storage.bytes[0, number * _PAGE : (number + 1) * _PAGE]
-                self._pages.append((page, page.tobytes()))
+            kept = self._kept[storage]
+            for number in self._pages_of(storage, offsets, access.size):
+                if number not in kept:
+                    kept.add(number)
+                    page = storage.bytes[0, number * _PAGE : (number + 1) * _PAGE]
+                    self._pages.append((page, page.tobytes()))
+
+    def _pages_of(self, storage: Storage, offsets: Array, size: int) -> Iterable[int]:
+        """It may leave out those that it has given before."""
+        first, last = least(offsets), greatest(offsets) + size - 1
+        if last - first <= 2 * offsets.size * size:  # so dense that the whole range may as well be kept
+            return range(first >> _PAGE_BITS, (last >> _PAGE_BITS) + 1)
+        table = self._scattered[storage]
+        known = table.used
+        for byte in {*range(0, size, _PAGE), size - 1}:
+            table.allot(offsets + byte >> _PAGE_BITS)
+        return table.pages[known:].tolist()
 
     def undo(self) -> None:
         for page, before in reversed(self._pages):
