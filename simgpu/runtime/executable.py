@@ -1,10 +1,12 @@
 """A kernel that is ready to launch. `Kernel` is its public face; simgpu's own commands use it directly."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from simgpu.checks import coverage, suite
 from simgpu.checks.outputs import unwritten_notes
@@ -24,9 +26,11 @@ from simgpu.runtime.cache import ProgramCache
 from simgpu.runtime.counts import host_threads, whole_number
 from simgpu.runtime.element_types import check_element_types
 from simgpu.runtime.geometry import Sizes, chosen_workgroups, settle
-from simgpu.runtime.replay import Replay
 from simgpu.runtime.suppression import Rule, waived
 from simgpu.trace.journal import Journal
+
+if TYPE_CHECKING:
+    from simgpu.runtime.replay import Replay
 
 AnyFrontend = TypeVar("AnyFrontend", bound=Frontend, covariant=True)
 
@@ -103,8 +107,11 @@ class Executable(Generic[AnyFrontend]):
             findings = launch.findings.sorted()  # which are the likely cause, of an endless loop for one
             if findings == waived(findings, settings.suppress, self.frontend):
                 raise
-        chosen = settings.only_workgroups is not None
-        replay = Replay(launch, journal, self.frontend, self._programs, chosen) if journal else None
+        replay = None
+        if journal:
+            from simgpu.runtime.replay import Replay  # few launches are traced, and the recorder is slow to import
+
+            replay = Replay(launch, journal, self.frontend, self._programs, settings.only_workgroups is not None)
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
         findings, notes = launch.findings.sorted(), launch.notes.sorted()
         if settings.note_unwritten and not findings:
