@@ -8,7 +8,9 @@ from tests.sweep.runner import Bug
 HALF_ACCUMULATORS = Bug(
     "IREE stores the unwritten halves of RDNA3's 16-bit accumulators", finding="writes only the other half"
 )
-SHARED_TILE = Bug("IREE has all threads pad their Winograd tiles in one allocation", finding="race: wave|divergent-b")
+SHARED_TILE = Bug(
+    "IREE has all threads pad their Winograd tiles in one allocation", finding="race: (wave|lanes)|divergent-b"
+)
 SHARED_NIBBLES = Bug(
     "IREE pads 4-bit tiles by plain updates of bytes that threads share", finding="race: (workgroup|lanes)"
 )
