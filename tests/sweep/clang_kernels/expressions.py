@@ -80,10 +80,11 @@ class Expressions:
     def _bit_trick(self, type, operand):
         bits = _bits(type)
         x, wide = f"(u{bits}){operand()}", f"{type[0]}{2 * bits}"
+        of_zero = -1 if bits >= 32 else bits  # LLVM miscompiles the narrow ones: see docs/compiler-bugs.md
         return self.choose(
             [
                 f"__builtin_popcountg({x})",
-                f"__builtin_{self.choose(['clz', 'ctz'])}g({x}, {self.choose([bits, -1])})",
+                f"__builtin_{self.choose(['clz', 'ctz'])}g({x}, {self.choose([bits, of_zero])})",
                 f"__builtin_{self.choose(['ffs', 'parity', 'clrsb'])}{'ll' * (bits == 64)}({x})",
                 f"__builtin_bitreverse{bits}({x})",
                 f"__builtin_bswap{max(bits, 16)}({x})",
