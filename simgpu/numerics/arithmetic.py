@@ -182,8 +182,10 @@ def _binary(ufunc: Any, a: Array, b: Array) -> Array:
             return _settle_nans(np.asarray(ufunc(a, b)), a, b)
     shape, (run_a, run_b) = _runs(a.shape, b.shape)
     out = np.empty(shape, a.dtype)
-    any_nan = loops.binary(_LOOPS[ufunc], _run(a, run_a), _run(b, run_b), out.ravel())
-    return _settle_nans(out, a, b) if any_nan else out
+    x, y, format = _run(a, run_a), _run(b, run_b), FORMATS[a.dtype]
+    if loops.binary(_LOOPS[ufunc], x, y, out.ravel()):
+        loops.settle_nans(bits_of(x), bits_of(y), bits_of(out.ravel()), format.nan, format.quiet_bit)
+    return out
 
 
 def _ternary(loop: Callable[..., bool], a: Array, b: Array, c: Array) -> Array:

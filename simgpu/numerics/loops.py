@@ -202,3 +202,15 @@ def polynomial(values: Array, coefficients: Array) -> Array:
             for i in range(part.size):
                 totals[i] = totals[i] * part[i] + coefficient
     return out
+
+
+@kernel
+def settle_nans(a: Array, b: Array, out: Array, default: int, quiet_bit: int) -> None:
+    """On the bits of what `binary` took and gave: a NaN becomes the first NaN operand, quieted, or the default."""
+    length = min(a.size, b.size)
+    for start in range(0, out.size, length):
+        x, y, z = _window(a, start, length), _window(b, start, length), _window(out, start, length)
+        for i in range(length):
+            second = y[i] | quiet_bit if y[i] & MAGNITUDE > INFINITY else default
+            first = x[i] | quiet_bit if x[i] & MAGNITUDE > INFINITY else second
+            z[i] = first if z[i] & MAGNITUDE > INFINITY else z[i]

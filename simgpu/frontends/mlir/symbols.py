@@ -1,5 +1,7 @@
 """Finds the kernel in a module, and the functions and globals that it can name."""
 
+from functools import lru_cache
+
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.call_graph import CallGraph
 from simgpu.frontends.names import listed, symbol_called
@@ -105,6 +107,7 @@ def symbols_around(entry: Op, module: Op) -> dict[str, Op]:
     return {name_of(op): op for op in members if "sym_name" in op.attributes}
 
 
+@lru_cache(maxsize=1)  # verifying, sizing and translating a kernel each ask in turn
 def ops_reached(module: Op, entry: Op) -> list[Op]:
     """Those of the entry, and of all that it calls."""
     functions = dict.fromkeys((entry, *CallGraph(symbols_around(entry, module)).reached(entry)))
