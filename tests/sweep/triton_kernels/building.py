@@ -66,7 +66,7 @@ def trial(rng, kernel, arguments, expected, constants, *, target=None, grid=1, o
     def compile():
         gpu = GPUTarget("hip", target, 64 if target.startswith("gfx9") else 32)
         try:
-            compiled = triton.compile(source, target=gpu, options=options | {"enable_fp_fusion": True})
+            compiled = triton.compile(source, target=gpu, options={"enable_fp_fusion": True} | options)
         except (triton.CompilationError, RuntimeError) as error:
             raise NotCompiled(str(error)[-200:]) from None
         if compiled.metadata.shared > (160 if target == "gfx950" else 64) << 10:

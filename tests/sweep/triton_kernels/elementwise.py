@@ -154,7 +154,9 @@ def _function(rng, table):
     reference, low, high = table[name]
     x = (rng.uniform(low, high, n := _length(rng)) * (rng.random(n) ** 20 if high > 1e5 else 1)).astype(DTYPES[type])
     expected = reference(x.astype(np.float64)).astype(x.dtype)
-    return _over(rng, unary, [x], expected, {"NAME": name, "LIBRARY": table is _LIBRARY}, rtol=16 * _ULP[type])
+    options = {"enable_fp_fusion": name not in ("asinh", "atanh")}  # which costs these two their last bits
+    constants = {"NAME": name, "LIBRARY": table is _LIBRARY}
+    return _over(rng, unary, [x], expected, constants, options=options, rtol=16 * _ULP[type])
 
 
 def math_function(rng):
