@@ -110,6 +110,15 @@ def test_what_was_never_written_is_found_where_it_matters(body, expected):
     assert found == expected
 
 
+@pytest.mark.parametrize(
+    "clear", ["v_xor_b32 v1, v1, v1", "v_sub_u32 v1, v1, v1", "s_xor_b32 s9, s9, s9\nv_mov_b32 v1, s9"]
+)
+def test_a_register_that_cancels_itself_is_zero_though_it_was_never_written(clear):
+    out, unused = np.ones((2, 128), np.uint32)
+    assert findings(assembled(f"{BEGIN}{clear}\nglobal_store_dword v9, v1, s[4:5]", "gfx942"), out, unused) == []
+    assert not out.any()
+
+
 def test_rubbish_in_lanes_that_do_not_count_is_no_fault():
     """A mask is merged into one that was never written, and spilled to a register that was never written."""
     body = """v_cmp_gt_u32 vcc, 10, v0

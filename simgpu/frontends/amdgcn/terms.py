@@ -65,6 +65,8 @@ def _operator(opcode: Opcode, if_signed: Opcode | None = None) -> Callable[[AnyT
             return self.like(left)
         if right.integer == 0 and opcode in (Opcode.AND, Opcode.MUL):
             return self.like(right)
+        if left is right and opcode in (Opcode.XOR, Opcode.SUB):  # clears a register, whatever it held
+            return self.like(self.build.constant(0, left.type))
         chosen = if_signed if if_signed and isinstance(self, Signed) else opcode
         return self.like(self.build.elementwise(chosen, left, right))
 
