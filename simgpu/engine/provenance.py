@@ -11,9 +11,10 @@ from threading import Lock
 
 import numpy as np
 
+from simgpu.engine.access import read
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.launch import Launch
-from simgpu.engine.memory import accesses
+from simgpu.engine.memory import DWORD, accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.engine.tags import TaggedMemory, active_bytes, through_move, through_repack
 from simgpu.numerics.dtypes import Array
@@ -24,7 +25,7 @@ from simgpu.program.packing import from_bytes, to_bytes
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import AddressOf, BufferAt, Elementwise, Load, Move, Pure, Repack, Store
-from simgpu.program.types import I64
+from simgpu.program.types import I32, I64
 from simgpu.program.values import THREAD_AXES, UNIFORM
 
 _NONE = np.uint64(0)
@@ -41,7 +42,15 @@ def pointer_flow(program: Program) -> set[Value]:
         stored = [step.values[0] for step in program.steps if isinstance(step, Store) and step.values[0].element == I64]
         ahead.update(behind(program, stored, _carried))
         sources += loaded
+    sources += [value for value in ahead if value.element == I32 and _may_read_a_table(program, value.step)]
     return ahead.intersection(flow(program, dict.fromkeys(sources, (True,)), _carried)) if wanted else set()
+
+
+def _may_read_a_table(program: Program, step: Step | None) -> bool:
+    if not isinstance(step, Load):
+        return False
+    id = step.pointer.buffer.integer
+    return id is None or program.buffers[id].argument is not None
 
 
 def _carried(step: Step) -> Sequence[Value]:
@@ -86,7 +95,7 @@ class Provenance(Observer):
             ids = group.values[step.operands[0].slot]
             return np.broadcast_to(self._tag_of(ids), ids.shape[:THREAD_AXES] + step.result.shape)
         if isinstance(step, Load):
-            return self._load(step, group)
+            return self._load(step, group) if step.result.element == I64 else self._load_words(step, group)
         assert isinstance(step, Pure)
         tags = [group.shadows[self].get(operand.slot) for operand in step.operands]
         if isinstance(step, Move):
@@ -113,6 +122,22 @@ class Provenance(Observer):
                 kept = addresses ^ from_bytes(step.type)(shadow.load(access) * active_bytes(access))
                 tags = np.where(self._buffers_of(kept)[1], kept, tags)
         return tags
+
+    def _load_words(self, step: Load, group: Group) -> Array | None:
+        """Machine code loads a pointer from the caller's arrays as two words. Offsets go into the low one, so the high
+        one is tagged, by the address that the two make in memory."""
+        tags = None
+        for access in accesses(step, group):
+            storage = access.storage
+            if storage.buffer.argument is None or access.size % DWORD:
+                continue
+            words = access.offsets[..., None] + np.arange(0, access.size, DWORD)
+            is_high = access.active[..., None] & (words % 8 == DWORD)
+            starts = np.where(is_high, words - DWORD, -1).view(np.uint64).reshape(*is_high.shape[:THREAD_AXES], -1)
+            octets, _ = read(storage, starts, 8, group.batch.shape, 0, storage.buffer.size)
+            own = self._tag_of(self._device.buffer_at(octets.view(np.uint64)))
+            tags = own if tags is None else np.maximum(tags, own)
+        return tags.reshape(tags.shape[:THREAD_AXES] + step.result.shape) if tags is not None and tags.any() else None
 
     def _store(self, step: Store, group: Group) -> None:
         addresses, tags = group.values[step.values[0].slot], group.shadows[self].get(step.values[0].slot)

@@ -167,3 +167,20 @@ def test_what_the_runtime_would_provide_may_be_passed_around_but_not_used():
     assembled(body.format(""), **options).launch(grid=1, block=1)
     with pytest.raises(simgpu.InputError, match="it uses the runtime's queue, which is not modelled"):
         assembled(body.format("global_load_dword v1, v0, s[8:9]"), **options).launch(grid=1, block=1)
+
+
+@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx1201"])
+def test_a_pointer_from_a_table_does_not_run_into_its_neighbour(target, level):
+    text = """define amdgpu_kernel void @follow(ptr addrspace(1) %table, ptr addrspace(1) %out, i32 %i) {
+      %p = load ptr addrspace(1), ptr addrspace(1) %table
+      %at = getelementptr i32, ptr addrspace(1) %p, i32 %i
+      %x = load i32, ptr addrspace(1) %at
+      store i32 %x, ptr addrspace(1) %out
+      ret void
+    }"""
+    kernel, (low, high), out = compiled(text, target, level), np.arange(16, dtype=np.int32).reshape(2, 8), np.int32([0])
+    kernel.launch(np.uint64([low.ctypes.data]), out, 7, reachable=[low, high], grid=1, block=1)
+    assert out[0] == 7
+    with pytest.raises(simgpu.KernelFault, match=r"reachable0\[8\]"):
+        kernel.launch(np.uint64([low.ctypes.data]), out, 8, reachable=[low, high], grid=1, block=1)

@@ -26,6 +26,7 @@ def instruction(op: Op, build: Translator, value: Value) -> Value:
     if value.literal or fast_math(op, "afn", "contract"):  # it may be folded, or merged with its neighbour
         build.inexact(Level.APPROXIMATE)
         if value.literal and op.name == "rocdl.rcp":  # which the backend always folds
+            functions.require_float(build, value)
             return float_step(op, build, Opcode.FDIV, build.constant(1.0, value.type), value)
     return functions.approximate(build, op.name.removeprefix("rocdl."), value, fast_math_flags(op))
 
