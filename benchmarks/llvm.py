@@ -11,14 +11,19 @@ from benchmarks.workloads import matmul
 MATMUL_GRID = 128
 
 
-def bars() -> Iterator[Bar]:
-    stages = [matmul(stage) for stage in ("kernel.ll.gz", "gpu.mlir.gz")]
+def stage_against(stage: str, earlier: str, title: str) -> Iterator[Bar]:
+    """Two stages of the matmul must give the same bits, the later in at most twice the time."""
+    stages = [matmul(each) for each in (stage, earlier)]
     for check in (False, True):
         jobs = (partial(kernel.launch, *arrays, grid=MATMUL_GRID, check=check, threads=1) for kernel, arrays in stages)
-        llvm, mlir = best_times(*jobs)
+        own, other = best_times(*jobs)
         np.testing.assert_array_equal(*(arrays[-1] for _, arrays in stages))
-        name = f"1024 matmul, .ll / gpu.mlir, {'checked' if check else 'unchecked'}"
-        yield Bar(name, llvm / mlir, at_most=2, detail=f"{llvm:.3f} s / {mlir:.3f} s")
+        name = f"1024 matmul, {title}, {'checked' if check else 'unchecked'}"
+        yield Bar(name, own / other, at_most=2, detail=f"{own:.3f} s / {other:.3f} s")
+
+
+def bars() -> Iterator[Bar]:
+    return stage_against("kernel.ll.gz", "gpu.mlir.gz", ".ll / gpu.mlir")
 
 
 if __name__ == "__main__":

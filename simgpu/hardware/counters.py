@@ -1,13 +1,11 @@
 """Which wait counter each memory access counts on, and as how many instructions."""
 
-from simgpu.machine.targets import Target
+from simgpu.machine.targets import WIDEST_ACCESS, Target
 from simgpu.program.buffers import Space
 from simgpu.program.ordering import Counter, Counting
 from simgpu.program.packing import byte_size
 from simgpu.program.program import Program
 from simgpu.program.steps import MemoryStep
-
-_INSTRUCTION_BYTES = 16  # the most that one machine instruction moves for a lane
 
 
 def counting(target: Target, instructions: int = 1, *, writes: bool, is_exact: bool = True) -> Counting:
@@ -28,5 +26,5 @@ def count_as_compiled(program: Program) -> None:
             if step.copy:
                 step.counting = counting_of_copy(writes=step.writes)
             else:
-                instructions = -(-byte_size(step.type) // _INSTRUCTION_BYTES)
+                instructions = -(-byte_size(step.type) // WIDEST_ACCESS)
                 step.counting = counting(program.target, instructions, writes=step.writes, is_exact=False)

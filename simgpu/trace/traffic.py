@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from simgpu.machine.targets import LDS_BANK_BYTES, Target
+from simgpu.machine.targets import LDS_BANK_BYTES, WIDEST_ACCESS, Target
 from simgpu.numerics.dtypes import Array
 from simgpu.trace.records import Memory, Step
-
-_WIDEST = 16  # bytes that one instruction moves for a lane
 
 
 def traffic_of(step: Step, space: str, target: Target) -> str:
@@ -22,7 +20,7 @@ def traffic_of(step: Step, space: str, target: Target) -> str:
 
 def bank_conflict(memory: Memory, target: Target, *, write: bool) -> int:
     """The most different dwords that one bank serves in a phase. Each run is an instruction, or several if wide."""
-    size = min(memory.size, _WIDEST)
+    size = min(memory.size, WIDEST_ACCESS)
     phases = np.array(target.lds_phases(size, memory.active.shape[1], write=write))
     dwords = _units(memory, size, LDS_BANK_BYTES)[:, phases].transpose(0, 1, 3, 2, 4)  # [wave, phase, run, lane, dword]
     dwords = np.sort(dwords.reshape(-1, dwords.shape[3] * dwords.shape[4]))
