@@ -14,6 +14,7 @@ from simgpu.cli.bisect import bisect
 from simgpu.cli.compile import compile
 from simgpu.cli.console import CANNOT_RUN, say
 from simgpu.cli.disassemble import disassemble
+from simgpu.cli.exec import STOPS_AT_THE_COMMAND, exec
 from simgpu.cli.layout import layout
 from simgpu.cli.opt import opt
 from simgpu.cli.run import run
@@ -29,6 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run)
+app.command(context_settings=STOPS_AT_THE_COMMAND)(exec)
 app.command(context_settings=PASSES_FLAGS_THROUGH)(verify)
 app.command()(bisect)
 app.add_typer(trace.app, name="trace")

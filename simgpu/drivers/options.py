@@ -1,0 +1,34 @@
+"""What a run was asked for. Every process of the run finds it through the environment."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from simgpu.errors import InputError
+
+VARIABLE = "SIMGPU_EXEC"  # names the run's folder
+_FILE = "options.json"
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: str  # private to the run and its user, and removed when the run ends
+    target: str  # a chip or a product, as the user named it
+    check: bool = True
+    threads: int | None = None
+    traces: str | None = None  # an absolute path
+    suppress: str = ""  # rules, one to a line
+    level: str = "machine"  # or "llvm"
+
+    def share(self, environment: dict[str, str]) -> None:
+        """Processes that are started with this environment become part of the run."""
+        Path(self.folder, _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")
+        environment[VARIABLE] = self.folder
+
+    @classmethod
+    def inherited(cls) -> "Options":
+        try:
+            return cls(**json.loads(Path(os.environ[VARIABLE], _FILE).read_text(encoding="utf-8")))
+        except FileNotFoundError:
+            raise InputError("the `simgpu exec` that started this process has ended") from None
