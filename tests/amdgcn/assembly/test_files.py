@@ -224,6 +224,7 @@ def test_the_size_of_a_wave_is_the_descriptors_or_else_the_codes():
         (".rept 1 << 40\ns_nop 0\n.endr", 2, "more than 500,000 lines"),
         (".rept 100000\n.rept 300000\ns_nop 0\n.endr\n.endr", 3, "more than 500,000 lines"),
         (".macro m\nm\n.endm\nm", 3, "nested more than 100 deep"),
+        (".macro m n\n.if \\n\nm \\n-1\nm \\n-1\n.endif\n.endm\nm 14", 4, "calls itself more than 2,048 times"),
         (".macro m a\nm \\a\\a\n.endm\nm x", 3, "more than 1,048,576 characters"),
         (".fill 1 << 40, 4", 2, "more than 256 MiB"),
         (f"s_nop {'(' * 999}", 2, "nested more than 64 deep"),

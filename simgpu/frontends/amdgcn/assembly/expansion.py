@@ -19,6 +19,7 @@ from simgpu.ir.source import read_text
 MAX_NESTING = 100  # of macros, repetitions and included files
 MAX_LINES = 500_000  # that those add to a file
 MAX_CHARACTERS = 2**25  # likewise
+MAX_RECURSIONS = 2048  # calls of a macro that one call of it leads to
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ class _Frame:
     caller: Line | None = None
     macro: str = ""
     conditions: int = 0  # how many were open as it began
+    recursions: int = 0
 
 
 @dataclass
@@ -136,6 +138,10 @@ class Expansion:
         raise InputError(f"this has no {closers[0]}")
 
     def _call(self, macro: Macro, text: str) -> None:
+        if outermost := next((frame for frame in self._frames if frame.macro == macro.name), None):
+            outermost.recursions += 1
+            if outermost.recursions > MAX_RECURSIONS:
+                raise InputError(f"a macro calls itself more than {MAX_RECURSIONS:,} times, which is the limit")
         values = macro.bound(text, self._integer if self._is_alternate else None)
         values |= {"@": str(self._calls), "+": str(macro.uses)}
         self._calls, macro.uses = self._calls + 1, macro.uses + 1
