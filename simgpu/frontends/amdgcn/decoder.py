@@ -1,6 +1,7 @@
 """Bytes to instructions. Fields that an opcode does not use are ignored, since compilers fill them differently."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from simgpu.errors import InputError
@@ -25,7 +26,8 @@ def decode(code: bytes, target: Target, wave: int, offset: int = 0) -> Instructi
     form = encodings.form_of(word)
     if form is None:
         raise InputError(f"{word & 0xFFFF_FFFF:#010x} starts no instruction of {target.name}")
-    instruction = instruction_of(form, word, target, wave)
+    word &= (1 << 8 * (form.format.size + 4)) - 1
+    instruction = _remembered(form, word, target, wave)
     if form.format.family == "VOPD":
         other = encodings.form_in(encodings.formats["VOPD.second"], word)
         if other is None:
@@ -49,6 +51,9 @@ def instruction_of(form: Form, word: int, target: Target, wave: int) -> Instruct
     has_literal = any(isinstance(operand, Constant) and operand.literal for operand in operands)
     size = format.size + 4 * has_literal
     return Instruction(form.mnemonic, form.family, operands, reader.modifiers, size, format.extension)
+
+
+_remembered = lru_cache(maxsize=4096)(instruction_of)  # unoptimized code repeats itself
 
 
 class _Reader:

@@ -60,6 +60,7 @@ class Survey:
     code: dict[int, Located | InputError] = field(default_factory=dict)
     outcomes: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     unknown: set[int] = field(default_factory=set)  # whose outcome only running can tell
+    has_changed: bool = False  # since the code was last explored
 
 
 def ends_wave(instruction: Instruction) -> bool:
@@ -70,7 +71,7 @@ def ends_wave(instruction: Instruction) -> bool:
 
 def stretches_from(module: Module, start: Place, wave: int, survey: Survey) -> list[Stretch]:
     """In reverse postorder."""
-    explorer = _Explorer(module, wave, survey, inlines=True)
+    explorer, survey.has_changed = _Explorer(module, wave, survey, inlines=True), False
     if not explorer.explore(start):
         explorer = _Explorer(module, wave, survey, inlines=False)
         explorer.explore(start)

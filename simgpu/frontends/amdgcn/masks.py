@@ -6,6 +6,7 @@ restored after `s_and_saveexec`, and how a register is seen to have been written
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from simgpu.program.ssa import Value
@@ -34,6 +35,16 @@ def choose(mask: Mask, then: Mask, otherwise: Mask) -> Mask:
         return then
     if then is True and otherwise is False:
         return mask
+    return _combined(mask, then, otherwise)
+
+
+def forget() -> None:
+    """Lets go of the values of a program that has been built."""
+    _combined.cache_clear()
+
+
+@lru_cache(maxsize=4096)
+def _combined(mask: Mask, then: Mask, otherwise: Mask) -> Mask:
     masks = (mask, then, otherwise)
     newest = max((each.condition for each in masks if isinstance(each, Decision)), key=lambda value: value.slot)
     sides = [each[1:] if isinstance(each, Decision) and each.condition is newest else (each, each) for each in masks]

@@ -72,11 +72,15 @@ class _Entry:
 @np.errstate(all="ignore")
 def translate(module: Module, begin: Callable[[], Lifter]) -> Program:
     """`begin` gives a lifter at the kernel's entry, with the registers that a wave starts with."""
-    lessons = _Lessons()
+    lessons, stretches = _Lessons(), None
     for _ in range(_MAX_ATTEMPTS):
         build = begin()
         entry, start = build.block, Place(build.address, build.mode.bits)
-        if _Attempt(build, stretches_from(module, start, build.wave, lessons.survey), lessons).run():
+        if stretches is None or lessons.survey.has_changed:
+            stretches = stretches_from(module, start, build.wave, lessons.survey)
+        is_sound = _Attempt(build, stretches, lessons).run()
+        masks.forget()
+        if is_sound:
             blocks = reverse_postorder([entry], lambda block: block.successors)
             resolve_buffers(build, blocks)
             prune(blocks)
@@ -155,13 +159,13 @@ class _Attempt:
             if (known := int(outcome.constant.max())) in stretch.successors:
                 return self._arrive(stretch.successors[known])
             survey.outcomes[address].add(known)
-            self.is_sound = False
+            self.is_sound, survey.has_changed = False, True
         elif outcome.type == I1:
             self._arrive_if(outcome, stretch.successors[1])
             return self._arrive(stretch.successors[0])
         elif stretch.is_guessed and address not in survey.unknown:
             survey.unknown.add(address)
-            self.is_sound = False
+            self.is_sound, survey.has_changed = False, True
         for value, successor in stretch.successors.items():
             candidate = build.constant(value, outcome.type)
             self._arrive_if(build.elementwise(Opcode.ICMP, outcome, candidate, type=I1, immediate="eq"), successor)
