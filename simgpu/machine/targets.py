@@ -38,6 +38,7 @@ class Target:
     lds_bytes: int
     processor_waves: int
     processor_lds_bytes: int
+    vgpr_granule: int
     lds_banks: int
     lds_wide_phases: tuple[tuple[tuple[int, int], ...], ...]
     cache_line: int

@@ -14,7 +14,7 @@ LAYOUTS = {"p": ("global_buffer", 8), "4": ("by_value", 4), "8": ("by_value", 8)
 def assembly(body, target="gfx942", arguments="pp", **directives):
     """The body starts on line 2. s[0:1] points at the arguments, which `LAYOUTS` spells; s2 is the workgroup."""
     defaults = {"next_free_vgpr": 32, "next_free_sgpr": 40, "user_sgpr_kernarg_segment_ptr": 1}
-    defaults |= {"accum_offset": 32} if target in ("gfx90a", "gfx942", "gfx950") else {}
+    defaults |= {"accum_offset": 32, "next_free_vgpr": 64} if target in ("gfx90a", "gfx942", "gfx950") else {}
     defaults |= {"wavefront_size32": 1} if target.startswith("gfx1") else {}
     listed, offset = [], 0
     for kind, size in (LAYOUTS.get(each) or ("by_value", each) for each in arguments):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
+from simgpu.frontends.amdgcn.allocation import allocated
 from simgpu.frontends.amdgcn.descriptor import Descriptor
 from simgpu.frontends.amdgcn.kernarg import DWORD, Kernarg, unmodelled
 from simgpu.frontends.amdgcn.lifter import Lifter
@@ -23,7 +24,6 @@ MAX_SCRATCH_BYTES = 1 << 18  # for each lane
 _PRELOAD_SKIP = 256  # bytes of code that load the preloaded arguments on old firmware
 # Swizzled by dwords over 64 lanes, with the lane as the index. Its base is 0, which stands for the wave's scratch.
 _SCRATCH_DESCRIPTOR = (0, 1 << 31, 0xFFFFFFFF, 0x00E00000)
-_GRANULES = Field(0, 6)  # of VGPRs, in rsrc1
 # A workgroup may span compute units: RDNA says so in rsrc1 (WGP_MODE), and CDNA in rsrc3 (TG_SPLIT).
 _SPREADS, _SPLITS = Field(29), Field(16)
 
@@ -33,9 +33,7 @@ def start_wave(build: Lifter, module: Module, kernel: Kernel) -> None:
     memories = _allocate(build, module, kernel)
     build.address = kernel.entry + _PRELOAD_SKIP * bool(descriptor.preloaded_dwords)
     build.mode = ModeRegister(descriptor.mode(target.major))
-    granule = 8 if target.has("unified_registers") or build.wave == 32 else 4
-    count = granule * (_GRANULES.of(descriptor.rsrc1) + 1)
-    build.register_counts |= {"v": min(count, 256), "a": min(count, 256)}
+    build.register_counts = allocated(descriptor, target, build.wave)
     if target.has("unified_registers"):
         build.first_agpr = descriptor.accum_offset
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
+from simgpu.frontends.amdgcn.allocation import NAMEABLE, shortage
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Operand, Register
 from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.frontends.amdgcn.mode import GPR_INDEXING, INDEXED_OPERANDS, M0_INDEX, M0_OPERANDS, ModeRegister
@@ -38,7 +39,7 @@ class Lifter(RegisterFile):
         self.address = 0  # of the instruction
         self.exec: Mask = True  # the lanes that a vector instruction works in: none while VSKIP is set
         self.outcome: Value | None = None  # of a branch, a jump or a write to MODE: it chooses where the wave goes
-        self.register_counts = {"v": 256, "a": 256, "s": 106}  # how far an index can reach
+        self.register_counts = NAMEABLE  # by file: how many the wave has
         self.first_agpr: int | None = None  # where both kinds share a file: the VGPR that is a0
         self._traced = traced
         self._mode = ModeRegister(0)
@@ -110,7 +111,8 @@ class Lifter(RegisterFile):
         if operand.file in ("lds_direct", "pops_exiting_wave_id"):
             raise InputError(f"{operand.file} is for graphics, which is not modelled")
         index = self._index(operand, index)
-        if index is not None and index.integer is None:
+        self._require_allocated(operand, self.exec if operand.file in "va" else True, "reads")
+        if index is not None and index.integer not in range(self._reach(operand)):
             return words_of(self._indexed(operand, index))
         return [self.cell(name) for name in self.names_of(operand, index.integer or 0 if index else 0)]
 
@@ -170,10 +172,11 @@ class Lifter(RegisterFile):
             raise InputError(f"its {operand.role} has {operand.count} registers, but it writes {len(cells)}")
         lanes = True if operand.file not in "va" else self.exec if lanes is None else lanes
         index = self._index(operand, index)
+        self._require_allocated(operand, lanes, "writes", index)
         if index is None or index.integer is not None:
             self._writes.append((self.names_of(operand, index.integer or 0 if index else 0), cells, lanes))
             return
-        for number in range(self.register_counts[operand.file] - operand.number - operand.count + 1):
+        for number in range(self._reach(operand)):
             chosen = masks.of(self.elementwise(Opcode.ICMP, index, self.constant(number, I32), type=I1, immediate="eq"))
             self._writes.append((self.names_of(operand, number), cells, masks.both(lanes, chosen)))
 
@@ -238,6 +241,21 @@ class Lifter(RegisterFile):
         if index is not None and operand.file not in self.register_counts:
             raise InputError(f"indexing from {operand.file} is not modelled")
         return index
+
+    def _reach(self, register: Register) -> int:
+        """How many indices, from 0 on, leave it among the wave's registers."""
+        return self.register_counts[register.file] - register.number - register.count + 1
+
+    def _require_allocated(self, register: Register, lanes: Mask, verb: str, index: Value | None = None) -> None:
+        """A read by an index needs no such care: compilers make those on speculation, so it is only undefined."""
+        if register.file not in NAMEABLE or (self._reach(register) > 0 and index is None):
+            return
+        index, reach = index or self.constant(0, I32), self.constant(max(self._reach(register), 0), I32)
+        what = spelled([Name(register.file, register.number + each) for each in range(register.count)])
+        what += " plus an index that leads too far" * (index.integer != 0)
+        message = f"it {verb} {what}, but {shortage(register.file, self.register_counts[register.file])}"
+        with self.predicated(None if lanes is True else self.lanes_of(lanes)):
+            self.require(indices.compare(self, "ult", index, reach), kind="out-of-bounds", message=message)
 
     def _gpr_index(self, m0: Value) -> Value:
         index, operands = (

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from simgpu.errors import InputError
+from simgpu.frontends.amdgcn.allocation import vgpr_block
 from simgpu.frontends.amdgcn.assembly.predefined import extra_sgprs
 from simgpu.frontends.amdgcn.assembly.symbols import Expression, absolute
 from simgpu.frontends.amdgcn.descriptor import USER_SGPRS, Descriptor
@@ -101,7 +102,7 @@ class KernelBlock:
         words = {each.word: 0 for each in self._fields.values()} | {"rsrc3": 0}
         for name, each in self._fields.items():
             words[each.word] |= values[name] << each.low
-        granule = 8 if target.has("unified_registers") or values.get("wavefront_size32") else 4
+        granule = vgpr_block(target, 32 if values.get("wavefront_size32") else 64)
         words["rsrc1"] |= self._granules("next_free_vgpr", values["next_free_vgpr"], granule, 64)
         if target.major == 9:
             reserved = (values.get(f"reserve_{name}", 0) for name in ("vcc", "flat_scratch", "xnack_mask"))

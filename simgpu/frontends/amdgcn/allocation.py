@@ -1,0 +1,37 @@
+"""The registers that a wave is given. The hardware rounds up what the kernel descriptor asks for."""
+
+from simgpu.frontends.amdgcn.descriptor import Descriptor
+from simgpu.frontends.amdgcn.mode import Field
+from simgpu.machine.targets import Target
+
+NAMEABLE = {"v": 256, "a": 256, "s": 106}  # by file
+
+_VGPR_BLOCKS, _SGPR_BLOCKS = Field(0, 6), Field(6, 4)  # in rsrc1, each less one
+_SHARED_VGPR_BLOCKS = Field(0, 4)  # in gfx11's rsrc3
+_BLOCK, _SGPR_GRANULE = 8, 16
+
+
+def vgpr_block(target: Target, wave: int) -> int:
+    """The unit in which a descriptor counts VGPRs."""
+    return _BLOCK if target.has("unified_registers") or wave == 32 else _BLOCK // 2
+
+
+def allocated(descriptor: Descriptor, target: Target, wave: int) -> dict[str, int]:
+    """By file. Where VGPRs and AGPRs share a file, a VGPR's number may reach into the AGPRs."""
+    asked = vgpr_block(target, wave) * (_VGPR_BLOCKS.of(descriptor.rsrc1) + 1)
+    vgprs = _rounded_up(asked, target.vgpr_granule * 64 // wave)
+    if target.major == 11 and wave == 64:
+        vgprs += _BLOCK * _SHARED_VGPR_BLOCKS.of(descriptor.rsrc3)
+    counts = {"v": vgprs, "a": max(vgprs - descriptor.accum_offset, 0) if target.has("unified_registers") else vgprs}
+    if target.major == 9:  # a later wave has them all
+        counts["s"] = _rounded_up(_BLOCK * (_SGPR_BLOCKS.of(descriptor.rsrc1) + 1), _SGPR_GRANULE)
+    return {file: min(counts.get(file, most), most) for file, most in NAMEABLE.items()}
+
+
+def shortage(file: str, count: int) -> str:
+    """Ends a message about a register that the wave lacks."""
+    return f"the kernel descriptor gives a wave {count or 'no'} {file.upper()}GPRs"
+
+
+def _rounded_up(count: int, granule: int) -> int:
+    return count + -count % granule
