@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from simgpu.positions import Frames, source_of
+from simgpu.terminal import plain
+
 
 class Error(Exception):
     """The base of every error that simgpu raises on purpose."""
@@ -48,6 +51,11 @@ class Site:
 
     line: int
     who: str
+    frames: Frames = ()
+
+    @property
+    def source(self) -> str | None:
+        return source_of(self.frames)
 
 
 @dataclass(frozen=True)
@@ -61,10 +69,19 @@ class Finding:
     workgroup: int = 0
     sites: tuple[Site, ...] = ()
     advice: str = ""
+    frames: Frames = ()  # filled in from debug information once the launch is over
+
+    @property
+    def source(self) -> str | None:
+        """The user's own line, such as "kernel.py:21"."""
+        return source_of(self.frames)
 
     def __str__(self) -> str:
         more = f" (and {self.count - 1} more)" if self.count > 1 else ""
-        return f"line {self.line}: {self.kind}: {self.message}{more}"
+        others = {site.line: site.source for site in self.sites if site.source and site.line != self.line}
+        places = "".join(f"; line {line} is {source}" for line, source in others.items())
+        lead = f"{self.source}: " if self.source else ""
+        return f"{lead}line {self.line}: {self.kind}: {self.message}{more}{places}"
 
 
 class KernelFault(Error):
@@ -77,4 +94,4 @@ class KernelFault(Error):
 
     def __str__(self) -> str:
         waived = [f"(and {len(self.suppressed)} suppressed)"] if self.suppressed else []
-        return "\n".join([*map(str, self.findings), *waived])
+        return plain("\n".join([*map(str, self.findings), *waived]))

@@ -11,6 +11,7 @@ from simgpu.cli.console import say
 from simgpu.cli.diagnostics import finding_json, print_finding
 from simgpu.cli.outputs import Expectation
 from simgpu.fidelity import Level
+from simgpu.frontends.names import demangled
 from simgpu.frontends.protocol import Parameter
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.program.types import FloatType, element_of
@@ -45,13 +46,14 @@ class RunReport:
         share = f"{len(launch.workgroups)} of " * (len(launch.workgroups) != geometry.workgroups)
         threads = f" of {_plural(geometry.threads, 'thread')}, wave{geometry.wave}"
         say(
-            f"{executable.name} on {executable.target}: {share}{_plural(geometry.workgroups, 'workgroup')}"
+            f"{demangled(executable.name)} on {executable.target}: {share}{_plural(geometry.workgroups, 'workgroup')}"
             + (threads if geometry.wave > 1 else ", not yet divided among threads")
         )
         if printed := str(launch.printed):
             say(printed.removesuffix("\n"))
         for each in self.outcome.suppressed:
-            say(f"suppressed: {each.kind} at line {each.line}, {_plural(each.count, 'time')}", color="yellow")
+            place = f"line {each.line}" + f" ({each.source})" * bool(each.source)
+            say(f"suppressed: {each.kind} at {place}, {_plural(each.count, 'time')}", color="yellow")
         for note in self.outcome.notes:
             print_finding(note, executable.source, note=True)
         for finding in self.outcome.findings:

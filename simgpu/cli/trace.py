@@ -117,7 +117,9 @@ def _print_overview(opened: "Opened", rows: list[dict[str, Any]], json: bool) ->
             names = ", ".join(row["values"][:2]) + ", ..." * (len(row["values"]) > 2)
             times = f"x{row['times']}" * (row["times"] > 1)
             say(f"{row['line']:6}  {names:18} {row['operation']:30} {times:5} {'; '.join(row['traffic'])}".rstrip())
+    sources = {each.line: f"{each.source}: " for each in recording.sources}
     for remark in recording.remarks:
-        say(f"line {remark.line}: {'note: ' * remark.note}{remark.kind}: {remark.message}", color="red")
+        place = f"{sources.get(remark.line, '')}line {remark.line}"
+        say(f"{place}: {'note: ' * remark.note}{remark.kind}: {remark.message}", color="red")
     for diagnosis in opened.diagnoses:
         say(str(diagnosis), color="yellow")

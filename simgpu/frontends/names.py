@@ -54,6 +54,19 @@ def listed(symbols: Sequence[str], others: Sequence[str] = ()) -> str:
     return ", ".join(map(spelled, symbols[:_LISTED])) + ", ..." * (len(symbols) > _LISTED)
 
 
+def demangled(symbol: str) -> str:
+    """A function as C++ source spells it, without its parameters."""
+    return str(_name_of(symbol))
+
+
+def variable_name(symbol: str) -> str:
+    """`tile` for a mangled `swap(int*)::tile`, and else `@tile`."""
+    name = _name_of(symbol)
+    if name.scopes == (symbol,):
+        return f"@{symbol}"
+    return name.parameters.rpartition("::")[2] or str(name)
+
+
 def parameter_types(symbol: str) -> list[str]:
     """As a mangled name has them, less the arguments of templates and functions; else none."""
     text, removed = _name_of(symbol).parameters[1:-1], 1

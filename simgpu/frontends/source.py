@@ -2,12 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from simgpu.errors import InputError
+from simgpu.errors import Finding, InputError
+from simgpu.frontends.debug.assembly import AssemblyLocations
+from simgpu.frontends.debug.llvm import LlvmLocations
+from simgpu.frontends.debug.mlir import MlirLocations
+from simgpu.ir.languages import is_assembly
+from simgpu.ir.llvm import looks_like_llvm
 from simgpu.ir.source import plain_lines, read_text
+from simgpu.positions import Frames
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,22 @@ class Source:
 
     def lines(self, numbers: range) -> list[str]:
         return self.text.split("\n", numbers.stop)[numbers.start - 1 : numbers.stop - 1]
+
+    def frames_at(self, line: int) -> Frames:
+        """Where the operation or instruction on that line was compiled from, if debug information says."""
+        return self._debug_information(line)
+
+    def located(self, finding: Finding) -> Finding:
+        sites = tuple(replace(site, frames=self.frames_at(site.line)) for site in finding.sites)
+        return replace(finding, frames=self.frames_at(finding.line), sites=sites)
+
+    @cached_property
+    def _debug_information(self) -> Callable[[int], Frames]:
+        if "!dbg" in self.text and looks_like_llvm(self.text):
+            return LlvmLocations(self.text).frames_at
+        if ".loc" in self.text and is_assembly(self.text):
+            return AssemblyLocations(self.text).frames_at
+        return MlirLocations(self.text).frames_at if " loc(" in self.text else lambda line: ()
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:

@@ -13,7 +13,6 @@ class Location:
 
     line: int
     name: str
-    source: str | None = None  # "kernel.py:21", where the front end knows what the operation was compiled from
 
     def error(self, cause: str) -> InputError:
         more = "..." * (len(cause) > _LONGEST_CAUSE)

@@ -104,7 +104,7 @@ class Executable(Generic[AnyFrontend]):
                 own = [*UnfilledVariables.if_needed(program), *settings.observers, *filter(None, [journal])]
                 dispatch.run(launch, [*checks, *own], host_threads(settings.threads), settings.batch_size, progress)
         except InputError:
-            findings = launch.findings.sorted()  # which are the likely cause, of an endless loop for one
+            findings = self._located(launch.findings.sorted())  # which are the likely cause, of an endless loop for one
             if findings == waived(findings, settings.suppress, self.frontend):
                 raise
         replay = None
@@ -116,6 +116,7 @@ class Executable(Generic[AnyFrontend]):
         findings, notes = launch.findings.sorted(), launch.notes.sorted()
         if settings.note_unwritten and not findings:
             notes += unwritten_notes(launch, coverage.unwritten(launch, checks))
+        findings, notes = self._located(findings), self._located(notes)
         suppressed = waived(findings + notes, settings.suppress, self.frontend)
         findings, notes = ([each for each in found if each not in suppressed] for found in (findings, notes))
         return Outcome(
@@ -128,6 +129,9 @@ class Executable(Generic[AnyFrontend]):
             checks,
             replay,
         )
+
+    def _located(self, findings: Sequence[Finding]) -> list[Finding]:
+        return list(map(self.source.located, findings))
 
     def _inputs(self, given: Sequence[Any], settings: Settings) -> Inputs:
         reachable = arguments.bind_reachable(settings.reachable)

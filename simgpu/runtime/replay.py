@@ -15,7 +15,9 @@ from simgpu.engine import dispatch
 from simgpu.engine.launch import Launch
 from simgpu.errors import InputError
 from simgpu.frontends.protocol import Frontend
+from simgpu.frontends.source import Source
 from simgpu.numerics.dtypes import Array
+from simgpu.positions import SourceFiles, own_position
 from simgpu.program.buffers import Buffer
 from simgpu.program.inputs import Memory
 from simgpu.runtime.cache import ProgramCache
@@ -26,6 +28,7 @@ from simgpu.trace.recorder import Full, Recorder
 MAX_WORKGROUPS = 8  # of those that `only_workgroups` names
 MAX_MISMATCHES = 1 << 20
 _CONTEXT_LINES = 3
+_SOURCE_WIDTH = 400
 
 
 class WrongElements(NamedTuple):
@@ -70,6 +73,7 @@ class Replay:
                 for each in findings + launch.notes.sorted()
             ],
             mismatches=[_mismatch(buffers, each) for each in wrong],
+            sources=_sources(source, sorted({*lines, *(each.line for each in findings)})),
         )
         archive.write(recording, path)
         return recording
@@ -82,6 +86,15 @@ class Replay:
                 writer = self.journal.writer_of(memory.bytes.ctypes.data + offset)
                 return [] if writer is None else [writer]
         return []
+
+
+def _sources(source: Source, lines: Sequence[int]) -> list[records.SourceLine]:
+    files, positions = SourceFiles(source.name), {line: own_position(source.frames_at(line)) for line in lines if line}
+    return [
+        records.SourceLine(line, str(position), files.text_at(position)[:_SOURCE_WIDTH])
+        for line, position in positions.items()
+        if position
+    ]
 
 
 def _named(buffers: list[Buffer]) -> list[records.Named]:

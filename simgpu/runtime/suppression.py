@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from simgpu.errors import Finding, InputError
 from simgpu.frontends.names import symbols_called
 from simgpu.frontends.protocol import Frontend
+from simgpu.positions import Position
 
 # A deadlock is not among these, because the kernel does not run to its end.
 KINDS = (
@@ -29,14 +29,18 @@ class Rule(NamedTuple):
     lines: range | None = None
 
     def waives(self, finding: Finding, kernel: Frontend) -> bool:
-        path = kernel.source.name or ""
+        places = [Position(kernel.source.name or "", finding.line)]
+        places += finding.frames if self.file != "*" else ()  # a bare line is one of the kernel's own file
         return (
             finding.kind in KINDS
             and _matches(self.kind, finding.kind)
             and (_matches(self.kernel, kernel.name) or bool(symbols_called(self.kernel, [kernel.name])))
-            and any(_matches(self.file, name) for name in (path, PurePath(path).name))
-            and (self.lines is None or finding.line in self.lines)
+            and any(map(self._covers, places))
         )
+
+    def _covers(self, place: Position) -> bool:
+        is_file = _matches(self.file, place.path) or _matches(f"*/{self.file}", place.path)
+        return is_file and (self.lines is None or place.line in self.lines)
 
 
 def rule_of(text: str) -> Rule:

@@ -110,6 +110,15 @@ class Mismatch:
 
 
 @dataclass
+class SourceLine:
+    """The line of the user's source that a line of the kernel was compiled from."""
+
+    line: int  # of the kernel
+    source: str  # `kernel.py:21`
+    text: str  # empty if its file was not there
+
+
+@dataclass
 class Recording:
     entry: str
     target: str
@@ -123,3 +132,4 @@ class Recording:
     workgroups: list[Workgroup]
     remarks: list[Remark]
     mismatches: list[Mismatch]
+    sources: list[SourceLine] = field(default_factory=list)

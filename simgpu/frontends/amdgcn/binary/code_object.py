@@ -8,6 +8,7 @@ import msgpack
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import descriptor
+from simgpu.frontends.amdgcn.binary.dwarf import Dwarf
 from simgpu.frontends.amdgcn.binary.elf import Elf, damaged
 from simgpu.frontends.amdgcn.binary.image import Image
 from simgpu.frontends.amdgcn.binary.listing import Listing, SectionListing
@@ -16,6 +17,7 @@ from simgpu.frontends.amdgcn.metadata import Entry, kernel_entries, kernel_of
 from simgpu.frontends.amdgcn.module import IMAGE_BASE, Kernel, Located, Module, Symbol
 from simgpu.machine import isa
 from simgpu.machine.targets import Target
+from simgpu.positions import Frames
 
 _AMDHSA = 64  # as the ELF header's OS ABI
 _METADATA = b"AMDGPU", 32  # its note's owner and type
@@ -101,10 +103,25 @@ class CodeObject(Module):
         for symbol in self._image.symbols:
             symbols.get(symbol.section, []).append(symbol)
         return [
-            SectionListing(each.name, each.address, self.elf.contents(each), symbols[index], self.target, self._wave_at)
+            SectionListing(
+                each.name,
+                each.address,
+                self.elf.contents(each),
+                symbols[index],
+                self.target,
+                self._wave_at,
+                self._frames_at,
+            )
             for index, each in sorted(self._image.sections.items())
             if each.is_code and each.size >= 4 and each.type != "SHT_NOBITS"
         ]
+
+    def _frames_at(self, address: int) -> Frames:
+        return self._dwarf.frames_at(address) if self._dwarf else ()
+
+    @cached_property
+    def _dwarf(self) -> Dwarf | None:
+        return Dwarf(self._image) if any(each.name == ".debug_line" for each in self.elf.sections) else None
 
     def _wave_at(self, address: int) -> int:
         """That of the kernel there, or of the nearest: a function does not say."""

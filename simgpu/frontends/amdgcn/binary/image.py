@@ -1,5 +1,6 @@
 """A code object's sections, laid out in memory with their relocations applied. It need not have been linked."""
 
+import zlib
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from simgpu.frontends.amdgcn.module import IMAGE_BASE, Segment
 MAX_BYTES = 2**30  # of code, constants and variables
 
 _UNDEFINED, _RESERVED = 0, 0xFF00  # as a symbol's section; from the second on, its value is no address
+_COMPRESSED = 0x800  # among a section's flags
 _PAGE, _LARGE = 4096, 2**20
 
 
@@ -64,9 +66,9 @@ class ElfSymbol(NamedTuple):
 class Image:
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
-        self._is_linked = elf.header.e_type != "ET_REL"
+        self.is_linked = elf.header.e_type != "ET_REL"
         loaded = {index: section for index, section in enumerate(elf.sections) if section.is_loaded and section.size}
-        self.sections = loaded if self._is_linked else _laid_out(loaded)
+        self.sections = loaded if self.is_linked else _laid_out(loaded)
         self._end = max((section.address + section.size for section in self.sections.values()), default=0)
         if max(self._end, sum(section.size for section in loaded.values())) > MAX_BYTES:
             raise InputError(f"it claims more than {MAX_BYTES >> 30} GiB of code and data, which is the limit")
@@ -80,7 +82,7 @@ class Image:
             if section.type != "SHT_NOBITS":
                 memory[section.address : section.address + section.size] = self._elf.contents(section)
         for table in self._elf.of_type("SHT_RELA"):
-            if table.is_loaded if self._is_linked else table.info in self.sections:
+            if table.is_loaded if self.is_linked else table.info in self.sections:
                 self._relocate(memory, table, slots)
         segments = []
         for run in self._runs():
@@ -90,6 +92,24 @@ class Image:
         if slots:
             segments.append(Segment(min(slots.values()), np.array(list(slots), "<u8").tobytes()))
         return tuple(segments)
+
+    def debug_section(self, name: str) -> bytes:
+        """Relocated to the addresses of the listing. It is empty if there is none."""
+        for index, section in enumerate(self._elf.sections):
+            if section.name == name:
+                data = bytearray(
+                    _inflated(self._elf.contents(section))
+                    if section.flags & _COMPRESSED
+                    else self._elf.contents(section)
+                )
+                for table in self._elf.of_type("SHT_RELA"):
+                    if table.info == index and not self.is_linked:
+                        symbols = self._symbols(self._elf.section(table.link))
+                        for place, type, symbol, addend in self._elf.table(table, RELOCATION).tolist():
+                            size = _RELOCATIONS[type].size
+                            data[place : place + size] = (symbols[symbol].address + addend).to_bytes(size, "little")
+                return bytes(data)
+        return b""
 
     def _runs(self) -> list[list[Section]]:
         ordered = sorted(self.sections.values(), key=lambda section: section.address)
@@ -107,7 +127,7 @@ class Image:
 
     def _symbols(self, table: Section) -> list[ElfSymbol]:
         names = self._elf.contents(self._elf.section(table.link))
-        bases = {} if self._is_linked else {index: section.address for index, section in self.sections.items()}
+        bases = {} if self.is_linked else {index: section.address for index, section in self.sections.items()}
         return [
             ElfSymbol(string_at(names, name), info & 15, section, value + bases.get(section, 0), size)
             for name, info, _, section, value, size in self._elf.table(table, SYMBOL).tolist()
@@ -115,7 +135,7 @@ class Image:
 
     def _relocate(self, memory: memoryview, table: Section, slots: dict[int, int]) -> None:
         symbols = self._symbols(self._elf.section(table.link)) if table.link else []
-        base = 0 if self._is_linked else self.sections[table.info].address
+        base = 0 if self.is_linked else self.sections[table.info].address
         for offset, type, index, addend in self._elf.table(table, RELOCATION).tolist():
             if not type:
                 continue
@@ -129,6 +149,15 @@ class Image:
                 value = slots.setdefault(value % 2**64, IMAGE_BASE + self._end + -self._end % _PAGE + 8 * len(slots))
             value += addend - (IMAGE_BASE + place) * kind.is_relative - 4 * (type == _REL16)
             memory[place : place + kind.size] = ((value >> kind.shift) % 256**kind.size).to_bytes(kind.size, "little")
+
+
+def _inflated(section: bytes) -> bytes:
+    """A header of 24 bytes says how it is compressed."""
+    if section[0] == 1:
+        return zlib.decompressobj().decompress(section[24:], MAX_BYTES)
+    from zstandard import ZstdDecompressor
+
+    return ZstdDecompressor().stream_reader(section[24:]).read(min(int.from_bytes(section[8:16], "little"), MAX_BYTES))
 
 
 def _is_large_and_blank(section: Section) -> bool:

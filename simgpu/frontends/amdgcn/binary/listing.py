@@ -16,6 +16,7 @@ from simgpu.frontends.source import Source
 from simgpu.machine.encodings import encodings_of
 from simgpu.machine.targets import Target
 from simgpu.numerics.dtypes import Array
+from simgpu.positions import Frames
 
 _COMMENT_COLUMN = 59
 
@@ -31,7 +32,9 @@ class SectionListing:
         symbols: Sequence[ElfSymbol],
         target: Target,
         wave_at: Callable[[int], int],
+        frames_at: Callable[[int], Frames],
     ) -> None:
+        self._frames_at = frames_at
         self.addresses = range(address, address + len(code) // 4 * 4)
         self._name, self._code, self._target, self._wave_at = name, code, target, wave_at
         inside = sorted((each for each in symbols if each.address in self.addresses[::4]), key=lambda each: each.name)
@@ -67,6 +70,12 @@ class SectionListing:
         index = number - 4 - 2 * label
         start, end = [*self._starts[index : index + 2].tolist(), self.addresses.stop][:2]
         return self._instruction(start, self._code[start - self.addresses.start : end - self.addresses.start])
+
+    def frames_at(self, number: int) -> Frames:
+        """A label has those of the instruction after it."""
+        label = max(bisect_right(self._label_lines, number) - 1, 0)
+        index = max(number, self._label_lines[label] + 2) - 4 - 2 * label
+        return self._frames_at(int(self._starts[index]))
 
     def _instruction(self, address: int, code: bytes) -> str:
         if len(code) >= 8 and not code.strip(b"\0"):
@@ -110,6 +119,12 @@ class Listing(Source):
 
     def lines(self, numbers: range) -> list[str]:
         return [line.partition("// ")[0].rstrip() for line in self.printed(numbers)]
+
+    def frames_at(self, line: int) -> Frames:
+        for section, first in self._placed():
+            if first <= line < first + len(section):
+                return section.frames_at(line - first)
+        return ()
 
     def printed(self, numbers: range = range(1, 2**62)) -> Iterator[str]:
         heading = ("", f"{self.name or '<bytes>'}:\tfile format elf64-amdgpu")

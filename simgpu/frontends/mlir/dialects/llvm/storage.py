@@ -11,6 +11,7 @@ from simgpu.frontends.mlir.dialects.llvm.layout import LDS, address_space, is_po
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of
 from simgpu.frontends.mlir.module_flags import code_object_version
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.frontends.names import variable_name
 from simgpu.ir.core import Op
 from simgpu.ir.types import ArrayType, MemRefType, StructType
 from simgpu.numerics.dtypes import Array
@@ -35,7 +36,7 @@ def global_address(op: Op, build: Translator) -> Pointer:
     if "simgpu.unread" in definition.attributes:
         raise definition.error("this spelling of it cannot be read")
     attributes = definition.attributes
-    name, type = f"@{attributes['sym_name']}", attributes["global_type"]
+    name, type = variable_name(attributes["sym_name"]), attributes["global_type"]
     size, (shape, element) = layout_of(type).size, _as_array(type)
     in_lds = attributes.get("addr_space") == LDS
     key = _DYNAMIC_LDS if in_lds and not size else definition  # all that have no size start at the same place
