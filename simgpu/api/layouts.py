@@ -14,8 +14,10 @@ def layout(instruction: str, operand: str, *, target: str, wave: int | None = No
     """Where an operand of a matrix instruction lies: `.coords[lane, slot]` is (block, row, col), or -1 if empty.
 
     Row and column are (i, k) for "A", (k, j) for "B", (i, j) for "C" and "D", (i, k / 32) for "scale_A" and
-    (k / 32, j) for "scale_B". `dtype` is the operand's format in an f8f6f4 instruction: a dtype, or a name such as
-    "float4_e2m1fn", "f4E2M1FN" or "fp4".
+    (k / 32, j) for "scale_B". The k of a sparse "A", and of its "index", counts the elements that are kept.
+
+    `dtype` is the operand's format in an f8f6f4 instruction: a dtype, or a name such as "float4_e2m1fn", "f4E2M1FN"
+    or "fp4".
     """
     found = find_instruction(instruction, find_target(target))
     if dtype is not None and found.formats and operand in ("A", "B"):

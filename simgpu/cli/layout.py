@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     from simgpu.machine.layouts import Layout
     from simgpu.machine.matrix import MatrixInstruction
 
-_AXES = {"A": ("i", "k"), "B": ("k", "j"), "scale_A": ("i", "k/32"), "scale_B": ("k/32", "j")}
+_AXES = {"index": ("i", "k"), "A": ("i", "k"), "B": ("k", "j"), "scale_A": ("i", "k/32"), "scale_B": ("k/32", "j")}
 _COLORS = ("cyan", "green", "yellow", "magenta")  # by 16 lanes
 
 
 def layout(
     instruction: Annotated[str, typer.Argument(help="An ISA mnemonic, a ROCDL name or an IREE name.")],
     target: Annotated[str | None, typer.Option(help="Needed only if the layout differs between targets.")] = None,
-    operand: Annotated[str | None, typer.Option(help="A, B, C, D, scale_A or scale_B. [default: all]")] = None,
+    operand: Annotated[str | None, typer.Option(help="A, B, C, D, scale_A, scale_B or index. [default: all]")] = None,
     wave: Annotated[int | None, typer.Option(help="32 or 64. [default: the target's]")] = None,
     dtype: Annotated[str | None, typer.Option(help="Formats of f8f6f4: fp4, or fp8,fp6 for A and B.")] = None,
     element: Annotated[str | None, typer.Option(help="Who holds ROW,COL or BLOCK,ROW,COL? Also 'A[3,5]'.")] = None,
@@ -39,7 +39,7 @@ def layout(
     named, place = _element(element) if element is not None else (None, None)
     operand = named or operand
     every = [name.replace("C", "D") for name in found.operands]
-    names = [operand[:-1].lower() + operand[-1].upper()] if operand else every
+    names = [re.sub(r"(^|_).$", lambda last: last[0].upper(), operand.lower())] if operand else every
     layouts = {name: found.layout(name, wave) for name in names}
     if place:
         layouts = {
@@ -54,6 +54,8 @@ def layout(
         say_json({"instruction": found.mnemonic, "targets": targets, "wave": wave, "operands": operands})
         return
     say(f"{found} on {', '.join(targets)}, wave{wave}")
+    if found.sparse:
+        say("A keeps two of every four k, and its own k counts those. Each has an index: its place among the four.")
     for name, each in layouts.items():
         if place:
             holders = each.holders(*place)
@@ -126,7 +128,7 @@ def _draw(name: str, type: str, layout: Layout) -> None:
         if layout.shape[0] > 1:
             say(f"block {block}")
         lanes = places // layout.slot_count
-        if name.endswith("A"):
+        if across.startswith("k"):
             starts, spans, registers = _runs(layout, places[0].tolist())
             width = max(map(len, spans + registers)) + 2
             _row(across, spans, width)

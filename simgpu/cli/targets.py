@@ -21,7 +21,7 @@ def targets(
     json: Json = False,
 ) -> None:
     """List the GPUs, or describe one: its limits, products and matrix instructions."""
-    from simgpu.machine.matrix import instructions_of
+    from simgpu.machine.matrix import all_instructions_of
     from simgpu.machine.targets import all_targets, find_target
 
     if opcodes:
@@ -32,7 +32,7 @@ def targets(
         (say_json if json else _list)(summaries)
     else:
         target = find_target(name)
-        report = _summary(target) | {"instructions": [_instruction(each) for each in instructions_of(target)]}
+        report = _summary(target) | {"instructions": [_instruction(each) for each in all_instructions_of(target)]}
         (say_json if json else _describe)(report)
 
 

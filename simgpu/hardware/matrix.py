@@ -1,7 +1,7 @@
 """One matrix instruction in a kernel: its modifiers become steps of their own, around one `Matrix` step."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,14 +13,17 @@ from simgpu.machine.matrix import MatrixInstruction, type_bits
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.numerics.matrix.plans import Mode, obeys_fp16_overflow
 from simgpu.numerics.matrix.registers import RegisterProduct
+from simgpu.numerics.matrix.sparse import multiply_registers
 from simgpu.program import indices
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1, FloatType, IntegerType, Type, VectorType
+from simgpu.program.types import I1, I32, FloatType, IntegerType, Type, VectorType
 from simgpu.program.values import THREAD_AXES, UNIFORM
+
+_INDICES_IN_A_WORD = 16
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,29 @@ def issue(build: Builder, instruction: MatrixInstruction, *values: Value, modifi
     """D from A, B, C and any scales, in whatever types carry their bits. D comes in the type of C."""
     operands = [_as_operand(build, instruction, *each) for each in zip(instruction.operands, values, strict=True)]
     return build.repack(_multiply(build, instruction, modifiers or Modifiers(), *operands), values[2].type)
+
+
+def issue_sparse(
+    build: Builder, instruction: MatrixInstruction, *values: Value, index_set: int = 0, mode: Mode | None = None
+) -> Value:
+    """Likewise, from A, B, C and a word of indices. The word holds as many sets of them as fit."""
+    a, b, c = (_as_operand(build, instruction, *each) for each in zip("ABC", values))
+    (count,), word = a.shape, build.repack(values[3], IntegerType(bit_size(values[3].type)))
+    if bit_size(word.type) < 2 * count:
+        raise InputError(f"{instruction} needs {2 * count} bits of indices, not {values[3].type}")
+    every = build.repack(indices.resize(build, word, I32), VectorType((_INDICES_IN_A_WORD,), IntegerType(2)))
+    index = select(build, every, count * index_set % _INDICES_IN_A_WORD, count)
+    build.inexact(instruction.fidelity)
+    product = partial(
+        multiply_registers, instruction, build.wave, (mode or Mode())._replace(fp16_overflow=saturates(build))
+    )
+    layouts = [instruction.layout(operand, build.wave).coords for operand in instruction.operands]
+    return build.repack(build.matrix(product, a, b, c, index, instruction=instruction, layouts=layouts), values[2].type)
+
+
+def index_set_of(cbsz: int, abid: int) -> int:
+    """The one that a sparse MFMA takes."""
+    return 0 if cbsz else abid
 
 
 def _multiply(build: Builder, instruction: MatrixInstruction, modifiers: Modifiers, *operands: Value) -> Value:

@@ -67,7 +67,7 @@ class Contraction:
     def fit(self, instruction: MatrixInstruction) -> MatrixInstruction | None:
         """The instruction, set to these formats, if it takes them. An f32 accumulator serves a 16-bit result too."""
         a, b, c = self.types
-        if instruction.blocks > 1 or instruction.scaled != bool(self.scales):
+        if instruction.blocks > 1 or instruction.sparse or instruction.scaled != bool(self.scales):
             return None
         if not self.scales and min(type_bits(name) if name != "index" else 0 for name in (a, b)) < 8:
             return None  # threads would share the bytes of a tile in LDS

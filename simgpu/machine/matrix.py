@@ -1,4 +1,4 @@
-"""The matrix instructions (MFMA and WMMA), found by name or by shape and types."""
+"""The matrix instructions (MFMA and WMMA, dense and sparse), found by name or by shape and types."""
 
 from __future__ import annotations
 
@@ -18,7 +18,13 @@ SCALE_TYPE = "f8E8M0FNU"
 SCALE_BLOCK = 32  # consecutive k that share a scale
 
 _OLD_SPELLERS = ("cdna1", "cdna2")
-_AXES = {"A": {"i": "row", "k": "col"}, "B": {"k": "row", "i": "col"}, "D": {"i": "row", "j": "col"}}
+_AXES = {
+    "A": {"i": "row", "k": "col"},
+    "index": {"i": "row", "k": "col"},
+    "B": {"k": "row", "i": "col"},
+    "C": {"i": "row", "j": "col"},
+    "D": {"i": "row", "j": "col"},
+}
 
 
 def type_bits(name: str) -> int:
@@ -66,8 +72,18 @@ class MatrixInstruction:
 
     @property
     def family(self) -> str:
-        """Either "mfma" or "wmma"."""
+        """One of "mfma", "wmma", and their sparse kin "smfmac" and "swmmac"."""
         return self.row["rocdl"].partition(".")[0]
+
+    @property
+    def sparse(self) -> bool:
+        """Whether A keeps only two of every four k, whose places among the four are the operand `index`."""
+        return self.family in ("smfmac", "swmmac")
+
+    @property
+    def products(self) -> int:
+        """In each element of D."""
+        return self.k // 2 if self.sparse else self.k
 
     @property
     def rocdl_name(self) -> str:
@@ -86,7 +102,7 @@ class MatrixInstruction:
 
     @property
     def operands(self) -> tuple[str, ...]:
-        return ("A", "B", "C", "scale_A", "scale_B") if self.scaled else ("A", "B", "C")
+        return ("A", "B", "C", *(("scale_A", "scale_B") if self.scaled else ("index",) if self.sparse else ()))
 
     @property
     def formats(self) -> Sequence[str]:
@@ -97,20 +113,23 @@ class MatrixInstruction:
     def arithmetic(self) -> Arithmetic:
         key = self.row["narrow_arithmetic" if self.formats and max(self._bits) < 8 else "arithmetic"]
         rule = isa.read("arithmetic")[self.target.generation][key]
-        step = min(rule.get("step", self.k), self.k)
+        step = min(rule.get("step", self.products), self.products)
         return Arithmetic(**{"group": step, **rule, "step": step})
 
     @property
     def fidelity(self) -> Level:
         rule = self.arithmetic
         known = rule.model == "integer" or (self.target.measured and not rule.assumed)
+        known &= not self.sparse
         return Level.EXACT if known else Level.ASSUMED
 
     @property
     def modifiers(self) -> frozenset[str]:
         """Which of cbsz (with abid), blgp, negate, opsel, signedness and clamp it obeys."""
         generation = self.target.generation
-        if self.family == "wmma":
+        if self.family == "smfmac":
+            return frozenset()  # its cbsz and abid choose among sets of indices
+        if self.family != "mfma":
             halves = generation == "rdna3" and type_bits(self.c) == 16
             return frozenset(["signedness", "clamp"] if self.c == "i32" else ["opsel"] if halves else [])
         if self.a == "f64":
@@ -134,17 +153,22 @@ class MatrixInstruction:
         types = {"A": self.a, "B": self.b, "C": self.c, "D": self.c}
         if self.scaled:
             types |= {"scale_A": SCALE_TYPE, "scale_B": SCALE_TYPE}
+        if self.sparse:
+            types["index"] = "i2"
         if operand not in types:
             raise InputError(f"{self} has the operands {', '.join(types)}, not {operand!r}")
         return types[operand]
 
     def layout(self, operand: str, wave: int | None = None) -> Layout:
-        """Of "A" (i, k), "B" (k, j), "C" or "D" (i, j), "scale_A" (i, k / 32) or "scale_B" (k / 32, j)."""
+        """Of "A" (i, k), "B" (k, j), "C" or "D" (i, j), "scale_A" (i, k / 32) or "scale_B" (k / 32, j).
+
+        The k of a sparse "A", and of its "index", counts the elements that are kept.
+        """
         return _layout(self, operand, self.target.wave_size(wave))
 
     def registers(self, operand: str, wave: int | None = None) -> Registers:
         """The type in which the ROCDL operation takes an operand."""
-        if operand.startswith("scale"):
+        if operand not in ("A", "B", "C", "D"):
             return Registers(1, "i32")
         layout = self.layout(operand, wave)
         element = self.row["carrier"] if operand in "AB" else "i16" if self.c == "bf16" else self.c
@@ -155,8 +179,13 @@ class MatrixInstruction:
         return type_bits(self.a), type_bits(self.b)
 
 
-@cache
 def instructions_of(target: Target) -> tuple[MatrixInstruction, ...]:
+    """The dense ones."""
+    return tuple(each for each in all_instructions_of(target) if not each.sparse)
+
+
+@cache
+def all_instructions_of(target: Target) -> tuple[MatrixInstruction, ...]:
     """Each f8f6f4 instruction comes once, with fp8 inputs."""
     own = {"fp8": target.fp8, "bf8": target.bf8}
     found = []
@@ -180,8 +209,8 @@ def find_instruction(name: str, target: Target | None) -> MatrixInstruction:
     found = _find(lambda chip: _by_name(chip).get(key), target, name)
     if found:
         return found
-    if re.search(r"smfmac|swmmac|vdmfma", key):
-        raise InputError(f"{name} is a sparse matrix instruction: MFMAs of that kind run only in kernels")
+    if key.startswith("vdmfma"):
+        raise InputError(f"{name} is no instruction: IREE makes it of sparse ones, such as v_smfmac_f32_16x16x32_f16")
     from difflib import get_close_matches
 
     known = {key: found for chip in ([target] if target else _stand_ins()) for key, found in _by_name(chip).items()}
@@ -205,10 +234,10 @@ def select_instruction(
     blocks: int = 1,
     scaled: bool = False,
 ) -> MatrixInstruction:
-    """The "mfma" or "wmma" of shape (M, N, K) and types (A, B, C). With no target, the oldest that has one."""
+    """That of a family, of shape (M, N, K) and types (A, B, C). With no target, the oldest that has one."""
 
     def match(chip: Target) -> MatrixInstruction | None:
-        for each in instructions_of(chip):
+        for each in all_instructions_of(chip):
             if (each.family, (each.m, each.n, each.k), each.blocks, each.scaled) == (family, shape, blocks, scaled):
                 if types[0] in each.formats and types[1] in each.formats:
                     each = each.with_formats(*types[:2])
@@ -225,7 +254,7 @@ def select_instruction(
     shapes = dict.fromkeys(
         _shape_name(each.m, each.n, each.k, each.blocks)
         for chip in ([target] if target else _stand_ins())
-        for each in instructions_of(chip)
+        for each in all_instructions_of(chip)
         if (each.family, each.scaled, each.a, each.b, each.c) == (family, scaled, *types)
     )
     advice = f"; for these types {target or 'the ISA'} has {', '.join(shapes)}" if shapes else ""
@@ -258,14 +287,14 @@ def _shape_name(m: int, n: int, k: int, blocks: int) -> str:
 
 def _key(name: str) -> str:
     """Drops the dialect, and LLVM's overload suffixes. Dots stay dots: the mnemonics alone start with `v_`."""
-    name = re.sub(r"^(rocdl|llvm\.amdgcn)\.|(\.v\d+(i|f|bf)\d+)+$", "", name.strip().lower())
+    name = re.sub(r"^(rocdl|llvm\.amdgcn)\.|\.v\d+(i|f|bf)\d+(\.(v\d+)?(i|f|bf)\d+)*$", "", name.strip().lower())
     return name.replace("_", ".") if "." in name else name
 
 
 @cache
 def _by_name(target: Target) -> dict[str, MatrixInstruction]:
     names: dict[str, MatrixInstruction] = {}
-    for each in instructions_of(target):
+    for each in all_instructions_of(target):
         mixes = [each.with_formats(a, b) for a in each.formats[:2] for b in each.formats[:2] if not each.scaled]
         names |= {_key(mix.iree_name): mix for mix in (each, *mixes) if mix.iree_name}
         spellings = (each.row.get("old_mnemonic"), each.row["mnemonic"], each.rocdl_name)
@@ -278,11 +307,12 @@ def _by_name(target: Target) -> dict[str, MatrixInstruction]:
 @cache
 def _layout(instruction: MatrixInstruction, operand: str, wave: int) -> Layout:
     bits = type_bits(instruction.type_of(operand))
-    inputs, result = instruction.row["layouts"]
-    if operand in ("A", "B"):
-        name = instruction.row.get("byte_layout", inputs) if bits == 8 else inputs
+    *inputs, result = instruction.row["layouts"]
+    if operand in ("A", "B", "index"):
+        name = inputs[-1 if operand == "B" else 0]
+        name = instruction.row.get("byte_layout", name) if bits == 8 else name
     else:
         name = result if operand in ("C", "D") else "mfma_scale"
-    groups = wave // (instruction.m * instruction.blocks)
-    sizes = {"M": instruction.m, "B": instruction.blocks, "G": groups, "L": instruction.k // groups}
-    return read_layout(name, wave, bits, _AXES.get(operand[-1], _AXES["D"]), sizes)
+    groups, k = wave // (instruction.m * instruction.blocks), instruction.k if operand == "B" else instruction.products
+    sizes = {"M": instruction.m, "B": instruction.blocks, "G": groups, "L": k // groups}
+    return read_layout(name, wave, bits, _AXES[operand.removeprefix("scale_")], sizes)

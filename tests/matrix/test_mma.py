@@ -103,7 +103,7 @@ SCALED = {"name": "v_mfma_scale_f32_16x16x128_f8f6f4", "target": "gfx950"}
         (operands(), {"clamp": True}, "has no clamp"),
         (operands(), {"target": "gfx1100"}, "gfx1100 does not have .*gfx942 and gfx950 do"),
         (operands(), {"name": "v_mfma_f32_16x16x16_f61"}, f"did you mean {F16}"),
-        (operands(), {"name": "v_smfmac_f32_16x16x32_f16"}, "sparse"),
+        (operands(), {"name": "v_smfmac_f32_16x16x32_f16"}, "an index for each"),
     ],
 )
 def test_mistakes_are_named(arrays, options, message):

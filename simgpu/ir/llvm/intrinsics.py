@@ -9,7 +9,7 @@ _OVERLOADS = re.compile(r"(?:\.(?:v\d+)?(?:[if]\d+|bf16|p\d+\w*|sl_\w*))+$")
 _WHOLE = re.compile(
     r"(?:cvt\.(?:pk\.|sr\.|scalef32\.(?:sr\.)?(?:\w*pk\d*\.)?)?(?:[a-z]+\d+\.[a-z]+\d+)"
     r"|mfma\.(?:scale\.)?\w+\.\d+x\d+x\d+(?:\w+(?:\.1k)?|\.[bf][fp]8\.[bf][fp]8|\.\w+)"
-    r"|wmma\.\w+\.\d+x\d+x\d+(?:\.[bf][fp]8\.[bf][fp]8|\.\w+(?:\.tied)?)"
+    r"|(?:wmma|swmmac|smfmac)\.\w+\.\d+x\d+x\d+(?:\.[bf][fp]8\.[bf][fp]8|\.\w+(?:\.tied)?)"
     r"|fdot2(?:c?\.\w+\.\w+)?|dot4\.f32\.\w+\.\w+|mul(?:hi)?\.[iu]24)(?![^.])"
 )
 _RENAMED = {"ds.bpermute": "ds_bpermute", "ds.permute": "ds_permute", "ds.swizzle": "ds_swizzle"}
@@ -32,6 +32,7 @@ _PARAMETERS = {
     r"rocdl\.mfma\.scale\..*": "_ _ _ cbsz blgp opselA _ opselB _",
     r"rocdl\.mfma\..*": "_ _ _ cbsz abid blgp",
     r"rocdl\.(wmma\.i32\..*|sudot\d)": "signA _ signB _ _ clamp",
+    r"rocdl\.swmmac\.i32\..*": "signA _ signB _ _ _ clamp",
     r"rocdl\.wmma\..*": "_ _ _ opsel",
     r"rocdl\.([su]dot\d|fdot2|fdot2\.f32\.bf16)": "_ _ _ clamp",
     r"rocdl\.update\.dpp": "_ _ dppCtrl rowMask bankMask boundCtrl",

@@ -56,7 +56,7 @@ class Plan:
         self.tiles = len(offsets[0].origins)
         names = (instruction.a, instruction.b, instruction.c, instruction.c, SCALE_TYPE, SCALE_TYPE)
         signs = (mode.a_signed, mode.b_signed, True, True, True, True)
-        words = [*Extents(self.tiles, rows, columns, depth, instruction.k)]
+        words = [*Extents(self.tiles, rows, columns, depth, instruction.products)]
         self._tables = []  # kept alive for their addresses
         for (origins, xs, ys), name, signed in zip(offsets, names, signs):
             xs = np.concatenate([xs, np.full(-len(xs) % WIDTH, xs[-1])])

@@ -46,6 +46,8 @@ class Factor:
 
 def factor_of(origins: Origins, step: Step, side: int) -> Factor | None:
     assert step.matrix
+    if step.matrix.instruction.startswith(("v_smfmac", "v_swmmac")):  # which k meet depends on the indices
+        return None
     layout, mask = step.matrix.layouts[side], origins.workgroup.operations[step.operation].mask
     source = origins.input_of(origins[step.parents[side]] * mask[..., None])
     if source is None:

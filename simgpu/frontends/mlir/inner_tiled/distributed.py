@@ -9,11 +9,9 @@ import numpy as np
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.inner_tiled.kinds import Kind, outer_loops, read_kind
 from simgpu.frontends.mlir.translator import MAX_OPERATIONS, Translator
-from simgpu.hardware import sparse_matrix
-from simgpu.hardware.matrix import issue, mean_no_scaling, operand_type, select
-from simgpu.hardware.sparse_matrix import WAVE
+from simgpu.hardware.matrix import issue, issue_sparse, mean_no_scaling, operand_type, select
 from simgpu.ir.core import Op
-from simgpu.machine.matrix import MatrixInstruction
+from simgpu.machine.matrix import MatrixInstruction, select_instruction
 from simgpu.numerics.dtypes import Array
 from simgpu.program import indices
 from simgpu.program.ssa import Value
@@ -96,15 +94,14 @@ def _assemble(build: Translator, pieces: dict[Slots, Value], like: Value) -> Val
 def _virtual_dense(build: Translator, kind: Kind, a: Value, b: Value, c: Value) -> Value:
     """IREE's VDMFMA. Even lanes give the first two of every four k, odd lanes the rest; then rows add in pairs."""
     k, count, half = kind.sparse_k, kind.sparse_k // 8, b.shape[0] // 2
-    dense = sparse_matrix.dense_instruction(
-        build, (16, 16, k), (kind.instruction.a, kind.instruction.b, kind.instruction.c)
-    )
-    index = build.constant_array(np.tile(np.array([_FIRST_TWO, _LAST_TWO], np.uint32), (1, 1, WAVE // 2)), I32)
+    types = kind.instruction.a, kind.instruction.b, kind.instruction.c
+    sparse = select_instruction("smfmac", (16, 16, k), types, build.target)
+    index = build.constant_array(np.tile(np.array([_FIRST_TWO, _LAST_TWO], np.uint32), (1, 1, kind.wave // 2)), I32)
     d = indices.interleave(build, c, build.zeros(c.type))
     for start in range(0, half, count):
         slots = (np.arange(start, start + count, 2)[:, None] + [0, 1, half, half + 1]).ravel()
         part = indices.shuffle(build, map(int, slots), b)
-        d = sparse_matrix.issue(build, dense, k, select(build, a, start, count), part, d, index, 0)
+        d = issue_sparse(build, sparse, select(build, a, start, count), part, d, index)
     rows = [indices.shuffle(build, slots, d) for slots in ([0, 2], [1, 3])]
     if isinstance(c.element, IntegerType):
         return build.emit("arith.addi", *rows)

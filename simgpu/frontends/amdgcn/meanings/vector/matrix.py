@@ -7,10 +7,10 @@ from simgpu.frontends.amdgcn.instruction import Constant, Instruction, Operand
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.values import WORD, words
-from simgpu.hardware import matrix, sparse_matrix
+from simgpu.hardware import matrix
 from simgpu.hardware.conversions import unpack
 from simgpu.hardware.matrix import Modifiers, operand_type
-from simgpu.machine.matrix import MatrixInstruction, find_instruction, instructions_of
+from simgpu.machine.matrix import MatrixInstruction, all_instructions_of, find_instruction
 from simgpu.machine.targets import all_targets
 from simgpu.numerics.matrix.plans import Mode
 from simgpu.program import indices
@@ -18,26 +18,10 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I8, I32, FloatType, IntegerType, Type, VectorType, width_of, with_element
 
-_EIGHT_BITS = ("bf8_bf8", "bf8_fp8", "fp8_bf8", "fp8_fp8")
-# By shape, what the sparse MFMAs take. The later shapes of each are gfx950's.
-_SPARSE = {
-    **dict.fromkeys(("16x16x32", "32x32x16"), ("f16", "bf16")),
-    **dict.fromkeys(("16x16x64", "32x32x32"), ("f16", "bf16", "i8", *_EIGHT_BITS)),
-    **dict.fromkeys(("16x16x128", "32x32x64"), ("i8", *_EIGHT_BITS)),
-}
-# The dense instruction of half the K, for each sparse WMMA.
-_SPARSE_WMMAS = {
-    f"v_swmmac_{total}_16x16x{2 * k}_{factors}": f"v_wmma_{total}_16x16x{k}_{factors}"
-    for total, k, factors in [
-        *(("f32", 16, factors) for factors in ("f16", "bf16", *_EIGHT_BITS)),
-        *[("f16", 16, "f16"), ("bf16", 16, "bf16"), ("i32", 16, "iu8"), ("i32", 16, "iu4"), ("i32", 32, "iu4")],
-    ]
-}
-
 
 def _mnemonics(family: str) -> set[str]:
     measured = (target for target in all_targets() if target.measured)
-    return {each.mnemonic for target in measured for each in instructions_of(target) if each.family == family}
+    return {each.mnemonic for target in measured for each in all_instructions_of(target) if each.family == family}
 
 
 @meaning(*_mnemonics("mfma"))
@@ -73,28 +57,22 @@ def wmma(build: Lifter, instruction: Instruction) -> None:
     build.write(result, d, lanes=True)
 
 
-@meaning(
-    *(f"v_smfmac_{'i32' if each == 'i8' else 'f32'}_{shape}_{each}" for shape in _SPARSE for each in _SPARSE[shape])
-)
+@meaning(*_mnemonics("smfmac"))
 def smfmac(build: Lifter, instruction: Instruction) -> None:
-    _, _, total, shape, *factors = instruction.mnemonic.split("_")
-    types = [getattr(build.target, name) if name in ("fp8", "bf8") else name for name in factors]
-    sizes = tuple(map(int, shape.split("x")))
-    dense = sparse_matrix.dense_instruction(build, sizes, (types[0], types[-1], total))
+    product = find_instruction(instruction.mnemonic, build.target)
     c, a, b, index = (_registers(build, operand) for operand in instruction.operands)
-    index_set = sparse_matrix.index_set(instruction.modifier("cbsz"), instruction.modifier("abid"))
-    build.write(
-        instruction.operands[0], sparse_matrix.issue(build, dense, sizes[2], a, b, c, index, index_set), lanes=True
-    )
+    index_set = matrix.index_set_of(instruction.modifier("cbsz"), instruction.modifier("abid"))
+    d = matrix.issue_sparse(build, product, a, b, c, index, index_set=index_set)
+    build.write(instruction.operands[0], d, lanes=True)
 
 
-@meaning(*_SPARSE_WMMAS)
+@meaning(*_mnemonics("swmmac"))
 def swmmac(build: Lifter, instruction: Instruction) -> None:
     """Its modifiers are those of the dense instruction, but that C has none."""
-    dense = find_instruction(_SPARSE_WMMAS[instruction.mnemonic], build.target)
+    product = find_instruction(instruction.mnemonic, build.target)
     c, a, b, index = (_registers(build, operand) for operand in instruction.operands)
-    a, b, mode = _factors(build, instruction, dense, a, b)
-    d = sparse_matrix.issue_wmma(build, dense, a, b, c, index, index_set=instruction.modifier("index_key"), mode=mode)
+    a, b, mode = _factors(build, instruction, product, a, b)
+    d = matrix.issue_sparse(build, product, a, b, c, index, index_set=instruction.modifier("index_key"), mode=mode)
     build.write(instruction.operands[0], d, lanes=True)
 
 

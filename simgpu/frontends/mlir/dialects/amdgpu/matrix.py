@@ -2,8 +2,7 @@
 
 from simgpu.frontends.mlir.immediates import flag, number
 from simgpu.frontends.mlir.translator import Translator
-from simgpu.hardware import sparse_matrix
-from simgpu.hardware.matrix import Modifiers, issue, mean_no_scaling, select
+from simgpu.hardware.matrix import Modifiers, index_set_of, issue, issue_sparse, mean_no_scaling, select
 from simgpu.ir.core import Op
 from simgpu.machine.matrix import SCALE_TYPE, select_instruction
 from simgpu.numerics.matrix.plans import Mode
@@ -56,16 +55,16 @@ def wmma(op: Op, build: Translator, a: Value, b: Value, c: Value) -> Value:
 
 @operation("amdgpu.sparse_mfma")
 def sparse_mfma(op: Op, build: Translator, a: Value, b: Value, c: Value, index: Value) -> Value:
-    shape = tuple(int(op.attributes[name]) for name in "mnk")
-    dense = sparse_matrix.dense_instruction(build, shape, (str(a.element), str(b.element), str(c.element)))
-    return sparse_matrix.issue(
-        build, dense, shape[2], a, b, c, index, sparse_matrix.index_set(number(op, "cbsz"), number(op, "abid"))
-    )
+    instruction = select_instruction("smfmac", _shape(op), _types(a, b, c), build.target)
+    index_set = index_set_of(number(op, "cbsz"), number(op, "abid"))
+    return issue_sparse(build, instruction, a, b, c, index, index_set=index_set)
 
 
 @operation("amdgpu.sparse_wmma")
-def sparse_wmma(op: Op, build: Translator, *operands: Value) -> None:
-    raise op.error("sparse WMMA instructions are not modelled")
+def sparse_wmma(op: Op, build: Translator, a: Value, b: Value, c: Value, index: Value) -> Value:
+    instruction = select_instruction("swmmac", _shape(op), _types(a, b, c), build.target)
+    mode = Mode(_is_signed(op, "A", a), _is_signed(op, "B", b), flag(op, "clamp")) if instruction.c == "i32" else Mode()
+    return issue_sparse(build, instruction, a, b, c, index, mode=mode)
 
 
 def _shape(op: Op) -> tuple[int, int, int]:

@@ -3,12 +3,9 @@
 Modifiers are attributes in today's MLIR. In older releases, and in LLVM IR, they are constants among the operands.
 """
 
-import re
-
 from simgpu.frontends.mlir.immediates import flag, number, split_immediates
 from simgpu.frontends.mlir.translator import Translator
-from simgpu.hardware import sparse_matrix
-from simgpu.hardware.matrix import Modifiers, issue, mean_no_scaling, select
+from simgpu.hardware.matrix import Modifiers, index_set_of, issue, issue_sparse, mean_no_scaling, select
 from simgpu.ir.core import Op
 from simgpu.machine.matrix import SCALE_TYPE, find_instruction
 from simgpu.numerics.matrix.plans import Mode
@@ -65,7 +62,7 @@ def wmma(op: Op, build: Translator, *operands: Value) -> Value:
     instruction = find_instruction(name, build.target)
     if instruction.c == "i32":
         op, values = split_immediates(op, operands, "signA _ signB _ _ clamp")
-        modifiers = Modifiers(mode=Mode(*(flag(op, name) for name in ("signA", "signB", "clamp"))))
+        modifiers = Modifiers(mode=_mode(op))
     else:
         op, values = split_immediates(op, operands, "_ _ _" if instruction.c == "f32" else "_ _ _ opsel")
         modifiers = Modifiers(opsel=flag(op, "opsel"), tied=bool(tied))
@@ -76,20 +73,17 @@ def wmma(op: Op, build: Translator, *operands: Value) -> Value:
 
 @operation("rocdl.smfmac.*")
 def smfmac(op: Op, build: Translator, *operands: Value) -> Value:
-    """LLVM's reader takes a last `.f16`, `.bf16` or `.i8` for an overload's suffix, so the operands may have to say."""
-    name = re.fullmatch(r"rocdl\.smfmac\.(f32|i32)\.(\d+)x(\d+)x(\d+)(?:\.(fp8|bf8)\.(fp8|bf8)|\.\w+)?", op.name)
-    if not name:
-        raise op.error("there is no such instruction")
-    op, (a, b, c, index) = split_immediates(op, operands, "_ _ _ _ cbsz abid")
-    own = "i8" if name[1] == "i32" else "f16" if str(a.element) == "f16" else "bf16"
-    types = [getattr(build.target, each) if each else own for each in name.groups()[4:]]
-    shape = tuple(map(int, name.groups()[1:4]))
-    dense = sparse_matrix.dense_instruction(build, shape, (types[0], types[1], name[1]))
-    return sparse_matrix.issue(
-        build, dense, shape[2], a, b, c, index, sparse_matrix.index_set(number(op, "cbsz"), number(op, "abid"))
-    )
+    instruction = find_instruction(op.name, build.target)
+    op, values = split_immediates(op, operands, "_ _ _ _ cbsz abid")
+    return issue_sparse(build, instruction, *values, index_set=index_set_of(number(op, "cbsz"), number(op, "abid")))
 
 
 @operation("rocdl.swmmac.*")
-def sparse_wmma(op: Op, build: Translator, *operands: Value) -> None:
-    raise op.error("sparse WMMA instructions are not modelled")
+def swmmac(op: Op, build: Translator, *operands: Value) -> Value:
+    instruction = find_instruction(op.name, build.target)
+    op, values = split_immediates(op, operands, "signA _ signB _ _ _ clamp" if instruction.c == "i32" else "_ _ _ _")
+    return issue_sparse(build, instruction, *values, mode=_mode(op))
+
+
+def _mode(op: Op) -> Mode:
+    return Mode(*(flag(op, name) for name in ("signA", "signB", "clamp")))
