@@ -7,7 +7,7 @@ from simgpu.ir.core import Op
 from simgpu.ir.mlir import UNREAD
 from simgpu.ir.mlir.scopes import UNKNOWN
 from simgpu.ir.types import OpaqueType
-from simgpu.ir.verifier import amdgpu, arith, control, iree, linalg, llvm, memref, vector  # noqa: F401  (their rules)
+from simgpu.ir.verifier import amdgpu, arith, control, iree, linalg, llvm, memref, subgroup_mma, vector  # noqa: F401  (their rules)
 from simgpu.ir.verifier.regions import check_region
 from simgpu.ir.verifier.rules import Invalid, rules_for, types_of
 from simgpu.ir.verifier.structure import check_structure
