@@ -124,7 +124,7 @@ class Recorder(Observer):
         group.shadows[self][result.slot] = packed
 
     def _matrix(self, step: steps.Matrix, group: Group) -> None:
-        names = ("A", "B", "C", "A scale", "B scale")
+        names = ("A", "B", "C", "index" if step.instruction.sparse else "A scale", "B scale")
         values = [self._value(name, value, group) for name, value in zip(names, step.operands)]
         parents = [np.zeros(value.bits.shape, TAG) if value.tags is None else value.tags for value in values]
         if id(step.layouts[0]) not in self._matrices:
