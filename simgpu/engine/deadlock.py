@@ -1,10 +1,11 @@
 """Proves that waiting will never end, and says who waits for what.
 
 The proof is that the batches come back to a state that they were in, although every wave that could run had a turn.
-The state is all that can sway the end of a loop in which lanes wait. A count of attempts, say, is no part of it.
+The state is all that can sway the end of a loop in which lanes wait. A count of attempts is no part of it,
+unless the loop looks at the count: `drift` has the proof for that.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha1
 from itertools import combinations
@@ -12,6 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from simgpu.engine.batch import Group
+from simgpu.engine.drift import Drift
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.engine.scheduler import Scheduler
@@ -30,31 +32,55 @@ DEADLOCK = "deadlock"
 
 _MEMORY_COMPARISONS = 4  # with one snapshot: each reads whole buffers
 _LEAST_WINDOW = 4  # rounds between snapshots; later, a quarter of those so far
+_FIRST_DRIFT = 16  # idle rounds before a drift is looked for; then each time that their number has grown fourfold
 
 
 class Proof:
     """Hears of each round in which nothing new could start."""
 
-    def __init__(self) -> None:
+    def __init__(self, watch: Callable[[Sequence[Observer]], None]) -> None:
+        """`watch` makes the batches run with those observers, besides their own."""
+        self._watch = watch
         self._rounds, self._due = 0, 2
         self._snapshot: _Snapshot | None = None
+        self._idle, self._drift_due = 0, _FIRST_DRIFT
+        self._drift: Drift | None = None
 
     def forget(self) -> None:
         """Some lane has got somewhere."""
-        self._snapshot = None
+        self._snapshot, self._idle = None, 0
+        self._end_drift()
 
     def holds(self, schedulers: Sequence[Scheduler]) -> bool:
         self._rounds += 1
-        if self._snapshot and self._snapshot.recurs():
+        if self._snapshot and (self._snapshot.recurs() or self._drifts(self._snapshot.steps)):
             if not self._snapshot.may_depend_on_timing or all(each.staggered for each in schedulers):
                 return True
             for scheduler in schedulers:
                 scheduler.staggered = True
             self._due = self._rounds
+            self._end_drift()
         if self._rounds >= self._due:
             self._snapshot = _Snapshot(schedulers)
             self._due = self._rounds + max(_LEAST_WINDOW, self._rounds // 4)
         return False
+
+    def _drifts(self, steps: set[Step]) -> bool:
+        self._idle += 1
+        if self._drift:
+            if self._drift.holds():
+                return True
+            if self._drift.is_spent:
+                self._end_drift()
+        elif self._idle >= self._drift_due:
+            self._drift, self._drift_due = Drift(steps), 4 * self._idle
+            self._watch([self._drift])
+        return False
+
+    def _end_drift(self) -> None:
+        if self._drift:
+            self._drift = None
+            self._watch([])
 
 
 class _Snapshot:
@@ -71,6 +97,7 @@ class _Snapshot:
         writes = [step for step in causes if isinstance(step, MemoryStep) and step.writes]
         # Waves that take something and give it back may thwart each other only because they step together.
         self.may_depend_on_timing = any(touch(*pair) for pair in combinations(writes, 2))
+        self.steps = {step for step in causes if isinstance(step, Step)}
         self._schedulers = list(schedulers)
         self._slots = [value.slot for value in causes if isinstance(value, Value) and not value.invariant]
         self._buffers = list({buffer.id: None for step in writes for buffer in launch.reached[step]})

@@ -12,7 +12,7 @@ from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.engine.scheduler import Scheduler
 from simgpu.engine.spins import SpinLoop
-from simgpu.engine.weaving import Routine
+from simgpu.engine.weaving import Routine, weave
 from simgpu.errors import Finding, InputError
 from simgpu.program.buffers import Space
 from simgpu.program.ssa import BasicBlock
@@ -37,7 +37,7 @@ class Residents:
         self._launch, self._loops, self._queue, self._reserve = launch, loops, queue, reserve
         self._flying: dict[Scheduler, Queue] = {}  # oldest first
         self._others_can_help = any(Space.GLOBAL in loop.spaces for loop in loops.values())
-        self._proof = deadlock.Proof()
+        self._proof = deadlock.Proof(self._watch)
 
     def run(self) -> bool:
         """False if it ends in a deadlock, which it has then reported."""
@@ -85,10 +85,16 @@ class Residents:
         self._flying[Scheduler(batch, queue.routines, queue.observers, self._loops)] = queue
         return True
 
+    def _watch(self, observers: Sequence[Observer]) -> None:
+        for queue in filter(None, (self._queue, self._reserve)):
+            routines = weave(self._launch.program, [*queue.observers, *observers]) if observers else queue.routines
+            for scheduler in (each for each, own in self._flying.items() if own is queue):
+                scheduler.routines = routines
+
     def _capacity(self) -> int:
         program = self._launch.program
         lds = sum(buffer.size for buffer in program.buffers if buffer.space is Space.LDS and not buffer.scratch)
-        return program.target.resident_workgroups(program.workgroup.waves, lds)
+        return program.target.resident_workgroups(program.workgroup.waves, lds, program.occupancy)
 
     def _is_full(self) -> bool:
         return sum(prod(each.batch.shape) for each in self._flying) >= _MAX_LANES

@@ -17,7 +17,7 @@ from simgpu.program.buffers import Buffer, Space
 from simgpu.program.polling import PollingLoop, polling_loops
 from simgpu.program.slicing import LoopBody
 from simgpu.program.ssa import BasicBlock
-from simgpu.program.steps import MemoryStep
+from simgpu.program.steps import Atomic, MemoryStep
 from simgpu.program.values import per_element
 
 _EAGER_TRIPS = 8  # a loop that gets this far is at work, so it is looked at only once in as many trips
@@ -51,9 +51,10 @@ def _spin_loop(launch: Launch, loop: PollingLoop, written: set[Buffer]) -> SpinL
         return {buffer.space for step in steps for buffer in shared(step) if overlap(launch, [buffer], written)}
 
     polls, spaces = list(filter(shared, loop.polls)), changing(loop.polls)
-    if not polls or (loop.counts and not spaces):
+    expects_change = bool(spaces) or any(step.volatile or isinstance(step, Atomic) for step in polls)
+    if not polls or (loop.counts and not expects_change):
         return None
-    patience = 1 if changing(loop.fixed) else _TIME_SLICE if spaces else inf
+    patience = 1 if changing(loop.fixed) else _TIME_SLICE if expects_change else inf
     return SpinLoop(loop.body, polls, [value.slot for value in loop.carried], spaces, patience)
 
 

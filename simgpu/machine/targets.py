@@ -10,6 +10,7 @@ from simgpu.errors import InputError
 from simgpu.machine import isa
 
 LDS_BANK_BYTES = 4
+_SIMDS = 4  # in a compute unit (CDNA) or a workgroup processor (RDNA)
 WIDEST_ACCESS = 16  # bytes that one instruction moves for a lane
 
 
@@ -97,11 +98,12 @@ class Target:
                 counts[counter] = count
         return counts
 
-    def resident_workgroups(self, waves: int, lds_bytes: int) -> int:
-        """The most that run at once, if registers are no limit. A chip stands for its largest product."""
+    def resident_workgroups(self, waves: int, lds_bytes: int, occupancy: int | None = None) -> int:
+        """The most that run at once, with at most `occupancy` waves on a SIMD. A chip is its largest product."""
         relatives = [sku for sku in _skus() if find_target(sku.target).generation == self.generation]
         processors = max(sku.processors for sku in ([self.sku] if self.sku else self.skus or relatives))
-        return processors * max(min(self.processor_waves // waves, self.processor_lds_bytes // max(lds_bytes, 1)), 1)
+        room = min(self.processor_waves, _SIMDS * (occupancy or self.processor_waves))
+        return processors * max(min(room // waves, self.processor_lds_bytes // max(lds_bytes, 1)), 1)
 
     def lds_phases(self, size: int, wave: int, *, write: bool = False) -> list[list[int]]:
         """The lanes that LDS serves together when each accesses `size` bytes. Only they can conflict."""

@@ -34,6 +34,7 @@ class Program:
     results: list[Value]  # what the entry returns
     endless: frozenset[Loop]  # the loops with no way out
     whole_waves: bool = False  # lanes past the last thread run too: the program masks them itself
+    occupancy: int | None = None  # how many of its waves the registers of a SIMD hold, if it says what it takes
     _analyses: dict[Callable[[Program], Any], Any] = field(default_factory=dict, repr=False)
 
     @cached_property

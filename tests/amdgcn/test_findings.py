@@ -250,3 +250,22 @@ def test_an_atomic_that_was_widened_may_end_past_its_buffer(bits, kind, after):
 def test_an_atomic_that_was_widened_must_not_change_what_lies_past_its_buffer(kind):
     kernel = compiled(NARROW_ATOMIC.format("i8", kind).replace("%id, 5", "%id, 6"))
     assert {found[0] for found in findings(kernel, np.zeros(5, np.uint8))} == {"out-of-bounds"}
+
+
+@pytest.mark.parametrize(("vgprs", "fits"), [(256, 120), (128, 240), (84, 360)])
+def test_registers_limit_how_many_workgroups_meet_at_a_grid_barrier(vgprs, fits):
+    """An MI100 has 120 compute units, each with four SIMDs of 256 VGPRs."""
+    body = """v_cmpx_eq_u32 vcc, 0, v0
+        s_cbranch_execz done
+        v_mov_b32 v1, 1
+        global_atomic_add v9, v1, s[4:5]
+    again:
+        global_load_dword v1, v9, s[4:5] glc
+        s_waitcnt vmcnt(0)
+        v_cmp_gt_u32 vcc, {}, v1
+        s_cbranch_vccnz again
+    done:"""
+    for grid in (fits, fits + 1):
+        kernel = assembled(BEGIN + "s_barrier\n" + body.format(grid) + "\ns_barrier", "gfx908", next_free_vgpr=vgprs)
+        found = findings(kernel, *np.zeros((2, 1), np.uint32), grid=grid, block=256)
+        assert [kind for kind, *_ in found] == ["deadlock"] * (grid > fits)

@@ -225,10 +225,41 @@ def test_lanes_that_spin_on_a_lock_of_their_own_wave_are_deadlocked(name):
     assert "lane 0 of the same wave cannot go on" in fault.value.findings[0].advice
 
 
-def test_a_lock_that_is_never_given_back():
-    _, (finding,) = run(only("%leads", lock("xchg")[0]), grid=3)
+@pytest.mark.parametrize("name", ["xchg", "add", "sub"])
+def test_a_lock_that_is_never_given_back(name):
+    _, (finding,) = run(only("%leads", lock(name)[0]), grid=3)
     assert (finding.message, finding.count) == ("workgroup (1,0,0), wave 0 keeps waiting on arg0[0]", 2)
     assert "same wave" not in finding.advice
+
+
+@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize(
+    "body",
+    [
+        through_lds(f"atomicrmw add {GLOBAL} %flags, i32 2 acquire").replace("ne i32 %seen, 0", "slt i32 %seen, 0"),
+        spin(f"load volatile i32, {GLOBAL} %flag").replace(
+            "%seen =", f"%n = urem i32 %tries, 3  {at('flag', '%n')}  %seen ="
+        ),
+        spin(f"load volatile i32, {GLOBAL} %flag").replace(
+            "%seen =", f"%n = and i32 %tries, 3  {at('flag', '%n')}  %seen ="
+        ),
+        spin(f"load volatile i32, {GLOBAL} %flags", "ugt i32 %seen, %tries"),
+    ],
+    ids=["in memory", "remainder", "low bits", "compared"],
+)
+def test_a_count_that_the_loop_looks_at_does_not_hide_a_deadlock(body, check, monkeypatch):
+    monkeypatch.setenv("SIMGPU_MAX_STEPS", "100000")
+    assert [finding.kind for finding in run(body, grid=2, block=128, check=check)[1]] == ["deadlock"]
+
+
+@pytest.mark.parametrize(
+    ("start", "until"),
+    [(0, "eq i32 %seen, 300"), (-300, "eq i32 %seen, 0"), (2**31 - 300, "slt i32 %seen, 5"), (0, "ne i32 %high, 0")],
+)
+def test_a_count_that_will_end_its_loop_is_no_deadlock(start, until):
+    count = spin(f"atomicrmw add {GLOBAL} %flags, i32 1 monotonic  %high = and i32 %seen, 256", until)
+    body = f"store i32 {start}, {GLOBAL} %flags  {count}  store i32 %tries, {GLOBAL} %out"
+    assert result(body, block=1)[0] == (256 if "high" in until else 300)
 
 
 def test_a_deadlock_in_lds_does_not_depend_on_how_the_work_is_divided():

@@ -9,6 +9,7 @@ NAMEABLE = {"v": 256, "a": 256, "s": 106}  # by file
 _VGPR_BLOCKS, _SGPR_BLOCKS = Field(0, 6), Field(6, 4)  # in rsrc1, each less one
 _SHARED_VGPR_BLOCKS = Field(0, 4)  # in gfx11's rsrc3
 _BLOCK, _SGPR_GRANULE = 8, 16
+_SIMD_VGPR_GRANULES, _SIMD_SGPRS = 64, 800
 
 
 def vgpr_block(target: Target, wave: int) -> int:
@@ -18,8 +19,7 @@ def vgpr_block(target: Target, wave: int) -> int:
 
 def allocated(descriptor: Descriptor, target: Target, wave: int) -> dict[str, int]:
     """By file. Where VGPRs and AGPRs share a file, a VGPR's number may reach into the AGPRs."""
-    asked = vgpr_block(target, wave) * (_VGPR_BLOCKS.of(descriptor.rsrc1) + 1)
-    vgprs = _rounded_up(asked, target.vgpr_granule * 64 // wave)
+    vgprs = _vgpr_granules(descriptor, target, wave) * _vgpr_granule(target, wave)
     if target.major == 11 and wave == 64:
         vgprs += _BLOCK * _SHARED_VGPR_BLOCKS.of(descriptor.rsrc3)
     counts = {"v": vgprs, "a": max(vgprs - descriptor.accum_offset, 0) if target.has("unified_registers") else vgprs}
@@ -28,9 +28,25 @@ def allocated(descriptor: Descriptor, target: Target, wave: int) -> dict[str, in
     return {file: min(counts.get(file, most), most) for file, most in NAMEABLE.items()}
 
 
+def occupancy(descriptor: Descriptor, target: Target, wave: int) -> int:
+    """How many such waves the registers of a SIMD hold. SGPRs count as the fewest that the descriptor can mean."""
+    by_vgprs = _SIMD_VGPR_GRANULES // _vgpr_granules(descriptor, target, wave)
+    sgprs = _BLOCK * _SGPR_BLOCKS.of(descriptor.rsrc1) + 1
+    return min(by_vgprs, _SIMD_SGPRS // sgprs) if target.major == 9 else by_vgprs
+
+
 def shortage(file: str, count: int) -> str:
     """Ends a message about a register that the wave lacks."""
     return f"the kernel descriptor gives a wave {count or 'no'} {file.upper()}GPRs"
+
+
+def _vgpr_granule(target: Target, wave: int) -> int:
+    return target.vgpr_granule * 64 // wave
+
+
+def _vgpr_granules(descriptor: Descriptor, target: Target, wave: int) -> int:
+    asked = vgpr_block(target, wave) * (_VGPR_BLOCKS.of(descriptor.rsrc1) + 1)
+    return -(-asked // _vgpr_granule(target, wave))
 
 
 def _rounded_up(count: int, granule: int) -> int:

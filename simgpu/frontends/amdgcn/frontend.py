@@ -5,6 +5,7 @@ from math import prod
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.abi import start_wave
+from simgpu.frontends.amdgcn.allocation import occupancy
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.module import Kernel, Module
 from simgpu.frontends.amdgcn.parameters import parameters_of, refuse_integers_for_floats
@@ -58,6 +59,7 @@ class MachineCodeFrontend:
             return build
 
         program = translate(self.module, begin)
+        program.occupancy = occupancy(self.kernel.descriptor, self.target, self.stated_wave)
         refuse_integers_for_floats(program, self.parameters, inputs)
         return program
 
