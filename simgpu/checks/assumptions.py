@@ -43,7 +43,8 @@ class Assumptions(Observer):
 def _check_requirement(step: Require, group: Group) -> None:
     broken = ~group.values[step.operands[0].slot]
     if broken.any() and (culprits := Culprits.among(group, broken)):
-        group.batch.launch.findings.add(culprits.finding(group, step, step.kind, step.message))
+        launch = group.batch.launch
+        (launch.notes if step.is_note else launch.findings).add(culprits.finding(group, step, step.kind, step.message))
 
 
 def _alignment(step: MemoryStep) -> int:

@@ -1,6 +1,7 @@
 """Buffer descriptors: past a descriptor's end, loads give zero and stores are dropped."""
 
 from simgpu.errors import InputError
+from simgpu.fidelity import Level
 from simgpu.hardware import pointers
 from simgpu.machine.targets import targets_with
 from simgpu.program import indices
@@ -8,13 +9,14 @@ from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size
 from simgpu.program.ssa import Value
-from simgpu.program.types import I32, I64, Type, element_of, shape_of, width_of
+from simgpu.program.types import I32, I64, Type, VectorType, element_of, shape_of, width_of
 from simgpu.program.values import DESCRIPTOR_SPAN, Descriptor, Pointer
 
 _SWIZZLE_ENABLE = 1 << 15  # in the stride
 _ADD_THREAD_ID = 1 << 23  # in the flags
 _BOUNDS_CHECK_SHIFT, _UNCHECKED = 28, 2  # from gfx10, two bits of the flags choose the check
 _FORMAT_BEFORE_GFX10, _FORMAT = 0xF << 15, 0x3F << 12  # in the flags; a raw access ignores it, unless it is zero
+_RAW_FLAGS_BEFORE_GFX10, _RAW_FLAGS = 0x00027000, 0x31027000
 _BASE_BITS = 48
 _ACCESS_SIZES = (1, 2, 4, 8, 12, 16)
 
@@ -50,6 +52,18 @@ def from_words(build: Builder, low: Value, high: Value, size: Value, flags: Valu
     address = build.elementwise(Opcode.AND, both, build.constant((1 << _BASE_BITS) - 1, I64))
     stride = build.elementwise(Opcode.LSHR, high, build.constant(_BASE_BITS - 32, I32))
     return make(build, pointers.pointer_at(build, address), stride, size, flags)
+
+
+def words_of(build: Builder, pointer: Pointer) -> Value:
+    """A descriptor that reaches what this one does. Its own flags are not kept, so these are those of any raw one."""
+    assert pointer.descriptor
+    build.inexact(Level.ASSUMED)
+    base = pointers.address_of(build, Pointer(pointer.buffer, pointer.descriptor.start))
+    size = indices.resize(build, indices.combine(build, Opcode.UMIN, pointer.descriptor.size, DESCRIPTOR_SPAN - 1), I32)
+    flags = build.constant(_RAW_FLAGS if build.target.major >= 10 else _RAW_FLAGS_BEFORE_GFX10, I32)
+    return build.move(
+        Opcode.CONCATENATE, build.repack(base, VectorType((2,), I32)), size, flags, type=VectorType((4,), I32)
+    )
 
 
 def with_scalar_offset(build: Builder, pointer: Pointer, scalar_offset: Value) -> Pointer:

@@ -55,7 +55,7 @@ class Builder:
         self.specialised = specialised
         self.location = location  # of the steps that are being built
         self.predicate: Value | None = None  # likewise
-        self.block = self._entry = BasicBlock(parameters=[])
+        self.block = self.entry_block = BasicBlock(parameters=[])
         self.buffers = placeholders()
         self._folder = Folder(inputs)
         self._allocations: dict[int, tuple[Location, BasicBlock]] = {}  # by buffer id: those that are new each time
@@ -270,6 +270,11 @@ class Builder:
         if self.observed and (condition.constant is None or not condition.constant.all()):
             self.add(steps.Require(operands=(condition,), kind=kind, message=message))
 
+    def note(self, *, kind: str, message: str) -> None:
+        """The user is told, should a lane get here. It fails nothing."""
+        if self.observed:
+            self.add(steps.Require(operands=(self.constant(0, I1),), kind=kind, message=message, is_note=True))
+
     def refuse(self, cause: str, where: Value | None = None) -> None:
         """Ends the launch with an `InputError` if a lane gets here, and the i1 is true in it."""
         if where is None or where.constant is None or where.constant.any():
@@ -363,7 +368,7 @@ class Builder:
     def finish(self, results: Sequence[Value] = ()) -> Program:
         self.exit(results)
         folder = self._folder
-        blocks, endless = rank_blocks(self._entry, folder.new_slot)
+        blocks, endless = rank_blocks(self.entry_block, folder.new_slot)
         for block in () if self.observed else blocks:
             fuse_loads(block, self.buffers, folder.constant)
         lifetimes = find_liveness(blocks)

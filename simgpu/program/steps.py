@@ -256,6 +256,7 @@ class Require(Annotation):
 
     kind: str
     message: str
+    is_note: bool = False  # it is only doubtful
 
 
 @dataclass(eq=False, kw_only=True)

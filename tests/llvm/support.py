@@ -1,8 +1,11 @@
 """The samples with their launches, and kernels of a few lines."""
 
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import simgpu
 
@@ -43,3 +46,14 @@ def evaluate(parameters, body, returned, *arguments, rest="", target="gfx942", *
     """Calls a function that returns `%r`, and gives its value in each thread. The body starts on line 2."""
     text = f"define {returned} @f({parameters}) {{\n{body.strip()}\nret {returned} %r\n}}\n{rest}"
     return simgpu.parse(text, target=target, entry="f").launch(*arguments, **options).results[0]
+
+
+needs_llc = pytest.mark.skipif(not shutil.which("llc-22"), reason="no llc 22")
+
+
+def machine_code(text, target):
+    """What LLVM's backend makes of it, as assembly."""
+    command = ["llc-22", "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={target}"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    assert not done.returncode, done.stderr
+    return done.stdout

@@ -1,11 +1,14 @@
 """The buffers that a wave can address besides the launch's: its LDS, its scratch, and the code object itself."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from simgpu.frontends.amdgcn.kernarg import Kernarg
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.module import Segment
 from simgpu.program.buffers import Buffer, Space
+from simgpu.program.ssa import Value
 from simgpu.program.values import Pointer
 
 
@@ -16,6 +19,8 @@ class Memories:
     scratch: Pointer
     kernarg: Kernarg
     unmapped: list[Segment]
+    # Inline assembly has none of those. Each of its 32-bit addresses leads into one of its host's variables.
+    resolve: Callable[[Space, Value], Pointer] | None = None
     has_scratch_descriptor: bool = False  # buffer instructions reach scratch
     shares_cache: bool = True  # the waves of a workgroup run on one compute unit
     keeps_other_half: bool = True  # a `d16` load does

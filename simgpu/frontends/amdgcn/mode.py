@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Instruction, Operand
+from simgpu.hardware.mode import Mode
+from simgpu.machine.targets import Target
 from simgpu.numerics.rounding import Rounding
 from simgpu.program.floats import Flushing
-from simgpu.program.types import BF16, F32, Type, element_of
+from simgpu.program.types import BF16, F16, F32, Type, element_of
 
 MODE_ID = 1  # among the hardware registers
 MAX_UNKNOWN_BITS = 4  # the widest field that may be set from a value that only running tells
@@ -61,6 +63,15 @@ class ModeRegister(NamedTuple):
         """Whether M0 is added to the number of a VGPR in that role."""
         is_on = GPR_INDEXING.of(self.bits) and role in _INDEXED_ROLES
         return bool(is_on and INDEXED_OPERANDS.of(self.bits) >> _INDEXED_ROLES.index(role) & 1)
+
+
+def bits_of(mode: Mode, target: Target) -> int:
+    """As a compiler sets it for code that computes so."""
+    sides = (mode.single, mode.single_rounding, F32), (mode.half_and_double, mode.half_and_double_rounding, F16)
+    rounds = sum(_ROUNDINGS.index(rounding) << _place_of(type) for _, rounding, type in sides)
+    kept = sum((2 * (not flushes.results) + (not flushes.operands)) << _place_of(type) for flushes, _, type in sides)
+    bits = FP16_OVFL.set(DENORM.set(ROUND.set(0, rounds), kept), mode.fp16_overflow)
+    return bits if target.major >= 12 else IEEE.set(DX10_CLAMP.set(bits, 1), 1)
 
 
 def _place_of(type: Type) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,8 @@ from simgpu.program.program import Program
 from simgpu.program.pruning import prune
 from simgpu.program.ssa import BasicBlock, Value
 from simgpu.program.types import I1
+
+AnyLifter = TypeVar("AnyLifter", bound=Lifter)
 
 _MAX_ATTEMPTS = 100
 
@@ -72,24 +74,30 @@ class _Entry:
 @np.errstate(all="ignore")
 def translate(module: Module, begin: Callable[[], Lifter]) -> Program:
     """`begin` gives a lifter at the kernel's entry, with the registers that a wave starts with."""
+    build = lift_code(module, begin)
+    blocks = reverse_postorder([build.entry_block], lambda block: block.successors)
+    resolve_buffers(build, blocks)
+    prune(blocks)
+    if build.observed:
+        state_orderings(blocks, shares_cache=build.state(Memories).shares_cache)
+    build.block = BasicBlock()
+    program = build.finish()
+    program.whole_waves = True
+    return program
+
+
+def lift_code(module: Module, begin: Callable[[], AnyLifter]) -> AnyLifter:
+    """Builds all that can be reached from where `begin` leaves a new lifter. Gives the one whose attempt was sound."""
     lessons, stretches = _Lessons(), None
     for _ in range(_MAX_ATTEMPTS):
         build = begin()
-        entry, start = build.block, Place(build.address, build.mode.bits)
+        start = Place(build.address, build.mode.bits)
         if stretches is None or lessons.survey.has_changed:
             stretches = stretches_from(module, start, build.wave, lessons.survey)
         is_sound = _Attempt(build, stretches, lessons).run()
         masks.forget()
         if is_sound:
-            blocks = reverse_postorder([entry], lambda block: block.successors)
-            resolve_buffers(build, blocks)
-            prune(blocks)
-            if build.observed:
-                state_orderings(blocks, shares_cache=build.state(Memories).shares_cache)
-            build.block = BasicBlock()
-            program = build.finish()
-            program.whole_waves = True
-            return program
+            return build
     raise InputError("its control flow is too tangled to be followed")
 
 

@@ -19,6 +19,7 @@ from simgpu.frontends.amdgcn.terms import Unsigned
 from simgpu.frontends.amdgcn.values import words
 from simgpu.hardware import lds
 from simgpu.program import indices
+from simgpu.program.buffers import Space
 from simgpu.program.floats import Flushing
 from simgpu.program.ordering import Counting, Scope
 from simgpu.program.packing import bit_size, byte_size
@@ -87,9 +88,9 @@ def load_to_lds(addressing: Addressing, width: Width, build: Lifter, instruction
     if width.is_signed or width.half is not None:
         raise InputError("a load to LDS that extends the sign is not modelled")
     source, window = addressing(build, instruction, width.bits // 8), build.target.lds_bytes - 1
-    base = Unsigned(build, build.read_named(M0)).low(window.bit_length()) + instruction.modifier("offset")
+    base = address_in_m0(build, window.bit_length()) + instruction.modifier("offset")
     with issuing(build, instruction, gives=True, counted=counting.OF_COPIES):
-        lds.load_to_lds(build, source, at(build.state(Memories).lds, base), width.bits // 8, asynchronous=True)
+        lds.load_to_lds(build, source, local(Space.LDS, base), width.bits // 8, asynchronous=True)
 
 
 def data_of(instruction: Instruction) -> Operand:
@@ -99,6 +100,20 @@ def data_of(instruction: Instruction) -> Operand:
 def at(start: Pointer, offset: Unsigned) -> Pointer:
     """Of a pointer whose own offset is zero."""
     return start._replace(offset=widened(offset))
+
+
+def local(space: Space, address: Unsigned) -> Pointer:
+    """Into LDS or scratch."""
+    memories = address.build.state(Memories)
+    if memories.resolve:
+        return memories.resolve(space, address.value)
+    return at(memories.lds if space is Space.LDS else memories.scratch, address)
+
+
+def address_in_m0(build: Lifter, bits: int) -> Unsigned:
+    """The hardware takes so many bits of it. An address of IR's needs them all."""
+    m0 = Unsigned(build, build.read_named(M0))
+    return m0 if build.state(Memories).resolve else m0.low(bits)
 
 
 def widened(offset: Unsigned) -> Value:

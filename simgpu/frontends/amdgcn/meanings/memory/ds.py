@@ -6,15 +6,14 @@ from simgpu.fidelity import Level
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.memory import accesses
-from simgpu.frontends.amdgcn.meanings.memory.accesses import at, issuing, operand_of, word_or_zero
+from simgpu.frontends.amdgcn.meanings.memory.accesses import address_in_m0, issuing, local, operand_of, word_or_zero
 from simgpu.frontends.amdgcn.meanings.memory.updates import UPDATES, Update
 from simgpu.frontends.amdgcn.meanings.memory.widths import LOADS, STORES, Width
-from simgpu.frontends.amdgcn.memories import Memories
-from simgpu.frontends.amdgcn.registers import M0
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.terms import Unsigned
 from simgpu.frontends.amdgcn.values import words
 from simgpu.hardware import lanes, lds
+from simgpu.program.buffers import Space
 from simgpu.program.floats import Flushing
 from simgpu.program.types import I32, INDEX, IntegerType, VectorType
 from simgpu.program.values import Pointer
@@ -23,15 +22,15 @@ _DATA = ("data0", "data1")
 
 
 def _address(build: Lifter, instruction: Instruction, size: int = 0) -> Pointer:
-    return at(build.state(Memories).lds, word_or_zero(build, instruction, "addr") + instruction.modifier("offset"))
+    return local(Space.LDS, word_or_zero(build, instruction, "addr") + instruction.modifier("offset"))
 
 
 def _from_m0(build: Lifter, instruction: Instruction) -> Unsigned:
-    return Unsigned(build, build.read_named(M0)).low(16) + instruction.modifier("offset")
+    return address_in_m0(build, 16) + instruction.modifier("offset")
 
 
 def _address_by_lane(build: Lifter, instruction: Instruction, size: int) -> Pointer:
-    return at(build.state(Memories).lds, _from_m0(build, instruction) + Unsigned(build, build.lane_ids(I32)) * size)
+    return local(Space.LDS, _from_m0(build, instruction) + Unsigned(build, build.lane_ids(I32)) * size)
 
 
 for _name, _width in LOADS.items():
@@ -46,8 +45,8 @@ meaning("ds_write_addtid_b32", "ds_store_addtid_b32")(partial(accesses.store, _a
 
 
 def _two_addresses(build: Lifter, instruction: Instruction, step: int) -> list[Pointer]:
-    base, start = word_or_zero(build, instruction, "addr"), build.state(Memories).lds
-    return [at(start, base + step * instruction.modifier(offset)) for offset in ("offset0", "offset1")]
+    base = word_or_zero(build, instruction, "addr")
+    return [local(Space.LDS, base + step * instruction.modifier(offset)) for offset in ("offset0", "offset1")]
 
 
 def _as_one(build: Lifter, pointers: list[Pointer]) -> Pointer:
@@ -107,17 +106,13 @@ def _atomic(update: Update, build: Lifter, instruction: Instruction) -> None:
 
 def _of_two_places(update: Update, build: Lifter, instruction: Instruction) -> None:
     """gfx908's `ds_*_src2_*` takes its data from LDS too, at a signed number of dwords from the address."""
-    place, start, offset = (
-        word_or_zero(build, instruction, "addr"),
-        build.state(Memories).lds,
-        instruction.modifier("offset"),
-    )
+    place, offset = word_or_zero(build, instruction, "addr"), instruction.modifier("offset")
     distance = place.signed >> 17 if offset >> 15 else place.like(place.beside(offset)).signed.low(15)
     place = place.low(17) if offset >> 15 else place
     build.inexact(Level.ASSUMED)
     with issuing(build, instruction, gives=True):
-        data = build.load(at(start, place + distance * 4), update.type)
-        update.apply(build, at(start, place), [data], build.mode.flushing(update.type))
+        data = build.load(local(Space.LDS, place + distance * 4), update.type)
+        update.apply(build, local(Space.LDS, place), [data], build.mode.flushing(update.type))
 
 
 for _name, _update in UPDATES.items():
@@ -132,7 +127,7 @@ for _name, _update in UPDATES.items():
 def count_lanes(build: Lifter, instruction: Instruction) -> None:
     """It adds the number of active lanes to a counter, or takes it away. They all get the old value."""
     is_in_m0 = build.target.major < 12
-    pointer = at(build.state(Memories).lds, _from_m0(build, instruction)) if is_in_m0 else _address(build, instruction)
+    pointer = local(Space.LDS, _from_m0(build, instruction)) if is_in_m0 else _address(build, instruction)
     update = UPDATES["add_u32" if instruction.mnemonic == "ds_append" else "sub_u32"]
     with issuing(build, instruction, gives=True):
         old = update.apply(build, pointer, [build.constant(1, I32)], Flushing())

@@ -5,12 +5,12 @@ from functools import partial
 from simgpu.frontends.amdgcn.instruction import Instruction, Operand
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.memory import accesses
-from simgpu.frontends.amdgcn.meanings.memory.accesses import at, issuing, widened, word_or_zero
+from simgpu.frontends.amdgcn.meanings.memory.accesses import issuing, local, widened, word_or_zero
 from simgpu.frontends.amdgcn.meanings.memory.widths import Width
-from simgpu.frontends.amdgcn.memories import Memories
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.hardware import lds, pointers
 from simgpu.program import indices
+from simgpu.program.buffers import Space
 from simgpu.program.types import I16, I64, VectorType
 from simgpu.program.values import Pointer
 
@@ -39,7 +39,7 @@ def _address_by_lane(build: Lifter, instruction: Instruction, size: int) -> Poin
 
 def _in_scratch(build: Lifter, instruction: Instruction, size: int) -> Pointer:
     uniform = word_or_zero(build, instruction, "saddr") + instruction.modifier("offset")
-    return at(build.state(Memories).scratch, uniform + word_or_zero(build, instruction, "vaddr"))
+    return local(Space.PRIVATE, uniform + word_or_zero(build, instruction, "vaddr"))
 
 
 accesses.register("flat", _address)

@@ -68,12 +68,12 @@ def _load(base: Base, width: Width, build: Lifter, instruction: Instruction) -> 
 
 def _known(build: Lifter, pointer: Pointer) -> Cell | None:
     """A dword of the kernel's arguments or of constant memory, at a constant address."""
-    id, offset, kernarg = pointer.buffer.integer, pointer.offset.integer, build.state(Memories).kernarg
+    id, offset, memories = pointer.buffer.integer, pointer.offset.integer, build.state(Memories)
     if id is None or offset is None or offset < 0 or pointer.descriptor:
         return None
     buffer = build.buffers[id]
-    if buffer is kernarg.buffer:
-        return kernarg.cell_at(offset)
+    if not memories.resolve and buffer is memories.kernarg.buffer:
+        return memories.kernarg.cell_at(offset)
     if not buffer.read_only or buffer.contents is None or offset + DWORD > buffer.size:
         return None
     if offset + DWORD > buffer.contents.size:

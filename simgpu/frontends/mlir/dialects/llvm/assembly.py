@@ -1,70 +1,82 @@
-"""Inline assembly that only waits, synchronises or schedules."""
+"""Inline assembly. It goes through the assembler and the meanings of machine code."""
 
-import re
+from dataclasses import dataclass
+from functools import partial
 
-from simgpu.errors import InputError
+from simgpu.frontends.mlir.dialects.llvm.layout import (
+    FAT_BUFFER,
+    LDS,
+    RESOURCE,
+    address_space,
+    is_pointer,
+    pointer_bits,
+)
+from simgpu.frontends.mlir.dialects.llvm.pointers import address_of, descriptor_of, integer_type, pointer_at
+from simgpu.frontends.mlir.symbols import ops_reached
 from simgpu.frontends.mlir.translator import Translator
-from simgpu.hardware.barriers import split_barrier
-from simgpu.hardware.waits import combined_wait, single_wait, wait_for, wait_until_idle
 from simgpu.ir.core import Op
+from simgpu.ir.types import ArrayType, PointerType, StructType
 from simgpu.ops.registry import operation
 from simgpu.program.ssa import Value
+from simgpu.program.types import I32, Type, VectorType
+from simgpu.program.values import Datum, Pointer
 
-_COMMENT = re.compile(r"/\*.*?\*/|(?:;|//)[^\n]*", re.DOTALL)
-_OPERAND = re.compile(r"\$\{?(\d+)(?::\w)?\}?")
-_COUNT = re.compile(r"(vmcnt|lgkmcnt|expcnt)(?:_sat)?\s*\(\s*(\w+)\s*\)")
-_HINTS = ("s_nop", "s_setprio", "s_sleep", "s_wakeup", "s_delay_alu", "s_wait_alu", "s_waitcnt_depctr", "v_nop")
+_DESCRIPTOR = PointerType(RESOURCE)
 
 
 @operation("llvm.inline_asm")
-def inline_asm(op: Op, build: Translator, *operands: Value) -> Value | None:
-    """Its one result may be its first operand, tied to it: that only hides the value from the optimiser."""
+def inline_asm(op: Op, build: Translator, *operands: Datum) -> Datum:
+    from simgpu.frontends.amdgcn.inline.running import run_assembly  # few kernels need the assembler and its tables
 
-    def constant(match: re.Match[str]) -> str:
-        operand = dict(enumerate(operands, len(op.results))).get(int(match[1]))  # results are numbered first
-        return str(operand.integer) if isinstance(operand, Value) and operand.literal else match[0]
+    returned = op.results[0].type if op.results else StructType(())
+    types = returned.fields if isinstance(returned, StructType) else (returned,)
+    if any(isinstance(type, StructType | ArrayType) for type in (*types, *(each.type for each in op.operands))):
+        raise op.error("a struct or an array does not go in a register")
+    results = run_assembly(
+        build,
+        op.attributes["asm_string"],
+        op.attributes["constraints"],
+        [_as_input(build, operand, value.type) for operand, value in zip(operands, op.operands)],
+        [_bits_type(type) for type in types],
+        partial(_only_lds_variable, build),
+    )
+    data = tuple(_from_bits(build, result, type) for result, type in zip(results, types))
+    return None if not op.results else data if isinstance(returned, StructType) else data[0]
 
-    for line in _COMMENT.sub("", op.attributes["asm_string"]).splitlines():
-        if words := _OPERAND.sub(constant, line).lower().split(maxsplit=1):
-            _instruction(build, words[0], "".join(words[1:]).strip())
-    if op.results and not re.match(r"=&?[vsa],0(,|$)", op.attributes["constraints"]):
-        raise op.error("assembly that gives a result is not modelled")
-    return operands[0] if op.results else None
+
+def _as_input(build: Translator, operand: Datum, type: Type) -> Value | Pointer:
+    if not is_pointer(type) or type == _DESCRIPTOR or (isinstance(type, PointerType) and _is_wide(type)):
+        return operand
+    return address_of(build, operand, address_space(type))
 
 
-def _instruction(build: Translator, name: str, arguments: str) -> None:
-    if name in _HINTS:
-        return
-    if name == "s_barrier":
-        if build.target.has("split_barriers"):
-            raise InputError(f"{build.target} does not have s_barrier: it has s_barrier_signal and s_barrier_wait")
-        build.arrive()  # the backend cannot see into assembly, so it adds no wait even on gfx908
-        build.wait()
-    elif name in ("s_barrier_signal", "s_barrier_wait"):
-        barrier = _number(arguments)
-        split_barrier(build, -1 if barrier == 0xFFFF else barrier, signal=name == "s_barrier_signal")
-    elif name == "s_waitcnt":
-        named = not _COUNT.sub("", arguments).strip(" \t&,")
-        counts = {counter: _number(count) for counter, count in _COUNT.findall(arguments)}
-        combined_wait(build, counts if counts and named else _number(arguments))
-    elif re.fullmatch(r"s_waitcnt_(vs|vm|lgkm|exp)cnt", name):
-        build.target.require("store_counter", name)
-        if build.target.has("split_counters"):
-            raise InputError(f"{build.target} does not have {name}: it has s_wait_storecnt, s_wait_loadcnt and so on")
-        wait_for(build, {name.removeprefix("s_waitcnt_"): _number(re.sub(r"^null\s*,?", "", arguments))})
-    elif name == "s_wait_idle":
-        build.target.require("store_counter", name)
-        wait_until_idle(build)
-    elif name.startswith("s_wait_"):
-        single_wait(build, name.removeprefix("s_wait_"), _number(arguments))
-    else:
-        raise InputError(
-            f"the instruction {name[:40]} is not modelled: assembly may only wait, synchronise or schedule"
+def _is_wide(type: PointerType) -> bool:
+    return address_space(type) < FAT_BUFFER and pointer_bits(address_space(type)) == 64
+
+
+def _bits_type(type: Type) -> Type:
+    return VectorType((4,), I32) if type == _DESCRIPTOR else integer_type(type) if is_pointer(type) else type
+
+
+def _from_bits(build: Translator, bits: Value, type: Type) -> Datum:
+    if type == _DESCRIPTOR:
+        return descriptor_of(build, bits)
+    return pointer_at(build, bits, address_space(type)) if is_pointer(type) else bits
+
+
+@dataclass
+class _LdsVariables:
+    uses: list[Op] | None = None  # one `llvm.mlir.addressof` for each
+
+
+def _only_lds_variable(build: Translator) -> Pointer | None:
+    known = build.state(_LdsVariables)
+    if known.uses is None:
+        ops = (op for op in ops_reached(build.module, build.entry) if op.name == "llvm.mlir.addressof")
+        known.uses = list(
+            {op.attributes["global_name"]: op for op in ops if address_space(op.result.type) == LDS}.values()
         )
-
-
-def _number(text: str) -> int:
-    try:
-        return int(text, 0)
-    except ValueError:
-        raise InputError(f"{text[:40]!r} stands where the assembly needs a number") from None
+    if len(known.uses) != 1 or build.entry.name != "llvm.func":
+        return None
+    (use,) = known.uses
+    return build.emit(use.name, type=use.result.type, global_name=use.attributes["global_name"])

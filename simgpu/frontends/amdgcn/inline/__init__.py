@@ -1,0 +1,1 @@
+"""Machine instructions inside a program that another front end builds: inline assembly, and intrinsics."""
