@@ -14,7 +14,7 @@ from typing import Any
 from simgpu.drivers import records
 from simgpu.drivers.options import Options
 from simgpu.drivers.records import Failure
-from simgpu.drivers.wording import failure_lines, finding_lines, finding_record
+from simgpu.drivers.wording import failure_lines, finding_lines, finding_record, kernel_name
 from simgpu.errors import Finding, InputError, InternalError, owning_bugs
 from simgpu.frontends.protocol import Frontend
 from simgpu.runtime.executable import Executable, Outcome, Settings
@@ -82,6 +82,10 @@ class Launcher:
         """Something other than a launch that simgpu could not carry out."""
         self._fail(Failure(self.process, error=str(error)))
 
+    def caller(self) -> str | None:
+        """The place in the program that is calling the driver, if the driver can tell."""
+        return None
+
     def remark(self, text: str) -> None:
         """A sentence for the summary, which fails nothing."""
         if self._is_new(text):
@@ -102,6 +106,7 @@ class Launcher:
         return failure
 
     def _fail(self, failure: Failure) -> None:
+        failure.caller = self.caller()
         if self._process is None:
             failure.test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or None
         records.append(self.options.folder, "failure", **asdict(failure))
@@ -115,7 +120,7 @@ class Launcher:
             if self._is_new((kernel.name, kernel.configuration, each.kind, each.line)):
                 note = finding_record(each, code)
                 self._record("note", kernel=kernel.name, finding=note)
-                _print([*finding_lines(note, note=True), f"  in {kernel.name}"])
+                _print(finding_lines(note, kernel_name(kernel.name, kernel.configuration), note=True))
         for _, operation, level in outcome.fidelity:
             if self._is_new((level, operation)):
                 self._record("inexact", level=level, operation=operation)

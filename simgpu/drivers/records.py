@@ -32,6 +32,7 @@ class Failure:
     kernel: str | None = None
     configuration: str = ""
     grid: list[int] | None = None
+    caller: str | None = None  # the line of the program that made the call
     test: str | None = None  # pytest's name for the test that was running
     findings: list[dict[str, Any]] = field(default_factory=list)  # each from `wording.finding_record`
     error: str | None = None  # why simgpu could not carry it out
