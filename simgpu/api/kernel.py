@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from simgpu.errors import Finding, KernelFault, owning_bugs
+import numpy as np
+from numpy.typing import DTypeLike
+
+from simgpu.errors import Finding, InputError, KernelFault, owning_bugs
 from simgpu.fidelity import Inexact
 from simgpu.files import check_writable
 from simgpu.numerics.dtypes import Array
+from simgpu.program.variables import Variables
 from simgpu.runtime.executable import Executable, Settings
 from simgpu.runtime.suppression import rules_of
 from simgpu.terminal import plain
@@ -27,12 +31,28 @@ class Run:
 class Kernel:
     """Made by `simgpu.load`, `parse` and `compile`."""
 
-    def __init__(self, executable: Executable) -> None:
+    def __init__(self, executable: Executable, variables: Variables | None = None) -> None:
         self._executable = executable
+        self._variables = variables or Variables()
 
     def __repr__(self) -> str:
         executable = self._executable
         return f"<Kernel {executable.name}({', '.join(map(str, executable.parameters))}) on {executable.target}>"
+
+    @owning_bugs()
+    def sibling(self, entry: str) -> "Kernel":
+        """Another kernel of the same module. The two share its device variables."""
+        with self._executable.source.named_in_errors():
+            return Kernel(Executable(self._executable.frontend.sibling(entry)), self._variables)
+
+    @owning_bugs()
+    def variable(self, name: str, dtype: DTypeLike = np.uint8) -> Array:
+        """A device variable of the kernel's module, as a flat array that reads and writes it in place."""
+        with self._executable.source.named_in_errors():
+            variable = self._executable.frontend.variable(name)
+            if variable.size % np.dtype(dtype).itemsize:
+                raise InputError(f"the {variable.size} bytes of {name} are no whole number of {np.dtype(dtype)}")
+        return self._variables.for_host(variable).view(dtype)
 
     @owning_bugs()
     def launch(
@@ -69,6 +89,7 @@ class Kernel:
             reachable,
             rules_of(suppress),
             note_unwritten=True,
+            variables=self._variables,
         )
         outcome = self._executable.execute(arguments, settings)
         if printed := str(outcome.launch.printed):

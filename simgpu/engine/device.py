@@ -1,7 +1,8 @@
 """Device memory: the buffers that one launch can reach, and their addresses.
 
-An array's address on the device is its address in the host, so a pointer that is stored in memory stays good from one
-launch to the next. An address is only ever looked up among these buffers. It is never followed into the host.
+An array's address on the device is its address in the host, or that of its allocation in the heap. So a pointer that is
+stored in memory stays good from one launch to the next. An address is only ever looked up among these buffers. It is
+never followed into the host.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.addresses import own_range
 from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Buffer, Space
 from simgpu.program.dataflow import ANY_BUFFER
+from simgpu.program.heap import Allocation
 from simgpu.program.inputs import Inputs, Memory
 from simgpu.program.packing import to_bytes
 from simgpu.program.program import Program
@@ -35,13 +37,16 @@ class DeviceMemory:
         """`values` are those that the launch starts with."""
         self.buffers: list[Buffer] = []  # by id
         self.storages: dict[int, Storage] = {}  # of the global ones
+        self.allocations: dict[int, Allocation] = {}  # of those that lie in the heap
         for buffer in program.buffers:
             given = None if buffer.argument is None else inputs.arguments[buffer.argument]
             if isinstance(given, Memory):
                 self._map(given, buffer.argument, buffer.line)
                 continue
             self.buffers.append(buffer)
-            if buffer.space is Space.GLOBAL:
+            if buffer.symbol and inputs.variables:
+                self.storages[buffer.id] = Storage(buffer, inputs.variables.bytes_of(buffer)[None])
+            elif buffer.space is Space.GLOBAL:
                 self.storages[buffer.id] = _initialised(buffer, values, self.buffers)
         for position, given in enumerate(inputs.reachable, len(inputs.arguments)):
             self._map(given, position, 0)
@@ -81,7 +86,9 @@ class DeviceMemory:
         size, id = given.bytes.size, len(self.buffers)
         buffer = Buffer(given.name, Space.GLOBAL, size, given.shape, given.element_bits, given.read_only, position)
         self.storages[id] = Storage(buffer, given.bytes.reshape(1, size))
-        buffer.id, buffer.line, buffer.address = id, line, self.storages[id].address
+        buffer.id, buffer.line, buffer.address = id, line, given.address or self.storages[id].address
+        if given.allocation:
+            self.allocations[id] = given.allocation
         self.buffers.append(buffer)
 
 

@@ -15,7 +15,7 @@ from simgpu.fidelity import Inexact, Level
 from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import greatest
-from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
+from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Space
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size, from_bytes, to_bytes
 from simgpu.program.steps import Atomic, Load, MemoryStep, Store
@@ -178,16 +178,27 @@ def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: s
     wrong = np.broadcast_to(wrong, shape)
     place = np.unravel_index(wrong.argmax(), shape)
     offset, advice = int(np.broadcast_to(access.offsets, shape)[place]), ""
-    if buffer.id == UNKNOWN_ID:
+    kind, heap, address = "out-of-bounds", batch.launch.inputs.heap, ((buffer.address or 0) + offset) % 2**64
+    allocation = batch.launch.memory.allocations.get(buffer.id)
+    if heap and not allocation and not buffer.size and buffer.space is Space.GLOBAL and buffer.id != NULL_ID:
+        allocation = heap.at(address)
+        if allocation and not allocation.is_freed and 0 <= address - allocation.address < allocation.size:
+            raise step.location.error(f"it reaches {allocation.name} by a pointer that simgpu cannot follow")
+        message = f"it {step.verb} address {address:#x}, which lies in no allocation of the device's"
+        advice = "a kernel cannot use the host's pageable memory: copy it to the device, or pin it"
+    elif buffer.id == UNKNOWN_ID:
         message = f"it {step.verb} address {offset % 2**64:#x}, which lies in no known buffer"
         advice = "memory that only a stored pointer leads to must be given to the launch, in `reachable`"
     else:
         # Name the first byte that is outside, rather than the start of a run that only ends there.
         element = buffer.element_at(buffer.size if offset < buffer.size < offset + access.size else offset)
         message = f"it {step.verb} {element} ({buffer.space} bytes {offset} to {offset + access.size - 1}), {why}"
+    if allocation and allocation.is_freed:
+        kind, advice = "use-after-free", ""
+        message = f"it {step.verb} byte {address - allocation.address} of {allocation.name}, which has been freed"
     sites = (Site(line, group.who(step, int(place[0]), int(place[1]), int(place[2]))),)
     count, workgroup = int(wrong.any(axis=-1).sum()), int(batch.workgroups[place[0]])
-    batch.launch.findings.add(Finding("out-of-bounds", line, message, count, workgroup, sites, advice))
+    batch.launch.findings.add(Finding(kind, line, message, count, workgroup, sites, advice))
 
 
 def _looked_up(group: Group, buffers: Array, offsets: Array) -> tuple[Array, Array]:

@@ -27,9 +27,9 @@ class UndoLog:
         self._lock = Lock()
 
     def keep(self, access: Access) -> None:
-        """Call it before the access writes. Memory that is not the caller's is made anew by each launch."""
+        """Call it before the access writes. Other memory is made anew by each launch."""
         storage = access.storage
-        if storage.buffer.argument is None or not storage.bytes.flags.writeable:
+        if not storage.buffer.outlives_launch or not storage.bytes.flags.writeable:
             return
         offsets = access.offsets
         if not access.active.all():

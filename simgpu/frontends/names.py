@@ -43,6 +43,14 @@ def symbol_called(name: str, symbols: Iterable[str]) -> str | None:
     return found[0] if found else None
 
 
+def variable_called(name: str, symbols: Iterable[str]) -> str:
+    symbols = list(symbols)
+    if len(found := symbols_called(name, symbols)) != 1:
+        choice = f"choose among {listed(found or symbols, symbols)}" if symbols else "it has none"
+        raise InputError(f"{len(found) or 'no'} variables of the module are called {name!r:.80}: {choice}")
+    return found[0]
+
+
 def listed(symbols: Sequence[str], others: Sequence[str] = ()) -> str:
     """For a message: each by the shortest spelling that chooses it, from these and the others."""
 

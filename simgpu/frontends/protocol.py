@@ -12,6 +12,7 @@ from simgpu.program.inputs import Argument, Inputs, Memory
 from simgpu.program.location import Location
 from simgpu.program.program import Program
 from simgpu.program.types import Type
+from simgpu.program.variables import Variable
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,12 @@ class Frontend(Protocol):
 
     def hidden_arguments(self, given: Sequence[Argument]) -> list[Argument]:
         """Those that follow the caller's, and that simgpu makes."""
+
+    def sibling(self, entry: str) -> "Frontend":
+        """Another kernel of the same module."""
+
+    def variable(self, name: str) -> Variable:
+        """One of the module's, by its symbol or as the source spells it."""
 
     def build(self, inputs: Inputs, *, observed: bool, traced: bool) -> Program:
         """A program that serves these inputs, and as many others as it can."""

@@ -33,6 +33,8 @@ class Buffer:
     argument: int | None = None  # its position among the launch's arguments, which its reachable arrays follow
     contents: Array | None = field(default=None, repr=False)  # the first bytes of a global that the kernel brings
     fields: dict[int, Value | Pointer] = field(default_factory=dict, repr=False)  # by offset: what is bound late
+    symbol: str = ""  # of a global that outlives the launch: what tells it from the others of its module
+    variables: tuple[range, ...] = ()  # its bytes that the host may change, even if the kernel may not
     left_to_host: bool = False  # a global with no initial value but zeros, which the host may fill
     has_neighbours: bool = False  # it was given its address, and the addresses around it are not its own
     refusal: str = ""  # if it stands for something that is not modelled: what to say of an access
@@ -40,6 +42,14 @@ class Buffer:
     id: int = 0
     line: int = 0  # where it is allocated
     address: int | None = None  # an argument has none until its launch: it is then the array's own
+
+    @property
+    def outlives_launch(self) -> bool:
+        return self.argument is not None or bool(self.symbol)
+
+    def is_constant(self, start: int, stop: int) -> bool:
+        """Whether every launch finds those bytes as the file has them."""
+        return self.read_only and not any(start < each.stop and each.start < stop for each in self.variables)
 
     def index_at(self, offset: int) -> tuple[int, ...]:
         """The element that holds a byte. Outside the buffer, it is the first index that is out of range."""

@@ -13,8 +13,10 @@ import numpy as np
 
 from simgpu.numerics.dtypes import Array
 from simgpu.program.geometry import Geometry
+from simgpu.program.heap import Allocation, Heap
 from simgpu.program.types import Type, dtype_of, shape_of
 from simgpu.program.values import UNIFORM
+from simgpu.program.variables import Variables
 
 
 class Memory(NamedTuple):
@@ -29,12 +31,30 @@ class Memory(NamedTuple):
     sizes: tuple[int, ...] | None = None  # where the parameter leaves sizes or strides to the array
     strides: tuple[int, ...] | None = None
     dtype: np.dtype[Any] | None = None  # where the parameter states no type, and the kernel's accesses must judge it
+    address: int | None = None  # on the device, if that is not its address in the host
+    allocation: Allocation | None = None
 
     @classmethod
     def of(cls, name: str, array: Array, read_only: bool = False) -> "Memory":
         """Of a C-contiguous array."""
         return cls(
             name, array.reshape(-1).view(np.uint8), array.shape, 8 * array.itemsize, read_only, dtype=array.dtype
+        )
+
+    @classmethod
+    def within(cls, allocation: Allocation, address: int | None = None) -> "Memory":
+        """A pointer argument has an `address`."""
+        offset = None if address is None else (address - allocation.address) % 2**64
+        shape, bits = allocation.shape, allocation.element_bits
+        return cls(
+            allocation.name,
+            allocation.bytes,
+            shape,
+            bits,
+            False,
+            offset,
+            address=allocation.address,
+            allocation=allocation,
         )
 
 
@@ -87,6 +107,8 @@ class Inputs:
     arguments: Sequence[Argument] = ()
     reachable: Sequence[Memory] = ()  # what only stored pointers lead to
     shared_bytes: int = 0
+    variables: Variables | None = None  # without them, each variable starts from its initial value
+    heap: Heap | None = None
 
     def __getitem__(self, input: Input) -> Hashable:
         if input.ask is Ask.GRID:

@@ -11,21 +11,39 @@ from simgpu.frontends.protocol import Parameter
 from simgpu.numerics.convert import convert
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array, bits_of
 from simgpu.numerics.integers import wrap
+from simgpu.program.heap import Heap
 from simgpu.program.inputs import Argument, Memory, Scalar
 from simgpu.program.types import FloatType, Type, dtype_of, element_of, shape_of, width_of
 from simgpu.runtime.dlpack import as_numpy
 
 
-def bind(parameters: Sequence[Parameter], given: Sequence[Any], reachable: Sequence[Memory] = ()) -> list[Argument]:
+def bind(
+    parameters: Sequence[Parameter], given: Sequence[Any], reachable: Sequence[Memory] = (), heap: Heap | None = None
+) -> list[Argument]:
+    """With a heap, a pointer is given as its address, or as what `memory_at` makes of that."""
     if len(given) not in (len(parameters), sum(not each.is_result for each in parameters)):
         listed = f": {', '.join(map(str, parameters))}" if parameters else ""
         raise InputError(f"{len(given)} arguments are given, but the kernel takes {len(parameters)}{listed}")
+    if heap:
+        given = [
+            memory_at(heap, value, each.name) if each.is_buffer and isinstance(value, int) else value
+            for each, value in zip(parameters, given)
+        ]
     pairs = zip(parameters, given)
     bound = [_buffer(each, value, reachable) if each.is_buffer else _scalar(each, value) for each, value in pairs]
     counts = {len(each.values) for each in bound if isinstance(each, Scalar) and each.per_thread}
     if len(counts) > 1:
         raise InputError(f"the arguments are for different numbers of threads: {sorted(counts)}")
     return bound
+
+
+def memory_at(heap: Heap, address: int, name: str) -> Memory | None:
+    """A pointer that leads nowhere is no fault until the kernel uses it."""
+    if not address:
+        return None
+    if allocation := heap.at(address):
+        return Memory.within(allocation, address)
+    return Memory(name, np.empty(0, np.uint8), (), 8, offset=0, address=address)
 
 
 def bind_reachable(given: Any) -> list[Memory]:
@@ -46,8 +64,8 @@ def array_of(value: Any, name: str, line: int | None = None, *, in_place: bool =
 
 def _buffer(parameter: Parameter, value: Any, reachable: Sequence[Memory]) -> Memory | None:
     """An array that lies within a reachable one is a view: the kernel may go anywhere in the larger."""
-    if value is None:
-        return None
+    if value is None or isinstance(value, Memory):
+        return value
     if not isinstance(value, np.ndarray):
         if not hasattr(value, "__dlpack__"):
             raise parameter.error(f"must be an array, not {type(value).__name__}")

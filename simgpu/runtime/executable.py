@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -19,13 +19,16 @@ from simgpu.fidelity import Inexact, Level
 from simgpu.frontends.protocol import Frontend
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
+from simgpu.program.heap import Heap
 from simgpu.program.inputs import Inputs, threads_given
 from simgpu.program.types import numpy_dtype, width_of
+from simgpu.program.variables import Variables
 from simgpu.runtime import arguments
 from simgpu.runtime.cache import ProgramCache
 from simgpu.runtime.counts import host_threads, whole_number
 from simgpu.runtime.element_types import check_element_types
 from simgpu.runtime.geometry import Sizes, chosen_workgroups, settle
+from simgpu.runtime.pointers import reachable_in
 from simgpu.runtime.suppression import Rule, waived
 from simgpu.trace.journal import Journal
 
@@ -53,6 +56,8 @@ class Settings:
     batch_size: int | None = None  # in workgroups
     progress: Callable[[int, int], None] | None = None  # hears how many more workgroups are done, and the total
     observers: Sequence[Observer] = ()
+    variables: Variables | None = None  # of the kernel's module, if they are to outlive the launch
+    heap: Heap | None = None  # a driver's device memory, in which pointer arguments are then addresses
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,8 @@ class Executable(Generic[AnyFrontend]):
         observed = settings.check or settings.replayable or bool(settings.observers)
         program, values = self._programs.bind(inputs, observed=observed)
         check_element_types(program, inputs)
+        if inputs.heap:
+            inputs = replace(inputs, reachable=[*inputs.reachable, *reachable_in(inputs.heap, program, inputs)])
         launch, journal = Launch(program, inputs, values, workgroups), Journal() if settings.replayable else None
         checks: list[Observer] = []
 
@@ -101,12 +108,14 @@ class Executable(Generic[AnyFrontend]):
 
         try:
             with suite.checked(launch) if settings.check else nullcontext(checks) as checks:
-                own = [*UnfilledVariables.if_needed(program), *settings.observers, *filter(None, [journal])]
+                own = [*UnfilledVariables.if_needed(launch), *settings.observers, *filter(None, [journal])]
                 dispatch.run(launch, [*checks, *own], host_threads(settings.threads), settings.batch_size, progress)
         except InputError:
             findings = self._located(launch.findings.sorted())  # which are the likely cause, of an endless loop for one
             if findings == waived(findings, settings.suppress, self.frontend):
                 raise
+        finally:
+            _settle_records(launch, settings.check)
         replay = None
         if journal:
             from simgpu.runtime.replay import Replay  # few launches are traced, and the recorder is slow to import
@@ -135,11 +144,12 @@ class Executable(Generic[AnyFrontend]):
 
     def _inputs(self, given: Sequence[Any], settings: Settings) -> Inputs:
         reachable = arguments.bind_reachable(settings.reachable)
-        bound = arguments.bind(self.parameters, given, reachable)
+        bound = arguments.bind(self.parameters, given, reachable, settings.heap)
         bound += self.frontend.hidden_arguments(bound)
         geometry = settle(self.frontend, bound, grid=settings.grid, block=settings.block, wave=settings.wave)
         shared_bytes = settings.shared_bytes or self.frontend.stated_shared_bytes(Inputs(geometry, bound))
-        return Inputs(geometry, bound, reachable, whole_number(shared_bytes, "shared_bytes", least=0))
+        shared_bytes = whole_number(shared_bytes, "shared_bytes", least=0)
+        return Inputs(geometry, bound, reachable, shared_bytes, settings.variables, settings.heap)
 
     def _assumed_wave(self, settings: Settings, inputs: Inputs) -> list[Inexact]:
         is_open = settings.wave is None and len(self.target.wave_sizes) > 1 and self.frontend.assumes_wave
@@ -154,3 +164,9 @@ class Executable(Generic[AnyFrontend]):
         if gives_arrays:
             return [values[0, ...] if own.is_array else values for values, own in zip(results, self.frontend.results)]
         return results
+
+
+def _settle_records(launch: Launch, was_checked: bool) -> None:
+    """A launch that no check watched may have written anything that it reached."""
+    for allocation in launch.memory.allocations.values():
+        allocation.settle() if was_checked else allocation.note_write()

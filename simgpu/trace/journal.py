@@ -28,7 +28,7 @@ class Journal(Observer):
 
         def note(group: Group) -> None:
             for access in accesses(step, group):
-                if access.storage.buffer.argument is not None:
+                if access.storage.buffer.outlives_launch:
                     self.log.keep(access)
                     self._note_writers(access, group.batch)
 

@@ -101,13 +101,17 @@ def _is_argument(extent: Extent) -> bool:
     return all(buffer.argument is not None for buffer in extent.starts)
 
 
+def _outlives_launch(extent: Extent) -> bool:
+    return all(buffer.outlives_launch for buffer in extent.starts)
+
+
 class _Copies(Observer):
-    """Puts copies in the place of the arguments that are written or varied."""
+    """Puts copies in the place of the arguments and variables that are written or varied."""
 
     def __init__(self, launch: Launch, rerun: Rerun) -> None:
         self._copies: dict[int, tuple[_Copy, int]] = {}  # those that are filled lazily: by buffer id, with its start
         self._reached, storages = launch.reached, launch.memory.storages
-        for extent in filter(_is_argument, dict.fromkeys([*rerun.sites.within(Space.GLOBAL), *rerun.varied])):
+        for extent in filter(_outlives_launch, dict.fromkeys([*rerun.sites.within(Space.GLOBAL), *rerun.varied])):
             originals = [(start, storages[buffer.id].bytes[0]) for buffer, start in extent.starts.items()]
             copy = _Copy(extent, originals, rerun.varied.get(extent))
             for buffer, start in extent.starts.items():

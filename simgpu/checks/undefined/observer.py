@@ -7,10 +7,10 @@ from functools import partial, reduce
 import numpy as np
 
 from simgpu.checks.reporting import Culprits
-from simgpu.checks.undefined import bits
+from simgpu.checks.undefined import allocations, bits
 from simgpu.checks.undefined.bits import CLEAN
 from simgpu.checks.undefined.memory import Definedness
-from simgpu.checks.undefined.origins import Origins
+from simgpu.checks.undefined.origins import FIRST_OF_HEAP, Origin, Origins
 from simgpu.checks.undefined.rules import greatest, rule_for
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
@@ -21,6 +21,7 @@ from simgpu.engine.tags import active_bytes
 from simgpu.errors import Site
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer, Discard, Space
+from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import from_bytes, to_bytes
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, Branch, Exit, Indeterminate, Lookup, MemoryStep, Notice, Pure
@@ -33,6 +34,7 @@ _ADVICE = {
 }
 # Bytes that, repeated, make the least and greatest integers, a NaN, and large floats of both signs.
 _PROBES = (0x00, 0xFF, 0x7B, 0xFB)
+_SPARING = (Opcode.AND, Opcode.OR, Opcode.COMPARE_EXCHANGE)  # atomics that may be meant for a part of their word
 
 
 class UndefinedValues(Observer):
@@ -40,6 +42,7 @@ class UndefinedValues(Observer):
         self._reached = launch.reached
         self._origins = launch.program.analysis(Origins)
         self._launch = launch
+        self._records = allocations.Records(launch)
 
     def begin(self, batch: Batch) -> None:
         batch.state[self] = {}
@@ -91,13 +94,14 @@ class UndefinedValues(Observer):
         out, rule, width = step.result.slot, rule_for(step), width_of(step.result.type)
         undefined = step.undefined if isinstance(step, Pure) else ()
         cases = [(case.where, bits.whole(self._origins.of(step, n), width)) for n, case in enumerate(undefined)]
+        computes = self._records.may_be_read and not allocations.only_moves_bits(step)
 
         def propagate(group: Group) -> None:
             shadow = group.shadows[self]
             if shadow and not varying.isdisjoint(shadow):
                 tags = rule(step, [shadow.get(slot) for slot in slots], group)
                 if tags is not None and tags.any():
-                    shadow[out] = tags
+                    shadow[out] = allocations.computed(tags) if computes else tags
 
         def originate(group: Group) -> None:
             propagate(group)
@@ -123,6 +127,7 @@ class UndefinedValues(Observer):
     def _memory_step(self, step: MemoryStep) -> Action:
         operands, accesses = {operand.slot for operand in step.operands}, access_finder(step)
         local = any(buffer.space is not Space.GLOBAL for buffer in self._reached[step])
+        recorded = self._records.concern(self._reached[step])
 
         def run(group: Group) -> None:
             shadow = group.shadows[self]
@@ -130,13 +135,13 @@ class UndefinedValues(Observer):
             if shadow and not operands.isdisjoint(shadow):
                 self._check_address(step, group)
                 stored = self._stored(step, shadow)
-            if not local and stored is None:
+            if not (local or recorded) and stored is None:
                 return
             for access in accesses(group):
                 if access.storage.buffer.space is not Space.GLOBAL:
                     self._touch(step, group, access, stored)
-                elif stored is not None:
-                    self._check_store(step, group, access, *stored)
+                else:
+                    self._touch_global(step, group, access, stored)
 
         return run
 
@@ -166,6 +171,28 @@ class UndefinedValues(Observer):
                 packed = buffer.element_bits < 8 and step.size == 1
                 memory.spoil(access, stored[0], stored[1] & _bits_replaced(step, group) if packed else stored[1])
 
+    def _touch_global(self, step: MemoryStep, group: Group, access: Access, stored: tuple[Array, Array] | None) -> None:
+        threads, copied = group.batch.shape, None
+        if stored is not None:
+            origins, masks = stored
+            if self._records.may_be_read and step.result is None:
+                copied = masks * allocations.is_copied(origins)
+                masks, copied = masks & ~copied, copied if (copied * active_bytes(access)).any() else None
+            self._check_store(step, group, access, origins, masks)
+        if step.result is None:
+            self._records.store(access, threads, copied)
+        elif loaded := self._records.load(step, access, threads):
+            shadow, tags = group.shadows[self], bits.from_memory(*loaded, step.type)
+            shadow[step.result.slot] = np.maximum(tags, shadow.get(step.result.slot, CLEAN))
+            if isinstance(step, Atomic):
+                replaced = _bits_replaced(step, group)
+                if step.opcode not in _SPARING:
+                    self._check_store(step, group, access, loaded[0], loaded[1] & ~replaced)
+                self._records.overwrite(access, replaced)
+
+    def _origin(self, number: int) -> Origin:
+        return self._origins[number] if number < FIRST_OF_HEAP else self._records.origin(number)
+
     def _check_address(self, step: MemoryStep, group: Group) -> None:
         def per_run(values: Array) -> Array:
             return values.reshape(*values.shape[:THREAD_AXES], -1)
@@ -191,7 +218,7 @@ class UndefinedValues(Observer):
             self._accuse(step, group, culprits, int(bits.origin_of(culprits.pick(tags).max())), use)
 
     def _accuse(self, step: Step, group: Group, culprits: Culprits, number: int, use: str) -> None:
-        origin = self._origins[number]
+        origin = self._origin(number)
         line, what = origin.step.location.line, "poison" if origin.kind == "poison" else "an undefined value"
         message = (
             f"{what} from line {line} reaches {use}, in {culprits.lanes} of wave {culprits.first[1]}: {origin.reason}"

@@ -13,6 +13,8 @@ from simgpu.program.program import Program
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Indeterminate, MemoryStep, Pure
 
+FIRST_OF_HEAP = 1 << HALF - 1  # the numbers from here on depend on the launch: see `allocations`
+
 
 class Origin(NamedTuple):
     step: Step
@@ -41,7 +43,7 @@ class Origins:
             for buffer in (local if ANY_BUFFER in ids else [program.buffers[id] for id in sorted(ids)])
             if step.result and buffer.space is not Space.GLOBAL
         ]
-        self._room = ((1 << HALF - 1) - len(self._origins) - 1) // max(len(self._reads), 1)
+        self._room = (FIRST_OF_HEAP // 2 - len(self._origins) - 1) // max(len(self._reads), 1)
         self._starts = [len(self._origins) + 1 + self._room * position for position in range(len(self._reads))]
         self._start_of = dict(zip(self._reads, self._starts))
 

@@ -75,7 +75,7 @@ def _allocate(build: Lifter, module: Module, kernel: Kernel) -> Memories:
     memories.kernarg = Kernarg(build, kernel)
     memories.lds = build.allocate(Buffer("lds", Space.LDS, lds, (lds,)))
     memories.scratch = build.allocate(Buffer("scratch", Space.PRIVATE, scratch, (scratch,)))
-    memories.unmapped = list(module.segments)
+    memories.unmapped = module
     memories.has_scratch_descriptor = "private_segment_buffer" in descriptor.user_sgprs
     memories.shares_cache = (
         not _SPREADS.of(descriptor.rsrc1) if target.major >= 10 else not _SPLITS.of(descriptor.rsrc3)

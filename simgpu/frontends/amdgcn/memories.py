@@ -4,12 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.kernarg import Kernarg
 from simgpu.frontends.amdgcn.lifter import Lifter
-from simgpu.frontends.amdgcn.module import Segment
+from simgpu.frontends.amdgcn.module import Module, Segment
+from simgpu.frontends.names import variable_called
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.ssa import Value
 from simgpu.program.values import Pointer
+from simgpu.program.variables import Variable
 
 
 class Memories:
@@ -18,7 +21,7 @@ class Memories:
     lds: Pointer
     scratch: Pointer
     kernarg: Kernarg
-    unmapped: list[Segment]
+    unmapped: Module | None
     # Inline assembly has none of those. Each of its 32-bit addresses leads into one of its host's variables.
     resolve: Callable[[Space, Value], Pointer] | None = None
     has_scratch_descriptor: bool = False  # buffer instructions reach scratch
@@ -29,11 +32,27 @@ class Memories:
 def map_image(build: Lifter) -> None:
     """Only code that asks for its own address can reach the code object, so no other pays for copying it."""
     memories = build.state(Memories)
-    for segment in memories.unmapped:
-        name = "code" if segment.executable else "data" if segment.writable else "constants"
-        contents = np.frombuffer(segment.data, np.uint8)
-        buffer = Buffer(f"the code object's {name}", Space.GLOBAL, len(contents), read_only=not segment.writable)
-        buffer.contents, buffer.address, buffer.has_neighbours = contents, segment.address, True
-        buffer.left_to_host = segment.writable and not contents.any()
-        build.allocate(buffer)
-    memories.unmapped = []
+    if module := memories.unmapped:
+        for segment in module.segments:
+            build.allocate(_buffer_of(module, segment))
+    memories.unmapped = None
+
+
+def variable_in(module: Module, name: str) -> Variable:
+    address, size, _ = module.variables[variable_called(name, module.variables)]
+    for segment in module.segments:
+        if address in segment.addresses and address + size <= segment.addresses.stop:
+            return Variable(_buffer_of(module, segment), address - segment.address, size)
+    raise InputError(f"the variable {name[:200]} lies outside the code object's sections")
+
+
+def _buffer_of(module: Module, segment: Segment) -> Buffer:
+    name = "code" if segment.executable else "data" if segment.writable else "constants"
+    contents, start = np.frombuffer(segment.data, np.uint8), segment.address
+    buffer = Buffer(f"the code object's {name}", Space.GLOBAL, len(contents), read_only=not segment.writable)
+    buffer.contents, buffer.address, buffer.has_neighbours = contents, start, True
+    inside = (each for each in module.variables.values() if each.address in segment.addresses)
+    buffer.variables = tuple(range(address - start, address - start + size) for address, size, _ in inside)
+    buffer.symbol = f"{start:#x}" if segment.writable or buffer.variables else ""
+    buffer.left_to_host = segment.writable and not contents.any()
+    return buffer

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from simgpu.errors import InputError
@@ -84,6 +85,11 @@ class Module(ABC):
     @abstractmethod
     def lines_of(self, kernel: Kernel) -> range:
         """From its label to its last instruction."""
+
+    @cached_property
+    def variables(self) -> dict[str, Symbol]:
+        sized = {name: each for name, each in self.symbols.items() if each.size and not each.is_function}
+        return {name: each for name, each in sized.items() if not name.endswith(".kd") and not name.startswith(".L")}
 
     def read(self, address: int, size: int) -> bytes:
         for segment in self.segments:

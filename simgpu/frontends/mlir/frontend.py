@@ -5,21 +5,25 @@ from functools import cached_property, partial
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.entry import bind_arguments, translate_entry
-from simgpu.frontends.mlir.metadata import LaunchMetadata, SizeRule, first_worked_out
+from simgpu.frontends.mlir.metadata import LaunchMetadata, SizeRule, first_worked_out, metadata_of
 from simgpu.frontends.mlir.packed import split_packed
 from simgpu.frontends.mlir.queries import Query, first_to_ask
 from simgpu.frontends.mlir.signature import parameters_of
-from simgpu.frontends.mlir.symbols import name_of, ops_reached
+from simgpu.frontends.mlir.symbols import find_entry, name_of, ops_reached
 from simgpu.frontends.mlir.tensors import functions, stages
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.frontends.mlir.validity import verify_kernel
+from simgpu.frontends.mlir.variables import variable_in
 from simgpu.frontends.protocol import Needs, Result
 from simgpu.frontends.source import Source
 from simgpu.ir.core import Op
 from simgpu.ir.llvm import ASSUMED_WAVE
 from simgpu.machine.targets import Target
+from simgpu.program.geometry import Geometry
 from simgpu.program.inputs import Argument, Inputs
 from simgpu.program.location import Location
 from simgpu.program.program import Program
+from simgpu.program.variables import Variable
 
 _WAVE_WIDE = ("gpu.", "amdgpu.", "rocdl.", "iree_codegen.inner_tiled")
 _PER_LANE = (
@@ -82,6 +86,14 @@ class MlirFrontend:
 
     def hidden_arguments(self, given: Sequence[Argument]) -> list[Argument]:
         return [packing.apply(given[packing.argument]) for packing in self._packings]
+
+    def sibling(self, entry: str) -> "MlirFrontend":
+        function = find_entry(self.module, entry)
+        verify_kernel(self.module, function)
+        return MlirFrontend(self.source, self.module, function, self.target, metadata_of(self.module, function))
+
+    def variable(self, name: str) -> Variable:
+        return variable_in(self._translator(Inputs(Geometry((1, 1, 1), self.target.default_wave))), name)
 
     def build(self, inputs: Inputs, *, observed: bool, traced: bool) -> Program:
         translator = partial(self._translator, inputs, observed=observed, traced=traced)

@@ -74,7 +74,7 @@ def _known(build: Lifter, pointer: Pointer) -> Cell | None:
     buffer = build.buffers[id]
     if not memories.resolve and buffer is memories.kernarg.buffer:
         return memories.kernarg.cell_at(offset)
-    if not buffer.read_only or buffer.contents is None or offset + DWORD > buffer.size:
+    if not buffer.is_constant(offset, offset + DWORD) or buffer.contents is None or offset + DWORD > buffer.size:
         return None
     if offset + DWORD > buffer.contents.size:
         build.refuse(f"that part of {buffer.name} is not modelled")

@@ -126,7 +126,7 @@ def _constant_contents(build: Translator, pointer: Pointer, type: Type) -> Value
     if id is None or start is None or pointer.descriptor or pointer.offset.shape:
         return None
     buffer, end = build.buffers[id], start + byte_size(type)
-    if not buffer.read_only or buffer.contents is None or not 0 <= start <= end <= buffer.size:
+    if not buffer.is_constant(start, end) or buffer.contents is None or not 0 <= start <= end <= buffer.size:
         return None
     if end > buffer.contents.size:
         return refused_if_reached(build, f"the field at byte {start} of {buffer.name} is not modelled", type)

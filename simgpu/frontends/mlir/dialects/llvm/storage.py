@@ -49,9 +49,11 @@ def global_address(op: Op, build: Translator) -> Pointer:
         buffer = Buffer(name, space, size, shape, width_of(element), read_only=bool(attributes.get("constant")))
         build.globals[key] = build.allocate(buffer)
         if not in_lds:
-            contents = _initial_bytes(build, definition, type)
-            buffer.left_to_host = bool(attributes.get("externally_initialized")) and not contents.any()
-            buffer.contents = None if buffer.left_to_host else contents  # so that no read of it is folded away
+            buffer.contents = _initial_bytes(build, definition, type)
+            if attributes.get("externally_initialized"):
+                buffer.variables, buffer.left_to_host = (range(size),), not buffer.contents.any()
+            if buffer.variables or not buffer.read_only:
+                buffer.symbol = attributes["sym_name"]
     return build.globals[key]
 
 

@@ -1,6 +1,7 @@
 """Where memrefs come from: allocations and globals."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,12 @@ def get_global(op: Op, build: Translator) -> View:
                 raise op.error(f"{space} memory cannot have an initial value")
             elements = np.broadcast_to(elements_of(initial, type), (*UNIFORM, count))
             contents = to_bytes(elements, views.stored_bits(type.element)).ravel()
-        build.globals[definition] = views.allocate(build, name, space, type, read_only=constant, contents=contents)
+        details: dict[str, Any] = {
+            "read_only": constant,
+            "contents": contents,
+            "symbol": name * (space is Space.GLOBAL and not constant),
+        }
+        build.globals[definition] = views.allocate(build, name, space, type, **details)
     return build.globals[definition]
 
 
