@@ -45,9 +45,9 @@ def accesses(step: MemoryStep, group: Group) -> list[Access]:
         offsets = offsets + start
     if buffers.item() == UNKNOWN_ID if buffers.size == 1 else UNKNOWN_ID in buffers:
         buffers, offsets = _looked_up(group, buffers, offsets)
-    if step.may_overhang and descriptor is None:
+    if step.may_overhang and size == step.size:
         return [
-            _overhanging(step, group, storage, offsets, active & own)
+            _overhanging(step, group, storage, offsets, active & own, None if clamped is None else clamped & own)
             for storage, own in _storages(group, buffers, active)
         ]
     return [
@@ -233,16 +233,18 @@ def _bounded(storage: Storage, offsets: Array, size: int, active: Array, clamped
     return Access(storage, offsets.view(np.int64), size, active, clamped, stray if stray.any() else None)
 
 
-def _overhanging(step: MemoryStep, group: Group, storage: Storage, offsets: Array, active: Array) -> Access:
+def _overhanging(
+    step: MemoryStep, group: Group, storage: Storage, offsets: Array, active: Array, clamped: Array | None
+) -> Access:
     """Byte by byte, if any lane ends outside."""
-    whole = _bounded(storage, offsets, step.size, active, None)
+    whole = _bounded(storage, offsets, step.size, active, clamped)
     if whole.stray is None:
         return whole
     places, end = offsets + np.arange(step.size, dtype=np.uint64), np.uint64(storage.buffer.size)
     harmless = (offsets < end) & (places >= end) & _spared(step, group)
     if (whole.stray & (places >= end) & ~harmless).any():
         return whole
-    return _bounded(storage, places, 1, active & ~harmless, None)
+    return _bounded(storage, places, 1, active & ~harmless, clamped)
 
 
 def _spared(step: MemoryStep, group: Group) -> Array:
