@@ -28,6 +28,7 @@ class Fence:
     global_memory: bool = True
     scope: Scope = Scope.WORKGROUP
     waits: bool = True  # if not, it releases only what is complete already
+    writes_back: bool = True  # if not, it releases no write that may still be in a cache
 
     def covers(self, space: Space) -> bool:
         return self.scope > Scope.WAVE and (self.lds if space is Space.LDS else self.global_memory)

@@ -16,7 +16,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.floats import IEEE, FloatMode
 from simgpu.program.inputs import Input
 from simgpu.program.opcodes import Compute, Opcode
-from simgpu.program.ordering import RELAXED, Counting, Fence
+from simgpu.program.ordering import RELAXED, Counting, Fence, Scope
 from simgpu.program.packing import byte_size
 from simgpu.program.poison import Flag, Undefined
 from simgpu.program.ssa import Step, Terminator, Value
@@ -162,6 +162,7 @@ class MemoryStep(Step):
     checked: int = DWORD  # bytes that a descriptor checks at a time. If fewer, each has an instruction of its own
     copy: Literal["plain", "async"] | None = None  # set on both halves of a load straight into LDS
     volatile: bool = False  # it goes past the caches, and is not moved
+    scope: Scope = Scope.AGENT  # among whom that makes it coherent
     is_atomic: bool = False  # a load or a store that is relaxed and atomic, in a language that has no such step
     may_overhang: bool = (
         False  # if it begins inside its buffer, bytes past the end are zeros, and no fault unless changed

@@ -269,3 +269,125 @@ def test_registers_limit_how_many_workgroups_meet_at_a_grid_barrier(vgprs, fits)
         kernel = assembled(BEGIN + "s_barrier\n" + body.format(grid) + "\ns_barrier", "gfx908", next_free_vgpr=vgprs)
         found = findings(kernel, *np.zeros((2, 1), np.uint32), grid=grid, block=256)
         assert [kind for kind, *_ in found] == ["deadlock"] * (grid > fits)
+
+
+def handover(store="", release="", signal="sc1", poll="sc1", acquire="", load=""):
+    """Both waves of workgroup 1 write, and one sets a flag. The other workgroup waits for it, and reads."""
+    return f"""v_mov_b32 v8, 0
+        v_lshlrev_b32 v7, 4, v0
+        v_add_u32 v2, 1, v0
+        v_mov_b32 v3, v2
+        v_mov_b64 v[4:5], v[2:3]
+        s_cmp_eq_u32 s2, 0
+        s_cbranch_scc1 again
+        global_store_dwordx4 v7, v[2:5], s[4:5] {store}
+        {release}
+        v_cmpx_eq_u32 vcc, 0, v0
+        global_store_dword v8, v2, s[6:7] {signal}
+        s_endpgm
+    again:
+        global_load_dword v1, v8, s[6:7] {poll}
+        s_waitcnt vmcnt(0)
+        v_cmp_eq_u32 vcc, 0, v1
+        s_cbranch_vccnz again
+        {acquire}
+        global_load_dwordx4 v[2:5], v7, s[4:5] {load}
+        s_waitcnt vmcnt(0)
+        global_store_dword v9, v2, s[6:7] offset:4"""
+
+
+WAIT, WRITE_BACK = "s_waitcnt vmcnt(0)\n", "buffer_wbl2 sc1\n"
+FENCED = {"release": f"s_barrier\n{WRITE_BACK}{WAIT}", "acquire": "buffer_inv sc1"}
+UNCACHED = {"store": "sc0 sc1", "release": f"{WAIT}s_barrier", "load": "sc0 sc1"}
+
+
+@pytest.mark.parametrize(
+    ("parts", "is_right"),
+    [
+        (FENCED, True),
+        (FENCED | {"release": f"{WRITE_BACK}{WAIT}s_barrier"}, True),
+        (FENCED | {"release": f"{WAIT}s_barrier"}, False),
+        (FENCED | {"release": f"{WAIT}s_barrier\n{WRITE_BACK}"}, False),
+        (FENCED | {"release": f"s_barrier\nbuffer_wbl2 sc0\n{WAIT}"}, False),
+        (FENCED | {"acquire": "buffer_inv sc0"}, False),
+        (FENCED | {"acquire": "s_dcache_inv"}, False),
+        (FENCED | {"signal": ""}, False),
+        (FENCED | {"signal": "sc0"}, False),
+        (FENCED | {"poll": "sc0"}, False),
+        (UNCACHED, True),
+        (UNCACHED | {"release": "s_barrier"}, False),
+        (UNCACHED | {"store": "sc0"}, False),
+        (UNCACHED | {"load": "sc0"}, False),
+    ],
+)
+def test_a_handover_must_get_past_every_cache(parts, is_right):
+    found = findings(assembled(BEGIN + handover(**parts)), *np.zeros((2, 512), np.uint32), grid=2)
+    assert {kind for kind, *_ in found} == (set() if is_right else {"race"})
+
+
+@pytest.mark.parametrize(("caches", "is_right"), [("10", True), ("01", True), ("0", False), ("1", False)])
+def test_an_acquire_on_rdna3_empties_two_caches(caches, is_right):
+    release, acquire = "s_waitcnt_vscnt null, 0\ns_barrier", "\n".join(f"buffer_gl{n}_inv" for n in caches)
+    body = handover(release=release, signal="", poll="glc", acquire=acquire).replace("v_add_u32", "v_add_nc_u32")
+    body = body.replace("v_mov_b64 v[4:5], v[2:3]", "v_mov_b32 v4, v2\nv_mov_b32 v5, v2").replace(
+        "x_eq_u32 vcc,", "x_eq_u32"
+    )
+    found = findings(assembled(BEGIN + body, "gfx1100", wavefront_size32=0), *np.zeros((2, 512), np.uint32), grid=2)
+    assert {kind for kind, *_ in found} == (set() if is_right else {"race"})
+
+
+@pytest.mark.parametrize(("place", "expected"), [("v9", []), ("v8", [("race", "ds_write_b32")])])
+def test_a_flag_in_lds_does_not_make_its_other_stores_atomic(place, expected):
+    body = f"""v_and_b32 v8, 252, v9
+        v_mov_b32 v7, 512
+        v_mov_b32 v6, 1
+        ds_write_b32 {place}, v0
+        ds_write_b32 v7, v6
+    again:
+        ds_read_b32 v1, v7
+        s_waitcnt lgkmcnt(0)
+        v_cmp_eq_u32 vcc, 0, v1
+        s_cbranch_vccnz again"""
+    assert of(body, group_segment_fixed_size=516) == expected
+
+
+LOCKED = """define amdgpu_kernel void @k(ptr addrspace(1) %count, ptr addrspace(1) %lock) {
+  %t = call i32 @llvm.amdgcn.workitem.id.x()
+  %at = getelementptr i32, ptr addrspace(1) %count, i32 %t
+  br label %spin
+spin:
+  %held = atomicrmw xchg ptr addrspace(1) %lock, i32 1 syncscope("agent") acquire, !amdgpu.no.fine.grained.memory !{}
+  %free = icmp eq i32 %held, 0
+  br i1 %free, label %inside, label %spin
+inside:
+  %old = load i32, ptr addrspace(1) %at
+  %new = add i32 %old, 1
+  store i32 %new, ptr addrspace(1) %at
+  store atomic i32 0, ptr addrspace(1) %lock syncscope("agent") RELEASE, align 4
+  ret void
+}"""
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(("release", "expected"), [("release", set()), ("monotonic", {"race"})])
+def test_a_lock_that_is_given_back_with_a_store(target, release, expected):
+    count, lock = np.zeros((2, 1), np.int32)
+    found = findings(compiled(LOCKED.replace("RELEASE", release), target), count, lock, grid=3, block=1)
+    assert {kind for kind, *_ in found} == expected
+    assert count == 3
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
+@pytest.mark.parametrize("records", [5, 8])
+@pytest.mark.parametrize(("kind", "after"), [("add", 27), ("or", 7)])
+def test_an_atomic_that_was_widened_through_a_buffer_descriptor(kind, after, records, target):
+    """The hardware checks the whole dword against the descriptor, so it drops an update of the last byte."""
+    describe = f"""%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(
+        ptr addrspace(1) %p, i16 0, i64 {records}, i32 822243328)
+      %fat = addrspacecast ptr addrspace(8) %r to ptr addrspace(7)
+      %at = getelementptr i8, ptr addrspace(7) %fat,"""
+    text = NARROW_ATOMIC.format("i8", kind).replace("%at = getelementptr i8, ptr addrspace(1) %p,", describe)
+    kernel, memory = compiled(text.replace("(1) %at", "(7) %at"), target), np.full(8, 3, np.uint8)
+    run = kernel.launch(memory[:5], grid=2, block=10)
+    assert memory.tolist() == [after] * 4 + [after if records == 8 else 3] + [3] * 3
+    assert {note.kind for note in run.notes} == ({"out-of-bounds"} if records == 5 else set())

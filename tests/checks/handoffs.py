@@ -19,7 +19,7 @@ WORKGROUPS, WAVES = 3, 2
 AGENTS = list(product(range(WORKGROUPS), range(WAVES)))  # an agent is lane 0 of a wave
 SCOPES = ("wavefront", "workgroup", "agent")
 FLAGS, LOCK = 3, 3  # counters that only rise, and then a lock
-DATA = ("read", "volatile read", "write", "update")
+DATA = ("read", "volatile read", "write", "volatile write", "update")
 ATOMICS = ("add", "set", "look", "spin", "spin by adding", "lock", "unlock")
 BARRIER = (
     'fence syncscope("workgroup") release; call void @llvm.amdgcn.s.barrier(); fence syncscope("workgroup") acquire'
@@ -134,6 +134,7 @@ def _statement(instruction, name):
         "read": (f"{x} = load i32, {at}", None),
         "volatile read": (f"{x} = load volatile i32, {at}", None),
         "write": (f"{x} = add i32 %id, {100 + 10 * name}; store i32 {x}, {at}", None),
+        "volatile write": (f"{x} = add i32 %id, {100 + 10 * name}; store volatile i32 {x}, {at}", None),
         "update": (f"{x} = atomicrmw add {at}, i32 100000 {ordering}", None),
         "add": (f"{x} = atomicrmw add {at}, i32 1 {ordering}", None),
         "set": (f"store atomic i32 {instruction.until}, {at} {ordering}, align 4", None),
@@ -239,7 +240,8 @@ def races(program, seen):
         meets[number[a], number[b]] = a[1].instruction is b[1].instruction
     in_workgroup = _closure(program_order | meets)
 
-    synchronizes, tells = np.zeros_like(meets), np.zeros_like(meets)
+    # The last two lead from any atomic write: to the acquires that follow a read of it, and to that read.
+    synchronizes, tells, shows, signals = (np.zeros_like(meets) for _ in range(4))
     for (start, write), (stop, read) in combinations(enumerate(atomics), 2):
         between = [each[1] for each in atomics[start + 1 : stop + 1] if _address(each[1]) == _address(write[1])]
         if not write[1].wrote or _address(read[1]) != _address(write[1]) or not _is_relied_on(read, scripts):
@@ -251,15 +253,32 @@ def races(program, seen):
             continue
         # Waves may release before a barrier, and one of them write for its workgroup after it.
         leads = (in_workgroup if needed == 2 else program_order)[:, number[write]]
+        # One wave may poll for its workgroup, and the others acquire after a barrier.
+        follows = (in_workgroup if needed == 2 else program_order)[number[read]]
+        acquires = [read, *(each for each in fences if follows[number[each]])]
+        acquires = [number[each] for each in acquires if _scope(each[1], "acquire") >= needed]
+        signals[number[write], number[read]] = shows[number[write], acquires] = True
         for release in [write, *(each for each in fences if leads[number[each]])]:
             if _scope(release[1], "release") >= needed:
-                tells[number[release], number[read]] = True
-                # One wave may poll for its workgroup, and the others acquire after a barrier.
-                follows = (in_workgroup if needed == 2 else program_order)[number[read]]
-                for acquire in [read, *(each for each in fences if follows[number[each]])]:
-                    synchronizes[number[release], number[acquire]] |= _scope(acquire[1], "acquire") >= needed
+                tells[number[release], number[read]] = synchronizes[number[release], acquires] = True
     before = _closure(program_order | meets | synchronizes)
-    before_uncached = before | before @ tells @ in_workgroup  # what goes past the caches needs no acquire
+    # What goes past the caches needs no release, if an atomic write of its own workgroup follows it.
+    past_caches = np.array(
+        [
+            [
+                a.instruction.what.startswith("volatile")
+                and a.instruction.space == "global"
+                and a.agent[0] == b.agent[0]
+                for _, b in nodes
+            ]
+            for _, a in nodes
+        ]
+    )
+    onward = before | np.eye(len(nodes), dtype=bool)
+    while ((wider := before | (before & past_caches) @ shows @ onward) != before).any():
+        before = wider
+    # Nor does it need an acquire.
+    before_uncached = before | (before @ tells | (before & past_caches) @ signals) @ in_workgroup
 
     def precedes(a, b):
         return (before_uncached if b[1].instruction.what in ("volatile read", "update") else before)[
@@ -269,7 +288,9 @@ def races(program, seen):
     found = set()
     for a, b in combinations([each for each in nodes if each[1].instruction.what in DATA], 2):
         kinds = {a[1].instruction.what, b[1].instruction.what}
-        conflicts = _address(a[1]) == _address(b[1]) and kinds != {"update"} and kinds & {"write", "update"}
+        conflicts = (
+            _address(a[1]) == _address(b[1]) and kinds != {"update"} and kinds & {"write", "volatile write", "update"}
+        )
         if conflicts and not precedes(a, b) and not precedes(b, a):
             found.add(frozenset((a[1].instruction, b[1].instruction)))
     return found

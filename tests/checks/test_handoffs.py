@@ -232,3 +232,52 @@ def test_only_the_last_workgroup_may_reset_a_counter(ticket, expected):
     body = f"""if %leads {{; %ticket = atomicrmw add %flags[0], i32 1 {RELAXED}; %resets = icmp eq i32 %ticket, {ticket}
         if %resets {{; store i32 0, %flags[0]; }}; }}"""
     assert verdict(compact_outcome(body, grid=4)) == expected
+
+
+def through(name, operation, policy):
+    """A buffer instruction on element %tid of %a."""
+    descriptor = (
+        f"%{name} = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(G %a, i16 0, i32 1024, i32 822243328)"
+    )
+    return f"{descriptor}; {operation.format(f'ptr addrspace(8) %{name}, i32 %byte, i32 0, i32 {policy}')}"
+
+
+def stream_k(store_policy, load_policy, between):
+    """As Triton compiles `.wt` stores, `debug_barrier`, a flag, and `.cv` loads."""
+    send = through("to", "call void @llvm.amdgcn.raw.ptr.buffer.store.i32(i32 %v, {})", store_policy)
+    send = "store volatile i32 %v, %a[%tid]" if store_policy is None else send
+    take = through("from", "%x = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32({})", load_policy)
+    return f"""%v = add i32 %tid, 1; %byte = shl i32 %tid, 2
+        if %wg1 {{; {send}; {between}; if %leads {{; store volatile i32 1, %flags[0]; }}; }}
+        if %wg0 {{; {spin("load volatile i32, %flags[0]")}; {take}; store i32 %x, %b[%tid]; }}"""
+
+
+WAIT_FOR_MEMORY = "call void @llvm.amdgcn.s.waitcnt(i32 3952)"
+
+
+@pytest.mark.parametrize(
+    ("target", "store_policy", "load_policy", "between", "advice"),
+    [
+        ("gfx942", 17, 17, f"{WAIT_FOR_MEMORY}; barrier", ""),
+        ("gfx942", None, 17, "barrier", ""),  # LLVM waits after a volatile store
+        ("gfx942", 17, 17, "barrier", "may still be under way"),
+        ("gfx942", 17, 17, f"barrier; {WAIT_FOR_MEMORY}", "may still be under way"),
+        ("gfx942", 17, 17, WAIT_FOR_MEMORY, "may still be under way"),
+        ("gfx942", 0, 17, f"{WAIT_FOR_MEMORY}; barrier", "no release"),
+        ("gfx942", 17, 0, f"{WAIT_FOR_MEMORY}; barrier", "no acquire"),
+        ("gfx1100", 7, 7, "barrier", ""),
+        ("gfx1201", 24, 27, "barrier", ""),
+        ("gfx1201", 24, 27, "lds barrier", "may still be under way"),
+    ],
+)
+def test_a_write_that_goes_past_the_caches_needs_a_wait_and_no_release(
+    target, store_policy, load_policy, between, advice
+):
+    assert_says(compact_outcome(stream_k(store_policy, load_policy, between), target=target, grid=2, block=128), advice)
+
+
+@pytest.mark.parametrize(("place", "expected"), [("%wg", "clean"), ("0", "race")])
+def test_volatile_data_beside_a_flag_is_no_flag(place, expected):
+    body = f"""%at = add i32 {place}, 8; if %leads {{; store volatile i32 %wg, %flags[%at]
+        if %wg1 {{; store volatile i32 1, %flags[0]; }}; if %wg0 {{; {spin("load volatile i32, %flags[0]")}; }}; }}"""
+    assert verdict(compact_outcome(body, grid=2)) == expected

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from simgpu.checks.races import wording
 from simgpu.checks.races.detector import Detector, FullDetector
+from simgpu.checks.races.flags import find_flag_stores
 from simgpu.checks.races.ledger import NOTE, Ledger
 from simgpu.checks.races.reach import harmless
 from simgpu.checks.races.rerun import Rerun, variable_extents
@@ -43,7 +44,8 @@ class RaceCheck(Observer):
         self._is_concluded = True
         with self.screen.undo.rewound():
             rerun = Rerun(launch, self._sites, launch.workgroups)
-            if is_shared or (ledger.races and self._sites.flags):
+            has_flag_stores = find_flag_stores(rerun)
+            if is_shared or (ledger.races and (self._sites.flags or has_flag_stores)):
                 ledger = self._examine(rerun)
             verdict = self._judge(ledger, rerun)
             hidden = self._hidden_by_equal_values(ledger, rerun, verdict)

@@ -7,6 +7,7 @@ import numpy as np
 
 from simgpu.checks.races.sites import AccessSite, Kind
 from simgpu.checks.waits.progress import EMITTED, PROMISED, Progress
+from simgpu.checks.waits.streams import ISSUED
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
 from simgpu.program.ordering import Fence, Scope
@@ -94,6 +95,28 @@ class Clocks:
         clocks = self.known[rows, waves]
         clocks[np.arange(len(waves)), waves] = self.progress.completed[rows, waves]
         return clocks
+
+    def past_caches(self, row: int, wave: int) -> Array:
+        """The clock that a wave hands on without a release: the accesses that went past the caches, and have ended."""
+        streams, (clock,) = self.progress.streams, self.to_release(np.array([row]), np.array([wave]))
+        clock[wave, :, ISSUED] = self.progress.now
+        return (
+            np.where(streams.awaited, np.maximum(clock, clock[..., [ISSUED]]), self._landed(clock)) * streams.coherent
+        )
+
+    def without_write_back(self, rows: Array, waves: Array, *, has_several_l2s: bool) -> Array:
+        """Like `to_release`. With one L2, LLVM relies on a wave's wait for the writes that it has seen others make."""
+        clocks = self.to_release(rows, waves)
+        if has_several_l2s:
+            return self._landed(clocks) * ~self.progress.streams.cached
+        own = np.arange(len(waves)), waves
+        clocks[own] = self._landed(clocks[own])
+        return clocks
+
+    def _landed(self, clocks: Array) -> Array:
+        """Without the writes that nothing has waited for."""
+        streams = self.progress.streams
+        return np.where(streams.writes, np.minimum(clocks, clocks[..., streams.landed]), clocks)
 
     def _expose_copies(self, *, copying: bool) -> None:
         """All in a wave is in order, but for its async copies, and for what a copy overtakes."""

@@ -1,14 +1,15 @@
 """Follows clocks from wave to wave through atomics.
 
 A release takes a copy of the wave's clock. An atomic write leaves that copy at its address, the *flag*. An atomic read
-hears what the flag holds, and an acquire makes that part of the reader's own clock.
+hears what the flag holds, and an acquire makes that part of the reader's own clock. Accesses that go past the
+caches need no release: any atomic write leaves those that have ended.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -97,12 +98,18 @@ class BatchHandoffs:
         self._released_before: defaultdict[tuple[int, int], LaunchClock] = defaultdict(LaunchClock)
         self._released_by_mates: defaultdict[tuple[int, int], LaunchClock] = defaultdict(LaunchClock)
         self._last_heeded: dict[tuple[int, int], _Address] = {}
+        self._unreleased: dict[tuple[int, int], tuple[bytes, LaunchClock]] = {}  # by row and wave: see `_past_caches`
+        self._has_several_l2s = batch.launch.program.target.has("several_l2s")
 
     def release(self, waves: Array, fence: Fence) -> None:
         chosen = np.nonzero(np.broadcast_to(waves, self.knowledge.shape))
-        clocks = self._clocks.to_release(*chosen)
         for scope in _scopes_reached(fence):
             fenced = self._fenced[scope]
+            if fence.writes_back or scope is Scope.WORKGROUP:
+                clocks = self._clocks.to_release(*chosen)
+            else:
+                clocks = self._clocks.without_write_back(*chosen, has_several_l2s=self._has_several_l2s)
+                clocks = np.maximum(clocks, fenced.clocks[chosen])
             fenced.clocks[chosen], fenced.is_new[chosen], fenced.has_run[chosen] = clocks, True, True
             if fence.global_memory:
                 fenced.knowledge[chosen] = self.knowledge[chosen]
@@ -135,7 +142,8 @@ class BatchHandoffs:
     def atomic(self, site: AccessSite, access: Access, group: Group) -> None:
         """Called once the step has run. Its lanes went in order."""
         step = site.step
-        ordering, on_failure = (step.ordering, step.on_failure) if isinstance(step, Atomic) else (RELAXED, None)
+        relaxed = replace(RELAXED, scope=step.scope)
+        ordering, on_failure = (step.ordering, step.on_failure) if isinstance(step, Atomic) else (relaxed, None)
         reads = step.reads if isinstance(step, Atomic) else isinstance(step, Load)
         attached = cache(partial(self._release_now, ordering))  # one for each wave, whatever its lanes touch
         for row, wave, offset, writes in _turns(step, access, group):
@@ -153,9 +161,10 @@ class BatchHandoffs:
                 messages = self._messages(row, wave)
                 if ordering.release:
                     messages |= dict.fromkeys(_scopes_reached(ordering), attached(row, wave))
-                flag.by_workgroup[workgroup] = near | messages[Scope.WORKGROUP]
+                unreleased = self._past_caches(row, wave)
+                flag.by_workgroup[workgroup] = near | messages[Scope.WORKGROUP] | unreleased
                 if is_wide:
-                    flag.for_all |= messages[Scope.AGENT] | self._released_by_mates.get((row, wave), _NONE)
+                    flag.for_all |= messages[Scope.AGENT] | self._released_by_mates.get((row, wave), _NONE) | unreleased
             if site.is_heeded:
                 self._last_heeded[row, wave] = address
             # A wave may poll with relaxed reads, and then acquire with one more whose result it ignores.
@@ -194,6 +203,16 @@ class BatchHandoffs:
         (clock,) = self._clocks.to_release(np.array([row]), np.array([wave]))
         own = self._releases.add(self._workgroups[row], wave, clock)
         return self._known(row, wave).relayed | own if ordering.global_memory else own
+
+    def _past_caches(self, row: int, wave: int) -> LaunchClock:
+        if not self._clocks.progress.streams.coherent.any():
+            return _NONE
+        clock = self._clocks.past_caches(row, wave)
+        last, message = self._unreleased.get((row, wave), (bytes(clock.nbytes), _NONE))
+        if clock.tobytes() != last:
+            message = self._releases.add(self._workgroups[row], wave, clock, is_partial=True)
+            self._unreleased[row, wave] = clock.tobytes(), message
+        return message
 
     def _known(self, row: int, wave: int) -> Knowledge:
         return self._all.knowledge[self.knowledge[row, wave]]

@@ -30,6 +30,15 @@ class Influence:
         return [step for step in self._reached if step.volatile and not step.writes and _place(step) in places]
 
     @cached_property
+    def polls(self) -> set[MemoryStep]:
+        """All the reads at whose addresses a volatile store sets a flag."""
+        if not any(step.volatile for step in self._reached):
+            return set()
+        spins = (step for loop in self._program.analysis(polling_loops) for step in loop.polls)
+        loads = (step for step in self._reached if step.is_atomic and step.volatile and not step.writes)
+        return {*self.volatile_polls, *loads, *(step for step in spins if isinstance(step, Atomic))}
+
+    @cached_property
     def guesses(self) -> set[MemoryStep]:
         """The loads that give a compare-and-swap of the same buffer the value to expect. It fails if that is stale."""
         found: set[MemoryStep] = set()

@@ -1,7 +1,8 @@
 """Vector clocks that span a launch.
 
 A launch has too many waves for a table of them all. But a wave can be known in other workgroups only by its releases,
-so such a clock holds, for each wave that has released anything, the number of its last known release.
+so such a clock holds, for each wave that has released anything, the number of its last known release. A second
+number does the same for what the wave has handed on without a release, which is less.
 """
 
 from __future__ import annotations
@@ -66,15 +67,16 @@ class Releases:
 
     def __init__(self, waves: int, clock_shape: tuple[int, ...]) -> None:
         self.count = 0
-        self._waves = np.arange(waves)
-        self._slots = PageTable()  # by wave of the launch: its place in a `LaunchClock`
+        self._givers = np.arange(2 * waves)  # of a workgroup: each wave, with and without a release
+        self._slots = PageTable()  # by giver of the launch: its place in a `LaunchClock`
         self._clocks = np.zeros((1, *clock_shape), np.uint32)
 
-    def add(self, workgroup: int, wave: int, clock: Array) -> LaunchClock:
+    def add(self, workgroup: int, wave: int, clock: Array, *, is_partial: bool = False) -> LaunchClock:
         """A wave's releases must be added in their order."""
         self.count += 1
         with_room(self._clocks, self.count + 1)[self.count] = clock
-        return LaunchClock.of(int(self._slots.allot(np.array(workgroup * len(self._waves) + wave))), self.count)
+        giver = workgroup * len(self._givers) + 2 * wave + is_partial
+        return LaunchClock.of(int(self._slots.allot(np.array(giver))), self.count)
 
     def clock_of(self, workgroup: int, known: LaunchClock) -> Array:
         """What a clock knows of the waves of one workgroup."""
@@ -85,4 +87,4 @@ class Releases:
         return self._clocks[self._known_releases(workgroups, known), waves[:, None], :, streams[:, None]].max(axis=1)
 
     def _known_releases(self, workgroups: Array, known: LaunchClock) -> Array:
-        return known[self._slots.find(workgroups[..., None] * len(self._waves) + self._waves)]
+        return known[self._slots.find(workgroups[..., None] * len(self._givers) + self._givers)]

@@ -11,6 +11,7 @@ import numpy as np
 from simgpu.checks.races.influence import Influence
 from simgpu.engine.launch import Launch
 from simgpu.program.buffers import Buffer, Space
+from simgpu.program.ordering import Scope
 from simgpu.program.steps import Atomic, MemoryStep
 
 
@@ -57,8 +58,13 @@ class AccessSite:
         self.line = self.step.location.line
         self.space = self.buffer.space
         self.only_reads = not self.step.writes
-        self.is_atomic = self.kind >= ATOMIC_WRITE
-        self.bypasses_caches = self.is_atomic or (self.step.volatile and self.only_reads)
+        self.count_as(self.kind)
+
+    def count_as(self, kind: Kind) -> None:
+        self.kind, self.is_atomic = kind, kind >= ATOMIC_WRITE
+        self.bypasses_caches = self.is_atomic or (self.step.volatile and self.only_reads)  # those within a workgroup
+        is_wide = self.step.scope is Scope.AGENT or isinstance(self.step, Atomic)
+        self.bypasses_all_caches = self.bypasses_caches and is_wide
 
 
 class Sites:
@@ -75,15 +81,11 @@ class Sites:
 
         extent_of = {buffer: extent for extent in self.extents for buffer in extent.starts}
         influence = launch.program.analysis(Influence)
-        polls = [*influence.volatile_polls, *(step for step in reached if step.is_atomic and step.volatile)]
-        polled = {extent_of.get(buffer) for step in polls if not step.writes for buffer in reached[step]}
         as_atomics = {*influence.volatile_polls, *influence.guesses}
         for step, buffers in reached.items():
             for buffer in buffers:
                 if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
-                    # A flag that is polled with volatile loads, and set with volatile stores, works as an atomic does.
-                    sets_flag = step.volatile and step.writes and extent in polled
-                    is_atomic = isinstance(step, Atomic) or step.is_atomic or sets_flag or step in as_atomics
+                    is_atomic = isinstance(step, Atomic) or step.is_atomic or step in as_atomics
                     site = AccessSite(step, buffer, extent, _kind(step, is_atomic), step in influence.heeded)
                     extent.sites.append(site)
                     self.of.setdefault(step, {})[buffer.id] = site

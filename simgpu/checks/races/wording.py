@@ -122,15 +122,32 @@ def _missing_between_workgroups(race: Race, sites: Sites) -> str:
     if race.cause is Cause.OWN_ACQUIRE:
         stale = f"another wave acquires {earlier}, but the reader's cache may be stale"
         return f"{stale}: an acquire of global memory must follow the barrier between them"
+    has_flags = any(extent.space is Space.GLOBAL for extent in sites.flags)
+    if has_flags and race.verdict != NOTE and (advice := _not_written_out(race.earlier.site)):
+        return advice
     if race.cause is Cause.WAIT:
         waits = (
             "waits for it only by what the backend happens to emit" if race.verdict == NOTE else "does not wait for it"
         )
         return f"another wave releases {earlier}, but the barrier between them {waits}: {_GLOBAL_FENCE}"
-    if not any(extent.space is Space.GLOBAL for extent in sites.flags):
+    if not has_flags:
         return "workgroups run in any order, and no barrier joins them"
     missing = f"no release of agent scope follows {earlier} and hands it over, by an atomic, before {later}"
     return missing + _too_narrow(sites, Scope.AGENT)
+
+
+def _not_written_out(site: AccessSite) -> str:
+    """Advice for a write whose kernel orders it by waits and cache policies, and not by fences."""
+    step = site.step
+    if site.kind is not Kind.WRITE:
+        return ""
+    if step.counting and step.counting.is_exact:  # it is machine code
+        needs = "a wait for it and, if the GPU has several L2 caches, its own sc1 or a buffer_wbl2 sc1 before that wait"
+        return f"no flag hands over {_named(site)}: before the flag, that takes {needs}"
+    if step.volatile:
+        remedy = "each wave must wait for it, as `s_waitcnt vmcnt(0)` does on CDNA, before a barrier and the flag"
+        return f"{_named(site)} goes past the caches, but may still be under way when a flag is set: {remedy}"
+    return ""
 
 
 def _too_narrow(sites: Sites, needed: Scope) -> str:

@@ -241,7 +241,7 @@ class Comparison:
 
     @cached_property
     def _bypasses_caches(self) -> Array:
-        return self._by_site("bypasses_caches")
+        return self._by_site("bypasses_all_caches")
 
     @cached_property
     def _last_heeded(self) -> Array:

@@ -77,7 +77,7 @@ class Progress:
         waves = self.rows(waves)
         np.copyto(self.completed[..., ISSUED], self.now, where=waves[..., None])
         if not self.has_split_caches:  # there a barrier's code is the same, whatever it promises of global memory
-            self._complete(waves, EMITTED, self.streams.in_global_memory)
+            self._complete(waves, EMITTED, self.streams.in_global_memory & ~self.streams.landed)
 
     def end(self, waves: Array) -> None:
         self._complete(self.rows(waves), EMITTED, self.streams.all)

@@ -22,7 +22,7 @@ from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.frontends.amdgcn.memories import Memories
 from simgpu.frontends.amdgcn.mode import ModeRegister
 from simgpu.frontends.amdgcn.module import Located, Module
-from simgpu.frontends.amdgcn.orderings import state_orderings
+from simgpu.frontends.amdgcn.orderings import find_fences, state_orderings
 from simgpu.frontends.amdgcn.owners import resolve_buffers
 from simgpu.frontends.amdgcn.registers import SCC, VSKIP, Cells, Incoming, Join, Name, Need, is_mask
 from simgpu.frontends.amdgcn.registry import is_vector, lift
@@ -79,7 +79,8 @@ def translate(module: Module, begin: Callable[[], Lifter]) -> Program:
     resolve_buffers(build, blocks)
     prune(blocks)
     if build.observed:
-        state_orderings(blocks, shares_cache=build.state(Memories).shares_cache)
+        find_fences(blocks, build.buffers)
+        state_orderings(blocks, build.target, shares_cache=build.state(Memories).shares_cache)
     build.block = BasicBlock()
     program = build.finish()
     program.whole_waves = True

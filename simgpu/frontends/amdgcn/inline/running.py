@@ -9,7 +9,7 @@ from simgpu.frontends.amdgcn.inline.constraints import Constraint, read_constrai
 from simgpu.frontends.amdgcn.inline.declarations import Declarations
 from simgpu.frontends.amdgcn.inline.lifter import InlineLifter
 from simgpu.frontends.amdgcn.inline.statement import Wish, assemble
-from simgpu.frontends.amdgcn.orderings import state_orderings
+from simgpu.frontends.amdgcn.orderings import find_fences, state_orderings
 from simgpu.frontends.amdgcn.owners import resolve_buffers
 from simgpu.frontends.amdgcn.registers import Name
 from simgpu.frontends.amdgcn.translation import lift_code
@@ -124,10 +124,11 @@ def _still_left(build: Builder) -> _Left:
 def _link(build: Builder, lifter: InlineLifter) -> None:
     """Makes the statement's basic blocks part of the program."""
     blocks = reverse_postorder([lifter.entry_block], lambda block: block.successors)
-    if any(isinstance(step, MemoryStep) for block in blocks for step in block.steps):
+    if has_accesses := any(isinstance(step, MemoryStep) for block in blocks for step in block.steps):
         resolve_buffers(lifter, blocks)
-        if build.observed:
-            state_orderings(blocks, shares_cache=False)
+    find_fences(blocks, build.buffers)
+    if has_accesses and build.observed:
+        state_orderings(blocks, build.target, shares_cache=False)
     if lifter.last is lifter.entry_block:
         for step in lifter.entry_block.steps:
             step.block = build.block

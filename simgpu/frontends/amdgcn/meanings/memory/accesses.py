@@ -52,6 +52,7 @@ def issuing(build: Lifter, instruction: Instruction, *, gives: bool, counted: Co
     for step in build.block.steps[first:]:
         if isinstance(step, MemoryStep):
             step.counting, step.volatile = counted or own, scope_of(instruction) > Scope.WAVE
+            step.scope = max(scope_of(instruction), Scope.WORKGROUP)
 
 
 def load(addressing: Addressing, width: Width, build: Lifter, instruction: Instruction) -> None:

@@ -1,7 +1,8 @@
-"""Cache bits and cache controls. An invalidation acquires; `orderings` says what releases."""
+"""Cache bits and cache controls. `orderings` says which of them add up to a release or an acquire."""
 
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.orderings import Control
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.program.ordering import Fence, Scope
 
@@ -22,14 +23,30 @@ def _acquire(build: Lifter, scope: Scope) -> None:
         build.notice(Fence(release=False, acquire=True, scope=scope))
 
 
-@meaning("buffer_wbinvl1", "buffer_wbinvl1_vol", "buffer_gl1_inv", "s_dcache_inv", "s_dcache_inv_vol", "s_gl1_inv")
+@meaning("buffer_wbinvl1", "buffer_wbinvl1_vol")
 def invalidate(build: Lifter, instruction: Instruction) -> None:
     _acquire(build, Scope.AGENT)
 
 
 @meaning("buffer_gl0_inv")
 def invalidate_nearest(build: Lifter, instruction: Instruction) -> None:
-    _acquire(build, Scope.WORKGROUP)
+    build.notice(Control.INVALIDATE_L0)
+
+
+@meaning("buffer_gl1_inv", "s_gl1_inv")
+def invalidate_shared(build: Lifter, instruction: Instruction) -> None:
+    build.notice(Control.INVALIDATE_L1)
+
+
+@meaning("s_dcache_inv", "s_dcache_inv_vol")
+def invalidate_scalar(build: Lifter, instruction: Instruction) -> None:
+    build.notice(Control.INVALIDATE_SCALAR)
+
+
+@meaning("buffer_wbl2")
+def write_back(build: Lifter, instruction: Instruction) -> None:
+    if scope_of(instruction) is Scope.AGENT:
+        build.notice(Control.WRITE_BACK)
 
 
 @meaning("buffer_inv", "global_inv", "global_wbinv")
@@ -38,8 +55,7 @@ def invalidate_in_scope(build: Lifter, instruction: Instruction) -> None:
 
 
 @meaning(
-    "buffer_wbl2", "buffer_invl2", "global_wb", "s_dcache_wb", "s_dcache_wb_vol", "s_dcache_discard",
-    "s_dcache_discard_x2", "ds_nop",
+    "buffer_invl2", "global_wb", "s_dcache_wb", "s_dcache_wb_vol", "s_dcache_discard", "s_dcache_discard_x2", "ds_nop",
 )  # fmt: skip
 def changes_no_value(build: Lifter, instruction: Instruction) -> None:
     pass
