@@ -8,6 +8,7 @@ from simgpu.checks.addresses.rows import Rows
 from simgpu.checks.assumptions import Assumptions
 from simgpu.checks.convergence import Convergence
 from simgpu.checks.races.check import RaceCheck
+from simgpu.checks.traps import excuse_aftermath
 from simgpu.checks.undefined.observer import UndefinedValues
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
@@ -24,3 +25,4 @@ def checked(launch: Launch) -> Iterator[list[Observer]]:
         races.finish()
         raise
     races.finish()
+    excuse_aftermath(launch)

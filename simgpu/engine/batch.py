@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from simgpu.engine.frame import Context, Frame
 from simgpu.engine.launch import Launch
+from simgpu.engine.printing import Turn
 from simgpu.engine.storage import Storage
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
@@ -41,6 +43,12 @@ class Batch:
 
     def arrive(self, waves: Array) -> None:
         self.arrived += waves
+
+    def turn(self, thread: Sequence[int], barriers: int | None = None) -> Turn:
+        """Of a workgroup of the batch, a wave and a lane: now, or when it had arrived at so many barriers."""
+        workgroup, wave, lane = thread
+        barriers = int(self.arrived[workgroup, wave]) if barriers is None else barriers
+        return Turn(int(self.workgroups[workgroup]), barriers, wave, lane)
 
     def count(self, lanes: Array) -> int:
         """How many lanes of the batch a mask stands for."""

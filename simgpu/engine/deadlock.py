@@ -25,7 +25,7 @@ from simgpu.program.buffers import Space
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.slicing import backward_slice
 from simgpu.program.ssa import Step, Value
-from simgpu.program.steps import Arrive, Atomic, MemoryStep, Wait
+from simgpu.program.steps import Arrive, Atomic, MemoryStep, Wait, reads_clock
 from simgpu.program.values import THREAD_AXES
 
 DEADLOCK = "deadlock"
@@ -53,6 +53,8 @@ class Proof:
 
     def holds(self, schedulers: Sequence[Scheduler]) -> bool:
         self._rounds += 1
+        if self._snapshot and self._snapshot.is_timed:  # the clock never comes back to where it was
+            self._snapshot = None
         if self._snapshot and (self._snapshot.recurs() or self._drifts(self._snapshot.steps)):
             if not self._snapshot.may_depend_on_timing or all(each.staggered for each in schedulers):
                 return True
@@ -98,6 +100,7 @@ class _Snapshot:
         # Waves that take something and give it back may thwart each other only because they step together.
         self.may_depend_on_timing = any(touch(*pair) for pair in combinations(writes, 2))
         self.steps = {step for step in causes if isinstance(step, Step)}
+        self.is_timed = any(map(reads_clock, causes))
         self._schedulers = list(schedulers)
         self._slots = [value.slot for value in causes if isinstance(value, Value) and not value.invariant]
         self._buffers = list({buffer.id: None for step in writes for buffer in launch.reached[step]})

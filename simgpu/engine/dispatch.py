@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgpu.engine import host
 from simgpu.engine.batch import Batch
+from simgpu.engine.clocks import Clocks, has_clock
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.engine.provenance import Provenance, pointer_flow
@@ -48,6 +50,7 @@ def run(
     """`progress` hears how many workgroups each batch held. False if some never end, which is then a finding."""
     program, workgroups, lock = launch.program, launch.workgroups, Lock()
     own: list[Observer] = [Provenance()] if program.analysis(pointer_flow) else []
+    own += [Clocks()] if program.analysis(has_clock) else []
     observers = [*own, *observers]
     with collection_paused():
         for observer in observers:
@@ -71,6 +74,7 @@ def run(
     starts, outcomes = range(0, len(workgroups), share), set()
 
     def ended(batch: Batch) -> None:
+        host.batch_ended(batch)
         with lock:
             launch.clamped += batch.clamped
         if progress:

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from simgpu.engine import atomics, memory
+from simgpu.engine import atomics, clocks, host, memory
 from simgpu.engine.batch import Group
 from simgpu.engine.observer import Action
+from simgpu.engine.printing import Turn
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array
 from simgpu.program import steps
@@ -46,6 +47,8 @@ def _action(step: Step) -> Action:
             return lambda group: group.batch.arrive(group.waves)
         case steps.Print():
             return partial(_print, step)
+        case steps.Trap():
+            return partial(host.trap, step)
         case steps.Doubt():
             return partial(_doubt, step)
         case steps.Refuse():
@@ -87,6 +90,8 @@ def _fact(step: steps.State, group: Group) -> Array:
     batch, geometry = group.batch, group.batch.launch.geometry
     if step.fact is Fact.ACTIVE:
         return group.mask & np.ones((1, 1, geometry.wave), bool)
+    if step.fact is Fact.CLOCK:
+        return clocks.ticks(batch) + np.uint64(step.index)
     flat = batch.workgroups.view(np.uint64)[:, None, None]
     if step.fact is Fact.FLAT_WORKGROUP_ID:
         return flat
@@ -110,8 +115,13 @@ def _look_up(step: steps.Lookup, group: Group) -> Array:
 
 def _print(step: steps.Print, group: Group) -> None:
     batch = group.batch
-    operands = [np.broadcast_to(values, batch.shape) for values in group.operands(step)]
-    batch.launch.printed.add(batch.workgroups, np.broadcast_to(group.mask, batch.shape), step.text, operands)
+    printed, threads = batch.launch.printed, np.argwhere(np.broadcast_to(group.mask, batch.shape))
+    operands = [np.broadcast_to(values, batch.shape + values.shape[-1:]) for values in group.operands(step)]
+    for done, thread in enumerate(map(tuple, threads.tolist())):
+        turn = batch.turn(thread)
+        if printed.skips(Turn(turn.workgroup, 0, 0, 0), len(threads) - done):
+            break
+        printed.add(turn, step.text(*(values[thread].tobytes() for values in operands)))
 
 
 def _refuse(step: steps.Refuse, group: Group) -> None:

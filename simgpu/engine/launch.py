@@ -30,6 +30,7 @@ class Launch:
         self.findings = Findings()
         self.notes = Findings()
         self.printed = Printed()
+        self.trapped: set[int] = set()  # workgroups
         self.clamped = 0  # lanes' accesses that a buffer descriptor cut short
         self.visited: set[BasicBlock] = set()
         self.doubts: set[Inexact] = set()  # what only the run shows not to be exact

@@ -6,6 +6,7 @@ from operator import is_
 
 import numpy as np
 
+from simgpu.engine import host
 from simgpu.engine.access import Access, read, write
 from simgpu.engine.batch import Group
 from simgpu.engine.observer import Action
@@ -16,6 +17,7 @@ from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import greatest
 from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Space
+from simgpu.program.host import HostBuffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size, from_bytes, to_bytes
 from simgpu.program.steps import Atomic, Load, MemoryStep, Store
@@ -159,6 +161,9 @@ def permitted(step: MemoryStep, group: Group) -> Iterator[Access]:
         if access.clamped is not None:
             group.batch.clamped += group.batch.count(np.logical_or.reduce(access.clamped, axis=-1))
         if access.stray is not None:
+            if isinstance(buffer, HostBuffer):
+                yield from host.served(step, group, buffer, access, access.stray)
+                continue
             if buffer.refusal:
                 raise step.location.error(buffer.refusal)
             bound = f"outside its {buffer.size} bytes" if buffer.size else "which is empty"

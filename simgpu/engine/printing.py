@@ -1,40 +1,52 @@
 """Gathers what threads print, in an order that does not depend on how the work was divided."""
 
-from collections.abc import Callable
 from threading import Lock
-
-import numpy as np
-
-from simgpu.numerics.dtypes import Array
+from typing import NamedTuple
 
 MAX_PRINTS = 10_000
 
 
+class Turn(NamedTuple):
+    """Text comes in this order. A lane's own keeps the order in which it was printed."""
+
+    workgroup: int
+    barriers: int  # that the wave had arrived at
+    wave: int
+    lane: int
+
+
+def text_of(octets: bytes) -> str:
+    return octets.decode(errors="backslashreplace")
+
+
 class Printed:
-    """Thread by thread, in order of workgroup, wave and lane. Only the first `MAX_PRINTS` in that order are kept."""
+    """Only the first `MAX_PRINTS` in the order of their turns are kept."""
 
     def __init__(self) -> None:
-        self._kept: list[tuple[tuple[int, int, int], str]] = []
-        self._last: tuple[int, int, int] | None = None  # the last thread that has room, once there is no more
+        self._kept: list[tuple[Turn, bytes]] = []
+        self._last: Turn | None = None  # the last that has room, once there is no more
         self._count = 0
         self._lock = Lock()
 
-    def add(self, workgroups: Array, mask: Array, text: Callable[..., str], operands: list[Array]) -> None:
-        """The mask and the operands are whole, as `[workgroup, wave, lane]`."""
+    def add(self, turn: Turn, text: bytes) -> None:
         with self._lock:
-            self._count += int(np.count_nonzero(mask))
-            for workgroup, wave, lane in np.argwhere(mask).tolist():
-                thread = int(workgroups[workgroup]), wave, lane
-                if self._last and thread >= self._last:
-                    break
-                self._kept.append((thread, text(*(values[workgroup, wave, lane].item() for values in operands))))
+            self._count += 1
+            if self._last is None or turn < self._last:
+                self._kept.append((turn, text))
             if len(self._kept) > 2 * MAX_PRINTS:
                 self._kept = self._first()
                 self._last = self._kept[-1][0]
 
+    def skips(self, turn: Turn, count: int) -> bool:
+        """If there is no room from that turn on, it counts so many prints whose text nobody need make."""
+        with self._lock:
+            is_full = self._last is not None and turn >= self._last
+            self._count += count * is_full
+        return is_full
+
     def __str__(self) -> str:
         more = f"\n(and {self._count - MAX_PRINTS:,} more prints)\n" if self._count > MAX_PRINTS else ""
-        return "".join(text for _, text in self._first()) + more
+        return text_of(b"".join(text for _, text in self._first())) + more
 
-    def _first(self) -> list[tuple[tuple[int, int, int], str]]:
+    def _first(self) -> list[tuple[Turn, bytes]]:
         return sorted(self._kept, key=lambda entry: entry[0])[:MAX_PRINTS]

@@ -1,5 +1,7 @@
 """The bytes behind a buffer."""
 
+import mmap
+
 import numpy as np
 
 from simgpu.numerics.dtypes import Array
@@ -20,3 +22,8 @@ class Storage:
     @classmethod
     def zeroed(cls, buffer: Buffer, copies: int) -> "Storage":
         return cls(buffer, np.zeros((copies, buffer.size), np.uint8))
+
+
+def untouched(size: int) -> Array:
+    """Zero bytes that cost only the small pages that are touched. NumPy would ask for huge ones."""
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)

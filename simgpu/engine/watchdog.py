@@ -17,6 +17,7 @@ from simgpu.engine.forecast import Forecast
 from simgpu.engine.spins import SpinLoop
 from simgpu.errors import InputError
 from simgpu.program.graphs import reverse_postorder
+from simgpu.program.polling import timed_loops
 from simgpu.program.ssa import BasicBlock, Loop, Value
 from simgpu.program.steps import MemoryStep
 from simgpu.program.values import THREAD_AXES, values_in
@@ -62,7 +63,8 @@ class Watchdog:
 
     def _compare(self, watch: _Watch, group: Group) -> None:
         spin = self._spin_loops.get(group.block)
-        if not (spin and spin.spaces) and watch.state(group) == watch.snapshot:
+        is_timed = group.block in self.batch.launch.program.analysis(timed_loops)
+        if not (is_timed or (spin and spin.spaces)) and watch.state(group) == watch.snapshot:
             raise InputError("this loop is endless", watch.loop.line)
         if watch.trips >= watch.next_check // 2 + _LONGEST_CYCLE:
             watch.snapshot = None

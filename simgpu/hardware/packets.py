@@ -1,11 +1,12 @@
 """What the runtime writes for a kernel to read: the dispatch packet and the implicit arguments."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from simgpu.hardware import ids
+from simgpu.hardware import host, ids
 from simgpu.program import indices
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.builder import Builder
@@ -35,14 +36,22 @@ def dispatch_packet(build: Builder, *segments: int) -> Pointer:
     return _packet(build, "the dispatch packet", _DISPATCH_PACKET_BYTES, contents, fields)
 
 
-def implicit_arguments(build: Builder, version: int) -> Pointer:
-    """From code object 5 on: the grid, the block, remainders and global offsets of zero, the number of dimensions."""
-    if version < 500:  # only the global offsets come before the host's pointers
-        return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, bytes(24), {})
+def implicit_arguments(build: Builder, version: int, formats: Sequence[bytes]) -> Pointer:
+    """From code object 5 on: the grid, the block, remainders and global offsets of zero, the number of dimensions.
+
+    The addresses of the printf buffer, which is for those formats, and of the hostcall buffer follow.
+    """
+    printf, hostcall = (
+        build.buffers[pointer.buffer.integer or 0].address
+        for pointer in (host.printf_buffer(build, formats), host.hostcall_buffer(build))
+    )
+    if version < 500:  # only the global offsets come first, and then one of the two
+        contents = struct.pack("<24xQ", printf if formats else hostcall)
+        return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, contents, {})
     fields = {4 * axis: indices.resize(build, ids.grid_size(build, axis), I32) for axis in range(3)} | {
         64: dimensions(build)
     }
-    contents = struct.pack("<12x3H48x", *build.workgroup.block)
+    contents = struct.pack("<12x3H54x2Q", *build.workgroup.block, printf, hostcall)
     return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, contents, fields)
 
 

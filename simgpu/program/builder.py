@@ -20,12 +20,13 @@ from simgpu.program.floats import IEEE, FloatMode
 from simgpu.program.folding import Folder
 from simgpu.program.fusion import fuse_loads
 from simgpu.program.geometry import Workgroup
+from simgpu.program.host import HostBuffer
 from simgpu.program.inputs import Input, Inputs
 from simgpu.program.liveness import find_liveness, needed_in_prologue
 from simgpu.program.location import Location
 from simgpu.program.loops import rank_blocks
 from simgpu.program.opcodes import Compute, Opcode
-from simgpu.program.packing import bit_size, repacker
+from simgpu.program.packing import bit_size, byte_size, from_bytes, repacker
 from simgpu.program.poison import Flag, Undefined
 from simgpu.program.program import Program
 from simgpu.program.ssa import BasicBlock, Edge, Step, Terminator, Value
@@ -303,6 +304,8 @@ class Builder:
         return Pointer(self.constant(buffer.id, I32), self.constant(0))
 
     def load(self, pointer: Pointer, type: Type, **options: Any) -> Value:
+        if known := self._fixed_by_host(pointer, type):
+            return known
         return self.add(steps.Load(pointer=pointer, type=type, result=self.value(type), **options)).result
 
     def store(self, pointer: Pointer, value: Value, **options: Any) -> None:
@@ -394,6 +397,17 @@ class Builder:
         step.predicate = self.predicate
         self.block.steps.append(self._stamp(step))
         return step
+
+    def _fixed_by_host(self, pointer: Pointer, type: Type) -> Value | None:
+        """The pointers that a host's buffer holds are constants, so that all its accesses are known to be its own."""
+        id = pointer.buffer.integer
+        if id is None or not isinstance(buffer := self.buffers[id], HostBuffer) or pointer.descriptor:
+            return None
+        offset = pointer.offset.integer
+        octets = None if offset is None else buffer.fixed_bytes(offset, byte_size(type))
+        if not octets:
+            return None
+        return self.constant_array(from_bytes(type)(np.frombuffer(octets, np.uint8).reshape(*UNIFORM, -1)), type)
 
     def _stamp(self, step: AnyStep) -> AnyStep:
         step.location, step.block = self.location, self.block

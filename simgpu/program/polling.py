@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container
+from functools import partial
 from typing import NamedTuple
 
 from simgpu.program.buffers import UNKNOWN_ID
@@ -10,8 +11,8 @@ from simgpu.program.graphs import reverse_postorder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.slicing import LoopBody, backward_slice
-from simgpu.program.ssa import Loop, Value
-from simgpu.program.steps import Atomic, Elementwise, MemoryStep
+from simgpu.program.ssa import BasicBlock, Loop, Value
+from simgpu.program.steps import Atomic, Elementwise, MemoryStep, reads_clock
 from simgpu.program.values import values_in
 
 _WRAPPING = (Opcode.AND, Opcode.UREM, Opcode.SREM, Opcode.FLOOR_MOD)  # which bring a counter round again
@@ -38,11 +39,19 @@ def polling_loops(program: Program) -> list[PollingLoop]:
     return [loop for loop in loops if loop.polls]
 
 
-def _polling(program: Program, body: LoopBody) -> PollingLoop:
-    def overlap(first: MemoryStep, second: MemoryStep) -> bool:
-        ours, theirs = (program.analysis(buffers_reached)[step] for step in (first, second))
-        return bool(ours & theirs or {ANY_BUFFER, UNKNOWN_ID} & (ours | theirs))
+def timed_loops(program: Program) -> set[BasicBlock]:
+    """The headers of the loops whose end depends on a clock that they read."""
+    bodies, overlap = program.analysis(loop_bodies).values(), partial(_overlap, program)
+    return {body.header for body in bodies if any(map(reads_clock, backward_slice([body], body.exits, overlap)))}
 
+
+def _overlap(program: Program, first: MemoryStep, second: MemoryStep) -> bool:
+    ours, theirs = (program.analysis(buffers_reached)[step] for step in (first, second))
+    return bool(ours & theirs or {ANY_BUFFER, UNKNOWN_ID} & (ours | theirs))
+
+
+def _polling(program: Program, body: LoopBody) -> PollingLoop:
+    overlap = partial(_overlap, program)
     causes = backward_slice([body], body.exits, overlap)
     parameters = set(values_in(body.header.parameters))
     carried = [cause for cause in causes if isinstance(cause, Value) and cause in parameters]

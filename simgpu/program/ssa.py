@@ -94,6 +94,7 @@ class BasicBlock:
     parameters: list[Any] | None = None  # trees of values, shaped by the first edge that leads here
     steps: list[Step] = field(default_factory=list)
     end: Terminator = field(init=False, repr=False)
+    operations: int = 0  # of the user's, which the clock counts
     inexact: set[Inexact] = field(default_factory=set)
     # `loops` fills these in:
     rank: int = -1

@@ -108,6 +108,7 @@ class Fact(Enum):
     FLAT_WORKGROUP_ID = auto()
     WORKGROUP_ID = auto()  # along the axis `index`
     OWN_ARGUMENT = auto()  # this thread's part of the argument `index`
+    CLOCK = auto()  # the wave's, `index` operations into this basic block
 
 
 @dataclass(eq=False, kw_only=True)
@@ -115,6 +116,10 @@ class State(Step):
     result: Value
     fact: Fact
     index: int = 0
+
+
+def reads_clock(step: object) -> bool:
+    return isinstance(step, State) and step.fact is Fact.CLOCK
 
 
 @dataclass(eq=False, kw_only=True)
@@ -227,9 +232,13 @@ class Arrive(Step):
 
 @dataclass(eq=False, kw_only=True)
 class Print(Step):
-    """Each active lane prints `text` of its operands, which are scalars."""
+    """Each active lane prints `text` of its operands, which are vectors of bytes."""
 
-    text: Callable[..., str]
+    text: Callable[..., bytes]
+
+
+class Trap(Step):
+    """The kernel is at fault if a lane gets here, whether or not it is checked. An exit follows."""
 
 
 @dataclass(eq=False, kw_only=True)

@@ -250,7 +250,7 @@ def test_recursion_and_function_pointers(target, level):
     [
         ("image_load v2, v[0:3], s[8:15] dmask:0x1 unorm", "image_load: graphics and image instructions are not"),
         ("ds_add_u32 v0, v1 gds", "ds_add_u32: `gds` is not modelled"),
-        ("s_getreg_b32 s8, hwreg(HW_REG_TRAPSTS)", "s_getreg_b32: of the hardware registers, only MODE"),
+        ("s_getreg_b32 s8, hwreg(HW_REG_TRAPSTS)", "s_getreg_b32: HW_REG_TRAPSTS is not modelled"),
         ("s_setpc_b64 s[4:5]", "s_setpc_b64: it jumps to an address that could not be foreseen"),
     ],
 )

@@ -118,7 +118,6 @@ def test_positions_from_the_device_library():
     ("line", "cause"),
     [
         ("%r = call float @__ocml_j0_f32(float 1.0)", "@__ocml_j0_f32 is only declared"),
-        ("%r = call i64 @llvm.amdgcn.s.memtime()", "s.memtime: this operation is not modelled"),
         ("call void @kernel()", "recursion is more than 1,024 calls deep"),
         ("%r = alloca i32, i32 %tid, addrspace(5)", "known only at run time"),
         ("%r = call range(i32 0, 2) i32 @llvm.amdgcn.workitem.id.x()", "compiled for at most 2 threads"),

@@ -42,18 +42,14 @@ def test_an_older_float_atomic():
     assert total[0] == 5
 
 
-def test_a_call_to_the_host_is_refused_only_if_it_is_made():
+def test_a_message_is_refused_only_if_it_is_sent():
     body = """%fails = icmp eq i32 %tid, 5
         br i1 %fails, label %report, label %done
         report:
-        %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
-        %field = getelementptr i8, ptr addrspace(4) %hidden, i64 80
-        %buffer = load ptr addrspace(1), ptr addrspace(4) %field
-        store i32 1, ptr addrspace(1) %buffer
         call void @llvm.amdgcn.s.sendmsg(i32 1, i32 0)
         br label %done
         done:"""
     launch("", body, block=5)
-    with pytest.raises(simgpu.InputError, match="a failed assert need the host") as caught:
+    with pytest.raises(simgpu.InputError, match="messages are not modelled") as caught:
         launch("", body, block=6)
-    assert caught.value.line == 8
+    assert caught.value.line == 6

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -18,7 +17,7 @@ from simgpu.engine.launch import Launch
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.engine.spins import spin_loops
-from simgpu.engine.storage import Storage
+from simgpu.engine.storage import Storage, untouched
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
@@ -90,11 +89,6 @@ def variable_extents(launch: Launch, sites: Sites) -> dict[Extent, bool]:
         for extent in sites.global_extents
         if _is_argument(extent) and fixed.isdisjoint(extent.starts) and not read.isdisjoint(extent.starts)
     }
-
-
-def untouched(size: int) -> Array:
-    """Zero bytes that cost only the small pages that are touched. NumPy would ask for huge ones."""
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
 
 
 def _is_argument(extent: Extent) -> bool:

@@ -13,13 +13,13 @@ import numpy as np
 from simgpu.checks.races.lanes import check_lanes
 from simgpu.checks.races.ledger import Ledger
 from simgpu.checks.races.pieces import DWORD, plain
-from simgpu.checks.races.rerun import untouched
 from simgpu.checks.races.sites import ATOMIC_READ, ATOMIC_WRITE, READ, WRITE, AccessSite, Extent, Kind, Sites
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.launch import Launch
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
+from simgpu.engine.storage import untouched
 from simgpu.engine.undo import UndoLog
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.jit import inline, kernel

@@ -2,10 +2,11 @@
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.metadata import printf_formats
 from simgpu.frontends.amdgcn.module import Argument, Kernel
 from simgpu.frontends.amdgcn.parameters import explicit_arguments, type_of
 from simgpu.frontends.amdgcn.registers import Cell, Name, Unwritten, Word
-from simgpu.hardware import ids, packets, pointers
+from simgpu.hardware import host, ids, packets, pointers
 from simgpu.program import indices
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.inputs import Ask, Form, Input
@@ -26,7 +27,7 @@ class Kernarg:
         for position, (argument, form) in enumerate(zip(explicit_arguments(kernel), build.assume(Input(Ask.FORMS)))):
             fields[argument.offset] = _explicit(build, argument, position, form)
         for argument in kernel.arguments or ():
-            if argument.is_hidden and (value := _hidden(build, argument)) is not None:
+            if argument.is_hidden and (value := _hidden(build, argument, kernel)) is not None:
                 fields[argument.offset] = value
         for offset, field in fields.items():
             self._values[offset] = pointers.address_of(build, field) if isinstance(field, Pointer) else field
@@ -73,7 +74,7 @@ def _explicit(build: Lifter, argument: Argument, position: int, form: Form) -> V
     return pointer._replace(offset=build.input(Input(Ask.OFFSET, position))) if form is Form.VIEW else pointer
 
 
-def _hidden(build: Lifter, argument: Argument) -> Value | None:
+def _hidden(build: Lifter, argument: Argument, kernel: Kernel) -> Value | None:
     kind = argument.kind.removeprefix("hidden_")
     name, axis = (kind[:-2], "xyz".index(kind[-1])) if kind[-2:] in ("_x", "_y", "_z") else (kind, 0)
     value: indices.Index
@@ -90,6 +91,12 @@ def _hidden(build: Lifter, argument: Argument) -> Value | None:
             value = packets.dimensions(build)
         case "dynamic_lds_size":
             value = build.assume(Input(Ask.SHARED_BYTES))
+        case "hostcall_buffer":
+            value = pointers.address_of(build, host.hostcall_buffer(build))
+        case "printf_buffer":
+            value = pointers.address_of(build, host.printf_buffer(build, printf_formats(kernel.metadata)))
+        case "heap_v1":
+            value = unmodelled(build, "the heap of malloc")
         case _:
             value = unmodelled(build, f"the runtime's {name}")
     return indices.resize(build, indices.as_value(build, value), IntegerType(8 * argument.size))

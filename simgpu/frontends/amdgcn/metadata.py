@@ -9,11 +9,21 @@ from simgpu.frontends.amdgcn.module import Argument, Kernel
 
 Entry = Mapping[str, Any]
 
+_FORMATS = "amdhsa.printf"
+
 
 def kernel_entries(document: object) -> dict[str, Entry]:
-    """The entries of `amdhsa.kernels`, by the name of the descriptor's symbol without its `.kd`."""
+    """The entries of `amdhsa.kernels`, by the name of the descriptor's symbol without its `.kd`.
+
+    Each is given the formats of `printf`, which the document lists for them all.
+    """
     entries = _optional(document, "amdhsa.kernels", list) or []
-    return {_required(entry, ".symbol", str).removesuffix(".kd"): entry for entry in entries}
+    shared = {_FORMATS: formats} if (formats := _optional(document, _FORMATS, list)) else {}
+    return {_required(entry, ".symbol", str).removesuffix(".kd"): entry | shared for entry in entries}
+
+
+def printf_formats(entry: Entry) -> list[bytes]:
+    return [str(each).encode(errors="surrogateescape") for each in _optional(dict(entry), _FORMATS, list) or ()]
 
 
 def kernel_of(name: str, entry_address: int, descriptor: Descriptor, entry: Entry | None) -> Kernel:

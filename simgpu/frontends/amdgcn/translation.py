@@ -146,6 +146,7 @@ class _Attempt:
             return False
         instruction = located.instruction
         build.location, build.address = Location(located.line, instruction.mnemonic), place.address
+        build.block.operations += 1
         if build.mode.bits != place.mode:
             build.mode = ModeRegister(place.mode)
         try:

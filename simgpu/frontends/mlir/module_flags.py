@@ -41,3 +41,8 @@ def has_strict_bounds(build: Translator) -> bool:
         r'(?:"amdgpu\.buffer\.oob\.mode", *(?:i32 |#[\w.]+<)?|\.buffer_oob_mode_flag<)(\w+)', _text(build)
     )
     return stated[1] not in ("1", "relaxed") if stated else build.state(_Flags).from_llvm_ir
+
+
+def printf_formats(build: Translator) -> tuple[bytes, ...]:
+    """Of a printf that goes through a buffer. Only LLVM IR lists them."""
+    return tuple(each.encode("latin-1") for each in build.module.attributes.get("simgpu.printf_formats", ()))

@@ -126,6 +126,7 @@ class Translator(Builder):
         for op in ops:
             self.op = op
             self._translated += 1
+            self.block.operations += 1
             if self._translated > MAX_OPERATIONS:
                 raise op.error(f"the kernel has more than {MAX_OPERATIONS:,} operations once its calls are inlined")
             try:

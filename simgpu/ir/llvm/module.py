@@ -13,7 +13,7 @@ from simgpu.ir.llvm.body import Body
 from simgpu.ir.llvm.lines import lines_of
 from simgpu.ir.llvm.symbols import KERNEL, read_global, read_signature
 from simgpu.ir.llvm.templates import Templates
-from simgpu.ir.llvm.tokens import NAME, Definitions, Tokens, unquoted
+from simgpu.ir.llvm.tokens import NAME, Definitions, Tokens, octets, unquoted
 from simgpu.ir.types import FunctionType
 from simgpu.program.types import I32
 
@@ -83,7 +83,18 @@ def read_llvm(text: str) -> Op:
         if (found := _MODULE_FLAG.match(text))
     )
     body = Region([Block(ops=list(symbols.values()))])
-    return Op("builtin.module", attributes={"simgpu.module_flags": flags}, regions=[body], line=1)
+    attributes: dict[str, Attribute] = {"simgpu.module_flags": flags}
+    if formats := tuple(_printf_formats(lines, templates.definitions)):
+        attributes["simgpu.printf_formats"] = formats
+    return Op("builtin.module", attributes=attributes, regions=[body], line=1)
+
+
+def _printf_formats(lines: list[tuple[int, str]], definitions: Definitions) -> Iterator[str]:
+    """With a character for each byte."""
+    listed = " ".join(line for _, line in lines if line.startswith("!llvm.printf.fmts"))
+    for node in re.findall(r"!\d+", listed):
+        if found := re.search(r'!("[^"]*")', definitions.texts.get(node, "")):
+            yield octets(found[1]).decode("latin-1")
 
 
 def _read_symbol(

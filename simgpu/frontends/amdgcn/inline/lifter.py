@@ -36,7 +36,7 @@ class _Guest(Builder):
 
     def __init__(self, host: Builder, **_: Any) -> None:
         vars(self).update(vars(host))
-        self.block = self.entry_block = BasicBlock(parameters=[])
+        self.block = self.entry_block = BasicBlock(parameters=[], operations=host.block.operations)
         self.predicate = None
         self._states = self._states | {Mode: copy(host.state(Mode)), Memories: Memories()}
 

@@ -134,7 +134,9 @@ def _link(build: Builder, lifter: InlineLifter) -> None:
             step.block = build.block
         build.block.steps += lifter.entry_block.steps
         build.block.inexact |= lifter.entry_block.inexact
+        build.block.operations = lifter.entry_block.operations
         return
+    build.block.operations = 0  # the statement's first block counts them
     build.jump(lifter.entry_block)
     if lifter.last:
         del lifter.last.end

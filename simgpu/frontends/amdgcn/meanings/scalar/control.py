@@ -9,6 +9,7 @@ from simgpu.frontends.amdgcn.memories import map_image
 from simgpu.frontends.amdgcn.mode import immediate_of
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.terms import Bit
+from simgpu.program.steps import Trap
 from simgpu.program.types import I1, I64
 
 _DEALLOCATE_VGPRS = 3  # a message, from gfx11 on
@@ -66,7 +67,7 @@ def _link(build: Lifter, instruction: Instruction) -> None:
 @meaning("s_trap")
 def trap(build: Lifter, instruction: Instruction) -> None:
     if ends_wave(instruction):
-        build.require(build.constant(0, I1), kind="assertion", message="the kernel traps")
+        build.add(Trap())
 
 
 @meaning("s_code_end")

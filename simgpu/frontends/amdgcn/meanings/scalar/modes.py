@@ -4,6 +4,7 @@ from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import mode
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.meanings.scalar.clocks import read_only_register
 from simgpu.frontends.amdgcn.registers import M0, VSKIP
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.terms import Bit, Unsigned
@@ -17,8 +18,12 @@ def sets_a_field(build: Lifter, instruction: Instruction) -> None:
 
 @meaning("s_getreg_b32")
 def getreg(build: Lifter, instruction: Instruction) -> None:
-    bits, whole = _field_of_mode(instruction), Unsigned(build, build.constant(build.mode.bits % (1 << 32), I32))
-    if _holds_vskip(build, bits):
+    id, bits = mode.hardware_register(instruction)
+    bits = bits._replace(width=min(bits.width, 32 - bits.low))
+    whole = Unsigned(build, build.constant(build.mode.bits % (1 << 32), I32))
+    if id != mode.MODE_ID:
+        whole = read_only_register(build, id, bits)
+    elif _holds_vskip(build, bits):
         whole |= Bit(build, build.any_lane(build.skipping)).where(
             whole.like(whole.beside(1)) << mode.VECTOR_SKIP.low, 0
         )
@@ -56,7 +61,7 @@ def set_gpr_idx(build: Lifter, instruction: Instruction) -> None:
 def _field_of_mode(instruction: Instruction) -> mode.Field:
     if bits := mode.field_of(instruction):
         return bits
-    raise InputError("of the hardware registers, only MODE is modelled")
+    raise InputError("of the hardware registers, only MODE can be written")
 
 
 def _holds_vskip(build: Lifter, bits: mode.Field) -> bool:

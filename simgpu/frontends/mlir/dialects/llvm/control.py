@@ -7,7 +7,7 @@ from simgpu.frontends.mlir import calls
 from simgpu.frontends.mlir.assumptions import promised
 from simgpu.frontends.mlir.call_graph import has_body, is_unread
 from simgpu.frontends.mlir.dialects import cf, meaning_of, ub
-from simgpu.frontends.mlir.dialects.llvm import library, memory
+from simgpu.frontends.mlir.dialects.llvm import library, memory, printing
 from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
 from simgpu.frontends.mlir.dialects.llvm.storage import private
 from simgpu.frontends.mlir.immediates import immediates
@@ -17,9 +17,8 @@ from simgpu.ir.core import Op
 from simgpu.ir.llvm.intrinsics import spelling_of
 from simgpu.ir.verifier import verify
 from simgpu.ops.registry import operation
-from simgpu.program.control import exit_early
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1, I8, Type, VectorType
+from simgpu.program.types import I8, Type, VectorType
 from simgpu.program.values import Datum
 
 operation("llvm.br")(cf.jump)
@@ -30,8 +29,7 @@ operation("llvm.unreachable")(ub.unreachable)
 
 @operation("llvm.intr.trap", "llvm.intr.ubsantrap")
 def trap(op: Op, build: Translator, *_: Value) -> None:
-    build.require(build.constant(0, I1), kind="assertion", message="the kernel traps")
-    exit_early(build)
+    printing.trap(build)
 
 
 @operation("llvm.call")
@@ -43,6 +41,8 @@ def call(op: Op, build: Translator, *arguments: Datum) -> Datum:
     if name.startswith("llvm."):
         return _intrinsic(op, build, name, arguments)
     callee = build.symbol(op.attributes["callee"])
+    if not has_body(callee) and printing.is_known(name):
+        return printing.call(op, build, name, *arguments)
     return _call(op, build, callee, arguments) if has_body(callee) else library.call(op, build, name, *arguments)
 
 

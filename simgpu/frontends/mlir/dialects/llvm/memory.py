@@ -6,7 +6,6 @@ from typing import Any
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm import atomics
-from simgpu.frontends.mlir.dialects.llvm.host import refused_if_reached
 from simgpu.frontends.mlir.dialects.llvm.layout import CONSTANT, address_space, is_pointer, layout_of, members
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of, integer_type, pointer_at
 from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
@@ -129,7 +128,8 @@ def _constant_contents(build: Translator, pointer: Pointer, type: Type) -> Value
     if not buffer.is_constant(start, end) or buffer.contents is None or not 0 <= start <= end <= buffer.size:
         return None
     if end > buffer.contents.size:
-        return refused_if_reached(build, f"the field at byte {start} of {buffer.name} is not modelled", type)
+        build.refuse(f"the field at byte {start} of {buffer.name} is not modelled: the heap of malloc, say, or a queue")
+        return build.zeros(type)
     for offset, field in buffer.fields.items():
         assert isinstance(field, Value), "only machine code has pointers among them"
         if offset < end and start < offset + byte_size(field.type):

@@ -1,14 +1,14 @@
 """Instructions that steer a wave: its mode, its scheduling, its messages and its end."""
 
 from simgpu.fidelity import Level
-from simgpu.frontends.mlir.dialects.llvm.host import refused_if_reached
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import clocks
 from simgpu.hardware.mode import Mode, saturates
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.control import exit_early
 from simgpu.program.ssa import Value
-from simgpu.program.types import I32
 
 _OVERFLOW_MODE = 1 | 23 << 6  # how `s_setreg` names FP16_OVFL: register 1, MODE, and one bit of it from bit 23
 
@@ -36,9 +36,16 @@ def scheduling_hint(op: Op, build: Translator, *operands: Value) -> None:
 
 
 @operation("rocdl.s.sendmsg", "rocdl.s.sendmsg.rtn", "rocdl.s.sendmsghalt")
-def send_message(op: Op, build: Translator, *_: Value) -> list[Value]:
-    reply = refused_if_reached(build, "messages are not modelled", op.results[0].type if op.results else I32)
-    return [reply] * len(op.results)
+def send_message(op: Op, build: Translator, *operands: Value) -> list[Value]:
+    if op.results and [each.integer for each in operands] == [clocks.GET_REALTIME]:
+        return [indices.resize(build, clocks.clock(build), op.result.type)]
+    build.refuse("messages are not modelled, but for MSG_RTN_GET_REALTIME")
+    return [build.zeros(result.type) for result in op.results]
+
+
+@operation("rocdl.s.memtime", "rocdl.s.memrealtime")
+def read_clock(op: Op, build: Translator) -> Value:
+    return clocks.clock(build)
 
 
 @operation("rocdl.endpgm")

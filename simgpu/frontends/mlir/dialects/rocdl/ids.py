@@ -1,7 +1,7 @@
 """Where a thread is in its launch."""
 
 from simgpu.frontends.mlir.assumptions import ranges_of
-from simgpu.frontends.mlir.module_flags import code_object_version
+from simgpu.frontends.mlir.module_flags import code_object_version, printf_formats
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import packets
 from simgpu.ir.core import Op
@@ -47,4 +47,4 @@ def dispatch_packet(op: Op, build: Translator) -> Pointer:
 
 @operation("rocdl.implicitarg.ptr")
 def implicit_arguments(op: Op, build: Translator) -> Pointer:
-    return packets.implicit_arguments(build, code_object_version(build))
+    return packets.implicit_arguments(build, code_object_version(build), printf_formats(build))
