@@ -43,8 +43,11 @@ class Assumptions(Observer):
 def _check_requirement(step: Require, group: Group) -> None:
     broken = ~group.values[step.operands[0].slot]
     if broken.any() and (culprits := Culprits.among(group, broken)):
-        launch = group.batch.launch
-        (launch.notes if step.is_note else launch.findings).add(culprits.finding(group, step, step.kind, step.message))
+        launch, finding = (
+            group.batch.launch,
+            culprits.finding(group, step, step.kind, step.message, step.advice, step.related),
+        )
+        (launch.notes if step.is_note else launch.findings).add(finding)
 
 
 def _alignment(step: MemoryStep) -> int:

@@ -7,6 +7,7 @@ from simgpu.checks.addresses.observer import Addresses
 from simgpu.checks.addresses.rows import Rows
 from simgpu.checks.assumptions import Assumptions
 from simgpu.checks.convergence import Convergence
+from simgpu.checks.hazards import note_hazards
 from simgpu.checks.races.check import RaceCheck
 from simgpu.checks.traps import excuse_aftermath
 from simgpu.checks.undefined.observer import UndefinedValues
@@ -26,3 +27,4 @@ def checked(launch: Launch) -> Iterator[list[Observer]]:
         raise
     races.finish()
     excuse_aftermath(launch)
+    note_hazards(launch)

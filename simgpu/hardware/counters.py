@@ -8,6 +8,11 @@ from simgpu.program.program import Program
 from simgpu.program.steps import MemoryStep
 
 
+def capacity(target: Target, counter: Counter) -> int:
+    """How many instructions it can count. One more stalls until the oldest has finished."""
+    return (1 << sum(width for _, width in target.wait_fields["lgkmcnt" if counter is Counter.LDS else "vmcnt"])) - 1
+
+
 def counting(target: Target, instructions: int = 1, *, writes: bool, is_exact: bool = True) -> Counting:
     """Of a load, a store or an atomic."""
     in_global_memory = Counter.STORES if writes and target.has("store_counter") else Counter.LOADS
@@ -23,8 +28,10 @@ def count_as_compiled(program: Program) -> None:
     """For a front end whose steps are not yet instructions: states what a backend is expected to make of each."""
     for step in program.steps:
         if isinstance(step, MemoryStep) and step.counting is None:
-            if step.copy:
-                step.counting = counting_of_copy(writes=step.writes)
-            else:
-                instructions = -(-byte_size(step.type) // WIDEST_ACCESS)
-                step.counting = counting(program.target, instructions, writes=step.writes, is_exact=False)
+            step.counting = as_compiled(program.target, step)
+
+
+def as_compiled(target: Target, step: MemoryStep) -> Counting:
+    if step.copy:
+        return counting_of_copy(writes=step.writes)
+    return counting(target, -(-byte_size(step.type) // WIDEST_ACCESS), writes=step.writes, is_exact=False)

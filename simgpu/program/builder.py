@@ -20,6 +20,7 @@ from simgpu.program.floats import IEEE, FloatMode
 from simgpu.program.folding import Folder
 from simgpu.program.fusion import fuse_loads
 from simgpu.program.geometry import Workgroup
+from simgpu.program.graphs import reverse_postorder
 from simgpu.program.host import HostBuffer
 from simgpu.program.inputs import Input, Inputs
 from simgpu.program.liveness import find_liveness, needed_in_prologue
@@ -30,6 +31,7 @@ from simgpu.program.packing import bit_size, byte_size, from_bytes, repacker
 from simgpu.program.poison import Flag, Undefined
 from simgpu.program.program import Program
 from simgpu.program.ssa import BasicBlock, Edge, Step, Terminator, Value
+from simgpu.program.timing import Hazard, PendingLoad
 from simgpu.program.types import I1, I32, INDEX, Type, dtype_of, shape_of, width_of
 from simgpu.program.values import UNIFORM, Datum, Pointer, map_values, values_in
 
@@ -58,6 +60,9 @@ class Builder:
         self.predicate: Value | None = None  # likewise
         self.block = self.entry_block = BasicBlock(parameters=[])
         self.buffers = placeholders()
+        self.hazards: list[Hazard] = []  # these two become the program's
+        self.pending: dict[Location, tuple[PendingLoad, ...]] = {}
+        self.last_passes: list[Callable[[list[BasicBlock]], None]] = []  # over all the blocks, in reverse postorder
         self._folder = Folder(inputs)
         self._allocations: dict[int, tuple[Location, BasicBlock]] = {}  # by buffer id: those that are new each time
         self._doubted: dict[Value, Array] = {}
@@ -264,12 +269,12 @@ class Builder:
         finally:
             self.predicate = outer
 
-    def require(self, condition: Value, *, kind: str, message: str) -> None:
+    def require(self, condition: Value, *, kind: str, message: str, **details: Any) -> None:
         """It is a finding if an i1, or any of a vector of them, is false."""
         if condition.element != I1:
             raise InputError(f"its condition must be an i1, not {condition.type}")
         if self.observed and (condition.constant is None or not condition.constant.all()):
-            self.add(steps.Require(operands=(condition,), kind=kind, message=message))
+            self.add(steps.Require(operands=(condition,), kind=kind, message=message, **details))
 
     def note(self, *, kind: str, message: str) -> None:
         """The user is told, should a lane get here. It fails nothing."""
@@ -370,6 +375,8 @@ class Builder:
 
     def finish(self, results: Sequence[Value] = ()) -> Program:
         self.exit(results)
+        for last_pass in self.last_passes:
+            last_pass(reverse_postorder([self.entry_block], lambda block: block.successors))
         folder = self._folder
         blocks, endless = rank_blocks(self.entry_block, folder.new_slot)
         for block in () if self.observed else blocks:
@@ -387,6 +394,8 @@ class Builder:
             buffers=self.buffers,
             results=list(results),
             endless=endless,
+            hazards=self.hazards,
+            pending=self.pending,
         )
         refuse_carried(program, self._allocations)
         note_open_orders(program)

@@ -42,12 +42,25 @@ def behind(program: Program, values: Iterable[Value], carried: Carried) -> list[
 
 def flow(program: Program, seeds: Mapping[Value, Iterable[Label]], carried: Carried) -> dict[Value, set[Label]]:
     """The labels that can reach each value from the seeds: along edges, and through steps."""
+    return _flow((*program.prologue, *program.steps), program.analysis(incoming), seeds, carried)
+
+
+def flow_in(
+    blocks: Sequence[BasicBlock], seeds: Mapping[Value, Iterable[Label]], carried: Carried
+) -> dict[Value, set[Label]]:
+    """Likewise, in a program that is still being built."""
+    return _flow((step for block in blocks for step in block.steps), sources_of_parameters(blocks), seeds, carried)
+
+
+def _flow(
+    steps: Iterable[Step], given: Mapping[Value, list[Value]], seeds: Mapping[Value, Iterable[Label]], carried: Carried
+) -> dict[Value, set[Label]]:
     takers: defaultdict[Value, list[Value]] = defaultdict(list)
-    for step in (*program.prologue, *program.steps):
+    for step in steps:
         if step.result:
             for operand in carried(step):
                 takers[operand].append(step.result)
-    for parameter, sources in program.analysis(incoming).items():
+    for parameter, sources in given.items():
         for source in sources:
             takers[source].append(parameter)
     labels = {value: set(own) for value, own in seeds.items()}

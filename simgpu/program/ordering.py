@@ -43,6 +43,7 @@ class Counter(Enum):
     LDS = auto()
     LOADS = auto()
     STORES = auto()
+    SCALARS = auto()  # on a target without it, they count among the `LDS`
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Issued:
     """A machine instruction joins the counter's queue. The accesses that follow, if it makes any, are its own."""
 
     counter: Counter
+    in_order: bool = True  # if not, only a count of zero completes it; it has no place in the queue, and no `Notice`
 
 
 @dataclass(frozen=True)

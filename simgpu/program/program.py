@@ -15,8 +15,10 @@ from simgpu.program.buffers import Buffer
 from simgpu.program.geometry import Workgroup
 from simgpu.program.inputs import Input, Inputs
 from simgpu.program.liveness import Lifetimes
+from simgpu.program.location import Location
 from simgpu.program.ssa import BasicBlock, Loop, Step, Value
 from simgpu.program.steps import Given, Pure
+from simgpu.program.timing import Hazard, PendingLoad
 
 Result = TypeVar("Result")
 
@@ -35,6 +37,8 @@ class Program:
     endless: frozenset[Loop]  # the loops with no way out
     whole_waves: bool = False  # lanes past the last thread run too: the program masks them itself
     occupancy: int | None = None  # how many of its waves the registers of a SIMD hold, if it says what it takes
+    hazards: list[Hazard] = field(default_factory=list)  # the worst first
+    pending: dict[Location, tuple[PendingLoad, ...]] = field(default_factory=dict)  # after each instruction, if traced
     _analyses: dict[Callable[[Program], Any], Any] = field(default_factory=dict, repr=False)
 
     @cached_property

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from math import prod
 from typing import Any, Literal, NamedTuple
 
+from simgpu.errors import Site
 from simgpu.machine.matrix import MatrixInstruction
 from simgpu.numerics.dtypes import Array
 from simgpu.program.floats import IEEE, FloatMode
@@ -267,6 +268,8 @@ class Require(Annotation):
     kind: str
     message: str
     is_note: bool = False  # it is only doubtful
+    advice: str = ""
+    related: tuple[Site, ...] = ()  # other lines that take part
 
 
 @dataclass(eq=False, kw_only=True)

@@ -13,7 +13,7 @@ from simgpu.positions import Position
 # A deadlock is not among these, because the kernel does not run to its end.
 KINDS = (
     "out-of-bounds", "race", "uninitialized", "poison", "divergent-barrier", "inactive-lanes", "unreplicated-operand",
-    "assertion", "unwritten", "unfilled", "inline-assembly", "use-after-free",
+    "missing-wait", "hazard", "assertion", "unwritten", "unfilled", "inline-assembly", "use-after-free",
 )  # fmt: skip
 
 _COLON = re.compile(r"(?<!:):(?!:)")  # a kernel's name may hold `::`

@@ -14,7 +14,7 @@ def findings(kernel, *arguments, **sizes):
     """The kind of each, with the mnemonics on its lines."""
     try:
         notes = kernel.launch(*arguments, **{"grid": 1, "block": 128} | sizes).notes
-        assert [note for note in notes if note.kind != "unwritten"] == []
+        assert [note for note in notes if note.kind not in ("unwritten", "hazard")] == []
     except simgpu.KernelFault as fault:
         line = kernel._executable.source.line
         return [(each.kind, *sorted({line(site.line).split()[0] for site in each.sites})) for each in fault.findings]

@@ -17,6 +17,7 @@ from simgpu.frontends.amdgcn.allocation import NAMEABLE, shortage
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Operand, Register
 from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.frontends.amdgcn.mode import GPR_INDEXING, INDEXED_OPERANDS, M0_INDEX, M0_OPERANDS, ModeRegister
+from simgpu.frontends.amdgcn.printer import register_name
 from simgpu.frontends.amdgcn.registers import M0, SCC, VSKIP, Cell, Name, RegisterFile, Word, spelled, words_of
 from simgpu.frontends.amdgcn.values import WORD, words
 from simgpu.hardware.mode import Mode, nan_rules
@@ -41,7 +42,8 @@ class Lifter(RegisterFile):
         self.outcome: Value | None = None  # of a branch, a jump or a write to MODE: it chooses where the wave goes
         self.register_counts = NAMEABLE  # by file: how many the wave has
         self.first_agpr: int | None = None  # where both kinds share a file: the VGPR that is a0
-        self._traced = traced
+        self.indices: dict[str, Value] = {}  # by role: what the latest instruction added to its registers' numbers
+        self.traced = traced
         self._mode = ModeRegister(0)
         self._writes: list[tuple[list[Name], Sequence[Cell], Mask]] = []
 
@@ -124,6 +126,10 @@ class Lifter(RegisterFile):
             return [Name("v", n) if n < self.first_agpr else Name("a", n - self.first_agpr) for n in numbers]
         return [Name(register.file, number) for number in numbers]
 
+    def spelling_of(self, register: Register) -> str:
+        """For a message."""
+        return register_name(register)
+
     def width_of(self, operand: Operand) -> int:
         """In bits. A packed operand counts whole."""
         if operand.type == "mask":
@@ -185,7 +191,7 @@ class Lifter(RegisterFile):
     def end_instruction(self, *, is_vector: bool = False) -> None:
         """Makes its writes take effect."""
         writes, self._writes = self._writes, []
-        if self._traced:
+        if self.traced:
             self._announce(writes, is_vector)
         skipping = self.skipping if is_vector else False
         for names, cells, lanes in writes:
@@ -237,9 +243,11 @@ class Lifter(RegisterFile):
         if index is None and operand.file in "va" and GPR_INDEXING.of(self.mode.bits):
             m0 = self.read_named(M0)
             index = self.once((m0, self.mode), lambda: self._gpr_index(m0))
-            return index if self.mode.indexes(operand.role) else None
-        if index is not None and operand.file not in self.register_counts:
-            raise InputError(f"indexing from {operand.file} is not modelled")
+            index = index if self.mode.indexes(operand.role) else None
+        if index is not None:
+            if operand.file not in self.register_counts:
+                raise InputError(f"indexing from {operand.file} is not modelled")
+            self.indices[operand.role] = index
         return index
 
     def _reach(self, register: Register) -> int:

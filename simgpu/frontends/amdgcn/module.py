@@ -1,5 +1,6 @@
 """What a code object or a `.s` file gives the lifter."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,6 +78,16 @@ class Module(ABC):
     segments: tuple[Segment, ...]
     symbols: Mapping[str, Symbol]
     kernels: Mapping[str, Kernel]
+
+    @property
+    @abstractmethod
+    def producers(self) -> str:
+        """What its `.ident` directives, or its `.comment` section, say made it."""
+
+    @property
+    def llvm_version(self) -> int | None:
+        found = re.search(r"(?:clang|LLVM) version (\d{1,4})", self.producers)
+        return int(found[1]) if found else None
 
     @abstractmethod
     def instruction_at(self, address: int, wave: int) -> Located:

@@ -80,7 +80,7 @@ def _fence_of(notice: Notice, local: set[int]) -> Fence | None:
         following = upcoming(lambda step: _waits_for_memory(step) or _sets_flag(step))
         return _WRITE_BACK if all(map(_waits_for_memory, following)) else None
     if notice.event is Control.INVALIDATE_SCALAR:
-        following = upcoming(lambda step: _reads_cache(step, Counter.LOADS) or _reads_cache(step, Counter.LDS))
+        following = upcoming(lambda step: any(_reads_cache(step, counter) for counter in Counter))
         return None if any(_reads_cache(step, Counter.LOADS) for step in following) else _ACQUIRE
     # An acquire among workgroups takes both invalidations, in either order.
     other = Control.INVALIDATE_L1 if notice.event is Control.INVALIDATE_L0 else Control.INVALIDATE_L0

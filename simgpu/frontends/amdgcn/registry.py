@@ -44,6 +44,7 @@ def lift(build: Lifter, instruction: Instruction) -> None:
         raise InputError("graphics and image instructions are not modelled")
     if function is None:
         raise InputError("this instruction is not modelled")
+    build.indices.clear()
     try:
         function(build, instruction)
     except InputError:

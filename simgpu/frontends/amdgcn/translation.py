@@ -5,7 +5,8 @@ name, and EXEC, come back as they were. If that or a guess of `flow` proves wron
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
@@ -16,7 +17,7 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.flow import Place, Stretch, Survey, ends_wave, stretches_from
-from simgpu.frontends.amdgcn.instruction import Instruction, Register
+from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.frontends.amdgcn.memories import Memories
@@ -26,6 +27,9 @@ from simgpu.frontends.amdgcn.orderings import find_fences, state_orderings
 from simgpu.frontends.amdgcn.owners import resolve_buffers
 from simgpu.frontends.amdgcn.registers import SCC, VSKIP, Cells, Incoming, Join, Name, Need, is_mask
 from simgpu.frontends.amdgcn.registry import is_vector, lift
+from simgpu.frontends.amdgcn.timing.checking import check_timing
+from simgpu.frontends.amdgcn.timing.footprints import destinations
+from simgpu.frontends.amdgcn.timing.marks import leave_mark
 from simgpu.frontends.amdgcn.values import Scope
 from simgpu.garbage import collection_paused
 from simgpu.program.graphs import immediate_dominators, reverse_postorder
@@ -76,6 +80,8 @@ def translate(module: Module, begin: Callable[[], Lifter]) -> Program:
     """`begin` gives a lifter at the kernel's entry, with the registers that a wave starts with."""
     build = lift_code(module, begin)
     blocks = reverse_postorder([build.entry_block], lambda block: block.successors)
+    if build.observed:
+        check_timing(build, blocks, module.llvm_version)
     resolve_buffers(build, blocks)
     prune(blocks)
     if build.observed:
@@ -149,17 +155,18 @@ class _Attempt:
         build.block.operations += 1
         if build.mode.bits != place.mode:
             build.mode = ModeRegister(place.mode)
+        lanes, goes_on = build.exec, not ends_wave(instruction)
         try:
             lift(build, instruction)
         except InputError as error:
-            if not _needs_lanes(instruction):
-                build.refuse(error.cause)
-                return False
-            with build.under_exec():
+            goes_on &= _needs_lanes(instruction)
+            with build.under_exec() if goes_on else nullcontext():
                 build.refuse(error.cause)
         except Exception as error:
             raise build.location.blame(error) from error
-        return not ends_wave(instruction)
+        if build.observed:
+            leave_mark(build, instruction, lanes)
+        return goes_on
 
     # Leaving a stretch
 
@@ -262,7 +269,7 @@ class _Attempt:
         for _, located in (each for stretch in body for each in stretch.code):
             assert isinstance(located, Located), "a wave goes no further than what cannot be decoded"
             drops_lanes = located.instruction.mnemonic.startswith(("s_andn2_b", "s_and_not1_b"))
-            for register in _destinations(located.instruction):
+            for register in destinations(located.instruction):
                 names.update(self.build.names_of(register) if register.file != "exec" or drops_lanes else ())
         return names
 
@@ -286,19 +293,8 @@ def _differing(cells: Cells, others: Cells) -> set[Name]:
     return {name for name, _ in cells.items() ^ others.items()}
 
 
-def _destinations(instruction: Instruction) -> Iterator[Register]:
-    name = instruction.mnemonic
-    loads = "load" in name or ("atomic" in name and instruction.returns)
-    for operand in instruction.operands:
-        is_written = operand.role in ("vdst", "sdst") or (operand.role in ("sdata", "vdata") and loads)
-        if isinstance(operand, Register) and is_written and not name.startswith(("s_cmpk", "s_setreg", "s_waitcnt")):
-            yield operand
-    if instruction.second:
-        yield from _destinations(instruction.second)
-
-
 def _needs_lanes(instruction: Instruction) -> bool:
     """Whether it does nothing in a wave with no active lane."""
     ignores_exec = instruction.mnemonic.startswith(("v_cmpx", "v_writelane")) or instruction.modifier("gds")
-    writes_scalars = any(register.file not in "va" for register in _destinations(instruction))
+    writes_scalars = any(register.file not in "va" for register in destinations(instruction))
     return is_vector(instruction) and not writes_scalars and not ignores_exec

@@ -29,7 +29,7 @@ _SECTION = re.compile(rf"({STRING}|[^\s,]++)\s*+(?:,\s*+(?:\"(\w*+)\"|(#[^\"]*+)
 # What says only how to link or debug the code.
 _IGNORED = {
     *(".globl", ".global", ".protected", ".hidden", ".internal", ".weak", ".local", ".extern", ".symver"),
-    *(".file", ".loc", ".loc_label", ".line", ".ident", ".addrsig", ".addrsig_sym", ".cg_profile", ".lto_discard"),
+    *(".file", ".loc", ".loc_label", ".line", ".addrsig", ".addrsig_sym", ".cg_profile", ".lto_discard"),
     *(".warning", ".print", ".list", ".nolist", ".amdgpu_resource_usage"),
 }
 _DEBUG_DATA = (".uleb128", ".sleb128", ".base64", ".reloc")
@@ -47,6 +47,7 @@ class Assembler(Output):
         self.label_lines: dict[str, int] = {}
         self.entries: dict[str, Entry] = {}  # of the metadata
         self.entries_line = 0
+        self.idents: list[str] = []
         self._included = lru_cache(maxsize=4)(partial(included_bytes, folder=folder))
         self._expansion = Expansion(lines, self.symbols, folder)
         self._block: KernelBlock | None = None
@@ -58,6 +59,7 @@ class Assembler(Output):
             **dict.fromkeys((".set", ".equ"), self._set),
             **dict.fromkeys((".comm", ".lcomm"), self._common),
             ".equiv": partial(self._set, once=True),
+            ".ident": lambda reader: self.idents.append(reader.string().decode(errors="replace")),
             ".incbin": self._incbin,
             ".type": self._type,
             ".size": self._size,

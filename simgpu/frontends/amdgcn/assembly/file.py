@@ -32,11 +32,16 @@ class AssemblyFile(Module):
         assembler.run()
         self._code = assembler.sections.code
         self._label_lines = assembler.label_lines
+        self._idents = assembler.idents
         self._decoded: dict[tuple[bytes, int], Instruction] = {}
         segments, symbols = assembler.sections.segments(), dict(_symbols(assembler))
         super().__init__(source, assembler.target, assembler.features, assembler.version, segments, symbols, {})
         names = [name.removesuffix(".kd") for name in symbols if name.endswith(".kd")]
         self.kernels = {name: self._kernel(name, assembler) for name in names}
+
+    @property
+    def producers(self) -> str:
+        return " ".join(self._idents)
 
     def instruction_at(self, address: int, wave: int) -> Located:
         section, offset = self._place_of(address)

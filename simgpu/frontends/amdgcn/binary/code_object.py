@@ -66,6 +66,11 @@ class CodeObject(Module):
         }
         super().__init__(listing, target, features, version, self._image.segments(), symbols, _Kernels(self, symbols))
 
+    @property
+    def producers(self) -> str:
+        comments = (self.elf.contents(each) for each in self.elf.sections if each.name == ".comment")
+        return b"".join(comments).decode(errors="replace")
+
     def instruction_at(self, address: int, wave: int) -> Located:
         line = self._line_of(address)
         segment = next(segment for segment in self.segments if address in segment.addresses)

@@ -168,6 +168,12 @@ class InlineLifter(Lifter, _Guest):
                 self.declarations.read(name, is_source=not operand.role.endswith("dst"))
         return super().cells_of(operand, index)
 
+    def spelling_of(self, register: Register) -> str:
+        for number, place in enumerate(self._statement.places):
+            if isinstance(place, Registers) and Name(register.file, register.number) in names_in(place):
+                return f"${number}"
+        return super().spelling_of(register)
+
     def read_named(self, name: Name) -> Value:
         self.declarations.read(name)
         return super().read_named(name)

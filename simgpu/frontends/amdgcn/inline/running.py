@@ -1,17 +1,21 @@
 """Runs assembly on SSA values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
-from simgpu.frontends.amdgcn.inline.constraints import Constraint, read_constraints
+from simgpu.frontends.amdgcn.inline.constraints import Constraint, names_in, read_constraints
 from simgpu.frontends.amdgcn.inline.declarations import Declarations
 from simgpu.frontends.amdgcn.inline.lifter import InlineLifter
-from simgpu.frontends.amdgcn.inline.statement import Wish, assemble
+from simgpu.frontends.amdgcn.inline.statement import Statement, Wish, assemble
 from simgpu.frontends.amdgcn.orderings import find_fences, state_orderings
 from simgpu.frontends.amdgcn.owners import resolve_buffers
 from simgpu.frontends.amdgcn.registers import Name
+from simgpu.frontends.amdgcn.timing.checking import check_timing
+from simgpu.frontends.amdgcn.timing.footprints import destinations
+from simgpu.frontends.amdgcn.timing.pending import Entry
+from simgpu.frontends.amdgcn.timing.results import Results, Unawaited
 from simgpu.frontends.amdgcn.translation import lift_code
 from simgpu.frontends.amdgcn.values import WORD
 from simgpu.hardware import descriptors, pointers
@@ -61,13 +65,15 @@ def run_assembly(
         declarations = Declarations(declared, statement.places, left.kept, left.written)
         lifter = InlineLifter(build, statement, declarations, running, types, lds_start)
         lifter.start({number: _bits(lifter, given) for number, given in enumerate(inputs, outputs)}, left.kept)
+        build.state(Results).handovers.update(lifter.block.steps)
         return lifter
 
     lifter = lift_code(statement, begin)
     if remark := lifter.declarations.remark:
         build.note(kind="inline-assembly", message=remark)
     build.inexact(Level.ASSUMED if lifter.declarations.inherits else Level.EXACT)
-    _link(build, lifter)
+    pending = _link(build, lifter)
+    _hand_on(build, lifter, statement, pending)
     left.block, left.kept = build.block, left.kept | lifter.left
     left.written.update(lifter.left)
     return lifter.results if lifter.last else [build.zeros(type) for type in types]
@@ -121,9 +127,10 @@ def _still_left(build: Builder) -> _Left:
     return left
 
 
-def _link(build: Builder, lifter: InlineLifter) -> None:
-    """Makes the statement's basic blocks part of the program."""
-    blocks = reverse_postorder([lifter.entry_block], lambda block: block.successors)
+def _link(build: Builder, lifter: InlineLifter) -> Mapping[Entry, int]:
+    """Makes the statement's basic blocks part of the program. Gives the loads that may still be pending."""
+    blocks, first = reverse_postorder([lifter.entry_block], lambda block: block.successors), len(build.hazards)
+    pending = check_timing(lifter, blocks, last=lifter.last) if build.observed else {}
     if has_accesses := any(isinstance(step, MemoryStep) for block in blocks for step in block.steps):
         resolve_buffers(lifter, blocks)
     find_fences(blocks, build.buffers)
@@ -135,9 +142,22 @@ def _link(build: Builder, lifter: InlineLifter) -> None:
         build.block.steps += lifter.entry_block.steps
         build.block.inexact |= lifter.entry_block.inexact
         build.block.operations = lifter.entry_block.operations
-        return
+        build.hazards[first:] = [each._replace(path=frozenset({build.block})) for each in build.hazards[first:]]
+        return pending
     build.block.operations = 0  # the statement's first block counts them
     build.jump(lifter.entry_block)
     if lifter.last:
         del lifter.last.end
     build.block = lifter.last or BasicBlock(parameters=[])
+    return pending
+
+
+def _hand_on(build: Builder, lifter: InlineLifter, statement: Statement, pending: Mapping[Entry, int]) -> None:
+    """What those loads will write is now among the program's values."""
+    outputs = [names_in(place) for place in statement.places if not isinstance(place, str)]
+    values = [*zip(outputs, lifter.results), *(([name], value) for name, value in lifter.left.items())]
+    for (load, issued), newer in pending.items():
+        instruction = load.footprint.instruction
+        written = {name for register in destinations(instruction) for name in lifter.names_of(register)}
+        for value in dict.fromkeys(value for names, value in values if written & {*names} and not value.invariant):
+            build.state(Results).add(build, Unawaited(value, build.location, instruction.mnemonic, issued, newer))

@@ -14,7 +14,7 @@ from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.memory.accesses import data_of, operand_of, widened, word_or_zero
 from simgpu.frontends.amdgcn.meanings.memory.buffer import BufferDescriptor
 from simgpu.frontends.amdgcn.meanings.memory.caches import scope_of
-from simgpu.frontends.amdgcn.meanings.memory.counting import OF_SCALARS
+from simgpu.frontends.amdgcn.meanings.memory.counting import of_scalars
 from simgpu.frontends.amdgcn.meanings.memory.flat import pointer_in
 from simgpu.frontends.amdgcn.meanings.memory.updates import UPDATES, Update
 from simgpu.frontends.amdgcn.meanings.memory.widths import LOADS, STORES, Width
@@ -55,7 +55,9 @@ def _address(base: Base, build: Lifter, instruction: Instruction, size: int) -> 
 
 def _load(base: Base, width: Width, build: Lifter, instruction: Instruction) -> None:
     pointer, destination = _address(base, build, instruction, width.bits // 8), data_of(instruction)
-    load = partial(build.load, optional=True, counting=OF_SCALARS, volatile=scope_of(instruction) > Scope.WAVE)
+    load = partial(
+        build.load, optional=True, counting=of_scalars(build.target), volatile=scope_of(instruction) > Scope.WAVE
+    )
     if width.bits >= WORD:
         dwords = [pointers.moved(build, pointer, offset) for offset in range(0, width.bits // 8, DWORD)]
         cells = [_known(build, each) or Word(load(each, I32, may_overhang=True)) for each in dwords]
@@ -90,7 +92,7 @@ def _first_lane(build: Lifter) -> Value:
 def _store(base: Base, width: Width, build: Lifter, instruction: Instruction) -> None:
     pointer, data = _address(base, build, instruction, DWORD), width.take(build, data_of(instruction))
     with build.predicated(_first_lane(build)):
-        build.store(pointer, data, counting=OF_SCALARS)
+        build.store(pointer, data, counting=of_scalars(build.target))
 
 
 def _atomic(base: Base, update: Update, build: Lifter, instruction: Instruction) -> None:
@@ -100,7 +102,7 @@ def _atomic(base: Base, update: Update, build: Lifter, instruction: Instruction)
     with build.predicated(_first_lane(build)):
         old = update.apply(build, pointer, data, Flushing())
     assert isinstance(old.step, MemoryStep)
-    old.step.counting = OF_SCALARS
+    old.step.counting = of_scalars(build.target)
     if instruction.returns:
         uniform = build.move(lambda lanes: lanes[:, :, :1], old, type=old.type, across_lanes=True)
         build.write_cells(operand, [*words_of(uniform), *build.cells_of(operand)[size // WORD :]])

@@ -1,0 +1,1 @@
+"""Finds the instructions that come too soon: before a wait has completed their load, or too few wait states on."""

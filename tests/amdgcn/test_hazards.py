@@ -1,0 +1,71 @@
+"""Instructions that follow others too closely."""
+
+import numpy as np
+import pytest
+
+import simgpu
+from tests.amdgcn.kernels import assembly
+from tests.llvm.support import launch
+
+MFMA = "v_mfma_f32_16x16x16_f16 v[4:7], v[0:1], v[0:1], 0"
+
+
+def notes(body, target="gfx942", grid=1):
+    """The body starts on line 2."""
+    return simgpu.parse(assembly(body.replace("|", "\n"), target, "")).launch(grid=grid, block=64).notes
+
+
+@pytest.mark.parametrize(
+    ("target", "first", "then", "cure"),
+    [
+        ("gfx942", MFMA, "v_mov_b32 v8, v5", "s_nop 6"),
+        ("gfx950", f"{MFMA}|s_nop 2", "v_mov_b32 v5, 0", "s_nop 4"),
+        ("gfx942", "v_exp_f32 v1, v0", "v_fmac_f32 v1, v0, v0", "s_nop 0"),
+        ("gfx90a", "v_mov_b32 v1, v0|s_branch 1f|1:", "v_mov_b32_dpp v2, v1 row_shr:1", "s_nop 0"),
+        ("gfx908", "v_readfirstlane_b32 s4, v0", "v_readlane_b32 s5, v0, s4", "s_nop 3"),
+        ("gfx1100", "v_exp_f32 v1, v0|v_nop", "v_mov_b32 v2, v1", "s_waitcnt_depctr depctr_va_vdst(0)"),
+        ("gfx1201", "v_mov_b32 v1, s5|s_mov_b32 s4, 0", "v_mov_b32 v1, s4", "s_wait_alu depctr_sa_sdst(0)"),
+    ],
+)
+def test_what_a_note_asks_for_cures_it(target, first, then, cure):
+    (note,) = notes(f"{first}|{then}", target)
+    assert note.line == 3 + first.count("|") and note.advice == f"put `{cure}` before it"
+    assert notes(f"{first}|{cure}|{then}", target) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "body"),
+    [
+        ("gfx90a", "v_exp_f32 v1, v0|v_mov_b32 v2, v1"),
+        ("gfx1150", "v_exp_f32 v1, v0|v_mov_b32 v2, v1"),
+        ("gfx1100", "v_exp_f32 v1, v0|v_exp_f32 v2, v0|v_exp_f32 v3, v0|v_mov_b32 v2, v1"),
+        ("gfx1201", "s_mov_b32 s4, 0|v_mov_b32 v1, s4"),
+        ("gfx1201", '.ident "clang version 19.1.7"|v_mov_b32 v1, s4|s_mov_b32 s4, 0|v_mov_b32 v1, s4'),
+    ],
+)
+def test_these_need_nothing(target, body):
+    assert notes(body, target) == []
+
+
+def test_only_code_that_runs_is_noted():
+    body = f"s_cmp_eq_u32 s2, 1|{MFMA}|s_cbranch_scc1 1f|s_nop 7|1:|v_mov_b32 v8, v4"
+    assert notes(body) == []
+    assert [note.line for note in notes(body, grid=2)] == [7]
+
+
+def test_a_hazard_is_found_round_a_loop():
+    body = "1:|v_readlane_b32 s5, v0, s4|s_sub_u32 s2, s2, 1|v_readfirstlane_b32 s4, v0|s_cbranch_scc0 1b"
+    (note,) = notes(f"s_mov_b32 s4, 0|{body}", grid=2)
+    assert note.line == 4 and note.message.endswith("it needs 4 wait states, and has 1")
+
+
+def test_hundreds_get_a_short_summary():
+    body = "v_exp_f32 v1, v0|v_mov_b32 v2, v1|v_mov_b32_dpp v3, v2 row_shr:1|" * 150
+    assert [(note.line, note.count) for note in notes(body)] == [(3, 150), (4, 150)]
+
+
+def test_inline_assembly_has_them_too():
+    body = r"""%r = call float asm "v_rcp_f32 $0, 2.0\0Av_add_f32 $0, $0, $0", "=v"()
+        store float %r, ptr addrspace(1) %p"""
+    (note,) = launch("ptr addrspace(1) %p", body, np.zeros(1, np.float32), grid=1).notes
+    assert (note.kind, note.line) == ("hazard", 3) and "v_add_f32 reads $0 too soon" in note.message
