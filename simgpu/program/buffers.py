@@ -39,6 +39,7 @@ class Buffer:
     has_neighbours: bool = False  # it was given its address, and the addresses around it are not its own
     refusal: str = ""  # if it stands for something that is not modelled: what to say of an access
     scratch: bool = False  # the simulator's own, so it does not count against the target's LDS
+    is_shared_tensor: bool = False  # scratch that the kernel's waves fill together, with barriers of their own
     id: int = 0
     line: int = 0  # where it is allocated
     address: int | None = None  # an argument has none until its launch: it is then the array's own
@@ -46,6 +47,10 @@ class Buffer:
     @property
     def outlives_launch(self) -> bool:
         return self.argument is not None or bool(self.symbol)
+
+    @property
+    def can_race(self) -> bool:
+        return self.space is not Space.PRIVATE and (self.is_shared_tensor or not self.scratch)
 
     def is_constant(self, start: int, stop: int) -> bool:
         """Whether every launch finds those bytes as the file has them."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import simgpu
+from tests.kernels import execute
 from tests.structured.functions import check, integers, normal, source
 
 
@@ -202,3 +203,38 @@ def test_a_split_reduction_and_the_loop_inside_it_share_the_workgroups(grid):
     out = np.full((2, 3), -1)
     simgpu.parse(text, target="gfx942").launch(out, grid=grid)
     assert out.tolist() == ([[0, 0, 0], [1, 1, 1]] if grid else [[0, 1, 2], [3, 4, 5]])
+
+
+@pytest.mark.parametrize("mapping", ["gpu.thread", "gpu.warp", "gpu.block", None])
+@pytest.mark.parametrize(("step", "rows"), [(2, 2), (2, 3), (3, 2)])
+def test_iterations_must_not_insert_into_the_same_element(mapping, step, rows):
+    """All give zeros, and the last tile is cut short."""
+    body = f"""%r = scf.forall (%i) = (0) to (11) step ({step}) shared_outs(%out = %a) -> $a {{
+          %n = affine.min affine_map<(i) -> (11 - i, {rows})>(%i)
+          %x = tensor.extract_slice %b[0, 0] [%n, 5] [1, 1] : $b to tensor<?x5xf32>
+          scf.forall.in_parallel {{
+            tensor.parallel_insert_slice %x into %out[%i, 0] [%n, 5] [1, 1] : tensor<?x5xf32> into $a
+          }}
+        }} {f"{{mapping = [#{mapping}<linear_dim_0>]}}" if mapping else ""}"""
+    a, b, out = np.zeros((3, 11, 5), np.float32)
+    text = source(body, [a, b], [out])
+    findings = execute(text, [a, b, out], block=128).findings
+    lines = [(each.kind, "parallel_insert_slice" in text.splitlines()[each.line - 1]) for each in findings]
+    assert lines == [("race", True)] * (rows > step)
+
+
+@pytest.mark.parametrize("barrier", ["iree_gpu.value_barrier", "tensor.cast"])
+def test_threads_that_share_a_tensor_need_a_barrier(barrier):
+    cast = " to $a" * (barrier == "tensor.cast")
+    body = f"""%tid = gpu.thread_id x
+        %far = affine.apply affine_map<(t) -> (127 - t)>(%tid)
+        %shared = bufferization.alloc_tensor() {{memory_space = #gpu.address_space<workgroup>}} : $a
+        %x = tensor.extract %a[%tid] : $a
+        %filled = tensor.insert %x into %shared[%tid] : $a
+        %whole = {barrier} %filled : $a{cast}
+        %y = tensor.extract %whole[%far] : $a
+        memref.store %y, %out[%tid] : memref<128xf32>""".replace("$a", "tensor<128xf32>")
+    a, out = normal(128), np.zeros(128, np.float32)
+    text = f"func.func @f(%a: tensor<128xf32>, %out: memref<128xf32>) {{\n{body}\nreturn }}"
+    assert [each.kind for each in execute(text, [a, out], block=128).findings] == ["race"] * bool(cast)
+    np.testing.assert_array_equal(out, a[::-1])

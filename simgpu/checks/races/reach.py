@@ -25,7 +25,7 @@ from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer, in_turn
 from simgpu.engine.tags import TaggedMemory, active_bytes
 from simgpu.numerics.dtypes import Array
-from simgpu.program.buffers import Buffer, Space
+from simgpu.program.buffers import Buffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
@@ -239,4 +239,4 @@ def _per_run(values: Array) -> Array:
 
 
 def _is_own(buffer: Buffer) -> bool:
-    return buffer.space is Space.PRIVATE or buffer.scratch
+    return not buffer.can_race

@@ -73,7 +73,7 @@ class Sites:
     def __init__(self, launch: Launch) -> None:
         reached = launch.reached
         written = {each for step, buffers in reached.items() if step.writes for each in buffers if not each.read_only}
-        lds = [each for each in launch.memory.buffers if each.space is Space.LDS and each.size and not each.scratch]
+        lds = [each for each in launch.memory.buffers if each.space is Space.LDS and each.size and each.can_race]
         self.global_extents = _global_extents(launch)
         extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in lds), *self.global_extents]
         self.extents = [extent for extent in extents if not written.isdisjoint(extent.starts)]  # the others cannot race

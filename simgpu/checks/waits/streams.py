@@ -97,7 +97,7 @@ def _policy(step: MemoryStep) -> Policy:
 
 def _spaces_touched(program: Program) -> dict[MemoryStep, list[Space]]:
     def spaces(ids: set[int]) -> list[Space]:
-        reached = {program.buffers[id].space for id in ids - {ANY_BUFFER} if not program.buffers[id].scratch}
+        reached = {program.buffers[id].space for id in ids - {ANY_BUFFER} if program.buffers[id].can_race}
         return [space for space in SHARED_SPACES if space in reached or ANY_BUFFER in ids]
 
     return {step: found for step, ids in program.analysis(buffers_reached).items() if (found := spaces(ids))}

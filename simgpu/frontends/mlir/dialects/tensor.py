@@ -11,7 +11,7 @@ from simgpu.frontends.mlir.dialects.memref import accesses
 from simgpu.frontends.mlir.dialects.memref import shapes as memref_shapes
 from simgpu.frontends.mlir.structured import bodies, bounds, tiles
 from simgpu.frontends.mlir.structured.tiles import Tile
-from simgpu.frontends.mlir.tensors import destinations, shapes, storage
+from simgpu.frontends.mlir.tensors import claims, destinations, shapes, storage
 from simgpu.frontends.mlir.tensors.shapes import cast, is_dense, is_even, reshaped, slice_in
 from simgpu.frontends.mlir.tensors.storage import tensor_type
 from simgpu.frontends.mlir.translator import Translator
@@ -45,13 +45,16 @@ def extract_slice(op: Op, build: Translator, view: View, *_: Value) -> View:
 @operation("tensor.insert_slice")
 def insert_slice(op: Op, build: Translator, source: View, *_: Datum) -> View:
     result = storage.updatable(op, build, 1)
-    parallel_insert_slice(op, build, source, result)
+    storage.assign(build, source, slice_in(op, build, result, tensor_type(op.operands[0]), 2))
     return result
 
 
 @operation("tensor.parallel_insert_slice")
 def parallel_insert_slice(op: Op, build: Translator, source: View, destination: View, *_: Value) -> None:
-    storage.assign(build, source, slice_in(op, build, destination, tensor_type(op.operands[0]), 2))
+    part = slice_in(op, build, destination, tensor_type(op.operands[0]), 2)
+    if not storage.same(build, source, part):  # as it is after a scatter, which only seems to give the whole
+        claims.claim(op, build)
+        storage.assign(build, source, part)
 
 
 @operation("tensor.insert")

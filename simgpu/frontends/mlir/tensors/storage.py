@@ -131,15 +131,18 @@ def cooperates(op: Op) -> bool:
 
 def is_shared(op: Op, build: Translator, view: View) -> bool:
     """Whether the operation must update that tensor where it is, for other workers to see."""
-    records, buffer = ledger(build), buffer_of(view)
-    if buffer in records.workgroup and workers.worker_here(build) is not Worker.WORKGROUP:
-        return True
-    return buffer in records.open and cooperates(op)
+    return _is_filled_in_parts(build, view) or (buffer_of(view) in ledger(build).open and cooperates(op))
+
+
+def _is_filled_in_parts(build: Translator, view: View) -> bool:
+    return buffer_of(view) in ledger(build).workgroup and workers.worker_here(build) is not Worker.WORKGROUP
 
 
 def updatable(op: Op, build: Translator, operand: int, *, overwritten: bool = False) -> View:
     """Where an operation may update one of its operands. If all is `overwritten`, the old contents are not kept."""
     view = build[op.operands[operand]]
+    if (buffer := buffer_of(view)) and _is_filled_in_parts(build, view):
+        build.buffers[buffer].is_shared_tensor = True
     if is_shared(op, build, view) or _is_last_use(op, build, operand):
         return view
     copy = new(build, view.element, view.sizes)

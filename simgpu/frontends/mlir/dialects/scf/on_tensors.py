@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from simgpu.frontends.mlir import workers
 from simgpu.frontends.mlir.structured import bounds
-from simgpu.frontends.mlir.tensors import bindings, destinations, storage
+from simgpu.frontends.mlir.tensors import bindings, claims, destinations, storage
 from simgpu.frontends.mlir.tensors.lifetimes import is_tensor
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.mlir.views import View
@@ -106,9 +106,10 @@ def forall_loop(op: Op, build: Translator, *operands: Datum) -> list[View]:
     first, ledger = len(operands) - len(op.results), storage.ledger(build)
     initial, cooperative = operands[first:], storage.cooperates(op)
     if workers.worker_of(op) is Worker.WORKGROUP and workers.workgroups_available(build) > 1:
-        homes = [bindings.destination_of(op, build, result) for result in op.results]
+        homes = [bindings.destination_of(op, build, result) for result in op.results]  # the race check watches those
     else:
         homes = [destinations.home_of(op, build, at, result) for at, result in enumerate(op.results, first)]
+        claims.watch(op, build, homes)
     # Reading what was never written stays a fault, even where the home is an output that holds something already.
     seen = [view if storage.is_empty(build, view) and not cooperative else home for view, home in zip(initial, homes)]
     *ops, in_parallel = op.body.ops
