@@ -24,7 +24,7 @@ class Batch:
     def __init__(self, launch: Launch, workgroups: Array) -> None:
         geometry = launch.geometry
         self.launch = launch
-        self.workgroups = workgroups  # flat ids, ascending
+        self.workgroups = workgroups  # flat ids, ascending unless the launch is contrary
         self.shape = (len(workgroups), geometry.waves, geometry.wave)
         whole_waves = launch.program.whole_waves or geometry.threads % geometry.wave == 0
         self.present: Array = np.ones(UNIFORM, bool) if whole_waves else geometry.thread_ids < geometry.threads

@@ -35,6 +35,7 @@ class Launch:
         self.visited: set[BasicBlock] = set()
         self.doubts: set[Inexact] = set()  # what only the run shows not to be exact
         self.stopping = False
+        self.is_contrary = False  # see `contrary`
         threads = self.geometry.workgroups, self.geometry.threads
         self.results = [np.zeros(threads + result.shape, result.dtype) for result in program.results]
 

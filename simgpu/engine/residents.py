@@ -8,6 +8,7 @@ import numpy as np
 
 from simgpu.engine import deadlock
 from simgpu.engine.batch import Batch
+from simgpu.engine.contrary import ContraryScheduler, backwards
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.engine.scheduler import Scheduler
@@ -38,6 +39,9 @@ class Residents:
         self._flying: dict[Scheduler, Queue] = {}  # oldest first
         self._others_can_help = any(Space.GLOBAL in loop.spaces for loop in loops.values())
         self._proof = deadlock.Proof(self._watch)
+        self._scheduler = ContraryScheduler if launch.is_contrary else Scheduler
+        if launch.is_contrary:
+            queue.workgroups = backwards(queue.workgroups, self._capacity())
 
     def run(self) -> bool:
         """False if it ends in a deadlock, which it has then reported."""
@@ -82,7 +86,7 @@ class Residents:
         queue.workgroups = queue.workgroups[size:]
         for observer in queue.observers:
             observer.begin(batch)
-        self._flying[Scheduler(batch, queue.routines, queue.observers, self._loops)] = queue
+        self._flying[self._scheduler(batch, queue.routines, queue.observers, self._loops)] = queue
         return True
 
     def _watch(self, observers: Sequence[Observer]) -> None:
@@ -100,6 +104,8 @@ class Residents:
         return sum(prod(each.batch.shape) for each in self._flying) >= _MAX_LANES
 
     def _report(self) -> None:
+        if self._launch.is_contrary and self._others_can_help and len(self._launch.workgroups) > self._capacity():
+            return  # a GPU would have started them in another order
         waits = [each for scheduler in self._flying for each in deadlock.describe(scheduler)]
         findings = [
             self._of_grid(each) if self._others_can_help and space is Space.GLOBAL else each for each, space in waits

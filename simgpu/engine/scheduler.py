@@ -88,7 +88,7 @@ class Scheduler:
             )
         for waves in turns:
             for group in list(self.sleepers):
-                if woken := _take(self.sleepers, group, waves):
+                if woken := take(self.sleepers, group, waves):
                     woken.rank = woken.block.rank
                     _join(self.parked, woken)
             self._run_until_idle()
@@ -113,12 +113,13 @@ class Scheduler:
             self._run_block(group)
             if not self._leave_block(group):
                 group = self._next()
-            elif group.waiting or (self.parked and not self._is_earliest(group)):
+            elif group.waiting or not self._goes_on(group):
                 _join(self.parked, group)
                 group = self._next()
 
-    def _is_earliest(self, group: Group) -> bool:
-        return all(other.rank > group.rank and not other.waiting for other in self.parked)
+    def _goes_on(self, group: Group) -> bool:
+        """It does if it is still the earliest."""
+        return not self.parked or all(other.rank > group.rank and not other.waiting for other in self.parked)
 
     def _set_aside(self, group: Group) -> None:
         if group.block not in self.spun:
@@ -177,14 +178,19 @@ class Scheduler:
 
     def _next(self) -> Group | None:
         """Unparks the earliest lanes that can run. A wave waits whole, even if some of its lanes are elsewhere."""
+        blocked = self._blocked()
+        for group in sorted(self.parked, key=lambda group: group.rank):
+            if not group.waiting and (free := take(self.parked, group, None if blocked is None else ~blocked)):
+                return free
+        return None
+
+    def _blocked(self) -> Array | None:
+        """The waves that sleep, or that must stay at a barrier, if there are any."""
         blocked = self._pass_barriers()
         if self.sleepers:
             asleep = self._waves_of(self.sleepers)
             blocked = _compact(asleep if blocked is None else asleep | blocked)
-        for group in sorted(self.parked, key=lambda group: group.rank):
-            if not group.waiting and (free := _take(self.parked, group, None if blocked is None else ~blocked)):
-                return free
-        return None
+        return blocked
 
     def _pass_barriers(self) -> Array | None:
         """Lets waves through that need wait no longer. Returns those that still must, if there are any."""
@@ -195,7 +201,7 @@ class Scheduler:
         blocked = np.zeros(ready.shape, bool)
         for group in waiting:
             blocked |= group.waves & ~ready
-            if passing := _take(self.parked, group, ready):
+            if passing := take(self.parked, group, ready):
                 passing.resume()
                 self._pass_barrier(passing)
                 _join(self.parked, passing)
@@ -224,7 +230,7 @@ def _join(groups: list[Group], group: Group) -> None:
     groups.append(group)
 
 
-def _take(groups: list[Group], group: Group, waves: Array | None) -> Group | None:
+def take(groups: list[Group], group: Group, waves: Array | None) -> Group | None:
     """Takes out those of a group's lanes that are in the given waves."""
     if waves is None or not (group.waves & ~waves).any():
         groups.remove(group)

@@ -1,6 +1,6 @@
 """Random programs in which waves hand data on through atomics, fences and barriers; and their races, by brute force.
 
-The oracle learns from the simulator only the order in which the atomics ran. It builds happens-before as a graph, from
+The oracle learns from the simulator only the orders in which the atomics ran. It builds happens-before as a graph, from
 the definitions, and asks of every pair of accesses whether a path joins them.
 """
 
@@ -178,8 +178,12 @@ def text_of(program, wave, order=None):
 
 
 class AtomicsInOrder(Observer):
-    def __init__(self):
+    def __init__(self, is_contrary=False):
         self.seen = []  # each one's line, agent, and what it found
+        self._is_contrary = is_contrary
+
+    def start(self, launch):
+        launch.is_contrary = self._is_contrary
 
     def after(self, step):
         def note(group):
@@ -320,4 +324,8 @@ def judged_both_ways(seed):
     by_line = {line: instruction for instruction in program for line in instruction.lines}
     accused = {frozenset(by_line[site.line] for site in each.sites) for each in outcome.findings if each.kind == "race"}
     others = [each for each in outcome.findings if each.kind != "race"] + outcome.notes
-    return accused, others, races(program, observer.seen)
+    if not (found := races(program, observer.seen)):
+        arguments, observer = [np.zeros_like(each) for each in arguments], AtomicsInOrder(is_contrary=True)
+        execute(text, arguments, target, grid=WORKGROUPS, block=WAVES * wave, observers=[observer], check=False)
+        found = races(program, observer.seen)
+    return accused, others, found

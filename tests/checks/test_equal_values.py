@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import simgpu
+from simgpu.checks.races.rerun import Rerun
 from tests.checks.kernels import compact_outcome, verdict
 from tests.kernels import execute, kernel_text
 from tests.support import ROOT
@@ -95,3 +96,70 @@ def test_large_arrays_are_varied_too_and_left_as_they_are(source, expected):
         %x = load i32, %a[%from]; store i32 %x, %b[%to]"""
     assert verdict(compact_outcome(body, given, out, block=128)) == expected
     assert (given == 7).all() and (out == 7).all()
+
+
+@pytest.mark.parametrize("fill", [1, 7])
+@pytest.mark.parametrize("threads", [{"block": 64}, {"block": 128}, {"block": 1, "grid": 2}], ids=str)
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("%c = icmp sgt i32 %x, 0; if %c {; store i32 %x, %b[0]; }", "race"),
+        ("%c = icmp sgt i32 %x, 0; if %c {; store i32 5, %b[0]; }", "clean"),
+        ("%c = icmp eq i32 %x, 7; if %c {; store i32 %x, %b[0]; }", "clean"),
+        ("%at = lshr i32 %x, 4; store i32 %x, %b[%at]", "race"),
+        ("%y = mul i32 %x, 3; store i32 %y, %b[%x]", "clean"),
+    ],
+)
+def test_integers_that_steer_hide_nothing(body, expected, threads, fill):
+    body = f"%who = add i32 %tid, %wg; %x = load i32, %a[%who]; {body}"
+    assert verdict(compact_outcome(body, np.full(256, fill, np.int32), **threads)) == expected
+
+
+def test_a_permutation_is_not_blamed_for_what_other_indices_would_do():
+    body = "%x = load i32, %a[%wg]; %y = add i32 %x, %wg; store i32 %y, %b[%x]"
+    assert verdict(compact_outcome(body, np.arange(32, dtype=np.int32), grid=32, block=128)) == "clean"
+
+
+def test_booleans_stay_booleans():
+    body = """%at = getelementptr i8, G %a, i32 %tid; %x = load i8, G %at; %c = icmp ne i8 %x, 0
+        if %c {; store i8 %x, G %b; }"""
+    assert verdict(compact_outcome(body, np.ones(64, bool), np.zeros(1, bool))) == "clean"
+    assert verdict(compact_outcome(body, np.ones(64, np.int8), np.zeros(1, np.int8))) == "race"
+
+
+def test_a_trial_ends_although_other_integers_make_a_list_endless():
+    body = """br label %top; top:; br label %walk; walk:; %at = phi i32 [0, %top], [%next, %walk]
+        %sum = phi i32 [0, %top], [%more, %walk]; %next = load i32, %a[%at]; %more = add i32 %sum, %next
+        %ends = icmp eq i32 %next, 40; br i1 %ends, label %out, label %walk; out:; store i32 %more, %b[0]"""
+    assert verdict(compact_outcome(body, np.arange(1, 257, dtype=np.int32), block=128)) == "clean"
+
+
+def test_an_integer_scalar_of_zero_hides_nothing():
+    body = """%n = arith.index_cast %wg : index to i32  %y = arith.muli %n, %k : i32
+        memref.store %y, %out[%tid] : memref<64xi32>"""
+    text = kernel_text("%out: memref<64xi32>, %k: i32", body)
+    assert verdict(execute(text, [np.zeros(64, np.int32), 0], grid=2, block=64)) == "race"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "%odd = icmp eq i32 %wg, 50; %from = select i1 %odd, i32 %tid, i32 %lane",
+        "%k = load i32, %flags[%wg]; %far = mul i32 %k, %tid; %from = or i32 %far, %lane",
+    ],
+)
+def test_one_workgroup_among_many_hides_nothing(source):
+    body = (
+        f"{source}; %x = load float, %a[%from]; %to = shl i32 %wg, 6; %at = add i32 %to, %lane; store float %x, %b[%at]"
+    )
+    arrays = np.zeros(256, np.float32), np.zeros(6400, np.float32), np.int32(np.arange(100) == 50)
+    assert verdict(compact_outcome(body, *arrays, grid=100, block=128)) == "race"
+
+
+@pytest.mark.parametrize(("operation", "tried"), [("add i32 %to, %lane", 16), ("xor i32 %to, %lane", 100)])
+def test_a_few_workgroups_stand_for_all_only_if_they_are_alike(operation, tried, monkeypatch):
+    sizes, run = [], Rerun.__call__
+    monkeypatch.setattr(Rerun, "__call__", lambda self, *rest: sizes.append(len(self.workgroups)) or run(self, *rest))
+    body = f"%to = shl i32 %wg, 6; %at = {operation}; %x = load float, %a[%at]; store float %x, @lds[%lane]"
+    assert verdict(compact_outcome(body, np.zeros(6400, np.float32), grid=100, block=128)) == "clean"
+    assert sizes == [tried]

@@ -281,3 +281,50 @@ def test_volatile_data_beside_a_flag_is_no_flag(place, expected):
     body = f"""%at = add i32 {place}, 8; if %leads {{; store volatile i32 %wg, %flags[%at]
         if %wg1 {{; store volatile i32 1, %flags[0]; }}; if %wg0 {{; {spin("load volatile i32, %flags[0]")}; }}; }}"""
     assert verdict(compact_outcome(body, grid=2)) == expected
+
+
+def locked(name, inside="", lock="%flags[0]"):
+    return f"""br label %{name}; {name}:; %{name}.was = atomicrmw xchg {lock}, i32 1 {AGENT} acquire
+        %{name}.got = icmp eq i32 %{name}.was, 0; br i1 %{name}.got, label %{name}.in, label %{name}
+        {name}.in:; {inside}; store atomic i32 0, {lock} {AGENT} release, align 4"""
+
+
+ROLES = {
+    "workgroups": ("%one = and i1 %leads, %wg0; %two = and i1 %leads, %wg1", {"grid": 2}),
+    "waves": ("%one = icmp eq i32 %tid, 0; %two = icmp eq i32 %tid, 64", {"block": 128}),
+}
+WRITE = "store i32 42, %a[0]"
+
+
+@pytest.mark.parametrize(("roles", "sizes"), ROLES.values(), ids=ROLES)
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        (f"if %one {{; {WRITE}; {locked('p')}; }}; if %two {{; {locked('q')}; {TAKE}; }}", "another order"),
+        (f"if %two {{; {WRITE}; {locked('p')}; }}; if %one {{; {locked('q')}; {TAKE}; }}", "another order"),
+        (
+            f"if %one {{; {WRITE}; }}; %any = or i1 %one, %two; if %any {{; {locked('p')}; }}; if %two {{; {TAKE}; }}",
+            "another order",
+        ),
+        (f"if %one {{; {locked('p', WRITE)}; }}; if %two {{; {locked('q', TAKE)}; }}", ""),
+    ],
+    ids=["first", "second", "one line", "inside"],
+)
+def test_a_lock_does_not_order_what_lies_outside_it_by_luck(body, advice, roles, sizes):
+    assert_says(compact_outcome(f"{roles}; {body}", **sizes), advice)
+
+
+def test_the_last_to_arrive_need_not_be_the_last_workgroup():
+    body = f"""if %leads {{; store i32 %wg, %a[%wg]; %ticket = atomicrmw add %flags[0], i32 1 {AGENT} acq_rel
+        %is_last = icmp eq i32 WHO, 3; %steers = icmp ult i32 %ticket, 4; %sums = and i1 %is_last, %steers
+        if %sums {{; %x = load i32, %a[1]; store i32 %x, %b[0]; }}; }}"""
+    assert_says(compact_outcome(body.replace("WHO", "%ticket"), grid=4), "")
+    assert_says(compact_outcome(body.replace("WHO", "%wg"), grid=4), "another order")
+
+
+def test_a_deadlock_that_only_the_other_order_has():
+    """The reader keeps the lock while it waits for the writer, who needs it."""
+    body = f"""{ROLES["workgroups"][0]}; if %one {{; {locked("p", f"{WRITE}; {signal(flag='%flags[1]')}")}; }}
+        if %two {{; {locked("q", f"{wait(flag='%flags[1]')}; {TAKE}")}; }}"""
+    findings = compact_outcome(body, grid=2).findings
+    assert {(each.kind, "another order" in each.advice) for each in findings} == {("deadlock", True)}

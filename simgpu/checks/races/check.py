@@ -1,20 +1,26 @@
 """The race check as a whole: what it watches during a launch, and the reruns that settle what that leaves open."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from simgpu.checks.races import wording
 from simgpu.checks.races.detector import Detector, FullDetector
 from simgpu.checks.races.flags import find_flag_stores
+from simgpu.checks.races.footprint import Footprint
 from simgpu.checks.races.ledger import NOTE, Ledger
 from simgpu.checks.races.reach import harmless
 from simgpu.checks.races.rerun import Rerun, variable_extents
-from simgpu.checks.races.screen import Screen
-from simgpu.checks.races.sites import Sites
+from simgpu.checks.races.screen import Screen, Sharing
+from simgpu.checks.races.sites import Extent, Sites
+from simgpu.checks.races.symmetry import are_workgroups_alike
+from simgpu.engine.findings import Findings
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.errors import Finding
 from simgpu.program.buffers import Space
+
+_SAMPLE = 8  # workgroups from each end of the grid, where all are alike
 
 
 class _Verdict(NamedTuple):
@@ -37,31 +43,83 @@ class RaceCheck(Observer):
 
     def finish(self) -> None:
         """It may also be called if the launch ended early, and more than once."""
-        launch, ledger = self._launch, self._ledger
+        launch, ledger, sites = self._launch, self._ledger, self._sites
         is_shared = any(each.is_shared for each in self.screen.sharing.values())
         if self._is_concluded or not (is_shared or ledger.races or ledger.excused):
             return
         self._is_concluded = True
         with self.screen.undo.rewound():
-            rerun = Rerun(launch, self._sites, launch.workgroups)
-            has_flag_stores = find_flag_stores(rerun)
-            if is_shared or (ledger.races and (self._sites.flags or has_flag_stores)):
-                ledger = self._examine(rerun)
-            verdict = self._judge(ledger, rerun)
-            hidden = self._hidden_by_equal_values(ledger, rerun, verdict)
-        for fault in verdict.faults + hidden.faults:
+            inquiry = _Inquiry(Rerun(launch, sites, launch.workgroups), self.screen.sharing)
+            has_flag_stores = find_flag_stores(inquiry.rerun)
+            if is_shared or (ledger.races and (sites.flags or has_flag_stores)):
+                ledger = inquiry.examine(inquiry.rerun)
+            faults, notes = inquiry.conclude(ledger)
+            if sites.flags and inquiry.has_ended and not faults and not launch.findings.sorted():
+                faults = _in_contrary_order(inquiry.rerun)
+        for fault in faults:
             launch.findings.add(fault)
-        for note in verdict.notes + hidden.notes:
-            if all(note.line != fault.line for fault in hidden.faults):
-                launch.notes.add(note)
+        for note in notes:
+            launch.notes.add(note)
 
-    def _examine(self, rerun: Rerun) -> Ledger:
+
+def _in_contrary_order(rerun: Rerun) -> list[Finding]:
+    """Atomics may have put accesses in order by luck, or kept waves from a deadlock or from a stray address."""
+    rerun, findings = replace(rerun, is_contrary=True), Findings()
+    rerun([screen := Screen(rerun.launch, rerun.sites, Ledger())], findings)
+    inquiry = _Inquiry(rerun, screen.sharing)
+    faults = inquiry.conclude(inquiry.examine(rerun)).faults + findings.sorted()
+    return [_prefaced(wording.CONTRARY, fault) for fault in faults]
+
+
+class _Inquiry:
+    """Into one order of the atomics."""
+
+    def __init__(self, rerun: Rerun, sharing: Mapping[Extent, Sharing]) -> None:
+        self.rerun, self._sharing = rerun, sharing
+        self._launch, self._sites = rerun.launch, rerun.sites
+        self.has_ended = False  # it has examined the launch itself, to its end
+
+    def examine(self, rerun: Rerun, footprint: Footprint | None = None) -> Ledger:
         """Looks for races in full."""
         ledger, known = Ledger(), variable_extents(self._launch, self._sites)
-        detector = FullDetector(self._launch, self._sites, ledger, self.screen.sharing, known)
-        rerun([detector.waits, detector])
+        detector = FullDetector(self._launch, self._sites, ledger, self._sharing, known)
+        detector.footprint = footprint
+        has_ended = rerun([detector.waits, detector, *([footprint.limit()] if footprint else [])])
+        self.has_ended |= has_ended and rerun is self.rerun
         detector.compare_workgroups()
-        return ledger
+        return ledger if has_ended or not footprint else Ledger()
+
+    def conclude(self, ledger: Ledger) -> _Verdict:
+        """Accesses that met equal values are harmless if they do so on other inputs too."""
+        faults, notes = self._judge(ledger, self.rerun)
+        hidden: list[Finding] = []
+        lines = ledger.excused.keys() - {fault.line for fault in faults}
+        for rerun, footprint in self._trials(ledger, lines) if lines else ():
+            trial, faulty = self.examine(rerun, footprint), {fault.line for fault in faults + hidden}
+            trial.races = {
+                key: race
+                for key, race in trial.races.items()
+                if key.line not in faulty and not lines.isdisjoint((race.earlier.site.line, race.later.site.line))
+            }
+            found, noted = self._judge(trial, rerun), {note.line for note in notes}
+            hidden += [_prefaced(wording.HIDDEN, fault) for fault in found.faults]
+            notes += [note for note in found.notes if note.line not in noted]
+        return _Verdict(faults + hidden, [note for note in notes if all(note.line != each.line for each in hidden)])
+
+    def _trials(self, ledger: Ledger, lines: set[int]) -> Iterator[tuple[Rerun, Footprint | None]]:
+        workgroups = [sorted(ledger.excused[line]) for line in lines]
+        if (
+            max(map(len, workgroups)) > 2 * _SAMPLE
+            and not ledger.excuses_strangers
+            and are_workgroups_alike(self._launch)
+        ):
+            workgroups = [ids[:_SAMPLE] + ids[-_SAMPLE:] for ids in workgroups]
+        rerun = self.rerun.only(id for ids in workgroups for id in ids)
+        yield rerun.with_other_inputs(), None
+        extents = [extent for extent in self._sites.extents if any(site.line in lines for site in extent.sites)]
+        if nudged := list(rerun.with_other_integers(extents)):
+            rerun([footprint := Footprint(extents)])
+            yield from ((each, footprint) for each in nudged)
 
     def _judge(self, ledger: Ledger, rerun: Rerun) -> _Verdict:
         verdict, excused = _Verdict([], []), harmless(ledger, rerun)
@@ -71,18 +129,6 @@ class RaceCheck(Observer):
                 (verdict.notes if key.verdict == NOTE else verdict.faults).append(finding)
         return verdict
 
-    def _hidden_by_equal_values(self, ledger: Ledger, rerun: Rerun, known: _Verdict) -> _Verdict:
-        """Accesses that met equal values are harmless if they do so on other inputs too."""
-        faulty, noted = ({finding.line for finding in findings} for findings in known)
-        if not (lines := ledger.excused.keys() - faulty):
-            return _Verdict([], [])
-        rerun = rerun.only([id for line in lines for pair in ledger.excused[line] for id in pair]).with_other_inputs()
-        trial = self._examine(rerun)
-        trial.races = {
-            key: race
-            for key, race in trial.races.items()
-            if key.line not in faulty and not lines.isdisjoint((race.earlier.site.line, race.later.site.line))
-        }
-        faults, notes = self._judge(trial, rerun)
-        faults = [replace(fault, advice=f"{wording.HIDDEN}: {fault.advice}") for fault in faults]
-        return _Verdict(faults, [note for note in notes if note.line not in noted])
+
+def _prefaced(preface: str, finding: Finding) -> Finding:
+    return replace(finding, advice=f"{preface}: {finding.advice}" if finding.advice else preface)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.checks.races.clocks import Clocks
+from simgpu.checks.races.footprint import Footprint
 from simgpu.checks.races.handoffs import BatchHandoffs, Handoffs
 from simgpu.checks.races.lanes import check_lanes
 from simgpu.checks.races.ledger import Ledger
@@ -48,6 +49,7 @@ class Detector(Observer):
 
     def __init__(self, launch: Launch, sites: Sites, ledger: Ledger, *, lds_only: bool = True) -> None:
         self.waits = Waits(launch.program, lds_only=lds_only)
+        self.footprint: Footprint | None = None  # outside which it ignores accesses
         self._sites, self._ledger = sites, ledger
 
     def begin(self, batch: Batch) -> None:
@@ -80,6 +82,8 @@ class Detector(Observer):
         def run(group: Group) -> None:
             for access in find(group):
                 if site := sites.get(access.storage.buffer.id):
+                    if self.footprint:
+                        access = self.footprint.narrowed(site, access, group.batch)
                     now, stream = self.waits.of(group.batch).now, self.waits.streams.of[step][site.space]
                     event, stored = Event(int(site.kind), now, stream, site.is_heeded, site.start), None
                     if site.kind is Kind.WRITE:

@@ -61,8 +61,12 @@ class Influence:
     @cached_property
     def layout_loads(self) -> list[MemoryStep]:
         """Those that give pointers, or integers that decide a branch or where a write goes."""
-        pointers = [step.pointer.buffer for step in self._reached]
-        return self._integer_loads([*pointers, *self._controls(step for step in self._reached if step.writes)])
+        controls = self._controls(step for step in self._reached if step.writes)
+        return [*self.pointer_loads, *self._integer_loads(controls)]
+
+    @cached_property
+    def pointer_loads(self) -> list[MemoryStep]:
+        return self._integer_loads([step.pointer.buffer for step in self._reached])
 
     @cached_property
     def index_loads(self) -> list[MemoryStep]:
@@ -74,6 +78,12 @@ class Influence:
         """The values that some step takes."""
         taken = [value for step in self._program.steps for value in step.uses]
         return set(behind(self._program, taken, lambda step: ()))
+
+    def loads_behind(self, writes: Iterable[MemoryStep]) -> list[MemoryStep]:
+        """Those whose results go into what is written."""
+        values = [value for step in writes for value in step.values]
+        steps = (value.step for value in behind(self._program, values, self._sources))
+        return [step for step in steps if isinstance(step, MemoryStep) and step in self._reached]
 
     def _controls(self, accesses: Iterable[MemoryStep]) -> list[Value]:
         """The conditions of all branches, and what places or masks those accesses."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from threading import Lock
@@ -21,8 +20,6 @@ ORDERED = 0
 NOTE = 1  # only what the backend happens to emit orders them
 IF_IT_MATTERS = 2  # a fault if the value that was read in the race reaches anything
 FAULT = 3
-
-_SAMPLE = 8  # pairs of workgroups, from each end of the grid
 
 
 class Cause(Enum):
@@ -115,21 +112,18 @@ class Ledger:
     def __init__(self) -> None:
         self.races: dict[RaceKey, Race] = {}
         self.raced: defaultdict[Extent, RacedBytes] = defaultdict(RacedBytes)
-        # By line: a sample of the pairs of workgroups whose accesses were out of order, but met equal values.
-        self.excused: dict[int, list[tuple[int, int]]] = {}
+        # By line: the workgroups whose accesses were out of order, but met equal values.
+        self.excused: dict[int, set[int]] = {}
+        self.excuses_strangers = False  # some of those accesses met another workgroup's
         self.lock = Lock()
 
     def add(self, race: Race) -> None:
         if (first := self.races.setdefault(race.key, race)) is not race:
             first.count += race.count
 
-    def excuse(self, line: int, workgroups: Iterable[int]) -> None:
-        """For accesses within each of those workgroups."""
-        self.excuse_together(line, ((id, id) for id in workgroups))
-
-    def excuse_together(self, line: int, pairs: Iterable[tuple[int, int]]) -> None:
-        if kept := sorted({*self.excused.get(line, ()), *((a, b) for a, b in pairs)}):
-            self.excused[line] = kept if len(kept) <= 2 * _SAMPLE else kept[:_SAMPLE] + kept[-_SAMPLE:]
+    def excuse(self, line: int, workgroups: list[int]) -> None:
+        if workgroups:
+            self.excused.setdefault(line, set()).update(workgroups)
 
 
 def party_in(site: AccessSite, workgroups: Array, thread: tuple[int, int, int], trips: list[Array]) -> Party:

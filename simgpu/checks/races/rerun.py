@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cache
+from typing import TypeGuard
 
 import numpy as np
 
@@ -13,15 +16,16 @@ from simgpu.checks.races.sites import Extent, Sites
 from simgpu.engine import dispatch
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Group
+from simgpu.engine.findings import Findings
 from simgpu.engine.launch import Launch
 from simgpu.engine.memory import accesses
-from simgpu.engine.observer import Action, Observer
+from simgpu.engine.observer import Action, Interruption, Observer
 from simgpu.engine.spins import spin_loops
 from simgpu.engine.storage import Storage, untouched
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
-from simgpu.program.inputs import Scalar
+from simgpu.program.inputs import Argument, Memory, Scalar
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, MemoryStep
 
@@ -29,6 +33,16 @@ _PAGE = 1 << 14
 _EAGER_BYTES = 1 << 20  # copying that much costs less than watching each access
 _NOISE_WORDS = 8191  # of eight bytes; a prime, so that no stride of a kernel repeats with it
 _SIGN, _MODERATE = 0x81, 0x3E  # of the top byte: what is left to chance, and the exponent of a float near 1
+_NUDGES = 4  # trials; two equal integers stay equal in one with a chance of a quarter
+
+
+class Variation(Enum):
+    """What becomes of each element of an array."""
+
+    ANY = auto()
+    LOWEST_BIT = auto()  # may flip
+    LOW_BITS = auto()  # two of them
+    RAISED = auto()  # by up to 3
 
 
 @dataclass(frozen=True)
@@ -41,9 +55,11 @@ class Rerun:
     launch: Launch
     sites: Sites
     workgroups: Sequence[int]
-    varied: Mapping[Extent, bool] = field(default_factory=dict)  # see `variable_extents`
+    varied: Mapping[Extent, Variation] = field(default_factory=dict)
+    seed: int = 0
+    is_contrary: bool = False  # its atomics come in the opposite order
 
-    def only(self, workgroups: Sequence[int]) -> Rerun:
+    def only(self, workgroups: Iterable[int]) -> Rerun:
         """Just those, unless workgroups can depend on each other."""
         waited_in = {space for loop in spin_loops(self.launch).values() for space in loop.spaces}
         if Space.GLOBAL in waited_in.union(extent.space for extent in self.sites.flags):
@@ -59,23 +75,48 @@ class Rerun:
             else each
             for each in launch.inputs.arguments
         ]
-        inputs = replace(launch.inputs, arguments=arguments)
-        if (values := launch.program.bind(inputs)) is not None:
-            launch = Launch(launch.program, inputs, values, launch.workgroups)
-        return replace(self, launch=launch, varied=variable_extents(self.launch, self.sites))
+        return replace(self._given(arguments), varied=variable_extents(launch, self.sites))
 
-    def __call__(self, observers: Sequence[Observer]) -> bool:
-        """Says whether it ran to its end."""
+    def with_other_integers(self, written: Collection[Extent]) -> Iterator[Rerun]:
+        """Those that `with_other_inputs` keeps are nudged, if they go into what is written to those extents.
+
+        So is a scalar of zero. Such a launch may not be a valid one: see `footprint`.
+        """
+        launch, influence = self.launch, self.launch.program.analysis(Influence)
+        loads = influence.loads_behind(site.step for extent in written for site in extent.sites)
+        sources = _extents_of(loads, launch, self.sites) - variable_extents(launch, self.sites).keys()
+        sources -= _extents_of([*influence.pointer_loads, *influence.heeded], launch, self.sites)
+        nudged = [extent for extent in sources if not _holds_booleans(extent, launch)]
+        for seed in range(_NUDGES if nudged else 0):
+            yield replace(
+                self, varied=dict.fromkeys(nudged, (Variation.LOW_BITS, Variation.RAISED)[seed % 2]), seed=seed
+            )
+        arguments = launch.inputs.arguments
+        if any(map(_is_zero, arguments)):
+            ones = [each._replace(values=np.ones_like(each.values)) if _is_zero(each) else each for each in arguments]
+            yield replace(self._given(ones), varied=variable_extents(launch, self.sites))
+
+    def _given(self, arguments: Sequence[Argument]) -> Rerun:
+        """Unchanged, if the program does not serve those arguments."""
+        launch, inputs = self.launch, replace(self.launch.inputs, arguments=arguments)
+        with suppress(InputError):
+            if (values := launch.program.bind(inputs)) is not None:
+                return replace(self, launch=Launch(launch.program, inputs, values, launch.workgroups))
+        return self
+
+    def __call__(self, observers: Sequence[Observer], findings: Findings | None = None) -> bool:
+        """Says whether it ran to its end. `findings` takes the engine's own."""
         original = self.launch
         launch = Launch(original.program, original.inputs, original.values, self.workgroups)
+        launch.is_contrary, launch.findings = self.is_contrary, findings or launch.findings
         try:
             return dispatch.run(launch, [_Copies(launch, self), *observers])
-        except InputError:
+        except (InputError, Interruption):
             return False
 
 
-def variable_extents(launch: Launch, sites: Sites) -> dict[Extent, bool]:
-    """The inputs that can take other values without making it another launch; and whether each may change freely.
+def variable_extents(launch: Launch, sites: Sites) -> dict[Extent, Variation]:
+    """The inputs that can take other values without making it another launch.
 
     Sizes, pointers, counters and the indices of writes are left alone. The indices of reads change in their lowest bit.
     """
@@ -85,14 +126,31 @@ def variable_extents(launch: Launch, sites: Sites) -> dict[Extent, bool]:
     indices = {buffer for step in influence.index_loads for buffer in reached[step]}
     read = {buffer for step, buffers in reached.items() if step.result for buffer in buffers}
     return {
-        extent: indices.isdisjoint(extent.starts)
+        extent: Variation.ANY if indices.isdisjoint(extent.starts) else Variation.LOWEST_BIT
         for extent in sites.global_extents
-        if _is_argument(extent) and fixed.isdisjoint(extent.starts) and not read.isdisjoint(extent.starts)
+        if _is_input(extent) and fixed.isdisjoint(extent.starts) and not read.isdisjoint(extent.starts)
     }
 
 
-def _is_argument(extent: Extent) -> bool:
-    return all(buffer.argument is not None for buffer in extent.starts)
+def _extents_of(steps: Iterable[MemoryStep], launch: Launch, sites: Sites) -> set[Extent]:
+    """The inputs among those that they may touch."""
+    buffers = {buffer for step in steps for buffer in launch.reached[step]}
+    return {extent for extent in sites.global_extents if _is_input(extent) and not buffers.isdisjoint(extent.starts)}
+
+
+def _holds_booleans(extent: Extent, launch: Launch) -> bool:
+    buffer, given = next(iter(extent.starts)), [*launch.inputs.arguments, *launch.inputs.reachable]
+    arrays = (each for each in given if isinstance(each, Memory) and each.name == buffer.name)
+    return buffer.element_bits == 1 or any(array.dtype == bool for array in arrays)
+
+
+def _is_zero(argument: Argument) -> TypeGuard[Scalar]:
+    return isinstance(argument, Scalar) and argument.values.dtype.kind in "iu" and not argument.values.any()
+
+
+def _is_input(extent: Extent) -> bool:
+    """An argument, or a variable that is the host's to fill."""
+    return all(buffer.outlives_launch and (buffer.left_to_host or not buffer.symbol) for buffer in extent.starts)
 
 
 def _outlives_launch(extent: Extent) -> bool:
@@ -107,7 +165,7 @@ class _Copies(Observer):
         self._reached, storages = launch.reached, launch.memory.storages
         for extent in filter(_outlives_launch, dict.fromkeys([*rerun.sites.within(Space.GLOBAL), *rerun.varied])):
             originals = [(start, storages[buffer.id].bytes[0]) for buffer, start in extent.starts.items()]
-            copy = _Copy(extent, originals, rerun.varied.get(extent))
+            copy = _Copy(extent, originals, rerun.varied.get(extent), rerun.seed)
             for buffer, start in extent.starts.items():
                 octets = copy.bytes[None, start : start + buffer.size]
                 octets.flags.writeable = storages[buffer.id].bytes.flags.writeable
@@ -130,13 +188,15 @@ class _Copies(Observer):
 class _Copy:
     """Of one extent. Each page of a large one is filled when it is first touched."""
 
-    def __init__(self, extent: Extent, originals: list[tuple[int, Array]], varies_freely: bool | None) -> None:
+    def __init__(
+        self, extent: Extent, originals: list[tuple[int, Array]], variation: Variation | None, seed: int
+    ) -> None:
         self.bytes = untouched(extent.size)
-        self._originals, self._varies_freely = originals, varies_freely
+        self._originals, self._variation = originals, variation
         self._is_filled = np.zeros(extent.size // _PAGE + 1, bool)
         first = next(iter(extent.starts))
         self._element = first.element_bits // 8 if first.element_bits in (16, 32, 64) else 1
-        self._phase = first.id * 1009  # so that no two buffers get the same noise
+        self._phase = first.id * 1009 + seed * 2003  # so that no two buffers or trials get the same noise
         for offset in range(0, extent.size if extent.size <= _EAGER_BYTES else 0, _PAGE):
             self._fill_page(offset)
 
@@ -153,12 +213,16 @@ class _Copy:
         for start, original in self._originals:
             part = original[max(first - start, 0) : max(first + len(page) - start, 0)]
             page[max(start - first, 0) :][: len(part)] = part
-        if self._varies_freely is not None:
+        if self._variation:
             noise = _noise(self._element)[(first // 8 + self._phase) % _NOISE_WORDS * 8 :][: len(page)]
-            if self._varies_freely:
+            # Of a single byte of noise, only the highest and the lowest bit are left to chance.
+            lowest, chance = page[:: self._element], noise[:: self._element] & 1 | noise[:: self._element] >> 7 << 1
+            if self._variation is Variation.ANY:
                 page[:] = noise
+            elif self._variation is Variation.RAISED:
+                lowest += chance
             else:
-                page[:: self._element] ^= noise[:: self._element] & 1
+                lowest ^= chance if self._variation is Variation.LOW_BITS else chance & 1
 
 
 @cache

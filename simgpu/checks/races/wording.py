@@ -9,6 +9,7 @@ from simgpu.program.ordering import Scope
 from simgpu.program.steps import Atomic
 
 HIDDEN = "these inputs hide it, as the values happen to be equal"
+CONTRARY = "it happens only if the atomics come in another order than they did here"
 
 _DOES = dict(zip(Kind, ("writes", "reads", "atomically updates", "atomically reads")))
 _DOING = dict(zip(Kind, ("writing", "reading", "atomically updating", "atomically reading")))

@@ -216,11 +216,10 @@ class Comparison:
         stranger = self._workgroups != self._workgroups[era_start]
         last_stranger = self._last(stranger, self._eras)[self._eras.searchsorted(self._eras, "right") - 1]
         excused = self._is_silent & (last_stranger >= 0)
-        partner = np.where(stranger, era_start, last_stranger)
         for line in np.unique(lines[excused]).tolist():
-            chosen = np.flatnonzero(excused & (lines == line))
-            own, first = np.unique(self._workgroups[chosen], return_index=True)
-            ledger.excuse_together(line, zip(own.tolist(), self._workgroups[partner[chosen[first]]].tolist()))
+            involved = np.isin(self._eras, self._eras[excused & (lines == line)])
+            ledger.excuse(line, np.unique(self._workgroups[involved]).tolist())
+            ledger.excuses_strangers = True
 
     def _party(self, position: int) -> Party:
         entry = self._entries[position]
