@@ -1,6 +1,7 @@
 """Code objects, bundles and HIP programs, and their listing."""
 
 import gzip
+import os
 import re
 import shutil
 import struct
@@ -238,3 +239,22 @@ def test_disassemble(tmp_path):
     assert all(whole[int(line[:7]) - 1] == line[8:] for line in numbered)
     status, _, err = simgpu_command("disassemble", path, "--target", "gfx942", "--entry", "shrink")
     assert status == 2 and re.search("kernels.hipfb: .*shrink.*grow", err)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("named", [False, True])
+def test_a_binary_runs_from_a_pipe(monkeypatch, pack, named):
+    reading, writing = os.pipe()
+    os.write(writing, pack(compiled("gfx942")))
+    os.close(writing)
+    with open(reading) as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        options = "--entry look_up --grid 1 --arg 1xi32=zeros --arg 0 --no-check"
+        outcome = simgpu_command("run", f"/dev/fd/{reading}" if named else "-", *options.split())
+    assert "look_up on gfx942" in outcome.out, outcome.err
+
+
+@pytest.mark.parametrize("data", [b"\x7fEL", b"\x01\x02\x03", b"\xc3\x28\xa0"])
+def test_a_few_bytes_of_binary_data_are_not_taken_for_text(tmp_path, data):
+    (path := tmp_path / "cut.hsaco").write_bytes(data)
+    assert "it is not text" in simgpu_command("run", path).err
