@@ -10,7 +10,7 @@ import numpy as np
 from simgpu.engine.storage import Storage
 from simgpu.engine.transfer import gather, scatter
 from simgpu.numerics.dtypes import Array
-from simgpu.program.buffers import Space
+from simgpu.program.buffers import Buffer, Space
 from simgpu.program.values import THREAD_AXES
 
 
@@ -24,6 +24,7 @@ class Access:
     active: Array  # the runs that really happen: executed, unmasked and within every bound
     clamped: Array | None = None  # runs that a buffer resource drops, which is legal
     stray: Array | None = None  # runs outside the buffer, which is not
+    next_buffer: Buffer | None = None  # the pointer's own, if it was at a seam and has stepped back into this one
 
 
 def read(

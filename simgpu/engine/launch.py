@@ -9,6 +9,7 @@ import numpy as np
 from simgpu.engine.device import DeviceMemory
 from simgpu.engine.findings import Findings
 from simgpu.engine.printing import Printed
+from simgpu.engine.seams import Seams
 from simgpu.fidelity import Inexact
 from simgpu.program.buffers import Buffer
 from simgpu.program.dataflow import buffers_reached
@@ -27,6 +28,7 @@ class Launch:
         self.values = values
         self.workgroups = workgroups
         self.memory = DeviceMemory(program, inputs, values)
+        self.seams = Seams(self.memory, inputs)
         self.findings = Findings()
         self.notes = Findings()
         self.printed = Printed()

@@ -17,6 +17,7 @@ from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import greatest
 from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Space
+from simgpu.program.dataflow import ANY_BUFFER, buffers_reached
 from simgpu.program.host import HostBuffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size, from_bytes, to_bytes
@@ -30,6 +31,16 @@ _IDENTITIES = {Opcode.AND: 0xFF, Opcode.OR: 0, Opcode.XOR: 0}  # as bytes
 
 def accesses(step: MemoryStep, group: Group) -> list[Access]:
     """What the group touches, buffer by buffer."""
+    found, launch = _in_own_buffers(step, group), group.batch.launch
+    if (
+        any(access.stray is not None for access in found)
+        and ANY_BUFFER in launch.program.analysis(buffers_reached)[step]
+    ):
+        return [part for access in found for part in launch.seams.split(access)]
+    return found
+
+
+def _in_own_buffers(step: MemoryStep, group: Group) -> list[Access]:
     values, descriptor = group.values, step.pointer.descriptor
     offsets, size = _per_run(values[step.pointer.offset.slot]), step.size
     active, buffers = _active(step, group), _per_run(values[step.pointer.buffer.slot])
@@ -168,6 +179,9 @@ def permitted(step: MemoryStep, group: Group) -> Iterator[Access]:
                 raise step.location.error(buffer.refusal)
             bound = f"outside its {buffer.size} bytes" if buffer.size else "which is empty"
             _report(step, group, access, access.stray, "a null pointer" if buffer.id == NULL_ID else bound)
+        if access.next_buffer and access.active.any():
+            why = f"by a pointer that is taken for its end, but that may be the start of {access.next_buffer.name}"
+            _report(step, group, access, access.active, why, is_note=True)
         if step.writes and access.active.any():
             if buffer.read_only:
                 _report(step, group, access, access.active, "which is read-only")
@@ -177,7 +191,7 @@ def permitted(step: MemoryStep, group: Group) -> Iterator[Access]:
         yield access
 
 
-def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: str) -> None:
+def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: str, is_note: bool = False) -> None:
     batch, buffer, line = group.batch, access.storage.buffer, step.location.line
     shape = (*batch.shape, access.offsets.shape[-1])
     wrong = np.broadcast_to(wrong, shape)
@@ -203,7 +217,8 @@ def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: s
         message = f"it {step.verb} byte {address - allocation.address} of {allocation.name}, which has been freed"
     sites = (Site(line, group.who(step, int(place[0]), int(place[1]), int(place[2]))),)
     count, workgroup = int(wrong.any(axis=-1).sum()), int(batch.workgroups[place[0]])
-    batch.launch.findings.add(Finding(kind, line, message, count, workgroup, sites, advice))
+    findings = batch.launch.notes if is_note else batch.launch.findings
+    findings.add(Finding(kind, line, message, count, workgroup, sites, advice))
 
 
 def _looked_up(group: Group, buffers: Array, offsets: Array) -> tuple[Array, Array]:

@@ -80,7 +80,37 @@ def test_a_loaded_pointer_does_not_run_into_its_neighbour():
     _, low, high = halves()
     assert follow(addresses(low), 7, reachable=[low, high]) == 7
     assert "reachable0[8]" in finding(follow, addresses(low), 8, reachable=[low, high]).message
-    assert "reachable1[-1]" in finding(follow, addresses(high), -1, reachable=[low, high]).message
+    assert "reachable1[-9]" in finding(follow, addresses(high), -9, reachable=[low, high]).message
+
+
+def test_the_hosts_end_pointer_may_be_the_start_of_a_neighbour():
+    _, low, high = halves()
+    out, ends = np.zeros(1, np.int32), addresses(high)
+    (note,) = launch(f"{P} %out, {P} %table, i32 %i", FOLLOW, out, ends, -1, reachable=[low, high]).notes
+    assert out[0] == 7 and "reachable0[7]" in note.message and "may be the start of reachable1" in note.message
+
+
+def test_a_loop_from_the_hosts_begin_to_its_end_is_clean():
+    whole, low, high = halves()
+    body = f"""%second = getelementptr i64, {P} %table, i32 1
+        %begin = load {P}, {P} %table
+        %end = load {P}, {P} %second
+        br label %loop
+        loop:
+        %p = phi {P} [ %begin, %0 ], [ %next, %loop ]
+        store i32 0, {P} %p
+        %next = getelementptr inbounds i32, {P} %p, i32 1
+        %more = icmp ne {P} %next, %end
+        br i1 %more, label %loop, label %done
+        done:"""
+    run = launch(f"{P} %table", body, addresses(low, high), reachable=[low, high])
+    assert run.notes == [] and whole.tolist() == [0] * 8 + list(range(8, 16))
+
+
+def test_the_kernels_own_pointer_does_not_step_back_into_a_neighbour():
+    _, low, high = halves()
+    body = f"%a = ptrtoint {P} %high to i64\n%p = inttoptr i64 %a to {P}\n%q = getelementptr i32, {P} %p, i32 -1"
+    assert "arg1[-1]" in finding(launch, f"{P} %low, {P} %high", f"{body}\nstore i32 0, {P} %q", low, high).message
 
 
 def test_a_pointer_past_the_end_may_come_back():
