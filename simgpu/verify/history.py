@@ -40,6 +40,8 @@ def conclude(history: History, rows: Iterable[Row], text_of: Callable[[int], str
     """Takes a row for each stage; `text_of` gives the kernel's text at a row."""
     digest = ""
     for row in rows:
+        if history.error and row.verdict is Verdict.RIGHT:  # nothing could have been wrong
+            row = replace(row, verdict=Verdict.NOT_RUN, evidence=("there is nothing to compare it with",))
         changed = row.verdict is Verdict.RIGHT and "" not in (digest, row.digest) and digest != row.digest
         digest = row.digest or digest
         history.rows.append(replace(row, rounding_changed=changed))

@@ -78,7 +78,7 @@ def judge_form(function: Op, module: Op, trials: Sequence[Trial], owner: Source)
 
 
 def judge_on_tensors(source: Source, trials: Sequence[Trial], owner: Source) -> Row:
-    comparison = Comparison(Stage(source.function))
+    comparison, is_bounded = Comparison(Stage(source.function)), False
     for trial in trials:
         own = as_evaluated_by(source, trial, owner)
         comparison.add(trial, lambda slot, expected, own=own: _nearest(own.expected[slot], expected, slot))  # type: ignore[misc]
@@ -86,6 +86,11 @@ def judge_on_tensors(source: Source, trials: Sequence[Trial], owner: Source) -> 
             comparison.evidence += _poisoned(own, trial)
         if comparison.evidence:
             return Row(Verdict.WRONG, fidelity=BY_NUMPY, evidence=tuple(comparison.evidence))
+        is_bounded |= trial.kind != "rare" and any(
+            not (own.open(slot) | trial.open(slot)).all() for slot in own.expected
+        )
+    if not is_bounded:
+        raise InputError("its results may be anything, so they show nothing", source.function.line)
     return Row(Verdict.RIGHT, fidelity=BY_NUMPY, allowed=comparison.allowed)
 
 

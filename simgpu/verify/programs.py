@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.logs import Log, Version
+from simgpu.verify.estimates import estimated, tells_little
 from simgpu.verify.history import describe
 from simgpu.verify.judge import not_run
 from simgpu.verify.on_tensors import judge_form
-from simgpu.verify.reference import Tolerance
+from simgpu.verify.reference import Source, Tolerance
 from simgpu.verify.report import History, Row
 from simgpu.verify.sizes import source_of
 from simgpu.verify.stages import conclude_stages, devices_of, evaluated, stages_of
@@ -40,6 +41,14 @@ def _is_on_tensors(version: Version) -> bool:
     return bool(_TENSOR.search(text)) and not _PAST_TENSORS.search(text) and "!torch." not in text.partition("\n")[0]
 
 
+def _trials(source: Source, tolerance: Tolerance, seed: int) -> list[Trial]:
+    """Random inputs are needed only where whole numbers show nothing."""
+    trials = all_trials(source, tolerance, seed)
+    rare = [trial for trial in trials if trial.kind == "rare"]
+    first, random = trials[0], next(trial for trial in trials if trial.kind == "random")
+    return [estimated(source, random) if tells_little(first) else first, *rare]
+
+
 def _history(log: Log, name: str, versions: list[Version], tolerance: Tolerance, seed: int) -> History:
     on_tensors = set(versions)
     stages = [stage for stage in stages_of(log.versions(name)) if stage.version in on_tensors]
@@ -51,7 +60,7 @@ def _history(log: Log, name: str, versions: list[Version], tolerance: Tolerance,
                 module, function = log.read(version)
                 if owner is None:
                     source = source_of(function, module)
-                    trials = [trial for trial in all_trials(source, tolerance, seed) if trial.kind != "random"]
+                    trials = _trials(source, tolerance, seed)
                     owner, history.reference = source, evaluated(version)
                 rows[version.key] = judge_form(function, module, trials, owner)
             except InputError as error:

@@ -159,8 +159,8 @@ class Report:
         parts = [
             f"right in all {right} distinct stages" + f" that ran; {len(rows) - right} could not" * (right < len(rows))
         ]
-        if doubted := [each.name for each in self.histories if each.doubt]:
-            parts.append(f"the passes on {', '.join(doubted)} as a whole are not all judged")
+        if unjudged := [each.name for each in self.histories if each.doubt]:
+            parts.append(f"that covers the dispatches, and no pass on {', '.join(unjudged)} as a whole")
         if allowed := sum(bool(each.first_allowed) for each in self.histories):
             parts.append(f"{allowed} allowed difference{'s' * (allowed > 1)} on rare values, reported above")
         return "; ".join(parts)
@@ -170,6 +170,9 @@ class Report:
         kernels = [history for history in self.histories if history.is_kernel]
         if doubt := self.error or next((kernel.doubt for kernel in kernels if kernel.doubt), None):
             return doubt
+        # A program that NumPy never could evaluate is out of scope, as host code is. Losing one halfway is not.
+        if doubt := next((each.doubt for each in self.histories if each.doubt and each.reference), None):
+            return f"the dispatches are right, but the passes on the whole program are not all judged: {doubt}"
         return (
             None
             if any(kernel.judges_a_pass for kernel in kernels)

@@ -247,3 +247,18 @@ def test_the_old_rdna3_thread_mapping_is_traced_to_the_pass_that_distributes_to_
     assert bisected(tmp_path, joined(dumps))[0] == 0
     status, report = bisected(tmp_path, planted(dumps, PASSES[6], pattern, old))
     assert (status, report["first_bad_pass"]) == (1, "DistributeInnerTiledToLanesPass")
+
+
+def test_whole_results_of_an_exact_approximation_do_not_bind_another_approximation(tmp_path):
+    """`v_exp_f32` gives powers of two exactly, but a stage may reach them another way."""
+    stage = """func.func @f(%x: memref<64xf32>, %y: memref<64xf32>) attributes {{workgroup_size = [64, 1, 1]}} {{
+      %i = gpu.thread_id x
+      %v = memref.load %x[%i] : memref<64xf32>
+      %power = llvm.intr.exp2(%v) : (f32) -> f32
+      %error = arith.constant {} : f32
+      %r = arith.mulf %power, %error : f32
+      memref.store %r, %y[%i] : memref<64xf32>
+      return
+}}"""
+    log = log_of(a=stage.format(1.0), ulp=stage.format(1.0000001), coarse=stage.format(1.001))
+    assert bisected(tmp_path, log, "--target=gfx1100")[1]["first_bad_pass"] == "coarse"

@@ -14,7 +14,7 @@ from simgpu.numerics.dtypes import FLOAT_DTYPES
 from simgpu.testing import hard_floats
 from simgpu.verify.judge import measure
 from simgpu.verify.reference import Source, Tolerance, loops
-from simgpu.verify.reference.intervals import round_to
+from simgpu.verify.reference.intervals import round_to, widen
 from simgpu.verify.trials import seeded_trials
 from tests.lowering import sources
 from tests.support import SHARED, iree
@@ -264,3 +264,29 @@ def test_the_bits_of_a_nan_are_open():
     cast = "%result = flow.tensor.bitcast %x : tensor<2xf32> -> tensor<4xi16>"
     interval = evaluate(sources.function([("x", "tensor<2xf32>")], "tensor<4xi16>", cast), np.float32([np.nan, 1]))
     assert (interval.low.tolist(), interval.high.tolist()) == ([-32768, -32768, 0, 0x3F80], [32767, 32767, 0, 0x3F80])
+
+
+def test_f64_may_reach_fp8_through_f32():
+    """In f32 it is the midpoint of 1 and 1.125, which rounds to even."""
+    allowed = evaluate(sources.truncation((2,), "f8E4M3FN", "f64"), np.array([1.0625 + 2**-40, 1.0625 + 2**-20]))
+    assert (allowed.wide().low.tolist(), allowed.wide().high.tolist()) == ([1, 1.125], [1.125, 1.125])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_widens_without_a_warning():
+    assert np.isnan(widen(np.uint32([0x7F800001]).view(np.float32))).all()
+
+
+@pytest.mark.parametrize(
+    ("operation", "inputs", "fast"),
+    [("math.sqrt %x0", [2.0**-130], 0), ("arith.divf %x0, %x1", [2.0**126, 1.5 * 2**127], 0)],
+)
+def test_afn_allows_the_bare_instructions_range_and_no_more(operation, inputs, fast):
+    def allowed(flags, *values):
+        source = sources.elementwise((1,), f"%r = {operation} {flags} : f32", ("f32",) * len(inputs))
+        return evaluate(source, *(np.float32([value]) for value in values))
+
+    assert holds(allowed("fastmath<afn>", *inputs), np.float32([fast]))
+    assert not holds(allowed("", *inputs), np.float32([fast]))
+    ordinary = allowed("fastmath<afn>", *[9, 3][: len(inputs)])
+    assert holds(ordinary, np.float32([3])) and not holds(ordinary, np.float32([3.0001]))

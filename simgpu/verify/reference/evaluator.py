@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from simgpu.errors import InputError
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import TensorType
@@ -89,6 +91,7 @@ class Evaluator:
                 for value, result in zip(op.results, results if isinstance(results, list) else [results], strict=True):
                     if isinstance(value.type, TensorType):
                         same_shape(result.shape, value.type.shape)
+                        result = self._sampled(result, value.type)
                     self.values[value] = result
             except SizeError as error:
                 if not error.line:
@@ -96,6 +99,12 @@ class Evaluator:
                 raise
             except Exception as error:
                 raise op.blame(error) from None
+
+    def _sampled(self, result: Interval, type: TensorType) -> Interval:
+        if (sample := self.tolerance.sample) is None or result.is_point or result.is_integer:
+            return result
+        shares = np.random.default_rng([sample, self.operations]).random(result.shape) if sample else 0.5
+        return result.at(shares, dtype_of(type))
 
     def _arithmetic(self, op: Op, operands: list[Interval]) -> Interval:
         tensors = [each for each, value in zip(operands, op.operands) if isinstance(value.type, TensorType)]

@@ -331,6 +331,8 @@ def _narrow(evaluator: Evaluator, op: Op, x: Interval, *scale: Interval) -> Inte
         high = np.where(powers.high == x.high, 1, 2) * powers.high
         return Interval.between(powers.low, high).unless((x.low <= 0) | (high > format_of(dtype).largest))
     ends = list(x.rounded(dtype).ends)
+    if own == F64 and dtype.itemsize == 1:  # no target converts it directly
+        ends += x.rounded(F32).rounded(dtype).ends
     largest = format_of(dtype).largest
     if tolerance.saturates_fp8 and width_of(op.result.type) == 8:
         # Whether the pass has run yet is open, so a type with no infinity cannot be bounded past its largest value.

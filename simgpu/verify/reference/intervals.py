@@ -35,7 +35,8 @@ class Format(NamedTuple):
 @cache
 def format_of(dtype: np.dtype[Any]) -> Format:
     info = finfo(dtype)
-    overflow, negative_zero = np.array([np.inf, -0.0]).astype(dtype).astype(np.float64).tolist()
+    with np.errstate(all="ignore"):
+        overflow, negative_zero = np.array([np.inf, -0.0]).astype(dtype).astype(np.float64).tolist()
     return Format(info.nmant + 1, float(info.smallest_normal), float(info.max), overflow, negative_zero)
 
 
@@ -55,7 +56,8 @@ def widen(values: Array) -> Array:
         return values.astype(np.int64, copy=False)
     if values.itemsize <= 2 and values.ndim:  # several times faster than NumPy's own conversion
         return _all_values(values.dtype)[bits_of(values)]
-    return values.astype(np.float64, copy=False)
+    with np.errstate(invalid="ignore"):  # of a signalling NaN
+        return values.astype(np.float64, copy=False)
 
 
 @cache
@@ -194,6 +196,14 @@ class Interval:
         errors = (np.where(np.isfinite(end), np.abs(end) * relative + absolute, 0) for end in (wide.low, wide.high))
         low, high = (np.where(np.isnan(error), np.inf, error) for error in errors)
         return Interval.between(wide.low - low, -(-wide.high - high))  # so written, no error leaves -0 as it is
+
+    def at(self, shares: Array | float, dtype: np.dtype[Any]) -> Interval:
+        """The number of `dtype` that lies so far from `low` towards `high`, where both are finite."""
+        wide = self.wide()
+        point = round_to(np.asarray(wide.low + (wide.high - wide.low) * shares), dtype)
+        return Interval.between(*(np.where(np.isfinite(point), point, end) for end in (wide.low, wide.high))).narrow(
+            dtype
+        )
 
     def either_zero(self) -> Interval:
         """With the signs of its zeros left open."""

@@ -34,6 +34,7 @@ class Tolerance:
     fast_math: frozenset[str] = frozenset()  # flags that count on every operation
     drops_nan: bool = False  # `maximumf` may be `maxnumf`, and so on
     flushes: bool = False  # subnormals of f32 may be taken for zeros
+    sample: int | None = None  # each tensor becomes one point of its interval: the middle for 0, else a seeded one
 
     def cores(self, a: np.dtype[Any], b: np.dtype[Any]) -> Cores:
         """The worst of every instruction that could multiply operands of these types."""
