@@ -3,26 +3,29 @@
 The type of a load proves little, since compilers move f16 as i32 and i8 as float4. So the loaded bits are followed
 through moves, casts and LDS to the arithmetic that takes them as numbers, and stored bits back to what made them.
 An array is refused only if some such use contradicts it, and no use fits it or might.
+
+Signed integers also carry other types' bits on purpose, as in `__int_as_float`. Their values tell which is meant.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgpu.errors import InputError
-from simgpu.numerics.dtypes import FLOAT_NAMES
+from simgpu.errors import Finding, InputError
+from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.program.buffers import Space
 from simgpu.program.dataflow import behind, buffers_reached, incoming, moved
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.inputs import Inputs, Memory
+from simgpu.program.local_variables import buffers_through_variables, local_variables
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
-from simgpu.program.steps import Atomic, Indeterminate, Load, MemoryStep, Pure, Repack, Store
+from simgpu.program.steps import Atomic, Indeterminate, Load, MemoryStep, OffsetAt, Pure, Repack, Store
 from simgpu.program.types import FloatType, IntegerType, Type, element_of, numpy_dtype, width_of
 
 # Other integer operations may be picking bits apart, or putting them together.
@@ -31,6 +34,8 @@ _ARITHMETIC = {
     Opcode.ICMP, Opcode.SEXT, Opcode.SITOF, Opcode.UITOF, Opcode.FTOSI, Opcode.FTOUI, Opcode.MATRIX,
 }  # fmt: skip
 _KEEP_STEPS = (Opcode.ADD, Opcode.SUB, Opcode.OR, Opcode.ZEXT, Opcode.SEXT, Opcode.TRUNC)
+# By size. As floats, integers below this would all be subnormals or NaNs.
+_LEAST_BITS = {2: 1 << 10, 4: 1 << 23, 8: 1 << 52}
 _WIDENED_BY_A_MOVE = ({"bf16", "f32"}, {"f8E5M2", "f16"})  # each is the upper half of the other
 
 
@@ -39,14 +44,31 @@ class _Use(NamedTuple):
     element: Type | None  # what the bits are taken for; None if only for bits
 
 
-def check_element_types(program: Program, inputs: Inputs) -> None:
+def check_element_types(program: Program, inputs: Inputs) -> list[Finding]:
+    """Gives notes on the arrays of which it cannot tell whether their bits are meant."""
+    notes = []
     for position, given in enumerate(inputs.arguments):
-        if isinstance(given, Memory) and given.dtype is not None:
-            use = program.analysis(_Uses).contradiction(position, given.dtype)
-            if use and use.element:
-                cause = f"is given an array of {given.dtype}, but the kernel {use.access.verb} it as {use.element}"
-                advice = f"give {numpy_dtype(use.element)} or, if the bits are meant, an unsigned view"
-                raise InputError(f"arg{position} {cause}: {advice}", use.access.location.line)
+        if not isinstance(given, Memory) or given.dtype is None:
+            continue
+        use = program.analysis(_Uses).contradiction(position, given.dtype)
+        if use is None or use.element is None:
+            continue
+        line = use.access.location.line
+        cause = (
+            f"arg{position} is given an array of {given.dtype}, but the kernel {use.access.verb} it as {use.element}"
+        )
+        advice = f"give {numpy_dtype(use.element)} or, if the bits are meant, an unsigned view"
+        may_be_bits = given.dtype.kind == "i" and width_of(use.element) >= 8 * given.dtype.itemsize
+        largest = _largest(given.bytes.view(given.dtype)) if may_be_bits else None
+        if largest is None or (not use.access.writes and 0 < largest < _LEAST_BITS[given.dtype.itemsize]):
+            raise InputError(f"{cause}: {advice}", line)
+        if largest < _LEAST_BITS[given.dtype.itemsize]:
+            notes.append(Finding("element-type", line, cause, advice=advice))
+    return notes
+
+
+def _largest(integers: Array) -> int:
+    return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
 
 
 class _Uses:
@@ -54,7 +76,8 @@ class _Uses:
         self._program = program
         self._verdicts: dict[tuple[int, np.dtype[Any]], _Use | None] = {}
         self._accesses: dict[int | None, list[MemoryStep]] = defaultdict(list)  # by argument; LDS's are under None
-        for step, ids in program.analysis(buffers_reached).items():
+        self._variables = program.analysis(local_variables)
+        for step, ids in (program.analysis(buffers_reached) | buffers_through_variables(program)).items():
             for buffer in (program.buffers[id] for id in ids if 0 <= id < len(program.buffers)):
                 if buffer.argument is not None or buffer.space is Space.LDS:
                     self._accesses[buffer.argument].append(step)
@@ -91,7 +114,8 @@ class _Uses:
             return not (own == element.name or is_widened or is_packed)
         if width_of(element) < bits:
             return 8 * use.access.size == width_of(element) and self._walks_parts(use.access, dtype)
-        return width_of(element) > bits and dtype.kind == "i"  # integer arithmetic on a float's bits is an old trick
+        # Integer arithmetic on a float's bits is an old trick, and so is one atomic for a pair.
+        return width_of(element) > bits and dtype.kind == "i" and not isinstance(use.access, Atomic)
 
     def _walks_parts(self, access: MemoryStep, dtype: np.dtype[Any]) -> bool:
         """A compiler may load only the part of each element that it needs, but then it skips the other parts."""
@@ -132,12 +156,15 @@ class _Uses:
                     yield _number(value.element, step.opcode)
 
     def _made_as(self, store: Store) -> set[Type | None]:
-        makers = [value for value in behind(self._program, store.values, _passed_on) if value.constant is None]
+        makers = [value for value in behind(self._program, store.values, self._givers) if value.constant is None]
         return {
             _number(value.element, step.opcode) if isinstance(step, Pure) else None
             for value in makers
-            if (step := value.step) and not _passed_on(step) and not isinstance(step, Indeterminate)
+            if (step := value.step) and not self._givers(step) and not isinstance(step, Indeterminate)
         }
+
+    def _givers(self, step: Step) -> Sequence[Value]:
+        return self._variables.get(step) or _passed_on(step)
 
     def _ahead(self, values: Iterable[Value]) -> set[Value]:
         """Those values, and all that get their bits."""
@@ -154,6 +181,8 @@ class _Uses:
         if offset.constant is not None:
             known = offset.constant.ravel()
             return int(np.gcd.reduce(known - known.min()))
+        if isinstance(step, OffsetAt):  # a pointer from a variable, to which an index is added
+            return 0
         if not isinstance(step, Pure) or depth > 8:
             return 1
         steps = [self._step_of(operand, depth + 1) for operand in step.operands]
@@ -162,6 +191,8 @@ class _Uses:
             return abs(factor) * gcd(*steps)
         if step.opcode is Opcode.SHL and (amount := step.operands[1].integer) is not None:
             return steps[0] << amount % 64
+        if step.opcode is Opcode.COPY:
+            return steps[0]
         if step.opcode is Opcode.SELECT:  # a masked lane's offset is put out of range
             return gcd(*steps[:2])
         return gcd(*steps) if step.opcode in _KEEP_STEPS else 1
@@ -176,11 +207,14 @@ class _Uses:
 
     @cached_property
     def _parameters(self) -> dict[Value, list[Value]]:
-        """Of blocks, by the values that edges give them."""
+        """Of blocks, by the values that edges give them. Loads of local variables count as such."""
         parameters = defaultdict(list)
         for parameter, sources in self._program.analysis(incoming).items():
             for source in sources:
                 parameters[source].append(parameter)
+        for load, sources in self._variables.items():
+            for source in sources:
+                parameters[source] += filter(None, [load.result])
         return parameters
 
 

@@ -96,7 +96,7 @@ class Executable(Generic[AnyFrontend]):
         workgroups = chosen_workgroups(inputs.geometry, settings.only_workgroups)
         observed = settings.check or settings.replayable or bool(settings.observers)
         program, values = self._programs.bind(inputs, observed=observed)
-        check_element_types(program, inputs)
+        doubtful_types = check_element_types(program, inputs)
         if inputs.heap:
             inputs = replace(inputs, reachable=[*inputs.reachable, *reachable_in(inputs.heap, program, inputs)])
         launch, journal = Launch(program, inputs, values, workgroups), Journal() if settings.replayable else None
@@ -122,7 +122,7 @@ class Executable(Generic[AnyFrontend]):
 
             replay = Replay(launch, journal, self.frontend, self._programs, settings.only_workgroups is not None)
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
-        findings, notes = launch.findings.sorted(), launch.notes.sorted()
+        findings, notes = launch.findings.sorted(), launch.notes.sorted() + doubtful_types
         if settings.note_unwritten and not findings:
             notes += unwritten_notes(launch, coverage.unwritten(launch, checks))
         findings, notes = self._located(findings), self._located(notes)

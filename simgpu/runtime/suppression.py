@@ -14,6 +14,7 @@ from simgpu.positions import Position
 KINDS = (
     "out-of-bounds", "race", "uninitialized", "poison", "divergent-barrier", "inactive-lanes", "unreplicated-operand",
     "missing-wait", "hazard", "assertion", "unwritten", "unfilled", "inline-assembly", "use-after-free",
+    "element-type",
 )  # fmt: skip
 
 _COLON = re.compile(r"(?<!:):(?!:)")  # a kernel's name may hold `::`

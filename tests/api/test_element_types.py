@@ -1,10 +1,14 @@
 """A bare pointer states no type, so an array is judged by what the kernel does with it."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
 import simgpu
+from tests.llvm.support import kernel_text
 
 GLOBAL, LDS = "ptr addrspace(1)", "ptr addrspace(3)"
 
@@ -21,7 +25,8 @@ define amdgpu_kernel void @k({GLOBAL} %x, {GLOBAL} %y) {{
   {body}
   ret void
 }}"""
-    simgpu.parse(text, target="gfx942").launch(np.ones(64, x), np.zeros(64, y), block=4)
+    given = x if isinstance(x, np.ndarray) else np.ones(64, x)
+    return simgpu.parse(text, target="gfx942").launch(given, np.zeros(64, y), block=4)
 
 
 def doubled(type, value="%v"):
@@ -81,6 +86,39 @@ def test_copies_and_tricks_with_bits_are_not_refused(element, body, x, y):
     launch(element, body, x, y)
 
 
+@pytest.mark.parametrize(("element", "floats", "integers"), [("half", "f2", "i2"), ("float", "f4", "i4")])
+def test_integers_that_hold_the_bits_of_floats_are_not_refused(element, floats, integers):
+    run = launch(element, doubled(element), np.ones(64, floats).view(integers), integers)
+    (note,) = (note for note in run.notes if note.kind == "element-type")
+    assert note.message.startswith("arg1 is given an array of int")  # nothing tells what an output is for
+    with pytest.raises(simgpu.InputError, match="arg0"):
+        launch(element, doubled(element), np.arange(-32, 32, dtype=integers))
+
+
+def test_one_atomic_may_update_a_pair_of_integers():
+    text = kernel_text(f"{GLOBAL} %p", f"atomicrmw add {GLOBAL} %p, i64 4294967298 monotonic")
+    pair = np.int32([10, 20])
+    assert simgpu.parse(text, target="gfx942").launch(pair, block=4).notes == [] and pair.tolist() == [18, 24]
+
+
+@pytest.mark.skipif(not shutil.which("clang-22"), reason="needs clang-22")
+@pytest.mark.parametrize(("type", "right", "wrong"), [("float", np.float32, np.float64), ("int", np.int32, np.int64)])
+def test_unoptimised_code_is_judged_too(type, right, wrong):
+    source = f"""{type} twice({type} x) {{ return x + x; }}
+    kernel void k(global {type} *x, global {type} *y) {{
+      int i = __builtin_amdgcn_workitem_id_x();
+      {type} v = x[i];
+      y[i] = twice(v);
+    }}"""
+    command = "clang-22 -x cl -target amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -O0 -S -emit-llvm - -o -"
+    kernel = simgpu.parse(subprocess.check_output(command.split(), input=source, text=True), entry="k")
+    kernel.launch(np.ones(4, right), out := np.zeros(4, right), block=4)
+    assert out.tolist() == [2] * 4
+    for position in range(2):
+        with pytest.raises(simgpu.InputError, match=f"arg{position} is given an array of {np.dtype(wrong)}"):
+            kernel.launch(*(np.ones(4, wrong if at == position else right) for at in range(2)), block=4)
+
+
 def test_a_load_of_each_elements_low_half_is_not_refused():
     launch("i64", doubled("i32"), np.int64, loaded="i32")
 
@@ -105,10 +143,10 @@ def test_integers_that_the_source_takes_for_floats_are_accepted(tag, is_refused)
         !5 = !{{{tag}}}""",
         target="gfx942",
     )
-    data = np.float32([1.5])
+    data = np.float32([2**-140])  # as an integer it is small, so that only the tag tells
     if is_refused:
         with pytest.raises(simgpu.InputError, match="reads it as f32"):
             kernel.launch(data.view(np.int32), block=1)
     else:
         kernel.launch(data.view(np.int32), block=1)
-    assert data == (1.5 if is_refused else 3)
+    assert data == (2**-140 if is_refused else 2**-139)
