@@ -37,6 +37,13 @@ def test_a_wave_size_that_is_not_stated_is_reported_as_assumed():
     assert wave_of(rest=_SETTING.format(0), before=_IREE) == (32, [])
 
 
+def test_so_is_that_of_an_iree_release_that_writes_no_comment():
+    text = kernel_text("", "").replace("@kernel", "@main_dispatch_0_matmul")
+    assert [each.operation for each in simgpu.parse(text, target="gfx1100").launch(block=1).fidelity] == [
+        "wave size 32"
+    ]
+
+
 def test_a_comment_names_no_target():
     with pytest.raises(simgpu.InputError, match="names no target"):
         wave_of(rest="; opt -S -mcpu=gfx1100 was tried", target=None)

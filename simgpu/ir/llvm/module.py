@@ -32,6 +32,7 @@ _MODULE_FLAG = re.compile(r'!\{\s*i32 \d,\s*!("[\w.]+",\s*i32 \d+)')
 _VERSIONED_TRIPLE = re.compile(r"amdgpu(\d+)\.(\w\w)")
 # IREE opens its file with comments that say how to repeat its optimisation. They may be all that names the target.
 _IREE_PREAMBLE = re.compile(r"^; To reproduce the \.optimized\.ll[^\n]*+\n; opt [^\n]*?-mcpu=(gfx\w+)", re.M)
+_IREE_KERNEL = re.compile(r"_dispatch_\d")  # releases up to 3.1 have no such comments
 _LAST_LANE = 63
 
 
@@ -72,7 +73,7 @@ def read_llvm(text: str) -> Op:
         raise failures[entries[0]]
     from_triton = "global_smem" in symbols or "triton" in _producers(templates.definitions)
     preamble = _IREE_PREAMBLE.search(text)
-    wave = _wave_attributes(symbols, from_iree=bool(preamble))
+    wave = _wave_attributes(symbols, from_iree=bool(preamble) or any(map(_IREE_KERNEL.search, symbols)))
     for function in functions:
         _complete(function, processor or (preamble[1] if preamble else None), from_triton)
         if "wavefrontsize" not in str(function.attributes.get("target_features")):
