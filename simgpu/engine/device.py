@@ -14,7 +14,7 @@ import numpy as np
 from simgpu.engine.storage import Storage
 from simgpu.numerics.dtypes import Array
 from simgpu.program.addresses import own_range
-from simgpu.program.buffers import NULL_ID, UNKNOWN_ID, Buffer, Space
+from simgpu.program.buffers import ANY_SIZE, NULL_ID, UNKNOWN_ID, Buffer, Space
 from simgpu.program.dataflow import ANY_BUFFER
 from simgpu.program.heap import Allocation
 from simgpu.program.inputs import Inputs, Memory
@@ -61,6 +61,11 @@ class DeviceMemory:
     def addresses(self) -> Array:
         """By id."""
         return np.array([buffer.address for buffer in self.buffers], np.uint64)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """By id."""
+        return np.array([ANY_SIZE if buffer.id == UNKNOWN_ID else buffer.size for buffer in self.buffers], np.uint64)
 
     def buffer_at(self, addresses: Array, *, is_flat: bool = True) -> Array:
         """The id of the buffer that each lies in, or `UNKNOWN_ID`. Of buffers that overlap, the largest counts."""

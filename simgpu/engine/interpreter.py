@@ -106,6 +106,8 @@ def _look_up(step: steps.Lookup, group: Group) -> Array:
     device, operands = group.batch.launch.memory, group.operands(step)
     if isinstance(step, steps.BufferAt):
         return device.buffer_at(*operands, is_flat=step.is_flat)
+    if isinstance(step, steps.SizeOf):
+        return device.sizes.take(operands[0], mode="clip")
     if isinstance(step, steps.AddressOf):
         ids, offsets = operands
         return device.addresses.take(ids, mode="clip") + offsets

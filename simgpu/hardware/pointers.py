@@ -11,6 +11,7 @@ from simgpu.program import indices, steps
 from simgpu.program.addresses import own_range
 from simgpu.program.buffers import MAX_SHORT_BUFFERS, NULL_ID, SHORT_OFFSET_BITS, UNKNOWN_ID, Space
 from simgpu.program.builder import Builder
+from simgpu.program.inputs import Ask, Input
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
 from simgpu.program.types import I32, I64, INDEX, vector_of
@@ -19,6 +20,14 @@ from simgpu.program.values import Pointer
 
 def moved(build: Builder, pointer: Pointer, distance: indices.Index) -> Pointer:
     return pointer._replace(offset=indices.add(build, pointer.offset, distance))
+
+
+def size_of(build: Builder, ids: Value) -> Value:
+    """Of the buffers that have those ids."""
+    if (id := ids.integer) is None or id == UNKNOWN_ID:
+        return build.add(steps.SizeOf(operands=(ids,), result=build.value(vector_of(ids.shape, INDEX)))).result
+    buffer = build.buffers[id]
+    return build.constant(buffer.size) if buffer.argument is None else build.input(Input(Ask.BYTES, buffer.argument))
 
 
 def address_of(build: Builder, pointer: Pointer, bits: int = 64) -> Value:

@@ -9,6 +9,7 @@ from simgpu.program.values import Pointer
 
 NULL_ID = 0
 UNKNOWN_ID = 1  # of a pointer that was made from an address in no buffer; its offset is that address
+ANY_SIZE = 1 << 62  # the size of that buffer, where one is asked for
 SHORT_OFFSET_BITS = 20  # a 32-bit address is its buffer's id above so many bits of offset
 MAX_SHORT_BUFFERS = 1 << 32 - SHORT_OFFSET_BITS
 MAX_GLOBAL_BYTES = 1 << 30  # of a global that the kernel's own file defines

@@ -125,7 +125,7 @@ def reads_clock(step: object) -> bool:
 
 @dataclass(eq=False, kw_only=True)
 class Lookup(Step):
-    """Converts between 64-bit addresses and resolved pointers, element by element, by the launch's device memory."""
+    """Asks the launch's device memory about addresses and resolved pointers, element by element."""
 
     result: Value
 
@@ -143,6 +143,10 @@ class BufferAt(Lookup):
 
 class OffsetAt(Lookup):
     """Of an address, in the buffer whose id is the second operand."""
+
+
+class SizeOf(Lookup):
+    """Of the buffer whose id is the operand, in bytes. Only observed programs have these."""
 
 
 # Memory
@@ -270,6 +274,11 @@ class Require(Annotation):
     is_note: bool = False  # it is only doubtful
     advice: str = ""
     related: tuple[Site, ...] = ()  # other lines that take part
+
+
+@dataclass(eq=False, kw_only=True)
+class Defined(Annotation):
+    """The kernel promises that no bit of the operands is undefined, as LLVM's `noundef` does."""
 
 
 @dataclass(eq=False, kw_only=True)

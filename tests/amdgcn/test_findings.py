@@ -119,6 +119,43 @@ def test_a_register_that_cancels_itself_is_zero_though_it_was_never_written(clea
     assert not out.any()
 
 
+@pytest.mark.parametrize(
+    ("compare", "truth"),
+    [
+        ("v_cmp_eq_u32 vcc, v8, v8", 1),
+        ("v_cmp_lt_i16 vcc, v8, v8", 0),
+        ("s_cmp_ge_u32 s9, s9\ns_cselect_b64 vcc, -1, 0", 1),
+    ],
+)
+def test_a_register_equals_itself_though_it_was_never_written(compare, truth):
+    out, unused = np.full((2, 128), 7, np.uint32)
+    body = f"{BEGIN}{compare}\ns_nop 1\nv_cndmask_b32 v1, 0, 1, vcc\nglobal_store_dword v9, v1, s[4:5]"
+    assert findings(assembled(body, "gfx942"), out, unused) == [] and set(out) == {truth}
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx1100"])
+@pytest.mark.parametrize(
+    ("type", "count", "use"),
+    [
+        ("i8", 5, "sext i8 %x to i32"),
+        ("i8", 7, "uitofp i8 %x to float"),
+        ("i16", 3, "mul i16 %x, %x"),
+        ("half", 3, "fadd half %x, %x"),
+        ("half", 3, "fpext half %x to float"),
+    ],
+)
+def test_a_scalar_load_that_the_compiler_widened_is_no_fault(target, type, count, use):
+    text = f"""define amdgpu_kernel void @k(ptr addrspace(4) %in, ptr addrspace(1) %out) {{
+      %at = getelementptr i8, ptr addrspace(4) %in, i32 4
+      %x = load {type}, ptr addrspace(4) %at, align 4
+      %y = {use}
+      store {use.split()[-1] if " to " in use else type} %y, ptr addrspace(1) %out
+      ret void
+    }}"""
+    source = np.ones(count, np.uint8 if type == "i8" else np.uint16)
+    assert findings(compiled(text, target), source, np.zeros(1, np.uint32), block=1) == []
+
+
 def test_rubbish_in_lanes_that_do_not_count_is_no_fault():
     """A mask is merged into one that was never written, and spilled to a register that was never written."""
     body = """v_cmp_gt_u32 vcc, 10, v0

@@ -226,7 +226,9 @@ def test_scalar_stores_and_atomics_happen_once_for_the_wave():
 
 def test_a_scalar_load_may_read_past_the_end_what_nothing_uses():
     load, halves = "s_load_dwordx4 s[12:15], s[4:5], 0\ns_waitcnt lgkmcnt(0)\n", np.array([1, 2, 3], np.uint16)
-    assert set(gives(load + "v_mov_b32 v2, s13", source=halves)[:, 0]) == {3}
+    assert set(gives(load + "s_and_b32 s13, s13, 0xffff\nv_mov_b32 v2, s13", source=halves)[:, 0]) == {3}
+    with pytest.raises(simgpu.KernelFault, match="that scalar load runs past the end of its buffer"):
+        gives(load + "v_mov_b32 v2, s13", source=halves)
     with pytest.raises(simgpu.KernelFault, match=r"it reads arg0\[4\] .* outside its 6 bytes"):
         gives(load + "v_mov_b32 v2, s14", source=halves)
 

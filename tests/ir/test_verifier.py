@@ -15,6 +15,10 @@ from tests.support import ROOT, simgpu_command
 _GIVEN = "%i: i32, %n: index, %f: f32, %p: i1, %v: vector<4xf32>, %w: vector<2x4xf32>, "
 _GIVEN += "%m: memref<4x8xf32>, %t: tensor<4x8xf32>"
 _INVALID = {
+    "%r = vector.constant_mask [2] : vector<i1>": "lie outside",
+    "%r = amdgpu.packed_trunc_2xfp8 %f, %f into undef[word 0] : f32 to vector<3xf8E4M3FNUZ>": "shape must be 4",
+    "%r = tensor.extract_slice %t[-1, 0] [1, 8] [1, 1] : tensor<4x8xf32> to tensor<8xf32>": "an offset is negative",
+    "%r = vector.reduction <add>, %v fastmath<quick> : vector<4xf32> into f32": "attribute fastmath",
     "%r = arith.extsi %i : i32 to i8": "must be wider",
     "%r = arith.extui %i : i32 to i32": "must be wider",
     "%r = arith.trunci %i : i32 to i64": "must be narrower",
@@ -76,14 +80,30 @@ def test_invalid_mlir_is_refused(line, cause):
         ("%r = select i1 true, i32 1, i8 1", "where i32 belongs"),
         ("%r = call i32 @llvm.smax.i32(i32 %tid)", "cannot have 1 operand"),
         ("%r = load i32, i32 %tid", "where a pointer belongs"),
+        ("%r = xor nsw i32 %tid, 1", "xor cannot be `nsw`"),
+        ("switch i32 %tid, label %a [ i32 1, label %a i32 1, label %a ]\na:", "the same case twice"),
+        ("%r = load i32, ptr null, align 3", "attribute alignment"),
+        ("call void @llvm.memset.p0.i64(ptr align 3 null, i8 0, i64 0, i1 false)", "attribute llvm.align"),
+        ("%r = load i32, ptr addrspace(1) @tile", "@tile is a .*3"),
+        ("%r = call i1 @llvm.is.fpclass.f32(float 1.0, i32 1024)", "attribute bit"),
         ("fence monotonic", "cannot be monotonic"),
         ("%r = call float @__ocml_exp_f32(i32 %tid)", "is f32, where i32 belongs"),
     ],
 )
 def test_invalid_llvm_ir_is_refused(body, cause):
-    text = kernel_text("", body, "declare float @__ocml_exp_f32(i32)")
+    text = kernel_text("", body, "declare float @__ocml_exp_f32(i32)\n@tile = addrspace(3) global i32 undef")
     with pytest.raises(simgpu.InputError, match=f"line 3: .*invalid IR: .*{cause}"):
         simgpu.parse(text, target="gfx942").launch(block=1)
+
+
+def test_a_matmuls_map_cannot_name_a_loop_twice():
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({axes})>" for axes in ("m, k", "k, k", "m, n"))
+    text = f"""func.func @f(%a: tensor<4x4xf32>) -> tensor<4x4xf32> {{
+      %r = linalg.matmul indexing_maps = [{maps}] ins(%a, %a : !t, !t) outs(%a : !t) -> !t
+      return %r : !t
+    }}""".replace("!t", "tensor<4x4xf32>")
+    with pytest.raises(simgpu.InputError, match="cannot name a loop twice"):
+        simgpu.parse(text, target="gfx942")
 
 
 def test_a_value_must_be_defined_on_every_path_to_its_use():

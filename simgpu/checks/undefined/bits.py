@@ -50,6 +50,11 @@ def smeared(tags: Array, width: int) -> Array:
     return np.where(tags != 0, tags & ~_MASK | whole(0, width), CLEAN)
 
 
+def renamed(tags: Array, origin: int) -> Array:
+    """The same undefined bits, from another origin."""
+    return np.where(tags != 0, tags & _MASK | np.uint64(origin << HALF), CLEAN)
+
+
 def is_poison(tags: Array, width: int) -> Array:
     """Poison in only part of an element is a packed neighbour, which masks and shifts do remove."""
     return tags & whole(1, width) == whole(1, width)

@@ -10,7 +10,7 @@ from simgpu.checks.reporting import Culprits
 from simgpu.checks.undefined import allocations, bits
 from simgpu.checks.undefined.bits import CLEAN
 from simgpu.checks.undefined.memory import Definedness
-from simgpu.checks.undefined.origins import FIRST_OF_HEAP, Origin, Origins
+from simgpu.checks.undefined.origins import FIRST_OF_HEAP, Origin, Origins, may_read_past_end
 from simgpu.checks.undefined.rules import greatest, rule_for
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
@@ -19,12 +19,24 @@ from simgpu.engine.memory import access_finder
 from simgpu.engine.observer import Action, Observer
 from simgpu.engine.tags import active_bytes
 from simgpu.errors import Site
+from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer, Discard, Space
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import from_bytes, to_bytes
 from simgpu.program.ssa import Step
-from simgpu.program.steps import Atomic, Branch, Exit, Indeterminate, Lookup, MemoryStep, Notice, Pure
+from simgpu.program.steps import (
+    Atomic,
+    Branch,
+    Defined,
+    Elementwise,
+    Exit,
+    Indeterminate,
+    Lookup,
+    MemoryStep,
+    Notice,
+    Pure,
+)
 from simgpu.program.types import width_of
 from simgpu.program.values import THREAD_AXES, UNIFORM, per_element, values_in
 
@@ -52,6 +64,10 @@ class UndefinedValues(Observer):
             slot, tag = step.result.slot, bits.whole(self._origins.of(step), width_of(step.result.type))
             tags = np.broadcast_to(tag, UNIFORM + step.result.shape)
             return lambda group: group.shadows[self].update({slot: tags})
+        if isinstance(step, Pure) and step.opcode is Opcode.FREEZE:
+            return partial(self._freeze, step)
+        if isinstance(step, Defined):
+            return partial(self._check_defined, step)
         if isinstance(step, Pure | Lookup):
             return self._computation(step)
         if isinstance(step, MemoryStep):
@@ -82,6 +98,24 @@ class UndefinedValues(Observer):
         """The caller may never look at it, so it is only a note."""
         for position, value in enumerate(step.operands):
             self._report(step, group, group.shadows[self].get(value.slot), f"result {position}")
+
+    def _freeze(self, step: Pure, group: Group) -> None:
+        """Its bits are no fault any more, but a GPU may have others."""
+        shadow = group.shadows[self]
+        if (tags := shadow.get(step.operands[0].slot)) is not None:
+            shadow[step.result.slot] = bits.renamed(tags, self._origins.of(step))
+
+    def _check_defined(self, step: Defined, group: Group) -> None:
+        """LLVM knows nothing of unwritten LDS or inactive lanes. Libraries pass on the filler of unused lanes."""
+        shadow = group.shadows[self]
+        for tags in (shadow[value.slot] for value in step.operands if value.slot in shadow):
+            numbers = bits.origin_of(tags)
+            for number in map(int, np.unique(numbers[numbers > self._origins.last_frozen])):
+                origin = self._origin(number)
+                is_broken = isinstance(origin.step, Elementwise) or origin.step.location is step.location
+                is_fault = origin.is_variable or (origin.kind == "poison" and is_broken)
+                if (is_fault or origin.kind == "poison") and (culprits := Culprits.among(group, numbers == number)):
+                    self._accuse(step, group, culprits, number, "a value that is marked `noundef`", not is_fault)
 
     def _discard(self, buffer: Buffer, group: Group) -> None:
         if buffer.size and (memory := group.batch.state[self].get(buffer)):
@@ -128,10 +162,13 @@ class UndefinedValues(Observer):
         operands, accesses = {operand.slot for operand in step.operands}, access_finder(step)
         local = any(buffer.space is not Space.GLOBAL for buffer in self._reached[step])
         recorded = self._records.concern(self._reached[step])
+        overhangs = may_read_past_end(step) and any(buffer.size % step.size for buffer in self._reached[step])
 
         def run(group: Group) -> None:
             shadow = group.shadows[self]
             stored = None
+            if overhangs:
+                self._mark_overhang(step, group, accesses(group))
             if shadow and not operands.isdisjoint(shadow):
                 self._check_address(step, group)
                 stored = self._stored(step, shadow)
@@ -144,6 +181,16 @@ class UndefinedValues(Observer):
                     self._touch_global(step, group, access, stored)
 
         return run
+
+    def _mark_overhang(self, step: MemoryStep, group: Group, accesses: list[Access]) -> None:
+        """The engine cuts such a load into bytes. Those that it drops hold whatever follows the buffer."""
+        assert step.result
+        shadow, origin = group.shadows[self], np.uint64(self._origins.of(step))
+        for access in accesses:
+            if access.size == 1:
+                past = access.active[..., :1] & ~access.active
+                tags = bits.from_memory(past * origin, past * np.uint8(0xFF), step.type)
+                shadow[step.result.slot] = np.maximum(tags, shadow.get(step.result.slot, CLEAN))
 
     def _stored(self, step: MemoryStep, shadow: dict[int, Array]) -> tuple[Array, Array] | None:
         """The origin and undefined bits of each byte that the step writes, if there are any."""
@@ -206,7 +253,7 @@ class UndefinedValues(Observer):
         self._report(step, group, tags, "an address")
 
     def _check_store(self, step: MemoryStep, group: Group, access: Access, origins: Array, masks: Array) -> None:
-        wrong = (masks != 0) & active_bytes(access)
+        wrong = self._unless_frozen(group, origins, (masks != 0) & active_bytes(access))
         if culprits := Culprits.among(group, wrong):
             byte = int(culprits.pick(wrong).argmax())
             offset = int(culprits.pick(access.offsets)[byte // access.size]) + byte % access.size
@@ -214,10 +261,26 @@ class UndefinedValues(Observer):
             self._accuse(step, group, culprits, int(culprits.pick(origins)[byte]), element)
 
     def _report(self, step: Step, group: Group, tags: Array | None, use: str) -> None:
-        if tags is not None and (culprits := Culprits.among(group, tags)):
-            self._accuse(step, group, culprits, int(bits.origin_of(culprits.pick(tags).max())), use)
+        if tags is None:
+            return
+        origins = bits.origin_of(tags)
+        if culprits := Culprits.among(group, self._unless_frozen(group, origins, tags != 0)):
+            self._accuse(step, group, culprits, int(culprits.pick(origins).max()), use, isinstance(step, Exit))
 
-    def _accuse(self, step: Step, group: Group, culprits: Culprits, number: int, use: str) -> None:
+    def _unless_frozen(self, group: Group, origins: Array, matters: Array) -> Array:
+        """Where a frozen value matters, the result only rests on the zeros that stand for it."""
+        if not self._origins.last_frozen:
+            return matters
+        frozen = matters & (origins <= self._origins.last_frozen)
+        used = frozen & per_element(group.mask, frozen)
+        for number in np.unique(np.broadcast_to(origins, used.shape)[used]):
+            location = self._origins[int(number)].step.location
+            self._launch.doubts.add(Inexact(location.line, location.name, Level.ASSUMED))
+        return matters & ~frozen
+
+    def _accuse(
+        self, step: Step, group: Group, culprits: Culprits, number: int, use: str, is_note: bool = False
+    ) -> None:
         origin = self._origin(number)
         line, what = origin.step.location.line, "poison" if origin.kind == "poison" else "an undefined value"
         message = (
@@ -225,7 +288,7 @@ class UndefinedValues(Observer):
         )
         source = Site(line, "it comes from here")
         finding = culprits.finding(group, step, origin.kind, message, _ADVICE.get(origin.kind, ""), [source])
-        (self._launch.notes if isinstance(step, Exit) else self._launch.findings).add(finding)
+        (self._launch.notes if is_note else self._launch.findings).add(finding)
 
 
 def _bits_replaced(step: Atomic, group: Group) -> Array:

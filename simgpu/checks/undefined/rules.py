@@ -104,8 +104,6 @@ _BY_KIND: dict[type, Rule] = {Move: _move, Repack: _repack, Reduce: _reduce, Mat
 
 
 def _elementwise_rule(step: Elementwise) -> Rule:
-    if step.opcode is Opcode.FREEZE:
-        return lambda step, tags, group: None
     if step.opcode is Opcode.BOTH:
         return _bitwise(_and, heals_poison=True)
     return _bitwise(_BITWISE[step.opcode]) if step.opcode in _BITWISE else _whole_element

@@ -7,7 +7,7 @@ from simgpu.program.dataflow import flow
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
-from simgpu.program.steps import Finished, Move, Repack, Require
+from simgpu.program.steps import Defined, Finished, Move, Repack, Require
 
 
 class Uses:
@@ -54,4 +54,4 @@ def _carried(step: Step) -> tuple[Value, ...]:
 
 
 def _used(step: Step) -> Iterable[Value]:
-    return () if isinstance(step, Finished | Require) else step.operands[len(_carried(step)) :]
+    return () if isinstance(step, Finished | Require | Defined) else step.operands[len(_carried(step)) :]

@@ -81,7 +81,9 @@ def _reflected(opcode: Opcode, if_signed: Opcode | None = None) -> Callable[[Any
 def _comparison(name: str) -> Callable[[Any, Any], Any]:
     def compare(self: Integer, other: Integer | int) -> Bit:
         sign = "" if name in ("eq", "ne") else "s" if self.is_signed else "u"
-        holds = self.build.elementwise(Opcode.ICMP, self.value, self.beside(other), type=I1, immediate=sign + name)
+        if self.value is (right := self.beside(other)):  # known, whatever the register holds
+            return Bit(self.build, self.build.constant(int(name in ("eq", "le", "ge")), I1))
+        holds = self.build.elementwise(Opcode.ICMP, self.value, right, type=I1, immediate=sign + name)
         return Bit(self.build, holds)
 
     return compare

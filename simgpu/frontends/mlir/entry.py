@@ -37,7 +37,9 @@ def translate_entry(build: Translator) -> Program:
         _end_surplus_threads(build)
         data = build.each(parameters[:declared])
         for position, attributes in zip(range(declared), function.attributes.get("arg_attrs") or ()):
-            data[position] = promised(build, data[position], attributes)
+            # A host may leave a binding null if the kernel does not use it, though IREE marks all `nonnull noundef`.
+            ignored = "llvm.noundef" if isinstance(data[position], Pointer) else None
+            data[position] = promised(build, data[position], {k: v for k, v in attributes.items() if k != ignored})
         data += [attribution(build, value) for value in parameters[declared:]]
         results = calls.call(build, function, data)
         if results:

@@ -6,6 +6,7 @@ from simgpu.frontends.mlir.queries import Query, first_to_ask
 from simgpu.frontends.mlir.symbols import ops_reached
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.attributes import Attribute
+from simgpu.program import indices
 from simgpu.program.inputs import Ask, Input
 
 
@@ -34,6 +35,22 @@ def check_launch_bounds(build: Translator) -> None:
     for axis, bound in enumerate(_numbers(stated, "amdgpu-max-num-workgroups")[:3]):
         if bound and (size := build.assume(Input(Ask.EXCESS_GRID, axis=axis, bound=bound))):
             refuse(f"at most {bound} workgroups along {'xyz'[axis]}", size)
+    if known := _numbers(stated, "known_grid_size", "gpu.known_grid_size")[:3]:
+        _note_other_grid(build, known)
+
+
+def _note_other_grid(build: Translator, known: list[int]) -> None:
+    """It is run all the same, since users try a kernel on another grid to see where it strays."""
+    if _asks(build, Query.GRID_SIZE):
+        comparison = "eq"
+    elif _asks(build, Query.WORKGROUP_ID):
+        comparison = "ule"
+    else:
+        return
+    for axis, size in enumerate(known):
+        holds = indices.compare(build, comparison, build.input(Input(Ask.GRID, axis=axis)), size)
+        message = f"the grid breaks its `known_grid_size` of {tuple(known)}, on which a compiler may rely"
+        build.require(holds, kind="poison", message=message, is_note=True)
 
 
 def _numbers(attributes: dict[str, Attribute], *names: str) -> list[int]:
@@ -44,6 +61,6 @@ def _numbers(attributes: dict[str, Attribute], *names: str) -> list[int]:
     return [int(each) for each in (stated if isinstance(stated, tuple) else [stated]) if isinstance(each, int)]
 
 
-def _asks(build: Translator) -> bool:
+def _asks(build: Translator, query: Query = Query.THREAD_ID | Query.BLOCK_SIZE) -> bool:
     """A kernel that never asks which thread it is runs alike in any block."""
-    return first_to_ask(ops_reached(build.module, build.entry), Query.THREAD_ID | Query.BLOCK_SIZE) is not None
+    return first_to_ask(ops_reached(build.module, build.entry), query) is not None

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from math import prod
 from typing import Any
 
-from simgpu.frontends.mlir.assumptions import PROMISES, promised_by
+from simgpu.frontends.mlir.assumptions import PROMISES, promised_by, promised_to
 from simgpu.frontends.mlir.call_graph import CallGraph
 from simgpu.frontends.mlir.dialects import meaning_of
 from simgpu.frontends.mlir.symbols import symbols_around
@@ -219,7 +219,10 @@ class Translator(Builder):
         if meaning is None or "simgpu.unread" in op.attributes:
             cause = "this operation is not modelled" if meaning is None else "this spelling of it cannot be read"
             raise op.error(cause)
-        return meaning(op, self, *self.each(op.operands))
+        operands = self.each(op.operands)
+        if "arg_attrs" in op.attributes and not op.regions:
+            operands = promised_to(self, op, operands)
+        return meaning(op, self, *operands)
 
 
 def _label_of(block: Block) -> Op:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from simgpu.errors import InputError
 from simgpu.ir.attributes import UNIT, Attribute, Dense, DenseArray, Integer, Opaque, Symbol
@@ -39,11 +40,26 @@ _UNIT_FLAGS = {
 }
 _OVERFLOW_FLAGS = {"nsw": 1, "nuw": 2}
 _FLAGS = frozenset({*_UNIT_FLAGS, *_OVERFLOW_FLAGS, *FAST_MATH, "atomic", "inalloca", "elementwise"})
+_TAKERS = {
+    **dict.fromkeys(_OVERFLOW_FLAGS, "add sub mul shl trunc"),
+    "exact": "udiv sdiv lshr ashr",
+    "disjoint": "or",
+    "nneg": "zext uitofp",
+    "samesign": "icmp",
+}
 _METADATA = OpaqueType("metadata")
 _TAG = re.compile(r'!\{\s*!("[^"]*"),\s*!("[^"]*")\s*\}')
 _INTEGER_TYPE = re.compile(r'!"(?:short|int|long|long long)"')
 _ULPS = re.compile(r"float (\d+\.\d*(?:e[-+]?\d+)?)")  # those that compilers allow are all printed in decimal
+_COUNT = re.compile(r"i(?:32|64) *(\d{1,18})")
+_UNIT_PROMISES = ("nonnull", "noundef")
+_COUNTED_PROMISES = ("align", "dereferenceable", "dereferenceable_or_null")
 _NODE = re.compile(r"!\d+")
+
+
+class _Argument(NamedTuple):
+    value: Operand | str  # metadata is given as its text
+    promises: dict[str, Attribute]
 
 
 class Instruction(Operands):
@@ -59,7 +75,7 @@ class Instruction(Operands):
         if self.next not in _READERS:
             raise self.unexpected("an instruction that is modelled")
         opcode = self.take()
-        flags = self._flags() if self.next in _FLAGS and opcode != "getelementptr" else {}
+        flags = self._flags(opcode) if self.next in _FLAGS and opcode != "getelementptr" else {}
         template = _READERS[opcode](self, f"llvm.{opcode}")
         template.attributes.update(flags)
         while self.accept(","):
@@ -68,9 +84,11 @@ class Instruction(Operands):
             raise self.unexpected("the end of the line")
         return template
 
-    def _flags(self) -> dict[str, Attribute]:
+    def _flags(self, opcode: str) -> dict[str, Attribute]:
         words = []
         while self.next in _FLAGS:
+            if opcode not in _TAKERS.get(self.next, opcode).split():
+                raise InputError(f"invalid IR: {opcode} cannot be `{self.next}`")
             words.append(self.take())
         flags: dict[str, Attribute] = {_UNIT_FLAGS[word]: UNIT for word in words if word in _UNIT_FLAGS}
         if overflow := sum(bit for word, bit in _OVERFLOW_FLAGS.items() if word in words):
@@ -91,6 +109,13 @@ class Instruction(Operands):
             attributes["simgpu.fpmath"] = ulps[1] if ulps else "0"
         elif kind == "!range":
             attributes["simgpu.range"] = " ".join(self.definitions.texts.get(node, node).strip("!{} ").split())
+        elif kind[1:] in _UNIT_PROMISES:
+            attributes[f"llvm.{kind[1:]}"] = UNIT
+        elif kind[1:] in _COUNTED_PROMISES:
+            for count in _COUNT.findall(self.definitions.texts.get(node, node))[:1]:
+                attributes[f"llvm.{kind[1:]}"] = int(count)
+        elif kind == "!nofpclass":
+            attributes["simgpu.nofpclass"] = tuple(_COUNT.findall(self.definitions.texts.get(node, node)))
         elif kind == "!tbaa" and self._names_an_integer(node):
             attributes["simgpu.holds_integers"] = UNIT
         elif kind == "!mmra":
@@ -272,11 +297,13 @@ class Instruction(Operands):
         labels, cases = [self._label()], []
         self.expect("[")
         while not self.accept("]"):
-            if (case := integer_of(self.typed())) is None:
-                raise InputError("a switch's cases must be integers")
+            if (case := integer_of(constant := self.typed())) is None or constant.type != value.type:
+                raise InputError("a switch's cases must be integers of its own type")
             self.expect(",")
             cases.append(case)
             labels.append(self._label())
+        if len(set(cases)) < len(cases):
+            raise InputError("invalid IR: a switch has the same case twice")
         attributes = {"case_values": Dense(tuple(cases), VectorType((len(cases),), type_of(value)))} if cases else {}
         return Template(name, None, (value,), attributes, tuple(labels))
 
@@ -298,18 +325,23 @@ class Instruction(Operands):
             template.operands = (self.value(PointerType()),)
         self.expect("(")
         arguments = [self._argument() for _ in self.items(")")]
+        bundles: list[tuple[str, list[Operand]]] = []
         while self.next[:1] == "#" or self.next == "[":
-            self.group() if self.next == "[" else self.take()  # operand bundles promise nothing that is checked
+            if callee == "llvm.assume" and self.accept("["):
+                bundles += (self._bundle() for _ in self.items("]"))
+            else:
+                self.group() if self.next == "[" else self.take()
         self.attributes(UNNAMED | {"tail"})
         if callee is not None and callee.startswith("llvm."):
             _as_intrinsic(template, callee, arguments, promises)
-            template.attributes |= promises_of(promises)
+            template.attributes |= promises_of(promises) | _bundled(template, bundles)
             return template
-        template.operands += tuple(_operand(argument, callee) for argument in arguments)
+        template.operands += tuple(_operand(argument.value, callee) for argument in arguments)
         if template.name == name:
             sizes = DenseArray((len(template.operands), 0), I32)
             template.attributes = {"op_bundle_sizes": DenseArray((), I32), "operandSegmentSizes": sizes}
             template.attributes |= {} if callee is None else {"callee": Symbol(callee)}
+            template.attributes |= _promises_at_call(arguments)
         template.attributes |= promises_of(promises)
         return template
 
@@ -322,12 +354,18 @@ class Instruction(Operands):
         self.expect(",")
         template.attributes["constraints"] = self.string()
 
-    def _argument(self) -> Operand | str:
-        """Metadata is given as its text."""
-        type = self.type()
-        if type != _METADATA:
-            self.attributes(VALUE_WORDS)
-            return self.value(type)
+    def _bundle(self) -> tuple[str, list[Operand]]:
+        tag = self.string()
+        self.expect("(")
+        return tag, [self.typed() for _ in self.items(")")]
+
+    def _argument(self) -> _Argument:
+        if (type := self.type()) == _METADATA:
+            return _Argument(self._metadata_text(), {})
+        promises = promises_of(self.attributes(VALUE_WORDS))
+        return _Argument(self.value(type), promises)
+
+    def _metadata_text(self) -> str:
         if self.next[:1] == "!":
             node = self._metadata()
             alone = re.fullmatch(r'\s*!\{\s*(!"[^"]*")\s*\}\s*', self.definitions.texts.get(node, node))  # a name
@@ -338,7 +376,10 @@ class Instruction(Operands):
 
 def promises_of(words: dict[str, list[str]]) -> dict[str, Attribute]:
     """What the attributes of a result or an argument say of its value."""
-    promises: dict[str, Attribute] = {}
+    promises: dict[str, Attribute] = {f"llvm.{word}": UNIT for word in _UNIT_PROMISES if word in words}
+    for word in _COUNTED_PROMISES:
+        if re.fullmatch(r"\d{1,18}", count := "".join(words.get(word, ()))):
+            promises[f"llvm.{word}"] = int(count)
     if "range" in words:
         promises["simgpu.range"] = " ".join(words["range"])
     if "nofpclass" in words:
@@ -346,14 +387,25 @@ def promises_of(words: dict[str, list[str]]) -> dict[str, Attribute]:
     return promises
 
 
-def _as_intrinsic(
-    template: Template, callee: str, arguments: list[Operand | str], promises: dict[str, list[str]]
-) -> None:
+def _promises_at_call(arguments: list[_Argument]) -> dict[str, Attribute]:
+    promises = tuple(argument.promises for argument in arguments)
+    return {"arg_attrs": promises} if any(promises) else {}
+
+
+def _bundled(template: Template, bundles: list[tuple[str, list[Operand]]]) -> dict[str, Attribute]:
+    """Adds their operands to the template, and gives the attributes that describe them."""
+    template.operands += tuple(operand for _, operands in bundles for operand in operands)
+    sizes, tags = DenseArray([len(operands) for _, operands in bundles], I32), tuple(tag for tag, _ in bundles)
+    return {"op_bundle_sizes": sizes, "op_bundle_tags": tags} if bundles else {}
+
+
+def _as_intrinsic(template: Template, callee: str, arguments: list[_Argument], promises: dict[str, list[str]]) -> None:
     template.name, parameters = spelling_of(callee, len(arguments))
     if template.name.startswith(("llvm.intr.dbg.", "llvm.intr.experimental.noalias")):
         template.name = NOTHING
         return
-    for parameter, argument in zip(parameters, arguments):
+    template.attributes |= _promises_at_call([each for each, name in zip(arguments, parameters) if name is None])
+    for parameter, (argument, _) in zip(parameters, arguments):
         if parameter is None:
             template.operands += (_operand(argument, callee),)
         elif (value := argument if isinstance(argument, str) else integer_of(argument)) is not None:

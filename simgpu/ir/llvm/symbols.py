@@ -22,7 +22,7 @@ _LINKAGES = (
     "private", "internal", "available_externally", "linkonce", "linkonce_odr", "weak", "weak_odr", "extern_weak",
     "common", "appending", "external",
 )  # fmt: skip
-_ARGUMENT_FLAGS = ("noalias", "nonnull", "noundef", "readonly", "readnone", "writeonly", "inreg")
+_ARGUMENT_FLAGS = ("noalias", "readonly", "readnone", "writeonly", "inreg")
 _GLOBAL_KINDS = frozenset({"global", "constant", "alias", "ifunc"})
 _STRING_ATTRIBUTES = {"target-cpu": "target_cpu", "amdgpu-flat-work-group-size": "rocdl.flat_work_group_size"}
 
@@ -92,14 +92,10 @@ def _linkage(words: dict[str, list[str]]) -> Opaque:
 
 
 def _argument_attributes(words: dict[str, list[str]], definitions: Definitions) -> dict[str, Attribute]:
-    attributes: dict[str, Attribute] = {f"llvm.{word}": UNIT for word in words if word in _ARGUMENT_FLAGS}
-    if "nofpclass" in words:
-        attributes["simgpu.nofpclass"] = tuple(words["nofpclass"])
+    attributes = promises_of(words) | {f"llvm.{word}": UNIT for word in words if word in _ARGUMENT_FLAGS}
     for word in ("byval", "byref"):
         if words.get(word):
             attributes[f"llvm.{word}"] = Tokens(" ".join(words[word]), definitions).type()
-    if bounds := re.fullmatch(r"(i\d+) (-?\d{1,20}) , (-?\d{1,20})", " ".join(words.get("range", ()))):
-        attributes["llvm.range"] = Opaque("llvm.constant_range", ", ".join(bounds.groups()))
     return attributes
 
 

@@ -14,6 +14,7 @@ from simgpu.ir.verifier.rules import (
     indexes,
     need,
     one_of,
+    optional,
     rank,
     rule,
     same_element,
@@ -47,6 +48,8 @@ types("amdgpu.packed_stoch_round_fp8", "f32 i32 FLOAT? -> FLOAT")
 types("amdgpu.packed_scaled_trunc", "FLOAT f32 FLOAT2? -> FLOAT2")
 attributes("amdgpu.ext_packed_fp8", index=between(0, 3))
 attributes("amdgpu.scaled_ext_packed packed_scaled_trunc", index=between(0, 7))
+rule("amdgpu.packed_trunc_2xfp8 packed_stoch_round_fp8")(lambda op: expect_shape(op.result, [4]))
+attributes("amdgpu.wmma", subwordOffset=optional(between(0, 1)))
 attributes("amdgpu.packed_trunc_2xfp8", wordIndex=between(0, 1))
 attributes("amdgpu.packed_stoch_round_fp8", storeIndex=between(0, 3))
 

@@ -98,6 +98,8 @@ def _structured(op: Op) -> None:
         plain = {each for map in maps for each in map.results if isinstance(each, Dim)}
         need(len(plain) == maps[0].dims, "no operand says how long one of its loops is")
         need(not any(map.symbols for map in maps), "its maps cannot have symbols")
+        if "matmul" in op.name or op.name == "linalg.contract":
+            need(all(len(set(map.results)) == len(map.results) for map in maps), "a map cannot name a loop twice")
     if subscripts := SUBSCRIPTS.get(op.name.removeprefix("linalg.")):
         ranks = [len(each.strip("-")) for each in subscripts.split()[1:]]
         need(

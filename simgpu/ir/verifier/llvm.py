@@ -5,6 +5,7 @@ from math import prod
 from simgpu.ir.attributes import Dense, Float
 from simgpu.ir.core import Op
 from simgpu.ir.enumerations import ATOMIC_KINDS, ORDERINGS
+from simgpu.ir.mlir.kinds import tuple_of
 from simgpu.ir.types import ArrayType, MemRefType, PointerType, StructType, TensorType
 from simgpu.ir.verifier.arith import FAST_FLAGS, narrows, widens
 from simgpu.ir.verifier.rules import (
@@ -14,6 +15,7 @@ from simgpu.ir.verifier.rules import (
     Invalid,
     Rule,
     attributes,
+    between,
     counted,
     element,
     expect,
@@ -75,7 +77,10 @@ def _has_llvm_types(op: Op) -> None:
 
 
 # fmt: off
-attributes("llvm.*", fastmathFlags=FAST_FLAGS)
+attributes("llvm.*", fastmathFlags=FAST_FLAGS, alignment=optional(lambda value: value == 0 or is_power_of_two(value)))
+attributes("llvm.intr.assume", op_bundle_tags=optional(tuple_of(STRING)))
+attributes("llvm.intr.assume", op_bundle_sizes=optional(tuple_of(between(0, 8))))
+attributes("llvm.intr.is.fpclass", bit=between(0, 1023))
 types("llvm.add sub mul udiv sdiv urem srem and or xor shl lshr ashr", "SIZED SIZED -> SIZED")
 types("llvm.fadd fsub fmul fdiv frem", "FLOAT FLOAT -> FLOAT")
 types("llvm.fneg", "FLOAT -> FLOAT")

@@ -51,6 +51,7 @@ def slices(op: Op, whole: Shape, part: Value) -> None:
     )
     wanted, left = static(op.attributes["static_sizes"]), list(sizes(part))
     need(all(size is None or size >= 0 for size in wanted), "its sizes cannot be negative")
+    need(all(start is None or start >= 0 for start in static(op.attributes["static_offsets"])), "an offset is negative")
     for size in wanted:
         if left and left[0] == size:
             left.pop(0)

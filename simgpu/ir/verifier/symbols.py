@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from simgpu.ir.core import Op
-from simgpu.ir.types import FunctionType
+from simgpu.ir.types import FunctionType, PointerType
 from simgpu.ir.verifier.rules import types_of
 
 _CALLS = frozenset({"func.call", "util.call", "llvm.call"})
-SYMBOL_USES = _CALLS | {"memref.get_global"}
+SYMBOL_USES = _CALLS | {"memref.get_global", "llvm.mlir.addressof"}
 
 
 def verify_uses(ops: Iterable[Op], symbols: Mapping[str, Op]) -> None:
@@ -16,6 +16,10 @@ def verify_uses(ops: Iterable[Op], symbols: Mapping[str, Op]) -> None:
         if op.name == "memref.get_global" and (definition := symbols.get(op.attributes["name"].name)):
             if definition.name != "memref.global" or definition.attributes["type"] != op.result.type:
                 raise op.error(f"invalid IR: @{op.attributes['name'].name} is not a global of type {op.result.type}")
+        elif op.name == "llvm.mlir.addressof" and (definition := symbols.get(op.attributes["global_name"].name)):
+            own = PointerType(int(definition.attributes.get("addr_space", 0)))
+            if "global_type" in definition.attributes and op.result.type != own:
+                raise op.error(f"invalid IR: @{op.attributes['global_name'].name} is a {own}, not a {op.result.type}")
         elif callee := callee_of(op, symbols):
             called = FunctionType(tuple(types_of(op.operands)), tuple(types_of(op.results)))
             if called != callee.attributes.get("function_type") and callee.body.ops[-1].name != "llvm.unread":

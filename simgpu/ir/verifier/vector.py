@@ -9,6 +9,7 @@ from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir.kinds import tuple_of
 from simgpu.ir.mlir.maps import identity_map
 from simgpu.ir.types import MemRefType, TensorType
+from simgpu.ir.verifier.arith import FAST_FLAGS
 from simgpu.ir.verifier.control import combines
 from simgpu.ir.verifier.linalg import iterates
 from simgpu.ir.verifier.rules import (
@@ -118,7 +119,7 @@ def _mask_sizes(op: Op) -> None:
     need(len(given) == max(rank(op.result), 1), f"it needs a size for each dimension of {op.result.type}")
     if op.name == "vector.constant_mask":
         need(
-            all(0 <= size <= most for size, most in zip(given, sizes(op.result))),
+            all(0 <= size <= most for size, most in zip(given, sizes(op.result) or [1])),
             f"its sizes lie outside {op.result.type}",
         )
 
@@ -281,3 +282,6 @@ def _mask(op: Op) -> None:
                 [*inner.operands, op.operands[0]],
                 [*inner.attributes["indexing_maps"], identity_map(rank(op.operands[0]))],
             )
+
+
+attributes("vector.reduction", fastmath=FAST_FLAGS)

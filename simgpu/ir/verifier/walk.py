@@ -8,6 +8,7 @@ from simgpu.ir.mlir import UNREAD
 from simgpu.ir.mlir.scopes import UNKNOWN
 from simgpu.ir.types import OpaqueType
 from simgpu.ir.verifier import amdgpu, arith, control, iree, linalg, llvm, memref, subgroup_mma, vector  # noqa: F401  (their rules)
+from simgpu.ir.verifier.promises import check_promises
 from simgpu.ir.verifier.regions import check_region
 from simgpu.ir.verifier.rules import Invalid, rules_for, types_of
 from simgpu.ir.verifier.structure import check_structure
@@ -68,6 +69,7 @@ def _verify(op: Op) -> None:
     is_typed = not any(is_foreign(type) or type is UNKNOWN for type in types)
     try:
         check_structure(op, is_typed)
+        check_promises(op)
         for region in op.regions:
             check_region(region)
         for rule in rules_for(op.name) if is_typed else ():

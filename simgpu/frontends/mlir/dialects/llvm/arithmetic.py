@@ -3,6 +3,7 @@
 from typing import Any
 
 from simgpu.fidelity import Level
+from simgpu.frontends.mlir.assumptions import doubt_last_lane
 from simgpu.frontends.mlir.dialects.llvm import wide
 from simgpu.frontends.mlir.dialects.llvm.elements import pick, rearrange
 from simgpu.frontends.mlir.dialects.llvm.layout import FLAT
@@ -56,7 +57,10 @@ def same(op: Op, build: Translator, *operands: Datum) -> Value:
         return wide.compute(op, build, flags_of(Op(op.name, attributes=in_arith(op))), *operands)
     if "simgpu.fpmath" in op.attributes:  # LLVM's metadata, which allows an error of some ulps
         build.inexact(Level.APPROXIMATE)
-    return build.emit(_SAME[op.name], *operands, type=op.result.type, **in_arith(op))
+    result = build.emit(_SAME[op.name], *operands, type=op.result.type, **in_arith(op))
+    if op.name == "llvm.icmp":
+        doubt_last_lane(build, result)
+    return result
 
 
 @operation(*_REDUCTIONS)

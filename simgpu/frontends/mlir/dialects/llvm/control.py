@@ -1,22 +1,25 @@
 """Branches, calls, traps and promises."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import calls
-from simgpu.frontends.mlir.assumptions import promised
+from simgpu.frontends.mlir.assumptions import promise_defined, promised
 from simgpu.frontends.mlir.call_graph import has_body, is_unread
 from simgpu.frontends.mlir.dialects import cf, meaning_of, ub
 from simgpu.frontends.mlir.dialects.llvm import library, memory, printing
 from simgpu.frontends.mlir.dialects.llvm.layout import layout_of
 from simgpu.frontends.mlir.dialects.llvm.storage import private
 from simgpu.frontends.mlir.immediates import immediates
+from simgpu.frontends.mlir.pointer_assumptions import is_aligned, is_not_null, is_plain, require_bytes
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ir.llvm.intrinsics import spelling_of
 from simgpu.ir.verifier import verify
 from simgpu.ops.registry import operation
+from simgpu.program import indices
 from simgpu.program.ssa import Value
 from simgpu.program.types import I8, Type, VectorType
 from simgpu.program.values import Datum
@@ -50,8 +53,10 @@ def _call(op: Op, build: Translator, callee: Op, arguments: Sequence[Datum]) -> 
     if is_unread(callee):
         build.translate(callee.body.ops)
     name, passed = callee.attributes["sym_name"], list(arguments)
+    at_call = dict(enumerate(op.attributes.get("arg_attrs", ())))
     for position, attributes in enumerate(callee.attributes.get("arg_attrs", ())):
-        passed[position] = promised(build, passed[position], attributes)
+        unchecked = {key: value for key, value in attributes.items() if at_call.get(position, {}).get(key) != value}
+        passed[position] = promised(build, passed[position], unchecked)
         if type := attributes.get("llvm.byval"):  # the callee has a copy of its own
             passed[position], octets = private(build, f"argument {position} of @{name}", type), _octets(type)
             memory.write(build, passed[position], memory.read(build, arguments[position], octets), octets)
@@ -73,8 +78,28 @@ def call_intrinsic(op: Op, build: Translator, *arguments: Datum) -> Datum:
 
 
 @operation("llvm.intr.assume")
-def assume(op: Op, build: Translator, condition: Value, *bundles: Datum) -> None:
+def assume(op: Op, build: Translator, condition: Value, *bundled: Datum) -> None:
     build.require(condition, kind="poison", message="the compiler's assumption does not hold")
+    rest = iter(bundled if build.observed else ())
+    for tag, size in zip(op.attributes.get("op_bundle_tags", ()), op.attributes.get("op_bundle_sizes", ())):
+        if operands := list(islice(rest, size)):
+            _assume_attribute(build, tag, *operands)
+
+
+def _assume_attribute(build: Translator, tag: str, subject: Datum, *numbers: Datum) -> None:
+    if tag == "noundef":
+        promise_defined(build, subject)
+    if not is_plain(subject) or not all(isinstance(number, Value) for number in numbers):
+        return
+    amount = build.fix(numbers[0]).integer if numbers else None
+    if tag == "nonnull":
+        build.require(is_not_null(build, subject), kind="poison", message="a pointer that is assumed `nonnull` is null")
+    elif tag == "dereferenceable" and amount:
+        require_bytes(build, subject, amount)
+    elif tag == "align" and amount:
+        start = indices.linear(build, (subject.offset,), *((indices.to_index(build, each), -1) for each in numbers[1:]))
+        message = f"the pointer is not aligned to {amount} bytes, as is promised"
+        build.require(is_aligned(build, subject._replace(offset=start), amount), kind="out-of-bounds", message=message)
 
 
 @operation(

@@ -6,8 +6,8 @@ from typing import Any
 from simgpu.errors import InputError
 from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm import atomics
-from simgpu.frontends.mlir.dialects.llvm.layout import CONSTANT, address_space, is_pointer, layout_of, members
-from simgpu.frontends.mlir.dialects.llvm.pointers import address_of, integer_type, pointer_at
+from simgpu.frontends.mlir.dialects.llvm.layout import CONSTANT, LDS, address_space, is_pointer, layout_of, members
+from simgpu.frontends.mlir.dialects.llvm.pointers import FIXED_LDS_ADDRESS, address_of, integer_type, pointer_at
 from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
 from simgpu.frontends.mlir.module_flags import has_strict_bounds
 from simgpu.frontends.mlir.translator import Translator
@@ -16,6 +16,7 @@ from simgpu.ir.core import Op
 from simgpu.ir.types import ArrayType, StructType
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.buffers import NULL_ID
 from simgpu.program.packing import bit_size, byte_size, from_bytes
 from simgpu.program.ssa import BasicBlock, Value
 from simgpu.program.types import I8, I32, Type, VectorType, element_of, shape_of, width_of
@@ -26,6 +27,7 @@ _MAX_BLOCK = 1 << 12  # bytes that memcpy and memset move in one step; longer bl
 
 @operation("llvm.load")
 def load(op: Op, build: Translator, pointer: Pointer) -> Datum:
+    _refuse_null_in_lds(build, op.operands[0].type, pointer)
     if op.attributes.get("ordering"):
         return atomics.atomic_load(op, build, pointer)
     if address_space(op.operands[0].type) == CONSTANT or pointer.buffer.integer is not None:
@@ -35,10 +37,17 @@ def load(op: Op, build: Translator, pointer: Pointer) -> Datum:
 
 @operation("llvm.store")
 def store(op: Op, build: Translator, value: Datum, pointer: Pointer) -> None:
+    _refuse_null_in_lds(build, op.operands[1].type, pointer)
     if op.attributes.get("ordering"):
         atomics.atomic_store(op, build, value, pointer)
     else:
         write(build, pointer, value, op.operands[0].type, **_options(op))
+
+
+def _refuse_null_in_lds(build: Translator, type: Type, pointer: Pointer) -> None:
+    """It is no fault, since address 0 of LDS is a real one."""
+    if pointer.buffer.integer == NULL_ID and address_space(type) == LDS:
+        build.refuse(FIXED_LDS_ADDRESS)
 
 
 def _options(op: Op) -> dict[str, Any]:

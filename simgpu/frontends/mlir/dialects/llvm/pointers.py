@@ -7,7 +7,14 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.dialects.llvm.elements import pick
-from simgpu.frontends.mlir.dialects.llvm.layout import FAT_BUFFER, address_space, is_pointer, layout_of, pointer_bits
+from simgpu.frontends.mlir.dialects.llvm.layout import (
+    FAT_BUFFER,
+    LDS,
+    address_space,
+    is_pointer,
+    layout_of,
+    pointer_bits,
+)
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import descriptors, pointers
 from simgpu.ir.core import Op
@@ -17,18 +24,17 @@ from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.arithmetic import MAX_WIDTH
-from simgpu.program.buffers import NULL_ID, UNKNOWN_ID
 from simgpu.program.indices import Index
-from simgpu.program.inputs import Ask, Input
 from simgpu.program.opcodes import Compute, Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Pure
 from simgpu.program.types import I32, IntegerType, Type, VectorType, shape_of, width_of, with_element
-from simgpu.program.values import Datum, Pointer, map_values
+from simgpu.program.values import DESCRIPTOR_SPAN, Datum, Pointer, map_values
+
+FIXED_LDS_ADDRESS = "an LDS address that is a plain number is not modelled: derive it from a global in LDS"
 
 _IN_BOUNDS, _NO_SIGNED_WRAP, _NO_UNSIGNED_WRAP = 1, 2, 4  # among `noWrapFlags`
-_ANY_SIZE = 1 << 62
 
 
 @dataclass
@@ -54,10 +60,13 @@ def element_pointer(op: Op, build: Translator, base: Pointer, *given: Value) -> 
         else:
             raise op.error(f"it indexes into {type}")
     offset = indices.linear(build, *terms)
-    if pointer_bits(address_space(op.result.type)) == 32 and not op.attributes.get("noWrapFlags", 0) & _NO_SIGNED_WRAP:
+    flags = op.attributes.get("noWrapFlags", 0)
+    if pointer_bits(address_space(op.result.type)) == 32 and not flags & _NO_SIGNED_WRAP:
         offset = indices.to_index(build, indices.resize(build, offset, with_element(offset.type, I32)))
     if build.observed and base.descriptor is None and offset is not base.offset:
-        offset = _with_promises(build, op.attributes.get("noWrapFlags", 0), base, offset, terms[1:])
+        offset = _with_promises(build, flags, base, offset, terms[1:])
+    elif build.observed and flags and offset is not base.offset:
+        offset = _without_wrapping(build, flags, base, offset)
     return map_values(lambda part: indices.spread(build, part, shape_of(op.result.type)), base._replace(offset=offset))
 
 
@@ -84,7 +93,8 @@ def _with_promises(
                 (index, partial(_overflows, scale[0]), "an index overflows when it is scaled, despite its flags")
             )
     for suspect, breaks, reason in suspects:
-        controls = (indices.spread(build, each, offset.shape) for each in (suspect, _size_of(build, base)))
+        size = pointers.size_of(build, base.buffer)
+        controls = (indices.spread(build, each, offset.shape) for each in (suspect, size))
         offset = build.promise(offset, Undefined(partial(_inside_and, breaks), reason), *controls)
     if is_bound:
         derived.add(base._replace(offset=offset))
@@ -105,11 +115,25 @@ def _overflows(scale: int, index: Array, _: Array) -> Array:
     return index + np.uint64(most) >= np.uint64(2 * most)
 
 
-def _size_of(build: Translator, pointer: Pointer) -> Value:
-    if pointer.buffer.integer in (None, NULL_ID, UNKNOWN_ID):
-        return build.constant(_ANY_SIZE)
-    buffer = build.buffers[pointer.buffer.integer or 0]
-    return build.constant(buffer.size) if buffer.argument is None else build.input(Input(Ask.BYTES, buffer.argument))
+def _without_wrapping(build: Translator, flags: int, base: Pointer, offset: Value) -> Value:
+    """Of a fat pointer, whose offset has 32 bits. Leaving the descriptor's range is how kernels mask, so that is legal.
+
+    Wrapping back into it is not, because the backend may then add the parts in the instruction, which does not wrap.
+    """
+    assert base.descriptor
+    controls = (indices.spread(build, each, offset.shape) for each in (base.offset, base.descriptor.size))
+    undefined = Undefined(partial(_wraps_inside, flags), "its 32-bit offset wraps, despite `inbounds`, `nusw` or `nuw`")
+    return build.promise(offset, undefined, *controls)
+
+
+def _wraps_inside(flags: int, offsets: Array, bases: Array, sizes: Array) -> Array:
+    span = np.uint64(DESCRIPTOR_SPAN)
+    starts = bases % span
+    ends = starts + (offsets - bases)
+    wraps = ends >= span
+    if flags & _NO_UNSIGNED_WRAP:  # a negative index counts as a huge one
+        wraps = (ends + span >= 2 * span) | (ends % span < starts)
+    return wraps & (ends % span < sizes) if wraps.any() else wraps
 
 
 @operation("llvm.addrspacecast")
@@ -138,6 +162,9 @@ def integer_to_pointer(op: Op, build: Translator, address: Value) -> Pointer:
     space = address_space(op.result.type)
     if space >= FAT_BUFFER and not address.shape:
         return descriptor_of(build, _resize(build, address, IntegerType(128)))
+    if space == LDS and not address.shape:
+        less_one = indices.add(build, indices.to_index(build, address, is_signed=False), -1)  # 0 may be meant for null
+        build.refuse(FIXED_LDS_ADDRESS, indices.compare(build, "ult", less_one, build.target.lds_bytes))
     return pointer_at(build, address, space)
 
 
