@@ -17,6 +17,7 @@ from simgpu.cli.disassemble import disassemble
 from simgpu.cli.exec import STOPS_AT_THE_COMMAND, exec
 from simgpu.cli.layout import layout
 from simgpu.cli.opt import opt
+from simgpu.cli.replay import replay
 from simgpu.cli.run import run
 from simgpu.cli.targets import targets
 from simgpu.cli.verify import PASSES_FLAGS_THROUGH, verify
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command(context_settings=STOPS_AT_THE_COMMAND)(exec)
+app.command()(replay)
 app.command(context_settings=PASSES_FLAGS_THROUGH)(verify)
 app.command()(bisect)
 app.add_typer(trace.app, name="trace")

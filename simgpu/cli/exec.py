@@ -32,6 +32,7 @@ def exec(
 ) -> None:
     """Run a program with simgpu as its GPU, and check every launch."""
     from simgpu.drivers.command import run_command
+    from simgpu.drivers.options import read_rules
     from simgpu.machine.targets import find_target
 
     chip = find_target(target)
@@ -43,7 +44,7 @@ def exec(
         check=not no_check,
         threads=threads,
         traces=None if traces is None else _folder(traces),
-        suppress="" if suppress is None else _rules(suppress),
+        suppress="" if suppress is None else read_rules(suppress),
         level=level.value,
     )
     own_status, color = _VERDICTS[summary.verdict]
@@ -62,13 +63,3 @@ def _folder(path: str) -> str:
     except OSError as error:
         raise InputError(f"cannot keep traces there: {error.strerror}", file=path) from None
     return os.path.abspath(path)
-
-
-def _rules(path: str) -> str:
-    """A mistake in them is reported before the command starts."""
-    from simgpu.ir.source import read_text
-    from simgpu.runtime.suppression import rules_in
-
-    text = read_text(path)
-    rules_in(text, path)
-    return text

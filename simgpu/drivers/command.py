@@ -13,12 +13,13 @@ from typing import Any
 from simgpu.drivers import records
 from simgpu.drivers.options import Options
 from simgpu.drivers.summary import Summary
+from simgpu.drivers.triton import environment as triton
 from simgpu.errors import InputError
 
 # A driver adds to the command's environment, and serves the command until it is left. Every run enters them all, so a
 # driver puts off its heavy imports until a program asks for it.
 Driver = Callable[[Options, dict[str, str]], AbstractContextManager[object]]
-DRIVERS: list[Driver] = []
+DRIVERS: list[Driver] = [triton.serve]
 
 # Should simgpu be killed, its pipe closes after the command's id, and this ends the command and removes the folder.
 _JANITOR = 'read command; read ended || kill -KILL "$command"; rm -rf -- "$0"'
@@ -43,6 +44,8 @@ def run_command(command: Sequence[str], **choices: Any) -> tuple[int, Summary]:
                 started(child)
                 status = child.wait()
             tell_janitor("ended")
+        if not options.is_shared:
+            raise InputError(f"the verdict is lost, because something removed {options.folder} while the command ran")
         return status if status >= 0 else 128 - status, Summary(options, records.read(options.folder))
 
 

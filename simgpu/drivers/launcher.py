@@ -2,22 +2,24 @@
 
 import os
 import re
+import shlex
 import sys
-import tempfile
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from simgpu.drivers import records
+from simgpu.drivers import records, snapshots
 from simgpu.drivers.options import Options
 from simgpu.drivers.records import Failure
-from simgpu.drivers.wording import failure_lines, finding_lines, finding_record, kernel_name
+from simgpu.drivers.wording import failure_lines, finding_lines, finding_record, kernel_name, launch_name
 from simgpu.errors import Finding, InputError, InternalError, owning_bugs
 from simgpu.frontends.protocol import Frontend
 from simgpu.runtime.executable import Executable, Outcome, Settings
+from simgpu.runtime.replay import Replay
 from simgpu.runtime.suppression import rules_in
 from simgpu.terminal import plain
 
@@ -35,9 +37,13 @@ class Loaded:
 class Launcher:
     """Serves one process of the program: this one, unless `process` gives the id of another."""
 
-    def __init__(self, options: Options, process: int | None = None) -> None:
+    def __init__(
+        self, options: Options, process: int | None = None, caller: Callable[[], str | None] = lambda: None
+    ) -> None:
+        """`caller` gives the place in the program that is calling the driver, if the driver can tell."""
         self.options = options
         self._process = process
+        self._caller = caller
         self._rules = rules_in(options.suppress, "--suppress")
         self._numbers = count(1)
         self._said: set[Hashable] = set()
@@ -53,12 +59,14 @@ class Launcher:
         `InternalError` that this raises.
         """
         options, number, start = self.options, next(self._numbers), time.perf_counter()
+        gaps = snapshots.Gaps() if options.traces else None
         settings = replace(
             settings,
             check=options.check,
             threads=options.threads,
             suppress=self._rules,
-            replayable=bool(options.traces),
+            replayable=bool(gaps),
+            observers=[*settings.observers, *filter(None, [gaps])],
         )
         self._record("started", launch=number, kernel=kernel.name)
         try:
@@ -66,7 +74,7 @@ class Launcher:
                 outcome = kernel.executable.execute(arguments, settings)
                 self._record_doubts(kernel, outcome)
                 if outcome.findings:
-                    self._fail(self._failure(kernel, number, outcome))
+                    self._fail(self._failure(kernel, number, outcome, gaps))
         except (InputError, InternalError) as error:
             self._fail(Failure(self.process, number, kernel.name, kernel.configuration, error=str(error)))
             raise
@@ -82,31 +90,38 @@ class Launcher:
         """Something other than a launch that simgpu could not carry out."""
         self._fail(Failure(self.process, error=str(error)))
 
-    def caller(self) -> str | None:
-        """The place in the program that is calling the driver, if the driver can tell."""
-        return None
-
     def remark(self, text: str) -> None:
         """A sentence for the summary, which fails nothing."""
         if self._is_new(text):
             self._record("remark", text=text)
 
-    def _failure(self, kernel: Loaded, number: int, outcome: Outcome) -> Failure:
+    def _failure(self, kernel: Loaded, number: int, outcome: Outcome, gaps: snapshots.Gaps | None) -> Failure:
         failure = Failure(self.process, number, kernel.name, kernel.configuration, list(outcome.launch.geometry.grid))
         failure.findings = [finding_record(finding, kernel.executable.source) for finding in outcome.findings]
-        if self.options.traces and outcome.replay:
+        if self.options.traces and outcome.replay and gaps:
             try:
-                os.makedirs(self.options.traces, exist_ok=True)
-                name = re.sub(r"\W+", "_", kernel.name)[:80]
-                folder = Path(tempfile.mkdtemp(prefix=f"{name}-{number}-", dir=self.options.traces))
-                outcome.replay.record(folder / "launch.trace")
-                failure.trace = str(folder / "launch.trace")
+                self._keep(failure, kernel, outcome.replay, gaps, self.options.traces)
             except (OSError, InputError) as error:  # the findings matter more
                 self.remark(f"A launch of {kernel.name} could not be kept: {error}")
         return failure
 
+    def _keep(self, failure: Failure, kernel: Loaded, replay: Replay, gaps: snapshots.Gaps, traces: str) -> None:
+        os.makedirs(traces, exist_ok=True)
+        name, options = re.sub(r"\W+", "_", kernel.name)[:80], self.options
+        folder = Path(traces, f"{name}-{failure.launch}")
+        for other in count(2):  # other processes, and earlier runs, number their launches too
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+            folder = Path(traces, f"{name}-{failure.launch}-{other}")
+        replay.record(folder / "launch.trace")
+        failure.trace = str(folder / "launch.trace")
+        context = {"target": options.target, "check": options.check, "suppress": options.suppress}
+        snapshots.keep(folder, kernel.image, replay, gaps, title=launch_name(failure), **context)
+        failure.replay = shlex.join(["simgpu", "replay", str(folder)])
+
     def _fail(self, failure: Failure) -> None:
-        failure.caller = self.caller()
+        failure.caller = self._caller()
         if self._process is None:
             failure.test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or None
         records.append(self.options.folder, "failure", **asdict(failure))

@@ -26,9 +26,23 @@ class Options:
         Path(self.folder, _FILE).write_text(json.dumps(asdict(self)), encoding="utf-8")
         environment[VARIABLE] = self.folder
 
+    @property
+    def is_shared(self) -> bool:
+        return Path(self.folder, _FILE).exists()
+
     @classmethod
     def inherited(cls) -> "Options":
         try:
             return cls(**json.loads(Path(os.environ[VARIABLE], _FILE).read_text(encoding="utf-8")))
         except FileNotFoundError:
             raise InputError("the `simgpu exec` that started this process has ended") from None
+
+
+def read_rules(path: str) -> str:
+    """For `Options.suppress`. A mistake in them is reported before the command starts."""
+    from simgpu.ir.source import read_text
+    from simgpu.runtime.suppression import rules_in
+
+    text = read_text(path)
+    rules_in(text, path)
+    return text

@@ -71,6 +71,12 @@ class Target:
     def skus(self) -> list[Sku]:
         return [sku for sku in _skus() if sku.target == self.name]
 
+    @property
+    def processors(self) -> int:
+        """A chip stands for its largest product."""
+        relatives = [sku for sku in _skus() if find_target(sku.target).generation == self.generation]
+        return max(sku.processors for sku in ([self.sku] if self.sku else self.skus or relatives))
+
     def has(self, feature: str) -> bool:
         if feature not in self.features and not targets_with(feature):
             raise KeyError(f"isa/targets.toml has no feature {feature!r}")
@@ -99,11 +105,9 @@ class Target:
         return counts
 
     def resident_workgroups(self, waves: int, lds_bytes: int, occupancy: int | None = None) -> int:
-        """The most that run at once, with at most `occupancy` waves on a SIMD. A chip is its largest product."""
-        relatives = [sku for sku in _skus() if find_target(sku.target).generation == self.generation]
-        processors = max(sku.processors for sku in ([self.sku] if self.sku else self.skus or relatives))
+        """The most that run at once, with at most `occupancy` waves on a SIMD."""
         room = min(self.processor_waves, _SIMDS * (occupancy or self.processor_waves))
-        return processors * max(min(room // waves, self.processor_lds_bytes // max(lds_bytes, 1)), 1)
+        return self.processors * max(min(room // waves, self.processor_lds_bytes // max(lds_bytes, 1)), 1)
 
     def lds_phases(self, size: int, wave: int, *, write: bool = False) -> list[list[int]]:
         """The lanes that LDS serves together when each accesses `size` bytes. Only they can conflict."""

@@ -19,9 +19,9 @@ class Variable(NamedTuple):
 class Variables:
     """All the kernels of a module share one."""
 
-    def __init__(self) -> None:
-        self._bytes: dict[str, Array] = {}  # by symbol
-        self.filled: set[str] = set()  # the symbols that a kernel has written, or that the host may have
+    def __init__(self, contents: dict[str, Array] | None = None) -> None:
+        self._bytes = contents or {}  # by symbol
+        self.filled = set(self._bytes)  # the symbols that a kernel has written, or that the host may have
 
     def bytes_of(self, buffer: Buffer) -> Array:
         """Of a buffer that has a symbol."""

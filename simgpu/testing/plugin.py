@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from simgpu.drivers.options import VARIABLE, Options
 from simgpu.errors import Error, InputError
 
+if TYPE_CHECKING:
+    from simgpu.machine.targets import Target
+
 _MAX_KEPT_BYTES = 256 << 20  # of a launch's arguments, copied in case the test fails
+_STARTS_RUNS = pytest.StashKey[bool]()
 _LAST_LAUNCH = pytest.StashKey[tuple[Any, list[Any], dict[str, Any]] | None]()
 
 
@@ -26,6 +32,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "By default, one chip of each generation.",
     )
     group.addoption(
+        "--simgpu-exec", action="store_true", help="Run all the tests with simgpu as their GPU, once for each target."
+    )
+    parser.addini("simgpu_exec", "As --simgpu-exec.", type="bool", default=False)
+    parser.addini("simgpu_targets", "The targets, unless --simgpu-target gives them.", type="args", default=[])
+    parser.addini(
+        "simgpu_level", "With simgpu_exec, what to run of Triton's kernels: machine or llvm.", default="machine"
+    )
+    parser.addini("simgpu_suppress", "With simgpu_exec, a file that lists findings to waive.")
+    group.addoption(
         "--simgpu-traces",
         default="simgpu-traces",
         metavar="DIR",
@@ -33,25 +48,51 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """A process that only starts the real runs has no GPU, so it must import none of the user's files."""
+    given = early_config.known_args_namespace
+    is_wanted = given.simgpu_exec or early_config.getini("simgpu_exec")
+    if is_wanted and VARIABLE not in os.environ and not given.help and not given.version:
+        early_config.stash[_STARTS_RUNS] = given.noconftest = True
+        args.clear()  # some may be options that those files add
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if _STARTS_RUNS not in config.stash:
+        return None
+    from simgpu.testing.runs import run_on_each
+
+    if capture := config.pluginmanager.getplugin("capturemanager"):
+        capture.stop_global_capturing()  # which gives standard input back, for --pdb
+    targets = _targets(config, config.known_args_namespace.simgpu_target)
+    return run_on_each(list(dict.fromkeys(each.sku.name if each.sku else each.name for each in targets)), config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("simgpu_target"):
-        _targets(config)  # a mistyped name stops the run at once
+    if config.getoption("simgpu_target") or config.getini("simgpu_targets"):
+        _chips(config)  # a mistyped name stops the run at once
 
 
-def _targets(config: pytest.Config) -> list[str]:
+def _targets(config: pytest.Config, option: list[str] | None) -> list[Target]:
     from simgpu.machine.targets import all_targets, find_target
 
-    given = [name.strip() for names in config.getoption("simgpu_target") or () for name in names.split(",")]
+    listed = [Options.inherited().target] if VARIABLE in os.environ else option or config.getini("simgpu_targets")
+    given = [name.strip() for names in listed for name in names.rstrip(",").split(",")]
     try:
-        chosen = [find_target(name) for name in given] or [target for target in all_targets() if target.measured]
+        return [find_target(name) for name in given] or [target for target in all_targets() if target.measured]
     except InputError as error:
-        raise pytest.UsageError(f"--simgpu-target: {error}") from None
-    return list(dict.fromkeys(target.name for target in chosen))
+        raise pytest.UsageError(f"{'--simgpu-target' if option else 'simgpu_targets'}: {error}") from None
+
+
+def _chips(config: pytest.Config) -> list[str]:
+    return list(dict.fromkeys(target.name for target in _targets(config, config.getoption("simgpu_target"))))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "simgpu_target" in metafunc.fixturenames:
-        metafunc.parametrize("simgpu_target", _targets(metafunc.config), indirect=True, scope="session")
+        metafunc.parametrize("simgpu_target", _chips(metafunc.config), indirect=True, scope="session")
 
 
 @pytest.fixture(scope="session")

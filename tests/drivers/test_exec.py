@@ -60,13 +60,14 @@ FINDING = {"kind": "race", "message": "m", "count": 1, "advice": "", "place": "a
         (logging("failure", findings=[FINDING]), 1, "a.py:3: race: m"),
         (logging("failure", findings=[FINDING]) + "; exit 5", 5, "The program is wrong: 1 finding."),
         (logging("failure", error="no textures"), 2, "error: no textures"),
+        ("rm -r $SIMGPU_EXEC", 2, "the verdict is lost"),
         (logging("started", launch=4, kernel="k"), 0, "Launch 4 of k was still running"),
     ],
 )
 def test_the_status_is_the_commands_unless_that_hides_a_failure(script, status, said, tmp_path):
     outcome = shell(script, "--json", tmp_path / "run.json")
     assert outcome.status == status and said in outcome.err
-    assert json.loads((tmp_path / "run.json").read_text())["target"] == "mi300x"
+    assert "lost" in said or json.loads((tmp_path / "run.json").read_text())["target"] == "mi300x"
 
 
 def test_mistakes_are_refused_before_the_command_starts(tmp_path):

@@ -1,0 +1,126 @@
+"""A failing launch, kept in a folder with all that it needs to run again without its program.
+
+The folder holds the kernel's file, `launch.json`, and `memory.npz` with the device's memory before the launch.
+"""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simgpu.engine.launch import Launch
+from simgpu.engine.observer import Observer
+from simgpu.errors import InputError
+from simgpu.frontends.protocol import Frontend, Parameter
+from simgpu.numerics.dtypes import Array
+from simgpu.program.heap import Allocation, Heap
+from simgpu.program.inputs import Argument, Memory, Scalar
+from simgpu.program.types import dtype_of, shape_of
+from simgpu.program.variables import Variables
+from simgpu.runtime.arguments import memory_at
+from simgpu.runtime.executable import Executable, Settings
+from simgpu.runtime.loading import executable_at
+from simgpu.runtime.replay import Replay
+from simgpu.runtime.suppression import rules_in
+
+FORMAT = 1
+
+
+class Gaps(Observer):
+    """Copies the record of what is unwritten in each allocation, before the launch changes it."""
+
+    kinds = ()
+
+    def start(self, launch: Launch) -> None:
+        allocations = launch.memory.allocations.values()
+        self.written = {each: each.written.copy() for each in allocations if each.written is not None}
+
+
+def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any) -> None:
+    """`context` is `target`, `check`, `suppress`, and what names the launch."""
+    launch, inputs = replay.launch, replay.launch.inputs
+    allocations = list(dict.fromkeys(launch.memory.allocations.values()))
+    variables = [buffer for buffer in launch.memory.buffers if buffer.symbol and inputs.variables]
+    arrays: dict[str, Any] = {f"bytes{i}": each.bytes for i, each in enumerate(allocations)}
+    arrays |= {f"written{i}": gaps.written[each] for i, each in enumerate(allocations) if each in gaps.written}
+    arrays |= {f"variable{i}": launch.memory.storages[each.id].bytes[0] for i, each in enumerate(variables)}
+    with replay.journal.log.rewound():
+        np.savez(folder / "memory.npz", **arrays)
+    file = "kernel.ll" if image.decode(errors="replace") == replay.frontend.source.text else "kernel.hsaco"
+    (folder / file).write_bytes(image)
+    description = context | {
+        "format": FORMAT,
+        "file": file,
+        "entry": replay.frontend.name,
+        "sizes": [inputs.geometry.grid, inputs.geometry.block, inputs.geometry.wave, inputs.shared_bytes],
+        "arguments": list(map(_described, inputs.arguments[: len(replay.frontend.parameters)])),
+        "allocations": [
+            {
+                name: getattr(each, name)
+                for name in ("name", "address", "shape", "element_bits", "is_watched", "is_freed")
+            }
+            for each in allocations
+        ],
+        "variables": [each.symbol for each in variables],
+    }
+    (folder / "launch.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
+
+
+def _described(argument: Argument) -> Any:
+    if isinstance(argument, Memory):
+        address = ((argument.address or 0) + (argument.offset or 0)) % 2**64
+        return {"address": address, "name": argument.name, "shape": argument.shape, "bits": argument.element_bits}
+    return argument.values.tobytes().hex() if isinstance(argument, Scalar) else None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    executable: Executable[Frontend]
+    arguments: list[Any]
+    settings: Settings
+    title: str
+
+
+def restore(folder: Path) -> Snapshot:
+    try:
+        description = json.loads((folder / "launch.json").read_bytes())
+        if description["format"] != FORMAT:
+            raise InputError("a later release of simgpu kept this launch", file=str(folder))
+        with np.load(folder / "memory.npz") as arrays:
+            heap = Heap()
+            for i, each in enumerate(description["allocations"]):
+                heap.add(_allocation(each, arrays[f"bytes{i}"], arrays.get(f"written{i}")))
+            variables = Variables({name: arrays[f"variable{i}"] for i, name in enumerate(description["variables"])})
+        file = folder / Path(description["file"]).name
+        executable = executable_at(file, description["target"], description["entry"], None)
+        pairs = zip(executable.parameters, description["arguments"], strict=True)
+        arguments = [_argument(parameter, described, heap) for parameter, described in pairs]
+        grid, block, wave, shared_bytes = description["sizes"]
+        check, rules = description["check"], rules_in(description["suppress"], str(folder))
+        settings = Settings(
+            grid, block, wave, shared_bytes, check=check, suppress=rules, heap=heap, variables=variables
+        )
+        return Snapshot(executable, arguments, settings, description["title"])
+    except OSError as error:
+        cause = f"cannot read it: {error.strerror}. Give a folder that `simgpu exec --traces` has kept"
+        raise InputError(cause, file=error.filename) from None
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"the launch that it holds is damaged ({error!r:.80})", file=str(folder)) from None
+
+
+def _allocation(described: dict[str, Any], octets: Array, written: Array | None) -> Allocation:
+    if octets.dtype != np.uint8 or octets.ndim != 1 or (written is not None and written.shape != octets.shape):
+        raise ValueError("memory of the wrong shape")
+    described["shape"] = tuple(described["shape"])
+    return Allocation(**described, bytes=octets, written=written)
+
+
+def _argument(parameter: Parameter, described: Any, heap: Heap) -> Any:
+    if isinstance(described, str) and parameter.type:
+        return np.frombuffer(bytes.fromhex(described), dtype_of(parameter.type)).reshape(shape_of(parameter.type))
+    if described is None or (memory := memory_at(heap, described["address"], described["name"])) is None:
+        return None
+    return memory._replace(name=described["name"], shape=tuple(described["shape"]), element_bits=described["bits"])

@@ -1,0 +1,5 @@
+"""Gives a CPU build of torch the device "cuda".
+
+Its tensors are CUDA tensors to all of torch, from autograd to Inductor, but their bytes are in the host. Each operator
+on them runs torch's CPU kernel on those bytes.
+"""

@@ -1,0 +1,37 @@
+"""Operators that a GPU computes in a way that torch's CPU kernels do not offer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+_NARROW = torch.float16, torch.bfloat16
+
+
+def kernel_for(operator: OpOverload) -> Callable[..., Any]:
+    """It takes and gives host tensors."""
+    match operator._schema.name.removeprefix("aten::"), operator._overloadname:
+        case "mm" | "bmm" | "addmm" | "baddbmm", "default":
+            return partial(_product, operator)
+        case "mm" | "bmm" | "addmm" | "baddbmm", "dtype":
+            return partial(_product_as, operator.overloadpacket.default)
+        case "_softmax" | "_log_softmax", "default":
+            return lambda x, dim, half_to_float: operator(x.float() if half_to_float else x, dim, False)
+        case "_softmax_backward_data" | "_log_softmax_backward_data", "default":
+            return lambda gradient, output, dim, dtype: operator(gradient, output, dim, gradient.dtype).to(dtype)
+    return operator
+
+
+def _product(operator: OpOverload, *matrices: torch.Tensor, **scales: Any) -> torch.Tensor:
+    """Matrix cores add up in single precision. On a CPU that is also many times faster."""
+    dtype = matrices[0].dtype
+    if dtype in _NARROW and all(each.dtype == dtype for each in matrices):
+        return _product_as(operator, *matrices, dtype, **scales)
+    return operator(*matrices, **scales)
+
+
+def _product_as(operator: OpOverload, *arguments: Any, **scales: Any) -> torch.Tensor:
+    *matrices, dtype = arguments
+    return operator(*(each.float() if each.dtype in _NARROW else each for each in matrices), **scales).to(dtype)
