@@ -56,6 +56,7 @@ def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any)
         "file": file,
         "entry": replay.frontend.name,
         "sizes": [inputs.geometry.grid, inputs.geometry.block, inputs.geometry.wave, inputs.shared_bytes],
+        "plain_pointers": inputs.plain_pointers,
         "arguments": list(map(_described, inputs.arguments[: len(replay.frontend.parameters)])),
         "allocations": [
             {
@@ -101,7 +102,15 @@ def restore(folder: Path) -> Snapshot:
         grid, block, wave, shared_bytes = description["sizes"]
         check, rules = description["check"], rules_in(description["suppress"], str(folder))
         settings = Settings(
-            grid, block, wave, shared_bytes, check=check, suppress=rules, heap=heap, variables=variables
+            grid,
+            block,
+            wave,
+            shared_bytes,
+            check=check,
+            suppress=rules,
+            heap=heap,
+            variables=variables,
+            plain_pointers=description["plain_pointers"],
         )
         return Snapshot(executable, arguments, settings, description["title"])
     except OSError as error:

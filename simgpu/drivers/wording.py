@@ -1,11 +1,12 @@
 """Findings as a run records and prints them. Each leads with the program's own source, where that is known."""
 
+import re
 from typing import Any
 
 from simgpu.drivers.records import Failure
 from simgpu.errors import Finding, Site
 from simgpu.frontends.source import Source
-from simgpu.positions import SourceFiles, own_position
+from simgpu.positions import SourceFiles, own_position, source_of
 
 _SOURCE_WIDTH = 110
 _CALLERS = 4
@@ -16,9 +17,15 @@ def finding_record(finding: Finding, code: Source | None) -> dict[str, Any]:
     record = {name: getattr(finding, name) for name in ("kind", "message", "count", "advice", "source")}
     if code is None:
         return record | {"place": finding.source, "sites": []}
+    record |= {name: _in_source_lines(record[name], code) for name in ("message", "advice")}
     files = SourceFiles(code.name)
     sites = [_site_record(site, code, files) for site in finding.sites or (Site(finding.line, "", finding.frames),)]
     return record | {"place": finding.source or f"{code.name or 'line'}:{finding.line}", "sites": sites}
+
+
+def _in_source_lines(text: str, code: Source) -> str:
+    """A check speaks of lines of the compiled code, which the program's author has never seen."""
+    return re.sub(r"\bline (\d{1,9})\b", lambda found: source_of(code.frames_at(int(found[1]))) or found[0], text)
 
 
 def _site_record(site: Site, code: Source, files: SourceFiles) -> dict[str, Any]:

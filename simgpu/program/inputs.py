@@ -109,6 +109,7 @@ class Inputs:
     shared_bytes: int = 0
     variables: Variables | None = None  # without them, each variable starts from its initial value
     heap: Heap | None = None
+    plain_pointers: bool = False  # the source has no others, so an offset that is dropped or wraps is a fault
 
     def __getitem__(self, input: Input) -> Hashable:
         if input.ask is Ask.GRID:

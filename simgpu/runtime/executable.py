@@ -58,6 +58,7 @@ class Settings:
     observers: Sequence[Observer] = ()
     variables: Variables | None = None  # of the kernel's module, if they are to outlive the launch
     heap: Heap | None = None  # a driver's device memory, in which pointer arguments are then addresses
+    plain_pointers: bool = False  # see `Inputs`
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,9 @@ class Executable(Generic[AnyFrontend]):
         geometry = settle(self.frontend, bound, grid=settings.grid, block=settings.block, wave=settings.wave)
         shared_bytes = settings.shared_bytes or self.frontend.stated_shared_bytes(Inputs(geometry, bound))
         shared_bytes = whole_number(shared_bytes, "shared_bytes", least=0)
-        return Inputs(geometry, bound, reachable, shared_bytes, settings.variables, settings.heap)
+        return Inputs(
+            geometry, bound, reachable, shared_bytes, settings.variables, settings.heap, settings.plain_pointers
+        )
 
     def _assumed_wave(self, settings: Settings, inputs: Inputs) -> list[Inexact]:
         is_open = settings.wave is None and len(self.target.wave_sizes) > 1 and self.frontend.assumes_wave

@@ -94,7 +94,9 @@ class _Runs:
             run = int(culprits.pick(wrong).argmax())
             first = [int(culprits.pick(each)[run % each.shape[-1]]) for each in (self.access.offsets, *details)]
             message = f"it {self.step.verb} {what(*first)}"
-            self.group.batch.launch.notes.add(culprits.finding(self.group, self.step, "out-of-bounds", message, advice))
+            launch = self.group.batch.launch
+            found = launch.findings if launch.inputs.plain_pointers else launch.notes
+            found.add(culprits.finding(self.group, self.step, "out-of-bounds", message, advice))
 
 
 def _check_wrap(runs: _Runs, wrapped: Array) -> None:

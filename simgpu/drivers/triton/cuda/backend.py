@@ -10,7 +10,7 @@ from itertools import repeat
 
 import torch
 
-from simgpu.drivers.triton.cuda import dynamo, generators, inductor, operators, runtime, storages, streams
+from simgpu.drivers.triton.cuda import dynamo, generators, inductor, operators, runtime, storages, streams, substitutes
 
 _GUARDS = "_ZN3c104impl26device_guard_impl_registryE"  # c10::impl::device_guard_impl_registry, by type of device
 _GET_HOOKS = "_ZN2at6detail12getCUDAHooksEv"  # at::detail::getCUDAHooks()
@@ -32,7 +32,7 @@ def install() -> None:
     parts = runtime, streams, generators, storages, operators, inductor
     for part in parts:
         part.install()
-    dynamo.hide(*parts)
+    dynamo.hide(*parts, substitutes)
 
 
 def _lend_guard(library: ctypes.CDLL) -> None:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -11,6 +12,7 @@ from simgpu.drivers.triton import process
 from simgpu.drivers.triton.cuda.storages import DEVICE
 
 _HostGenerator = torch._C.Generator
+_on_device = WeakValueDictionary[int, Any]()  # an operator is given a new Python object for the same generator
 _lock = threading.RLock()
 
 
@@ -25,7 +27,14 @@ class Generator(_HostGenerator, metaclass=_AnyGenerator):  # type: ignore[valid-
     device = DEVICE
 
     def __new__(cls, device: Any = "cpu") -> Any:
-        return super().__new__(cls) if torch.device(device).type == "cuda" else _HostGenerator(device)
+        if torch.device(device).type != "cuda":
+            return _HostGenerator(device)
+        generator = super().__new__(cls)
+        _on_device[generator._cdata] = generator
+        return generator
+
+    def clone_state(self) -> "Generator":
+        return Generator("cuda").set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, ("cuda",), super().__reduce__()[2]
@@ -39,7 +48,7 @@ def drawing(generator: Any) -> Iterator[None]:
     """Some operators take no generator, so the host's default one is given the device's state for a while."""
     process.remark("torch's random numbers on the device are not those that a GPU draws from the same seed.")
     if generator is not None:
-        if type(generator) is not Generator:
+        if generator._cdata not in _on_device:
             raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
         yield
         return

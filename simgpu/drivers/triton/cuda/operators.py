@@ -31,6 +31,9 @@ def install() -> None:
     names = {name for name in registered("CPU") if name.startswith("aten::")} | {f"aten::{name}" for name in _WHOLE}
     for name in names.difference(registered("CompositeImplicitAutograd"), registered("CUDA")):
         aten.m.impl(name, "CUDA", partial(_run_named, name), False)  # `aten.impl` would take a tenth of a second
+    for key in ("CUDA", "AutogradCUDA"):
+        aten.impl("_thnn_fused_lstm_cell", substitutes.lstm_cell, key)
+        aten.impl("_thnn_fused_gru_cell", substitutes.gru_cell, key)
     aten.impl("record_stream", lambda tensor, stream: None, "CUDA")  # no work is ever pending on a stream
     aten.impl("is_pinned", lambda tensor, device=None: storages.is_pinned(tensor), "CPU")
     aten.impl("_pin_memory", lambda tensor, device=None: storages.pinned(tensor.clone()), "CPU")

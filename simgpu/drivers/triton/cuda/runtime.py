@@ -30,6 +30,7 @@ _NOT_MODELLED = {
 
 def install() -> None:
     torch.version.hip = torch.version.rocm = HIP_VERSION
+    torch.backends.cudnn.enabled = False  # or torch warns that it has no MIOpen
     vars(torch._C).update(
         _has_cuda=True,
         _cuda_getDeviceCount=lambda: 1,

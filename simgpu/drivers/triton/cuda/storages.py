@@ -97,7 +97,7 @@ class Mirror:
 
     def _host_storage(self, storage: UntypedStorage) -> UntypedStorage:
         if not hasattr(storage, "host"):
-            raise process.refusal("device memory that comes from outside torch, as through DLPack, is not modelled")
+            _adopt(storage)
         self._storages[storage.host._cdata] = storage
         return storage.host
 
@@ -149,6 +149,18 @@ def _on_device(host: UntypedStorage, *, is_written: bool) -> UntypedStorage:
     storage.host = host
     _allocate(storage, host.nbytes() * is_written)
     return storage
+
+
+def _adopt(storage: UntypedStorage) -> None:
+    """It was made from a bare address, as by DLPack. What is written through it is not followed, so all of it counts."""
+    address, size = storage.data_ptr(), storage.nbytes()
+    with memory.heap() as heap:
+        around = heap.at(address)
+    if size and (around is None or around.is_freed or address + size > around.address + around.size):
+        raise process.refusal("a tensor lies at an address that is not in this process's device memory")
+    if around:
+        around.note_write(address - around.address, address - around.address + size)
+    storage.host, storage.allocation = torch._C._construct_storage_from_data_pointer(address, _HOST, size), None
 
 
 def _device_name_for(host: UntypedStorage) -> UntypedStorage:

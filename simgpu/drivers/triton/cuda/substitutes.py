@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._ops import OpOverload
 
 _NARROW = torch.float16, torch.bfloat16
@@ -24,7 +25,7 @@ def kernel_for(operator: OpOverload) -> Callable[..., Any]:
     return operator
 
 
-def _product(operator: OpOverload, *matrices: torch.Tensor, **scales: Any) -> torch.Tensor:
+def _product(operator: OpOverload, *matrices: Tensor, **scales: Any) -> Tensor:
     """Matrix cores add up in single precision. On a CPU that is also many times faster."""
     dtype = matrices[0].dtype
     if dtype in _NARROW and all(each.dtype == dtype for each in matrices):
@@ -32,6 +33,25 @@ def _product(operator: OpOverload, *matrices: torch.Tensor, **scales: Any) -> to
     return operator(*matrices, **scales)
 
 
-def _product_as(operator: OpOverload, *arguments: Any, **scales: Any) -> torch.Tensor:
+def _product_as(operator: OpOverload, *arguments: Any, **scales: Any) -> Tensor:
     *matrices, dtype = arguments
     return operator(*(each.float() if each.dtype in _NARROW else each for each in matrices), **scales).to(dtype)
+
+
+def lstm_cell(from_input: Tensor, from_state: Tensor, cell: Tensor, *biases: Tensor | None) -> tuple[Tensor, ...]:
+    """A recurrent layer asks for its cell as one operator. These two are made of others, which autograd can follow."""
+    gates = _biased(from_input + from_state, *biases)
+    admit, forget, candidate, emit = gates.chunk(4, 1)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * cell.tanh(), cell, gates
+
+
+def gru_cell(from_input: Tensor, from_state: Tensor, state: Tensor, *biases: Tensor | None) -> tuple[Tensor, ...]:
+    inputs, states = _biased(from_input, *biases[:1]).chunk(3, 1), _biased(from_state, *biases[1:]).chunk(3, 1)
+    reset, update = (inputs[0] + states[0]).sigmoid(), (inputs[1] + states[1]).sigmoid()
+    candidate = (inputs[2] + reset * states[2]).tanh()
+    return candidate + update * (state - candidate), candidate
+
+
+def _biased(gates: Tensor, *biases: Tensor | None) -> Tensor:
+    return sum((bias for bias in biases if bias is not None), gates)

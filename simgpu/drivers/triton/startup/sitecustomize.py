@@ -22,7 +22,9 @@ class _Finder:
         if name not in _WATCHED:
             return None
         for finder in sys.meta_path:
-            spec = finder.find_spec(name, path, target) if finder is not self and hasattr(finder, "find_spec") else None
+            spec: Any = (
+                finder.find_spec(name, path, target) if finder is not self and hasattr(finder, "find_spec") else None
+            )
             if spec is not None:
                 if spec.origin is not None:  # a mere folder of that name is not the package
                     spec.loader = _Loader(spec.loader)
