@@ -60,6 +60,7 @@ def _operator_named(name: str) -> OpOverload:
 
 class _Traits(NamedTuple):
     parameters: list[str]
+    tensors: list[str]  # the parameters that take one
     changed: list[str]  # the parameters whose tensors it may resize or write
     writes: bool
     is_random: bool
@@ -74,6 +75,7 @@ def _traits(operator: OpOverload) -> _Traits:
         raise process.refusal(f"{operator} is not modelled: torch has no CPU kernel to stand in for the GPU's")
     return _Traits(
         [each.name for each in schema.arguments],
+        [each.name for each in schema.arguments if isinstance(each.type, torch.TensorType)],
         [each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write],
         schema.name not in _UNINITIALISED,
         torch.Tag.nondeterministic_seeded in operator.tags,
@@ -94,9 +96,12 @@ def _run_in_host(operator: OpOverload, arguments: tuple[Any, ...], keywords: dic
     named = dict(zip(traits.parameters, arguments)) | keywords
     if operator.namespace == "aten" and operator._schema.name not in _TRANSFERS:
         _check_devices(operator, named)
+    # A number that C++ had wrapped in a tensor arrives bare, and may need another overload.
+    has_number = any(isinstance(named.get(name), int | float | complex) for name in traits.tensors)
+    kernel = operator.overloadpacket if has_number else traits.kernel
     with generators.drawing(named.get("generator")) if traits.is_random else nullcontext():
         try:
-            results = traits.kernel(
+            results = kernel(
                 *map(mirror.to_host, arguments), **{name: mirror.to_host(each) for name, each in keywords.items()}
             )
         finally:

@@ -81,6 +81,8 @@ class Mirror:
             return self._originals[id(value)]
         if value.layout is not torch.strided or value.is_quantized:
             raise process.refusal("sparse and quantized tensors are not modelled on the device")
+        if value._is_zerotensor():  # which has no bytes
+            value = torch.zeros(value.shape, dtype=value.dtype)
         return _alias(_blank(DEVICE), self._device_storage(value.untyped_storage(), is_written), value)
 
     def follow(self, changed: Any, *, is_written: bool) -> None:
@@ -152,7 +154,7 @@ def _on_device(host: UntypedStorage, *, is_written: bool) -> UntypedStorage:
 
 
 def _adopt(storage: UntypedStorage) -> None:
-    """It was made from a bare address, as by DLPack. What is written through it is not followed, so all of it counts."""
+    """It was made from a bare address, as by DLPack. Its writes are not followed, so it counts as written."""
     address, size = storage.data_ptr(), storage.nbytes()
     with memory.heap() as heap:
         around = heap.at(address)

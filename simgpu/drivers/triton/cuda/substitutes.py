@@ -22,6 +22,8 @@ def kernel_for(operator: OpOverload) -> Callable[..., Any]:
             return lambda x, dim, half_to_float: operator(x.float() if half_to_float else x, dim, False)
         case "_softmax_backward_data" | "_log_softmax_backward_data", "default":
             return lambda gradient, output, dim, dtype: operator(gradient, output, dim, gradient.dtype).to(dtype)
+        case "_use_cudnn_ctc_loss" | "_use_miopen_ctc_loss", _:
+            return lambda *arguments: False
     return operator
 
 
