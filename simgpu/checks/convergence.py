@@ -101,7 +101,8 @@ def _in_partial_waves(group: Group, needed: Array) -> Culprits | None:
 def _mirrors(layout: bytes, lanes: int) -> Array | None:
     """For each lane, the first that holds the same elements; None if no lanes mirror each other."""
     held = np.frombuffer(layout, np.uint8).reshape(lanes, -1).tolist()
-    mirrors = [held.index(elements) for elements in held]
+    is_empty = [set(elements) == {0xFF} for elements in held]  # all its coordinates are -1
+    mirrors = [lane if is_empty[lane] else held.index(elements) for lane, elements in enumerate(held)]
     return None if len(set(mirrors)) == lanes else np.array(mirrors)
 
 

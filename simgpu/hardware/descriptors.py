@@ -1,7 +1,8 @@
 """Buffer descriptors: past a descriptor's end, loads give zero and stores are dropped."""
 
+from typing import NamedTuple
+
 from simgpu.errors import InputError
-from simgpu.fidelity import Level
 from simgpu.hardware import pointers
 from simgpu.machine.targets import targets_with
 from simgpu.program import indices
@@ -9,61 +10,101 @@ from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size
 from simgpu.program.ssa import Value
-from simgpu.program.types import I32, I64, Type, VectorType, element_of, shape_of, width_of
-from simgpu.program.values import DESCRIPTOR_SPAN, Descriptor, Pointer
+from simgpu.program.types import I16, I32, I64, Type, VectorType, element_of, shape_of, width_of
+from simgpu.program.values import DESCRIPTOR_SPAN, DWORD, Descriptor, Pointer
 
-_SWIZZLE_ENABLE = 1 << 15  # in the stride
-_ADD_THREAD_ID = 1 << 23  # in the flags
-_BOUNDS_CHECK_SHIFT, _UNCHECKED = 28, 2  # from gfx10, two bits of the flags choose the check
-_FORMAT_BEFORE_GFX10, _FORMAT = 0xF << 15, 0x3F << 12  # in the flags; a raw access ignores it, unless it is zero
-_RAW_FLAGS_BEFORE_GFX10, _RAW_FLAGS = 0x00027000, 0x31027000
+_UNCHECKED = 2  # among the range checks; the two below it are for structured buffers
 _BASE_BITS = 48
 _ACCESS_SIZES = (1, 2, 4, 8, 12, 16)
+_SUBTRACTIONS = {"usub_sat": "buffer_sub_clamp", "usub_cond": "buffer_cond_sub"}  # by the feature that they need
 
 
-def make(build: Builder, base: Pointer, stride: Value, size: Value, flags: Value) -> Pointer:
-    """A raw access has no index, so a stride without swizzling changes no address."""
+class BufferDescriptor(NamedTuple):
+    """Its four words. The methods give the fields in them, as indices."""
 
-    def field(word: Value, mask: int) -> Value:
-        return indices.combine(build, Opcode.AND, indices.to_index(build, word, is_signed=False), mask)
+    base: Pointer
+    strides: Value  # the 16 bits above the base: the stride, and how it swizzles
+    records: Value
+    flags: Value
 
-    unmodelled = indices.combine(build, Opcode.OR, field(flags, _ADD_THREAD_ID), field(stride, _SWIZZLE_ENABLE))
-    cause = "a buffer descriptor that swizzles, or adds the thread's id, is not modelled"
-    build.refuse(cause, indices.compare(build, "ne", unmodelled, 0))
-    size = indices.to_index(build, indices.resize(build, size, I32), is_signed=False)
-    format = field(flags, _FORMAT if build.target.major >= 10 else _FORMAT_BEFORE_GFX10)
-    if not format.integer:
-        unbound = indices.both(build, indices.compare(build, "eq", format, 0), indices.compare(build, "ne", size, 0))
-        build.refuse("a buffer descriptor whose flags name no data format is not modelled", unbound)
-    if build.target.major >= 10:
-        check = indices.combine(build, Opcode.LSHR, field(flags, 3 << _BOUNDS_CHECK_SHIFT), _BOUNDS_CHECK_SHIFT)
-        for structured in range(_UNCHECKED):
-            cause = f"a buffer descriptor with the structured bounds check {structured} is not modelled"
-            build.refuse(cause, indices.compare(build, "eq", check, structured))
-        unbounded = indices.multiply(build, indices.combine(build, Opcode.UMIN, size, 1), DESCRIPTOR_SPAN)
-        size = indices.select(build, indices.compare(build, "eq", check, _UNCHECKED), unbounded, size)
-    return Pointer(base.buffer, build.constant(0), Descriptor(base.offset, size))
+    def stride(self, build: Builder) -> Value:
+        return bits_in(build, self.strides, 0, 14)
+
+    def swizzle(self, build: Builder) -> Value:
+        """The bytes of a swizzled element, or 0."""
+        if build.target.major < 10:
+            return indices.multiply(build, bits_in(build, self.strides, 15, 1), DWORD)
+        code = bits_in(build, self.strides, 14, 2)
+        return indices.combine(build, Opcode.AND, indices.combine(build, Opcode.SHL, 2, code), ~2)
+
+    def adds_lane(self, build: Builder) -> Value:
+        return bits_in(build, self.flags, 23, 1)
+
+    def format(self, build: Builder) -> Value:
+        """With 0, every access is out of range. On gfx9 a descriptor that adds the lane's id needs none."""
+        if build.target.major >= 10:
+            return bits_in(build, self.flags, 12, 6)
+        return indices.combine(build, Opcode.OR, bits_in(build, self.flags, 15, 4), self.adds_lane(build))
+
+    def range_check(self, build: Builder) -> Value:
+        """From gfx10 on."""
+        return bits_in(build, self.flags, 28, 2)
+
+    def needs_index(self, build: Builder) -> Value:
+        """An i1: whether even a raw access depends on more than its offset, which `raw` takes it not to."""
+        needs = indices.compare(build, "ne", indices.add(build, self.swizzle(build), self.adds_lane(build)), 0)
+        if build.target.major < 10:
+            return needs
+        return build.elementwise(Opcode.OR, needs, indices.compare(build, "ult", self.range_check(build), _UNCHECKED))
+
+    def raw(self, build: Builder) -> Pointer:
+        """All lanes share one range."""
+        size = indices.to_index(build, self.records, is_signed=False)
+        if build.target.major >= 10:
+            unbounded = indices.multiply(build, indices.combine(build, Opcode.UMIN, size, 1), DESCRIPTOR_SPAN)
+            is_unchecked = indices.compare(build, "eq", self.range_check(build), _UNCHECKED)
+            size = indices.select(build, is_unchecked, unbounded, size)
+        return Pointer(self.base.buffer, build.constant(0), Descriptor(self.base.offset, size))
+
+    def scalar(self, build: Builder) -> Pointer:
+        """As scalar loads see it. They take no notice of the flags."""
+        records = indices.to_index(build, self.records, is_signed=False)
+        size = indices.multiply(build, records, indices.combine(build, Opcode.UMAX, self.stride(build), 1))
+        return Pointer(self.base.buffer, build.constant(0), Descriptor(self.base.offset, size))
 
 
-def from_words(build: Builder, low: Value, high: Value, size: Value, flags: Value) -> Pointer:
+def bits_in(build: Builder, word: Value, low: int, count: int) -> Value:
+    """As an index."""
+    if word.integer is not None:
+        return build.constant(word.integer >> low & (1 << count) - 1)
+    word = indices.to_index(build, word, is_signed=False)
+    return indices.combine(
+        build, Opcode.AND, indices.combine(build, Opcode.LSHR, word, low) if low else word, (1 << count) - 1
+    )
+
+
+def refuse_unless_raw(build: Builder, needs_index: Value) -> None:
+    build.refuse("a descriptor that swizzles, adds the lane's id or checks an index is not modelled here", needs_index)
+
+
+def from_words(build: Builder, low: Value, high: Value, records: Value, flags: Value) -> BufferDescriptor:
     """The first two words hold the base and then the stride."""
     upper = build.elementwise(Opcode.SHL, indices.resize(build, high, I64), build.constant(32, I64))
     both = build.elementwise(Opcode.OR, upper, indices.resize(build, low, I64))
     address = build.elementwise(Opcode.AND, both, build.constant((1 << _BASE_BITS) - 1, I64))
-    stride = build.elementwise(Opcode.LSHR, high, build.constant(_BASE_BITS - 32, I32))
-    return make(build, pointers.pointer_at(build, address), stride, size, flags)
+    strides = indices.resize(build, build.elementwise(Opcode.LSHR, high, build.constant(_BASE_BITS - 32, I32)), I16)
+    return BufferDescriptor(pointers.pointer_at(build, address), strides, records, flags)
 
 
-def words_of(build: Builder, pointer: Pointer) -> Value:
-    """A descriptor that reaches what this one does. Its own flags are not kept, so these are those of any raw one."""
-    assert pointer.descriptor
-    build.inexact(Level.ASSUMED)
-    base = pointers.address_of(build, Pointer(pointer.buffer, pointer.descriptor.start))
-    size = indices.resize(build, indices.combine(build, Opcode.UMIN, pointer.descriptor.size, DESCRIPTOR_SPAN - 1), I32)
-    flags = build.constant(_RAW_FLAGS if build.target.major >= 10 else _RAW_FLAGS_BEFORE_GFX10, I32)
-    return build.move(
-        Opcode.CONCATENATE, build.repack(base, VectorType((2,), I32)), size, flags, type=VectorType((4,), I32)
-    )
+def words_of(build: Builder, descriptor: BufferDescriptor) -> Value:
+    """The reverse of `from_words`."""
+    first = pointers.address_of(build, descriptor.base)
+    if descriptor.strides.integer != 0:
+        strides = indices.resize(build, descriptor.strides, I64)
+        first = build.elementwise(
+            Opcode.OR, first, build.elementwise(Opcode.SHL, strides, build.constant(_BASE_BITS, I64))
+        )
+    return indices.concatenate(build, build.repack(first, VectorType((2,), I32)), descriptor.records, descriptor.flags)
 
 
 def with_scalar_offset(build: Builder, pointer: Pointer, scalar_offset: Value) -> Pointer:
@@ -71,9 +112,11 @@ def with_scalar_offset(build: Builder, pointer: Pointer, scalar_offset: Value) -
     if scalar_offset.integer == 0:
         return pointer
     last = DESCRIPTOR_SPAN - 1
-    total = indices.add(
-        build, *(indices.combine(build, Opcode.AND, each, last) for each in (pointer.offset, scalar_offset))
-    )
+    scalar_offset = indices.combine(build, Opcode.AND, scalar_offset, last)
+    if pointer.descriptor and not build.target.has("soffset_in_range_check"):
+        start = indices.add(build, pointer.descriptor.start, scalar_offset)
+        return pointer._replace(descriptor=pointer.descriptor._replace(start=start))
+    total = indices.add(build, indices.combine(build, Opcode.AND, pointer.offset, last), scalar_offset)
     return pointer._replace(offset=indices.combine(build, Opcode.UMIN, total, last))
 
 
@@ -86,8 +129,10 @@ def require_atomic(build: Builder, kind: str, type: Type, *, returns: bool) -> N
     """`kind` is as LLVM's `atomicrmw` names it."""
     what, shape = f"a buffer atomic {kind} of {type}", shape_of(type)
     if kind not in ("fadd", "fmin", "fmax"):
-        if shape or width_of(type) > 64:
+        if shape or width_of(type) not in ((32,) if kind in _SUBTRACTIONS else (32, 64)):
             raise InputError(f"no target has {what}")
+        if kind in _SUBTRACTIONS:
+            build.target.require(_SUBTRACTIONS[kind], what)
         return
     feature = f"buffer_{'add' if kind == 'fadd' else 'min_max'}_{f'v{shape[0]}' if shape else ''}{element_of(type)}"
     if not targets_with(feature):

@@ -1,8 +1,10 @@
 """Loads in which a wave's lanes work together: straight into LDS, and transposing."""
 
+import numpy as np
+
 from simgpu.errors import InputError
 from simgpu.fidelity import Level
-from simgpu.hardware.lanes import uniform
+from simgpu.hardware.lanes import only_in, pattern, read_lanes, uniform
 from simgpu.machine.lanes import lds_slot_bytes
 from simgpu.program import indices
 from simgpu.program.builder import Builder
@@ -11,7 +13,7 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
-from simgpu.program.types import I8, Type, VectorType, width_of
+from simgpu.program.types import I1, I8, Type, VectorType, element_of, shape_of, width_of
 from simgpu.program.values import Pointer, map_values
 
 
@@ -58,9 +60,16 @@ def transpose_from_lds(build: Builder, pointer: Pointer, type: Type) -> Value:
 
 
 def transpose_from_global(build: Builder, pointer: Pointer, type: Type) -> Value:
-    """`global_load_tr`."""
+    """`global_load_tr`. In wave64, lanes 0 to 31 load as in wave32, and the upper lanes get half of each result."""
     build.target.require("global_load_tr", "transposing loads from global memory")
-    if (build.wave, width_of(type), bit_size(type)) != (32, 16, 128):
-        raise InputError("it is modelled only for eight 16-bit elements in wave32")
+    if width_of(type) not in (8, 16) or shape_of(type) != (256 // build.wave,):
+        raise InputError(f"in a wave of {build.wave} it gives {256 // build.wave} elements of 8 or 16 bits, not {type}")
     build.inexact(Level.ASSUMED)
-    return transposed(build, build.load(pointer, type), lanes=8)
+    if build.wave == 32:
+        return transposed(build, build.load(pointer, type), lanes=8)
+    is_low = np.arange(build.wave) < 32
+    with build.predicated(pattern(build, is_low, I1)):
+        loaded = build.load(pointer, VectorType((8,), element_of(type)))
+    whole = transposed(build, loaded, lanes=8)
+    low, high = (indices.shuffle(build, range(start, start + 4), whole) for start in (0, 4))
+    return only_in(build, is_low, low, read_lanes(build, high, pattern(build, np.arange(build.wave) % 32)))

@@ -8,6 +8,8 @@ from simgpu.program.builder import Builder
 from simgpu.program.floats import FloatMode, Flushing, Nans
 from simgpu.program.types import BF16, F16, F32, F64, FloatType, Type, element_of
 
+ROUNDINGS = (Rounding.NEAREST_EVEN, Rounding.UPWARD, Rounding.DOWNWARD, Rounding.TOWARD_ZERO)  # as MODE numbers them
+
 
 @dataclass
 class Mode:

@@ -14,7 +14,7 @@ from simgpu.program.ssa import Value
 from simgpu.program.types import I16, I32
 from simgpu.program.values import Pointer
 
-_DISPATCH_PACKET_BYTES, _IMPLICIT_ARGUMENT_BYTES = 64, 256
+_DISPATCH_PACKET_BYTES, IMPLICIT_ARGUMENT_BYTES = 64, 256
 
 
 @dataclass
@@ -47,12 +47,12 @@ def implicit_arguments(build: Builder, version: int, formats: Sequence[bytes]) -
     )
     if version < 500:  # only the global offsets come first, and then one of the two
         contents = struct.pack("<24xQ", printf if formats else hostcall)
-        return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, contents, {})
+        return _packet(build, "the implicit arguments", IMPLICIT_ARGUMENT_BYTES, contents, {})
     fields = {4 * axis: indices.resize(build, ids.grid_size(build, axis), I32) for axis in range(3)} | {
         64: dimensions(build)
     }
     contents = struct.pack("<12x3H54x2Q", *build.workgroup.block, printf, hostcall)
-    return _packet(build, "the implicit arguments", _IMPLICIT_ARGUMENT_BYTES, contents, fields)
+    return _packet(build, "the implicit arguments", IMPLICIT_ARGUMENT_BYTES, contents, fields)
 
 
 def dimensions(build: Builder) -> Value:

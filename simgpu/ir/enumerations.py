@@ -9,4 +9,6 @@ ATOMIC_KINDS = (
     "xchg", "add", "sub", "and", "nand", "or", "xor", "max", "min", "umax", "umin", "fadd", "fsub", "fmax", "fmin",
     "uinc_wrap", "udec_wrap", "usub_cond", "usub_sat", "fmaximum", "fminimum", "fmaximumnum", "fminimumnum",
 )  # fmt: skip
+ROUNDING_MODES = ("towardzero", "tonearest", "upward", "downward", "tonearestaway", "_", "_", "dynamic")
+EXCEPTION_BEHAVIORS = ("ignore", "maytrap", "strict")
 FAST_MATH = ("nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc", "fast")

@@ -236,3 +236,27 @@ def test_a_scalar_load_may_read_past_the_end_what_nothing_uses():
 def test_a_scalar_buffer_load_gives_zeros_past_its_records():
     body = "s_buffer_load_dwordx2 s[12:13], s[8:11], 4\ns_waitcnt lgkmcnt(0)\nv_mov_b64 v[2:3], s[12:13]"
     assert gives(body, records=8)[0, :2].tolist() == [WORDS[1], 0]
+
+
+def test_a_conditional_exchange_stores_the_marked_dwords():
+    body = """v_lshlrev_b32 v8, 3, v0
+        ds_write_b64 v8, v[2:3]
+        v_or_b32 v6, 0x80000000, v0
+        v_mov_b32 v7, 9
+        ds_condxchg32_rtn_b64 v[4:5], v8, v[6:7]
+        ds_read_b64 v[2:3], v8"""
+    assert gives(body, group_segment_fixed_size=512).tolist() == [[lane, *[0x77777777] * 3] for lane in LANES]
+
+
+def test_a_block_moves_the_registers_that_m0_names():
+    body = """s_mov_b32 m0, 0b0101
+        v_lshlrev_b32 v10, 4, v0
+        v_mov_b32 v33, 1
+        v_mov_b32 v35, 3
+        global_load_block v[32:63], v10, s[4:5] offset:4
+        s_wait_loadcnt 0
+        s_mov_b32 m0, 0b1110
+        scratch_store_block off, v[32:63], off
+        scratch_load_b96 v[2:4], off, off offset:4"""
+    got = gives(body, "gfx1201", next_free_vgpr=64, private_segment_fixed_size=16, enable_private_segment=1)
+    assert got[:, :3].tolist() == [[1, word, 3] for word in WORDS[3:256:4]]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from simgpu.frontends.amdgcn.instruction import Constant, Immediate, Instruction, Operand
-from simgpu.hardware.mode import Mode
+from simgpu.hardware.mode import ROUNDINGS, Mode
 from simgpu.machine.targets import Target
 from simgpu.numerics.rounding import Rounding
 from simgpu.program.floats import Flushing
@@ -12,7 +12,6 @@ from simgpu.program.types import BF16, F16, F32, Type, element_of
 MODE_ID = 1  # among the hardware registers
 MAX_UNKNOWN_BITS = 4  # the widest field that may be set from a value that only running tells
 
-_ROUNDINGS = (Rounding.NEAREST_EVEN, Rounding.UPWARD, Rounding.DOWNWARD, Rounding.TOWARD_ZERO)
 _INDEXED_ROLES = ("src0", "src1", "src2", "vdst")
 
 
@@ -40,7 +39,7 @@ class ModeRegister(NamedTuple):
     bits: int
 
     def rounding(self, type: Type) -> Rounding:
-        return _ROUNDINGS[ROUND.of(self.bits) >> _place_of(type) & 3]
+        return ROUNDINGS[ROUND.of(self.bits) >> _place_of(type) & 3]
 
     def flushing(self, type: Type) -> Flushing:
         kept = DENORM.of(self.bits) >> _place_of(type)
@@ -68,7 +67,7 @@ class ModeRegister(NamedTuple):
 def bits_of(mode: Mode, target: Target) -> int:
     """As a compiler sets it for code that computes so."""
     sides = (mode.single, mode.single_rounding, F32), (mode.half_and_double, mode.half_and_double_rounding, F16)
-    rounds = sum(_ROUNDINGS.index(rounding) << _place_of(type) for _, rounding, type in sides)
+    rounds = sum(ROUNDINGS.index(rounding) << _place_of(type) for _, rounding, type in sides)
     kept = sum((2 * (not flushes.results) + (not flushes.operands)) << _place_of(type) for flushes, _, type in sides)
     bits = FP16_OVFL.set(DENORM.set(ROUND.set(0, rounds), kept), mode.fp16_overflow)
     return bits if target.major >= 12 else IEEE.set(DX10_CLAMP.set(bits, 1), 1)

@@ -1,9 +1,12 @@
 """Walks the IR that the entry reaches, and has each operation's meaning build its steps."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from math import prod
 from typing import Any
+
+import numpy as np
 
 from simgpu.frontends.mlir.assumptions import PROMISES, promised_by, promised_to
 from simgpu.frontends.mlir.call_graph import CallGraph
@@ -21,7 +24,7 @@ from simgpu.program.inputs import Ask, Input, Inputs
 from simgpu.program.location import Location
 from simgpu.program.ssa import BasicBlock, Value
 from simgpu.program.steps import Finished
-from simgpu.program.types import Type, VectorType, dtype_of, shape_of
+from simgpu.program.types import I1, Type, VectorType, dtype_of, shape_of
 from simgpu.program.values import Datum, Pointer, values_in
 
 MAX_VECTOR_ELEMENTS = 1 << 20
@@ -60,6 +63,7 @@ class Translator(Builder):
         self._blocks: dict[Block, BasicBlock] = {}
         self._depth = 0
         self._translated = 0
+        self._in_whole_wave = False
 
     @property
     def op(self) -> Op:
@@ -80,6 +84,18 @@ class Translator(Builder):
     def shared_bytes(self) -> int:
         """The LDS that is given at launch."""
         return self.assume(Input(Ask.SHARED_BYTES))
+
+    @contextmanager
+    def whole_wave(self) -> Iterator[None]:
+        """The cross-lane operations that are built within take every lane to be active."""
+        outer, self._in_whole_wave = self._in_whole_wave, True
+        try:
+            yield
+        finally:
+            self._in_whole_wave = outer
+
+    def active(self) -> Value:
+        return self.constant_array(np.ones((1, 1, self.wave), bool), I1) if self._in_whole_wave else super().active()
 
     def __getitem__(self, value: ir.Value | int) -> Datum:
         """What a value was translated into. An int stands for an index constant, as in `Op.mixed`."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from simgpu.errors import InputError
 from simgpu.ir.attributes import UNIT, Attribute, Dense, DenseArray, Integer, Opaque, Symbol
 from simgpu.ir.enumerations import ATOMIC_KINDS, FAST_MATH, FLOAT_PREDICATES, INTEGER_PREDICATES, ORDERINGS
-from simgpu.ir.llvm.intrinsics import spelling_of
+from simgpu.ir.llvm.intrinsics import attribute_for, spelling_of
 from simgpu.ir.llvm.lines import UNNAMED
 from simgpu.ir.llvm.operands import (
     AGGREGATE,
@@ -409,7 +409,7 @@ def _as_intrinsic(template: Template, callee: str, arguments: list[_Argument], p
         if parameter is None:
             template.operands += (_operand(argument, callee),)
         elif (value := argument if isinstance(argument, str) else integer_of(argument)) is not None:
-            template.attributes[parameter] = value
+            template.attributes[parameter] = attribute_for(parameter, value)
         elif isinstance(argument, Template) and parameter == "prob":
             template.attributes[parameter] = argument.attributes.get("value")
         else:

@@ -22,7 +22,7 @@ from simgpu.ir.verifier.rules import (
     sizes,
     types,
 )
-from simgpu.program.types import I32, VectorType
+from simgpu.program.types import I1, I32, VectorType
 
 # fmt: off
 types("amdgpu.mfma", "NUMBER NUMBER2 NUMBER3 -> NUMBER3")
@@ -91,6 +91,40 @@ types("rocdl.global.atomic.fadd global.atomic.fmin global.atomic.fmax flat.atomi
       "flat.atomic.fmax ds.fadd ds.fmin ds.fmax", "POINTER FLOAT COUNT* -> FLOAT")
 types("rocdl.atomic.inc atomic.dec", "POINTER COUNT COUNT2* -> COUNT")
 types("rocdl.make.buffer.rsrc", "POINTER i16 COUNT i32 -> POINTER2")
+types("rocdl.kernarg.segment.ptr", "-> POINTER")
+types("rocdl.addrspacecast.nonnull", "POINTER -> POINTER2")
+types("rocdl.dispatch.id", "-> i64")
+types("rocdl.groupstaticsize", "-> i32")
+types("rocdl.dead", "-> ANY")
+types("rocdl.s.getreg prng.b32 sffbh", "i32 -> i32")
+types("rocdl.s.setreg", "i32 i32")
+types("rocdl.s.bitreplicate", "i32 -> i64")
+types("rocdl.s.quadmask s.wqm", "COUNT -> COUNT")
+types("rocdl.lerp", "i32 i32 i32 -> i32")
+types("rocdl.ashr.pk.*", "i32 i32 i32 -> i16")
+types("rocdl.qsad.pk.u16.u8 mqsad.pk.u16.u8", "i64 i32 i64 -> i64")
+types("rocdl.mqsad.u32.u8", "i64 i32 vector<4xi32> -> vector<4xi32>")
+types("rocdl.bitop3", "COUNT COUNT COUNT i32 -> COUNT")
+types("rocdl.cubeid cubema cubesc cubetc fma.legacy", "f32 f32 f32 -> f32")
+types("rocdl.fmul.legacy fdiv.fast", "f32 f32 -> f32")
+types("rocdl.rsq.clamp", "f32 -> f32 | f64 -> f64")
+types("rocdl.div.fixup fmad.ftz", "f32 f32 f32 -> f32 | f16 f16 f16 -> f16 | f64 f64 f64 -> f64")
+types("rocdl.div.fmas", "FLOAT FLOAT FLOAT i1 -> FLOAT")
+types("rocdl.div.scale", "FLOAT FLOAT i1 -> ANY", lambda op: expect(op.result, StructType((op.operands[0].type, I1))))
+types("rocdl.cvt.off.f32.i4", "i32 -> f32")
+types("rocdl.cvt.pk.i16 cvt.pk.u16", "i32 i32 -> vector<2xi16>")
+types("rocdl.cvt.pknorm.*", "f32 f32 -> vector<2xi16>")
+types("rocdl.cvt.pk.u8.f32", "f32 i32 i32 -> i32")
+types("rocdl.cvt.sr.f16.f32", "vector<2xf16> f32 i32 i1 -> vector<2xf16>")
+types("rocdl.cvt.sr.bf16.f32", "vector<2xbf16> f32 i32 i1 -> vector<2xbf16>")
+types("rocdl.set.inactive", "NUMBER NUMBER -> NUMBER")
+types("rocdl.wwm strict.wwm", "NUMBER -> NUMBER")
+types("rocdl.wave.shuffle", "NUMBER i32 -> NUMBER")
+types("rocdl.ds.bpermute.fi.b32", "i32 i32 -> i32")
+types("rocdl.ds.append ds.consume", "POINTER i1 -> i32")
+types("rocdl.s.buffer.load ptr.s.buffer.load", "ANY i32 -> NUMBER")
+types("rocdl.global.atomic.fmin.num global.atomic.fmax.num flat.atomic.fmin.num flat.atomic.fmax.num",
+      "POINTER FLOAT -> FLOAT")
 types("rocdl.ds.read.* global.load.tr.*", "POINTER -> NUMBER")
 # fmt: on
 

@@ -134,6 +134,12 @@ _intrinsics("vector.reduce.add vector.reduce.mul vector.reduce.and vector.reduce
 _intrinsics(" ".join(f"vector.reduce.f{name}{nans}" for name in ("max", "min") for nans in ("", "imum", "imumnum")),
             "VECTOR -> element(VECTOR)", _holds(FloatType))
 _intrinsics("vector.reduce.fadd vector.reduce.fmul", "element(VECTOR) VECTOR -> element(VECTOR)", _holds(FloatType))
+attributes("llvm.intr.experimental.constrained.fadd intr.experimental.constrained.fsub "
+           "intr.experimental.constrained.fmul intr.experimental.constrained.fma", roundingmode=between(0, 7))
+_intrinsics("vp.reduce.*", "element(VECTOR) VECTOR bool(VECTOR) i32 -> element(VECTOR)")
+_intrinsics("masked.expandload", "POINTER bool(VECTOR) VECTOR -> VECTOR")
+_intrinsics("masked.compressstore", "VECTOR POINTER bool(VECTOR)")
+_intrinsics("objectsize", "POINTER i1 i1 i1 -> COUNT")
 _intrinsics("vector.reverse", "VECTOR -> VECTOR")
 _intrinsics("vector.extract", "VECTOR -> VECTOR2", same_element)
 _intrinsics("vector.insert", "VECTOR VECTOR2 -> VECTOR")

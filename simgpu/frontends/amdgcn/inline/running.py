@@ -18,7 +18,7 @@ from simgpu.frontends.amdgcn.timing.pending import Entry
 from simgpu.frontends.amdgcn.timing.results import Results, Unawaited
 from simgpu.frontends.amdgcn.translation import lift_code
 from simgpu.frontends.amdgcn.values import WORD
-from simgpu.hardware import descriptors, pointers
+from simgpu.hardware import pointers
 from simgpu.program.builder import Builder
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.packing import bit_size
@@ -49,8 +49,8 @@ def run_assembly(
 
         (product,) = run_assembly(build, "v_mul_f32 $0, $1, $2", "=v,v,v", [a, b], [F32])
 
-    The text and the constraints are as in LLVM. A pointer stands for its 64 bits, or for its buffer descriptor. Give
-    one into LDS as an i32. `lds_start` gives what lies at address 0 of LDS, if that is known.
+    The text and the constraints are as in LLVM. A pointer stands for its 64 bits. Give one into LDS as an i32.
+    `lds_start` gives what lies at address 0 of LDS, if that is known.
     """
     declared = read_constraints(constraints, build.target)
     operands, outputs = declared.operands, declared.outputs
@@ -85,7 +85,7 @@ def _wish(build: Builder, operands: Sequence[Constraint], number: int, given: Va
     if file == "exec":
         raise InputError("EXEC as an input is not modelled")
     if isinstance(given, Pointer):
-        wish: Wish = 2 if given.descriptor is None else 4
+        wish: Wish = 2
     elif constraint.takes_immediate and (given.literal or not file) and (immediate := _immediate(build, given)):
         return immediate
     else:
@@ -112,9 +112,7 @@ def _registers_for(build: Builder, file: str, type: Type) -> Wish:
 
 
 def _bits(build: Builder, given: Value | Pointer) -> Value:
-    if isinstance(given, Value):
-        return given
-    return pointers.address_of(build, given) if given.descriptor is None else descriptors.words_of(build, given)
+    return given if isinstance(given, Value) else pointers.address_of(build, given)
 
 
 def _still_left(build: Builder) -> _Left:

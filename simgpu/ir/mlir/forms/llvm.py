@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from simgpu.ir.attributes import DenseArray
-from simgpu.ir.enumerations import FLOAT_PREDICATES, INTEGER_PREDICATES
+from simgpu.ir.enumerations import EXCEPTION_BEHAVIORS, FLOAT_PREDICATES, INTEGER_PREDICATES, ROUNDING_MODES
 from simgpu.ir.mlir.elements import Draft, Element, Sheet, directive
 from simgpu.ir.mlir.form import form, generic_only, old_form
 from simgpu.ir.mlir.forms.arith import CAST, ONE, TWO
@@ -260,6 +260,12 @@ form("llvm.intr.bitreverse intr.bswap intr.ctpop intr.smax intr.smin intr.umax i
      "intr.llrint intr.lround intr.llround intr.clmul intr.pdep intr.pext intr.smulh intr.umulh "
      "intr.arithmetic.fence intr.vector.repeat",
      f"(%args) {{}} : {_INTRINSIC}", "args* -> R")
+_CONSTRAINTS = {"roundingmode": numbered(" ".join(ROUNDING_MODES)),
+                "fpExceptionBehavior": numbered(" ".join(EXCEPTION_BEHAVIORS))}
+form("llvm.intr.experimental.constrained.fadd intr.experimental.constrained.fsub intr.experimental.constrained.fmul",
+     "%a, %b $roundingmode $fpExceptionBehavior {} : T", TWO, **_CONSTRAINTS)
+form("llvm.intr.experimental.constrained.fma", "%a, %b, %c $roundingmode $fpExceptionBehavior {} : T",
+     "a:T b:T c:T -> T", **_CONSTRAINTS)
 form("llvm.intr.assume", "%if @Bundles {} : IF", "if bundled*")
 form("llvm.intr.expect", "%a, %b {} : T", TWO)
 form("llvm.intr.ptrmask", "%a, %b {} : (A, B) -> R", "a b -> R")

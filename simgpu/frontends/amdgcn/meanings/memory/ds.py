@@ -10,7 +10,7 @@ from simgpu.frontends.amdgcn.meanings.memory.accesses import address_in_m0, issu
 from simgpu.frontends.amdgcn.meanings.memory.updates import UPDATES, Update
 from simgpu.frontends.amdgcn.meanings.memory.widths import LOADS, STORES, Width
 from simgpu.frontends.amdgcn.registry import meaning
-from simgpu.frontends.amdgcn.terms import Unsigned
+from simgpu.frontends.amdgcn.terms import Signed, Unsigned
 from simgpu.frontends.amdgcn.values import words
 from simgpu.hardware import lanes, lds
 from simgpu.program.buffers import Space
@@ -121,6 +121,20 @@ for _name, _update in UPDATES.items():
     if _verb and _type != "x2":
         meaning(*(f"ds_{each}{rtn}_{_type}" for each in _spellings for rtn in ("", "_rtn")))(partial(_atomic, _update))
         meaning(f"ds_{'write' if _verb == 'swap' else _verb}_src2_{_type}")(partial(_of_two_places, _update))
+
+
+@meaning("ds_condxchg32_rtn_b64")
+def exchange_marked(build: Lifter, instruction: Instruction) -> None:
+    """Each dword of the data that has its top bit set is stored, without that bit."""
+    start = (word_or_zero(build, instruction, "addr") + instruction.modifier("offset")) & 0xFFF8
+    data, old = build.read(operand_of(instruction, "data0"), words(2)), []
+    with issuing(build, instruction, gives=True):
+        for half in (0, 1):
+            dword = Signed(build, build.part(data, 32 * half, I32))
+            cleared, new = dword >> 31, dword & dword >> 31 & (1 << 31) - 1
+            pointer = local(Space.LDS, start + 4 * half)
+            old.append(UPDATES["mskor_b32"].apply(build, pointer, [cleared.value, new.value], Flushing()))
+    build.write(instruction.operands[0], build.concatenate(old, words(2)))
 
 
 @meaning("ds_append", "ds_consume")

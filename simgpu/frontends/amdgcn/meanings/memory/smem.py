@@ -12,7 +12,7 @@ from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.kernarg import DWORD
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.memory.accesses import data_of, operand_of, widened, word_or_zero
-from simgpu.frontends.amdgcn.meanings.memory.buffer import BufferDescriptor
+from simgpu.frontends.amdgcn.meanings.memory.buffer import descriptor_in
 from simgpu.frontends.amdgcn.meanings.memory.caches import scope_of
 from simgpu.frontends.amdgcn.meanings.memory.counting import of_scalars
 from simgpu.frontends.amdgcn.meanings.memory.flat import pointer_in
@@ -30,8 +30,8 @@ from simgpu.program.ordering import Scope
 from simgpu.program.packing import bit_size
 from simgpu.program.ssa import Value
 from simgpu.program.steps import MemoryStep
-from simgpu.program.types import I32, INDEX
-from simgpu.program.values import Descriptor, Pointer
+from simgpu.program.types import I32
+from simgpu.program.values import Pointer
 
 Base: TypeAlias = Callable[[Lifter, Instruction], Pointer]
 
@@ -41,9 +41,7 @@ def _in_pair(build: Lifter, instruction: Instruction) -> Pointer:
 
 
 def _by_descriptor(build: Lifter, instruction: Instruction) -> Pointer:
-    descriptor = BufferDescriptor.read(build, operand_of(instruction, "sbase"))
-    size, base = descriptor.records.resized(64) * descriptor.stride.max(1), descriptor.base
-    return Pointer(base.buffer, build.constant(0), Descriptor(base.offset, build.repack(size.value, INDEX)))
+    return descriptor_in(build, operand_of(instruction, "sbase")).scalar(build)
 
 
 def _address(base: Base, build: Lifter, instruction: Instruction, size: int) -> Pointer:

@@ -1,22 +1,20 @@
 """The instructions and intrinsics that are an operation of arith or math under another name."""
 
-from typing import Any
-
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir.assumptions import doubt_last_lane
-from simgpu.frontends.mlir.dialects.llvm import wide
+from simgpu.frontends.mlir.dialects.llvm import wide, wide_intrinsics
 from simgpu.frontends.mlir.dialects.llvm.elements import pick, rearrange
 from simgpu.frontends.mlir.dialects.llvm.layout import FLAT
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of
 from simgpu.frontends.mlir.flags import flags_of
+from simgpu.frontends.mlir.resources import Resource
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.attributes import Attribute, Opaque
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
-from simgpu.program.arithmetic import MAX_WIDTH
+from simgpu.program import indices
 from simgpu.program.ssa import Value
-from simgpu.program.types import IntegerType, width_of
-from simgpu.program.values import Datum, Pointer
+from simgpu.program.values import Datum
 
 
 def _table(prefix: str, dialect: str, pairs: str) -> dict[str, str]:
@@ -43,6 +41,7 @@ _REDUCTIONS = {
     **_table("llvm.intr.vector.reduce.", "llvm.intr", "fmaximum:maximum fminimum:minimum"),
     **_table("llvm.intr.vector.reduce.", "llvm.intr", "fmaximumnum:maximumnum fminimumnum:minimumnum"),
 }
+_IN_ORDER = _table("llvm.intr.vector.reduce.", "llvm", "fadd fmul")
 _OVERFLOW_FLAGS = {
     bits: Opaque("arith.overflow", words) for bits, words in enumerate(("none", "nsw", "nuw", "nsw, nuw"))
 }
@@ -51,9 +50,12 @@ _KEPT = ("isExact", "isDisjoint", "nonNeg", "simgpu.samesign", "simgpu.fpmath", 
 
 @operation(*_SAME)
 def same(op: Op, build: Translator, *operands: Datum) -> Value:
-    if op.name == "llvm.icmp" and isinstance(operands[0], Pointer):
-        operands = tuple(address_of(build, pointer, FLAT) for pointer in operands)
-    if _is_wide(op.result.type) or _is_wide(operands[0].type):
+    if op.name == "llvm.icmp" and not isinstance(operands[0], Value):
+        pointers = (each.raw if isinstance(each, Resource) else each for each in operands)
+        operands = tuple(address_of(build, pointer, FLAT) for pointer in pointers)
+    if op.name.startswith("llvm.intr.") and wide.is_wide(op.result.type):
+        return wide_intrinsics.compute(op, build, *operands)
+    if wide.is_wide(op.result.type) or wide.is_wide(operands[0].type):
         return wide.compute(op, build, flags_of(Op(op.name, attributes=in_arith(op))), *operands)
     if "simgpu.fpmath" in op.attributes:  # LLVM's metadata, which allows an error of some ulps
         build.inexact(Level.APPROXIMATE)
@@ -79,10 +81,21 @@ def reduce_in_any_order(op: Op, build: Translator, vector: Value) -> Value:
     return result
 
 
-@operation("llvm.intr.vector.reduce.fadd", "llvm.intr.vector.reduce.fmul")
+@operation(*_IN_ORDER)
 def reduce_in_order(op: Op, build: Translator, total: Value, vector: Value) -> Value:
     for index in range(vector.shape[0]):
-        total = build.emit(f"llvm.{op.name[-4:]}", total, pick(build, vector, index), **op.attributes)
+        total = build.emit(_IN_ORDER[op.name], total, pick(build, vector, index), **op.attributes)
+    return total
+
+
+@operation(*(name.replace(".vector.", ".vp.") for name in (*_REDUCTIONS, *_IN_ORDER)))
+def reduce_some(op: Op, build: Translator, total: Value, vector: Value, mask: Value, length: Value) -> Value:
+    """Of the elements below `length` that the mask keeps, in order."""
+    name = op.name.replace(".vp.", ".vector.")
+    for index in range(vector.shape[0]):
+        is_within = indices.compare(build, "ugt", length, build.constant(index, length.type))
+        joined = build.emit((_REDUCTIONS | _IN_ORDER)[name], total, pick(build, vector, index), **op.attributes)
+        total = indices.select(build, indices.both(build, is_within, pick(build, mask, index)), joined, total)
     return total
 
 
@@ -95,7 +108,3 @@ def in_arith(op: Op) -> dict[str, Attribute]:
     if fast_math := attributes.get("fastmathFlags"):
         flags["fastmath"] = fast_math
     return flags
-
-
-def _is_wide(type: Any) -> bool:
-    return isinstance(getattr(type, "element", type), IntegerType) and width_of(type) > MAX_WIDTH

@@ -12,8 +12,10 @@ from simgpu.frontends.mlir.dialects.llvm.layout import (
     pointer_bits,
 )
 from simgpu.frontends.mlir.dialects.llvm.pointers import address_of, descriptor_of, integer_type, pointer_at
+from simgpu.frontends.mlir.resources import Resource
 from simgpu.frontends.mlir.symbols import ops_reached
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware import descriptors
 from simgpu.ir.core import Op
 from simgpu.ir.types import ArrayType, PointerType, StructType
 from simgpu.ops.registry import operation
@@ -45,7 +47,9 @@ def inline_asm(op: Op, build: Translator, *operands: Datum) -> Datum:
 
 
 def _as_input(build: Translator, operand: Datum, type: Type) -> Value | Pointer:
-    if not is_pointer(type) or type == _DESCRIPTOR or (isinstance(type, PointerType) and _is_wide(type)):
+    if isinstance(operand, Resource):
+        return descriptors.words_of(build, operand.descriptor)
+    if not is_pointer(type) or (isinstance(type, PointerType) and _is_wide(type)):
         return operand
     return address_of(build, operand, address_space(type))
 
@@ -60,7 +64,7 @@ def _bits_type(type: Type) -> Type:
 
 def _from_bits(build: Translator, bits: Value, type: Type) -> Datum:
     if type == _DESCRIPTOR:
-        return descriptor_of(build, bits)
+        return Resource.of(build, descriptor_of(build, bits))
     return pointer_at(build, bits, address_space(type)) if is_pointer(type) else bits
 
 

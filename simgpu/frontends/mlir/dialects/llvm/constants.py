@@ -6,15 +6,36 @@ from math import prod
 
 import numpy as np
 
-from simgpu.frontends.mlir.dialects.llvm.layout import FAT_BUFFER, address_space, check_parts, is_pointer, members
+from simgpu.frontends.mlir.dialects.llvm.layout import (
+    FAT_BUFFER,
+    RESOURCE,
+    address_space,
+    check_parts,
+    is_pointer,
+    members,
+)
+from simgpu.frontends.mlir.resources import Resource
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware.descriptors import BufferDescriptor
 from simgpu.ir.attributes import Attribute
 from simgpu.ir.core import Op
-from simgpu.ir.types import ArrayType, StructType
+from simgpu.ir.types import ArrayType, PointerType, StructType
 from simgpu.ops.registry import operation
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import I8, I32, INDEX, FloatType, Type, VectorType, element_of, shape_of, with_element
+from simgpu.program.types import (
+    I1,
+    I8,
+    I16,
+    I32,
+    INDEX,
+    FloatType,
+    Type,
+    VectorType,
+    element_of,
+    shape_of,
+    with_element,
+)
 from simgpu.program.values import UNIFORM, Datum, Descriptor, Pointer, map_values
 
 
@@ -93,6 +114,9 @@ def _filled(type: Type, make: Callable[[Type], Value]) -> Datum:
             made[type] = tuple(map(fill, type.fields))
         elif isinstance(type, ArrayType):
             made[type] = (fill(type.element),) * type.count
+        elif type == PointerType(RESOURCE):
+            words = BufferDescriptor(fill(PointerType()), fill(I16), fill(I32), fill(I32))
+            made[type] = Resource(words, fill(PointerType(FAT_BUFFER)), fill(I1))
         elif is_pointer(type):
             index = fill(with_element(type, INDEX))
             descriptor = Descriptor(index, index) if address_space(type) >= FAT_BUFFER else None

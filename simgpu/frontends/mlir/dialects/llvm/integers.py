@@ -1,8 +1,13 @@
 """The integer intrinsics that arith and math do not have."""
 
+from collections.abc import Callable
+from functools import wraps
+
 import numpy as np
 
+from simgpu.frontends.mlir.dialects.llvm import wide_intrinsics
 from simgpu.frontends.mlir.dialects.llvm.elements import rearrange
+from simgpu.frontends.mlir.dialects.llvm.wide import is_wide
 from simgpu.frontends.mlir.flags import is_set
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
@@ -10,14 +15,29 @@ from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.numerics import integers
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
-from simgpu.ops.registry import operation
+from simgpu.ops.registry import AnyMeaning, operation
 from simgpu.program import indices
 from simgpu.program.arithmetic import integer_width
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I8, VectorType, with_element
+from simgpu.program.values import Datum
 
 _CHECKED = {"add": "arith.addi", "sub": "arith.subi", "mul": "arith.muli"}
+
+
+def _of_any_width(*names: str) -> Callable[[AnyMeaning], AnyMeaning]:
+    """Registers a meaning for up to 64 bits, and `wide_intrinsics` for more."""
+
+    def register(narrow: AnyMeaning) -> AnyMeaning:
+        @operation(*names)
+        @wraps(narrow)
+        def meaning(op: Op, build: Translator, *operands: Value) -> Datum:
+            return (wide_intrinsics.compute if is_wide(operands[0].type) else narrow)(op, build, *operands)
+
+        return narrow
+
+    return register
 
 
 def _both_signs(*names: str) -> list[str]:
@@ -28,7 +48,7 @@ def _is_signed(op: Op) -> bool:
     return op.name.startswith("llvm.intr.s")
 
 
-@operation("llvm.intr.abs")
+@_of_any_width("llvm.intr.abs")
 def absolute(op: Op, build: Translator, value: Value) -> Value:
     result, least = build.emit("math.absi", value), 1 << integer_width(value.type) - 1
     if not is_set(op, "is_int_min_poison"):
@@ -36,7 +56,7 @@ def absolute(op: Op, build: Translator, value: Value) -> Value:
     return build.promise(result, Undefined(lambda values: values == least, "its operand is the least integer"))
 
 
-@operation("llvm.intr.ctlz", "llvm.intr.cttz")
+@_of_any_width("llvm.intr.ctlz", "llvm.intr.cttz")
 def count_zeros(op: Op, build: Translator, value: Value) -> Value:
     result, width = build.emit(f"math.{op.name[-4:]}", value), integer_width(value.type)
     if not is_set(op, "is_zero_poison"):
@@ -44,7 +64,7 @@ def count_zeros(op: Op, build: Translator, value: Value) -> Value:
     return build.promise(result, Undefined(lambda counts: counts == width, "its operand is zero"))
 
 
-@operation("llvm.intr.bswap", "llvm.intr.bitreverse")
+@_of_any_width("llvm.intr.bswap", "llvm.intr.bitreverse")
 def reverse(op: Op, build: Translator, value: Value) -> Value:
     piece = I8 if op.name == "llvm.intr.bswap" else I1
     count, elements = integer_width(value.type) // piece.width, int(np.prod(value.shape))
@@ -52,7 +72,7 @@ def reverse(op: Op, build: Translator, value: Value) -> Value:
     return build.repack(rearrange(build, order, build.repack(value, VectorType((len(order),), piece))), value.type)
 
 
-@operation("llvm.intr.fshl", "llvm.intr.fshr")
+@_of_any_width("llvm.intr.fshl", "llvm.intr.fshr")
 def funnel_shift(op: Op, build: Translator, high: Value, low: Value, amount: Value) -> Value:
     """Made of plain shifts, so that undefined bits are followed through it."""
     width, type = integer_width(high.type, low.type, amount.type), high.type
@@ -67,7 +87,7 @@ def funnel_shift(op: Op, build: Translator, high: Value, low: Value, amount: Val
     return build.emit("arith.ori", build.emit("arith.shli", high, up), build.emit("arith.shrui", low, down))
 
 
-@operation(*_both_signs("add.with.overflow", "sub.with.overflow", "mul.with.overflow"))
+@_of_any_width(*_both_signs("add.with.overflow", "sub.with.overflow", "mul.with.overflow"))
 def with_overflow(op: Op, build: Translator, a: Value, b: Value) -> tuple[Value, Value]:
     kind, is_signed, width = op.name[11:14], _is_signed(op), integer_width(a.type, b.type)
 
@@ -82,7 +102,7 @@ def with_overflow(op: Op, build: Translator, a: Value, b: Value) -> tuple[Value,
     return result, build.elementwise(overflows, a, b, result, type=with_element(a.type, I1))
 
 
-@operation(*_both_signs("add.sat", "sub.sat", "shl.sat"))
+@_of_any_width(*_both_signs("add.sat", "sub.sat", "shl.sat"))
 def saturating(op: Op, build: Translator, a: Value, b: Value) -> Value:
     kind, is_signed, width = op.name[11:14], _is_signed(op), integer_width(a.type, b.type)
     if kind == "shl":
@@ -98,7 +118,7 @@ def saturating(op: Op, build: Translator, a: Value, b: Value) -> Value:
     return build.emit("llvm.select", overflows, limit, result)
 
 
-@operation(*_both_signs("cmp"))
+@_of_any_width(*_both_signs("cmp"))
 def three_way(op: Op, build: Translator, a: Value, b: Value) -> Value:
     above, below = (
         indices.resize(build, _compare(build, op.name[10] + order, a, b), op.result.type) for order in ("gt", "lt")
@@ -106,7 +126,7 @@ def three_way(op: Op, build: Translator, a: Value, b: Value) -> Value:
     return build.emit("arith.subi", above, below)
 
 
-@operation(*_both_signs("mulh"))
+@_of_any_width(*_both_signs("mulh"))
 def multiply_high(op: Op, build: Translator, a: Value, b: Value) -> Value:
     return build.emit(f"arith.mul{op.name[10]}i_extended", a, b, type=[a.type, a.type])[1]
 

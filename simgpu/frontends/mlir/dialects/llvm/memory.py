@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from simgpu.errors import InputError
+from simgpu.fidelity import Level
 from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm import atomics
 from simgpu.frontends.mlir.dialects.llvm.layout import CONSTANT, LDS, address_space, is_pointer, layout_of, members
 from simgpu.frontends.mlir.dialects.llvm.pointers import FIXED_LDS_ADDRESS, address_of, integer_type, pointer_at
 from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
+from simgpu.frontends.mlir.dialects.vector.memory import ranks
+from simgpu.frontends.mlir.immediates import immediates
 from simgpu.frontends.mlir.module_flags import has_strict_bounds
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware.pointers import moved
@@ -19,7 +22,7 @@ from simgpu.program import indices
 from simgpu.program.buffers import NULL_ID
 from simgpu.program.packing import bit_size, byte_size, from_bytes
 from simgpu.program.ssa import BasicBlock, Value
-from simgpu.program.types import I8, I32, Type, VectorType, element_of, shape_of, width_of
+from simgpu.program.types import I8, I32, I64, Type, VectorType, element_of, shape_of, width_of
 from simgpu.program.values import DWORD, THREAD_AXES, UNIFORM, Datum, Pointer, map_values
 
 _MAX_BLOCK = 1 << 12  # bytes that memcpy and memset move in one step; longer blocks take a loop
@@ -71,6 +74,29 @@ def masked_load(op: Op, build: Translator, pointer: Pointer, mask: Value, otherw
 def masked_store(op: Op, build: Translator, value: Datum, pointer: Pointer, mask: Value) -> None:
     type = op.operands[0].type
     write(build, _each_element(op, build, pointer, type, mask), value, type, mask=mask)
+
+
+@operation("llvm.intr.masked.expandload")
+def expanding_load(op: Op, build: Translator, pointer: Pointer, mask: Value, otherwise: Value) -> Value:
+    return masked_load(op, build, _packed(build, pointer, otherwise, mask), mask, otherwise)
+
+
+@operation("llvm.intr.masked.compressstore")
+def compressing_store(op: Op, build: Translator, value: Value, pointer: Pointer, mask: Value) -> None:
+    masked_store(op, build, value, _packed(build, pointer, value, mask), mask)
+
+
+def _packed(build: Translator, pointer: Pointer, vector: Value, mask: Value) -> Pointer:
+    """The elements that the mask keeps lie one after the other."""
+    elements = moved(build, pointer, indices.multiply(build, ranks(build, mask), width_of(vector.type) // 8))
+    return map_values(lambda part: indices.spread(build, part, mask.shape), elements)
+
+
+@operation("llvm.intr.objectsize")
+def object_size(op: Op, build: Translator, pointer: Pointer, least: Value, *_: Value) -> Value:
+    """That it is not known is always a valid answer, though an optimiser may find a better one."""
+    build.inexact(Level.ASSUMED)
+    return build.constant(0 if immediates(op, [least], "min")[0] else -1, op.result.type)
 
 
 @operation("llvm.intr.memcpy", "llvm.intr.memcpy.inline", "llvm.intr.memmove")
@@ -140,9 +166,10 @@ def _constant_contents(build: Translator, pointer: Pointer, type: Type) -> Value
         build.refuse(f"the field at byte {start} of {buffer.name} is not modelled: the heap of malloc, say, or a queue")
         return build.zeros(type)
     for offset, field in buffer.fields.items():
-        assert isinstance(field, Value), "only machine code has pointers among them"
-        if offset < end and start < offset + byte_size(field.type):
-            return build.repack(field, type) if (offset, bit_size(field.type)) == (start, bit_size(type)) else None
+        own = field.type if isinstance(field, Value) else I64
+        if offset < end and start < offset + byte_size(own):
+            is_whole = (offset, bit_size(own)) == (start, bit_size(type))
+            return build.repack(field, type) if is_whole and isinstance(field, Value) else None
     return build.constant_array(from_bytes(type)(buffer.contents[start:end].reshape(*UNIFORM, -1)), type)
 
 

@@ -10,11 +10,13 @@ from simgpu.frontends.mlir.dialects.llvm.elements import pick
 from simgpu.frontends.mlir.dialects.llvm.layout import (
     FAT_BUFFER,
     LDS,
+    RESOURCE,
     address_space,
     is_pointer,
     layout_of,
     pointer_bits,
 )
+from simgpu.frontends.mlir.resources import Resource
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import descriptors, pointers
 from simgpu.ir.core import Op
@@ -137,8 +139,10 @@ def _wraps_inside(flags: int, offsets: Array, bases: Array, sizes: Array) -> Arr
 
 
 @operation("llvm.addrspacecast")
-def cast_space(op: Op, build: Translator, pointer: Pointer) -> Pointer:
+def cast_space(op: Op, build: Translator, pointer: Pointer | Resource) -> Pointer:
     """A buffer descriptor stays one: the backend cannot make a flat pointer of it, so optimisation removes the cast."""
+    if isinstance(pointer, Resource):
+        return pointer.fat_pointer(build)
     if pointer.descriptor is None and address_space(op.result.type) >= FAT_BUFFER:
         raise op.error("a cast from a plain pointer to a buffer descriptor is not modelled")
     return pointer
@@ -158,10 +162,11 @@ def pointer_to_integer(op: Op, build: Translator, pointer: Pointer) -> Value:
 
 
 @operation("llvm.inttoptr")
-def integer_to_pointer(op: Op, build: Translator, address: Value) -> Pointer:
+def integer_to_pointer(op: Op, build: Translator, address: Value) -> Pointer | Resource:
     space = address_space(op.result.type)
     if space >= FAT_BUFFER and not address.shape:
-        return descriptor_of(build, _resize(build, address, IntegerType(128)))
+        resource = Resource.of(build, descriptor_of(build, _resize(build, address, IntegerType(128))))
+        return resource if space == RESOURCE else resource.fat_pointer(build)
     if space == LDS and not address.shape:
         less_one = indices.add(build, indices.to_index(build, address, is_signed=False), -1)  # 0 may be meant for null
         build.refuse(FIXED_LDS_ADDRESS, indices.compare(build, "ult", less_one, build.target.lds_bytes))
@@ -174,7 +179,7 @@ def mask_pointer(op: Op, build: Translator, pointer: Pointer, mask: Value) -> Po
     return pointer_at(build, build.emit("arith.andi", address_of(build, pointer, space), mask), space)
 
 
-def descriptor_of(build: Translator, bits: Value) -> Pointer:
+def descriptor_of(build: Translator, bits: Value) -> descriptors.BufferDescriptor:
     words = build.repack(bits, VectorType((4,), I32))
     return descriptors.from_words(build, *(pick(build, words, index) for index in range(4)))
 

@@ -11,8 +11,8 @@ from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program.ssa import Value
-from simgpu.program.types import IntegerType, width_of
-from simgpu.program.values import Datum, Pointer
+from simgpu.program.types import F32, IntegerType, width_of
+from simgpu.program.values import DWORD, Datum, Pointer
 
 _INTRINSICS = {"rocdl.atomic.inc": "uinc_wrap", "rocdl.atomic.dec": "udec_wrap"} | {
     f"rocdl.{stem}.{kind}": kind for stem in ("global.atomic", "flat.atomic", "ds") for kind in ("fadd", "fmin", "fmax")
@@ -20,6 +20,7 @@ _INTRINSICS = {"rocdl.atomic.inc": "uinc_wrap", "rocdl.atomic.dec": "udec_wrap"}
 _ATOMICS = {
     **{kind: kind for kind in ("add", "sub", "and", "or", "xor", "umin", "umax", "fadd", "fmin", "fmax")},
     **{"swap": "xchg", "smin": "min", "smax": "max", "inc": "uinc_wrap", "dec": "udec_wrap"},
+    **{"cond.sub.u32": "usub_cond", "sub.clamp.u32": "usub_sat"},
 }
 
 
@@ -39,23 +40,25 @@ def older_intrinsic(op: Op, build: Translator, pointer: Pointer, value: Value, *
     return update(build, pointer, _INTRINSICS[op.name], value)
 
 
-@operation(*spellings(*(f"atomic.{kind}" for kind in _ATOMICS)))
-def atomic(
-    op: Op, build: Translator, value: Value, descriptor: Datum, offset: Value, scalar_offset: Value, *_: Value
-) -> Value | None:
-    kind = _ATOMICS[op.name.rpartition(".")[2]]
+@operation("rocdl.global.atomic.fmin.num", "rocdl.global.atomic.fmax.num")
+@operation("rocdl.flat.atomic.fmin.num", "rocdl.flat.atomic.fmax.num")
+def least_or_greatest_number(op: Op, build: Translator, pointer: Pointer, value: Value) -> Value:
+    if build.target.major < 12 or value.type != F32:
+        raise op.error("only gfx12 has it, and only for f32")
+    return update(build, pointer, op.name.split(".")[-2], value)
+
+
+@operation(*spellings(*(f"buffer.atomic.{kind}" for kind in _ATOMICS)))
+def atomic(op: Op, build: Translator, value: Value, *place: Datum) -> Value | None:
+    kind = _ATOMICS[op.name.partition(".atomic.")[2]]
     is_used = any(result in build.state(_Uses).of(build) for result in op.results)
     descriptors.require_atomic(build, kind, value.type, returns=is_used)
-    pointer = located(op, build, descriptor, offset, scalar_offset)
-    old = atomics.update(build, pointer, kind, value)
+    old = atomics.update(build, located(op, build, place, DWORD), kind, value)
     return old if op.results else None
 
 
-@operation(*spellings("atomic.cmpswap"))
-def compare_and_swap(
-    op: Op, build: Translator, new: Value, expected: Value, descriptor: Datum, *offsets: Value
-) -> Value:
-    bits = IntegerType(width_of(new.type))
-    pointer = located(op, build, descriptor, *offsets[:2])
+@operation(*spellings("buffer.atomic.cmpswap"))
+def compare_and_swap(op: Op, build: Translator, new: Value, expected: Value, *place: Datum) -> Value:
+    bits, pointer = IntegerType(width_of(new.type)), located(op, build, place, DWORD)
     old = atomics.swap_if_equal(build, pointer, build.repack(expected, bits), build.repack(new, bits))
     return build.repack(old, new.type)

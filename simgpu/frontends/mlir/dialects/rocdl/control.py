@@ -1,25 +1,13 @@
-"""Instructions that steer a wave: its mode, its scheduling, its messages and its end."""
+"""Instructions that steer a wave: its scheduling, its messages and its end."""
 
-from simgpu.fidelity import Level
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import clocks
-from simgpu.hardware.mode import Mode, saturates
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.control import exit_early
 from simgpu.program.ssa import Value
-
-_OVERFLOW_MODE = 1 | 23 << 6  # how `s_setreg` names FP16_OVFL: register 1, MODE, and one bit of it from bit 23
-
-
-@operation("rocdl.s.setreg")
-def set_mode(op: Op, build: Translator, field: Value, value: Value) -> None:
-    """Triton sets FP16_OVFL as a kernel starts. Conversions, f16 arithmetic and the matrix cores obey it."""
-    if field.integer != _OVERFLOW_MODE or value.integer is None or build.op not in build.entry.body.ops:
-        raise op.error("only setting FP16_OVFL to a constant, in the kernel's first block, is modelled")
-    build.state(Mode).fp16_overflow = bool(value.integer & 1)
-    build.inexact(Level.ASSUMED if saturates(build) else Level.EXACT)
+from simgpu.program.values import Datum
 
 
 @operation(
@@ -51,3 +39,8 @@ def read_clock(op: Op, build: Translator) -> Value:
 @operation("rocdl.endpgm")
 def end_program(op: Op, build: Translator) -> None:
     exit_early(build)
+
+
+@operation("rocdl.dead")
+def dead(op: Op, build: Translator) -> Datum:
+    return build.emit("llvm.mlir.poison", type=op.result.type)

@@ -45,6 +45,13 @@ def narrow_stochastically(op: Op, build: Translator, value: Value, seed: Value, 
     return conversions.place(build, old, byte, *immediates(op, trailing, "byteSel"))
 
 
+@operation("rocdl.cvt.sr.f16.f32", "rocdl.cvt.sr.bf16.f32")
+def halve_stochastically(op: Op, build: Translator, old: Value, value: Value, seed: Value, half: Value) -> Value:
+    build.target.require(SCALED)
+    narrowed = conversions.narrow(build, conversions.join(build, value), old.element, seed=seed)
+    return conversions.place(build, old, narrowed, *immediates(op, [half], "half"))
+
+
 @operation(*_family("scalef32.f32.{small}", _EIGHT_BITS), *_family("scalef32.pk.{wide}.{small}", (*_EIGHT_BITS, "fp4")))
 def widen_scaled(op: Op, build: Translator, word: Value, scale: Value, *trailing: Value) -> Value:
     element = _small(op, build, SCALED)

@@ -21,6 +21,7 @@ FLOAT_DOTS: dict[str, tuple[Type, Type]] = {
     "rocdl.fdot2": (F16, F32),
     "rocdl.fdot2.f16.f16": (F16, F16),
     "rocdl.fdot2.f32.bf16": (BF16, F32),
+    "rocdl.fdot2c.f32.bf16": (BF16, F32),
     "rocdl.fdot2.bf16.bf16": (BF16, BF16),
 }
 _EIGHT_BITS = {f"rocdl.dot4.f32.{a}.{b}": (a, b) for a, b in product(("fp8", "bf8"), repeat=2)}

@@ -1,15 +1,12 @@
 """Where a thread is in its launch."""
 
 from simgpu.frontends.mlir.assumptions import ranges_of
-from simgpu.frontends.mlir.module_flags import code_object_version, printf_formats
 from simgpu.frontends.mlir.translator import Translator
-from simgpu.hardware import packets
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.ssa import Value
 from simgpu.program.types import INDEX
-from simgpu.program.values import Pointer
 
 AXES = "xyz"
 _AS_GPU = {
@@ -38,13 +35,3 @@ def wave_size(op: Op, build: Translator) -> Value:
 def wave_id(op: Op, build: Translator) -> Value:
     build.target.require("wave_id")
     return indices.resize(build, build.emit("gpu.subgroup_id", type=INDEX), op.result.type)
-
-
-@operation("rocdl.dispatch.ptr")
-def dispatch_packet(op: Op, build: Translator) -> Pointer:
-    return packets.dispatch_packet(build)
-
-
-@operation("rocdl.implicitarg.ptr")
-def implicit_arguments(op: Op, build: Translator) -> Pointer:
-    return packets.implicit_arguments(build, code_object_version(build), printf_formats(build))

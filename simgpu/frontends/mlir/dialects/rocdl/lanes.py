@@ -6,18 +6,18 @@ from simgpu.frontends.mlir.immediates import immediates
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.hardware import lanes
 from simgpu.ir.core import Op
-from simgpu.ir.enumerations import INTEGER_PREDICATES
+from simgpu.ir.enumerations import FLOAT_PREDICATES, INTEGER_PREDICATES
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
-from simgpu.program.types import I1, Type, vector_of, width_of
+from simgpu.program.types import I1, I32, Type, vector_of, width_of
 from simgpu.program.values import Datum, map_values
 
 _LLVM_PREDICATES = dict(enumerate(("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32))
-_REDUCTIONS = {"umin": "minui", "umax": "maxui", "min": "minsi", "max": "maxsi"} | {
-    name: f"{name}i" for name in ("add", "and", "or", "xor")
-}
+_LLVM_PREDICATES |= enumerate((*FLOAT_PREDICATES[:8], "uno", *FLOAT_PREDICATES[8:14], "true"))  # MLIR has `uno` later
+_REDUCTIONS = {"umin": "minui", "umax": "maxui", "min": "minsi", "max": "maxsi", "fmin": "minnumf", "fmax": "maxnumf"}
+_REDUCTIONS |= {"add": "addi", "and": "andi", "or": "ori", "xor": "xori", "fadd": "addf"}
 
 
 @operation("rocdl.readlane")
@@ -59,7 +59,7 @@ def compare_across_wave(op: Op, build: Translator, a: Value, b: Value, *trailing
     if op.name == "rocdl.icmp":
         holds = build.emit("arith.cmpi", a, b, type=I1, predicate=INTEGER_PREDICATES.index(_LLVM_PREDICATES[predicate]))
     else:
-        holds = build.emit("arith.cmpf", a, b, type=I1, predicate=predicate)
+        holds = build.emit("arith.cmpf", a, b, type=I1, predicate=FLOAT_PREDICATES.index(_LLVM_PREDICATES[predicate]))
     return lanes.ballot(build, holds, op.result.type)
 
 
@@ -76,6 +76,19 @@ def reduce_active_lanes(op: Op, build: Translator, value: Value, strategy: Value
         type=value.type,
         across_lanes=True,
     )
+
+
+@operation("rocdl.wave.reduce.sub", "rocdl.wave.reduce.fsub")
+def subtract_active_lanes(op: Op, build: Translator, value: Value, strategy: Value) -> Value:
+    """From zero."""
+    total = build.emit(op.name.replace("sub", "add"), value, strategy)
+    return build.emit("arith.subf" if op.name.endswith("fsub") else "arith.subi", build.zeros(value.type), total)
+
+
+@operation("rocdl.wave.shuffle")
+def shuffle(op: Op, build: Translator, value: Value, lane: Value) -> Value:
+    """The lane's number is taken modulo the wave's size."""
+    return lanes.read_lanes(build, value, build.elementwise(Opcode.AND, lane, build.constant(build.wave - 1, I32)))
 
 
 def _require_whole_wave(build: Translator, mask: Type) -> None:

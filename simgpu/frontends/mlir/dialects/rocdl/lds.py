@@ -1,17 +1,20 @@
-"""Loads straight into LDS, and transposing loads."""
+"""Loads straight into LDS, transposing loads, and counters in LDS."""
 
+from simgpu.frontends.mlir.dialects.llvm.layout import LDS, address_space
 from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
-from simgpu.frontends.mlir.dialects.rocdl.buffers import located
+from simgpu.frontends.mlir.dialects.rocdl.buffers import located, spellings
 from simgpu.frontends.mlir.immediates import immediates
 from simgpu.frontends.mlir.translator import Translator
+from simgpu.hardware.atomics import update
+from simgpu.hardware.lanes import read_first_lane, uniform
 from simgpu.hardware.lds import load_to_lds, transpose_from_global, transpose_from_lds
 from simgpu.hardware.pointers import moved
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program.packing import bit_size
 from simgpu.program.ssa import Value
-from simgpu.program.types import IntegerType, VectorType
-from simgpu.program.values import Datum, Pointer
+from simgpu.program.types import I32, IntegerType, VectorType
+from simgpu.program.values import Datum, Pointer, map_values
 
 # By name: what it does, and the bits in the elements that it transposes.
 _TRANSPOSING = {
@@ -31,14 +34,27 @@ def copy(op: Op, build: Translator, source: Pointer, destination: Pointer, *trai
     _copy(op, build, moved(build, source, offset), moved(build, destination, offset), size)
 
 
-@operation("rocdl.raw.ptr.buffer.load.lds", "rocdl.raw.ptr.buffer.load.async.lds", "rocdl.raw.buffer.load.lds")
+@operation(*spellings("buffer.load.lds", "buffer.load.async.lds"))
 def copy_through_descriptor(
-    op: Op, build: Translator, descriptor: Datum, destination: Pointer, *operands: Value
+    op: Op, build: Translator, descriptor: Datum, destination: Pointer, size: Value, *operands: Value
 ) -> None:
-    size, lane_offset, scalar_offset, offset = operands[:4]
+    count = 4 if ".struct." in op.name else 3
+    if len(operands) < count:
+        raise op.error(f"it needs {count} i32 after its size")
+    *index, lane_offset, scalar_offset, offset = operands[:count]
     length, distance = immediates(op, (size, offset), "size", "offset")
-    source = located(op, build, descriptor, build.emit("arith.addi", lane_offset, offset), scalar_offset)
-    _copy(op, build, source, moved(build, destination, distance), length)
+    place = descriptor, *index, build.emit("arith.addi", lane_offset, offset), scalar_offset
+    _copy(op, build, located(op, build, place, length), moved(build, destination, distance), length)
+
+
+@operation("rocdl.ds.append", "rocdl.ds.consume")
+def append(op: Op, build: Translator, counter: Pointer, is_volatile: Value) -> Value:
+    if address_space(op.operands[0].type) != LDS:
+        raise op.error("it is modelled only on LDS")
+    check_size_was_given(build, counter)
+    counter = map_values(lambda part: uniform(build, part), counter)
+    old = update(build, counter, "add" if op.name.endswith("append") else "sub", build.constant(1, I32))
+    return read_first_lane(build, old)
 
 
 @operation(*_TRANSPOSING)

@@ -38,6 +38,14 @@ def backward_permute(op: Op, build: Translator, address: Value, value: Value) ->
     return permutes.backward_permute(build, address, value)
 
 
+@operation("rocdl.ds.bpermute.fi.b32")
+def backward_permute_from_any_lane(op: Op, build: Translator, address: Value, value: Value) -> Value:
+    """An inactive lane's register holds nothing that the IR has put there."""
+    if build.target.major < 12:
+        raise op.error("only gfx12 has it")
+    return permutes.backward_permute(build, address, value)
+
+
 @operation("rocdl.ds_permute")
 def forward_permute(op: Op, build: Translator, address: Value, value: Value) -> Value:
     return permutes.forward_permute(build, address, value)

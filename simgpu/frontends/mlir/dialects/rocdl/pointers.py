@@ -12,6 +12,11 @@ from simgpu.program.types import I1
 from simgpu.program.values import Pointer
 
 
+@operation("rocdl.addrspacecast.nonnull")
+def cast_space(op: Op, build: Translator, pointer: Pointer) -> Pointer:
+    return pointer
+
+
 @operation("rocdl.is.shared", "rocdl.is.private")
 def is_in_space(op: Op, build: Translator, pointer: Pointer) -> Value:
     space, buffers = Space.LDS if op.name == "rocdl.is.shared" else Space.PRIVATE, build.buffers

@@ -39,7 +39,7 @@ def _positions(op: Op, build: Translator, view: View, operands: Sequence[Value],
     if op.name in ("vector.gather", "vector.scatter"):
         corner, steps = corner[:-1], [indices.to_index(build, operands[-1])]
     elif op.name in ("vector.expandload", "vector.compressstore"):
-        steps = [_ranks(build, mask)]
+        steps = [ranks(build, mask)]
     else:
         steps = [indices.iota(build, shape, axis) for axis in range(len(shape))]
     for axis, step in enumerate(steps, len(corner) - len(steps)):
@@ -56,7 +56,7 @@ def _reach(op: Op, view: View) -> View:
     return view._replace(has_rows=False) if op.name in ("vector.gather", "vector.scatter") else view
 
 
-def _ranks(build: Translator, mask: Value) -> Value:
+def ranks(build: Translator, mask: Value) -> Value:
     """How many set elements come before each."""
 
     def count(flags: Array) -> Array:
