@@ -1,0 +1,1 @@
+"""Runs each of LLVM's amdgcn intrinsics in IR, and as the machine code that the backend makes of it."""
