@@ -11,6 +11,7 @@ from simgpu.checks.reporting import Culprits, lane_ranges
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.observer import Action, Observer
 from simgpu.errors import Finding, Site
+from simgpu.hardware.lanes import INACTIVE_LANES, WHOLE_WAVE_ADVICE
 from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Arrive, Matrix, Wait
@@ -112,8 +113,7 @@ def _check_matrix(step: Matrix, mirrors: list[Array | None], group: Group) -> No
     if whole_waves is not None and (culprits := Culprits.among(group, ~whole_waves)):
         idle = lane_ranges(~culprits.mask[culprits.first[:2]])
         message = f"wave {culprits.first[1]} runs {step.instruction} without its {idle}"
-        advice = "each result needs operands from other lanes: guard the loads and stores, not the instruction"
-        findings.add(culprits.finding(group, step, "inactive-lanes", message, advice))
+        findings.add(culprits.finding(group, step, INACTIVE_LANES, message, WHOLE_WAVE_ADVICE))
     for name, operand, layout, mirror in zip("AB", step.operands, step.layouts, mirrors):
         values = group.values[operand.slot]
         if mirror is None or values.shape[2] == 1:

@@ -18,6 +18,7 @@ from simgpu.program.values import per_element
 
 INACTIVE_LANES = "inactive-lanes"
 FROM_INACTIVE_LANE = "it was read from an inactive lane"
+WHOLE_WAVE_ADVICE = "each result needs operands from other lanes: guard the loads and stores, not the instruction"
 
 
 def pattern(build: Builder, lanes: Array, type: Type = I32) -> Value:

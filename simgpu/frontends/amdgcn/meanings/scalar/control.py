@@ -5,6 +5,7 @@ from simgpu.frontends.amdgcn.flow import ends_wave
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.scalar.forms import scc
+from simgpu.frontends.amdgcn.meanings.vector.inactive import note_return
 from simgpu.frontends.amdgcn.memories import map_image
 from simgpu.frontends.amdgcn.mode import immediate_of
 from simgpu.frontends.amdgcn.registry import meaning
@@ -46,6 +47,7 @@ def getpc(build: Lifter, instruction: Instruction) -> None:
 @meaning("s_setpc_b64")
 def setpc(build: Lifter, instruction: Instruction) -> None:
     build.outcome = build.read(instruction.sources[0], I64)
+    note_return(build)
 
 
 @meaning("s_swappc_b64")

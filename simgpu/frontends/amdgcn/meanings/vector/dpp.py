@@ -7,6 +7,7 @@ from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.instruction import Instruction
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
+from simgpu.frontends.amdgcn.meanings.vector import inactive
 from simgpu.hardware import lanes
 from simgpu.machine.lanes import NO_LANE, Dpp, decode_dpp, dpp8_sources, dpp_enabled, dpp_sources
 from simgpu.numerics.dtypes import Array
@@ -30,19 +31,29 @@ class Routing:
         self.enabled = lanes_in(build, enabled if is_bound else enabled & (sources != NO_LANE))
         if build.exec is not True and build.target.major == 9:
             lanes.assume_if_inactive(build, lanes.pattern(build, np.where(enabled, sources, NO_LANE)))
+        self._is_meant = instruction.extension != "dpp8"  # which has no `bound_ctrl` to ask for its zero with
         if not (is_bound or self.fetches):
-            self.enabled = masks.both(self.enabled, has_active(build, self.sources))
+            self.enabled = with_active_sources(build, instruction, self.enabled, self.sources)
 
     def move(self, value: Value) -> Value:
-        value = moved(self.build, value, self.sources, fetches=self.fetches)
+        value = moved(self.build, value, self.sources, fetches=self.fetches, meant=self._is_meant)
         if self._unsettled.any():
             self.build.doubt(value, self._unsettled)
         return value
 
 
-def moved(build: Lifter, value: Value, sources: Value, *, fetches: bool) -> Value:
+def moved(build: Lifter, value: Value, sources: Value, *, fetches: bool, meant: bool = True) -> Value:
     """From an inactive lane comes zero, unless the instruction `fetches` from those too."""
-    return lanes.fetch_lanes(build, value, sources) if fetches else lanes.read_lanes(build, value, sources, meant=True)
+    return lanes.fetch_lanes(build, value, sources) if fetches else lanes.read_lanes(build, value, sources, meant=meant)
+
+
+def with_active_sources(build: Lifter, instruction: Instruction, enabled: Mask, sources: Value) -> Mask:
+    """Those of the lanes that the instruction writes, as it does not write one whose source is inactive."""
+    served = has_active(build, sources)
+    if served is not True and not inactive.has_own_old(build, instruction):
+        unserved = masks.both(masks.both(build.exec, enabled), masks.inverse(served))
+        inactive.leave_undefined(build, instruction.operands[0], unserved)
+    return masks.both(enabled, served)
 
 
 def has_active(build: Lifter, sources: Value) -> Mask:

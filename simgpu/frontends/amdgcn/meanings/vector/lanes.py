@@ -1,7 +1,4 @@
-"""The instructions that move values between lanes.
-
-The vector ALU's say what they want of an inactive lane, so no such read is a fault. LDS's are judged as in IR.
-"""
+"""The instructions that move values between lanes. `inactive` judges what they take from inactive ones."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,8 +9,9 @@ from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.instruction import Instruction, Operand
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.memory.accesses import issuing
-from simgpu.frontends.amdgcn.meanings.vector.dpp import has_active, lanes_in, moved
+from simgpu.frontends.amdgcn.meanings.vector.dpp import has_active, lanes_in, moved, with_active_sources
 from simgpu.frontends.amdgcn.meanings.vector.forms import each
+from simgpu.frontends.amdgcn.meanings.vector.inactive import fetched, leave_undefined
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.terms import Unsigned
 from simgpu.hardware import lanes, permutes
@@ -45,11 +43,7 @@ def readfirstlane(build: Lifter, instruction: Instruction) -> None:
 @meaning("v_readlane_b32")
 def readlane(build: Lifter, instruction: Instruction) -> None:
     result, source, selector = instruction.operands
-    register, lane, writes = (
-        build.read(source, I32, all_lanes=True),
-        _lane(build, selector),
-        build.state(_Spills).writes,
-    )
+    register, lane, writes = fetched(build, source), _lane(build, selector), build.state(_Spills).writes
     while lane.integer is not None and (write := writes.get(register)):
         if write.lane == lane.integer:
             return build.write(result, write.value)
@@ -79,8 +73,14 @@ def permlane16(build: Lifter, instruction: Instruction) -> None:
     words, flags = [build.read(each, I32) for each in selectors], instruction.modifier("op_sel")
     places = permutes.row_selectors(build, *words) if len(words) == 2 else words[0]
     sources = permutes.row_sources(build, places, cross="x16" in instruction.mnemonic)
-    value = moved(build, build.read(source, I32, all_lanes=bool(flags & 1)), sources, fetches=bool(flags & 1))
-    build.write(result, value, lanes=None if flags & 3 else masks.both(build.exec, has_active(build, sources)))
+    value = moved(build, _source(build, source, fetches=bool(flags & 1)), sources, fetches=bool(flags & 1))
+    build.write(
+        result, value, lanes=None if flags & 3 else with_active_sources(build, instruction, build.exec, sources)
+    )
+
+
+def _source(build: Lifter, operand: Operand, *, fetches: bool) -> Value:
+    return fetched(build, operand) if fetches else build.read(operand, I32)
 
 
 @meaning("v_permlane64_b32")
@@ -89,7 +89,7 @@ def permlane64(build: Lifter, instruction: Instruction) -> None:
     result, source = instruction.operands
     if build.wave == 64:
         others = lanes.pattern(build, np.arange(build.wave) ^ 32)
-        build.write(result, lanes.fetch_lanes(build, build.read(source, I32, all_lanes=True), others))
+        build.write(result, lanes.fetch_lanes(build, fetched(build, source), others))
 
 
 @meaning("v_permlane16_swap_b32", "v_permlane32_swap_b32")
@@ -102,8 +102,10 @@ def permlane_swap(build: Lifter, instruction: Instruction) -> None:
     if not (fetches or instruction.modifier("bound_ctrl")):
         enabled = masks.both(enabled, has_active(build, sources))
     for target, source, rows in ((first, second, lane & row != 0), (second, first, lane & row == 0)):
-        value = moved(build, build.read(source, I32, all_lanes=fetches), sources, fetches=fetches)
-        build.write(target, value, lanes=masks.both(enabled, lanes_in(build, rows)))
+        value = moved(build, _source(build, source, fetches=fetches), sources, fetches=fetches, meant=False)
+        swapping = masks.both(build.exec, lanes_in(build, rows))
+        build.write(target, value, lanes=masks.both(swapping, enabled))
+        leave_undefined(build, target, masks.both(swapping, masks.inverse(enabled)))
 
 
 # Through LDS's crossbar. No memory is touched, but they count as its instructions do.
@@ -121,7 +123,7 @@ def swizzle(build: Lifter, instruction: Instruction) -> None:
 def permute(build: Lifter, instruction: Instruction) -> None:
     (result, address, source), fetches = instruction.operands, "_fi_" in instruction.mnemonic
     place = (Unsigned.read(build, address) + instruction.modifier("offset")).value
-    value = build.read(source, I32, all_lanes=fetches)
+    value = _source(build, source, fetches=fetches)
     with issuing(build, instruction, gives=True):
         if fetches:
             value = lanes.fetch_lanes(build, value, permutes.addressed_lanes(build, place))

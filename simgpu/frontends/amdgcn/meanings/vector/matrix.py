@@ -1,10 +1,11 @@
-"""MFMA and WMMA. They take no notice of EXEC: every lane is read, and every lane is written."""
+"""MFMA and WMMA. Every lane is read and written whatever EXEC is, but it is a fault to run one in part of a wave."""
 
 import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.instruction import Constant, Instruction, Operand
 from simgpu.frontends.amdgcn.lifter import Lifter
+from simgpu.frontends.amdgcn.meanings.vector.inactive import require_whole_wave
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.values import WORD, words
 from simgpu.hardware import matrix
@@ -39,7 +40,7 @@ def mfma(build: Lifter, instruction: Instruction) -> None:
     ]
     modifiers = Modifiers(cbsz, abid, blgp or instruction.modifier("neg"))
     d = matrix.issue(build, product, *_matrices(build, instruction, product), *scales, modifiers=modifiers)
-    build.write(instruction.operands[0], d, lanes=True)
+    _give(build, instruction, d)
 
 
 @meaning(*_mnemonics("wmma"))
@@ -54,7 +55,7 @@ def wmma(build: Lifter, instruction: Instruction) -> None:
     d = matrix.issue(build, product, a, b, c, modifiers=Modifiers(opsel=bool(half), tied=halves, mode=mode))
     if halves:
         d = _in_halves(build, half, d, build.read(result, d.type, all_lanes=True))
-    build.write(result, d, lanes=True)
+    _give(build, instruction, d)
 
 
 @meaning(*_mnemonics("smfmac"))
@@ -63,7 +64,7 @@ def smfmac(build: Lifter, instruction: Instruction) -> None:
     c, a, b, index = (_registers(build, operand) for operand in instruction.operands)
     index_set = matrix.index_set_of(instruction.modifier("cbsz"), instruction.modifier("abid"))
     d = matrix.issue_sparse(build, product, a, b, c, index, index_set=index_set)
-    build.write(instruction.operands[0], d, lanes=True)
+    _give(build, instruction, d)
 
 
 @meaning(*_mnemonics("swmmac"))
@@ -73,6 +74,11 @@ def swmmac(build: Lifter, instruction: Instruction) -> None:
     c, a, b, index = (_registers(build, operand) for operand in instruction.operands)
     a, b, mode = _factors(build, instruction, product, a, b)
     d = matrix.issue_sparse(build, product, a, b, c, index, index_set=instruction.modifier("index_key"), mode=mode)
+    _give(build, instruction, d)
+
+
+def _give(build: Lifter, instruction: Instruction, d: Value) -> None:
+    require_whole_wave(build, instruction)
     build.write(instruction.operands[0], d, lanes=True)
 
 

@@ -13,6 +13,7 @@ from simgpu.frontends.amdgcn.floats import Float, element_type
 from simgpu.frontends.amdgcn.instruction import Constant, Instruction, Operand
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.meanings.vector.dpp import Routing
+from simgpu.frontends.amdgcn.meanings.vector.inactive import fetched
 from simgpu.frontends.amdgcn.terms import AnyTerm, Bit, Term, Unsigned
 from simgpu.frontends.amdgcn.values import WORD
 from simgpu.hardware import floats
@@ -72,7 +73,10 @@ class Operands:
     def _bits(self, operand: Operand, type: Type, index: Value | None) -> Value:
         build, size = self.build, bit_size(type)
         if self.routing and operand.role == "src0":
-            whole = build.read(operand, IntegerType(max(size, WORD)), all_lanes=self.routing.fetches, index=index)
+            if self.routing.fetches:  # which only targets with no DPP on 64 bits can
+                whole = fetched(build, operand, index)
+            else:
+                whole = build.read(operand, IntegerType(max(size, WORD)), index=index)
             return build.part(self.routing.move(whole), I16.width * (operand.half or 0), type)
         selector = self.instruction.modifier(f"{operand.role}_sel", _DWORD)
         if selector == _DWORD:
