@@ -8,6 +8,7 @@ import numpy as np
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array
 from simgpu.program.dataflow import ANY_BUFFER, buffers_reached
+from simgpu.program.host import HostBuffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
@@ -24,7 +25,7 @@ def note_open_orders(program: Program) -> None:
     writers: dict[Atomic, Hashable] = {}
     for block in program.blocks:
         for step, dead in zip(block.steps, block.dead_after):
-            if isinstance(step, Atomic):
+            if isinstance(step, Atomic) and not _is_own(program, step):
                 if (kind := _kind(step)) is None or step.result.slot not in dead:
                     _note(step, Level.ORDER_DEPENDENT)
                 if step.writes:
@@ -39,6 +40,11 @@ def note_open_orders(program: Program) -> None:
         ids = kinds.keys() if ANY_BUFFER in reached[step] else reached[step] | kinds.keys() & {ANY_BUFFER}
         if len(set().union(*(kinds[id] for id in ids))) > 1:
             _note(step, Level.ORDER_DEPENDENT)
+
+
+def _is_own(program: Program, step: Atomic) -> bool:
+    """Whether it is on the wave's own copy of a host's buffer, which shows in no result."""
+    return isinstance(program.buffers[step.pointer.buffer.integer or 0], HostBuffer)
 
 
 def _kind(step: Atomic) -> Hashable:

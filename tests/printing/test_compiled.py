@@ -125,7 +125,7 @@ def test_printf_prints_thread_by_thread(form, target, flags, capsys):
     lines = [f"{group}.{1 + 40 * n};\t'{names[n]:4}'  1.25 {LONG}\n" for group in range(2) for n in range(4)]
     assert capsys.readouterr().out == "".join(lines).replace("\x1b", "\\x1b")
     assert x.reshape(2, 128)[:, 1::40].ravel().tolist() == [0 if flags == BUFFERED else len(each) for each in lines]
-    assert run.notes == []
+    assert run.notes == [] and (run.fidelity == [] or form == "machine code")
 
 
 @pytest.mark.parametrize(
