@@ -260,3 +260,8 @@ def test_the_reported_files():
         assert out[0] == quotient
     outcome = simgpu_command("run", reports / "not-ir.a.s", "--target", "gfx942")
     assert outcome.status == 2 and "it is machine code with no kernel descriptor" in outcome.err
+
+
+def test_the_alignment_of_a_common_symbol_is_an_exponent():
+    symbols = module_of(".comm first, 1\n.comm second, 8, 3", "gfx942").symbols
+    assert symbols["second"].address - symbols["first"].address == 8

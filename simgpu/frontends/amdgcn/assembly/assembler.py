@@ -170,7 +170,7 @@ class Assembler(Output):
         reader.expect(",")
         size = reader.bounded("a size", 0, MAX_BYTES)
         self.sections.current = self.sections.named(".bss")
-        data.align(self, data.read_alignment(reader) if reader.accept(",") else 1)
+        data.align(self, data.read_power(reader) if reader.accept(",") else 1)
         self._label(name)
         self.emit(b"\0", times=size)
         self.sizes[name], self.sections.current = size, section

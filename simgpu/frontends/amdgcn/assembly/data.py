@@ -81,10 +81,7 @@ def _org(output: Output, reader: Reader) -> None:
 
 
 def _align(is_power: bool, size: int, output: Output, reader: Reader) -> None:
-    if is_power:
-        alignment = 1 << reader.bounded("an alignment's exponent", 0, _MAX_ALIGNMENT)
-    else:
-        alignment = read_alignment(reader)
+    alignment = read_power(reader) if is_power else read_alignment(reader)
     value, most = _optional(reader), _optional(reader)
     if value is None and "x" in output.sections.current.flags:
         filler = encode("s_nop 0", output.target, output.symbols, output.target.wave_sizes).code
@@ -92,6 +89,11 @@ def _align(is_power: bool, size: int, output: Output, reader: Reader) -> None:
         filler = ((value or 0) % 256**size).to_bytes(size, "little")
     if not most or -output.sections.here.offset % alignment <= most:
         align(output, alignment, filler)
+
+
+def read_power(reader: Reader) -> int:
+    """An alignment that is given by its exponent."""
+    return 1 << reader.bounded("an alignment's exponent", 0, _MAX_ALIGNMENT)
 
 
 def read_alignment(reader: Reader) -> int:
