@@ -3,7 +3,6 @@
 import struct
 from functools import cache
 
-import ml_dtypes
 import numpy as np
 
 from simgpu.frontends.amdgcn.constants import WIDE, inline_constants
@@ -54,6 +53,8 @@ def _float_bits(value: float, type: str) -> int | None:
         return inline_constants(type)[_RECIPROCAL_OF_TWO_PI]
     if type == "b16" and _float_bits(value, "f16") is None:  # though it gets the bits of the f32
         return None
+    import ml_dtypes  # which is slow to load, and most inline assembly has no float
+
     dtype = ml_dtypes.bfloat16 if type.endswith("bf16") else np.float16 if type.endswith("f16") else np.float32
     with np.errstate(all="ignore"):
         rounded = np.array(value).astype(dtype)
