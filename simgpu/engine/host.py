@@ -99,7 +99,9 @@ def served(step: MemoryStep, group: Group, buffer: HostBuffer, access: Access, l
     """The access as one to each wave's own copy. Once it has been made, the host does its part."""
     host, shape = _host_of(group.batch), group.batch.shape
     if (lanes & (access.offsets.view(np.uint64) > buffer.wave_bytes - access.size)).any():
-        raise InputError(f"it {step.verb} a part of {buffer.name} that is not modelled")
+        raise InputError(
+            f"it {step.verb} past a wave's {buffer.wave_bytes:,} bytes of {buffer.name}, which is the limit"
+        )
     starts = np.arange(prod(shape[:2])).reshape(*shape[:2], 1, 1) * buffer.wave_bytes
     yield (own := Access(host.copies_of(buffer), access.offsets + starts, access.size, lanes))
     if isinstance(buffer, HostcallBuffer) and isinstance(step, Atomic):

@@ -42,5 +42,4 @@ def swap_if_equal(
     ordering: Fence = RELAXED,
     on_failure: Fence | None = None,
 ) -> Value:
-    build.inexact(Level.ORDER_DEPENDENT)
     return build.atomic(pointer, Opcode.COMPARE_EXCHANGE, new, expected, ordering=ordering, on_failure=on_failure)

@@ -57,7 +57,7 @@ class HostcallBuffer(HostBuffer):
 class PrintfBuffer(HostBuffer):
     formats: tuple[bytes, ...] = ()  # as the metadata lists them
 
-    wave_bytes = 1 << 18
+    wave_bytes = 1 << 20  # what OpenCL promises a whole launch
 
     def first_bytes(self) -> bytes:
-        return struct.pack("<2I", 0, self.wave_bytes)
+        return struct.pack("<2I", 0, 1 << 31)  # so that a record for which there is no room is refused, not dropped

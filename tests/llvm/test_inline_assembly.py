@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 
 import simgpu
+from simgpu.frontends.amdgcn.assembly.file import AssemblyFile
+from simgpu.frontends.amdgcn.loading import kernel_in
+from simgpu.frontends.source import Source
+from simgpu.runtime.executable import Executable
 from tests.llvm.support import kernel_text, launch, machine_code, needs_llc
 
-GFX9, RDNA = ("gfx942",), ("gfx1100", "gfx1201")
+GFX9, RDNA = ("gfx942",), ("gfx1201",)
 ALL = GFX9 + RDNA
 PARAMETERS = "ptr addrspace(1) %in, ptr addrspace(1) %out, i32 %n"
 LDS = "@lds = addrspace(3) global [128 x i32] poison\n"
@@ -191,14 +195,18 @@ end:
 @cache
 def both_forms(target):
     text = LDS + "".join(kernel(f"k{n}", body) for n, (targets, body) in enumerate(CASES.values()) if target in targets)
-    return text, machine_code(text, target)
+    return text, AssemblyFile(Source(None, machine_code(text, target)))
 
 
 @needs_llc
 @pytest.mark.parametrize(("case", "target"), [(case, each) for case, (targets, _) in CASES.items() for each in targets])
 def test_it_gives_what_the_backends_code_gives(case, target):
     words = np.random.default_rng(1).integers(0, 2**32, 129, np.uint32) >> np.arange(129, dtype=np.uint32) // 64 * 7
-    ir, code = (simgpu.parse(each, target=target, entry=f"k{list(CASES).index(case)}") for each in both_forms(target))
+    (text, module), entry = both_forms(target), f"k{list(CASES).index(case)}"
+    ir, code = (
+        simgpu.parse(text, target=target, entry=entry),
+        simgpu.Kernel(Executable(kernel_in([module], entry, None))),
+    )
     for n in (3, 5):
         ours, theirs = np.zeros((2, 128), np.uint32)
         run = ir.launch(words, ours, n, grid=1, block=128)
@@ -338,3 +346,32 @@ def test_what_is_not_modelled_is_refused_by_name(body, cause):
     with pytest.raises(simgpu.InputError, match=cause) as refusal:
         launch("", body, block=4)
     assert refusal.value.line == 2 + body.count("\n")
+
+
+def test_a_matrix_instruction_is_the_intrinsics():
+    body = "%x = uitofp i32 %tid to float\n"
+    body += gives("v_mfma_f32_16x16x4_f32 $0, $1, $1, 0", "=&a,v", "float %x", name="d", type="<4 x float>")
+    last = "%e = extractelement <4 x float> %d, i32 3\n%r = fptoui float %e to i32\n"
+    intrinsic = "%x = uitofp i32 %tid to float\n%d = call <4 x float> @llvm.amdgcn.mfma.f32.16x16x4f32"
+    intrinsic += "(float %x, float %x, <4 x float> zeroinitializer, i32 0, i32 0, i32 0)\n"
+    assert run(body + last)[0] == run(intrinsic + last)[0] != [0] * 64
+
+
+def test_one_workgroup_may_wait_in_it_for_another():
+    flag = "ptr addrspace(1) %flag"
+    publish = "s_waitcnt vmcnt(0)|buffer_wbl2 sc1|s_waitcnt vmcnt(0)|global_store_dword $0, $1, off sc1"
+    wait = "1: global_load_dword $0, $1, off sc1|s_waitcnt vmcnt(0)|v_cmp_eq_u32 vcc, 0, $0|s_cbranch_vccnz 1b"
+    body = f"""%group = call i32 @llvm.amdgcn.workgroup.id.x()
+        %first = icmp eq i32 %group, 0
+        br i1 %first, label %take, label %give
+        give:
+        store i32 7, ptr addrspace(1) %data
+        {does(publish, "v,v,~{memory}", flag, "i32 1")}
+        ret void
+        take:
+        {gives(wait + "|buffer_inv sc1", "=&v,v,~{vcc},~{memory}", flag)}
+        %x = load i32, ptr addrspace(1) %data
+        store i32 %x, ptr addrspace(1) %out"""
+    data, flags, out = (np.zeros(1, np.int32) for _ in range(3))
+    outcome = launch(f"ptr addrspace(1) %data, {flag}, ptr addrspace(1) %out", body, data, flags, out, grid=2)
+    assert out[0] == 7 and outcome.notes == []

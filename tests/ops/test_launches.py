@@ -80,3 +80,8 @@ def test_prints_come_thread_by_thread_up_to_a_limit(batch_size, threads, monkeyp
     text = kernel_text("", 'scf.for %i = %c0 to %c2 step %c1 { gpu.printf "%d.%d ", %gid, %i : index, index }')
     outcome = execute(text, [], grid=5, block=3, batch_size=batch_size, threads=threads)
     assert str(outcome.launch.printed) == "0.0 0.1 1.0 1.1 2.0 2.1 3.0 \n(and 23 more prints)\n"
+
+
+def test_what_is_printed_before_a_barrier_comes_first(capsys):
+    launch("", 'gpu.printf "a%d ", %tid : index\ngpu.barrier\ngpu.printf "b%d ", %tid : index', block=2)
+    assert capsys.readouterr().out == "a0 a1 b0 b1 "

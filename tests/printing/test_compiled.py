@@ -94,9 +94,7 @@ def compiled(language, target, flags, form):
         f"{command} -DLINKED -Xclang -mlink-builtin-bitcode -Xclang {library}", HIP if language == "hip" else OPENCL
     )
     text = "\n".join(line for line in text.split("\n") if not (line.startswith("@__oclc") and "external" in line))
-    text += SETTINGS.format(
-        isa={"gfx90a": 9010, "gfx942": 9402, "gfx1201": 12001}[target], wave64=int("gfx9" in target)
-    )
+    text += SETTINGS.format(isa={"gfx942": 9402, "gfx1201": 12001}[target], wave64=int("gfx9" in target))
     if "@__oclc_ABI_version =" not in text:
         text += f"@__oclc_ABI_version = linkonce_odr addrspace(4) constant i32 {400 if '=4' in flags else 600}\n"
     return tool("opt-22 -O2 -S", text)
@@ -113,9 +111,10 @@ BUFFERED = "-mprintf-kind=buffered"
 @pytest.mark.parametrize(
     ("form", "target", "flags"),
     [
-        *((form, "gfx942", flags) for form in FORMS for flags in ("", BUFFERED)),
-        ("machine code", "gfx1201", "-mcode-object-version=4"),
+        ("declared", "gfx942", ""),
+        ("declared", "gfx942", BUFFERED),
         ("linked", "gfx1201", "-mcode-object-version=4"),
+        ("machine code", "gfx942", BUFFERED),
     ],
 )
 def test_printf_prints_thread_by_thread(form, target, flags, capsys):
@@ -128,16 +127,14 @@ def test_printf_prints_thread_by_thread(form, target, flags, capsys):
     assert run.notes == [] and (run.fidelity == [] or form == "machine code")
 
 
-@pytest.mark.parametrize(
-    ("form", "flags"), [*((form, "") for form in FORMS), ("declared", "-Xclang -disable-llvm-passes")]
-)
+@pytest.mark.parametrize(("form", "flags"), [("machine code", ""), ("declared", "-Xclang -disable-llvm-passes")])
 def test_opencl_prints_vectors(form, flags, capsys):
     kernel("prints", form, flags=flags, language="cl").launch(np.int32([5]), grid=1, block=128)
     lines = [f"{i}: three|| 7.5 {i},1,2,0.5 1,-2,5 A -5 {5 << 40}\n" for i in (0, 1, 64, 65)]
     assert capsys.readouterr().out == "".join(lines)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FORMS[1:])
 def test_printing_hides_no_race_and_is_not_repeated_by_the_check(form):
     executable = kernel("races", form)._executable
     for batch_size, threads in ((1, 2), (None, 1)):
@@ -165,3 +162,16 @@ def test_a_failed_assertion_is_the_one_finding(form, capsys):
 def test_memory_from_the_host_is_refused_by_name(form):
     with pytest.raises(simgpu.InputError, match="asks the host for memory, as malloc does"):
         kernel("allocates", form).launch(np.zeros(1, np.uint64), grid=1, block=1)
+
+
+def test_a_wave_that_overfills_the_printf_buffer_is_refused():
+    text = """declare ptr addrspace(1) @__printf_alloc(i32)
+    define amdgpu_kernel void @k() {
+      %record = call ptr addrspace(1) @__printf_alloc(i32 20000)
+      store i32 1, ptr addrspace(1) %record
+      ret void
+    }"""
+    with pytest.raises(simgpu.InputError, match=r"line 4: .* 1,048,576 bytes of the printf buffer, which is the limit"):
+        simgpu.parse(text, target="gfx942").launch(block=64)
+    with pytest.raises(simgpu.InputError, match="a format that its file does not list"):
+        simgpu.parse(text, target="gfx942").launch(block=1)

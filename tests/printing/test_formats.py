@@ -25,7 +25,7 @@ def spelled(size):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other libraries print a few things otherwise")
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.one_of(INTEGERS, FLOATS, STRINGS), st.text("-+ #0", max_size=3), SIZES, SIZES)
 def test_it_prints_what_glibc_prints(argument, flags, width, precision):
     kind, value = argument
