@@ -384,7 +384,10 @@ def test_a_flag_in_lds_does_not_make_its_other_stores_atomic(place, expected):
         ds_read_b32 v1, v7
         s_waitcnt lgkmcnt(0)
         v_cmp_eq_u32 vcc, 0, v1
-        s_cbranch_vccnz again"""
+        s_cbranch_vccnz again
+        ds_read_b32 v1, v7
+        s_waitcnt lgkmcnt(0)
+        global_store_dword v9, v1, s[4:5]"""
     assert of(body, group_segment_fixed_size=516) == expected
 
 

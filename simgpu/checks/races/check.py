@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from simgpu.checks.races import wording
 from simgpu.checks.races.detector import Detector, FullDetector
-from simgpu.checks.races.flags import find_flag_stores
+from simgpu.checks.races.flags import find_flag_accesses
 from simgpu.checks.races.footprint import Footprint
 from simgpu.checks.races.ledger import NOTE, Ledger
 from simgpu.checks.races.reach import harmless
@@ -50,8 +50,8 @@ class RaceCheck(Observer):
         self._is_concluded = True
         with self.screen.undo.rewound():
             inquiry = _Inquiry(Rerun(launch, sites, launch.workgroups), self.screen.sharing)
-            has_flag_stores = find_flag_stores(inquiry.rerun)
-            if is_shared or (ledger.races and (sites.flags or has_flag_stores)):
+            has_flag_accesses = find_flag_accesses(inquiry.rerun)
+            if is_shared or (ledger.races and (sites.flags or has_flag_accesses)):
                 ledger = inquiry.examine(inquiry.rerun)
             faults, notes = inquiry.conclude(ledger)
             if sites.flags and inquiry.has_ended and not faults and not launch.findings.sorted():

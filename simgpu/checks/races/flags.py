@@ -1,6 +1,7 @@
 """A volatile store works as an atomic if it sets a flag, which is an address that some wave polls.
 
 One buffer may hold both flags and data, as all of LDS does in machine code. So only a run can tell them apart.
+Machine code has no mark for an atomic load of LDS either, so one that reads nothing but flags is taken for one.
 """
 
 import numpy as np
@@ -18,15 +19,16 @@ from simgpu.program.ssa import Step
 from simgpu.program.steps import MemoryStep
 
 
-def find_flag_stores(rerun: Rerun) -> bool:
-    """Makes their sites atomic, and says whether there are any. So is one that never runs: another order may run it."""
+def find_flag_accesses(rerun: Rerun) -> bool:
+    """Makes their sites atomic, and says whether there are any. So is a store that only another order may run."""
     polls = rerun.launch.program.analysis(Influence).polls
     asking = [site for step in polls for site in rerun.sites.of.get(step, {}).values()]
     extents = dict.fromkeys(site.extent for site in asking)
     stores = [site for extent in extents for site in extent.sites if site.kind is Kind.WRITE and site.step.volatile]
-    if not stores:
+    loads = [site for extent in extents for site in extent.sites if site.kind is Kind.READ and _is_unmarkable(site)]
+    if not (stores or loads):
         return False
-    rerun([touched := _Touched([*asking, *stores], rerun.launch.geometry.workgroups)])
+    rerun([touched := _Touched([*asking, *stores, *loads], rerun.launch.geometry.workgroups)])
     polled = {extent: touched.by([site for site in asking if site.extent is extent]) for extent in extents}
 
     def sets_flag(store: AccessSite) -> bool:
@@ -38,16 +40,26 @@ def find_flag_stores(rerun: Rerun) -> bool:
         first, last = (asked.searchsorted(stored[is_flag], side) for side in ("left", "right"))
         return bool(((askers[first] == writers[is_flag]) & (last - first == 1)).all())
 
-    flag_stores = list(filter(sets_flag, stores))
-    for store in flag_stores:
-        store.count_as(Kind.ATOMIC_WRITE)
-    return bool(flag_stores)
+    def reads_flags(load: AccessSite) -> bool:
+        return bool(np.isin(touched.by([load])[0], polled[load.extent][0]).all())
+
+    found = [*filter(sets_flag, stores), *filter(reads_flags, loads)]
+    for site in found:
+        site.count_as(Kind.ATOMIC_READ if site.only_reads else Kind.ATOMIC_WRITE)
+    return bool(found)
+
+
+def _is_unmarkable(load: AccessSite) -> bool:
+    return load.space is Space.LDS and load.is_instruction
 
 
 class _Touched(Observer):
     def __init__(self, sites: list[AccessSite], workgroups: int) -> None:
         self._workgroups = workgroups
         self._keys: dict[AccessSite, list[Array]] = {site: [] for site in sites}  # each of an offset and a workgroup
+        self._sites: dict[Step, dict[int, AccessSite]] = {}  # by buffer id
+        for site in sites:
+            self._sites.setdefault(site.step, {})[site.buffer.id] = site
 
     def by(self, sites: list[AccessSite]) -> tuple[Array, Array]:
         """The offsets of the bytes, ascending, and a workgroup that touched each."""
@@ -57,7 +69,7 @@ class _Touched(Observer):
         return np.divmod(keys, self._workgroups)
 
     def before(self, step: Step) -> Action | None:
-        sites = {site.buffer.id: site for site in self._keys if site.step is step}
+        sites = self._sites.get(step, {})
 
         def note(group: Group) -> None:
             assert isinstance(step, MemoryStep)

@@ -58,6 +58,7 @@ class AccessSite:
         self.line = self.step.location.line
         self.space = self.buffer.space
         self.only_reads = not self.step.writes
+        self.is_instruction = bool(self.step.counting and self.step.counting.is_exact)  # of machine code
         self.count_as(self.kind)
 
     def count_as(self, kind: Kind) -> None:

@@ -139,13 +139,12 @@ def _missing_between_workgroups(race: Race, sites: Sites) -> str:
 
 def _not_written_out(site: AccessSite) -> str:
     """Advice for a write whose kernel orders it by waits and cache policies, and not by fences."""
-    step = site.step
     if site.kind is not Kind.WRITE:
         return ""
-    if step.counting and step.counting.is_exact:  # it is machine code
+    if site.is_instruction:
         needs = "a wait for it and, if the GPU has several L2 caches, its own sc1 or a buffer_wbl2 sc1 before that wait"
         return f"no flag hands over {_named(site)}: before the flag, that takes {needs}"
-    if step.volatile:
+    if site.step.volatile:
         remedy = "each wave must wait for it, as `s_waitcnt vmcnt(0)` does on CDNA, before a barrier and the flag"
         return f"{_named(site)} goes past the caches, but may still be under way when a flag is set: {remedy}"
     return ""
