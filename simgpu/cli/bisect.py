@@ -12,11 +12,17 @@ from simgpu.cli.verify import Jobs, Seed, exit_for, print_report
 
 
 def bisect(
-    log: Annotated[str, typer.Argument(help="The output of --mlir-print-ir-after-all; gzip'd or not; - is stdin.")],
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...",
+            help="A log of --mlir-print-ir-after-all (- is stdin), a dump folder, or the stages of a kernel in order.",
+        ),
+    ],
     target: TargetName = None,
     entry: Entry = None,
     arg: Arguments = None,
-    grid: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Workgroups, if the log does not say.")] = None,
+    grid: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Workgroups, if the file does not say.")] = None,
     block: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Threads in a workgroup, likewise.")] = None,
     wave: Annotated[int | None, typer.Option(help="Lanes in a wave, likewise.")] = None,
     shared_bytes: Annotated[int, typer.Option(help="Dynamic LDS for each workgroup, likewise.")] = 0,
@@ -24,21 +30,17 @@ def bisect(
     jobs: Jobs = None,
     json: Json = False,
 ) -> None:
-    """Name the first pass in a log that breaks a kernel."""
+    """Name the first pass or stage that breaks a kernel."""
     from simgpu.cli.arrays import arguments_from
-    from simgpu.frontends.source import source_at
     from simgpu.runtime.executable import Settings
-    from simgpu.verify import bisection
+    from simgpu.verify.files import bisect_paths
     from simgpu.verify.report import Report
 
     with errors_as_json(json), explaining_compilation(), progress_bar("stages") as advance:
-        source = source_at(log)
         launch = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes
         settings = Settings(*launch, threads=jobs, progress=advance)
         arguments = partial(arguments_from, arg) if arg else None
-        report = Report(
-            log, *bisection.bisect(source, target, entry, arguments=arguments, seed=seed, settings=settings)
-        )
+        report = Report(" ".join(files), *bisect_paths(files, target, entry, arguments, seed, settings))
     if json:
         say_json(report.as_json())
     else:

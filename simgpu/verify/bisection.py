@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.logs import Log, Version
@@ -19,10 +19,12 @@ from simgpu.program.inputs import Scalar
 from simgpu.runtime.arguments import bind
 from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify import reference
+from simgpu.verify.artifacts import LoggedCode
 from simgpu.verify.baseline import baseline_trials
+from simgpu.verify.compiled import Compiled, Ready, is_machine_code, judge_onwards
 from simgpu.verify.constants import source_like, source_with_constants
 from simgpu.verify.encodings import is_encoded, plain_trials
-from simgpu.verify.history import describe
+from simgpu.verify.history import conclude, describe
 from simgpu.verify.judge import confirmed, judge, not_run
 from simgpu.verify.liberties import Stage
 from simgpu.verify.on_tensors import BY_NUMPY, as_evaluated_by, judge_form, judge_on_tensors
@@ -34,11 +36,20 @@ from simgpu.verify.trials import Trial, all_trials, given_trial
 from simgpu.verify.workers import run_each
 
 Arguments = Callable[[Sequence[Parameter]], list[Any]]
+Later = Callable[[str, str], list[Compiled]]  # of a target and a kernel's name
 
 _BEFORE_THE_INTERFACE = re.compile(r"!stream\.binding|%\w+: !\w+\.dispatch\.tensor<")
 _ON_TENSORS = re.compile(r"\btensor\.(?:empty|parallel_insert_slice)|alloc_tensor")
 _SCATTERS_TO_TENSOR = re.compile(r"= iree_linalg_ext\.scatter ")
 _UNDISTRIBUTED = re.compile(r"scf\.forall")
+
+
+class Candidate(NamedTuple):
+    """A stage that may serve as the reference."""
+
+    name: str
+    as_source: str  # what to call it if NumPy evaluates it
+    load: Callable[[], Executable]
 
 
 @dataclass
@@ -48,6 +59,8 @@ class Bisection:
     arguments: Arguments | None = None  # the user's own, in place of seeded ones
     seed: int = 0
     settings: Settings = Settings()  # noqa: RUF009
+    later: Later | None = None  # the stages after the log that the user gave
+    found: Later | None = None  # or else those that are to be had, other than in the log itself
 
     @property
     def tolerance(self) -> reference.Tolerance:
@@ -108,14 +121,14 @@ class Bisection:
         rows |= zip([version.key for version in launched], judged, strict=True)
         _excuse_passing_races(launched, rows)
         conclude_stages(history, stages, rows)
+        self._go_on(history, stages[-1].version, trials, estimated=source is None)
         self._state_limits(history, stages)
         return history
 
     def _simulated(self, version: Version, trials: list[Trial], settings: Settings, twins: dict[str, Row]) -> Row:
         try:
-            executable = Executable(self.log.kernel(version, self.target))
-            is_rocdl = version.function.kind == "llvm.func" and version.function.name in self.log.dispatches
-            return judge(executable, trials, settings, Stage(executable.frontend.entry, is_rocdl), twins)
+            executable = self._executable(version)
+            return judge(executable, trials, settings, self._liberties(version, executable), twins)
         except InputError as error:
             return not_run(error)
 
@@ -137,36 +150,40 @@ class Bisection:
                 )
 
     def _trials(self, history: History, versions: list[Version]) -> tuple[list[Trial], reference.Source | None]:
-        """From the earliest stage that the NumPy reference can evaluate or, before that, that runs."""
-        tolerance, refusal = self.tolerance, None
-        for version in versions:
-            after = f"{version.dump} (stage {version.dump.number})"
-            try:
-                executable = Executable(self.log.kernel(version, self.target))
-            except InputError as error:
-                refusal = refusal or error
-                continue
-            given = self.arguments(executable.parameters) if self.arguments else None
-            if given is not None:
-                bind(executable.parameters, given)  # a wrong --arg is no reason to try a later stage
-            try:
-                source = _source(executable, given)
-                history.reference = evaluated(version)
-                if given is None:
-                    return all_trials(source, tolerance, self.seed), source
-                return [given_trial(source, replace(tolerance, signed_zeros=True), given)], source
-            except InputError as error:
-                no_source = InputError(error.cause, error.line)
-            try:
-                trials = baseline_trials(executable, given, self.seed, self.settings)
-                history.reference = f"its earliest stage that runs, {after}"
-                history.inputs.append(f"NumPy cannot evaluate it ({no_source}), so the bounds are estimates")
-                return trials, None
-            except InputError as error:
-                refusal = refusal or error
-        assert refusal
-        history.reference = ""
-        raise refusal
+        candidates = [
+            Candidate(f"{each.dump} (stage {each.dump.number})", evaluated(each), partial(self._executable, each))
+            for each in versions
+        ]
+        return first_trials(history, candidates, self.arguments, self.tolerance, self.seed, self.settings)
+
+    def _executable(self, version: Version) -> Executable:
+        return Executable(self.log.kernel(version, self.target))
+
+    def _liberties(self, version: Version, executable: Executable) -> Stage:
+        is_rocdl = version.function.kind == "llvm.func" and version.function.name in self.log.dispatches
+        return Stage(executable.frontend.entry, is_rocdl)
+
+    def _go_on(self, history: History, last: Version, trials: list[Trial], *, estimated: bool) -> None:
+        """To the LLVM IR and the machine code. One that the user did not ask for fails no run if it cannot be run."""
+        is_asked = self.later is not None
+        if history.rows[-1].verdict is not Verdict.RIGHT or history.first_bad is not None:
+            return
+        if not is_asked and last.function.kind != "llvm.func":
+            return
+        if not (stages := (self.later or self.found or self._logged_code)(self.target.name, history.name)):
+            return
+        executable, settings = self._executable(last), replace(self.settings, progress=None)
+        before, rows = Ready(executable, settings, self._liberties(last, executable)), []
+        for row in judge_onwards(before, stages, trials, settings, estimated=estimated):
+            if is_asked or row.verdict is not Verdict.NOT_RUN:
+                rows.append(row)
+            else:
+                history.caveats.append(f"Its {row.name} is not judged: {row.evidence[0]}")
+        conclude(history, rows, lambda at: "")
+
+    @cached_property
+    def _logged_code(self) -> LoggedCode:
+        return LoggedCode(self.log.source, self.log.dumps)
 
     def _before_interface(
         self,
@@ -195,13 +212,57 @@ def bisect(source: Source, target: str | None, entry: str | None, **options: Any
     with source.named_in_errors():
         dumps = split_dumps(source.text)
         if not dumps[0].pass_name:
-            raise InputError("it has no `IR Dump` headers: make a log with --mlir-print-ir-after-all 2> LOG")
+            advice = "make a log with --mlir-print-ir-after-all 2> LOG, or give the kernel's later stages after it"
+            raise InputError(f"it has no `IR Dump` headers: {advice}")
         log = Log(source, dumps)
         chip = find_target(target) if target else log.target
         return chip.name, Bisection(log, chip, **options).histories(entry)
 
 
+def first_trials(
+    history: History,
+    candidates: Sequence[Candidate],
+    arguments: Arguments | None,
+    tolerance: reference.Tolerance,
+    seed: int,
+    settings: Settings,
+) -> tuple[list[Trial], reference.Source | None]:
+    """From the earliest stage that the NumPy reference can evaluate or, before that, that runs."""
+    refusal = None
+    for name, as_source, load in candidates:
+        try:
+            executable = load()
+        except InputError as error:
+            refusal = refusal or error
+            continue
+        given = arguments(executable.parameters) if arguments else None
+        if given is not None:
+            bind(executable.parameters, given)  # a wrong --arg is no reason to try a later stage
+        try:
+            source = _source(executable, given)
+            history.reference = as_source
+            if given is None:
+                return all_trials(source, tolerance, seed), source
+            return [given_trial(source, replace(tolerance, signed_zeros=True), given)], source
+        except InputError as error:
+            no_source = InputError(error.cause, error.line)
+        try:
+            if given is None and is_machine_code(executable):
+                raise InputError("machine code gives its arguments no types: give every argument with --arg")
+            trials = baseline_trials(executable, given, seed, settings)
+            history.reference = f"its earliest stage that runs, {name}"
+            history.inputs.append(f"NumPy cannot evaluate it ({no_source}), so the bounds are estimates")
+            return trials, None
+        except InputError as error:
+            refusal = refusal or error
+    assert refusal
+    history.reference = ""
+    raise refusal
+
+
 def _source(executable: Executable, given: Sequence[Any] | None) -> reference.Source:
+    if is_machine_code(executable):
+        raise InputError("it is machine code")
     function, module = executable.frontend.entry, executable.frontend.module
     if function.body.arguments or not any(op.name.startswith("hal.interface.") for op in function.body.ops):
         return source_of(function, module, given)

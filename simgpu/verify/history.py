@@ -37,8 +37,8 @@ def describe(history: History, trials: Sequence[Trial], source: Source | None) -
 
 
 def conclude(history: History, rows: Iterable[Row], text_of: Callable[[int], str]) -> None:
-    """Takes a row for each stage; `text_of` gives the kernel's text at a row."""
-    digest = ""
+    """Takes a row for each further stage; `text_of` gives the kernel's text at a row."""
+    digest = next((row.digest for row in reversed(history.rows) if row.digest), "")
     for row in rows:
         if history.error and row.verdict is Verdict.RIGHT:  # nothing could have been wrong
             row = replace(row, verdict=Verdict.NOT_RUN, evidence=("there is nothing to compare it with",))

@@ -163,7 +163,8 @@ def _arguments(executable: Executable, trial: Trial) -> list[Any]:
 
 def _quoted(finding: Finding, executable: Executable) -> list[str]:
     lines = dict.fromkeys((finding.line, *(site.line for site in finding.sites)))
-    return [str(finding), *(f"  {line} | {executable.source.line(line)[:160]}" for line in lines)]
+    quoted = [f"  {line} | {executable.source.line(line)[:160]}" for line in lines]
+    return [str(finding), *quoted, *[f"  {finding.advice}"] * bool(finding.advice)]
 
 
 def mismatch(slot: Slot, got: Array, measured: Measure, trial: Trial) -> list[str]:

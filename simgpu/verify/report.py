@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from math import inf
 from typing import Any
 
 from simgpu.errors import Finding
@@ -20,6 +21,18 @@ class Verdict(StrEnum):
     @property
     def is_bad(self) -> bool:
         return self in (Verdict.WRONG, Verdict.FAULT, Verdict.INVALID)
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """The first that matters to what is wrong with some machine code."""
+
+    line: int | None  # None if it is one that is missing
+    text: str
+    reason: str  # empty if a finding gives it
+    source: str | None = None  # "kernel.py:21"
+    source_text: str = ""
+    onward: tuple[tuple[int, str], ...] = ()  # the line and text of the next few that take its result on
 
 
 @dataclass(frozen=True)
@@ -40,10 +53,17 @@ class Row:
     digest: str = ""  # of the results
     spared: bool = False  # the random trial, as a twin of a right stage whose errors it shows
     allowed: tuple[str, ...] = ()  # it differs from the source in a way that it declares: the reason, then an example
+    is_pass: bool = True  # or else `name` is that of a file, or of a language
+    machine_code: bool = False
+    instruction: Instruction | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{'after' if self.is_pass else 'in'} {self.name}"
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        del fields["digest"], fields["spared"]
+        del fields["digest"], fields["spared"], fields["is_pass"]
         return {"pass": fields.pop("name"), "stage": fields.pop("number"), **fields}
 
 
@@ -83,11 +103,25 @@ class History:
         return next((row for row in self.rows if row.allowed), None)
 
     @property
+    def blames_backend(self) -> bool:
+        """The last stage of IR is right, and the machine code that was made of it is not."""
+        if not self.first_bad or not self.rows[self.first_bad].machine_code:
+            return False
+        before = self.rows[self.first_bad - 1]
+        return before.verdict is Verdict.RIGHT and not before.machine_code
+
+    @property
     def blame(self) -> str | None:
         if self.first_bad is None:
             return None
         bad = self.rows[self.first_bad]
         state = {Verdict.FAULT: "faults", Verdict.INVALID: "cannot run"}.get(bad.verdict, "is wrong")
+        right = None if self.last_right is None else self.rows[self.last_right]
+        if self.blames_backend and right:
+            return f"The backend is at fault: {self.name} is right {right.place}, but {state} {bad.place}"
+        if not bad.is_pass:
+            before = f", but is right {right.place}" if right else ", and no earlier stage is right"
+            return f"{self.name} {state} {bad.place}{before}"
         if len(self.suspects) == 1:
             return f"The first bad pass is {bad.name}: after it, {self.name} {state}"
         if self.last_right is None:
@@ -113,6 +147,7 @@ class History:
             "first_bad_pass": self.first_bad_pass,
             "first_bad_stage": None if self.first_bad is None else self.rows[self.first_bad].number,
             "suspects": [row.name for row in self.suspects] if bad else [],
+            "backend_at_fault": self.blames_backend,
             "diff": self.diff,
             "allowed_difference": (row := self.first_allowed) and {"pass": row.name, "reason": row.allowed[0]},
             "caveats": self.caveats,
@@ -137,7 +172,7 @@ class Report:
 
     @property
     def _first_bad(self) -> History | None:
-        bad = {each.rows[each.first_bad].number or 0: each for each in self.histories if each.first_bad is not None}
+        bad = {each.rows[each.first_bad].number or inf: each for each in self.histories if each.first_bad is not None}
         return bad[min(bad)] if bad else None
 
     @property
@@ -185,6 +220,7 @@ class Report:
             "target": self.target,
             "verdict": self.verdict,
             "first_bad_pass": self.first_bad_pass,
+            "backend_at_fault": bool(self._first_bad and self._first_bad.blames_backend),
             "summary": self.summary,
             "error": self.error or self.crash,
             "kernels": [history.as_json() for history in self.histories],

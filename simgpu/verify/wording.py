@@ -53,6 +53,20 @@ def _allowed(history: History) -> Iterator[str]:
         )
 
 
+def _instruction(row: Row) -> Iterator[str]:
+    instruction = row.instruction
+    if instruction and instruction.line:
+        yield f"The first instruction that matters is at line {instruction.line} of {row.name}:"
+        if instruction.source:
+            yield f"  {instruction.source}: {instruction.source_text[:_DIFF_WIDTH]}".removesuffix(": ")
+        yield f"  {instruction.line} | {instruction.text[:_DIFF_WIDTH]}"
+    if instruction and instruction.reason:
+        yield instruction.reason
+    if instruction and instruction.onward:
+        yield "It goes on through these, any of which may be the wrong step of a longer expansion:"
+        yield from (f"  {line} | {text[:_DIFF_WIDTH]}" for line, text in instruction.onward)
+
+
 def _conclusion(history: History, diff_lines: int) -> Iterator[str]:
     if history.first_bad is None:
         yield from [history.doubt] if history.doubt else []
@@ -62,8 +76,9 @@ def _conclusion(history: History, diff_lines: int) -> Iterator[str]:
     if len(history.suspects) > 1:
         yield f"It is one of: {', '.join(row.name for row in history.suspects)}."
     yield from history.rows[history.first_bad].evidence
+    yield from _instruction(history.rows[history.first_bad])
     if again := next((row for row in history.rows[history.first_bad :] if row.verdict is Verdict.RIGHT), None):
-        yield f"It is right again after {again.name}."
+        yield f"It is right again {again.place}."
     if lines := history.diff.splitlines():
         yield ""
         yield from (line[:_DIFF_WIDTH] + "..." * (len(line) > _DIFF_WIDTH) for line in lines[:diff_lines])

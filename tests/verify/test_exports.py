@@ -106,7 +106,7 @@ def test_passes_that_change_nothing_are_right(tmp_path):
 def test_every_dispatch_of_a_model_is_judged(model):
     """Only a few dumps are printed, which keeps it quick."""
     passes = "iree-auto-input-conversion,iree-hal-materialize-interfaces,iree-hal-translate-all-executables"
-    flags = "--mlir-print-ir-after-all=false", f"--mlir-print-ir-after={passes}"
+    flags = "--mlir-print-ir-after-all=false", f"--mlir-print-ir-after={passes}", "--compile-to=executable-targets"
     report = verify_case(Case("", gzip.decompress(model.read_bytes()).decode(), "gfx942", "iree", flags=flags))
     assert report.verdict == "right", report.summary
     assert {row.verdict for history in report.histories for row in history.rows} == {"right"}

@@ -91,6 +91,7 @@ def test_iree_on_two_dispatches_with_push_constants(tmp_path):
     assert outcome.status == 0, report["summary"]
     ends = {row["kernel"]: row["verdict"] for row in report["stages"] if row["pass"] == "ConvertToROCDLPass"}
     assert list(ends.values()) == ["right", "right"]
+    assert [row["pass"] for row in report["stages"] if row["stage"] is None] == ["LLVM IR", "machine code"] * 2
     assert {row["verdict"] for row in report["stages"]} == {"right"}  # before the constants are packed, too
 
 

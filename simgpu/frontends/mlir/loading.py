@@ -20,7 +20,10 @@ def read_kernel(source: Source, target: Target | None, entry: str | None, stage:
     dumps = split_dumps(source.text)
     if len(dumps) > 1 and (log := Log(source, dumps)).functions:
         return log.kernel(log.version(entry, stage), target)
-    module = _module_in(source.text, dumps, stage)
+    return kernel_of(source, _module_in(source.text, dumps, stage), target, entry)
+
+
+def kernel_of(source: Source, module: Op, target: Target | None, entry: str | None) -> MlirFrontend:
     function = _entry_for(module, entry, target)
     verify_kernel(module, function)
     metadata = metadata_of(module, function)
