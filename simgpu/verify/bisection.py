@@ -142,7 +142,7 @@ class Bisection:
                 history.caveats.append(f"No pass is judged: only the stage after {ran[0].name} runs, as the reference.")
             if history.name in self.log.dispatches and last.function.kind != "llvm.func":
                 history.caveats.append(f"Its dumps stop short of ROCDL: the verdict covers no pass after {last_pass}.")
-        elif history.last_right is not None:
+        elif history.last_right is not None and history.rows[history.first_bad].is_pass:
             races = any(finding.kind == "race" for finding in history.rows[history.first_bad].findings)
             if races and _ON_TENSORS.search(stages[history.last_right].version.function.text):
                 history.caveats.append(

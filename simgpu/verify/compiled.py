@@ -62,7 +62,8 @@ def judge_onwards(
             stage = Ready(executable, _launch(executable, before, trials[0], settings), _liberties(executable, before))
             if is_machine_code(executable):
                 trials = [_with_bits(trial, before.executable) for trial in trials] if before else trials
-                row = replace(_judge_machine_code(stage, before, trials, estimated), machine_code=True)
+                row = _judge_machine_code(stage, before, trials, estimated)
+                row = replace(row, from_backend=before is not None and _is_llvm(before.executable))
             else:
                 row = judge(executable, trials, stage.settings, stage.liberties, {})
             before = stage if row.verdict is Verdict.RIGHT else before
@@ -75,9 +76,14 @@ def is_machine_code(executable: Executable) -> bool:
     return not isinstance(executable.frontend, MlirFrontend)
 
 
+def _is_llvm(executable: Executable) -> bool:
+    """LLVM IR, or MLIR's dialect of it."""
+    return not is_machine_code(executable) and executable.frontend.entry.name == "llvm.func"
+
+
 def _launch(executable: Executable, before: Ready | None, trial: Trial, settings: Settings) -> Settings:
     """LLVM IR and machine code state no grid, so they are launched as the stage before was."""
-    if before is None or not (is_machine_code(executable) or executable.frontend.entry.name == "llvm.func"):
+    if before is None or not (is_machine_code(executable) or _is_llvm(executable)):
         return settings
     kernel, own = before.executable.frontend, before.settings
     if kernel.needs.one_thread or kernel.needs.one_workgroup:
@@ -119,7 +125,7 @@ def _judge_machine_code(stage: Ready, before: Ready | None, trials: Sequence[Tri
     if before is None or row.verdict is Verdict.NOT_RUN:
         return row
     ordered = sorted(trials, key=lambda trial: trial.kind != "random")  # on which the fewest values agree by chance
-    is_of_llvm = not is_machine_code(before.executable) and looks_like_llvm(before.executable.source.text)
+    is_of_llvm = _is_llvm(before.executable) and looks_like_llvm(before.executable.source.text)
     if is_of_llvm and (row.verdict is Verdict.RIGHT or (estimated and trials[0].kind == "given")):
         for trial in (trial for trial in ordered if trial.kind != "rare"):
             if difference := _beyond_freedom(before.on(trial), stage.on(trial), trial):
@@ -228,10 +234,10 @@ def _first_to_matter(before: Ready, stage: Ready, trial: Trial, difference: _Dif
 
 
 def _instruction(executable: Executable, culprit: Culprit) -> Instruction:
-    source, (line, reason, onward) = executable.source, culprit
+    source, (line, reason, *around) = executable.source, culprit
     if line is None:
         return Instruction(None, "", reason)
     position = own_position(source.frames_at(line))
     quoted = SourceFiles(source.name).text_at(position) if position else ""
-    following = tuple((each, source.line(each)) for each in onward)
-    return Instruction(line, source.line(line), reason, position and str(position), quoted, following)
+    feeding, onward = (tuple((each, source.line(each)) for each in lines) for lines in around)
+    return Instruction(line, source.line(line), reason, position and str(position), quoted, feeding, onward)

@@ -21,7 +21,7 @@ from simgpu.trace.journal import Journal
 from simgpu.verify.executions import Execution, Executions, TooLong
 from simgpu.verify.known_values import KnownValues
 
-_ONWARD = 5  # instructions that are shown after the first: the fault may lie in a later step of one expansion
+_SHOWN = 5  # instructions before the first, and as many after it
 
 
 class Launcher(NamedTuple):
@@ -45,7 +45,8 @@ class Element(NamedTuple):
 class Culprit(NamedTuple):
     line: int | None
     reason: str
-    onward: tuple[int, ...] = ()  # the lines of the instructions that take its result on
+    feeding: tuple[int, ...] = ()  # the lines of the instructions that gave its operands
+    onward: tuple[int, ...] = ()  # and of those that take its result on
 
 
 def find_culprit(right: Launcher, wrong: Launcher, element: Element, tolerance: float) -> Culprit | None:
@@ -91,7 +92,7 @@ class _Suspect(NamedTuple):
 
     def through(self, execution: Execution) -> "_Suspect":
         line, lines = execution.step.location.line, (self.execution.step.location.line, *self.onward)
-        is_new = len(self.onward) < _ONWARD and line not in lines and _computes(execution)
+        is_new = len(self.onward) < _SHOWN and line not in lines and _computes(execution)
         return self._replace(onward=self.onward + (line,) * is_new)
 
 
@@ -123,7 +124,11 @@ class _Search:
         line, suspect = store.step.location.line, self._misplaced(store) or self._farthest([store], self._has_value)
         if suspect is None:
             cause = "So a wrong register, mask or branch has brought it here."
-            return Culprit(line, f"It writes {name} with a value that the stage before had, but not there. {cause}")
+            return Culprit(
+                line,
+                f"It writes {name} with a value that the stage before had, but not there. {cause}",
+                _feeding(store),
+            )
         if suspect.execution.buffer and not suspect.is_address:  # what was stored is known, and what is loaded is not
             load = suspect.execution
             misplaced = next(filter(None, map(self._misplaced, (load, *load.writers))), None)
@@ -142,7 +147,7 @@ class _Search:
         else:
             what = "a part of an address" if suspect.is_address else "a result"
             deed = f"gives {_shown(made.values[thread])}: {what} that the stage before never had in those lanes"
-        return Culprit(made.step.location.line, f"In {who(thread)} it {deed}.{ending}", suspect.onward)
+        return Culprit(made.step.location.line, f"In {who(thread)} it {deed}.{ending}", _feeding(made), suspect.onward)
 
     def _has_value(self, execution: Execution) -> bool:
         return not isinstance(execution.step, Store) and self._known.has_value(execution, self._thread)
@@ -195,6 +200,15 @@ def _reached(ends: Iterable[Execution], stops: Callable[[Execution], bool]) -> s
                 reached.add(each)
                 pending += (*each.operands, *each.writers)
     return reached
+
+
+def _feeding(execution: Execution) -> tuple[int, ...]:
+    def is_another(each: Execution) -> bool:
+        return _computes(each) and each.step.location is not execution.step.location
+
+    sources = [*execution.operands, *execution.address, *execution.writers]
+    sources += (source for each in _reached(sources, is_another) for source in (*each.operands, *each.writers))
+    return tuple(sorted({each.step.location.line for each in sources if is_another(each)})[-_SHOWN:])
 
 
 def _computes(execution: Execution) -> bool:

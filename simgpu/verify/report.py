@@ -32,7 +32,8 @@ class Instruction:
     reason: str  # empty if a finding gives it
     source: str | None = None  # "kernel.py:21"
     source_text: str = ""
-    onward: tuple[tuple[int, str], ...] = ()  # the line and text of the next few that take its result on
+    feeding: tuple[tuple[int, str], ...] = ()  # the line and text of those that gave its operands
+    onward: tuple[tuple[int, str], ...] = ()  # and of the next few that take its result on
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Row:
     spared: bool = False  # the random trial, as a twin of a right stage whose errors it shows
     allowed: tuple[str, ...] = ()  # it differs from the source in a way that it declares: the reason, then an example
     is_pass: bool = True  # or else `name` is that of a file, or of a language
-    machine_code: bool = False
+    from_backend: bool = False  # it is machine code, and the last right stage is of LLVM
     instruction: Instruction | None = None
 
     @property
@@ -63,7 +64,7 @@ class Row:
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        del fields["digest"], fields["spared"], fields["is_pass"]
+        del fields["digest"], fields["spared"], fields["is_pass"], fields["from_backend"]
         return {"pass": fields.pop("name"), "stage": fields.pop("number"), **fields}
 
 
@@ -105,10 +106,8 @@ class History:
     @property
     def blames_backend(self) -> bool:
         """The last stage of IR is right, and the machine code that was made of it is not."""
-        if not self.first_bad or not self.rows[self.first_bad].machine_code:
-            return False
-        before = self.rows[self.first_bad - 1]
-        return before.verdict is Verdict.RIGHT and not before.machine_code
+        at = self.first_bad
+        return at is not None and self.rows[at].from_backend and self.last_right == at - 1
 
     @property
     def blame(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from simgpu.verify.report import History, Report, Row, Verdict
+from simgpu.verify.report import History, Instruction, Report, Row, Verdict
 
 DIFF_LINES = 60
 _DIFF_WIDTH = 200
@@ -53,18 +53,17 @@ def _allowed(history: History) -> Iterator[str]:
         )
 
 
-def _instruction(row: Row) -> Iterator[str]:
-    instruction = row.instruction
-    if instruction and instruction.line:
-        yield f"The first instruction that matters is at line {instruction.line} of {row.name}:"
+def _instruction(name: str, instruction: Instruction) -> Iterator[str]:
+    if instruction.line:
+        yield f"The first instruction that matters is at line {instruction.line} of {name}:"
         if instruction.source:
             yield f"  {instruction.source}: {instruction.source_text[:_DIFF_WIDTH]}".removesuffix(": ")
         yield f"  {instruction.line} | {instruction.text[:_DIFF_WIDTH]}"
-    if instruction and instruction.reason:
+    if instruction.reason:
         yield instruction.reason
-    if instruction and instruction.onward:
-        yield "It goes on through these, any of which may be the wrong step of a longer expansion:"
-        yield from (f"  {line} | {text[:_DIFF_WIDTH]}" for line, text in instruction.onward)
+    for heading, lines in (("Its operands come from:", instruction.feeding), ("Next on the way:", instruction.onward)):
+        yield from [heading] * bool(lines)
+        yield from (f"  {line} | {text[:_DIFF_WIDTH]}" for line, text in lines)
 
 
 def _conclusion(history: History, diff_lines: int) -> Iterator[str]:
@@ -76,7 +75,8 @@ def _conclusion(history: History, diff_lines: int) -> Iterator[str]:
     if len(history.suspects) > 1:
         yield f"It is one of: {', '.join(row.name for row in history.suspects)}."
     yield from history.rows[history.first_bad].evidence
-    yield from _instruction(history.rows[history.first_bad])
+    if instruction := history.rows[history.first_bad].instruction:
+        yield from _instruction(history.rows[history.first_bad].name, instruction)
     if again := next((row for row in history.rows[history.first_bad :] if row.verdict is Verdict.RIGHT), None):
         yield f"It is right again {again.place}."
     if lines := history.diff.splitlines():

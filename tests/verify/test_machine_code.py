@@ -109,6 +109,7 @@ def test_one_wrong_rounding_is_a_fault_where_the_ir_fixes_every_bit(tmp_path):
     status, report = report_of(tmp_path, {"k.ll": ir, "k.s": wrong})
     assert status == 1
     assert report["stages"][-1]["instruction"]["text"].startswith("v_add_f32")
+    assert report["stages"][-1]["instruction"]["feeding"][-1][1].startswith("global_load_dword")
 
 
 def test_a_lost_barrier_and_a_lost_store(tmp_path):
