@@ -251,6 +251,7 @@ def first_trials(
                 raise InputError("machine code gives its arguments no types: give every argument with --arg")
             trials = baseline_trials(executable, given, seed, settings)
             history.reference = f"its earliest stage that runs, {name}"
+            history.has_source = False
             history.inputs.append(f"NumPy cannot evaluate it ({no_source}), so the bounds are estimates")
             return trials, None
         except InputError as error:

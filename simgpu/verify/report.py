@@ -81,6 +81,7 @@ class History:
     error: str | None = None  # why it could not be judged
     caveats: list[str] = field(default_factory=list)  # what the verdict does not cover
     judges_a_pass: bool = True  # some stage other than the reference was compared
+    has_source: bool = True  # that NumPy evaluates; if not, the reference is one of its own stages
     is_kernel: bool = True  # or the program around the kernels, which is followed only as far as it is on tensors
 
     @property
@@ -204,8 +205,9 @@ class Report:
         kernels = [history for history in self.histories if history.is_kernel]
         if doubt := self.error or next((kernel.doubt for kernel in kernels if kernel.doubt), None):
             return doubt
-        # A program that NumPy never could evaluate is out of scope, as host code is. Losing one halfway is not.
-        if doubt := next((each.doubt for each in self.histories if each.doubt and each.reference), None):
+        # Where a dispatch has no source that NumPy evaluates, nor has its program: only dispatches are in scope.
+        in_scope = [each for each in self.histories if each.reference or all(kernel.has_source for kernel in kernels)]
+        if doubt := next((each.doubt for each in in_scope if each.doubt), None):
             return f"the dispatches are right, but the passes on the whole program are not all judged: {doubt}"
         return (
             None

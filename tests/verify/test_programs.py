@@ -50,8 +50,9 @@ def test_a_run_does_not_pass_if_numpy_loses_the_program(tmp_path):
     )
     dumps = thinned(dumps_of(sources.matmul(4, 4, 4), "gfx942"), *passes)
     assert bisected(tmp_path, joined(dumps))[0] == 0
-    status, report = bisected(tmp_path, planted(dumps, passes[1], r"hal\.tensor\.export", "made.up"))
-    assert status == 2 and "the dispatches are right" in report["summary"]
+    for first in passes[:2]:
+        status, report = bisected(tmp_path, planted(dumps, first, r"hal\.tensor\.export", "made.up"))
+        assert status == 2 and "the dispatches are right" in report["summary"]
 
 
 def test_a_stage_is_not_called_right_if_the_source_bounds_nothing(tmp_path):
