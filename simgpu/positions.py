@@ -26,6 +26,11 @@ class Position(NamedTuple):
     def file(self) -> str:
         return re.split(r"[/\\]", self.path)[-1]
 
+    @property
+    def is_own(self) -> bool:
+        """It lies in the user's code, and not in a library's."""
+        return not _LIBRARY.search(self.path.replace("\\", "/"))
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
@@ -35,8 +40,7 @@ Frames = tuple[Position, ...]  # where an operation is written, and then each ca
 
 def own_position(frames: Frames) -> Position | None:
     """The innermost that is the user's own code, and not a library's."""
-    own = (each for each in frames if not _LIBRARY.search(each.path.replace("\\", "/")))
-    return next(own, frames[-1] if frames else None)
+    return next((each for each in frames if each.is_own), frames[-1] if frames else None)
 
 
 def source_of(frames: Frames) -> str | None:

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from simgpu.drivers import records
+from simgpu.drivers.hip import listener as hip
 from simgpu.drivers.options import Options
 from simgpu.drivers.summary import Summary
 from simgpu.drivers.triton import environment as triton
@@ -19,10 +20,10 @@ from simgpu.errors import InputError
 # A driver adds to the command's environment, and serves the command until it is left. Every run enters them all, so a
 # driver puts off its heavy imports until a program asks for it.
 Driver = Callable[[Options, dict[str, str]], AbstractContextManager[object]]
-DRIVERS: list[Driver] = [triton.serve]
+DRIVERS: list[Driver] = [triton.serve, hip.serve]
 
 # Should simgpu be killed, its pipe closes after the command's id, and this ends the command and removes the folder.
-_JANITOR = 'read command; read ended || kill -KILL "$command"; rm -rf -- "$0"'
+_JANITOR = 'read command; read ended || kill -KILL "$command"; read closed; rm -rf -- "$0"'
 
 
 def run_command(command: Sequence[str], **choices: Any) -> tuple[int, Summary]:

@@ -82,9 +82,13 @@ class Launcher:
             self._record("ended", launch=number, kernel=kernel.name, seconds=time.perf_counter() - start)
         return outcome
 
-    def report(self, finding: Finding) -> None:
-        """A fault of the program that lies in no launch."""
+    def report(self, finding: Finding, function: str = "") -> bool:
+        """A fault of the program that lies in no launch, but in a call of that function. False if a rule waives it."""
+        if any(rule.waives(finding, function) for rule in self._rules):
+            self._record("suppressed", kernel=function, finding=finding_record(finding, None))
+            return False
         self._fail(Failure(self.process, findings=[finding_record(finding, None)]))
+        return True
 
     def refuse(self, error: InputError | InternalError) -> None:
         """Something other than a launch that simgpu could not carry out."""

@@ -4,8 +4,10 @@ The folder holds the kernel's file, `launch.json`, and `memory.npz` with the dev
 """
 
 import json
+import re
 import zipfile
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,11 @@ import numpy as np
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.errors import InputError
+from simgpu.frontends.amdgcn.binary.files import modules_in
+from simgpu.frontends.amdgcn.loading import kernel_in
+from simgpu.frontends.amdgcn.module import IMAGE_BASES
 from simgpu.frontends.protocol import Frontend, Parameter
+from simgpu.machine.targets import find_target
 from simgpu.numerics.dtypes import Array
 from simgpu.program.heap import Allocation, Heap
 from simgpu.program.inputs import Argument, Memory, Scalar
@@ -42,7 +48,9 @@ class Gaps(Observer):
 def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any) -> None:
     """`context` is `target`, `check`, `suppress`, and what names the launch."""
     launch, inputs = replay.launch, replay.launch.inputs
-    allocations = list(dict.fromkeys(launch.memory.allocations.values()))
+    said = set(re.findall(r"\w+", " ".join(each.message for each in launch.findings.sorted())))
+    freed = [each for each in inputs.heap.remembered() if each.is_freed and each.name in said] if inputs.heap else []
+    allocations = list(dict.fromkeys([*launch.memory.allocations.values(), *freed]))
     variables = [buffer for buffer in launch.memory.buffers if buffer.symbol and inputs.variables]
     arrays: dict[str, Any] = {f"bytes{i}": each.bytes for i, each in enumerate(allocations)}
     arrays |= {f"written{i}": gaps.written[each] for i, each in enumerate(allocations) if each in gaps.written}
@@ -51,22 +59,28 @@ def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any)
         np.savez(folder / "memory.npz", **arrays)
     file = "kernel.ll" if image.decode(errors="replace") == replay.frontend.source.text else "kernel.hsaco"
     (folder / file).write_bytes(image)
-    description = context | {
-        "format": FORMAT,
-        "file": file,
-        "entry": replay.frontend.name,
-        "sizes": [inputs.geometry.grid, inputs.geometry.block, inputs.geometry.wave, inputs.shared_bytes],
-        "plain_pointers": inputs.plain_pointers,
-        "arguments": list(map(_described, inputs.arguments[: len(replay.frontend.parameters)])),
-        "allocations": [
-            {
-                name: getattr(each, name)
-                for name in ("name", "address", "shape", "element_bits", "is_watched", "is_freed")
-            }
-            for each in allocations
-        ],
-        "variables": [each.symbol for each in variables],
-    }
+    description = (
+        context
+        | {
+            "format": FORMAT,
+            "file": file,
+            "entry": replay.frontend.name,
+            "sizes": [inputs.geometry.grid, inputs.geometry.block, inputs.geometry.wave, inputs.shared_bytes],
+            "plain_pointers": inputs.plain_pointers,
+            "is_cooperative": inputs.is_cooperative,
+            "base": getattr(getattr(replay.frontend, "module", None), "base", None),  # where a code object was loaded
+            "slack": inputs.heap.slack if inputs.heap else 0,
+            "arguments": list(map(_described, inputs.arguments[: len(replay.frontend.parameters)])),
+            "allocations": [
+                {
+                    name: getattr(each, name)
+                    for name in ("name", "address", "shape", "element_bits", "is_watched", "is_freed", "size")
+                }
+                for each in allocations
+            ],
+            "variables": {each.symbol: each.address for each in variables},
+        }
+    )
     (folder / "launch.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
 
 
@@ -91,12 +105,15 @@ def restore(folder: Path) -> Snapshot:
         if description["format"] != FORMAT:
             raise InputError("a later release of simgpu kept this launch", file=str(folder))
         with np.load(folder / "memory.npz") as arrays:
-            heap = Heap()
+            heap = Heap(description["slack"])
             for i, each in enumerate(description["allocations"]):
                 heap.add(_allocation(each, arrays[f"bytes{i}"], arrays.get(f"written{i}")))
-            variables = Variables({name: arrays[f"variable{i}"] for i, name in enumerate(description["variables"])})
+            contents = {name: arrays[f"variable{i}"] for i, name in enumerate(description["variables"])}
+        for (name, start), allocation in product(description["variables"].items(), heap):
+            if 0 <= allocation.address - start <= contents[name].size - allocation.size:  # it is one of the variables
+                allocation.bytes = contents[name][allocation.address - start :][: allocation.size]
         file = folder / Path(description["file"]).name
-        executable = executable_at(file, description["target"], description["entry"], None)
+        executable = _executable(file, description["target"], description["entry"], description["base"])
         pairs = zip(executable.parameters, description["arguments"], strict=True)
         arguments = [_argument(parameter, described, heap) for parameter, described in pairs]
         grid, block, wave, shared_bytes = description["sizes"]
@@ -109,8 +126,9 @@ def restore(folder: Path) -> Snapshot:
             check=check,
             suppress=rules,
             heap=heap,
-            variables=variables,
+            variables=Variables(contents),
             plain_pointers=description["plain_pointers"],
+            is_cooperative=description["is_cooperative"],
         )
         return Snapshot(executable, arguments, settings, description["title"])
     except OSError as error:
@@ -120,11 +138,22 @@ def restore(folder: Path) -> Snapshot:
         raise InputError(f"the launch that it holds is damaged ({error!r:.80})", file=str(folder)) from None
 
 
+def _executable(file: Path, target: str, entry: str, base: int | None) -> Executable[Frontend]:
+    if base is None:
+        return executable_at(file, target, entry, None)
+    if base not in IMAGE_BASES:
+        raise ValueError("a code object at no possible address")
+    return Executable(kernel_in(modules_in(file.read_bytes(), find_target(target), str(file), base), entry, None))
+
+
 def _allocation(described: dict[str, Any], octets: Array, written: Array | None) -> Allocation:
     if octets.dtype != np.uint8 or octets.ndim != 1 or (written is not None and written.shape != octets.shape):
         raise ValueError("memory of the wrong shape")
     described["shape"] = tuple(described["shape"])
-    return Allocation(**described, bytes=octets, written=written)
+    size = int(described.pop("size"))
+    allocation = Allocation(**described, bytes=octets, written=written)
+    allocation.size = size if allocation.is_freed else octets.size
+    return allocation
 
 
 def _argument(parameter: Parameter, described: Any, heap: Heap) -> Any:

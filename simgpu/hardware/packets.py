@@ -63,6 +63,17 @@ def dimensions(build: Builder) -> Value:
     return count
 
 
+def grid_barrier(build: Builder) -> Pointer:
+    """What a cooperative launch is told of its grid, and the counter at which the device library's `sync` waits."""
+    workgroups: indices.Index = 1
+    for axis in range(3):
+        workgroups = indices.multiply(build, workgroups, ids.grid_size(build, axis))
+    threads = indices.as_value(build, indices.multiply(build, workgroups, build.workgroup.threads))
+    count = indices.resize(build, indices.as_value(build, workgroups), I32)
+    fields: dict[int, Value | Pointer] = {12: build.constant(1, I32), 24: threads, 40: count}  # 12: how many devices
+    return build.allocate(Buffer("the grid's barrier", Space.GLOBAL, 48, fields=fields, is_barrier=True))
+
+
 def _packet(build: Builder, name: str, size: int, contents: bytes, fields: dict[int, Value]) -> Pointer:
     """A load from past its contents is refused."""
     made = build.state(_Packets).made

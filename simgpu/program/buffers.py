@@ -39,6 +39,7 @@ class Buffer:
     left_to_host: bool = False  # a global with no initial value but zeros, which the host may fill
     has_neighbours: bool = False  # it was given its address, and the addresses around it are not its own
     refusal: str = ""  # if it stands for something that is not modelled: what to say of an access
+    is_barrier: bool = False  # of the runtime's, for a whole grid: whoever reads it acquires what the others released
     scratch: bool = False  # the simulator's own, so it does not count against the target's LDS
     is_shared_tensor: bool = False  # scratch that the kernel's waves fill together, with barriers of their own
     id: int = 0

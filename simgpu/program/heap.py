@@ -66,7 +66,7 @@ class Heap:
     """Allocations do not overlap. An address within `slack` bytes of one, and in no other, counts as that one's."""
 
     def __init__(self, slack: int = 0) -> None:
-        self._slack = slack
+        self.slack = slack
         self._starts: list[int] = []  # ascending
         self._allocations: list[Allocation] = []  # likewise
         self._freed: deque[Allocation] = deque()
@@ -75,13 +75,26 @@ class Heap:
         """Those that are not freed."""
         return (each for each in self._allocations if not each.is_freed)
 
+    def remembered(self) -> Iterator[Allocation]:
+        """The freed ones too."""
+        return iter(self._allocations)
+
+    def overlapping(self, start: int, stop: int) -> Allocation | None:
+        """The last that is not freed and has some of those addresses."""
+        for allocation in reversed(self._allocations[self._span(start, stop)]):
+            if not allocation.is_freed:
+                return allocation
+        return None
+
+    def _span(self, start: int, stop: int) -> slice:
+        first = bisect_left(self._starts, start)
+        reaches_in = first and self._starts[first - 1] + self._allocations[first - 1].size > start
+        return slice(first - bool(reaches_in), bisect_left(self._starts, stop))
+
     def add(self, allocation: Allocation) -> Allocation:
         """It takes the place of any that had its addresses before."""
-        start, stop = allocation.address, allocation.address + max(allocation.size, 1)
-        first, last = bisect_left(self._starts, start), bisect_left(self._starts, stop)
-        if first and self._starts[first - 1] + self._allocations[first - 1].size > start:
-            first -= 1
-        self._starts[first:last], self._allocations[first:last] = [start], [allocation]
+        span = self._span(allocation.address, allocation.address + max(allocation.size, 1))
+        self._starts[span], self._allocations[span] = [allocation.address], [allocation]
         return allocation
 
     def free(self, allocation: Allocation) -> None:
@@ -99,9 +112,9 @@ class Heap:
     def at(self, address: int) -> Allocation | None:
         """It may be a freed one. The address just past an allocation's end is that allocation's."""
         index = bisect_right(self._starts, address)
-        if index and address <= self._starts[index - 1] + self._allocations[index - 1].size + self._slack:
+        if index and address <= self._starts[index - 1] + self._allocations[index - 1].size + self.slack:
             return self._allocations[index - 1]
-        if index < len(self._starts) and address >= self._starts[index] - self._slack:
+        if index < len(self._starts) and address >= self._starts[index] - self.slack:
             return self._allocations[index]
         return None
 
@@ -109,7 +122,7 @@ class Heap:
         """Those that some of these uint64 belong to."""
         if not self._starts:
             return
-        least, most = max(self._starts[0] - self._slack, 0), self._starts[-1] + self._allocations[-1].size + self._slack
+        least, most = max(self._starts[0] - self.slack, 0), self._starts[-1] + self._allocations[-1].size + self.slack
         addresses, position = np.sort(addresses[(addresses >= least) & (addresses <= most)]), 0
         while position < len(addresses):
             address = int(addresses[position])
@@ -117,5 +130,5 @@ class Heap:
                 yield allocation
                 next = max(allocation.address + allocation.size, address + 1)
             else:
-                next = self._starts[bisect_right(self._starts, address)] - self._slack
+                next = self._starts[bisect_right(self._starts, address)] - self.slack
             position = int(addresses.searchsorted(np.uint64(next)))

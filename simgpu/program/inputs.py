@@ -81,6 +81,7 @@ class Ask(Enum):
     GRID = auto()  # along `axis`
     EXCESS_GRID = auto()  # the same if it is past `bound`; else 0
     SHARED_BYTES = auto()
+    IS_COOPERATIVE = auto()
     THREADS = auto()  # how many have arguments of their own
     HAS_SURPLUS = auto()  # whether the launch has more than those
     FORMS = auto()  # of all arguments
@@ -110,6 +111,7 @@ class Inputs:
     variables: Variables | None = None  # without them, each variable starts from its initial value
     heap: Heap | None = None
     plain_pointers: bool = False  # the source has no others, so an offset that is dropped or wraps is a fault
+    is_cooperative: bool = True  # the runtime gives it what a barrier of the whole grid needs
 
     def __getitem__(self, input: Input) -> Hashable:
         if input.ask is Ask.GRID:
@@ -118,6 +120,8 @@ class Inputs:
             return size if (size := self.geometry.grid[input.axis]) > input.bound else 0
         if input.ask is Ask.SHARED_BYTES:
             return self.shared_bytes
+        if input.ask is Ask.IS_COOPERATIVE:
+            return self.is_cooperative
         if input.ask is Ask.FORMS:
             return tuple(map(_form, self.arguments))
         if input.ask is Ask.THREADS:

@@ -101,6 +101,8 @@ def _allocation_around(array: Array, reachable: Sequence[Memory]) -> Memory | No
 
 def _scalar(parameter: Parameter, value: Any) -> Scalar:
     """One value for all threads or, along an extra first axis, one for each."""
+    if isinstance(value, Scalar):
+        return value
     type = parameter.type
     assert type is not None
     values, shape = _converted(parameter, type, parameter.interpreted(value)), shape_of(type)

@@ -59,6 +59,7 @@ class Settings:
     variables: Variables | None = None  # of the kernel's module, if they are to outlive the launch
     heap: Heap | None = None  # a driver's device memory, in which pointer arguments are then addresses
     plain_pointers: bool = False  # see `Inputs`
+    is_cooperative: bool = True  # likewise
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,14 @@ class Executable(Generic[AnyFrontend]):
         shared_bytes = settings.shared_bytes or self.frontend.stated_shared_bytes(Inputs(geometry, bound))
         shared_bytes = whole_number(shared_bytes, "shared_bytes", least=0)
         return Inputs(
-            geometry, bound, reachable, shared_bytes, settings.variables, settings.heap, settings.plain_pointers
+            geometry,
+            bound,
+            reachable,
+            shared_bytes,
+            settings.variables,
+            settings.heap,
+            settings.plain_pointers,
+            settings.is_cooperative,
         )
 
     def _assumed_wave(self, settings: Settings, inputs: Inputs) -> list[Inexact]:

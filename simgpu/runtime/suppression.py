@@ -14,7 +14,7 @@ from simgpu.positions import Position
 KINDS = (
     "out-of-bounds", "race", "uninitialized", "poison", "divergent-barrier", "inactive-lanes", "unreplicated-operand",
     "missing-wait", "hazard", "assertion", "unwritten", "unfilled", "inline-assembly", "use-after-free",
-    "element-type",
+    "invalid-free", "invalid-call", "element-type",
 )  # fmt: skip
 
 _COLON = re.compile(r"(?<!:):(?!:)")  # a kernel's name may hold `::`
@@ -29,13 +29,14 @@ class Rule(NamedTuple):
     file: str = "*"
     lines: range | None = None
 
-    def waives(self, finding: Finding, kernel: Frontend) -> bool:
-        places = [Position(kernel.source.name or "", finding.line)]
+    def waives(self, finding: Finding, name: str, file: str | None = None) -> bool:
+        """`name` is the kernel's or, for a fault of the host's code, that of the runtime's function."""
+        places = [Position(file or "", finding.line)]
         places += finding.frames if self.file != "*" else ()  # a bare line is one of the kernel's own file
         return (
             finding.kind in KINDS
             and _matches(self.kind, finding.kind)
-            and (_matches(self.kernel, kernel.name) or bool(symbols_called(self.kernel, [kernel.name])))
+            and (_matches(self.kernel, name) or bool(symbols_called(self.kernel, [name])))
             and any(map(self._covers, places))
         )
 
@@ -75,7 +76,9 @@ def rules_in(text: str, file: str) -> list[Rule]:
 
 
 def waived(findings: Sequence[Finding], rules: Sequence[Rule], kernel: Frontend) -> list[Finding]:
-    return [finding for finding in findings if any(rule.waives(finding, kernel) for rule in rules)]
+    return [
+        finding for finding in findings if any(rule.waives(finding, kernel.name, kernel.source.name) for rule in rules)
+    ]
 
 
 def _matches(pattern: str, name: str) -> bool:

@@ -144,6 +144,8 @@ class BatchHandoffs:
         step = site.step
         relaxed = replace(RELAXED, scope=step.scope)
         ordering, on_failure = (step.ordering, step.on_failure) if isinstance(step, Atomic) else (relaxed, None)
+        if site.buffer.is_barrier:  # as HIP promises, though ROCm 6's library invalidates only before it waits
+            ordering = replace(ordering, acquire=True, global_memory=True)
         reads = step.reads if isinstance(step, Atomic) else isinstance(step, Load)
         attached = cache(partial(self._release_now, ordering))  # one for each wave, whatever its lanes touch
         for row, wave, offset, writes in _turns(step, access, group):

@@ -9,7 +9,7 @@ NAMEABLE = {"v": 256, "a": 256, "s": 106}  # by file
 _VGPR_BLOCKS, _SGPR_BLOCKS = Field(0, 6), Field(6, 4)  # in rsrc1, each less one
 _SHARED_VGPR_BLOCKS = Field(0, 4)  # in gfx11's rsrc3
 _BLOCK, _SGPR_GRANULE = 8, 16
-_SIMD_VGPR_GRANULES, _SIMD_SGPRS = 64, 800
+SIMD_VGPR_GRANULES, _SIMD_SGPRS = 64, 800
 
 
 def vgpr_block(target: Target, wave: int) -> int:
@@ -30,7 +30,7 @@ def allocated(descriptor: Descriptor, target: Target, wave: int) -> dict[str, in
 
 def occupancy(descriptor: Descriptor, target: Target, wave: int) -> int:
     """How many such waves the registers of a SIMD hold. SGPRs count as the fewest that the descriptor can mean."""
-    by_vgprs = _SIMD_VGPR_GRANULES // _vgpr_granules(descriptor, target, wave)
+    by_vgprs = SIMD_VGPR_GRANULES // _vgpr_granules(descriptor, target, wave)
     sgprs = _BLOCK * _SGPR_BLOCKS.of(descriptor.rsrc1) + 1
     return min(by_vgprs, _SIMD_SGPRS // sgprs) if target.major == 9 else by_vgprs
 

@@ -7,10 +7,11 @@ from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.abi import start_wave
 from simgpu.frontends.amdgcn.allocation import occupancy
 from simgpu.frontends.amdgcn.lifter import Lifter
-from simgpu.frontends.amdgcn.memories import variable_in
+from simgpu.frontends.amdgcn.memories import variables_in
 from simgpu.frontends.amdgcn.module import Kernel, Module, find_kernel
 from simgpu.frontends.amdgcn.parameters import parameters_of, refuse_integers_for_floats
 from simgpu.frontends.amdgcn.translation import translate
+from simgpu.frontends.names import variable_called
 from simgpu.frontends.protocol import Needs, Result
 from simgpu.program.inputs import Argument, Inputs
 from simgpu.program.location import Location
@@ -56,7 +57,8 @@ class MachineCodeFrontend:
         return MachineCodeFrontend(*find_kernel([self.module], entry))
 
     def variable(self, name: str) -> Variable:
-        return variable_in(self.module, name)
+        variables = variables_in(self.module)
+        return variables[variable_called(name, variables)]
 
     def build(self, inputs: Inputs, *, observed: bool, traced: bool) -> Program:
         self._check_sizes(inputs)

@@ -95,6 +95,9 @@ def _hidden(build: Lifter, argument: Argument, kernel: Kernel) -> Value | None:
             value = pointers.address_of(build, host.hostcall_buffer(build))
         case "printf_buffer":
             value = pointers.address_of(build, host.printf_buffer(build, printf_formats(kernel.metadata)))
+        case "multigrid_sync_arg":
+            is_cooperative = build.assume(Input(Ask.IS_COOPERATIVE))
+            value = pointers.address_of(build, packets.grid_barrier(build)) if is_cooperative else 0
         case "heap_v1":
             value = unmodelled(build, "the heap of malloc")
         case _:

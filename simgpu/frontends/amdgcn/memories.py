@@ -4,11 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from simgpu.errors import InputError
 from simgpu.frontends.amdgcn.kernarg import Kernarg
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.module import Module, Segment
-from simgpu.frontends.names import variable_called
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.ssa import Value
 from simgpu.program.values import Pointer
@@ -38,12 +36,15 @@ def map_image(build: Lifter) -> None:
     memories.unmapped = None
 
 
-def variable_in(module: Module, name: str) -> Variable:
-    address, size, _ = module.variables[variable_called(name, module.variables)]
-    for segment in module.segments:
-        if address in segment.addresses and address + size <= segment.addresses.stop:
-            return Variable(_buffer_of(module, segment), address - segment.address, size)
-    raise InputError(f"the variable {name[:200]} lies outside the code object's sections")
+def variables_in(module: Module) -> dict[str, Variable]:
+    """By symbol."""
+    buffers = {segment.addresses: _buffer_of(module, segment) for segment in module.segments}
+    return {
+        name: Variable(buffer, address - addresses.start, size)
+        for name, (address, size, _) in module.variables.items()
+        for addresses, buffer in buffers.items()
+        if address in addresses and address + size <= addresses.stop
+    }
 
 
 def _buffer_of(module: Module, segment: Segment) -> Buffer:

@@ -14,9 +14,10 @@ from simgpu.frontends.names import listed, symbol_called
 from simgpu.frontends.source import Source
 from simgpu.machine.targets import Target
 
-# Where every image is loaded: below 2^47, since kernels mask pointers to 48 bits, and far from where a host allocates.
+# Where an image is loaded: below 2^47, since kernels mask pointers to 48 bits, and far from where a host allocates.
 # Each address of a `Module` includes it.
 IMAGE_BASE = 1 << 43
+IMAGE_BASES = range(IMAGE_BASE, 2 * IMAGE_BASE, 1 << 31)  # for a program that loads several
 
 
 class Segment(NamedTuple):
@@ -107,7 +108,7 @@ class Module(ABC):
             start = address - segment.address
             if 0 <= start <= len(segment.data) - size:
                 return segment.data[start : start + size]
-        raise InputError(f"nothing is loaded at {address - IMAGE_BASE:#x}")
+        raise InputError(f"nothing is loaded at {(address - IMAGE_BASE) % IMAGE_BASES.step:#x}")
 
 
 def find_kernel(modules: Sequence[Module], entry: str | None) -> tuple[Module, Kernel]:

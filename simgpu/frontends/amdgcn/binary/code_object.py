@@ -52,17 +52,17 @@ def _metadata(elf: Elf) -> Iterator[object]:
 class CodeObject(Module):
     source: Listing
 
-    def __init__(self, elf: Elf, target: Target, listing: Listing) -> None:
+    def __init__(self, elf: Elf, target: Target, listing: Listing, base: int = IMAGE_BASE) -> None:
         (system, version), flags = elf.data[7:9], elf.header.e_flags
         if system != _AMDHSA:
             raise InputError("it is a code object for a graphics driver, and only those for amdhsa are read")
         version += 2
         if version not in (4, 5, 6):
             raise InputError(f"it is a code object of version {version}, and versions 4 to 6 are read")
-        self.elf, self._image = elf, Image(elf)
+        self.elf, self.base, self._image = elf, base, Image(elf, base)
         features = {name: bool(flags >> low & 1) for name, low in _FEATURES.items() if flags >> low & 2}
         symbols = {
-            each.name: Symbol(IMAGE_BASE + each.address, each.size, each.is_function) for each in self._image.symbols
+            each.name: Symbol(self.base + each.address, each.size, each.is_function) for each in self._image.symbols
         }
         super().__init__(listing, target, features, version, self._image.segments(), symbols, _Kernels(self, symbols))
 
@@ -81,7 +81,7 @@ class CodeObject(Module):
 
     def lines_of(self, kernel: Kernel) -> range:
         first = self._line_of(kernel.entry)
-        section_end = IMAGE_BASE + self._section_at(kernel.entry).addresses.stop
+        section_end = self.base + self._section_at(kernel.entry).addresses.stop
         functions = [each for each in self.symbols.values() if each.is_function and each.address >= kernel.entry]
         ends = [each.address + each.size if each.address == kernel.entry else each.address for each in functions]
         return range(
@@ -90,13 +90,13 @@ class CodeObject(Module):
 
     def _line_of(self, address: int) -> int:
         section = self._section_at(address)
-        return self._first_lines[section] + section.line_of(address - IMAGE_BASE)
+        return self._first_lines[section] + section.line_of(address - self.base)
 
     def _section_at(self, address: int) -> SectionListing:
         for section in self.code:
-            if address - IMAGE_BASE in section.addresses[::4]:
+            if address - self.base in section.addresses[::4]:
                 return section
-        raise InputError(f"there is no instruction at {address - IMAGE_BASE:#x}")
+        raise InputError(f"there is no instruction at {address - self.base:#x}")
 
     @cached_property
     def _first_lines(self) -> dict[SectionListing, int]:
@@ -131,7 +131,7 @@ class CodeObject(Module):
     def _wave_at(self, address: int) -> int:
         """That of the kernel there, or of the nearest: a function does not say."""
         entries, waves = self._waves
-        return waves[max(bisect_right(entries, IMAGE_BASE + address) - 1, 0)] if waves else self.target.default_wave
+        return waves[max(bisect_right(entries, self.base + address) - 1, 0)] if waves else self.target.default_wave
 
     @cached_property
     def _waves(self) -> tuple[list[int], list[int]]:

@@ -12,19 +12,22 @@ from simgpu.frontends.amdgcn.binary import bundles, elf
 from simgpu.frontends.amdgcn.binary.code_object import CodeObject, processor_of
 from simgpu.frontends.amdgcn.binary.elf import Elf, damaged
 from simgpu.frontends.amdgcn.binary.listing import Listing
+from simgpu.frontends.amdgcn.module import IMAGE_BASE
 from simgpu.frontends.amdgcn.processors import not_for, only_target, runs_on, target_for
 from simgpu.machine.targets import Target
 
 MAGICS = (elf.MAGIC, bundles.MAGIC, bundles.COMPRESSED)
 
 
-def modules_in(data: bytes, target: Target | None = None, name: str | None = None) -> list[CodeObject]:
+def modules_in(
+    data: bytes, target: Target | None = None, name: str | None = None, base: int = IMAGE_BASE
+) -> list[CodeObject]:
     """The code objects for one target, which may be left out if there is no choice. They share one listing."""
     modules: list[CodeObject] = []
     listing = Listing(name, lambda: (section for module in modules for section in module.code))
     with listing.named_in_errors():
         chosen, files = _files_for(data, target)
-        modules += (CodeObject(file, chosen, listing) for file in files)
+        modules += (CodeObject(file, chosen, listing, base) for file in files)
     return modules
 
 

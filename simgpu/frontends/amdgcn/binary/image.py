@@ -64,8 +64,8 @@ class ElfSymbol(NamedTuple):
 
 
 class Image:
-    def __init__(self, elf: Elf) -> None:
-        self._elf = elf
+    def __init__(self, elf: Elf, base: int = IMAGE_BASE) -> None:
+        self._elf, self.base = elf, base
         self.is_linked = elf.header.e_type != "ET_REL"
         loaded = {index: section for index, section in enumerate(elf.sections) if section.is_loaded and section.size}
         self.sections = loaded if self.is_linked else _laid_out(loaded)
@@ -88,7 +88,7 @@ class Image:
         for run in self._runs():
             start, end = run[0].address, run[-1].address + run[-1].size
             data = bytes(end - start) if _is_large_and_blank(run[0]) else bytes(memory[start:end])
-            segments.append(Segment(IMAGE_BASE + start, data, run[0].is_writable, run[0].is_code))
+            segments.append(Segment(self.base + start, data, run[0].is_writable, run[0].is_code))
         if slots:
             segments.append(Segment(min(slots.values()), np.array(list(slots), "<u8").tobytes()))
         return tuple(segments)
@@ -144,10 +144,10 @@ class Image:
             kind, place = _RELOCATIONS[type], base + offset
             if place + kind.size > self._end or (index and index >= len(symbols)):
                 raise damaged(f"a relocation of {table.name} is for a place or a symbol that does not exist")
-            value = IMAGE_BASE if type == _RELATIVE64 else _value(symbols[index]) if index else 0
+            value = self.base if type == _RELATIVE64 else _value(symbols[index], self.base) if index else 0
             if kind.to_slot:
-                value = slots.setdefault(value % 2**64, IMAGE_BASE + self._end + -self._end % _PAGE + 8 * len(slots))
-            value += addend - (IMAGE_BASE + place) * kind.is_relative - 4 * (type == _REL16)
+                value = slots.setdefault(value % 2**64, self.base + self._end + -self._end % _PAGE + 8 * len(slots))
+            value += addend - (self.base + place) * kind.is_relative - 4 * (type == _REL16)
             memory[place : place + kind.size] = ((value >> kind.shift) % 256**kind.size).to_bytes(kind.size, "little")
 
 
@@ -164,10 +164,10 @@ def _is_large_and_blank(section: Section) -> bool:
     return section.type == "SHT_NOBITS" and section.size >= _LARGE
 
 
-def _value(symbol: ElfSymbol) -> int:
+def _value(symbol: ElfSymbol, base: int) -> int:
     if symbol.section == _UNDEFINED or _RESERVED <= symbol.section != 0xFFF1:  # which is an absolute value
         raise InputError(f"it uses {symbol.name[:200]}, and does not define it; link it with the code that does")
-    return symbol.address + IMAGE_BASE * (symbol.section < _RESERVED)
+    return symbol.address + base * (symbol.section < _RESERVED)
 
 
 def _laid_out(sections: dict[int, Section]) -> dict[int, Section]:

@@ -1,0 +1,72 @@
+"""What HIP's library adds to a launch, and that a long run's memory stays flat. It needs Linux on x86-64."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import simgpu
+from benchmarks.harness import Bar, best_times, report
+from benchmarks.launches import SCALE
+from tests.amdgcn.binaries import compiled
+
+LAUNCHES, MANY = 100, 10_000
+N = 250
+
+
+def measure(path: str) -> dict[str, float]:
+    """Runs under `simgpu exec`. Nothing waits between the launches, so the stream has them all to remember."""
+    hip, size = ctypes.CDLL("libamdhip64.so"), ctypes.c_size_t(4 * N)
+    module, function, x, y = (ctypes.c_void_p() for _ in range(4))
+    assert not hip.hipModuleLoad(ctypes.byref(module), os.fsencode(path))
+    assert not hip.hipModuleGetFunction(ctypes.byref(function), module, b"scale")
+    assert not any(hip.hipMalloc(ctypes.byref(each), size) or hip.hipMemset(each, 0, size) for each in (x, y))
+    values = x, y, ctypes.c_float(3), ctypes.c_int(N)
+    pointers = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
+    kernel, arrays = simgpu.load(path), np.zeros((2, N), np.float32)
+
+    def through_the_library(launches: int = LAUNCHES) -> None:
+        for _ in range(launches):
+            assert not hip.hipModuleLaunchKernel(function, 4, 1, 1, 64, 1, 1, 0, None, pointers, None)
+
+    def from_python() -> None:
+        for _ in range(LAUNCHES):
+            kernel.launch(*arrays, 3.0, N, grid=4, block=64, threads=1)
+
+    library, python = (1e3 * each / LAUNCHES for each in best_times(through_the_library, from_python, rounds=10))
+    before = server_megabytes()
+    through_the_library(MANY)
+    return {"library": library, "python": python, "before": before, "after": server_megabytes()}
+
+
+def server_megabytes() -> float:
+    siblings = (
+        each for path in Path(f"/proc/{os.getppid()}/task").glob("*/children") for each in path.read_text().split()
+    )
+    (server,) = (each for each in siblings if b"hip.server" in Path(f"/proc/{each}/cmdline").read_bytes())
+    return int(Path(f"/proc/{server}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def bars() -> Iterator[Bar]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "scale.o")
+        declarations = "".join(f"\ndeclare i32 @llvm.amdgcn.{name}.id.x()" for name in ("workgroup", "workitem"))
+        path.write_bytes(compiled("gfx942", program=SCALE + declarations + "\n"))
+        command = ["exec", "--target", "gfx942", "--threads", "1", "--", sys.executable, "-m", "benchmarks.hip", path]
+        done = subprocess.run([sys.executable, "-m", "simgpu", *command], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    library, python, before, after = json.loads(done.stdout).values()
+    yield Bar(
+        "small launch: through HIP / from Python", library / python, 2, detail=f"{library:.2f} ms / {python:.2f} ms"
+    )
+    yield Bar(f"HIP's server: memory after {MANY:,} launches / before", after / before, 1.02, detail=f"{after:.0f} MB")
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1]))) if sys.argv[1:] else report(bars())

@@ -1,0 +1,135 @@
+"""All that HIP's runtime holds for one process."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypeVar
+
+from simgpu.drivers.hip import callers
+from simgpu.drivers.hip.abi import HipError
+from simgpu.drivers.hip.connection import Connection
+from simgpu.drivers.hip.memory import Block, Memory, Origin
+from simgpu.drivers.hip.modules import Function, Module
+from simgpu.drivers.hip.ordering import Ordering, Timeline
+from simgpu.drivers.hip.registrations import Registrations
+from simgpu.drivers.hip.streams import Capture, Stream
+from simgpu.drivers.launcher import Launcher, Loaded
+from simgpu.drivers.options import Options
+from simgpu.errors import Finding
+from simgpu.machine.targets import find_target
+from simgpu.positions import Frames, source_of
+
+Object = TypeVar("Object")
+
+_FIRST_HANDLE = 1 << 46  # so that none is the address of a kernel's stub, or of an allocation
+
+
+class Handles:
+    def __init__(self) -> None:
+        self._objects: dict[int, Any] = {}
+        self._handles: dict[Any, int] = {}
+        self._unused = count(_FIRST_HANDLE, 16)
+
+    def of(self, thing: object) -> int:
+        if thing not in self._handles:
+            self._handles[thing] = handle = next(self._unused)
+            self._objects[handle] = thing
+        return self._handles[thing]
+
+    def find(self, handle: int, kind: type[Object]) -> Object:
+        if type(thing := self._objects.get(handle)) is not kind:
+            cause = f"{handle:#x} is no {kind.__name__.lower()}: it was never made, or it has been destroyed"
+            raise HipError("InvalidHandle", cause)
+        return thing
+
+    def drop(self, *things: object) -> None:
+        for thing in things:
+            self._objects.pop(self._handles.pop(thing, 0), None)
+
+    def all(self, *kinds: type) -> list[Any]:
+        return [thing for thing in self._handles if isinstance(thing, kinds)]
+
+
+@dataclass
+class ThreadState:
+    """What HIP keeps for each thread."""
+
+    last_error: int = 0
+    stream: Stream | None = None  # hipStreamPerThread
+    capture_mode: int = 0
+    contexts: list[int] = field(default_factory=list)
+    configurations: list[tuple[Any, bytearray]] = field(default_factory=list)  # of hipConfigureCall, with arguments
+
+
+class Context:
+    def __init__(self, options: Options, process: int, lineage: int) -> None:
+        """`lineage` is shared by a process and the children that it forks."""
+        self.options, self.process, self.target = options, process, find_target(options.target)
+        self.origin = Origin("", ())  # the call that is being answered
+        self.launcher = Launcher(options, process, lambda: source_of(self.frames(self.origin)))
+        self.version = 0  # the major one of HIP that the program was built for
+        self.memory, self.ordering, self.handles = Memory(), Ordering(), Handles()
+        self.registrations = Registrations(options.folder, lineage, self.target, self.memory)
+        self.kernels: dict[Function, Loaded] = {}
+        self.null = Stream(self.ordering.null)
+        self.streams: dict[Stream, None] = {}  # the others
+        self.captures: list[Capture] = []
+        self.settings: dict[Any, int] = {}  # that the program can read back, and that change nothing
+        self.sticky_error = 0  # the device is unusable until it is reset
+        self.pending_error = 0  # what the next wait gives
+        self.launches = 0
+        self._stream_numbers = count(1)
+
+    def new_stream(self, flags: int = 0, priority: int = 0) -> Stream:
+        stream = Stream(Timeline(f"stream {next(self._stream_numbers)}", is_blocking=not flags), flags, priority)
+        self.streams[stream] = None
+        return stream
+
+    def function(self, thread: Connection, value: int) -> Function:
+        """By its handle, or by the address of its stub in the host's code."""
+        if value in self.registrations.functions:
+            return self.registrations.function(thread, value)
+        try:
+            return self.handles.find(value, Function)
+        except HipError:
+            raise HipError("InvalidDeviceFunction", f"{value:#x} is no kernel that is loaded") from None
+
+    def unload(self, module: Module) -> None:
+        module.unload()
+        self.handles.drop(module, *module.functions.values())
+        for function in module.functions.values():
+            self.kernels.pop(function, None)
+
+    def report(self, origin: Origin, error: HipError) -> bool:
+        """False if a rule waives it."""
+        advice = "; ".join(filter(None, [*self.histories(error.cause), error.advice]))
+        finding = Finding(error.kind, 0, f"{origin.function}: {error.cause}", advice=advice, frames=self.frames(origin))
+        self.origin = origin
+        return self.launcher.report(finding, origin.function)
+
+    def accuse(self, origin: Origin, error: HipError) -> None:
+        """Of a fault that a GPU lets pass. So the call succeeds if a rule waives it."""
+        if self.report(origin, error):
+            raise HipError.numbered(error.code)
+
+    def frames(self, origin: Origin) -> Frames:
+        return callers.frames_of(self.process, origin.returns)
+
+    def named(self, origin: Origin) -> str:
+        """Such as "hipMalloc at saxpy.hip:21"."""
+        source = source_of(self.frames(origin))
+        return f"{origin.function} at {source}" if source else origin.function
+
+    def history(self, block: Block) -> str:
+        made = f" from {self.named(block.made_by)}" if block.made_by else ""
+        freed = f", freed by {self.named(block.freed_by)}" if block.freed_by else ""
+        return f"{block.name} is {block.size:,} bytes{made}{freed}"
+
+    def histories(self, text: str) -> list[str]:
+        """Of the allocations that a message names."""
+        names = set(re.findall(r"\ballocation\d+", text))
+        return [
+            self.history(each) for each in self.memory.remembered() if each.name in names and isinstance(each, Block)
+        ]

@@ -1,0 +1,5 @@
+"""HIP's functions, grouped as its documentation groups them. Importing this declares them all."""
+
+from simgpu.drivers.hip.functions import copies, devices, errors, graphs, launches, memory, modules, streams
+
+__all__ = ["copies", "devices", "errors", "graphs", "launches", "memory", "modules", "streams"]

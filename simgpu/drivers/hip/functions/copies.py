@@ -1,0 +1,162 @@
+"""Copies and fills. Each is described once, for its call, its `Async` twin and its node of a graph."""
+
+from collections.abc import Callable
+
+from simgpu.drivers.hip.abi import HipError
+from simgpu.drivers.hip.calls import Call, Device, Extent, Handler, Int, PitchedPointer, UInt, function
+from simgpu.drivers.hip.streams import Stream
+from simgpu.drivers.hip.transfers import Copy, Fill, Place, Shape
+from simgpu.drivers.hip.work import submit, synchronize
+from simgpu.errors import InputError
+
+_KINDS = (0, 1, 2, 3, 4, 1024)  # of hipMemcpyKind. The addresses decide, whichever is given
+
+
+def transfer(*names: str) -> Callable[[Handler], Handler]:
+    def declare(describe: Handler) -> Handler:
+        @function(*names, uses_device=True)
+        def at_once(call: Call) -> None:
+            _transfer(call, call.apply(describe), call.stream(0), is_async=False)
+
+        @function(*(f"{name}Async" for name in names), uses_device=True)
+        def in_stream(call: Call) -> None:
+            _transfer(call, call.apply(describe), call.stream(call.word()), is_async=True)
+
+        return describe
+
+    return declare
+
+
+def _transfer(call: Call, work: Copy | Fill, stream: Stream, *, is_async: bool) -> None:
+    """The host always waits for pageable memory, and never for a transfer within the device."""
+    submit(call, stream, work)
+    places = (work.destination, work.source) if isinstance(work, Copy) else (work.destination,)
+    blocks = [call.context.memory.block_at(each.address) for each in places]
+    waits = any(block is None or (block.kind.is_the_hosts and not is_async) for block in blocks)
+    if waits and all(work.shape) and (not stream.capture or not is_async):
+        synchronize(call, stream)
+
+
+def _copy(call: Call, destination: Place, source: Place, shape: Shape, kind: int) -> Copy:
+    if kind not in _KINDS:
+        raise HipError("InvalidMemcpyDirection", f"{kind} is no hipMemcpyKind")
+    return Copy(call.origin, destination, source, shape)
+
+
+@transfer("hipMemcpy")
+def copy(call: Call, destination: int, source: int, size: int, kind: Int) -> Copy:
+    return _copy(call, Place(destination), Place(source), Shape(size), kind)
+
+
+@function("hipMemcpyWithStream", uses_device=True)
+def copy_with_stream(call: Call) -> None:
+    _transfer(call, call.apply(copy), call.stream(call.word()), is_async=False)
+
+
+@transfer("hipMemcpyHtoD", "hipMemcpyDtoH", "hipMemcpyDtoD")
+def copy_directed(call: Call, destination: int, source: int, size: int) -> Copy:
+    return Copy(call.origin, Place(destination), Place(source), Shape(size))
+
+
+@transfer("hipMemcpyPeer")
+def copy_peer(call: Call, destination: int, its_device: Device, source: int, device: Device, size: int) -> Copy:
+    return copy_directed(call, destination, source, size)
+
+
+def _within_variable(call: Call, symbol: int, size: int, offset: int) -> int:
+    block = call.context.registrations.variable(call.thread, symbol)
+    if offset + size > block.size:
+        cause = f"it copies bytes {offset} to {offset + size - 1} of {block.name}, outside its {block.size} bytes"
+        raise HipError("InvalidValue", cause, "out-of-bounds")
+    return block.address + offset
+
+
+@transfer("hipMemcpyToSymbol")
+def copy_to_symbol(call: Call, symbol: int, source: int, size: int, offset: int, kind: Int) -> Copy:
+    return copy(call, _within_variable(call, symbol, size, offset), source, size, kind)
+
+
+@transfer("hipMemcpyFromSymbol")
+def copy_from_symbol(call: Call, destination: int, symbol: int, size: int, offset: int, kind: Int) -> Copy:
+    return copy(call, destination, _within_variable(call, symbol, size, offset), size, kind)
+
+
+@transfer("hipMemcpy2D")
+def copy_2d(
+    call: Call, destination: int, its_pitch: int, source: int, pitch: int, width: int, height: int, kind: Int
+) -> Copy:
+    return _copy(call, Place(destination, its_pitch), Place(source, pitch), Shape(width, height), kind)
+
+
+def _refuse_arrays(*arrays: int) -> None:
+    if any(arrays):
+        raise InputError("HIP's arrays, which are for textures, are not modelled")
+
+
+@transfer("hipMemcpy3D")
+def copy_3d(call: Call, parameters: int) -> Copy:
+    *sides, width, height, depth, kind = call.thread.get("19Ni", parameters)
+    places = []
+    for array, x, y, z, address, pitch, _, rows in (sides[8:], sides[:8]):
+        _refuse_arrays(array)
+        places.append(Place(address, pitch, rows).moved(x, y, z))
+    return _copy(call, places[0], places[1], Shape(width, height, depth), kind)
+
+
+def _driver_place(call: Call, type: int, host: int, device: int, array: int) -> int:
+    is_old = call.context.version < 6
+    _refuse_arrays(type == (2 if is_old else 10))
+    return host if type == (0 if is_old else 1) else device or host
+
+
+@transfer("hipMemcpyParam2D", "hipDrvMemcpy2DUnaligned")
+def driver_copy_2d(call: Call, parameters: int) -> Copy:
+    *sides, width, height = call.thread.get("2Ni4N" * 2 + "2N", parameters)
+    destination, source = (
+        Place(_driver_place(call, *memory), pitch).moved(x, y, 0) for x, y, *memory, pitch in (sides[7:], sides[:7])
+    )
+    return Copy(call.origin, destination, source, Shape(width, height))
+
+
+@transfer("hipDrvMemcpy3D")
+def driver_copy_3d(call: Call, parameters: int) -> Copy:
+    *sides, width, height, depth = call.thread.get("4Ni5N" * 2 + "3N", parameters)
+    destination, source = (
+        Place(_driver_place(call, *memory), pitch, rows).moved(x, y, z)
+        for x, y, z, _, *memory, pitch, rows in (sides[10:], sides[:10])
+    )
+    return Copy(call.origin, destination, source, Shape(width, height, depth))
+
+
+def _fills(element: int, *names: str) -> None:
+    @transfer(f"hipMemsetD{8 * element}", *names)
+    def fill(call: Call, destination: int, value: int, count: int) -> Fill:
+        return Fill(call.origin, Place(destination), Shape(count * element), value, element)
+
+    @transfer(f"hipMemsetD2D{8 * element}", *(f"{name}2D" for name in names))
+    def fill_2d(call: Call, destination: int, pitch: int, value: int, width: int, height: int) -> Fill:
+        return Fill(call.origin, Place(destination, pitch), Shape(width * element, height), value, element)
+
+
+_fills(1, "hipMemset")
+_fills(2)
+_fills(4)
+
+
+@transfer("hipMemset3D")
+def fill_3d(call: Call, destination: PitchedPointer, value: int, extent: Extent) -> Fill:
+    address, pitch, _, rows = destination
+    return Fill(call.origin, Place(address, pitch, rows), Shape(*extent), value)
+
+
+def fill_node(call: Call, parameters: int) -> Fill:
+    address, element, height, pitch, value, width = call.thread.get("PINNIN", parameters)
+    if element not in (1, 2, 4):
+        raise HipError("InvalidValue", f"its elements must have 1, 2 or 4 bytes, not {element}")
+    return Fill(call.origin, Place(address, pitch), Shape(width * element, height), value, element)
+
+
+@function("hipStreamWriteValue32", "hipStreamWriteValue64", uses_device=True)
+def write_value(call: Call, stream: Stream, address: int, value: int, flags: UInt) -> None:
+    size = int(call.origin.function[-2:]) // 8
+    submit(call, stream, Fill(call.origin, Place(address), Shape(size), value, size))

@@ -1,0 +1,84 @@
+"""The kernels and variables that a program's constructors register. Their code is read only when it is first used.
+
+A child that is forked runs no constructors. So registrations go through a file, which the child's server reads too.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simgpu.drivers.hip.abi import HipError
+from simgpu.drivers.hip.connection import Connection
+from simgpu.drivers.hip.memory import Block, Kind, Memory
+from simgpu.drivers.hip.modules import Function, Module, image_at
+from simgpu.machine.targets import Target
+
+
+class Registrations:
+    """A fat binary's handle is its own address. The names are addresses too, since few are ever needed."""
+
+    def __init__(self, folder: str, lineage: int, target: Target, memory: Memory) -> None:
+        self._target, self._memory = target, memory
+        self.functions: dict[int, tuple[int, int]] = {}  # the binary and the name, by the address in the host
+        self.variables: dict[int, tuple[int, int]] = {}
+        self.managed: dict[int, tuple[int, int]] = {}  # likewise, by the address of the managed memory
+        self.modules: dict[int, Module] = {}  # by binary
+        self._found: dict[int, Function] = {}
+        self._file = Path(folder, f"hip-{lineage}.jsonl")
+        with suppress(FileNotFoundError):
+            for line in self._file.read_text().split("\n")[:-1]:
+                self._add(*json.loads(line))
+
+    def add(self, *record: Any) -> None:
+        """The name of a table, the key, the binary, the name and, for managed memory, its size."""
+        with self._file.open("a") as file:
+            file.write(json.dumps(record) + "\n")
+        self._add(*record)
+
+    def _add(self, table: str, address: int, binary: int, name: int, size: int = 0) -> None:
+        getattr(self, table)[address] = binary, name
+        if table == "managed":
+            self._memory.allocate(address, size, Kind.MANAGED, None)
+
+    def remove(self, binary: int) -> Module | None:
+        for table in (self.functions, self.variables, self.managed):
+            for address in [address for address, (home, _) in table.items() if home == binary]:
+                del table[address]
+        self._found.clear()
+        return self.modules.pop(binary, None)
+
+    def forget_code(self) -> None:
+        """It is loaded anew when it is next used."""
+        self.modules.clear()
+        self._found.clear()
+
+    def function(self, thread: Connection, address: int) -> Function:
+        if address not in self._found:
+            module, symbol = self._resolved(thread, *self.functions[address])
+            if symbol not in module.code.kernels:
+                raise HipError("InvalidDeviceFunction", f"the code for {self._target} has no kernel called {symbol}")
+            self._found[address] = module.function(symbol)
+        return self._found[address]
+
+    def address_of(self, function: Function) -> int | None:
+        return next((address for address, each in self._found.items() if each is function), None)
+
+    def variable(self, thread: Connection, address: int) -> Block:
+        if address in self.managed and (block := self._memory.block_at(address)):
+            return block
+        if address in self.variables:
+            module, symbol = self._resolved(thread, *self.variables[address])
+            if symbol in module.blocks:
+                return module.blocks[symbol]
+        raise HipError("InvalidSymbol", f"{address:#x} is no device variable")
+
+    def _resolved(self, thread: Connection, binary: int, name: int) -> tuple[Module, str]:
+        if binary not in self.modules:
+            module = self.modules[binary] = Module(image_at(thread, binary), self._target, self._memory)
+            for address, (home, own) in self.managed.items():  # the device's code has a pointer of the variable's name
+                if home == binary and (pointer := module.blocks.get(thread.text(own))):
+                    pointer.bytes.view(np.uint64)[0] = address
+        return self.modules[binary], thread.text(name)

@@ -1,0 +1,195 @@
+// Faulty programs, each with its corrected twin. The twins run first.
+// A comment names the kind of each finding, on the line at which it is reported.
+#include <assert.h>
+#include <hip/hip_runtime.h>
+#include <stdio.h>
+
+const int N = 256, BYTES = N * sizeof(int);
+bool wrong;
+int host[2 * N];
+
+int *zeros() {
+  int *p;
+  hipMalloc(&p, BYTES);
+  hipMemset(p, 0, BYTES);
+  return p;
+}
+
+hipStream_t new_stream() {
+  hipStream_t stream;
+  hipStreamCreateWithFlags(&stream, hipStreamNonBlocking);
+  return stream;
+}
+
+void order(hipStream_t first, hipStream_t second) {
+  hipEvent_t event;
+  hipEventCreate(&event);
+  hipEventRecord(event, first);
+  hipStreamWaitEvent(second, event, 0);
+}
+
+__global__ void number(int *p) { p[threadIdx.x] = threadIdx.x; }
+
+__global__ void past_the_end(int *p, int n) {
+  if (threadIdx.x <= n) p[threadIdx.x] = 1;  // out-of-bounds
+}
+void off_by_one() { past_the_end<<<1, 2 * N>>>(zeros(), wrong ? N : N - 1); }
+
+__global__ void triple(const int *in, int *out) {
+  out[threadIdx.x] = 333 * in[threadIdx.x];  // uninitialized
+}
+void short_upload() {
+  int *in;
+  hipMalloc(&in, BYTES);
+  hipMemcpy(in, host, wrong ? N : BYTES, hipMemcpyHostToDevice);
+  triple<<<1, N>>>(in, zeros());
+}
+
+__global__ void histogram(int *bins) {
+  atomicAdd(&bins[threadIdx.x], 1);  // uninitialized
+}
+void bins_not_cleared() {
+  int *bins;
+  hipMalloc(&bins, BYTES);
+  if (!wrong) hipMemset(bins, 0, BYTES);
+  histogram<<<1, N>>>(bins);
+}
+
+void result_never_made() {
+  int *out;
+  hipMalloc(&out, BYTES);
+  number<<<1, N>>>(wrong ? zeros() : out);
+  hipMemcpy(host, out, BYTES, hipMemcpyDeviceToHost);  // uninitialized
+}
+
+struct Rows { int **rows; };
+__global__ void through_a_table(Rows table) {
+  table.rows[0][threadIdx.x] = 1;  // use-after-free
+}
+void stale_table() {
+  int *row = zeros(), **rows = (int **)zeros();
+  hipMemcpy(rows, &row, sizeof row, hipMemcpyHostToDevice);
+  if (wrong) hipFree(row);
+  through_a_table<<<1, N>>>({rows});
+}
+
+void copy_after_free() {
+  int *p = zeros();
+  if (wrong) hipFree(p);
+  hipMemcpy(host, p, BYTES, hipMemcpyDeviceToHost);  // use-after-free
+}
+
+void double_free() {
+  int *p = zeros();
+  if (wrong) hipFree(p);
+  hipFree(p);  // invalid-free
+}
+
+void long_copy() {
+  hipMemcpy(zeros() + 1, host, wrong ? BYTES : BYTES - 4, hipMemcpyHostToDevice);  // out-of-bounds
+}
+
+__constant__ int weights[4];
+void long_copy_to_a_variable() {
+  hipMemcpyToSymbol(HIP_SYMBOL(weights), host, wrong ? 20 : 16);  // out-of-bounds
+}
+
+__device__ int *remembered;
+__global__ void scaled() {
+  remembered[threadIdx.x] = weights[1];  // out-of-bounds
+}
+void pointer_in_a_variable() {
+  int *p = zeros() + wrong;
+  hipMemcpyToSymbol(HIP_SYMBOL(remembered), &p, sizeof p);
+  scaled<<<1, N>>>();
+}
+
+__global__ void increment(int *p) {
+  p[threadIdx.x]++;  // out-of-bounds
+}
+void pageable_pointer() {
+  if (!wrong) hipHostRegister(host, BYTES, 0);
+  increment<<<1, N>>>(host);
+  if (!wrong) hipHostUnregister(host);
+}
+
+__global__ void consume(const int *in, int *out) {
+  int x = in[threadIdx.x];  // race
+  out[threadIdx.x] = x + 1;
+}
+void consumer_does_not_wait() {
+  int *p = zeros(), *out = zeros();
+  hipDeviceSynchronize();
+  hipStream_t first = new_stream(), second = new_stream();
+  number<<<1, N, 0, first>>>(p);
+  if (!wrong) order(first, second);
+  consume<<<1, N, 0, second>>>(p, out);
+}
+
+// The stream comes too late for the first launch to have been watched.
+void download_does_not_wait() {
+  int *p = zeros();
+  hipDeviceSynchronize();
+  number<<<1, N / 2>>>(p);
+  hipStream_t late = new_stream();
+  hipMemcpyAsync(host, p + (wrong ? 0 : N / 2), BYTES / 2, hipMemcpyDeviceToHost, late);  // race
+}
+
+void free_on_another_stream() {
+  int *p;
+  hipStream_t first = new_stream(), second = new_stream();
+  hipMallocAsync((void **)&p, BYTES, first);
+  number<<<1, N, 0, first>>>(p);
+  if (!wrong) order(first, second);
+  hipFreeAsync(p, second);  // race
+}
+
+__global__ void overwrite(int *p) {
+  p[threadIdx.x] = 7;  // race
+}
+void graph_lacks_an_edge() {
+  int *p = zeros();
+  void *arguments[] = {&p};
+  hipGraph_t graph;
+  hipGraphNode_t first, second;
+  hipGraphExec_t instance;
+  hipKernelNodeParams one = {dim3(N), nullptr, (void *)number, dim3(1), arguments, 0}, other = one;
+  other.func = (void *)overwrite;
+  hipGraphCreate(&graph, 0);
+  hipGraphAddKernelNode(&first, graph, nullptr, 0, &one);
+  hipGraphAddKernelNode(&second, graph, &first, !wrong, &other);
+  hipGraphInstantiate(&instance, graph, nullptr, nullptr, 0);
+  hipGraphLaunch(instance, 0);
+}
+
+void block_too_large() {
+  int *p = zeros();
+  number<<<1, wrong ? 2048 : N>>>(p);  // invalid-call
+}
+
+__global__ void insist(int n) {
+  assert(n > 0);  // assertion
+}
+void failed_assertion() { insist<<<1, 1>>>(!wrong); }
+
+void run_all() {
+  for (auto program : {off_by_one, short_upload, bins_not_cleared, result_never_made, stale_table, copy_after_free,
+                       double_free, long_copy, long_copy_to_a_variable, pointer_in_a_variable, pageable_pointer,
+                       consumer_does_not_wait, download_does_not_wait, free_on_another_stream, graph_lacks_an_edge,
+                       block_too_large, failed_assertion}) {
+    program();
+    hipError_t error = hipGetLastError();
+    hipDeviceSynchronize();
+    printf("%s %s\n", hipGetErrorName(error), hipGetErrorName(hipDeviceSynchronize()));  // only a sticky one is left
+    hipDeviceReset();
+  }
+  int *leaked;
+  hipMalloc(&leaked, 12345);
+  if (!wrong) hipFree(leaked);
+}
+
+int main() {
+  run_all();
+  wrong = true;
+  run_all();
+}

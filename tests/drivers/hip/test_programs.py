@@ -1,0 +1,99 @@
+"""Whole programs, built by real compilers."""
+
+import gzip
+import json
+import re
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.drivers.hip.build import CAN_BUILD, PROGRAMS, build
+from tests.drivers.hip.running import executed, needs_linux
+from tests.support import SHARED, iree, simgpu_command
+
+pytestmark = needs_linux
+needs_compiler = pytest.mark.skipif(not CAN_BUILD, reason="needs clang-22, Triton's headers and ROCm's libraries")
+needs_iree = pytest.mark.skipif(not find_spec("iree.runtime"), reason="needs iree-base-runtime")
+
+DEVICES = {
+    "gfx942": "gfx942: 64 lanes, 304 processors, 65536 bytes, 2 blocks",
+    "gfx1100": "gfx1100: 32 lanes, 48 processors, 65536 bytes, 4 blocks",
+}
+
+
+@needs_compiler
+def test_the_runtime_gives_a_right_program_right_results(tmp_path, target="gfx942"):
+    done = executed(build(PROGRAMS / "features.hip", target, tmp_path / "features"), target=target)
+    assert done.stdout.splitlines() == [DEVICES[target], "device: 42 2.5", "host: done"], done.stderr
+    assert (done.returncode, done.summary["failures"], done.summary["notes"]) == (0, [], [])
+    assert not any("leak" in remark for remark in done.summary["remarks"])
+
+
+@needs_compiler
+def test_faults_are_reported_at_their_lines_and_their_twins_are_clean(tmp_path, target="gfx1100"):
+    source = PROGRAMS / "faults.hip"
+    program = build(source, target, tmp_path / "faults", "-fno-optimize-sibling-calls")
+    done = executed(program, target=target, options=["--traces", tmp_path / "traces"])
+    marked = [
+        (f"faults.hip:{number}", found[1])
+        for number, line in enumerate(source.read_text().splitlines(), 1)
+        if (found := re.search(r"  // ([a-z-]+)$", line))
+    ]
+    failures = done.summary["failures"]
+    assert [(each["findings"][0]["place"], each["findings"][0]["kind"]) for each in failures] == marked, done.stderr
+    assert (done.summary["status"], done.returncode) == (0, 1)
+
+    lines = done.stdout.replace("hipError", "").replace("hipSuccess", "0").splitlines()
+    assert lines[: len(marked)] == ["0 0"] * len(marked)
+    heard = dict(zip((kind for _, kind in marked), (line for line in lines[len(marked) :] if "assertion" not in line)))
+    assert heard["race"] == "LaunchFailure 0"
+    assert heard["invalid-free"] == "InvalidValue 0"
+    assert heard["out-of-bounds"] == "IllegalAddress IllegalAddress"
+    assert heard["assertion"] == "Assert Assert"
+
+    (leak,) = (remark for remark in done.summary["remarks"] if "leak" in remark)
+    assert re.fullmatch(
+        r"leak: allocation\d+ is 12,345 bytes from hipMalloc at faults.hip:\d+, and was never freed", leak
+    )
+    stale = next(each for each in failures if each["kernel"] == "through_a_table")
+    assert re.search(r"from hipMalloc at faults.hip:\d+, freed by hipFree at", stale["findings"][0]["advice"])
+    for failure in (each for each in failures if each["kernel"] in ("through_a_table", "triple", "scaled")):
+        status, out, err = simgpu_command("replay", Path(failure["trace"]).parent)
+        assert status == 1
+        assert failure["findings"][0]["message"] in out + err
+
+
+@needs_iree
+def test_models_are_right_through_irees_python_runtime(tmp_path, target="gfx942"):
+    module = tmp_path / "models.vmfb"
+    iree("iree-compile", PROGRAMS / "models.mlir", *_for(target), "-o", module)
+    done = executed(sys.executable, PROGRAMS / "models.py", module, target=target)
+    assert (done.returncode, done.summary["verdict"]) == (0, "right"), done.stderr
+    assert done.summary["launches"] >= 7
+
+
+@needs_iree
+@pytest.mark.conformance
+@pytest.mark.parametrize(("model", "target"), [("mlp", "gfx1100")])
+def test_an_exported_model_is_right_as_a_graph(model, target, tmp_path):
+    folder, module = SHARED / "programs/iree" / model, tmp_path / "model.vmfb"
+    case = json.loads((folder / "case.json").read_text())
+    text = gzip.decompress((folder / "model.mlir.gz").read_bytes()).decode()
+    iree("iree-compile", "-", *_for(target), "-o", module, text=text)
+    done = executed(
+        Path(sys.executable).with_name("iree-run-module"),
+        *("--device=hip", "--hip_use_streams=false", f"--module={module}", f"--function={case['function']}"),
+        *(f"--input=@{folder / name}" for name in case["inputs"]),
+        *(f"--output=@{tmp_path / name}" for name in case["expected"]),
+        target=target,
+    )
+    assert done.returncode == 0, done.stderr
+    for name in case["expected"]:
+        np.testing.assert_allclose(np.load(tmp_path / name), np.load(folder / name), case["rtol"], case["atol"])
+
+
+def _for(target):
+    return "--iree-hal-target-device=hip", f"--iree-rocm-target={target}"
