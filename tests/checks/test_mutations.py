@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from simgpu.engine.scheduler import Scheduler, _take
+from simgpu.engine.scheduler import Scheduler, take
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.source import read_text
 from simgpu.lowering.pipeline import lower
@@ -36,7 +36,7 @@ class OneWaveAtATime(Scheduler):
             ready = [group for group in self.parked if not group.waiting and (group.waves & free).any()]
             if ready:
                 rank = min(group.rank for group in ready)
-                first, *others = (_take(self.parked, group, free) for group in ready if group.rank == rank)
+                first, *others = (take(self.parked, group, free) for group in ready if group.rank == rank)
                 for other in others:
                     first.absorb(other)
                 return first
