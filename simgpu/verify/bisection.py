@@ -39,7 +39,6 @@ Arguments = Callable[[Sequence[Parameter]], list[Any]]
 Later = Callable[[str, str], list[Compiled]]  # of a target and a kernel's name
 
 _BEFORE_THE_INTERFACE = re.compile(r"!stream\.binding|%\w+: !\w+\.dispatch\.tensor<")
-_ON_TENSORS = re.compile(r"\btensor\.(?:empty|parallel_insert_slice)|alloc_tensor")
 _SCATTERS_TO_TENSOR = re.compile(r"= iree_linalg_ext\.scatter ")
 _UNDISTRIBUTED = re.compile(r"scf\.forall")
 
@@ -142,12 +141,6 @@ class Bisection:
                 history.caveats.append(f"No pass is judged: only the stage after {ran[0].name} runs, as the reference.")
             if history.name in self.log.dispatches and last.function.kind != "llvm.func":
                 history.caveats.append(f"Its dumps stop short of ROCDL: the verdict covers no pass after {last_pass}.")
-        elif history.last_right is not None and history.rows[history.first_bad].is_pass:
-            races = any(finding.kind == "race" for finding in history.rows[history.first_bad].findings)
-            if races and _ON_TENSORS.search(stages[history.last_right].version.function.text):
-                history.caveats.append(
-                    "Races on tensors are not looked for, so an earlier pass may have lost the barrier."
-                )
 
     def _trials(self, history: History, versions: list[Version]) -> tuple[list[Trial], reference.Source | None]:
         candidates = [
