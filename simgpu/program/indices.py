@@ -114,9 +114,19 @@ def multiply(build: Builder, *indices: Index) -> Value:
     return linear(build, indices)
 
 
+class _Constants(dict[tuple[Opcode, Index, Index], Value]):
+    """What has been folded, by how: neighbouring accesses share most of their addresses. A constant serves anywhere."""
+
+
 def combine(build: Builder, opcode: Opcode, left: Index, right: Index, flags: Flag = Flag.NONE) -> Value:
+    folded, key = build.state(_Constants), (opcode, left, right)
+    if flags is Flag.NONE and (known := folded.get(key)):
+        return known
     first, second = _alike(build, left, right)
-    return build.elementwise(opcode, first, second, type=vector_of(first.shape, INDEX), flags=flags)
+    result = build.elementwise(opcode, first, second, type=vector_of(first.shape, INDEX), flags=flags)
+    if result.constant is not None:
+        folded[key] = result
+    return result
 
 
 def compare(build: Builder, comparison: str, left: Index, right: Index) -> Value:
