@@ -115,12 +115,19 @@ class Bisection:
                     return judge_form(*self.log.read(version)[::-1], trials, source)
             return row
 
-        judged = list(run_each(partial(run, twins={}), launched, self.settings))
-        judged = confirmed(judged, lambda at: run(launched[at], replace(self.settings, progress=None), {}))
+        last, alone, twins = stages[-1].version, replace(self.settings, progress=None), dict[str, Row]()
+        compiled = self._compiled(last)
+        onwards = partial(self._judge_compiled, last, trials, compiled, estimated=source is None)
+        # What the log itself holds is judged beside its passes. Other stages wait, since they may have to be compiled.
+        beside = [onwards] if compiled and not (self.later or self.found) else []
+        jobs: list[Callable[[Settings], Any]] = [*beside, *(partial(run, version, twins=twins) for version in launched)]
+        results = list(run_each(lambda job, settings: job(settings), jobs, self.settings))
+        judged = confirmed(results[len(beside) :], lambda at: run(launched[at], alone, {}))
         rows |= zip([version.key for version in launched], judged, strict=True)
         _excuse_passing_races(launched, rows)
         conclude_stages(history, stages, rows)
-        self._go_on(history, stages[-1].version, trials, estimated=source is None)
+        if compiled and history.first_bad is None and history.rows[-1].verdict is Verdict.RIGHT:
+            self._conclude_compiled(history, results[0] if beside else onwards(alone))
         self._state_limits(history, stages)
         return history
 
@@ -156,23 +163,29 @@ class Bisection:
         is_rocdl = version.function.kind == "llvm.func" and version.function.name in self.log.dispatches
         return Stage(executable.frontend.entry, is_rocdl)
 
-    def _go_on(self, history: History, last: Version, trials: list[Trial], *, estimated: bool) -> None:
-        """To the LLVM IR and the machine code. One that the user did not ask for fails no run if it cannot be run."""
-        is_asked = self.later is not None
-        if history.rows[-1].verdict is not Verdict.RIGHT or history.first_bad is not None:
-            return
-        if not is_asked and last.function.kind != "llvm.func":
-            return
-        if not (stages := (self.later or self.found or self._logged_code)(self.target.name, history.name)):
-            return
-        executable, settings = self._executable(last), replace(self.settings, progress=None)
-        before, rows = Ready(executable, settings, self._liberties(last, executable)), []
-        for row in judge_onwards(before, stages, trials, settings, estimated=estimated):
-            if is_asked or row.verdict is not Verdict.NOT_RUN:
-                rows.append(row)
+    def _compiled(self, last: Version) -> list[Compiled]:
+        """The LLVM IR and the machine code that follow the log."""
+        if self.later is None and last.function.kind != "llvm.func":
+            return []
+        return (self.later or self.found or self._logged_code)(self.target.name, last.function.name)
+
+    def _judge_compiled(
+        self, last: Version, trials: list[Trial], stages: list[Compiled], settings: Settings, *, estimated: bool
+    ) -> list[Row]:
+        try:
+            executable = self._executable(last)
+        except InputError:
+            return []
+        before = Ready(executable, settings, self._liberties(last, executable))
+        return list(judge_onwards(before, stages, trials, settings, estimated=estimated))
+
+    def _conclude_compiled(self, history: History, rows: list[Row]) -> None:
+        """A stage that the user did not ask for fails no run if it cannot be run."""
+        for row in rows:
+            if self.later or row.verdict is not Verdict.NOT_RUN:
+                conclude(history, [row], lambda at: "")
             else:
                 history.caveats.append(f"Its {row.name} is not judged: {row.evidence[0]}")
-        conclude(history, rows, lambda at: "")
 
     @cached_property
     def _logged_code(self) -> LoggedCode:

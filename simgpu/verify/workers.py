@@ -5,26 +5,28 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from simgpu.errors import InputError
 from simgpu.garbage import collection_paused
 from simgpu.runtime.counts import host_threads
 from simgpu.runtime.executable import Settings
 from simgpu.verify.processes import process_pool
-from simgpu.verify.report import Row
 
 _WORTH_A_PROCESS = 16  # stages
 
 _Stage = TypeVar("_Stage")
-_inherited: list[Callable[[int], Row]] = []  # how a forked worker gets its job, which cannot be pickled
+_Result = TypeVar("_Result")
+_inherited: list[Callable[[int], Any]] = []  # how a forked worker gets its job, which cannot be pickled
 
 
-def run_each(run: Callable[[_Stage, Settings], Row], stages: Sequence[_Stage], settings: Settings) -> Iterator[Row]:
+def run_each(
+    run: Callable[[_Stage, Settings], _Result], stages: Sequence[_Stage], settings: Settings
+) -> Iterator[_Result]:
     jobs = host_threads(settings.threads) if len(stages) >= _WORTH_A_PROCESS and sys.platform == "linux" else 1
     own = replace(settings, progress=None, threads=1 if jobs > 1 else settings.threads)
 
-    def job(at: int) -> Row:
+    def job(at: int) -> _Result:
         with collection_paused():
             row = run(stages[at], own)
             gc.collect(0)  # all that the stage made, while that is still in the CPU's cache
@@ -36,7 +38,7 @@ def run_each(run: Callable[[_Stage, Settings], Row], stages: Sequence[_Stage], s
             settings.progress(1, len(stages))
 
 
-def _forked(job: Callable[[int], Row], count: int, jobs: int) -> Iterator[Row]:
+def _forked(job: Callable[[int], _Result], count: int, jobs: int) -> Iterator[_Result]:
     _inherited.append(job)
     pool = process_pool(min(jobs, count), "fork")
     try:
@@ -48,5 +50,5 @@ def _forked(job: Callable[[int], Row], count: int, jobs: int) -> Iterator[Row]:
         pool.shutdown(cancel_futures=True)
 
 
-def _run_inherited(at: int) -> Row:
+def _run_inherited(at: int) -> Any:
     return _inherited[-1](at)
