@@ -279,3 +279,5 @@ def test_a_wide_product_overflows():
 def test_what_the_target_lacks_is_refused():
     with pytest.raises(simgpu.InputError, match=r"gfx942 does not have v_prng_b32.*gfx950"):
         call("i32", "prng.b32", WORDS[0], target="gfx942")
+    with pytest.raises(simgpu.InputError, match=r"gfx1100 does not have this instruction"):
+        call("i64", "s.memtime", target="gfx1100")

@@ -85,7 +85,8 @@ CALLS = {
     r"cvt\.pk\.\w+8\.f32|cvt\.sr\.b?f16\.f32": selecting("", "_, _, _, true"),
     r"cvt\.sr\.\w+8\.f32": selecting("", "_, _, _, 2"),
     # LLVM 22 forgets the old word of these, and leaves whatever the register held.
-    r"cvt\.scalef32\.sr\.pk\.fp4\..*": [Call("_, _, _, _, 1", after="%result = and i32 %call, 65280")],
+    r"cvt\.scalef32\.sr\.pk\.fp4\..*": [Call("_, _, _, _, 1", after="%result = and i32 %call, 65280", on="gfx950")],
+    r"cvt\.scalef32\..*": [Call(on="gfx950")],  # it also compiles them for earlier chips, which lack them
     r"make\.buffer\.rsrc": [
         Call(
             "%memory, 0, 1000, 822243328",

@@ -43,8 +43,8 @@ def older_intrinsic(op: Op, build: Translator, pointer: Pointer, value: Value, *
 @operation("rocdl.global.atomic.fmin.num", "rocdl.global.atomic.fmax.num")
 @operation("rocdl.flat.atomic.fmin.num", "rocdl.flat.atomic.fmax.num")
 def least_or_greatest_number(op: Op, build: Translator, pointer: Pointer, value: Value) -> Value:
-    if build.target.major < 12 or value.type != F32:
-        raise op.error("only gfx12 has it, and only for f32")
+    if build.target.major < 11 or value.type != F32:
+        raise op.error("only RDNA has it, and only for f32")
     return update(build, pointer, op.name.split(".")[-2], value)
 
 

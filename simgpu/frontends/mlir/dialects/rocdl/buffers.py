@@ -83,11 +83,10 @@ def load_scalar(op: Op, build: Translator, resource: Value | Resource, offset: V
 
 def located(op: Op, build: Translator, operands: Sequence[Datum], size: int) -> Pointer:
     """Of an access of `size` bytes, from the operands that name its place."""
-    resource, count = _resource(op, build, operands), _length(op) - 1
-    words = operands[1 : 1 + count]
-    if len(words) != count or not all(isinstance(word, Value) and word.type == I32 for word in words):
+    resource, count, words = _resource(op, build, operands), _length(op) - 1, operands[1:]
+    if len(words) < count or not all(isinstance(word, Value) and word.type == I32 for word in words):
         raise op.error(f"it needs {count} i32 after its descriptor")
-    *index, offset, scalar_offset = (indices.to_index(build, word, is_signed=False) for word in words)
+    *index, offset, scalar_offset = (indices.to_index(build, word, is_signed=False) for word in words[:count])
     if index or resource.needs_index.integer:
         place = Place(index[0] if index else None, offset, scalar_offset)
         return structured_buffers.locate(build, resource.descriptor, place, size)

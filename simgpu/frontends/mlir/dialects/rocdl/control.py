@@ -26,6 +26,7 @@ def scheduling_hint(op: Op, build: Translator, *operands: Value) -> None:
 @operation("rocdl.s.sendmsg", "rocdl.s.sendmsg.rtn", "rocdl.s.sendmsghalt")
 def send_message(op: Op, build: Translator, *operands: Value) -> list[Value]:
     if op.results and [each.integer for each in operands] == [clocks.GET_REALTIME]:
+        build.target.require("answered_messages")
         return [indices.resize(build, clocks.clock(build), op.result.type)]
     build.refuse("messages are not modelled, but for MSG_RTN_GET_REALTIME")
     return [build.zeros(result.type) for result in op.results]
@@ -33,6 +34,7 @@ def send_message(op: Op, build: Translator, *operands: Value) -> list[Value]:
 
 @operation("rocdl.s.memtime", "rocdl.s.memrealtime")
 def read_clock(op: Op, build: Translator) -> Value:
+    build.target.require("memtime")
     return clocks.clock(build)
 
 
