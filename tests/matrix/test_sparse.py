@@ -108,3 +108,12 @@ def test_sparse_wmma_obeys_its_signs_and_can_be_traced(operation, wave, tmp_path
     _, d = launch(text, "gfx1201", wave, *held, words, trace=tmp_path / "sparse.trace")
     wanted = to_registers(each, "D", wave, (a @ b + c).astype(np.int32)[None, None])
     np.testing.assert_array_equal(d.view(np.uint32), wanted)
+
+
+def test_lanes_that_hold_nothing_of_a_need_not_agree():
+    types = ["i32", "i32", "vector<4xi32>", "i32"]
+    operation = f"%d = rocdl.swmmac.i32.16x16x32.iu4 %0, %1, %2, %3 : ({', '.join(types)}) -> {types[2]}"
+    a = np.where(LANES < 32, 0x11111111, LANES).astype(np.int32)
+    b, index = (np.full((64, 1), word, np.int32) for word in (0x22222222, 0x4444))
+    _, d = launch(function(types, types[2], operation), "gfx1201", 64, a, b, np.zeros((64, 4), np.int32), index)
+    assert (d == 32).all()
