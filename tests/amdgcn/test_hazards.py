@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 import simgpu
+from simgpu.machine import isa
+from simgpu.machine.encodings import encodings_of
+from simgpu.machine.hazards import kinds_of, passes_of
+from simgpu.machine.targets import all_targets
 from tests.amdgcn.kernels import assembly
 from tests.llvm.support import launch
 
@@ -69,3 +73,9 @@ def test_inline_assembly_has_them_too():
         store float %r, ptr addrspace(1) %p"""
     (note,) = launch("ptr addrspace(1) %p", body, np.zeros(1, np.float32), grid=1).notes
     assert (note.kind, note.line) == ("hazard", 3) and "v_add_f32 reads $0 too soon" in note.message
+
+
+def test_every_kind_has_an_instruction_and_every_mfma_its_passes():
+    mnemonics = {each for target in all_targets() for each in encodings_of(target).mnemonics}
+    assert frozenset().union(*map(kinds_of, mnemonics)) == set(isa.read("hazards")["kinds"])
+    assert {passes_of(each) for each in mnemonics if "mfma" in kinds_of(each)} == {2, 4, 8, 16}

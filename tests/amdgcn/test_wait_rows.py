@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 
+from simgpu.frontends.amdgcn import translation
 from simgpu.program.geometry import Geometry
 from simgpu.program.inputs import Inputs
 from simgpu.program.steps import Require
@@ -53,7 +54,8 @@ def test_counters_and_hazards(target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_matrix_instructions(target):
+def test_matrix_instructions(target, monkeypatch):
+    monkeypatch.setattr(translation, "lift", lambda build, instruction: None)  # what they compute plays no part
     lines, expected = [], set()
     for row in (row for row in rows_of(target) if row["kind"] == "matrix"):
         for own, is_wrong in variants(row):

@@ -40,11 +40,11 @@ def meaning_of(mnemonic: str, family: str = "") -> Meaning | None:
 def lift(build: Lifter, instruction: Instruction) -> None:
     """Builds the steps of one instruction. If it raises, the registers are as they were."""
     function = meaning_of(instruction.mnemonic, instruction.family)
+    build.indices.clear()
     if instruction.is_graphics:
         raise InputError("graphics and image instructions are not modelled")
     if function is None:
         raise InputError("this instruction is not modelled")
-    build.indices.clear()
     try:
         function(build, instruction)
     except InputError:

@@ -126,8 +126,12 @@ class LateLoads:
             self._lift(build, load.instruction)
             build.cells, build.exec = cells, lanes
         else:
+            mnemonic = load.instruction.mnemonic
+            bits = build.constant(0xFFFF << 16 * ("_hi" in mnemonic), I32)
             for name, value in zip(load.names, held):
-                build.put(name, Word(indices.select(build, due, value, build.read_named(name))))
+                old = build.read_named(name)
+                new = build.elementwise(Opcode.BFI, old, value, bits) if "d16" in mnemonic else value
+                build.put(name, Word(indices.select(build, due, new, old)))
 
 
 def _own(address, which):

@@ -4,12 +4,13 @@ A set of registers is an integer with a bit for each half of each, since a 16-bi
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from simgpu.frontends.amdgcn.instruction import Instruction, Register
+from simgpu.frontends.amdgcn.values import WORD
 
 Registers: TypeAlias = int
 
@@ -17,14 +18,18 @@ HALVES = 2
 _SIZES = {"v": 256, "a": 256, "s": 108, "vcc": 2, "ttmp": 16, "exec": 2, "flat_scratch": 2, "xnack_mask": 2, "m0": 2}
 _STARTS = {file: sum(list(_SIZES.values())[:position]) for position, file in enumerate(_SIZES)}
 
-# By mnemonic: those that read their destination too, only read it, write their source too, and use VCC unseen.
-_ACCUMULATES = re.compile(
+
+def _named(pattern: str) -> Callable[[str], bool]:
+    return cache(lambda mnemonic: bool(re.fullmatch(pattern, mnemonic)))
+
+
+_reads_destination = _named(
     r"v_(dual_|pk_)?(f?mac_|dot\d(c|acc)_|smfmac_|swmmac_|cvt_pkaccum_|.*swap).*|s_(addk|mulk|cmovk?|bitset\d|fmac)_.*"
-).fullmatch
-_TESTS = re.compile(r"s_(cmpk_|setreg_|waitcnt_|cbranch_).*").fullmatch
-_SWAPS = re.compile(r"v_.*swap.*").fullmatch
-_READS_VCC = re.compile(r"v_div_fmas_.*|v_dual_cndmask_b32|s_cbranch_vccn?z").fullmatch
-_NARROW = re.compile(r".*_d16(?!_format)(?!_hi_format).*|.*_(store|write)_(b8|b16|byte|short)").fullmatch
+)
+_has_no_destination = _named(r"s_(cmpk_|setreg_|waitcnt_|cbranch_).*")
+_swaps = _named(r"v_.*swap.*")
+_reads_vcc = _named(r"v_div_fmas_.*|v_dual_cndmask_b32|s_cbranch_vccn?z")
+_moves_a_half = _named(r".*_d16(?!_format|_hi_format).*|.*_(store|write)_(b8|b16|byte|short)")
 
 
 class Use(NamedTuple):
@@ -83,23 +88,22 @@ def _is_destination(instruction: Instruction, register: Register) -> bool:
     name = instruction.mnemonic
     if register.role in ("sdata", "vdata") and instruction.family in ("SMEM", "MUBUF", "MTBUF"):
         return instruction.returns if "atomic" in name else "store" not in name and not instruction.modifier("lds")
-    return register.role in ("vdst", "sdst") and not _TESTS(name)
+    return register.role in ("vdst", "sdst") and not _has_no_destination(name)
 
 
 def _operands(instruction: Instruction, wave: int) -> Iterator[tuple[Register, bool]]:
     """Each with whether it is written. One that is also read comes twice."""
     name = instruction.mnemonic
-    for register in (each for each in instruction.operands if isinstance(each, Register)):
+    for register in [each for each in instruction.operands if isinstance(each, Register)]:
         is_destination = _is_destination(instruction, register)
-        if not is_destination or _ACCUMULATES(name) or (register.role.endswith("data") and "atomic" in name):
+        if not is_destination or _reads_destination(name) or (register.role.endswith("data") and "atomic" in name):
             yield register, False
-        if is_destination or _SWAPS(name):
+        if is_destination or _swaps(name):
             yield register, True
-    unseen = Register(role="", type="mask", file="vcc", count=wave // 32)
-    if _READS_VCC(name):
-        yield unseen, False
+    if _reads_vcc(name):
+        yield Register(role="", type="mask", file="vcc", count=wave // WORD), False
     if name.startswith("v_cmpx"):
-        yield replace(unseen, file="exec"), True
+        yield Register(role="", type="mask", file="exec", count=wave // WORD), True
 
 
 def _touched(instruction: Instruction, register: Register, is_written: bool) -> Registers:
@@ -108,7 +112,7 @@ def _touched(instruction: Instruction, register: Register, is_written: bool) -> 
     if register.file in "va" and register.count == 1:
         if register.half is not None:
             return 1 << register.half
-        if role in ("vdst", "vdata", "data0") and _NARROW(name):
+        if role in ("vdst", "vdata", "data0") and _moves_a_half(name):
             return 1 << ("_hi" in name)
     if register.type in ("pk_f32", "pk_b32") and role.startswith("src") and register.count == 2:
         fields = ("op_sel",) if name == "v_pk_mov_b32" else ("op_sel", "op_sel_hi")

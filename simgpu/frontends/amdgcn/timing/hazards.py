@@ -142,5 +142,5 @@ def _note(build: Lifter, first: _Placed, then: _Placed, rule: Rule, states: int,
         message += f": it needs {states} wait state{'s' * (states > 1)}, and has {has}"
         nops = (min(left, _LONGEST_NOP) - 1 for left in range(states - has, 0, -_LONGEST_NOP))
         cure = " and ".join(f"`s_nop {count}`" for count in nops)
-    sites = Site(then.location.line, "the second"), Site(first.location.line, "the first")
+    sites = Site(then.location.line, "this comes too soon"), Site(first.location.line, "after this")
     return Finding("hazard", then.location.line, message, sites=sites, advice=f"put {cure} before it")
