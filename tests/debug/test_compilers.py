@@ -12,6 +12,8 @@ import pytest
 
 import simgpu
 from simgpu.frontends.amdgcn.binary.files import read_binary
+from simgpu.frontends.source import Source
+from simgpu.positions import Position
 from tests.support import simgpu_command
 
 needs_clang = pytest.mark.skipif(not shutil.which("clang-22") or not shutil.which("ld.lld-22"), reason="no clang 22")
@@ -93,7 +95,9 @@ def test_a_race_in_hip_names_both_of_the_users_lines(tmp_path, output, flags):
 
 
 @needs_clang
-@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5 -ffunction-sections"])
+@pytest.mark.parametrize(
+    "flags", ["-gdwarf-4", "-gdwarf-5", "-gdwarf-4 -ffunction-sections", "-gdwarf-5 -ffunction-sections"]
+)
 @pytest.mark.parametrize("linked", [False, True])
 def test_every_instruction_is_placed_as_llvm_places_it(tmp_path, flags, linked):
     path = tmp_path / "k.o"
@@ -121,6 +125,10 @@ def test_every_instruction_is_placed_as_llvm_places_it(tmp_path, flags, linked):
     expected = [[(at["FileName"], at["Line"]) for at in each["Symbol"] if at["Line"]] for each in json.loads(told)]
     assert [list(frames) for _, frames in instructions(tmp_path / "k.so" if linked else path)] == expected
     assert max(map(len, expected)) == 3
+    text = (tmp_path / "k.s").read_text()
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if re.match(r"\t(?!s_nop)[a-z]", line)]
+    in_text = [[str(frame) for frame in Source(None, text).frames_at(line)] for line in lines]
+    assert in_text == [[str(Position(*frame)) for frame in frames] for frames in expected]
 
 
 @needs_clang

@@ -31,9 +31,12 @@ class Definitions:
     def part_at(self, offset: int) -> int:
         return bisect_right(self._bounds, offset) - 1
 
+    def bounds_of(self, part: int) -> tuple[int, int]:
+        return self._bounds[part], self._bounds[part + 1]
+
     def of_part(self, part: int) -> dict[str, int]:
         if part not in self._by_part:
-            self._by_part[part] = dict(self._found(*self._bounds[part : part + 2]))
+            self._by_part[part] = dict(self._found(*self.bounds_of(part)))
         return self._by_part[part]
 
     @cached_property
