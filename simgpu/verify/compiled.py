@@ -42,7 +42,7 @@ class Compiled(NamedTuple):
 
 
 class Ready(NamedTuple):
-    """A stage that has run, and was right."""
+    """A stage, with how it is launched."""
 
     executable: Executable
     settings: Settings
@@ -55,18 +55,23 @@ class Ready(NamedTuple):
 def judge_onwards(
     before: Ready | None, stages: Sequence[Compiled], trials: Sequence[Trial], settings: Settings, *, estimated: bool
 ) -> Iterator[Row]:
-    """A row for each stage. `estimated` says that the trials' bounds come from a stage, and not from a source."""
+    """A row for each stage. `before` is the right stage that they follow, if any.
+
+    `estimated` says that the trials' bounds come from a stage, and not from a source.
+    """
+    ran = before
     for name, load in stages:
         try:
             executable = load()
-            stage = Ready(executable, _launch(executable, before, trials[0], settings), _liberties(executable, before))
+            stage = Ready(executable, _launch(executable, ran, trials[0], settings), _liberties(executable, ran))
             if is_machine_code(executable):
-                trials = [_with_bits(trial, before.executable) for trial in trials] if before else trials
+                trials = [_with_bits(trial, ran.executable) for trial in trials] if ran else trials
                 row = _judge_machine_code(stage, before, trials, estimated)
                 row = replace(row, from_backend=before is not None and _is_llvm(before.executable))
             else:
                 row = judge(executable, trials, stage.settings, stage.liberties, {})
             before = stage if row.verdict is Verdict.RIGHT else before
+            ran = ran if row.verdict is Verdict.NOT_RUN else stage
         except InputError as error:
             row = not_run(error)
         yield replace(row, name=name, is_pass=False)

@@ -128,6 +128,7 @@ def test_the_backend_is_not_blamed_for_its_ir(tmp_path):
         assert (status, report["backend_at_fault"], report["first_bad_pass"]) == (1, False, str(tmp_path / "b.ll"))
     status, report = report_of(tmp_path, {"b.ll": wrong, "b.s": assembly_of(wrong)})
     assert (status, report["backend_at_fault"]) == (1, False)
+    assert [row["verdict"] for row in report["stages"]] == ["fault", "fault"]
 
 
 def test_machine_code_that_cannot_be_run_gives_no_verdict(tmp_path):
@@ -153,10 +154,12 @@ def test_a_folder_as_triton_leaves_it(tmp_path):
 def test_a_log_with_the_assembly_that_triton_prints(tmp_path):
     function = """llvm.func @k(%out: !llvm.ptr<1>) attributes {rocdl.kernel} {
       %n = llvm.mlir.constant(41 : i32) : i32
+      %id = rocdl.workitem.id.x : i32
       llvm.store %n, %out : i32, !llvm.ptr<1>
       llvm.return\n}"""
     ir = "define amdgpu_kernel void @k(ptr addrspace(1) %out) { store i32 42, ptr addrspace(1) %out ret void }"
-    log = log_of(first=function, second=function) + f"// -----// AMDGCN Dump //----- //\n{assembly_of(ir)}"
+    early = "tt.func @k(%out: !tt.ptr<i32>) {\n  tt.call @inlined() : () -> ()\n}\ntt.func @inlined() {\n  tt.return\n}"
+    log = log_of(early=early, first=function, second=function) + f"// -----// AMDGCN Dump //----- //\n{assembly_of(ir)}"
     status, report = bisected(tmp_path, log, "--target", "gfx942", "--grid", 1, "--block", 1, "--arg", "1xi32=zeros")
     assert (status, report["backend_at_fault"]) == (1, True)
     assert log.split("\n")[report["stages"][-1]["instruction"]["line"] - 1].strip().startswith("global_store")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -78,7 +79,8 @@ class Log:
         # A dispatch that never gets an export was renamed, or merged with its double.
         names = [name for name in self.dispatches if any(m.is_record for m in self.members[name])] or self.dispatches
         if not names:
-            used = {member.name for name in self.functions for member in self.versions(name)[-1].support}
+            versions = (version for name in self.functions for version in self.versions(name))
+            used = {member.name for version in versions for member in version.support}  # if only until it is inlined
             names = [name for name in self.functions if name not in used]
         if entry is None:
             return names
@@ -188,8 +190,9 @@ class Log:
         if first_to_ask(ops, Query.THREAD_ID):
             for other in others:
                 if metadata.block is None:
-                    sizes = metadata_of(*self.read(other))
-                    metadata.block, metadata.wave = sizes.block, metadata.wave or sizes.wave
+                    with suppress(InputError):  # as of Triton's own dialects, which are not read
+                        sizes = metadata_of(*self.read(other))
+                        metadata.block, metadata.wave = sizes.block, metadata.wave or sizes.wave
         records = [record for other in (*versions[at:], *versions[at::-1]) for record in other.records]
         if any(map(_is_dynamic_lds, members_of(module))):
             amounts = (self._read(record).attributes.get("workgroup_local_memory") for record in records)
