@@ -40,7 +40,7 @@ def bisect(
         launch = sizes(grid, "--grid"), sizes(block, "--block"), wave, shared_bytes
         settings = Settings(*launch, threads=jobs, progress=advance)
         arguments = partial(arguments_from, arg) if arg else None
-        report = Report(" ".join(files), *bisect_paths(files, target, entry, arguments, seed, settings))
+        report = Report(" ".join(files), *bisect_paths(files, target, entry, arguments, seed, settings, len(arg or ())))
     if json:
         say_json(report.as_json())
     else:

@@ -133,7 +133,8 @@ def _judge_machine_code(stage: Ready, before: Ready | None, trials: Sequence[Tri
     is_of_llvm = _is_llvm(before.executable) and looks_like_llvm(before.executable.source.text)
     if is_of_llvm and (row.verdict is Verdict.RIGHT or (estimated and trials[0].kind == "given")):
         for trial in (trial for trial in ordered if trial.kind != "rare"):
-            if difference := _beyond_freedom(before.on(trial), stage.on(trial), trial):
+            is_defined = estimated or not (trial.seen.undefined or trial.unchecked)  # or the IR may store poison
+            if is_defined and (difference := _beyond_freedom(before.on(trial), stage.on(trial), trial)):
                 wrong = replace(row, verdict=Verdict.WRONG, evidence=difference.evidence, digest="")
                 return replace(wrong, instruction=_first_to_matter(before, stage, trial, difference))
         return replace(row, verdict=Verdict.RIGHT, evidence=())

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from simgpu.errors import InputError
+from simgpu.frontends.protocol import Parameter
 from simgpu.frontends.source import Source, source_at
 from simgpu.ir.dumps import split_dumps
 from simgpu.runtime.executable import Executable, Settings
@@ -27,8 +29,9 @@ def bisect_paths(
     arguments: Arguments | None,
     seed: int,
     settings: Settings,
+    argument_count: int = 0,
 ) -> tuple[str, list[History]]:
-    """The target, and each kernel's history."""
+    """The target, and each kernel's history. `argument_count` is how many `arguments` has been given."""
     first, *rest = paths
     if log := _log_at(first, is_alone=not rest):
         later = partial(stages_in, rest) if rest else None
@@ -38,7 +41,9 @@ def bisect_paths(
     history = History(executables[0].name)
     settings = _completed(settings, executables)
     if stages[0].name.endswith(".llir"):
-        settings, arguments = _as_triton_launches(executables, history, settings), arguments and _padded(arguments)
+        settings = _as_triton_launches(executables, history, settings)
+        if arguments and argument_count:
+            arguments = partial(_with_scratch_pointers, arguments, argument_count)
     candidates = [Candidate(stage.name, f"{stage.name}, evaluated with NumPy", stage.load) for stage in stages]
     with executables[0].source.named_in_errors():
         trials, source = first_trials(history, candidates, arguments, Tolerance(executables[0].target), seed, settings)
@@ -104,11 +109,8 @@ def _as_triton_launches(executables: Sequence[Executable], history: History, set
     return replace(settings, shared_bytes=shared)
 
 
-def _padded(arguments: Arguments) -> Arguments:
-    def given(parameters: Sequence) -> list:
-        for count in range(_SCRATCH_POINTERS, 0, -1):
-            with suppress(InputError):
-                return [*arguments(parameters[:-count]), *[None] * count]
+def _with_scratch_pointers(arguments: Arguments, count: int, parameters: Sequence[Parameter]) -> list[Any]:
+    missing = parameters[count:]
+    if len(missing) > _SCRATCH_POINTERS or not all(each.is_buffer for each in missing):
         return arguments(parameters)
-
-    return given
+    return [*arguments(parameters[:count]), *[None] * len(missing)]
