@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.drivers.triton.programs import fits
 from tests.support import ROOT, simgpu_command
 
 PAGES = [
@@ -26,7 +27,7 @@ BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 def run(command):
     words = shlex.split(command, comments=True)
-    if words[0] == "simgpu" and not {"|", ">", "2>", "<", "&&"} & set(words):
+    if words[0] == "simgpu" and not {"exec", "|", ">", "2>", "<", "&&"} & set(words):
         status, out, err = simgpu_command(*words[1:])
         return status, out + err
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -57,7 +58,7 @@ def test_page(page, tmp_path, monkeypatch):
     for language, block in BLOCK.findall(text):
         if language == "python":
             exec(compile(block, f"<{page.name}>", "exec"), names)
-        else:
+        elif "double" not in re.findall(r"/(\w+)", block) or fits():  # only that example needs Triton and torch
             check_session(block)
 
 

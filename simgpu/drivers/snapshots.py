@@ -6,6 +6,7 @@ The folder holds the kernel's file, `launch.json`, and `memory.npz` with the dev
 import json
 import re
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -33,6 +34,15 @@ from simgpu.runtime.replay import Replay
 from simgpu.runtime.suppression import rules_in
 
 FORMAT = 1
+_FIELDS = "name", "address", "shape", "element_bits", "is_watched", "is_freed"  # of an allocation
+_PAGE = 1 << 16
+
+Pages = dict[int, Array]  # by where each starts. Most of a huge tensor may never have been touched
+
+
+def _pages_of(octets: Array) -> Pages:
+    """Those that are not all zeros."""
+    return {start: page for start in range(0, octets.size, _PAGE) if (page := octets[start : start + _PAGE]).max()}
 
 
 class Gaps(Observer):
@@ -42,7 +52,11 @@ class Gaps(Observer):
 
     def start(self, launch: Launch) -> None:
         allocations = launch.memory.allocations.values()
-        self.written = {each: each.written.copy() for each in allocations if each.written is not None}
+        self.written = {
+            each: {start: page.copy() for start, page in _pages_of(each.written).items()}
+            for each in allocations
+            if each.written is not None
+        }
 
 
 def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any) -> None:
@@ -52,10 +66,11 @@ def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any)
     freed = [each for each in inputs.heap.remembered() if each.is_freed and each.name in said] if inputs.heap else []
     allocations = list(dict.fromkeys([*launch.memory.allocations.values(), *freed]))
     variables = [buffer for buffer in launch.memory.buffers if buffer.symbol and inputs.variables]
-    arrays: dict[str, Any] = {f"bytes{i}": each.bytes for i, each in enumerate(allocations)}
-    arrays |= {f"written{i}": gaps.written[each] for i, each in enumerate(allocations) if each in gaps.written}
-    arrays |= {f"variable{i}": launch.memory.storages[each.id].bytes[0] for i, each in enumerate(variables)}
     with replay.journal.log.rewound():
+        paged = {f"bytes{i}": _pages_of(each.bytes) for i, each in enumerate(allocations)}
+        paged |= {f"written{i}": gaps.written[each] for i, each in enumerate(allocations) if each in gaps.written}
+        arrays: dict[str, Any] = {f"{name}@{at}": page for name, pages in paged.items() for at, page in pages.items()}
+        arrays |= {f"variable{i}": launch.memory.storages[each.id].bytes[0] for i, each in enumerate(variables)}
         np.savez(folder / "memory.npz", **arrays)
     file = "kernel.ll" if image.decode(errors="replace") == replay.frontend.source.text else "kernel.hsaco"
     (folder / file).write_bytes(image)
@@ -72,10 +87,7 @@ def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any)
             "slack": inputs.heap.slack if inputs.heap else 0,
             "arguments": list(map(_described, inputs.arguments[: len(replay.frontend.parameters)])),
             "allocations": [
-                {
-                    name: getattr(each, name)
-                    for name in ("name", "address", "shape", "element_bits", "is_watched", "is_freed", "size")
-                }
+                {name: getattr(each, name) for name in (*_FIELDS, "size")} | {"gaps": each in gaps.written}
                 for each in allocations
             ],
             "variables": {each.symbol: each.address for each in variables},
@@ -107,7 +119,7 @@ def restore(folder: Path) -> Snapshot:
         with np.load(folder / "memory.npz") as arrays:
             heap = Heap(description["slack"])
             for i, each in enumerate(description["allocations"]):
-                heap.add(_allocation(each, arrays[f"bytes{i}"], arrays.get(f"written{i}")))
+                heap.add(_allocation(each, i, arrays))
             contents = {name: arrays[f"variable{i}"] for i, name in enumerate(description["variables"])}
         for (name, start), allocation in product(description["variables"].items(), heap):
             if 0 <= allocation.address - start <= contents[name].size - allocation.size:  # it is one of the variables
@@ -146,13 +158,18 @@ def _executable(file: Path, target: str, entry: str, base: int | None) -> Execut
     return Executable(kernel_in(modules_in(file.read_bytes(), find_target(target), str(file), base), entry, None))
 
 
-def _allocation(described: dict[str, Any], octets: Array, written: Array | None) -> Allocation:
-    if octets.dtype != np.uint8 or octets.ndim != 1 or (written is not None and written.shape != octets.shape):
-        raise ValueError("memory of the wrong shape")
-    described["shape"] = tuple(described["shape"])
-    size = int(described.pop("size"))
-    allocation = Allocation(**described, bytes=octets, written=written)
-    allocation.size = size if allocation.is_freed else octets.size
+def _allocation(described: dict[str, Any], number: int, arrays: Mapping[str, Array]) -> Allocation:
+    def whole(name: str) -> Array:
+        octets = np.zeros(0 if described["is_freed"] else described["size"], np.uint8)
+        for start in range(0, octets.size, _PAGE):
+            if (key := f"{name}{number}@{start}") in keys:
+                octets[start : start + _PAGE] = arrays[key]
+        return octets
+
+    keys, fields = set(arrays), {name: described[name] for name in _FIELDS}
+    fields["shape"] = tuple(fields["shape"])
+    allocation = Allocation(**fields, bytes=whole("bytes"), written=whole("written") if described["gaps"] else None)
+    allocation.size = described["size"]  # a freed one has no bytes to count
     return allocation
 
 

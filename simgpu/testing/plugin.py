@@ -42,9 +42,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("simgpu_suppress", "With simgpu_exec, a file that lists findings to waive.")
     group.addoption(
         "--simgpu-traces",
-        default="simgpu-traces",
         metavar="DIR",
-        help="Where the trace of a failed test's last launch is kept (default: %(default)s).",
+        help="Where the trace of a failed test's last launch is kept (default: simgpu-traces). "
+        "With --simgpu-exec, every failing launch is kept there, if this is given.",
     )
 
 
@@ -142,7 +142,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 
 
 def _keep_trace(item: pytest.Item, kernel: Any, arguments: list[Any], options: dict[str, Any]) -> str:
-    folder = item.config.invocation_params.dir / item.config.getoption("simgpu_traces")
+    folder = item.config.invocation_params.dir / (item.config.getoption("simgpu_traces") or "simgpu-traces")
     path: Path = folder / (re.sub(r"[^\w.-]+", "_", item.nodeid).strip("_")[-200:] + ".trace")
     try:
         folder.mkdir(parents=True, exist_ok=True)

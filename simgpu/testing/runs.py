@@ -32,7 +32,7 @@ def run_on_each(targets: Sequence[str], config: pytest.Config) -> int:
         status, summary = run_command(
             [sys.executable, "-m", "pytest", *config.invocation_params.args, *report],
             target=target,
-            traces=str(config.invocation_params.dir / given.simgpu_traces),
+            traces=given.simgpu_traces and str(config.invocation_params.dir / given.simgpu_traces),
             suppress=suppress,
             level=level,
         )

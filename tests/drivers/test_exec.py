@@ -142,6 +142,12 @@ def test_a_launch_that_is_refused_fails_the_run_though_the_program_ignores_it(tm
     assert summary_of(options).verdict == "not run"
 
 
+def test_replay_refuses_a_folder_that_holds_no_whole_launch(tmp_path):
+    assert "launch.json: cannot read it" in simgpu_command("replay", tmp_path).err
+    (tmp_path / "launch.json").write_text('{"format": 1')
+    assert "is damaged" in simgpu_command("replay", tmp_path).err
+
+
 def test_a_record_that_was_cut_short_spoils_no_other(tmp_path):
     (tmp_path / "records.jsonl").write_text('\n{"event": "remark", "te')
     records.append(str(tmp_path), "remark", text="whole")

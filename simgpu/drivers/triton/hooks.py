@@ -15,10 +15,10 @@ def after_import(module: Any) -> None:
             _adopt_triton(module)
         case "torch":
             _adopt_torch(module)
-        case _ if "simgpu.drivers.triton.cuda.inductor" in sys.modules:
+        case "torch._inductor.config" if "simgpu.drivers.triton.cuda.inductor" in sys.modules:
             from simgpu.drivers.triton.cuda import inductor
 
-            inductor.adapt(module)
+            inductor.configure(module)
 
 
 def _adopt_triton(triton: Any) -> None:

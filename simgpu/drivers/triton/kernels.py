@@ -86,7 +86,15 @@ class KernelLauncher:
             raise RuntimeError("Triton Error [HIP]: too many blocks in cooperative launch")
         with memory.heap() as heap:
             block = metadata.num_warps * metadata.warp_size
-            settings = Settings(grid, block, metadata.warp_size, metadata.shared, heap=heap, plain_pointers=True)
+            settings = Settings(
+                grid,
+                block,
+                metadata.warp_size,
+                metadata.shared,
+                heap=heap,
+                plain_pointers=True,
+                is_cooperative=metadata.launch_cooperative_grid,
+            )
             return process.launcher().launch(kernel, [packed(each, heap) for each in arguments], settings)
 
     def _scratch(self, programs: int, stream: int) -> list[Argument]:

@@ -16,7 +16,7 @@ from simgpu.drivers.triton.cuda import generators, storages, substitutes
 _CPU = DispatchKeySet(DispatchKey.CPU)
 _AUTOCAST = DispatchKeySet(DispatchKey.AutocastCPU) | DispatchKeySet(DispatchKey.AutocastCUDA)
 _UNINITIALISED = {"aten::empty", "aten::empty_strided", "aten::resize_", "aten::set_"}  # they write no element
-_TRANSFERS = {"aten::copy_", "aten::is_set_to"}
+_MIXING = {"aten::copy_", "aten::is_set_to", "aten::_use_miopen_ctc_loss"}  # they take tensors of both devices
 # Written in terms of other operators, but in a way that looks for a GPU's own kernels or libraries.
 _WHOLE = "copy_", "convolution", "_convolution", "convolution_backward"
 _libraries: list[torch.library.Library] = []  # what a library registers lasts only as long as it does
@@ -94,7 +94,7 @@ def _run(operator: OpOverload, /, *arguments: Any, **keywords: Any) -> Any:
 def _run_in_host(operator: OpOverload, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     traits, mirror = _traits(operator), storages.Mirror()
     named = dict(zip(traits.parameters, arguments)) | keywords
-    if operator.namespace == "aten" and operator._schema.name not in _TRANSFERS:
+    if operator.namespace == "aten" and operator._schema.name not in _MIXING:
         _check_devices(operator, named)
     # A number that C++ had wrapped in a tensor arrives bare, and may need another overload.
     has_number = any(isinstance(named.get(name), int | float | complex) for name in traits.tensors)

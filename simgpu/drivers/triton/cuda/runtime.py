@@ -32,6 +32,7 @@ def install() -> None:
     torch.version.hip = torch.version.rocm = HIP_VERSION
     torch.backends.cudnn.enabled = False  # or torch warns that it has no MIOpen
     vars(torch._C).update(
+        __getattr__=_missing,
         _has_cuda=True,
         _cuda_getDeviceCount=lambda: 1,
         _cuda_getDevice=lambda: 0,
@@ -45,6 +46,7 @@ def install() -> None:
         _cuda_clearCublasWorkspaces=_nothing,
         _cuda_get_sync_debug_mode=lambda: 0,
         _cuda_getAllocatorBackend=lambda: "native",
+        _cuda_cudaCachingAllocator_is_enabled=lambda: False,  # so Inductor says that it skips graphs, and does
         _cuda_memoryStats=_memory_statistics,
         _cuda_resetPeakMemoryStats=lambda device: usage.reset_peak(),
         _cuda_resetAccumulatedMemoryStats=_nothing,
@@ -72,6 +74,11 @@ def install() -> None:
         refuse, original = _refusing(f"torch.cuda.{name}: {what} are not modelled"), getattr(torch.cuda, name)
         owner, attribute = (original, "__new__") if isinstance(original, type) else (torch.cuda, name)
         setattr(owner, attribute, refuse)
+
+
+def _missing(name: str) -> NoReturn:
+    cause = ", because simgpu does not model it" * name.startswith("_cuda_")
+    raise AttributeError(f"module 'torch._C' has no attribute {name!r}{cause}")
 
 
 def _nothing(*arguments: object) -> None:

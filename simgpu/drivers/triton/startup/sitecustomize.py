@@ -12,7 +12,7 @@ TYPE_CHECKING = False  # importing `typing` would double the time that Python ta
 if TYPE_CHECKING:
     from typing import Any
 
-_WATCHED = ("torch", "torch._inductor.config", "torch._inductor.compile_fx", "triton")
+_WATCHED = ("torch", "torch._inductor.config", "triton")
 
 
 class _Finder:
