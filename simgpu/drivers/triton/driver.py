@@ -1,11 +1,14 @@
 """Takes the place of the driver in Triton's AMD backend. The compiler stays Triton's own."""
 
+import os
 import sys
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
 from triton.backends import backends
 from triton.backends.amd.driver import HIPDriver
+from triton.runtime.jit import JITCallable
 
 from simgpu.drivers.triton import process
 from simgpu.drivers.triton.properties import properties
@@ -14,6 +17,9 @@ from simgpu.drivers.triton.versions import torch_misfit
 
 def install() -> None:
     backends["amd"] = replace(backends["amd"], driver=Driver)
+    # Triton's cache would serve a kernel from another file with the same text, and findings would name that file.
+    key = JITCallable.cache_key.fget
+    JITCallable.cache_key = property(lambda code: sha256(os.fsencode(key(code) + code.file_name)).hexdigest())
 
 
 class Driver(HIPDriver):
