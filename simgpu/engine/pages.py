@@ -86,6 +86,19 @@ class SparseArray:
         slots = self._table.allot(places >> _SPARSE_PAGE_BITS)
         with_room(self._pool, self._table.used)[slots, places & self._pool.shape[1] - 1] = values
 
+    def runs(self) -> tuple[Array, Array, Array]:
+        """The start, the length and the value of each run of equal values other than zero, in order."""
+        slots = 1 + np.argsort(self._table.pages[1:])
+        pages, pool = self._table.pages[slots], self._pool[slots]
+        flat, size = pool.ravel(), pool.shape[1]
+        begins = np.ones(flat.shape, bool)
+        begins[1:] = flat[1:] != flat[:-1]
+        begins[size::size] |= np.diff(pages) > 1
+        firsts = np.flatnonzero(begins)
+        lengths, values = np.diff(firsts, append=len(flat)), flat[firsts]
+        starts = pages[firsts // size] * size + firsts % size
+        return starts[values != 0], lengths[values != 0], values[values != 0]
+
 
 def _empty(capacity: int) -> Buckets:
     heads, following = np.zeros((2, capacity), np.int32)
