@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from simgpu.positions import Frames, source_of
 from simgpu.terminal import plain
@@ -45,6 +46,16 @@ def owning_bugs() -> Iterator[None]:
         raise InternalError(repr(error)) from error
 
 
+class Moment(NamedTuple):
+    """Who was at a line, and when, for a trace to go there. None stands for what is not known."""
+
+    workgroup: int  # its flat id
+    wave: int
+    lane: int | None = None
+    trips: tuple[int, ...] | None = None  # of the loops around the line, outermost first
+    byte: int | None = None  # that it accessed, in its buffer
+
+
 @dataclass(frozen=True)
 class Site:
     """A line that takes part in a finding, and who was there."""
@@ -52,6 +63,7 @@ class Site:
     line: int
     who: str
     frames: Frames = ()
+    moment: Moment | None = None
 
     @property
     def source(self) -> str | None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from simgpu.checks.reporting import Culprits, lane_ranges
 from simgpu.engine.batch import Batch, Group
+from simgpu.engine.findings import site_of
 from simgpu.engine.observer import Action, Observer
-from simgpu.errors import Finding, Site
+from simgpu.errors import Finding, Moment
 from simgpu.hardware.lanes import INACTIVE_LANES, WHOLE_WAVE_ADVICE
 from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import Step
@@ -58,9 +59,9 @@ class Convergence(Observer):
                 f"{_times(arrivals[first, absent])}; in all they arrive at {arrived[first, waiter]} and "
                 f"{arrived[first, absent]} barriers"
             )
-            who = f"{batch.launch.geometry.workgroup_name(workgroup)}, wave {waiter}"
+            site = site_of(line, Moment(workgroup, int(waiter)), batch.launch.geometry)
             advice = "every wave of a workgroup must arrive at the same number of barriers"
-            finding = Finding(DIVERGENT, line, message, int(extra.sum()), workgroup, (Site(line, who),), advice)
+            finding = Finding(DIVERGENT, line, message, int(extra.sum()), workgroup, (site,), advice)
             batch.launch.findings.add(finding)
 
     def _arrive(self, step: Arrive, group: Group) -> None:

@@ -43,7 +43,7 @@ class Culprits(NamedTuple):
         self, group: Group, step: Step, kind: str, message: str, advice: str = "", related: Sequence[Site] = ()
     ) -> Finding:
         line, workgroup = step.location.line, int(group.batch.workgroups[self.first[0]])
-        sites = (Site(line, group.who(step, *self.first)), *related)
+        sites = (group.site(step, *self.first), *related)
         return Finding(kind, line, message, int(np.count_nonzero(self.mask)), workgroup, sites, advice)
 
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.engine.findings import site_of
 from simgpu.engine.frame import Context, Frame
 from simgpu.engine.launch import Launch
 from simgpu.engine.printing import Turn
 from simgpu.engine.storage import Storage
+from simgpu.errors import Moment, Site
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
 from simgpu.program.liveness import end_of, entry_of
@@ -90,15 +92,12 @@ class Group:
         """How many trips of a loop around this place each lane has finished."""
         return self.values[loop.trips]
 
-    def who(self, step: Step, workgroup: int, wave: int, lane: int, trips: list[Array] | None = None) -> str:
-        """A lane in words. `workgroup` counts within the batch; `trips` are those of an earlier time at `step`."""
-        batch = self.batch
-        name = batch.launch.geometry.workgroup_name(int(batch.workgroups[workgroup]))
-        loops = "".join(
-            f", trip {np.broadcast_to(count, batch.shape)[workgroup, wave, lane]} of line {loop.line}"
-            for loop, count in zip(step.block.loops, trips or map(self.trips, step.block.loops))
-        )
-        return f"{name}, wave {wave}, lane {lane}{loops}"
+    def site(self, step: Step, workgroup: int, wave: int, lane: int, byte: int | None = None) -> Site:
+        """A lane that is at `step` now. `workgroup` counts within the batch."""
+        batch, loops = self.batch, step.block.loops
+        trips = tuple(int(np.broadcast_to(self.trips(loop), batch.shape)[workgroup, wave, lane]) for loop in loops)
+        moment = Moment(int(batch.workgroups[workgroup]), wave, lane, trips, byte)
+        return site_of(step.location.line, moment, batch.launch.geometry, loops)
 
     def suspend(self) -> None:
         if self.context is None:

@@ -14,12 +14,13 @@ import numpy as np
 
 from simgpu.engine.batch import Group
 from simgpu.engine.drift import Drift
+from simgpu.engine.findings import site_of
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.engine.scheduler import Scheduler
 from simgpu.engine.spins import SpinLoop, overlap
 from simgpu.engine.weaving import weave
-from simgpu.errors import Finding, Site
+from simgpu.errors import Finding, Moment, Site
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
 from simgpu.program.graphs import reverse_postorder
@@ -180,9 +181,8 @@ class _Polled:
         workgroup, wave, lane = int(self._batch.workgroups[self.first[0]]), *self.first[1:]
         who = f"{self._batch.launch.geometry.workgroup_name(workgroup)}, wave {wave}"
         message = f"{who} keeps waiting on {self._element}"
-        return Finding(
-            DEADLOCK, self._line, message, int(self._waves.sum()), workgroup, (Site(self._line, f"{who}, lane {lane}"),)
-        )
+        site = site_of(self._line, Moment(workgroup, int(wave), int(lane)), self._batch.launch.geometry)
+        return Finding(DEADLOCK, self._line, message, int(self._waves.sum()), workgroup, (site,))
 
 
 class _Witness(Observer):
@@ -208,7 +208,8 @@ def _explained(finding: Finding, first: tuple[int, ...], loop: SpinLoop, schedul
         if loop.body.loop in block.loops or not lanes.any():
             continue
         if group.waiting:
-            sites.append(Site(block.end.location.line, f"wave {lanes.any(axis=1).argmax()} waits at this barrier"))
+            moment = Moment(finding.workgroup, int(lanes.any(axis=1).argmax()))
+            sites.append(Site(block.end.location.line, f"wave {moment.wave} waits at this barrier", moment=moment))
         elif (behind := lanes[wave] & (entered | (block not in ahead))).any():
             held = behind.argmax()  # it has been through the loop, or took another branch
     if held is not None:

@@ -1,9 +1,20 @@
 """Gathers findings from all batches, so that the outcome does not depend on how the work was divided."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from threading import Lock
 
-from simgpu.errors import Finding
+from simgpu.errors import Finding, Moment, Site
+from simgpu.program.geometry import Geometry
+from simgpu.program.ssa import Loop
+
+
+def site_of(line: int, moment: Moment, geometry: Geometry, loops: Sequence[Loop] = ()) -> Site:
+    """With the moment in words. `loops` are those around the line."""
+    who = f"{geometry.workgroup_name(moment.workgroup)}, wave {moment.wave}"
+    who += f", lane {moment.lane}" * (moment.lane is not None)
+    who += "".join(f", trip {trip} of line {loop.line}" for loop, trip in zip(loops, moment.trips or ()))
+    return Site(line, who, moment=moment)
 
 
 class Findings:

@@ -12,7 +12,7 @@ from simgpu.engine.batch import Batch, Group
 from simgpu.engine.messages import message_text, records_in
 from simgpu.engine.printing import text_of
 from simgpu.engine.storage import Storage, untouched
-from simgpu.errors import Finding, InputError, Site
+from simgpu.errors import Finding, InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program import host as layout
 from simgpu.program.host import HostBuffer, HostcallBuffer, PrintfBuffer
@@ -131,6 +131,6 @@ def trap(step: Trap, group: Group) -> None:
     for thread in failed:
         del complaints[thread]
     line, count = step.location.line, len(failed) or int(np.count_nonzero(lanes))
-    sites = (Site(line, group.who(step, workgroup, wave, lane)),)
+    sites = (group.site(step, workgroup, wave, lane),)
     batch.launch.findings.add(Finding("assertion", line, message, count, int(batch.workgroups[workgroup]), sites))
     batch.launch.trapped.update(batch.workgroups[lanes.any(axis=(1, 2))].tolist())

@@ -11,7 +11,7 @@ from simgpu.engine.access import Access, read, write
 from simgpu.engine.batch import Group
 from simgpu.engine.observer import Action
 from simgpu.engine.storage import Storage
-from simgpu.errors import Finding, Site
+from simgpu.errors import Finding
 from simgpu.fidelity import Inexact, Level
 from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.dtypes import Array
@@ -215,7 +215,7 @@ def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: s
     if allocation and allocation.is_freed:
         kind, advice = "use-after-free", ""
         message = f"it {step.verb} byte {address - allocation.address} of {allocation.name}, which has been freed"
-    sites = (Site(line, group.who(step, int(place[0]), int(place[1]), int(place[2]))),)
+    sites = (group.site(step, int(place[0]), int(place[1]), int(place[2]), offset),)
     count, workgroup = int(wrong.any(axis=-1).sum()), int(batch.workgroups[place[0]])
     findings = batch.launch.notes if is_note else batch.launch.findings
     findings.add(Finding(kind, line, message, count, workgroup, sites, advice))

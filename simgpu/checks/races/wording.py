@@ -2,7 +2,8 @@
 
 from simgpu.checks.races.ledger import NOTE, Cause, Party, Race
 from simgpu.checks.races.sites import AccessSite, Kind, Sites
-from simgpu.errors import Finding, Site
+from simgpu.engine.findings import site_of
+from simgpu.errors import Finding, Moment, Site
 from simgpu.program.buffers import Space
 from simgpu.program.geometry import Geometry
 from simgpu.program.ordering import Scope
@@ -27,15 +28,13 @@ def finding(race: Race, geometry: Geometry, sites: Sites) -> Finding:
         message, advice = _between_workgroups(race, geometry), _missing_between_workgroups(race, sites)
     else:
         message, advice = _between_waves(race), _missing_between_waves(race, sites)
-    places = tuple(_place(party, geometry) for party in (race.writer, race.other))
+    places = tuple(_place(party, race.offset, geometry) for party in (race.writer, race.other))
     return Finding("race", race.line, message, race.count, race.writer.workgroup, places, advice)
 
 
-def _place(party: Party, geometry: Geometry) -> Site:
-    trips = "".join(f", trip {n} of line {loop.line}" for loop, n in zip(party.site.step.block.loops, party.trips))
-    return Site(
-        party.site.line, f"{geometry.workgroup_name(party.workgroup)}, wave {party.wave}, lane {party.lane}{trips}"
-    )
+def _place(party: Party, offset: int, geometry: Geometry) -> Site:
+    moment = Moment(party.workgroup, party.wave, party.lane, party.trips, offset - party.site.start)
+    return site_of(party.site.line, moment, geometry, party.site.step.block.loops)
 
 
 def _element(site: AccessSite, offset: int) -> str:
