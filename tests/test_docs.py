@@ -49,7 +49,7 @@ def check_session(session):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_page(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
-    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", re.sub(r"(?ms)^```.*?^```", "", text)):
         assert (page.parent / link).exists(), link
     for folder in ("examples", "traces"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

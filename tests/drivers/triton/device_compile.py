@@ -53,4 +53,5 @@ def test_dynamic_shapes_a_kernel_of_the_users_a_stream_and_a_mode_that_wants_gra
 def test_matmul_templates():
     a, b = torch.randint(-3, 3, (2, 32, 32), device="cuda").half()
     options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON", "test_configs.max_mm_configs": 2}
-    assert torch.equal(torch.compile(torch.mm, options=options)(a, b), a @ b)
+    product = torch.compile(torch.mm, options=options)(a, b)
+    torch.testing.assert_close(product, a @ b)  # RDNA3's WMMA is not exact even for small integers

@@ -29,7 +29,18 @@ def simgpu_exec(*arguments, target="gfx942", cwd=ROOT, **environment):
 
 def run_on_device(tests, folder, *options, target="gfx942"):
     """Gives the summary, once it is sure that just the tests that should have had failures."""
-    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-p", "no:hypothesispytest"]
+    pytest = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "--show-capture=stderr",
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "no:hypothesispytest",
+    ]
     tests = [test if test.startswith("-") else FOLDER / test for test in tests]
     done = simgpu_exec("--json", folder / "run.json", *options, "--", *pytest, *tests, target=target)
     summary = json.loads((folder / "run.json").read_text())
