@@ -1,6 +1,7 @@
 """The addresses that a copy or a launch touches."""
 
 from collections import defaultdict
+from contextlib import suppress
 from threading import Lock
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from simgpu.engine.batch import Group
 from simgpu.engine.launch import Launch
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
+from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.ssa import Step
@@ -101,7 +103,8 @@ def touches_in_rerun(launch: Launch) -> list[Touch]:
     """Of a launch that has not run yet, on memory as it is now. That stays as it is."""
     footprint, journal = Footprint(), Journal()
     try:
-        dispatch.run(launch, [footprint, journal])
+        with suppress(InputError):  # other data may lead it astray
+            dispatch.run(launch, [footprint, journal])
     finally:
         journal.log.undo()
     return footprint.touches()

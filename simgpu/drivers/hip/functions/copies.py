@@ -9,7 +9,9 @@ from simgpu.drivers.hip.transfers import Copy, Fill, Place, Shape
 from simgpu.drivers.hip.work import submit, synchronize
 from simgpu.errors import InputError
 
-_KINDS = (0, 1, 2, 3, 4, 1024)  # of hipMemcpyKind. The addresses decide, whichever is given
+COPY_3D, FILL_NODE = "19Ni", "PINNIN"  # hipMemcpy3DParms and hipMemsetParams
+DEFAULT_KIND = 4
+_KINDS = (0, 1, 2, 3, DEFAULT_KIND, 1024)  # of hipMemcpyKind. The addresses decide, whichever is given
 
 
 def transfer(*names: str) -> Callable[[Handler], Handler]:
@@ -95,7 +97,7 @@ def _refuse_arrays(*arrays: int) -> None:
 
 @transfer("hipMemcpy3D")
 def copy_3d(call: Call, parameters: int) -> Copy:
-    *sides, width, height, depth, kind = call.thread.get("19Ni", parameters)
+    *sides, width, height, depth, kind = call.thread.get(COPY_3D, parameters)
     places = []
     for array, x, y, z, address, pitch, _, rows in (sides[8:], sides[:8]):
         _refuse_arrays(array)
@@ -150,7 +152,7 @@ def fill_3d(call: Call, destination: PitchedPointer, value: int, extent: Extent)
 
 
 def fill_node(call: Call, parameters: int) -> Fill:
-    address, element, height, pitch, value, width = call.thread.get("PINNIN", parameters)
+    address, element, height, pitch, value, width = call.thread.get(FILL_NODE, parameters)
     if element not in (1, 2, 4):
         raise HipError("InvalidValue", f"its elements must have 1, 2 or 4 bytes, not {element}")
     return Fill(call.origin, Place(address, pitch), Shape(width * element, height), value, element)

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from typing import TypeVar
 
 from simgpu.drivers.hip.abi import HipError
 from simgpu.drivers.hip.calls import Call, UInt, function
@@ -9,7 +10,10 @@ from simgpu.drivers.hip.functions import copies
 from simgpu.drivers.hip.functions.launches import launch_of
 from simgpu.drivers.hip.kernels import Configuration, KernelLaunch
 from simgpu.drivers.hip.streams import Event, Graph, Instance, Node, Stream
+from simgpu.drivers.hip.transfers import Copy, Fill
 from simgpu.drivers.hip.work import Allocate, Callback, Free, Record, RunGraph, Wait, Work, submit
+
+AnyWork = TypeVar("AnyWork", bound=Work)
 
 _KERNEL_NODE = "3IPP3IPI"  # hipKernelNodeParams
 _ALLOCATION_SIZE = 104  # its offset in hipMemAllocNodeParams, where the address follows
@@ -47,8 +51,7 @@ def _nodes(add: str, describe: Callable[..., Work], *changers: str) -> None:
     @function(*(f"hipGraph{name}" for name in changers))
     def change(call: Call, node: Node) -> None:
         work = call.apply(describe)
-        if work.type != node.work.type:
-            raise HipError("InvalidValue", "the node is of another type")
+        _work(node, type(work))
         node.work = work
 
     @function(*(f"hipGraphExec{name}" for name in changers))
@@ -111,14 +114,50 @@ _nodes("hipDrvGraphAddMemcpyNode", copies.driver_copy_3d)
 _nodes("hipDrvGraphAddMemsetNode", copies.fill_node)
 
 
+def _work(node: Node, kind: type[AnyWork]) -> AnyWork:
+    if not isinstance(node.work, kind):
+        raise HipError("InvalidValue", "the node is of another type")
+    return node.work
+
+
 @function("hipGraphKernelNodeGetParams")
 def get_kernel(call: Call, node: Node, out: int) -> None:
-    if not isinstance(work := node.work, KernelLaunch):
-        raise HipError("InvalidValue", "the node is of another type")
+    work = _work(node, KernelLaunch)
     values, (grid, block, lds, _) = list(map(call.thread.stored, work.values)), work.configuration
     pointers = call.thread.stored(struct.pack(f"{len(values) + 1}P", *values, 0))
     kernel = call.context.registrations.address_of(work.function) or call.context.handles.of(work.function)
     call.thread.put(_KERNEL_NODE, out, *block, 0, kernel, *grid, pointers, lds)
+
+
+@function("hipGraphMemcpyNodeGetParams")
+def get_copy(call: Call, node: Node, out: int) -> None:
+    work = _work(node, Copy)
+    sides = [
+        (0, 0, 0, 0, address, pitch, work.shape.width, rows) for address, pitch, rows in (work.source, work.destination)
+    ]
+    call.thread.put(copies.COPY_3D, out, *sides[0], *sides[1], *work.shape, copies.DEFAULT_KIND)
+
+
+@function("hipGraphMemsetNodeGetParams")
+def get_fill(call: Call, node: Node, out: int) -> None:
+    work = _work(node, Fill)
+    (address, pitch, _), (width, height, _), element = work.destination, work.shape, work.element
+    call.thread.put(copies.FILL_NODE, out, address, element, height, pitch, work.value % 256**element, width // element)
+
+
+@function("hipGraphHostNodeGetParams")
+def get_host(call: Call, node: Node, out: int) -> None:
+    call.thread.put("2P", out, _work(node, Callback).function, node.work.arguments[-1])
+
+
+@function("hipGraphEventRecordNodeGetEvent", "hipGraphEventWaitNodeGetEvent")
+def get_event(call: Call, node: Node, out: int) -> None:
+    call.give(out, (_work(node, Record) if "Record" in call.origin.function else _work(node, Wait)).event)
+
+
+@function("hipGraphMemFreeNodeGetParams")
+def get_freed(call: Call, node: Node, out: int) -> None:
+    call.thread.put("P", out, _work(node, Free).address)
 
 
 @function("hipGraphNodeGetType")

@@ -193,6 +193,41 @@ void streams_and_graphs() {
   check_and_free(p, 12);
 }
 
+void built_graph() {
+  int *p = numbers(), host[N] = {};
+  hipGraph_t graph, clone, parent;
+  hipGraphExec_t instance;
+  hipGraphNode_t fill, copy, child;
+  hipMemsetParams fives = {p + 1, 4, 1, 0, 5, 2}, read_back;
+  hipMemcpy3DParms download;
+  OK(hipGraphCreate(&graph, 0));
+  OK(hipGraphAddMemcpyNode1D(&copy, graph, nullptr, 0, host, p, 16, hipMemcpyDeviceToHost));
+  OK(hipGraphAddMemsetNode(&fill, graph, nullptr, 0, &fives));
+  OK(hipGraphAddDependencies(graph, &fill, &copy, 1));
+  OK(hipGraphInstantiateWithFlags(&instance, graph, 0));
+  OK(hipGraphMemsetNodeGetParams(fill, &read_back));
+  read_back.value++;
+  OK(hipGraphMemsetNodeSetParams(fill, &read_back));
+  OK(hipGraphMemcpyNodeGetParams(copy, &download));
+  download.dstPtr.ptr = host + 4;
+  OK(hipGraphMemcpyNodeSetParams(copy, &download));
+  OK(hipGraphLaunch(instance, 0));
+  OK(hipGraphClone(&clone, graph));
+  hipGraphExecUpdateResult result;
+  OK(hipGraphExecUpdate(instance, clone, &child, &result));
+  OK(hipGraphLaunch(instance, 0));
+  OK(hipDeviceSynchronize());
+  TRUE(host[2] == 5 && host[3] == 3 && host[6] == 6 && host[7] == 3);
+  OK(hipGraphCreate(&parent, 0));
+  OK(hipGraphAddChildGraphNode(&child, parent, nullptr, 0, graph));
+  TRUE(hipGraphExecUpdate(instance, parent, &child, &result) && result == hipGraphExecUpdateErrorTopologyChanged);
+  OK(hipGraphInstantiateWithFlags(&instance, parent, 0));
+  host[6] = 0;
+  OK(hipGraphLaunch(instance, 0));
+  OK(hipFree(p));
+  TRUE(host[6] == 6);
+}
+
 void *work(void *) {
   int *p = numbers();
   add<<<2, 64, 0, hipStreamPerThread>>>(p, 5, 0);
@@ -214,6 +249,7 @@ int main(int, char **arguments) {
   padding();
   ways_to_launch(arguments[0]);
   streams_and_graphs();
+  built_graph();
   greet<<<1, 1>>>(42);
   OK(hipDeviceSynchronize());
   puts("host: done");
