@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.drivers.hip.build import CAN_BUILD, build
+from tests.drivers.hip.running import HAS_HIP
 from tests.drivers.triton.programs import fits
 from tests.support import ROOT, simgpu_command
 
@@ -23,6 +25,7 @@ PAGES = [
     *sorted(ROOT.glob("traces/**/*.md")),
 ]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEEDS = {"/double": fits, "hipcc": lambda: CAN_BUILD, "--device=hip": lambda: HAS_HIP}  # by a word of the session
 
 
 def run(command):
@@ -30,6 +33,10 @@ def run(command):
     if words[0] == "simgpu" and not {"exec", "|", ">", "2>", "<", "&&"} & set(words):
         status, out, err = simgpu_command(*words[1:])
         return status, out + err
+    if words[0] == "hipcc":  # clang plays its part
+        *flags, target, source, _, output = words[1:]
+        build(source, target.removeprefix("--offload-arch="), output, *flags)
+        return 0, ""
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
@@ -58,7 +65,7 @@ def test_page(page, tmp_path, monkeypatch):
     for language, block in BLOCK.findall(text):
         if language == "python":
             exec(compile(block, f"<{page.name}>", "exec"), names)
-        elif "double" not in re.findall(r"/(\w+)", block) or fits():  # only that example needs Triton and torch
+        elif all(is_here() for word, is_here in NEEDS.items() if word in block):
             check_session(block)
 
 

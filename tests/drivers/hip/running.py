@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-needs_linux = pytest.mark.skipif(
-    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="HIP runs only on Linux for x86-64"
-)
+HAS_HIP = (sys.platform, platform.machine()) == ("linux", "x86_64")
+needs_linux = pytest.mark.skipif(not HAS_HIP, reason="HIP runs only on Linux for x86-64")
 EXEC = [sys.executable, "-m", "simgpu", "exec"]
 
 
