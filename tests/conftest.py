@@ -1,12 +1,25 @@
+from contextlib import nullcontext
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.native.both import both_tiers
 from tests.support import SHARED
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--both-tiers", action="store_true", help="run every launch in both tiers, and compare them")
+
+
+@pytest.fixture(autouse=True)
+def _compare_tiers(request):
+    with both_tiers() if request.config.getoption("--both-tiers") else nullcontext():
+        yield
 
 
 def pytest_runtest_setup(item):

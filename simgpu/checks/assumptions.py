@@ -35,7 +35,7 @@ class Assumptions(Observer):
     def before(self, step: Step) -> Action | None:
         if isinstance(step, Require):
             return lambda group: _check_requirement(step, group)
-        if isinstance(step, MemoryStep) and _alignment(step) > 1:
+        if isinstance(step, MemoryStep) and alignment_of(step) > 1:
             return _alignment_check(step)
         return None
 
@@ -50,14 +50,14 @@ def _check_requirement(step: Require, group: Group) -> None:
         (launch.notes if step.is_note else launch.findings).add(finding)
 
 
-def _alignment(step: MemoryStep) -> int:
+def alignment_of(step: MemoryStep) -> int:
     """An atomic is always promised to be aligned to its size."""
     return max(step.alignment, step.size & -step.size) if isinstance(step, Atomic) else step.alignment
 
 
 def _alignment_check(step: MemoryStep) -> Action | None:
     """Buffers are taken to start on a multiple of any alignment."""
-    offset, descriptor, low_bits = step.pointer.offset, step.pointer.descriptor, _alignment(step) - 1
+    offset, descriptor, low_bits = step.pointer.offset, step.pointer.descriptor, alignment_of(step) - 1
     terms = [offset] if descriptor is None else [offset, descriptor.start]
     slots = [term.slot for term in terms if term.constant is None or (term.constant & low_bits).any()]
 

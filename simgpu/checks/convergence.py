@@ -40,7 +40,7 @@ class Convergence(Observer):
         if isinstance(step, Wait):
             return lambda group: self._wait(step, group)
         if isinstance(step, Matrix):
-            mirrors = [_mirrors(layout.tobytes(), len(layout)) for layout in step.layouts[:2]]
+            mirrors = mirrors_of(step)
             return lambda group: _check_matrix(step, mirrors, group)
         return None
 
@@ -97,6 +97,11 @@ def _throughout(lanes: Array) -> Array:
 
 def _in_partial_waves(group: Group, needed: Array) -> Culprits | None:
     return Culprits.among(group, ~_throughout(group.mask | ~needed))
+
+
+def mirrors_of(step: Matrix) -> list[Array | None]:
+    """Of A and of B."""
+    return [_mirrors(layout.tobytes(), len(layout)) for layout in step.layouts[:2]]
 
 
 @cache

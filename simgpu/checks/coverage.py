@@ -1,14 +1,14 @@
 """Which parts of its outputs a launch left unwritten. That is no fault, but it is seldom meant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from simgpu.checks.races.screen import Screen, Sharing
+from simgpu.checks.races.screen import Sharing
+from simgpu.checks.races.sites import Extent
 from simgpu.engine.launch import Launch
-from simgpu.engine.observer import Observer
 from simgpu.program.buffers import Buffer
 
 _CHUNK = 1 << 17  # elements looked at together
@@ -25,15 +25,13 @@ class Unwritten(NamedTuple):
         return f"{self.name}: {self.count} of {self.total} elements were left unwritten, within {self.name}[{box}]"
 
 
-def unwritten(launch: Launch, observers: Sequence[Observer]) -> list[Unwritten]:
+def unwritten(launch: Launch, screened: Mapping[Extent, Sharing]) -> list[Unwritten]:
     """Of the arguments that some step can write. Nothing is said of an unchecked launch, or of part of a grid."""
     if len(launch.workgroups) < launch.geometry.workgroups:
         return []
     gaps = [
         _gaps(buffer, extent.starts[buffer], sharing)
-        for observer in observers
-        if isinstance(observer, Screen)
-        for extent, sharing in observer.sharing.items()
+        for extent, sharing in screened.items()
         for buffer in dict.fromkeys(site.buffer for site in extent.sites if site.step.writes)
         if buffer.argument is not None
     ]

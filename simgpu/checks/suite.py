@@ -26,5 +26,10 @@ def checked(launch: Launch) -> Iterator[list[Observer]]:
         races.finish()
         raise
     races.finish()
+    conclude(launch)
+
+
+def conclude(launch: Launch) -> None:
+    """What follows from the blocks that have run, in either tier."""
     excuse_aftermath(launch)
     note_hazards(launch)

@@ -66,6 +66,7 @@ class Launcher:
             threads=options.threads,
             suppress=self._rules,
             replayable=bool(gaps),
+            watches_clean_launches=bool(settings.observers),
             observers=[*settings.observers, *filter(None, [gaps])],
         )
         self._record("started", launch=number, kernel=kernel.name)

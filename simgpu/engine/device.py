@@ -72,6 +72,15 @@ class DeviceMemory:
         starts, owners, global_owners = self._ranges
         return (owners if is_flat else global_owners)[starts.searchsorted(addresses, side="right") - 1]
 
+    def range_table(self, *, is_flat: bool) -> Array:
+        """What `buffer_at` searches, as two rows of words: the starts, and the owners."""
+        return self._range_tables[is_flat]
+
+    @cached_property
+    def _range_tables(self) -> list[Array]:
+        starts, owners, global_owners = self._ranges
+        return [np.array([starts, each], np.uint64) for each in (global_owners, owners)]
+
     @cached_property
     def _ranges(self) -> _Map:
         spans = {NULL_ID: range(1)} | {buffer.id: own_range(buffer) for buffer in self.buffers[UNKNOWN_ID + 1 :]}

@@ -59,10 +59,11 @@ def run(
         loops = spin_loops(launch)
     waits_in = {space for loop in loops.values() for space in loop.spaces}
     # The order of atomics, and of waves that wait, shows in results. So it must not vary.
-    in_order = Space.GLOBAL in waits_in or _has_global_atomics(launch)
+    in_order = Space.GLOBAL in waits_in or has_global_atomics(launch)
     if in_order or waits_in:
-        contends = any(isinstance(step, Atomic) for loop in loops.values() for step in loop.polls)
-        size = _batch_size(program, len(workgroups), 1, _CONTENDING_LANES if contends else BATCH_LANES)
+        size = ordered_batch_size(
+            launch, contends=any(isinstance(step, Atomic) for loop in loops.values() for step in loop.polls)
+        )
     else:
         size = batch_size or _batch_size(program, len(workgroups), threads, BATCH_LANES)
     reserve = None
@@ -85,15 +86,15 @@ def run(
         with np.errstate(all="ignore"):
             outcomes.add(Residents(launch, loops, queue, reserve).run())
 
-    _on_threads(launch, run_share, starts, min(threads, _MAX_THREADS, len(starts)))
+    on_threads(launch, run_share, starts, threads)
     for observer in observers if all(outcomes) else ():
         observer.finish()
     return all(outcomes)
 
 
-def _on_threads(launch: Launch, job: Callable[[int], None], items: Sequence[int], threads: int) -> None:
+def on_threads(launch: Launch, job: Callable[[int], None], items: Sequence[int], threads: int) -> None:
     """A failure stops the launch. Of several, that of the lowest item is raised."""
-    pending = iter(items)
+    pending, threads = iter(items), min(threads, _MAX_THREADS, len(items))
     failures: dict[int, Exception] = {}
 
     def work() -> None:
@@ -128,9 +129,14 @@ def _atomics(program: Program) -> list[Atomic]:
     return [step for step in program.steps if isinstance(step, Atomic)]
 
 
-def _has_global_atomics(launch: Launch) -> bool:
+def has_global_atomics(launch: Launch) -> bool:
     atomics = launch.program.analysis(_atomics)
     return any(buffer.space is Space.GLOBAL for step in atomics for buffer in launch.reached[step])
+
+
+def ordered_batch_size(launch: Launch, *, contends: bool = False) -> int:
+    """Of a launch in which the order of the workgroups shows. It `contends` if its waves wait for locks."""
+    return _batch_size(launch.program, len(launch.workgroups), 1, _CONTENDING_LANES if contends else BATCH_LANES)
 
 
 def _batch_size(program: Program, workgroups: int, threads: int, most_lanes: int) -> int:

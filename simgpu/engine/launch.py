@@ -1,6 +1,6 @@
 """One run of a program: what it was given, and what has come of it so far."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from simgpu.engine.findings import Findings
 from simgpu.engine.printing import Printed
 from simgpu.engine.seams import Seams
 from simgpu.fidelity import Inexact
+from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.dataflow import buffers_reached
 from simgpu.program.inputs import Inputs
@@ -38,6 +39,7 @@ class Launch:
         self.doubts: set[Inexact] = set()  # what only the run shows not to be exact
         self.stopping = False
         self.is_contrary = False  # see `contrary`
+        self.meter: Callable[[BasicBlock, Array], None] | None = None  # hears of each block, and its workgroups
         threads = self.geometry.workgroups, self.geometry.threads
         self.results = [np.zeros(threads + result.shape, result.dtype) for result in program.results]
 

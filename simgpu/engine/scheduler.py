@@ -132,6 +132,8 @@ class Scheduler:
         self.frame.prepare(block, group.rank)
         routine = self.routines[block]
         self.launch.visited.add(block)
+        if self.launch.meter:
+            self.launch.meter(block, self.batch.workgroups)
         self._watchdog.steps += routine.steps + STEPS_PER_BLOCK
         try:
             for action, dead, step in routine.body:  # noqa: B007 (the handler names the step)

@@ -1,6 +1,7 @@
 """The bytes behind a buffer."""
 
 import mmap
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -22,6 +23,18 @@ class Storage:
     @classmethod
     def zeroed(cls, buffer: Buffer, copies: int) -> "Storage":
         return cls(buffer, np.zeros((copies, buffer.size), np.uint8))
+
+
+def extents_of(storages: Iterable[Storage]) -> list[list[Storage]]:
+    """Those that share memory go together, the lowest first. Empty ones are left out."""
+    extents: list[list[Storage]] = []
+    end = 0
+    for storage in sorted((each for each in storages if each.buffer.size), key=lambda each: each.address):
+        if storage.address >= end:
+            extents.append([])
+        extents[-1].append(storage)
+        end = max(end, storage.address + storage.buffer.size)
+    return extents
 
 
 def untouched(size: int) -> Array:

@@ -8,10 +8,16 @@ from threading import Lock
 import numpy as np
 
 from simgpu.engine.access import Access
+from simgpu.engine.batch import Group
+from simgpu.engine.launch import Launch
+from simgpu.engine.memory import accesses
+from simgpu.engine.observer import Action, Observer
 from simgpu.engine.pages import PageTable
-from simgpu.engine.storage import Storage
+from simgpu.engine.storage import Storage, extents_of
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import greatest, least
+from simgpu.program.ssa import Step
+from simgpu.program.steps import MemoryStep
 
 _PAGE_BITS = 12
 _PAGE = 1 << _PAGE_BITS
@@ -70,3 +76,35 @@ class UndoLog:
         finally:
             for page, after in results:
                 page.data[:] = after
+
+
+def updated_in_place(launch: Launch) -> list[list[Storage]]:
+    """The extents that the kernel may both read and write, and that outlive the launch."""
+    read = {buffer for step, buffers in launch.reached.items() if step.result for buffer in buffers}
+    written = {buffer for step, buffers in launch.reached.items() if step.writes for buffer in buffers}
+    extents = extents_of(each for each in launch.memory.storages.values() if each.buffer.outlives_launch)
+    return [each for each in extents if all(any(own.buffer in used for own in each) for used in (read, written))]
+
+
+class Rollback(Observer):
+    """Keeps what a launch needs in order to start again. Memory that it only writes is simply written again."""
+
+    kinds = (MemoryStep,)
+
+    def __init__(self, launch: Launch) -> None:
+        self._log, self._kept = UndoLog(), {storage.buffer for each in updated_in_place(launch) for storage in each}
+        self.steps = {
+            step for step, buffers in launch.reached.items() if step.writes and self._kept.intersection(buffers)
+        }
+
+    def before(self, step: Step) -> Action | None:
+        def keep(group: Group) -> None:
+            assert isinstance(step, MemoryStep)
+            for access in accesses(step, group):
+                if access.storage.buffer in self._kept:
+                    self._log.keep(access)
+
+        return keep if step in self.steps else None
+
+    def undo(self) -> None:
+        self._log.undo()

@@ -31,15 +31,19 @@ _LONGEST_CYCLE = 8  # trips
 _MAX_FORESEEN = 1 << 24  # trips, which take a fraction of a second to foresee
 
 
+def step_limit() -> int:
+    limit = os.environ.get("SIMGPU_MAX_STEPS", str(MAX_STEPS))
+    if not limit.isdecimal():
+        raise InputError(f"SIMGPU_MAX_STEPS must be a whole number, not {limit!r}")
+    return int(limit)
+
+
 class Watchdog:
     """Watches the loops of one batch."""
 
     def __init__(self, batch: Batch, spin_loops: dict[BasicBlock, SpinLoop]) -> None:
-        limit = os.environ.get("SIMGPU_MAX_STEPS", str(MAX_STEPS))
-        if not limit.isdecimal():
-            raise InputError(f"SIMGPU_MAX_STEPS must be a whole number, not {limit!r}")
         self.batch = batch
-        self.limit = int(limit)
+        self.limit = step_limit()
         self.steps = 0
         self._spin_loops = spin_loops
         self._watches: dict[Loop, _Watch] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from simgpu.numerics.dtypes import Array
 from simgpu.program import indices, steps
 from simgpu.program.builder import Builder
-from simgpu.program.moves import gather_lanes
+from simgpu.program.moves import names_inactive_lane, reads_inactive_lanes
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
@@ -34,12 +34,7 @@ def read_lanes(
     From no lane or an inactive one, it gets `fallback`, or zero. `meant` says that the program counts on the latter.
     """
     moved = (value,) if fallback is None else (value, fallback)
-
-    def misses(values: Array, *others: Array) -> Array:
-        lanes, active = others[-2].view(np.int32), others[-1]
-        return per_element((lanes >= 0) & ~gather_lanes(active, lanes), values)
-
-    undefined = None if meant else Undefined(misses, FROM_INACTIVE_LANE, INACTIVE_LANES)
+    undefined = None if meant else Undefined(names_inactive_lane, FROM_INACTIVE_LANE, INACTIVE_LANES)
     controls = (sources, build.active())
     return build.move(
         Opcode.READ_LANE, *moved, type=value.type, controls=controls, undefined=undefined, across_lanes=True
@@ -54,12 +49,7 @@ def fetch_lanes(build: Builder, value: Value, sources: Value) -> Value:
 
 def assume_if_inactive(build: Builder, sources: Value) -> None:
     """For a read whose result from an inactive lane has not been measured."""
-
-    def misses(lanes: Array, active: Array) -> bool:
-        lanes = lanes.view(np.int32)
-        return not active.all() and bool((active & (lanes >= 0) & ~gather_lanes(active, lanes)).any())
-
-    build.add(steps.Doubt(operands=(sources, build.active()), holds=misses))
+    build.add(steps.Doubt(operands=(sources, build.active()), holds=reads_inactive_lanes))
 
 
 def is_deliberate(old: Value, value: Value) -> bool:

@@ -8,6 +8,7 @@ from simgpu.hardware.lanes import only_in, pattern, read_lanes, uniform
 from simgpu.machine.lanes import lds_slot_bytes
 from simgpu.program import indices
 from simgpu.program.builder import Builder
+from simgpu.program.conditions import Ignoring
 from simgpu.program.moves import transposed_places
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
@@ -39,7 +40,9 @@ def transposed(build: Builder, loaded: Value, lanes: int = 16) -> Value:
     if width_of(loaded.type) != 16:
         build.inexact(Level.ASSUMED)
 
-    idle = Undefined(lambda _, active: ~active[:, :, source_lane], "an inactive lane was to load it", "inactive-lanes")
+    idle = Undefined(
+        Ignoring(1, lambda active: ~active[:, :, source_lane]), "an inactive lane was to load it", "inactive-lanes"
+    )
     return build.move(
         Opcode.TRANSPOSE_LANES,
         loaded,

@@ -16,6 +16,7 @@ from simgpu.numerics.matrix.registers import RegisterProduct
 from simgpu.numerics.matrix.sparse import multiply_registers
 from simgpu.program import indices
 from simgpu.program.builder import Builder
+from simgpu.program.conditions import Ignoring
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.poison import Undefined
@@ -110,7 +111,9 @@ def _multiply(build: Builder, instruction: MatrixInstruction, modifiers: Modifie
     unused: Array = (layouts[2][0, :, 0] < 0).reshape(*UNIFORM, -1)
     if modifiers.tied:
         return indices.select(build, build.constant(unused[0, 0, 0], VectorType(d.shape, I1)), c, d)
-    return build.promise(d, Undefined(lambda _: unused, f"{instruction} writes only the other half of that register"))
+    return build.promise(
+        d, Undefined(Ignoring(1, lambda: unused), f"{instruction} writes only the other half of that register")
+    )
 
 
 def _as_operand(build: Builder, instruction: MatrixInstruction, operand: str, value: Value) -> Value:

@@ -7,7 +7,6 @@ from simgpu.fidelity import Level
 from simgpu.hardware import lanes
 from simgpu.machine import lanes as patterns
 from simgpu.machine.lanes import NO_LANE, ROW, Dpp
-from simgpu.numerics.dtypes import Array
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Value
@@ -49,16 +48,8 @@ def backward_permute(build: Builder, address: Value, value: Value) -> Value:
 
 def forward_permute(build: Builder, address: Value, value: Value) -> Value:
     """Of several lanes that send to one, the highest wins. A lane that is sent nothing gets zero."""
-
-    def highest_senders(targets: Array, active: Array) -> Array:
-        targets, active = np.broadcast_arrays(targets, active)
-        senders = np.full(targets.shape, NO_LANE, np.int32)
-        workgroup, wave, lane = np.nonzero(active)
-        np.maximum.at(senders, (workgroup, wave, targets[active]), lane.astype(np.int32))
-        return senders.view(np.uint32)
-
     senders = build.reduce(
-        highest_senders, addressed_lanes(build, address), build.active(), type=I32, across_lanes=True
+        Opcode.HIGHEST_SENDER, addressed_lanes(build, address), build.active(), type=I32, across_lanes=True
     )
     return lanes.read_lanes(build, value, senders)
 

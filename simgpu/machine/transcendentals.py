@@ -2,17 +2,14 @@
 
 from functools import cache
 
-import numpy as np
-from numpy.typing import NDArray
-
 from simgpu.machine import isa
 from simgpu.machine.targets import Target
 
 
 @cache
-def coefficients(*tables: str) -> NDArray[np.int64]:
+def coefficients(*tables: str) -> tuple[tuple[int, ...], ...]:
     """The rows of those tables, end to end."""
-    return np.concatenate([isa.read("transcendentals")["coefficients"][name] for name in tables], dtype=np.int64)
+    return tuple(tuple(row) for name in tables for row in isa.read("transcendentals")["coefficients"][name])
 
 
 def is_measured(target: Target, instruction: str, type: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from simgpu.numerics import loops
+from simgpu.numerics.codegen import host_converts_f16
 from simgpu.numerics.dtypes import Array, bits_of, integer_dtype
 from simgpu.numerics.formats import BF16, E8M0, F16, F32, F64, FORMATS, Format, Specials
 from simgpu.numerics.integers import wrap
@@ -46,7 +47,7 @@ def widen(values: Array) -> Array:
         return values
     if format is BF16:
         return np.asarray(np.left_shift(bits_of(values), 16, dtype=np.uint32)).view(np.float32)
-    if format is F16 and values.size > SMALL and loops.host_converts_f16():
+    if format is F16 and values.size > SMALL and host_converts_f16():
         out = np.empty(values.shape, F32.dtype)
         loops.widen_f16(loops.flat(values.view(F16.code_dtype)), out.ravel())
         return out
@@ -146,7 +147,7 @@ def _nearest_even(values: Array, format: Format) -> Array:
                 return single
             single = to_odd(single, values - single)
     codes = np.empty(values.size, np.uint16)
-    if format is F16 and loops.host_converts_f16():
+    if format is F16 and host_converts_f16():
         loops.narrow_f16(loops.flat(single), codes)
         return codes.view(np.float16).reshape(values.shape)
     signed_zero = format.specials is not Specials.UNSIGNED_ZERO

@@ -23,13 +23,13 @@ class _Limits(NamedTuple):
     tiny: int  # the exponent of a numerator whose remainder could underflow
 
 
-_LIMITS = {F32: _Limits(64, 96, 24), F64: _Limits(128, 768, 53)}
+LIMITS = {F32: _Limits(64, 96, 24), F64: _Limits(128, 768, 53)}
 
 
 def prescale(value: Array, d: Array, n: Array, rounding: Rounding) -> Array:
     """`v_div_scale`. The value is d or n."""
     format = FORMATS[value.dtype]
-    step, far, tiny = _LIMITS[format]
+    step, far, tiny = LIMITS[format]
     below, above = exponent_field(d), exponent_field(n)
     is_d, huge, small = bits_of(value) == bits_of(d), below >= 2 * format.bias - 1, above - below <= -far
     cases = [
@@ -45,7 +45,7 @@ def prescale(value: Array, d: Array, n: Array, rounding: Rounding) -> Array:
 
 def needs_postscale(d: Array, n: Array) -> Array:
     """The flag of `v_div_scale`: only one of the two is scaled."""
-    return np.abs(exponent_field(n) - exponent_field(d)) >= _LIMITS[FORMATS[d.dtype]].far
+    return np.abs(exponent_field(n) - exponent_field(d)) >= LIMITS[FORMATS[d.dtype]].far
 
 
 @np.errstate(all="ignore")
@@ -58,7 +58,7 @@ def fma_and_postscale(a: Array, b: Array, c: Array, flags: Array, rounding: Roun
         return result
     format, chosen = FORMATS[a.dtype], flags & np.isfinite(a) & np.isfinite(b) & np.isfinite(c)
     a, b, c, result = a[chosen], b[chosen], c[chosen], result.copy()
-    powers = np.where(exponent_field(c) > format.bias, 1, -1) * _LIMITS[format].step
+    powers = np.where(exponent_field(c) > format.bias, 1, -1) * LIMITS[format].step
     if format is F32:
         total = np.ldexp(arithmetic.fma_to_odd(a, b, c), powers)
         scaled, is_zero = convert(total, a.dtype, rounding), total == 0

@@ -10,10 +10,10 @@ import numpy as np
 from simgpu.machine.transcendentals import coefficients
 from simgpu.numerics import arithmetic
 from simgpu.numerics.arithmetic import apply, fma, multiply
-from simgpu.numerics.datapaths import power_of_two
+from simgpu.numerics.datapaths import Table, power_of_two
 from simgpu.numerics.dtypes import Array
-from simgpu.numerics.jit import kernel
-from simgpu.numerics.loops import flat, fused
+from simgpu.numerics.mapping import mapped
+from simgpu.numerics.simd import F32, F64, I32, I64, Value, where
 from simgpu.numerics.transcendentals import evaluate
 
 
@@ -59,17 +59,22 @@ _ONE_OVER_TWO_PI = _singles(0x3E22F983)[0]
 
 
 def exp2(x: Array, flushes: bool) -> Array:
-    if flushes or x.itemsize == 2 or not (is_small := x < -126).any():
+    if flushes or x.itemsize == 2:
         return evaluate("exp2", x)
-    return np.where(is_small, evaluate("exp2", x + np.float32(64)) * np.float32(2**-64), evaluate("exp2", x))
+    return mapped(x, np.float32, subnormal_power_of_two, coefficients("exp"))
+
+
+def subnormal_power_of_two(bits: Value, table: Table) -> Value:
+    x = bits.view(F32)
+    power = power_of_two(where(x < -126, x + 64, x).bits, table).view(F32)
+    return where(x < -126, power * 2.0**-64, power)
 
 
 def exp(x: Array, base: str, flushes: bool, fast: bool) -> Array:
     constants = _BASES[base]
 
     def precisely(x: Array) -> Array:
-        (leading, rest), (least, most) = constants.log2[:, 0], constants.range[:, 0]
-        return _exponentials(flat(x), leading, rest, least, most, coefficients("exp")).reshape(x.shape)
+        return mapped(x, np.float32, _exponential, base, coefficients("exp"))
 
     def quickly(x: Array) -> Array:
         threshold, shift, scale = constants.fast_scaling
@@ -83,20 +88,14 @@ def exp(x: Array, base: str, flushes: bool, fast: bool) -> Array:
     return apply(quickly if fast else precisely, x)
 
 
-@kernel
-def _exponentials(values: Array, leading: Any, rest: Any, least: Any, most: Any, table: Array) -> Array:
+def _exponential(bits: Value, base: str, table: Table) -> Value:
     """The instruction gets what is left of `x * log2(base)` once a whole number is taken out."""
-    out = np.empty(values.size, np.float32)
-    for i, x in enumerate(values):
-        if not least <= x <= most:
-            out[i] = 0 if x < least else x + np.inf
-            continue
-        product = x * leading
-        whole = np.rint(product)
-        part = np.float32((product - whole) + fused(x, rest, fused(x, leading, -product)))
-        power = np.uint32(power_of_two(table, np.int64(part.view(np.uint32)))).view(np.float32)
-        out[i] = power * np.int64(np.int64(whole) + 1023 << 52).view(np.float64)
-    return out
+    x, (leading, rest), (least, most) = bits.view(F32), *(each[:, 0].tolist() for each in _BASES[base][:2])
+    product = x * leading
+    whole = product.call("rint")
+    part = (product - whole) + x.call("fma", rest, x.call("fma", leading, -product))
+    power = power_of_two(part.bits, table).view(F32).to(F64) * (whole.to(I32).to(I64) + 1023 << 52).view(F64)
+    return where((x >= least) & (x <= most), power.to(F32), where(x < least, 0, x + np.inf))
 
 
 def log(x: Array, base: str, flushes: bool, fast: bool) -> Array:

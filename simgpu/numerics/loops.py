@@ -1,12 +1,10 @@
 """The hot loops of conversions and arithmetic. Each takes `flat` arrays, so that it is compiled just once."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy import float32, int32
 
@@ -21,13 +19,6 @@ FRACTION_BITS = 23
 BIAS = 127
 MAGNITUDE = 0x7FFFFFFF
 INFINITY = 0x7F800000
-
-
-@cache
-def host_converts_f16() -> bool:
-    """Whether the CPU has instructions for it, which treat NaNs as the GPU's do. If not, LLVM cannot link them."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return triple.startswith(("aarch64", "arm64")) or {"+f16c", "+avx"} <= set(features.split(","))
 
 
 def flat(values: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from simgpu.machine.transcendentals import coefficients
 from simgpu.numerics import arithmetic, datapaths, elementary, functions
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.numerics.loops import flat
+from simgpu.numerics.mapping import mapped
 
 INSTRUCTIONS = ("rcp", "rsq", "sqrt", "exp2", "log", "sin", "cos")
 ROOTS = {"rcp": datapaths.RCP, "rsq": datapaths.RSQ, "sqrt": datapaths.SQRT}  # which f64 has too
@@ -31,7 +33,7 @@ def evaluate(instruction: str, values: Array) -> Array:
         return _of_halves(instruction).take(bits_of(values))
     if values.itemsize == 8:
         return _of_doubles(instruction, flat(values)).reshape(values.shape)
-    return _of_singles(instruction, flat(bits_of(values))).view(np.float32).reshape(values.shape)
+    return mapped(values, np.float32, *of_singles(instruction))
 
 
 @cache
@@ -40,14 +42,15 @@ def _of_halves(instruction: str) -> Array:
     return arithmetic.approximate(_TRUE[instruction], np.arange(1 << 16, dtype=np.uint16).view(np.float16))
 
 
-def _of_singles(instruction: str, codes: Array) -> Array:
+def of_singles(instruction: str) -> tuple[Any, ...]:
+    """The formula of `datapaths`, and its parameters."""
     if instruction in ROOTS:
-        return datapaths.roots(codes, ROOTS[instruction], coefficients(instruction))
+        return datapaths.root, ROOTS[instruction], coefficients(instruction)
     if instruction == "exp2":
-        return datapaths.powers_of_two(codes, coefficients("exp"))
+        return datapaths.power_of_two, coefficients("exp")
     if instruction == "log":
-        return datapaths.logarithms(codes, coefficients("log", "log_above_one", "log_below_one"))
-    return datapaths.sines(codes, instruction == "cos", coefficients("sin", "cos"))
+        return datapaths.logarithm, coefficients("log", "log_above_one", "log_below_one")
+    return datapaths.sine, instruction == "cos", coefficients("sin", "cos")
 
 
 @np.errstate(all="ignore")
@@ -57,7 +60,8 @@ def _of_doubles(instruction: str, values: Array) -> Array:
     significands, exponents = np.frexp(np.where(is_ordinary, values, 1))
     fractions, exponents = significands.view(np.int64) & _FRACTION, exponents.astype(np.int64) - 1
     leading = fractions >> 23
-    roots = datapaths.unrounded_roots(leading, exponents & 1, ROOTS[instruction], coefficients(instruction))
+    places = (leading | (exponents & 1) << 29).astype(np.int32)
+    roots = mapped(places, np.int64, datapaths.unrounded_root, ROOTS[instruction], coefficients(instruction))
     if instruction == "sqrt":
         result = np.ldexp((roots + 512 * (leading >> 25 != 15)).astype(np.float64), (exponents >> 1) - 35)
     else:

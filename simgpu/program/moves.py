@@ -66,6 +66,8 @@ def function_of(opcode: Opcode, operands: Sequence[Value], type: Type, immediate
             return lambda values, active: gather_lanes(values, active.argmax(axis=2, keepdims=True))
         case Opcode.TRANSPOSE_LANES:
             return partial(_transpose_lanes, immediate)
+        case Opcode.LANE_BITS:
+            return partial(_lane_bits, slice(immediate, immediate + shape[0]))
         case Opcode.SELECT:
             chosen, otherwise, mask = operands
             covers = len(mask.shape) <= len(shape) and all(own in (1, size) for own, size in zip(mask.shape, shape))
@@ -81,6 +83,17 @@ def gather_lanes(values: Array, lanes: Array) -> Array:
     if lanes.size == lanes.shape[2]:
         return values.take(lanes[0, 0], axis=2)
     return np.take_along_axis(values, per_element(lanes, values), axis=2)
+
+
+def names_inactive_lane(values: Array, *others: Array) -> Array:
+    """Of the operands of a `READ_LANE`."""
+    lanes, active = others[-2].view(np.int32), others[-1]
+    return per_element((lanes >= 0) & ~gather_lanes(active, lanes), values)
+
+
+def reads_inactive_lanes(lanes: Array, active: Array) -> bool:
+    """Whether any active lane names one."""
+    return not active.all() and bool((active & names_inactive_lane(active, lanes, active)).any())
 
 
 @cache
@@ -206,6 +219,12 @@ def _read_lane(values: Array, *others: Array) -> Array:
         return gather_lanes(values, lanes)
     otherwise = fallbacks[0] if fallbacks else np.zeros((), values.dtype)
     return np.where(per_element(found, values), gather_lanes(values, lanes), otherwise)
+
+
+def _lane_bits(lanes: slice, values: Array) -> Array:
+    if values.shape[2] == 1:
+        return np.broadcast_to(values[..., None], (*values.shape, lanes.stop - lanes.start))
+    return values[:, :, None, lanes]
 
 
 def _transpose_lanes(group: int, values: Array, active: Array) -> Array:

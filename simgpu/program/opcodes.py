@@ -106,12 +106,15 @@ class Opcode(Enum):
     READ_LANE = auto()  # a value, perhaps another for when its lane is negative or inactive, and that lane
     FIRST_LANE = auto()
     TRANSPOSE_LANES = auto()  # how many lanes make a group
+    LANE_BITS = auto()  # an i1 in some lanes, as a vector; the first of them. It has no mask
 
     # Reductions. Those that take a `Combiner` have it as their immediate.
     FOLD = auto()  # a start, a vector whose last axis is taken in order, and perhaps a mask
     CONTRACT = auto()  # likewise, of the products of two vectors
     REDUCE_LANES = auto()  # a balanced tree, nearest lanes first; lanes that the second operand masks off count as zero
     BALLOT = auto()  # an i1, and the execution mask
+    ANY_LANE = auto()  # an i1
+    HIGHEST_SENDER = auto()  # the lane that each sends to, and the execution mask. It is -1 where none sends
 
     BITCAST = auto()
     MATRIX = auto()  # the function that multiplies

@@ -37,29 +37,38 @@ class Undefined(NamedTuple):
     where: Compute  # takes the operands' arrays; gives booleans that broadcast to the result, axis for axis
     reason: str  # completes "the value is undefined because ..."
     kind: str = "poison"  # of the finding, should the value come to matter
+    flag: Flag = Flag.NONE  # if it is one of the step's that is broken
 
 
 def cases(opcode: Opcode, flags: Flag, operands: Sequence[Value], type: Type, compute: Compute) -> Iterator[Undefined]:
     """The ways in which an elementwise step can break its flags, the most telling first."""
+    for flag in sorted(flags, key=lambda flag: flag is not Flag.IN_RANGE):
+        yield from (case._replace(flag=flag) for case in _breaking(flag, opcode, operands, type, compute))
+
+
+def _breaking(
+    flag: Flag, opcode: Opcode, operands: Sequence[Value], type: Type, compute: Compute
+) -> Iterator[Undefined]:
     width = width_of(operands[0].type)
-    if Flag.IN_RANGE in flags:
-        yield from _out_of_range(opcode, operands, width, type)
-    for flag, kind, word in ((Flag.NSW, "a signed", "nsw"), (Flag.NUW, "an unsigned", "nuw")):
-        if flag in flags:
+    match flag:
+        case Flag.IN_RANGE:
+            yield from _out_of_range(opcode, operands, width, type)
+        case Flag.NSW | Flag.NUW:
             where = _overflow(opcode, compute, width, width_of(type), as_signed=flag is Flag.NSW)
+            kind, word = ("a signed", "nsw") if flag is Flag.NSW else ("an unsigned", "nuw")
             yield Undefined(where, f"it overflows as {kind} {element_of(type)}, despite `{word}`")
-    if Flag.EXACT in flags:
-        yield _inexact(opcode, width)
-    if Flag.DISJOINT in flags:
-        yield Undefined(lambda a, b: (a & b) != 0, "the operands of a `disjoint` or share a set bit")
-    if Flag.NNEG in flags:
-        yield Undefined(lambda values: signed(values, width) < 0, "an operand marked `nneg` is negative")
-    if Flag.SAMESIGN in flags:
-        yield Undefined(lambda a, b: signed(a ^ b, width) < 0, "its operands differ in sign, despite `samesign`")
-    if Flag.NNAN in flags:
-        yield Undefined(_anywhere(np.isnan, compute), "an operand or the result is a NaN, despite `nnan`")
-    if Flag.NINF in flags:
-        yield Undefined(_anywhere(np.isinf, compute), "an operand or the result is infinite, despite `ninf`")
+        case Flag.EXACT:
+            yield _inexact(opcode, width)
+        case Flag.DISJOINT:
+            yield Undefined(lambda a, b: (a & b) != 0, "the operands of a `disjoint` or share a set bit")
+        case Flag.NNEG:
+            yield Undefined(lambda values: signed(values, width) < 0, "an operand marked `nneg` is negative")
+        case Flag.SAMESIGN:
+            yield Undefined(lambda a, b: signed(a ^ b, width) < 0, "its operands differ in sign, despite `samesign`")
+        case Flag.NNAN:
+            yield Undefined(_anywhere(np.isnan, compute), "an operand or the result is a NaN, despite `nnan`")
+        case Flag.NINF:
+            yield Undefined(_anywhere(np.isinf, compute), "an operand or the result is infinite, despite `ninf`")
 
 
 def _out_of_range(opcode: Opcode, operands: Sequence[Value], width: int, type: Type) -> Iterator[Undefined]:

@@ -40,6 +40,10 @@ def function_of(opcode: Opcode, operands: Sequence[Value], type: Type, immediate
             if not isinstance(type, IntegerType) or type.width > arithmetic.MAX_WIDTH:
                 raise InputError(f"{type} cannot hold a ballot")
             return partial(_ballot, type.width)
+        case Opcode.ANY_LANE:
+            return lambda truths: np.logical_or.reduce(truths, axis=2, keepdims=True)
+        case Opcode.HIGHEST_SENDER:
+            return _highest_senders
     raise AssertionError(f"{opcode} is not a reduction")
 
 
@@ -66,6 +70,14 @@ def _reduce_lanes(combine: Compute, values: Array, wanted: Array) -> Array:
     while values.shape[2] > 1:
         values = combine(values[:, :, 0::2], values[:, :, 1::2])
     return values
+
+
+def _highest_senders(targets: Array, active: Array) -> Array:
+    targets, active = np.broadcast_arrays(targets, active)
+    senders = np.full(targets.shape, -1, np.int32)
+    workgroup, wave, lane = np.nonzero(active)
+    np.maximum.at(senders, (workgroup, wave, targets[active]), lane.astype(np.int32))
+    return senders.view(np.uint32)
 
 
 def _ballot(width: int, predicates: Array, active: Array) -> Array:

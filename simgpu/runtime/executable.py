@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from simgpu.checks import coverage, suite
 from simgpu.checks.outputs import unwritten_notes
+from simgpu.checks.races.screen import Screen
 from simgpu.checks.variables import UnfilledVariables
 from simgpu.engine import dispatch
 from simgpu.engine.launch import Launch
@@ -23,7 +25,7 @@ from simgpu.program.heap import Heap
 from simgpu.program.inputs import Inputs, threads_given
 from simgpu.program.types import numpy_dtype, width_of
 from simgpu.program.variables import Variables
-from simgpu.runtime import arguments
+from simgpu.runtime import arguments, tiers
 from simgpu.runtime.cache import ProgramCache
 from simgpu.runtime.counts import host_threads, whole_number
 from simgpu.runtime.element_types import check_element_types
@@ -60,6 +62,7 @@ class Settings:
     heap: Heap | None = None  # a driver's device memory, in which pointer arguments are then addresses
     plain_pointers: bool = False  # see `Inputs`
     is_cooperative: bool = True  # likewise
+    watches_clean_launches: bool = True  # if not, `observers` and `replayable` serve only to explain faults
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,13 @@ class Outcome:
     fidelity: list[Inexact]
     results: list[Array]
     launch: Launch
-    checks: Sequence[Observer]
+    screened: tiers.Screened
     replay: Replay | None
+    is_native: bool
 
     @cached_property
     def unwritten(self) -> list[coverage.Unwritten]:
-        return coverage.unwritten(self.launch, self.checks)
+        return coverage.unwritten(self.launch, self.screened)
 
 
 class Executable(Generic[AnyFrontend]):
@@ -101,32 +105,41 @@ class Executable(Generic[AnyFrontend]):
         doubtful_types = check_element_types(program, inputs)
         if inputs.heap:
             inputs = replace(inputs, reachable=[*inputs.reachable, *reachable_in(inputs.heap, program, inputs)])
-        launch, journal = Launch(program, inputs, values, workgroups), Journal() if settings.replayable else None
-        checks: list[Observer] = []
+        journal, threads = Journal() if settings.replayable else None, host_threads(settings.threads)
+        progress = _Progress(settings.progress, len(workgroups)) if settings.progress else None
+        launches: list[Launch] = []
 
-        def progress(more: int) -> None:
-            if settings.progress:
-                settings.progress(more, len(workgroups))
+        def start() -> Launch:
+            launches.append(Launch(program, inputs, values, workgroups))
+            if progress:
+                progress.restart()
+            return launches[-1]
 
+        def interpret(launch: Launch, more: Sequence[Observer]) -> tiers.Screened:
+            own = [*UnfilledVariables.if_needed(launch), *settings.observers, *filter(None, [journal]), *more]
+            return self._interpret(launch, own, settings, threads, progress)
+
+        is_watched = settings.batch_size or ((journal or settings.observers) and settings.watches_clean_launches)
         try:
-            with suite.checked(launch) if settings.check else nullcontext(checks) as checks:
-                own = [*UnfilledVariables.if_needed(launch), *settings.observers, *filter(None, [journal])]
-                dispatch.run(launch, [*checks, *own], host_threads(settings.threads), settings.batch_size, progress)
-        except InputError:
-            findings = self._located(launch.findings.sorted())  # which are the likely cause, of an endless loop for one
-            if findings == waived(findings, settings.suppress, self.frontend):
-                raise
+            launch, screened, is_native = tiers.run(
+                start,
+                interpret,
+                check=settings.check,
+                threads=threads,
+                progress=progress,
+                may_be_native=lambda launch: not (is_watched or UnfilledVariables.if_needed(launch)),
+            )
         finally:
-            _settle_records(launch, settings.check)
+            _settle_records(launches[-1], settings.check)
         replay = None
-        if journal:
+        if journal and not is_native:
             from simgpu.runtime.replay import Replay  # few launches are traced, and the recorder is slow to import
 
             replay = Replay(launch, journal, self.frontend, self._programs, settings.only_workgroups is not None)
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
         findings, notes = launch.findings.sorted(), launch.notes.sorted() + doubtful_types
         if settings.note_unwritten and not findings:
-            notes += unwritten_notes(launch, coverage.unwritten(launch, checks))
+            notes += unwritten_notes(launch, coverage.unwritten(launch, screened))
         findings, notes = self._located(findings), self._located(notes)
         suppressed = waived(findings + notes, settings.suppress, self.frontend)
         findings, notes = ([each for each in found if each not in suppressed] for found in (findings, notes))
@@ -137,9 +150,23 @@ class Executable(Generic[AnyFrontend]):
             self._assumed_wave(settings, inputs) + launch.inexact,
             results,
             launch,
-            checks,
+            screened,
             replay,
+            is_native,
         )
+
+    def _interpret(
+        self, launch: Launch, own: Sequence[Observer], settings: Settings, threads: int, progress: _Progress | None
+    ) -> tiers.Screened:
+        checks: list[Observer] = []
+        try:
+            with suite.checked(launch) if settings.check else nullcontext(checks) as checks:
+                dispatch.run(launch, [*checks, *own], threads, settings.batch_size, progress)
+        except InputError:
+            findings = self._located(launch.findings.sorted())  # which are the likely cause, of an endless loop for one
+            if findings == waived(findings, settings.suppress, self.frontend):
+                raise
+        return next((each.sharing for each in checks if isinstance(each, Screen)), {})
 
     def _located(self, findings: Sequence[Finding]) -> list[Finding]:
         return list(map(self.source.located, findings))
@@ -175,6 +202,24 @@ class Executable(Generic[AnyFrontend]):
         if gives_arrays:
             return [values[0, ...] if own.is_array else values for values, own in zip(results, self.frontend.results)]
         return results
+
+
+class _Progress:
+    """Tells of each workgroup once, even if the launch starts again in another tier."""
+
+    def __init__(self, tell: Callable[[int, int], None], total: int) -> None:
+        self._tell, self._total, self._lock = tell, total, Lock()
+        self._done = self._told = 0
+
+    def restart(self) -> None:
+        self._done = 0
+
+    def __call__(self, more: int) -> None:
+        with self._lock:
+            self._done += more
+            fresh, self._told = self._done - self._told, max(self._done, self._told)
+        if fresh > 0:
+            self._tell(fresh, self._total)
 
 
 def _settle_records(launch: Launch, was_checked: bool) -> None:

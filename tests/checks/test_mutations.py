@@ -47,7 +47,7 @@ def run(text, arguments, order=None, **settings):
     """The findings, and the bytes of all buffers."""
     arguments = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
     with mock.patch("simgpu.engine.residents.Scheduler", partial(OneWaveAtATime, order=order) if order else Scheduler):
-        findings = execute(text, arguments, only_workgroups=[0], **settings).findings
+        findings = execute(text, arguments, only_workgroups=[0], batch_size=1, **settings).findings
     return findings, [each.tobytes() for each in arguments if isinstance(each, np.ndarray)]
 
 

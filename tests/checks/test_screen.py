@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from simgpu.checks.races.screen import Screen
 from tests.checks.kernels import verdict
 from tests.kernels import execute, kernel_text
 
@@ -14,8 +13,7 @@ BUMP = f"""%x = memref.load %m[%gid] : {BYTES}  %one = arith.constant 1 : i8  %y
 
 def run(body, memory, **settings):
     result = execute(kernel_text(f"%m: {BYTES}", body), [memory], **settings)
-    (screen,) = (each for each in result.checks if isinstance(each, Screen))
-    return verdict(result), not any(each.is_shared for each in screen.sharing.values())
+    return verdict(result), not any(each.is_shared for each in result.screened.values())
 
 
 def test_waves_that_keep_to_their_own_bytes_need_no_rerun():

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from simgpu.numerics import codegen
 from simgpu.numerics import convert as conversions
-from simgpu.numerics import loops
 from simgpu.numerics.convert import convert
 from simgpu.numerics.dtypes import FLOAT_DTYPES
 from simgpu.numerics.rounding import Rounding
@@ -47,9 +47,9 @@ def test_narrowing_rounds_once(name, mode):
 
 
 @pytest.mark.parametrize("name", SIGNED_FORMATS)
-@pytest.mark.parametrize("host_converts_f16", {False, loops.host_converts_f16()})
+@pytest.mark.parametrize("host_converts_f16", {False, codegen.host_converts_f16()})
 def test_large_and_small_arrays_convert_alike(name, host_converts_f16, monkeypatch):
-    monkeypatch.setattr(loops, "host_converts_f16", lambda: host_converts_f16)
+    monkeypatch.setattr("simgpu.numerics.convert.host_converts_f16", lambda: host_converts_f16)
     for source in (np.float64, np.float32, np.float16, ml_dtypes.bfloat16):
         values = awkward(source, 256)
         pieces = [convert(piece, FLOAT_DTYPES[name]) for piece in values.reshape(-1, 32)]

@@ -5,7 +5,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from simgpu.checks.addresses.offsets import MASKED, MINUS_ONE, WRAPPED, all_offsets, masked_offsets
+from simgpu.checks.addresses.offsets import (
+    LARGE,
+    MASKED,
+    MINUS_ONE,
+    NEAR,
+    NO_LIMIT,
+    WRAPPED,
+    all_offsets,
+    masked_offsets,
+)
 from simgpu.checks.reporting import Culprits
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Group
@@ -18,14 +27,10 @@ from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import MemoryStep, Pure
 from simgpu.program.values import DESCRIPTOR_SPAN, THREAD_AXES, Descriptor
 
-_LARGE = DESCRIPTOR_SPAN // 2  # bytes that a signed 32-bit offset cannot reach
-_NO_LIMIT = DESCRIPTOR_SPAN // 4  # a num_records from here up is how a compiler says that it wants no check
-_NEAR = DESCRIPTOR_SPAN // 4  # a negative offset that is further off is a way of masking
-
 
 class Addresses(Observer):
     def start(self, launch: Launch) -> None:
-        is_large = any(buffer.size > _LARGE for buffer in launch.memory.buffers)
+        is_large = any(buffer.size > LARGE for buffer in launch.memory.buffers)
         self._offsets = launch.program.analysis(all_offsets if is_large else masked_offsets)
         entry = launch.program.blocks[0]
         self._first = (*entry.steps[:1], entry.end)[0]
@@ -101,7 +106,7 @@ class _Runs:
 
 def _check_wrap(runs: _Runs, wrapped: Array) -> None:
     if runs.step.pointer.descriptor:
-        wrapped = wrapped | (runs.offsets >= DESCRIPTOR_SPAN) | (runs.offsets < -_LARGE)
+        wrapped = wrapped | (runs.offsets >= DESCRIPTOR_SPAN) | (runs.offsets < -LARGE)
     advice = "work the address out in 64 bits, and give a buffer descriptor a base near what it reaches"
     runs.note(
         wrapped & runs.access.active, advice, lambda at: f"{runs.buffer.element_at(at)}, as its 32-bit offset wrapped"
@@ -111,7 +116,7 @@ def _check_wrap(runs: _Runs, wrapped: Array) -> None:
 def _is_masked(runs: _Runs, descriptor: Descriptor, tags: Array | np.uint8) -> Array:
     """A descriptor that sets no limit stands for a plain pointer, to which an index of -1 is no mask."""
     is_last_offset = runs.of(runs.step.pointer.offset) % DESCRIPTOR_SPAN == DESCRIPTOR_SPAN - 1
-    return (tags & MASKED != 0) | (tags & MINUS_ONE != 0) & (is_last_offset | (runs.of(descriptor.size) < _NO_LIMIT))
+    return (tags & MASKED != 0) | (tags & MINUS_ONE != 0) & (is_last_offset | (runs.of(descriptor.size) < NO_LIMIT))
 
 
 def _check_dropped(runs: _Runs, descriptor: Descriptor, dropped: Array) -> None:
@@ -124,7 +129,7 @@ def _check_dropped(runs: _Runs, descriptor: Descriptor, dropped: Array) -> None:
     # A bound that the kernel works out, or moves from tile to tile, is its way of masking. These are not.
     is_fixed = descriptor.size.literal and descriptor.start.invariant
     in_elements = records * buffer.element_bits == rest * 8
-    is_mistaken = is_fixed | in_elements | (records >= _NO_LIMIT) | ((rest - records) % DESCRIPTOR_SPAN == 0)
+    is_mistaken = is_fixed | in_elements | (records >= NO_LIMIT) | ((rest - records) % DESCRIPTOR_SPAN == 0)
 
     def lost(at: int, records: int) -> str:
         return (
@@ -142,6 +147,6 @@ def _check_dropped(runs: _Runs, descriptor: Descriptor, dropped: Array) -> None:
 
     advice = "a buffer access cannot reach before its base: mask those lanes, or move the base back"
     # Far below zero is where kernels put masked lanes, by many tricks. But one that sets no limit selects that offset.
-    is_far_too = (records >= _NO_LIMIT) & (runs.step.pointer.offset.constant is None)
-    least_negative = DESCRIPTOR_SPAN - np.where(is_far_too, _LARGE, _NEAR)
+    is_far_too = (records >= NO_LIMIT) & (runs.step.pointer.offset.constant is None)
+    least_negative = DESCRIPTOR_SPAN - np.where(is_far_too, LARGE, NEAR)
     runs.note(dropped & ~inside & (offsets >= least_negative), advice, negative, offsets - DESCRIPTOR_SPAN)

@@ -23,11 +23,14 @@ from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import Elementwise, MemoryStep, Move, Pure, Repack
 from simgpu.program.types import I1, I32
-from simgpu.program.values import THREAD_AXES, UNIFORM
+from simgpu.program.values import DESCRIPTOR_SPAN, THREAD_AXES, UNIFORM
 
 MASKED, WRAPPED, MINUS_ONE = np.uint8(1), np.uint8(2), np.uint8(4)
+LARGE = DESCRIPTOR_SPAN // 2  # bytes that a signed 32-bit offset cannot reach
+NO_LIMIT = DESCRIPTOR_SPAN // 4  # a num_records from here up is how a compiler says that it wants no check
+NEAR = DESCRIPTOR_SPAN // 4  # a negative offset that is further off is a way of masking
 
-_ONE_ELEMENT_BACK = (-1, -2, -4, -8)  # LLVM folds the element's size into the choice
+ONE_ELEMENT_BACK = (-1, -2, -4, -8)  # LLVM folds the element's size into the choice
 _WRAPPING = (Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.SHL, Opcode.TRUNC)
 _EXTENDING = (Opcode.ZEXT, Opcode.SEXT)
 # A remainder or an `and` is not among these: it brings any number into range on purpose, as a hash does.
@@ -46,7 +49,7 @@ class Offsets(NamedTuple):
         for choice in self.choices.get(value, ()):
             fixed = values[choice.slot]
             if fixed.shape[:THREAD_AXES] == UNIFORM and (chosen := (values[value.slot] == fixed) & (fixed != 0)).any():
-                own = chosen * (MINUS_ONE if choice.integer in _ONE_ELEMENT_BACK else MASKED)
+                own = chosen * (MINUS_ONE if choice.integer in ONE_ELEMENT_BACK else MASKED)
                 tags = own if tags is None else tags | own
         return tags
 
@@ -58,7 +61,7 @@ class Offsets(NamedTuple):
             own = [through_move(step, own, operands)]
         elif isinstance(step, Repack):
             own = [None if own[0] is None else through_repack(own[0], step.operands[0].type, step.result.type)]
-        elif _is_condition(step):
+        elif is_condition(step):
             own = [operands[0] * MASKED]
         elif self.wraps and _may_wrap(step):
             as_signed, as_unsigned = poison.cases(
@@ -95,7 +98,7 @@ def _offsets(program: Program, steps: list[MemoryStep], *, wraps: bool) -> Offse
         is_choice = isinstance(step, Move) and step.opcode is Opcode.SELECT if step else value not in counters
         if is_choice and (fixed := [giver for giver in givers if giver.invariant]):
             choices[value] = fixed
-        if value in choices or (isinstance(step, Pure) and (_is_condition(step) or (wraps and _may_wrap(step)))):
+        if value in choices or (isinstance(step, Pure) and (is_condition(step) or (wraps and _may_wrap(step)))):
             sources.append(value)
     tagged = set(reverse_postorder(sources, takers.__getitem__))
     return Offsets({value: None for value in ahead if value in tagged}, choices, wraps)
@@ -103,11 +106,11 @@ def _offsets(program: Program, steps: list[MemoryStep], *, wraps: bool) -> Offse
 
 def _carried(step: Step) -> Sequence[Value]:
     if isinstance(step, Elementwise):
-        return step.operands if step.opcode in _CARRYING and not _is_condition(step) else ()
+        return step.operands if step.opcode in _CARRYING and not is_condition(step) else ()
     return step.operands if isinstance(step, Repack) else moved(step)
 
 
-def _is_condition(step: Pure) -> bool:
+def is_condition(step: Pure) -> bool:
     return step.opcode in _EXTENDING and step.operands[0].element == I1
 
 

@@ -28,12 +28,12 @@ from simgpu.program.ssa import Step
 from simgpu.program.steps import MemoryStep
 
 # A dword's state is one word, as there is one for each dword of every output. Its low byte has these flags.
-_WRITTEN = 0x0F  # a bit for each byte
-_STORED = 0x10  # some write was plain
-_READ = 0x20  # by a plain read
-_POLLED = 0x40  # by an atomic read
+WRITTEN = 0x0F  # a bit for each byte
+STORED = 0x10  # some write was plain
+LOADED = 0x20  # by a plain read
+POLLED = 0x40  # by an atomic read
 _SHARED = 0x80
-_FLAG_BITS = 8  # above them stands its owner: see `_Owners`
+FLAG_BITS = 8  # above them stands its owner: see `_Owners`
 
 
 class _Owners(NamedTuple):
@@ -90,10 +90,10 @@ class Sharing:
         geometry, dwords = launch.geometry, extent.size // DWORD + 1
         wave_bits = geometry.waves.bit_length()
         owner_bits = (geometry.workgroups + 1).bit_length() + wave_bits
-        dtype = np.dtype(np.uint32 if owner_bits + _FLAG_BITS <= 32 else np.uint64)
-        self._owners = _Owners(wave_bits, (1 << wave_bits) - 1, (1 << min(owner_bits, 63 - _FLAG_BITS)) - 1)
+        dtype = np.dtype(np.uint32 if owner_bits + FLAG_BITS <= 32 else np.uint64)
+        self._owners = _Owners(wave_bits, (1 << wave_bits) - 1, (1 << min(owner_bits, 63 - FLAG_BITS)) - 1)
         is_part = len(launch.workgroups) < geometry.workgroups
-        self._states = untouched(dwords * dtype.itemsize).view(dtype) if is_part else np.zeros(dwords, dtype)
+        self.states = untouched(dwords * dtype.itemsize).view(dtype) if is_part else np.zeros(dwords, dtype)
         self._lock = Lock()
         self.is_shared = False  # somewhere
         self.is_rewritten = False  # likewise
@@ -103,24 +103,24 @@ class Sharing:
         where = plain(access.offsets), plain(access.active), access.size, site.start
         touch = _Touch(int(site.kind), *where, batch.workgroups, *batch.shape[1:])
         with self._lock:
-            shares, rewrites = _touch(touch, self._owners, self._states)
+            shares, rewrites = _touch(touch, self._owners, self.states)
             self.is_shared |= shares
             self.is_rewritten |= rewrites
         return rewrites
 
     def shared(self, offsets: Array) -> tuple[Array, Array]:
         """Whether waves share each of those bytes, and whether workgroups may."""
-        states = self._states.take(offsets // DWORD, mode="clip")
+        states = self.states.take(offsets // DWORD, mode="clip")
         is_shared = states & _SHARED != 0
-        return is_shared, is_shared & (states >> _FLAG_BITS == self._owners.anyone)
+        return is_shared, is_shared & (states >> FLAG_BITS == self._owners.anyone)
 
     def is_all_written(self, start: int, stop: int) -> bool:
         """Of all the dwords that hold those bytes."""
-        return bool(np.bitwise_and.reduce(self._states[start // DWORD : -(-stop // DWORD)]) & _WRITTEN == _WRITTEN)
+        return bool(np.bitwise_and.reduce(self.states[start // DWORD : -(-stop // DWORD)]) & WRITTEN == WRITTEN)
 
     def written(self, start: int, stop: int) -> Array:
         """Whether each of those bytes was written."""
-        states = self._states[start // DWORD : -(-stop // DWORD)].astype(np.uint8)
+        states = self.states[start // DWORD : -(-stop // DWORD)].astype(np.uint8)
         written = np.unpackbits(states[:, None], axis=1, count=DWORD, bitorder="little").view(bool)
         return written.ravel()[start % DWORD :][: stop - start]
 
@@ -128,18 +128,18 @@ class Sharing:
 @inline
 def _conflicts(kind: int, touched: int, state: np.int64) -> bool:
     """Whether an access to some bytes of a dword needs an order with what others have done to it."""
-    overlaps = state & touched != 0 and (kind < ATOMIC_WRITE or state & _STORED != 0)
+    overlaps = state & touched != 0 and (kind < ATOMIC_WRITE or state & STORED != 0)
     if kind == WRITE:
-        return bool(overlaps or state & (_READ | _POLLED) != 0)
-    return bool(overlaps or (kind == ATOMIC_WRITE and state & _READ != 0))
+        return bool(overlaps or state & (LOADED | POLLED) != 0)
+    return bool(overlaps or (kind == ATOMIC_WRITE and state & LOADED != 0))
 
 
 @kernel
 def _touch(touch: _Touch, owners: _Owners, states: Array) -> tuple[bool, bool]:
     """Says whether any dword is shared, and whether any byte is written again."""
     kind, offsets, active, runs = touch.kind, touch.offsets, touch.active, touch.offsets.shape[3]
-    written = _WRITTEN if kind in (WRITE, ATOMIC_WRITE) else 0
-    flag = _STORED * (kind == WRITE) | _READ * (kind == READ) | _POLLED * (kind == ATOMIC_READ)
+    written = WRITTEN if kind in (WRITE, ATOMIC_WRITE) else 0
+    flag = STORED * (kind == WRITE) | LOADED * (kind == READ) | POLLED * (kind == ATOMIC_READ)
     offsets_per_lane = runs * (offsets.shape[2] > 1)
     active_per_lane, active_per_run = active.shape[3] * (active.shape[2] > 1), active.shape[3] > 1
     shares, rewritten = False, 0
@@ -154,18 +154,18 @@ def _touch(touch: _Touch, owners: _Owners, states: Array) -> tuple[bool, bool]:
                         continue
                     first = touch.start + at[np.uint64(lane * offsets_per_lane + run)]
                     dword, ahead = first >> 2, (first & 3) + touch.size
-                    touched = _WRITTEN << (first & 3) & _WRITTEN
+                    touched = WRITTEN << (first & 3) & WRITTEN
                     while ahead > 0:
                         if ahead < DWORD:
                             touched &= (1 << ahead) - 1
                         state, owner = np.int64(states[np.uint64(dword)]), me
-                        if state and state >> _FLAG_BITS != me:
-                            is_mate = (state >> _FLAG_BITS ^ me) >> owners.wave_bits == 0
+                        if state and state >> FLAG_BITS != me:
+                            is_mate = (state >> FLAG_BITS ^ me) >> owners.wave_bits == 0
                             owner = me | owners.any_wave if is_mate else owners.anyone
                             if _conflicts(kind, touched, state):
                                 state, shares = state | _SHARED, True
                         rewritten |= state & touched & written
-                        flags = state & (1 << _FLAG_BITS) - 1 | flag | touched & written
-                        states[np.uint64(dword)] = owner << _FLAG_BITS | flags
-                        dword, ahead, touched = dword + 1, ahead - DWORD, _WRITTEN
+                        flags = state & (1 << FLAG_BITS) - 1 | flag | touched & written
+                        states[np.uint64(dword)] = owner << FLAG_BITS | flags
+                        dword, ahead, touched = dword + 1, ahead - DWORD, WRITTEN
     return shares, rewritten != 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from simgpu.checks.races.influence import Influence
 from simgpu.engine.launch import Launch
+from simgpu.engine.storage import extents_of
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.ordering import Scope
 from simgpu.program.steps import Atomic, MemoryStep
@@ -87,7 +88,7 @@ class Sites:
             for buffer in buffers:
                 if (extent := extent_of.get(buffer)) and not (step.writes and buffer.read_only):
                     is_atomic = isinstance(step, Atomic) or step.is_atomic or step in as_atomics
-                    site = AccessSite(step, buffer, extent, _kind(step, is_atomic), step in influence.heeded)
+                    site = AccessSite(step, buffer, extent, kind_of(step, is_atomic), step in influence.heeded)
                     extent.sites.append(site)
                     self.of.setdefault(step, {})[buffer.id] = site
 
@@ -100,21 +101,15 @@ class Sites:
         return [extent for extent in self.extents if any(site.is_heeded for site in extent.sites)]
 
 
-def _kind(step: MemoryStep, is_atomic: bool) -> Kind:
+def kind_of(step: MemoryStep, is_atomic: bool) -> Kind:
     if is_atomic:
         return Kind.ATOMIC_WRITE if step.writes else Kind.ATOMIC_READ
     return Kind.WRITE if step.writes else Kind.READ
 
 
 def _global_extents(launch: Launch) -> list[Extent]:
-    extents: list[Extent] = []
-    origin = 0
-    for storage in sorted(launch.memory.storages.values(), key=lambda storage: storage.address):
-        if not storage.buffer.size:
-            continue
-        if not extents or storage.address >= origin + extents[-1].size:
-            origin = storage.address
-            extents.append(Extent(Space.GLOBAL))
-        extents[-1].starts[storage.buffer] = start = storage.address - origin
-        extents[-1].size = max(extents[-1].size, start + storage.buffer.size)
+    extents = []
+    for storages in extents_of(launch.memory.storages.values()):
+        starts = {storage.buffer: storage.address - storages[0].address for storage in storages}
+        extents.append(Extent(Space.GLOBAL, max(start + buffer.size for buffer, start in starts.items()), starts))
     return sorted(extents, key=lambda extent: min(buffer.id for buffer in extent.starts))

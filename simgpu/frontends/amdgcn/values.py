@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.numerics.dtypes import Array
@@ -97,11 +95,8 @@ class ValueBuilder(Builder):
         """A bit for each of 32 lanes. Bits only move, so each stays as defined as its lane was."""
         if isinstance(mask, bool):
             return self.constant(-mask, I32)
-        gather = partial(_bits_of_lanes, first=word * WORD)
-        bits = self.once(
-            (mask, word), lambda: self.move(gather, self.lanes_of(mask), type=_WORD_OF_BITS, across_lanes=True)
-        )
-        return self.repack(bits, I32)
+        gather = partial(self.move, Opcode.LANE_BITS, type=_WORD_OF_BITS, immediate=word * WORD, across_lanes=True)
+        return self.repack(self.once((mask, word), lambda: gather(self.lanes_of(mask))), I32)
 
     def unpacked(self, bits: Value) -> Mask:
         """The reverse, of a scalar with a bit for each lane of the wave."""
@@ -112,7 +107,9 @@ class ValueBuilder(Builder):
         """An i1 that is uniform in the wave."""
         if isinstance(mask, bool):
             return self.lanes_of(mask)
-        return self.once((mask, any), lambda: self.reduce(_any_lane, self.lanes_of(mask), type=I1, across_lanes=True))
+        return self.once(
+            (mask, any), lambda: self.reduce(Opcode.ANY_LANE, self.lanes_of(mask), type=I1, across_lanes=True)
+        )
 
     def _decide(self, mask: masks.Decision) -> Value:
         """In a lane where both branches agree, the condition plays no part, so it may be undefined there."""
@@ -168,15 +165,5 @@ def _common_element(wished: Sequence[Type], sizes: Sequence[int]) -> Type:
     )
 
 
-def _bits_of_lanes(lanes: Array, first: int) -> Array:
-    if lanes.shape[2] == 1:
-        return np.broadcast_to(lanes[..., None], (*lanes.shape, WORD))
-    return lanes[:, :, None, first : first + WORD]
-
-
 def _lanes_of_bits(bits: Array) -> Array:
     return bits[:, :, 0]
-
-
-def _any_lane(lanes: Array) -> Array:
-    return np.logical_or.reduce(lanes, axis=2, keepdims=True)

@@ -17,6 +17,7 @@ from simgpu.numerics.convert import widen
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.exponents import is_of_class
 from simgpu.program.builder import Builder
+from simgpu.program.conditions import Both, is_false, is_outside
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Defined, Elementwise
@@ -117,7 +118,7 @@ def _of_pointer(build: Builder, pointer: Pointer, attributes: Mapping[str, Attri
     def unless(holds: Value, reason: str) -> Pointer:
         if holds.integer:
             return pointer
-        return pointer._replace(offset=build.promise(pointer.offset, Undefined(lambda _, kept: ~kept, reason), holds))
+        return pointer._replace(offset=build.promise(pointer.offset, Undefined(is_false(1), reason), holds))
 
     for name, or_null in ("llvm.dereferenceable", False), ("llvm.dereferenceable_or_null", True):
         if count := attributes.get(name):
@@ -136,13 +137,8 @@ def _in_ranges(build: Builder, value: Value, ranges: list[tuple[int, int]]) -> V
     if not ranges or value.dtype.kind not in "ub":
         return value
     listed = " or ".join(f"[{start}, {end})" for start, end in ranges)
-    outside = partial(_outside, ranges, width_of(value.type))
+    outside = reduce(Both, (is_outside(0, *each, width_of(value.type)) for each in ranges))
     return build.promise(value, Undefined(outside, f"it is outside its `range`, {listed}"))
-
-
-def _outside(ranges: list[tuple[int, int]], width: int, values: Array) -> Array:
-    wide, ones = values.astype(np.uint64), (1 << width) - 1
-    return np.all([wide - np.uint64(start & ones) & ones >= end - start & ones for start, end in ranges], axis=0)
 
 
 def _of_float(build: Builder, value: Value, attributes: Mapping[str, Attribute]) -> Value:

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from simgpu.numerics.matrix import steps
-from simgpu.numerics.matrix.simd import F32, F64, I8, I16, I32, I64, WIDTH, Memory, Value, loop, vector_of, where
+from simgpu.numerics.simd import F32, F64, I8, I16, I32, I64, WIDTH, Memory, Value, loop, vector_of, where
 
 RUN = 4
 

@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.machine.matrix import SCALE_TYPE, MatrixInstruction, type_bits
+from simgpu.numerics.codegen import compiled
 from simgpu.numerics.dtypes import FLOAT_DTYPES, Array, finfo, integer_dtype
 from simgpu.numerics.matrix.gathers import RUN, Order, Source
-from simgpu.numerics.matrix.simd import WIDTH
 from simgpu.numerics.matrix.steps import Recipe
-from simgpu.numerics.matrix.tiles import MAX_TILE, Extents, compiled
+from simgpu.numerics.matrix.tiles import MAX_TILE, Extents, routine
+from simgpu.numerics.simd import WIDTH
 
 _WRAPPING_STEP = 4  # integers that wrap give the same sum in any steps, and every K is a multiple of this
+WORDS = len(Extents._fields) + 6 * len(Source._fields)  # that a loop takes
+DATA_WORDS = range(len(Extents._fields), WORDS, len(Source._fields))  # those that say where each array is
 
 
 class Offsets(NamedTuple):
@@ -50,7 +53,8 @@ class Plan:
 
     def __init__(self, instruction: MatrixInstruction, mode: Mode, offsets: Sequence[Offsets]) -> None:
         recipe = _recipe(instruction, mode)
-        self._loop = compiled(recipe)
+        self.loop = routine(recipe)
+        self._run = compiled(self.loop)
         rows, columns, depth = len(offsets[0].xs), len(offsets[1].xs), len(offsets[0].ys)
         assert max(rows, columns) <= MAX_TILE and depth % recipe.step == 0
         self.tiles = len(offsets[0].origins)
@@ -65,18 +69,18 @@ class Plan:
             at = [table.ctypes.data for table in tables]
             least = finfo(dtype_of(name)).minexp + 127 if name[0] != "i" else 0
             words += Source(0, at[0], at[1], at[2], _order(xs, ys), at[3], least)
-        self._words = np.zeros(len(Extents._fields) + 6 * len(Source._fields), np.int64)
-        self._words[: len(words)] = words
+        self.words = np.zeros(WORDS, np.int64)
+        self.words[: len(words)] = words
 
     def run(self, arrays: Sequence[Array], tiles: range | None = None) -> None:
         """The arrays come in the order of the offsets. D is written."""
-        words = self._words.copy()
+        words = self.words.copy()
         sources = words[len(Extents._fields) :].reshape(6, -1)
         sources[: len(arrays), 0] = [each.ctypes.data for each in arrays]
         if tiles is not None:
             words[0] = len(tiles)
             sources[:, 1] += tiles.start * words.itemsize
-        self._loop(words)
+        self._run(words.ctypes.data, 0, 0)
 
 
 def _recipe(instruction: MatrixInstruction, mode: Mode) -> Recipe:

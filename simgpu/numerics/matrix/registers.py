@@ -34,14 +34,20 @@ class RegisterProduct:
         plan.run(arrays)
         return d
 
-    def _make_plan(self, *operands: Geometry) -> tuple[Plan, tuple[int, ...]]:
+    def plan_by_slot(self, operands: tuple[tuple[int, int], ...]) -> Plan:
+        """For a wave whose operands lie as `[slot, lane]`, with D in C's place. Each has its slots and their size."""
+        by_slot = [((1, 1, self.wave, slots), (0, 0, size, self.wave * size), size) for slots, size in operands]
+        return self._plan(*by_slot, in_place=True)[0]
+
+    def _make_plan(self, *operands: Geometry, in_place: bool = False) -> tuple[Plan, tuple[int, ...]]:
         waves = np.broadcast_shapes(*(shape[:2] for shape, _, _ in operands))
         offsets = [
             self._offsets(name, waves, *each) for name, each in zip(self.instruction.operands, operands, strict=True)
         ]
         (*_, slots), _, size = operands[2]
         shape = (*waves, self.wave, slots)
-        offsets.insert(3, self._offsets("D", waves, shape, np.empty(shape, f"V{size}").strides, size))
+        strides = operands[2][1] if in_place else np.empty(shape, f"V{size}").strides
+        offsets.insert(3, self._offsets("D", waves, shape, strides, size))
         return Plan(self.instruction, self.mode, offsets), shape
 
     def _offsets(

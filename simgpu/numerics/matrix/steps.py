@@ -11,7 +11,7 @@ from math import inf
 from operator import add, or_
 from typing import NamedTuple
 
-from simgpu.numerics.matrix.simd import F32, F64, I32, I64, Value, maximum, minimum, rarely, where
+from simgpu.numerics.simd import F32, F64, I32, I64, Value, maximum, minimum, rarely, where
 
 LEAST_NORMAL = 2.0**-126  # of f32 and bf16
 LEAST_EXPONENT_F16 = 127 - 14

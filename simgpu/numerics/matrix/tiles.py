@@ -3,22 +3,15 @@
 Elements are found through tables of offsets, so one loop serves matrices and every register layout alike.
 """
 
-import json
-import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from numba import types
-from numba.extending import intrinsic
-
-from simgpu.numerics.jit import kernel
-from simgpu.numerics.matrix import gathers, simd, steps
+from simgpu.numerics.codegen import Routine
+from simgpu.numerics.matrix import steps
 from simgpu.numerics.matrix.gathers import Source, Strip, decode, encode
-from simgpu.numerics.matrix.simd import F32, F64, I16, I32, I64, WIDTH, Memory, Value, loop, maximum, minimum, where
 from simgpu.numerics.matrix.steps import Factor, Recipe, Step
+from simgpu.numerics.simd import F32, F64, I16, I32, I64, WIDTH, Memory, Value, loop, maximum, minimum, where
 
 MAX_TILE = 64  # rows or columns; such a tile's accumulators fit the first-level cache
 _LEAST_CHUNK = 8  # of k, gathered at a time
@@ -32,34 +25,17 @@ class Extents(NamedTuple):
     instruction_depth: Any
 
 
-@cache
-def compiled(recipe: Recipe) -> Callable[[Any], None]:
-    """Takes an int64 array of the `Extents`, then a `Source` each for A, B, C, D and the scales of A and B."""
-    # Numba's cache is keyed by this file and by what the closure holds, so it must hold the other files' checksum.
-    key = json.dumps([recipe, _checksum()])
-
-    def accumulate(arguments: Any) -> None:
-        _emit(key, arguments)
-
-    accumulate.__qualname__ = f"accumulate_{recipe.model}_{zlib.crc32(repr(recipe).encode()):08x}"  # a cache file each
-    return kernel(accumulate)
+def routine(recipe: Recipe) -> Routine:
+    """Takes the address of words: the `Extents`, then a `Source` each for A, B, C, D and the scales of A and B."""
+    return Routine(_emit, (recipe,), ("numerics/matrix/*.py",))
 
 
-@cache
-def _checksum() -> int:
-    return zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in (gathers, simd, steps)))
-
-
-@intrinsic(prefer_literal=True)
-def _emit(typing_context: Any, key: Any, arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        words = Memory(builder, context.make_array(arguments)(context, builder, values[1]).data, I64)
-        extents = Extents(*(words[index] for index in range(len(Extents._fields))))
-        size = len(Source._fields)
-        sources = [Source(*(words[len(extents) + n * size + index] for index in range(size))) for n in range(6)]
-        _accumulate(Recipe(*json.loads(key.literal_value)[0]), extents, sources)
-
-    return types.void(key, arguments), generate
+def _emit(arguments: Sequence[Value], recipe: Recipe) -> None:
+    words = Memory.at(arguments[0], I64)
+    extents = Extents(*(words[index] for index in range(len(Extents._fields))))
+    size = len(Source._fields)
+    sources = [Source(*(words[len(extents) + n * size + index] for index in range(size))) for n in range(6)]
+    _accumulate(recipe, extents, sources)
 
 
 def _accumulate(recipe: Recipe, extents: Extents, sources: Sequence[Source]) -> None:

@@ -17,6 +17,7 @@ from simgpu.ir.affine import AffineMap, IntegerSet, substitute
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.conditions import is_false
 from simgpu.program.control import conditional, counted_loop
 from simgpu.program.indices import Index
 from simgpu.program.opcodes import Opcode
@@ -68,7 +69,7 @@ def linearize(op: Op, build: Translator, *_: Value) -> Value:
         for digit, size in zip(digits[1:], basis):
             kept = indices.both(build, kept, indices.within(build, digit, size))
         if kept is not None:
-            broken = Undefined(lambda _, kept: ~kept, "an index is outside its basis, though they are `disjoint`")
+            broken = Undefined(is_false(1), "an index is outside its basis, though they are `disjoint`")
             return build.promise(flat, broken, indices.spread(build, kept, flat.shape))
     return flat
 

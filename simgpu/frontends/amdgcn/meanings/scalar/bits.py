@@ -8,6 +8,7 @@ from simgpu.frontends.amdgcn.meanings.scalar.forms import scalar
 from simgpu.frontends.amdgcn.registry import meaning
 from simgpu.frontends.amdgcn.terms import AnyInteger, Bit, Signed, Unsigned
 from simgpu.numerics.dtypes import Array
+from simgpu.program.opcodes import Opcode
 from simgpu.program.types import I1, IntegerType, VectorType
 
 
@@ -81,7 +82,7 @@ def pack(build: Lifter, instruction: Instruction) -> None:
 
 @scalar("s_bcnt1_i32_b32", "s_bcnt1_i32_b64", tests=True)
 def bcnt1(a: Unsigned) -> Unsigned:
-    return a.map(lambda bits: np.bitwise_count(bits).astype(np.uint32), width=32)
+    return a.like(a.build.elementwise(Opcode.CTPOP, a.value)).resized(32)
 
 
 @scalar("s_bcnt0_i32_b32", "s_bcnt0_i32_b64", tests=True)

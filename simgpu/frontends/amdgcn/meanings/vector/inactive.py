@@ -15,10 +15,10 @@ from simgpu.frontends.amdgcn.registers import Cell, Masked, Unwritten, Word, see
 from simgpu.frontends.amdgcn.values import WORD, words
 from simgpu.hardware.lanes import FROM_INACTIVE_LANE, INACTIVE_LANES, WHOLE_WAVE_ADVICE
 from simgpu.program import indices
+from simgpu.program.conditions import is_true
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.types import I32
-from simgpu.program.values import per_element
 
 
 @dataclass
@@ -92,7 +92,7 @@ def _bits(build: Lifter, cells: Sequence[Cell], lanes: Mask) -> Value:
 
 
 def _spoiled(build: Lifter, value: Value, lanes: Mask) -> Value:
-    undefined = Undefined(lambda values, where: per_element(where, values), FROM_INACTIVE_LANE, INACTIVE_LANES)
+    undefined = Undefined(is_true(1), FROM_INACTIVE_LANE, INACTIVE_LANES)
     return build.promise(value, undefined, build.lanes_of(lanes))
 
 

@@ -10,13 +10,13 @@ from simgpu.hardware import lanes
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.conditions import Comparison, Ignoring, Operand, is_false
 from simgpu.program.indices import spread
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.reductions import Combiner
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I32
-from simgpu.program.values import per_element
 
 _SHUFFLES = {"xor": Opcode.XOR, "down": Opcode.ADD, "up": Opcode.SUB}  # of the lane and the offset
 
@@ -42,7 +42,7 @@ def rotate(op: Op, build: Translator, value: Value, *trailing: Value) -> list[Va
     lane = np.arange(build.wave)
     rotated = lanes.read_lanes(build, value, lanes.pattern(build, (lane + offset) % width + lane // width * width))
     valid = lanes.pattern(build, lane < width, I1)
-    beyond = Undefined(lambda values, valid: per_element(~valid, values), "the lane lies beyond the rotation's width")
+    beyond = Undefined(is_false(1), "the lane lies beyond the rotation's width")
     return [build.promise(rotated, beyond, valid), valid]
 
 
@@ -53,7 +53,7 @@ def broadcast(op: Op, build: Translator, value: Value, lane: Value | None = None
     if lane is None:
         raise op.error("`specific_lane` needs a lane")
     wave = build.wave
-    outside = Undefined(lambda values, lanes: per_element(lanes >= wave, values), "the wave has no such lane")
+    outside = Undefined(Comparison(Operand(1), "uge", wave), "the wave has no such lane")
     return build.promise(lanes.read_one_lane(build, value, lane), outside, lane)
 
 
@@ -89,7 +89,7 @@ def _reduce_wave(build: Translator, value: Value, join: Combiner) -> Value:
     """The same tree, but each node is computed once, not once in every lane."""
 
     partial = Undefined(
-        lambda values, active: ~active.all(axis=2, keepdims=True),
+        Ignoring(1, lambda active: ~active.all(axis=2, keepdims=True)),
         "it is a reduction over inactive lanes",
         lanes.INACTIVE_LANES,
     )

@@ -12,11 +12,12 @@ from simgpu.frontends.mlir.translator import Translator
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.conditions import Comparison, Operand
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.types import shape_of
-from simgpu.program.values import Datum, map_values, per_element, values_in
+from simgpu.program.values import Datum, map_values, values_in
 
 _PAST_THE_END = "its index is past the end of the vector"
 
@@ -53,7 +54,7 @@ def extract_element(op: Op, build: Translator, vector: Datum, position: Value) -
     if index is not None and 0 <= index < count:
         return map_values(lambda part: pick(build, part, index), vector)
 
-    undefined = Undefined(lambda _, positions: positions >= count, _PAST_THE_END)
+    undefined = Undefined(Comparison(Operand(1), "uge", count), _PAST_THE_END)
     return map_values(
         lambda part: build.move(Opcode.EXTRACT_AT, part, type=part.element, controls=(position,), undefined=undefined),
         vector,
@@ -69,7 +70,7 @@ def insert_element(op: Op, build: Translator, vector: Datum, value: Datum, posit
         order = [count if place == index else place for place in range(count)]
         return map_values(lambda old, new: rearrange(build, order, old, new), vector, value)
 
-    undefined = Undefined(lambda _, old, positions: per_element(positions >= count, old), _PAST_THE_END)
+    undefined = Undefined(Comparison(Operand(2), "uge", count), _PAST_THE_END)
     return map_values(
         lambda old, new: build.move(
             Opcode.INSERT_AT, new, old, type=old.type, controls=(position,), undefined=undefined

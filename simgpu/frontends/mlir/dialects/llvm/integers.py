@@ -18,6 +18,7 @@ from simgpu.numerics.integers import signed
 from simgpu.ops.registry import AnyMeaning, operation
 from simgpu.program import indices
 from simgpu.program.arithmetic import integer_width
+from simgpu.program.conditions import Comparison, Operand
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.types import I1, I8, VectorType, with_element
@@ -53,7 +54,7 @@ def absolute(op: Op, build: Translator, value: Value) -> Value:
     result, least = build.emit("math.absi", value), 1 << integer_width(value.type) - 1
     if not is_set(op, "is_int_min_poison"):
         return result
-    return build.promise(result, Undefined(lambda values: values == least, "its operand is the least integer"))
+    return build.promise(result, Undefined(Comparison(Operand(0), "eq", least), "its operand is the least integer"))
 
 
 @_of_any_width("llvm.intr.ctlz", "llvm.intr.cttz")
@@ -61,7 +62,7 @@ def count_zeros(op: Op, build: Translator, value: Value) -> Value:
     result, width = build.emit(f"math.{op.name[-4:]}", value), integer_width(value.type)
     if not is_set(op, "is_zero_poison"):
         return result
-    return build.promise(result, Undefined(lambda counts: counts == width, "its operand is zero"))
+    return build.promise(result, Undefined(Comparison(Operand(0), "eq", width), "its operand is zero"))
 
 
 @_of_any_width("llvm.intr.bswap", "llvm.intr.bitreverse")

@@ -26,8 +26,9 @@ from simgpu.numerics.dtypes import Array
 from simgpu.ops.registry import operation
 from simgpu.program import indices
 from simgpu.program.arithmetic import MAX_WIDTH
+from simgpu.program.conditions import Both, Comparison, Condition, Operand, is_outside
 from simgpu.program.indices import Index
-from simgpu.program.opcodes import Compute, Opcode
+from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
 from simgpu.program.steps import Pure
@@ -37,6 +38,7 @@ from simgpu.program.values import DESCRIPTOR_SPAN, Datum, Pointer, map_values
 FIXED_LDS_ADDRESS = "an LDS address that is a plain number is not modelled: derive it from a global in LDS"
 
 _IN_BOUNDS, _NO_SIGNED_WRAP, _NO_UNSIGNED_WRAP = 1, 2, 4  # among `noWrapFlags`
+_OFFSET, _SUSPECT, _SIZE = map(Operand, range(3))  # of a promise
 
 
 @dataclass
@@ -78,9 +80,15 @@ def _with_promises(
     """Poison where a flag is broken and yet the pointer ends up in its buffer. Outside, an access is a fault anyway."""
     derived = build.state(_Derived).in_bounds
     is_bound, from_start = bool(flags & _IN_BOUNDS) or base in derived, base.offset.integer == 0
-    suspects: list[tuple[Value, Compute, str]] = []
+    suspects: list[tuple[Value, Condition, str]] = []
     if is_bound and not from_start:
-        suspects.append((base.offset, np.greater, "its address left its buffer on the way, despite `inbounds`"))
+        suspects.append(
+            (
+                base.offset,
+                Comparison(_SUSPECT, "ugt", _SIZE),
+                "its address left its buffer on the way, despite `inbounds`",
+            )
+        )
     for index, *scale in terms:
         if not scale or not isinstance(scale[0], int) or not scale[0]:
             continue
@@ -89,32 +97,23 @@ def _with_promises(
         number = index.integer if isinstance(index, Value) else index
         can_be_negative = opcode is not Opcode.ZEXT if number is None else number < 0
         if flags & _NO_UNSIGNED_WRAP and can_be_negative and not (from_start and len(terms) == 1):
-            suspects.append((indices.as_value(build, index), _is_negative, "an index is negative, despite `nuw`"))
-        if flags and scale[0] > 1 and isinstance(index, Value) and opcode not in (Opcode.ZEXT, Opcode.SEXT):
             suspects.append(
-                (index, partial(_overflows, scale[0]), "an index overflows when it is scaled, despite its flags")
+                (indices.as_value(build, index), Comparison(_SUSPECT, "slt", 0), "an index is negative, despite `nuw`")
             )
+        if flags and scale[0] > 1 and isinstance(index, Value) and opcode not in (Opcode.ZEXT, Opcode.SEXT):
+            suspects.append((index, _overflows(scale[0]), "an index overflows when it is scaled, despite its flags"))
     for suspect, breaks, reason in suspects:
         size = pointers.size_of(build, base.buffer)
         controls = (indices.spread(build, each, offset.shape) for each in (suspect, size))
-        offset = build.promise(offset, Undefined(partial(_inside_and, breaks), reason), *controls)
+        offset = build.promise(offset, Undefined(Both(breaks, Comparison(_OFFSET, "ult", _SIZE)), reason), *controls)
     if is_bound:
         derived.add(base._replace(offset=offset))
     return offset
 
 
-def _inside_and(breaks: Compute, offsets: Array, suspects: Array, sizes: Array) -> Array:
-    broken = breaks(suspects, sizes)
-    return broken & (offsets < sizes) if broken.any() else broken
-
-
-def _is_negative(index: Array, _: Array) -> Array:
-    return indices.signed(index) < 0
-
-
-def _overflows(scale: int, index: Array, _: Array) -> Array:
+def _overflows(scale: int) -> Condition:
     most = (1 << 63) // scale
-    return index + np.uint64(most) >= np.uint64(2 * most)
+    return is_outside(_SUSPECT.position, -most, most, 64)
 
 
 def _without_wrapping(build: Translator, flags: int, base: Pointer, offset: Value) -> Value:

@@ -11,6 +11,7 @@ from simgpu.ir import core as ir
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.conditions import Ignoring
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
@@ -151,7 +152,7 @@ def shuffle(op: Op, build: Translator, first: Value, second: Value) -> Value:
     poisoned = (picks == _POISON_INDEX).reshape((1,) * THREAD_AXES + (-1,) + (1,) * (len(halves[0].shape) - 1))
     row = prod(halves[0].shape[1:])
     order = (np.maximum(picks, 0)[:, None] * row + np.arange(row)).ravel().tolist()
-    undefined = Undefined(lambda *_: poisoned, "the shuffle's index is poison") if poisoned.any() else None
+    undefined = Undefined(Ignoring(2, lambda: poisoned), "the shuffle's index is poison") if poisoned.any() else None
     return build.move(Opcode.SHUFFLE, *halves, immediate=tuple(order), type=op.result.type, undefined=undefined)
 
 

@@ -14,6 +14,7 @@ from simgpu.ir.affine import Dim
 from simgpu.ir.core import Op
 from simgpu.ops.registry import operation
 from simgpu.program import indices
+from simgpu.program.conditions import is_false
 from simgpu.program.indices import Index
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
@@ -100,7 +101,7 @@ def transfer_read(op: Op, build: Translator, view: View, *_: Datum, mask: Value 
     box = box_of(op, build, view, corner, shape, own_mask[0] if own_mask else mask)
     values = views.read(build, view, box.position, vector_of(box.shape, view.element), box.mask)
     if box.promised is not None:
-        values = build.promise(values, Undefined(lambda _, inside: ~inside, _BROKEN_PROMISE), box.promised)
+        values = build.promise(values, Undefined(is_false(1), _BROKEN_PROMISE), box.promised)
     values = transposed(build, indices.select(build, box.mask, values, padding), np.argsort(box.axes).tolist())
     unbroadcast = tuple(size if axis in box.axes else 1 for axis, size in enumerate(shape))
     return indices.spread(build, indices.reshape(build, values, unbroadcast), shape)

@@ -7,7 +7,7 @@ times faster on both counts. Every operation is plain IEEE with no fast-math fla
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -15,8 +15,8 @@ from numba.core import cgutils
 
 WIDTH = 16  # lanes of a vector: several host registers, so that their latencies overlap
 
-I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-F32, F64 = ir.FloatType(), ir.DoubleType()
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 
 Operand: TypeAlias = "Value | float"
 
@@ -44,13 +44,28 @@ class Value:
         self.builder, self.ir = builder, value
         self.is_vector = isinstance(value.type, ir.VectorType)
         self.element = value.type.element if self.is_vector else value.type
-        self.is_float = self.element in (F32, F64)
+        self.is_float = not isinstance(self.element, ir.IntType)
+        self.count = value.type.count if self.is_vector else 1
 
     __add__, __sub__, __mul__ = _binary("add", "fadd"), _binary("sub", "fsub"), _binary("mul", "fmul")
     __and__, __or__, __xor__ = _binary("and_"), _binary("or_"), _binary("xor")
     __lshift__, __truediv__ = _binary("shl"), _binary("sdiv", "fdiv")
-    __lt__, __gt__, __ge__ = _comparison("<"), _comparison(">"), _comparison(">=")
+    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
     equals, differs = _comparison("=="), _comparison("!=")
+    shifted_down, remainder = _binary("lshr"), _binary("srem")  # the shift brings in zeros
+    unsigned_quotient, unsigned_remainder = _binary("udiv"), _binary("urem")
+
+    def compare(self, predicate: str, other: Operand) -> Value:
+        """By LLVM's name for the comparison."""
+        operands = self.ir, self.like(other).ir
+        kind = ir.FCMPInstr if self.is_float else ir.ICMPInstr
+        comparison = kind(self.builder.block, predicate, *operands)
+        self.builder._insert(comparison)
+        return self.new(comparison)
+
+    def below(self, other: Operand) -> Value:
+        """As unsigned integers."""
+        return self.compare("ult", other)
 
     def __rshift__(self, amount: Operand) -> Value:
         """Floors. An amount past the width shifts everything out."""
@@ -59,6 +74,14 @@ class Value:
 
     def __rsub__(self, other: float) -> Value:
         return self.like(other) - self
+
+    def __rlshift__(self, other: int) -> Value:
+        return self.like(other) << self
+
+    def __neg__(self) -> Value:
+        return self.new(self.builder.fneg(self.ir)) if self.is_float else 0 - self
+
+    __radd__, __rmul__, __ror__ = __add__, __mul__, __or__
 
     def __invert__(self) -> Value:
         return self.new(self.builder.not_(self.ir))
@@ -74,14 +97,15 @@ class Value:
         if isinstance(other, Value):
             return other
         constant = ir.Constant(self.element, other)
-        return self.new(ir.Constant(self.ir.type, [constant] * WIDTH) if self.is_vector else constant)
+        return self.new(ir.Constant(self.ir.type, [constant] * self.count) if self.is_vector else constant)
 
-    def call(self, intrinsic: str, *others: Operand) -> Value:
-        """One of LLVM's intrinsics whose operands and result all have this type."""
+    def call(self, intrinsic: str, *others: Operand, element: Any = None) -> Value:
+        """One of LLVM's intrinsics. Its result has this type, or else that element."""
         operands = [self.ir, *(self.like(other).ir for other in others)]
-        suffix = f"v{WIDTH}" * self.is_vector + self.element.intrinsic_name
-        signature = ir.FunctionType(self.ir.type, [self.ir.type] * len(operands))
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{intrinsic}.{suffix}")
+        elements = [self.element] if element is None else [element, self.element]
+        suffix = "".join("." + f"v{self.count}" * self.is_vector + each.intrinsic_name for each in elements)
+        signature = ir.FunctionType(self._of(elements[0]), [each.type for each in operands])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{intrinsic}{suffix}")
         return self.new(self.builder.call(function, operands))
 
     def to(self, element: Any) -> Value:
@@ -89,10 +113,17 @@ class Value:
         if element == self.element:
             return self
         if self.is_float:
-            cast = "fpext" if element == F64 else "fptrunc" if element == F32 else "fptosi"
+            is_wider = element == F64 or self.element == F16
+            cast = "fptosi" if isinstance(element, ir.IntType) else "fpext" if is_wider else "fptrunc"
         else:
             cast = "sitofp" if element in (F32, F64) else "sext" if element.width > self.element.width else "trunc"
         return self.new(getattr(self.builder, cast)(self.ir, self._of(element)))
+
+    def unsigned_to(self, element: Any) -> Value:
+        if element in (F32, F64):
+            return self.new(self.builder.uitofp(self.ir, self._of(element)))
+        is_wider = element.width > self.element.width
+        return self.new(self.builder.zext(self.ir, self._of(element))) if is_wider else self.to(element)
 
     def view(self, element: Any) -> Value:
         return self.new(self.builder.bitcast(self.ir, self._of(element)))
@@ -108,18 +139,29 @@ class Value:
         return abs(self) < float("inf")
 
     def any(self) -> Value:
-        return self.new(self.builder.bitcast(self.ir, ir.IntType(WIDTH))).differs(0)
+        return self.packed().differs(0)
 
-    def splat(self) -> Value:
+    def all(self) -> Value:
+        return self.packed().equals(-1)
+
+    def packed(self) -> Value:
+        """A vector of truths, as the bits of one integer."""
+        return self.new(self.builder.bitcast(self.ir, ir.IntType(self.count)))
+
+    def splat(self, count: int = WIDTH) -> Value:
         first = vector_of([self])
-        return first.shuffle(first, [0] * WIDTH)
+        return first.shuffle(first, [0] * count)
+
+    def series(self, numbers: Sequence[int]) -> Value:
+        """A constant vector with elements of this type."""
+        return self.new(ir.VectorType(self.element, len(numbers))(list(numbers)))
 
     def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         """Those lanes of this vector followed by the other."""
         return self.new(self.builder.shuffle_vector(self.ir, other.ir, ir.VectorType(I32, len(lanes))(list(lanes))))
 
     def scalars(self) -> list[Value]:
-        return [self.new(self.builder.extract_element(self.ir, I32(lane))) for lane in range(WIDTH)]
+        return [self.new(self.builder.extract_element(self.ir, I32(lane))) for lane in range(self.count)]
 
     def _of(self, element: Any) -> Any:
         return ir.VectorType(element, self.ir.type.count) if self.is_vector else element
@@ -144,6 +186,10 @@ class Memory:
     def view(self, element: Any) -> Memory:
         return Memory(self.builder, self.builder.bitcast(self.pointer, element.as_pointer()), element)
 
+    @property
+    def address(self) -> Value:
+        return Value(self.builder, self.builder.ptrtoint(self.pointer, I64))
+
     def __add__(self, index: Value | int) -> Memory:
         index = index.ir if isinstance(index, Value) else I64(index)
         return Memory(self.builder, self.builder.gep(self.pointer, [index]), self.element)
@@ -159,6 +205,23 @@ class Memory:
         return Value(self.builder, self.builder.load(pointer, align=1))
 
 
+class Variable:
+    """A value that branches and loops may change."""
+
+    def __init__(self, initial: Value) -> None:
+        self._builder = initial.builder
+        self._pointer = cgutils.alloca_once(self._builder, initial.ir.type)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return Value(self._builder, self._builder.load(self._pointer))
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        self._builder.store(new.ir, self._pointer)
+
+
 def vector_of(scalars: Sequence[Value]) -> Value:
     first = scalars[0]
     vector = ir.VectorType(first.element, WIDTH)(None)
@@ -167,8 +230,35 @@ def vector_of(scalars: Sequence[Value]) -> Value:
     return first.new(vector)
 
 
-def where(condition: Value, chosen: Operand, otherwise: Value) -> Value:
-    return condition.new(condition.builder.select(condition.ir, otherwise.like(chosen).ir, otherwise.ir))
+def joined(vectors: Sequence[Value]) -> Value:
+    """End to end. Unless there is a power of two of them, some elements follow that mean nothing."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+        vectors = [first.shuffle(second, range(2 * first.count)) for first, second in pairs]
+    return vectors[0]
+
+
+def columns_of(rows: Value, count: int) -> list[Value]:
+    """Of rows that lie end to end, each of so many elements."""
+    return [rows.shuffle(rows, range(index, count * WIDTH, count)) for index in range(count)]
+
+
+def rows_at(table: Sequence[Sequence[int]], rows: Value) -> list[Value]:
+    """By column, of a table of i32. A row past the last is the last."""
+    module, count = rows.builder.module, len(table[0])
+    contents = ir.ArrayType(I32, len(table) * count)([number for row in table for number in row])
+    memory = Memory(rows.builder, cgutils.global_constant(module, module.get_unique_name("table"), contents), None)
+    starts = rows.to(I32).call("umin", len(table) - 1) * count
+    return columns_of(
+        joined([memory.view(I32).vector(start.unsigned_to(I64), count) for start in starts.scalars()]), count
+    )
+
+
+def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+    """One of the two must be a `Value`."""
+    like = chosen if isinstance(chosen, Value) else otherwise
+    assert isinstance(like, Value)
+    return condition.new(condition.builder.select(condition.ir, like.like(chosen).ir, like.like(otherwise).ir))
 
 
 def maximum(first: Value, second: Operand) -> Value:
@@ -189,6 +279,26 @@ def rarely(condition: Value, compute: Callable[[], Value], otherwise: Value) -> 
     merged.add_incoming(otherwise.ir, before)
     merged.add_incoming(computed.ir, inside)
     return condition.new(merged)
+
+
+def when(condition: Value, *, likely: bool | None = None) -> AbstractContextManager[Any]:
+    return condition.builder.if_then(condition.ir, likely=likely)
+
+
+def either(condition: Value) -> AbstractContextManager[Any]:
+    """Gives two contexts: for if it holds, and for if it does not."""
+    return condition.builder.if_else(condition.ir)
+
+
+@contextmanager
+def forever(builder: Any) -> Iterator[Callable[[], None]]:
+    """Gives the function that leaves the loop."""
+    body, after = builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    yield lambda: builder.branch(after)
+    builder.branch(body)
+    builder.position_at_end(after)
 
 
 @contextmanager

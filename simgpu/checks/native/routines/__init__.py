@@ -1,0 +1,1 @@
+"""The routines and formulas of the native checks."""

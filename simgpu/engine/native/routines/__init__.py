@@ -1,0 +1,1 @@
+"""The routines that instructions call, written in `numerics.simd`."""
