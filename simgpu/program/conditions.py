@@ -11,7 +11,6 @@ from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import signed
 from simgpu.program.arithmetic import INTEGER_COMPARISONS
 from simgpu.program.opcodes import Compute
-from simgpu.program.values import per_element
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The operand has the shape of the first, or none. If the comparison is signed, its width is a power of two."""
+    """Of operands of one shape: the result's, or none. If it is signed, their width is a power of two."""
 
     operand: Operand
     predicate: str  # by LLVM's name
@@ -29,7 +28,7 @@ class Comparison:
 
     def __call__(self, *arrays: Array) -> Array:
         def read(operand: Operand) -> Array:
-            values = per_element(arrays[operand.position], arrays[0])
+            values = arrays[operand.position]
             return signed(values, 8 * values.itemsize) if self.predicate[0] == "s" else values
 
         left, right = read(self.operand), read(self.other) if isinstance(self.other, Operand) else self.other
