@@ -82,6 +82,7 @@ def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any)
             "entry": replay.frontend.name,
             "sizes": [inputs.geometry.grid, inputs.geometry.block, inputs.geometry.wave, inputs.shared_bytes],
             "plain_pointers": inputs.plain_pointers,
+            "has_padding": inputs.has_padding,
             "is_cooperative": inputs.is_cooperative,
             "base": getattr(getattr(replay.frontend, "module", None), "base", None),  # where a code object was loaded
             "slack": inputs.heap.slack if inputs.heap else 0,
@@ -140,6 +141,7 @@ def restore(folder: Path) -> Snapshot:
             heap=heap,
             variables=Variables(contents),
             plain_pointers=description["plain_pointers"],
+            has_padding=description["has_padding"],
             is_cooperative=description["is_cooperative"],
         )
         return Snapshot(executable, arguments, settings, description["title"])

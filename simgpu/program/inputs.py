@@ -111,6 +111,7 @@ class Inputs:
     variables: Variables | None = None  # without them, each variable starts from its initial value
     heap: Heap | None = None
     plain_pointers: bool = False  # the source has no others, so an offset that is dropped or wraps is a fault
+    has_padding: bool = False  # the source has structs, so a store may copy some undefined bytes with the others
     is_cooperative: bool = True  # the runtime gives it what a barrier of the whole grid needs
 
     def __getitem__(self, input: Input) -> Hashable:

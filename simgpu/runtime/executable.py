@@ -61,6 +61,7 @@ class Settings:
     variables: Variables | None = None  # of the kernel's module, if they are to outlive the launch
     heap: Heap | None = None  # a driver's device memory, in which pointer arguments are then addresses
     plain_pointers: bool = False  # see `Inputs`
+    has_padding: bool = False  # likewise
     is_cooperative: bool = True  # likewise
     watches_clean_launches: bool = True  # if not, `observers` and `replayable` serve only to explain faults
 
@@ -186,6 +187,7 @@ class Executable(Generic[AnyFrontend]):
             settings.variables,
             settings.heap,
             settings.plain_pointers,
+            settings.has_padding,
             settings.is_cooperative,
         )
 

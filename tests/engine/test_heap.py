@@ -31,6 +31,22 @@ define amdgpu_kernel void @triple({P} %a, {P} %b) {{
   store i32 %y, {P} %to
   ret void
 }}
+@staged = addrspace(3) global <2 x i32> poison
+define amdgpu_kernel void @stage({P} %out, i32 %which) {{
+  %at = getelementptr i32, ptr addrspace(3) @staged, i32 %which
+  store i32 1, ptr addrspace(3) %at
+  %pair = load <2 x i32>, ptr addrspace(3) @staged
+  store <2 x i32> %pair, {P} %out
+  ret void
+}}
+define amdgpu_kernel void @stage_and_add({P} %out, i32 %which) {{
+  %at = getelementptr i32, ptr addrspace(3) @staged, i32 %which
+  store i32 1, ptr addrspace(3) %at
+  %pair = load <2 x i32>, ptr addrspace(3) @staged
+  %sums = add <2 x i32> %pair, <i32 3, i32 3>
+  store <2 x i32> %sums, {P} %out
+  ret void
+}}
 define amdgpu_kernel void @count({P} %a) {{
   %old = atomicrmw add {P} %a, i32 1 monotonic
   ret void
@@ -64,9 +80,9 @@ class Device:
             allocation.forget()
         return allocation
 
-    def launch(self, name, *arguments, block=4, check=True):
+    def launch(self, name, *arguments, block=4, **options):
         addresses = [getattr(each, "address", each) for each in arguments]
-        options = Settings(grid=1, block=block, heap=self.heap, check=check)
+        options = Settings(grid=1, block=block, heap=self.heap, **options)
         self.outcome = kernel(self.level, name).execute(addresses, options)
         return [f"{finding.kind}: {finding.message}" for finding in self.outcome.findings]
 
@@ -101,6 +117,14 @@ def test_an_allocation_that_is_wholly_written_has_no_record(device, check):
     assert (b.written is not None) == check
     device.launch("copy", a, b.address + 8, block=2, check=check)
     assert b.written is None
+
+
+def test_padding_from_lds_stays_unwritten_where_the_source_has_structs(device):
+    a, b = device.allocate("a", np.int32([1, 2])), device.allocate("b")
+    assert device.launch("stage", b, 0, block=1)
+    assert device.launch("stage_and_add", b, 0, block=1, has_padding=True)
+    assert device.launch("stage", a, 0, block=1, has_padding=True) == []
+    assert "it reads a[4], which was never written" in device.launch("triple", a, b, block=2)[0]
 
 
 def test_an_atomic_sum_must_start_from_a_value(device):

@@ -6,7 +6,7 @@ from threading import Lock
 import numpy as np
 
 from simgpu.checks.undefined import bits
-from simgpu.checks.undefined.origins import FIRST_OF_HEAP, Origin
+from simgpu.checks.undefined.origins import COMPUTED, FIRST_OF_HEAP, Origin, Origins
 from simgpu.engine.access import Access, read, write
 from simgpu.engine.launch import Launch
 from simgpu.engine.storage import Storage
@@ -15,12 +15,10 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Step
-from simgpu.program.steps import Elementwise, MemoryStep, Move, Repack
+from simgpu.program.steps import Elementwise, Indeterminate, MemoryStep, Move, Repack
 from simgpu.program.values import THREAD_AXES, UNIFORM
 
 _WHOLE = 0xFF
-# Origins from `FIRST_OF_HEAP` on are of bits as they were loaded. So much further on, something is computed from them.
-_COMPUTED = FIRST_OF_HEAP // 2
 _PACKING = {
     Opcode.AND, Opcode.OR, Opcode.SHL, Opcode.LSHR, Opcode.ASHR, Opcode.TRUNC, Opcode.ZEXT, Opcode.SEXT, Opcode.BFI,
     Opcode.UBFE, Opcode.SBFE,
@@ -29,14 +27,6 @@ _PACKING = {
 
 def only_moves_bits(step: Step) -> bool:
     return isinstance(step, Move | Repack) or (isinstance(step, Elementwise) and step.opcode in _PACKING)
-
-
-def is_copied(origins: Array) -> Array:
-    return (origins >= FIRST_OF_HEAP) & (origins < FIRST_OF_HEAP + _COMPUTED)
-
-
-def computed(tags: Array) -> Array:
-    return np.where(is_copied(bits.origin_of(tags)), tags + np.uint64(_COMPUTED << bits.HALF), tags)
 
 
 class Records:
@@ -51,17 +41,38 @@ class Records:
             for buffer in buffers
             if step.result and buffer.id in self._allocations
         ]
-        self._room = _COMPUTED // 2 // max(len(self._reads), 1)  # a number for each byte, as far as they go
+        self._room = COMPUTED // 2 // max(len(self._reads), 1)  # a number for each byte, as far as they go
         self._starts = [FIRST_OF_HEAP // 2 + self._room * position for position in range(len(self._reads))]
         self._start_of = dict(zip(self._reads, self._starts))
+        self._origins, self._has_padding = launch.program.analysis(Origins), launch.inputs.has_padding
         reads_gaps = any(self._allocations[buffer.id].written is not None for _, buffer in self._reads)
-        self._may_have_gaps = {
-            id for id, each in self._allocations.items() if each.written is not None or (reads_gaps and each.is_watched)
-        }
-        self.may_be_read = reads_gaps
+        self.may_be_copied = reads_gaps or self._has_padding
+        self.has_made_gaps = False  # so any store may now fill one
 
     def concern(self, buffers: list[Buffer]) -> bool:
-        return any(buffer.id in self._may_have_gaps for buffer in buffers)
+        found = (self._allocations.get(buffer.id) for buffer in buffers)
+        return any(each and each.written is not None for each in found)
+
+    def computed(self, tags: Array) -> Array:
+        """The same, of the result of a step that does more than move bits."""
+        return np.where(bits.origin_of(tags) > self._origins.last_frozen, tags | np.uint64(COMPUTED << bits.HALF), tags)
+
+    def copied(self, origins: Array, masks: Array) -> Array:
+        """Of the undefined bits that a store is given, those that it merely copies from a gap, or as padding.
+
+        Padding comes from LDS, private memory or `undef`. It is known by the defined bytes that a lane stores with it.
+        """
+        is_copied = (origins >= FIRST_OF_HEAP) & (origins & np.uint64(COMPUTED) == 0)
+        if self._has_padding:
+            numbers = [each for each in np.unique(origins).tolist() if self._may_be_padding(each)]
+            is_copied = is_copied | (np.isin(origins, numbers) & (masks == 0).any(axis=-1, keepdims=True))
+        return masks * is_copied
+
+    def _may_be_padding(self, number: int) -> bool:
+        if not self._origins.last_frozen < number < COMPUTED or number % 2:  # an odd one is poison
+            return False
+        origin = self._origins[number]
+        return origin.kind == "uninitialized" or isinstance(origin.step, Indeterminate)
 
     def load(self, step: MemoryStep, access: Access, threads: tuple[int, ...]) -> tuple[Array, Array] | None:
         """Each byte's origin and unwritten bits, if there are any."""
@@ -79,6 +90,7 @@ class Records:
         if allocation and allocation.is_watched and unwritten is not None:
             with self._lock:
                 allocation.record()
+                self.has_made_gaps = True
         if (record := self._record(access)) is None:
             return
         size = access.offsets.shape[-1] * access.size
@@ -92,7 +104,7 @@ class Records:
             np.bitwise_or.at(record.bytes[0], places[active], written[active])
 
     def origin(self, number: int) -> Origin:
-        index = (FIRST_OF_HEAP + (number - FIRST_OF_HEAP) % _COMPUTED) // 2
+        index = (number & ~COMPUTED) // 2
         position = bisect_right(self._starts, index) - 1
         (step, buffer), spare = self._reads[position], index - self._starts[position]
         what = buffer.element_at(self._room - 1 - spare) if spare else f"a part of {buffer.name}"

@@ -128,14 +128,14 @@ class UndefinedValues(Observer):
         out, rule, width = step.result.slot, rule_for(step), width_of(step.result.type)
         undefined = step.undefined if isinstance(step, Pure) else ()
         cases = [(case.where, bits.whole(self._origins.of(step, n), width)) for n, case in enumerate(undefined)]
-        computes = self._records.may_be_read and not allocations.only_moves_bits(step)
+        computes = self._records.may_be_copied and not allocations.only_moves_bits(step)
 
         def propagate(group: Group) -> None:
             shadow = group.shadows[self]
             if shadow and not varying.isdisjoint(shadow):
                 tags = rule(step, [shadow.get(slot) for slot in slots], group)
                 if tags is not None and tags.any():
-                    shadow[out] = allocations.computed(tags) if computes else tags
+                    shadow[out] = self._records.computed(tags) if computes else tags
 
         def originate(group: Group) -> None:
             propagate(group)
@@ -172,7 +172,7 @@ class UndefinedValues(Observer):
             if shadow and not operands.isdisjoint(shadow):
                 self._check_address(step, group)
                 stored = self._stored(step, shadow)
-            if not (local or recorded) and stored is None:
+            if not (local or recorded or self._records.has_made_gaps) and stored is None:
                 return
             for access in accesses(group):
                 if access.storage.buffer.space is not Space.GLOBAL:
@@ -222,8 +222,8 @@ class UndefinedValues(Observer):
         threads, copied = group.batch.shape, None
         if stored is not None:
             origins, masks = stored
-            if self._records.may_be_read and step.result is None:
-                copied = masks * allocations.is_copied(origins)
+            if self._records.may_be_copied and step.result is None:
+                copied = self._records.copied(origins, masks)
                 masks, copied = masks & ~copied, copied if (copied * active_bytes(access)).any() else None
             self._check_store(step, group, access, origins, masks)
         if step.result is None:

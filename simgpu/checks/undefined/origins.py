@@ -15,6 +15,7 @@ from simgpu.program.ssa import Step
 from simgpu.program.steps import Indeterminate, Load, MemoryStep, Pure
 
 FIRST_OF_HEAP = 1 << HALF - 1  # the numbers from here on depend on the launch: see `allocations`
+COMPUTED = FIRST_OF_HEAP >> 1  # this bit of a number may be set once its bits have been more than moved
 
 
 class Origin(NamedTuple):
@@ -57,7 +58,7 @@ class Origins:
             for buffer in (local if ANY_BUFFER in ids else [program.buffers[id] for id in sorted(ids)])
             if step.result and buffer.space is not Space.GLOBAL
         ]
-        self._room = (FIRST_OF_HEAP // 2 - len(self._origins) - 1) // max(len(self._reads), 1)
+        self._room = (COMPUTED // 2 - len(self._origins) - 1) // max(len(self._reads), 1)
         self._starts = [len(self._origins) + 1 + self._room * position for position in range(len(self._reads))]
         self._start_of = dict(zip(self._reads, self._starts))
 
@@ -69,7 +70,7 @@ class Origins:
         return (2 * (self._start_of[step, buffer] + last - np.clip(offsets, 0, last))).astype(np.uint64)
 
     def __getitem__(self, number: int) -> Origin:
-        index = number // 2
+        index = (number & ~COMPUTED) // 2
         if index <= len(self._origins):
             return self._origins[index - 1]
         position = bisect_right(self._starts, index) - 1

@@ -90,6 +90,7 @@ class KernelLaunch(Work):
             observers=[order] if order.is_needed else [],
             variables=function.module.variables,
             heap=context.memory,
+            has_padding=True,
             is_cooperative=is_cooperative,
         )
         arguments = list(map(_argument, kernel.executable.parameters, self.values))

@@ -20,7 +20,12 @@ __global__ void count() { calls += weights[1], shared_with_host *= 2; }
 __global__ void greet(int n) { printf("device: %d %.1f\n", n, 2.5); }
 
 struct Padded { char tag; int value; };
-__global__ void make(Padded *out) { out[threadIdx.x].tag = 1, out[threadIdx.x].value = threadIdx.x; }
+__global__ void make(Padded *out) {
+  __shared__ Padded staged[4];
+  staged[3 - threadIdx.x].tag = 1, staged[3 - threadIdx.x].value = 3 - threadIdx.x;
+  __syncthreads();
+  out[threadIdx.x] = staged[threadIdx.x];
+}
 __global__ void move(const Padded *in, Padded *out) { out[threadIdx.x] = in[threadIdx.x]; }
 
 __global__ void rotate(int *p) {
