@@ -201,10 +201,13 @@ def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: s
     allocation = batch.launch.memory.allocations.get(buffer.id)
     if heap and not allocation and not buffer.size and buffer.space is Space.GLOBAL and buffer.id != NULL_ID:
         allocation = heap.at(address)
-        if allocation and not allocation.is_freed and 0 <= address - allocation.address < allocation.size:
+        if allocation is None:
+            message = f"it {step.verb} address {address:#x}, which lies in no allocation of the device's"
+            advice = "if that is the host's pageable memory, copy it to the device, or pin it"
+        elif 0 <= (byte := address - allocation.address) < allocation.size and not allocation.is_freed:
             raise step.location.error(f"it reaches {allocation.name} by a pointer that simgpu cannot follow")
-        message = f"it {step.verb} address {address:#x}, which lies in no allocation of the device's"
-        advice = "a kernel cannot use the host's pageable memory: copy it to the device, or pin it"
+        else:
+            message = f"it {step.verb} byte {byte} of {allocation.name}, outside its {allocation.size} bytes"
     elif buffer.id == UNKNOWN_ID:
         message = f"it {step.verb} address {offset % 2**64:#x}, which lies in no known buffer"
         advice = "memory that only a stored pointer leads to must be given to the launch, in `reachable`"

@@ -140,9 +140,11 @@ def test_a_launch_knows_only_the_allocations_that_its_pointers_lead_to(device):
     assert device.launch("follow", table, 0, out, block=1) == []
     assert out.bytes[0] == 42
     assert {each.name for each in device.outcome.launch.memory.allocations.values()} == {"out", "table", "row42"}
+    table.bytes.view(np.uint64)[0] += np.uint64(4)
+    assert "it reads byte 4 of row42, outside its 4 bytes" in device.launch("follow", table, 0, out, block=1)[0]
     device.heap.free(rows[42])
     assert device.launch("follow", table, 0, out, block=1) == [
-        "use-after-free: it reads byte 0 of row42, which has been freed"
+        "use-after-free: it reads byte 4 of row42, which has been freed"
     ]
     with pytest.raises(InputError, match="it reaches table by a pointer that simgpu cannot follow"):
         device.launch("follow", table.address ^ 1 << 60, 1 << 60, out, block=1)

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import count
+from threading import Lock
+from typing import cast
 
 import numpy as np
 
@@ -21,8 +23,8 @@ from simgpu.program.heap import Allocation, Heap
 TOTAL_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 # Above the kernels' own globals and AddressSanitizer's shadow, and below all else that Linux gives a process.
 ADDRESSES = range(1 << 45, 1 << 46)
-_GAP = 1 << 16  # between allocations
-_SLACK = 1 << 12  # how far outside its allocation a pointer may be passed, as one to an array that counts from 1 is
+_GAP = 1 << 24  # between allocations, so that a stray address seldom lies in a neighbour
+_SLACK = 1 << 20  # how far outside its allocation a pointer may be passed, as one to an array that counts from 1 is
 
 
 class Kind(StrEnum):
@@ -76,6 +78,7 @@ class Memory(Heap):
         super().__init__(_SLACK)
         self.used = 0  # bytes of device memory
         self._next, self._numbers = ADDRESSES.start, count(1)
+        self._lock = Lock()
         self._thread: Connection | None = None
         self._copied: dict[Block, Array] = {}  # the host's blocks that a launch has found, as they were then
 
@@ -111,16 +114,18 @@ class Memory(Heap):
         self.free(block)
 
     def block_at(self, address: int) -> Block | None:
-        """Memory around a registered range is merely the host's."""
-        block = super().at(address)
-        assert block is None or isinstance(block, Block)
+        """For the host's code, to which memory around a registered range is merely its own."""
+        block = cast(Block | None, super().at(address))
         return None if block and block.kind is Kind.REGISTERED and not block.holds(address) else block
 
     def at(self, address: int) -> Block | None:
-        block = self.block_at(address)
-        if self._thread and block and block.kind.is_the_hosts and not block.is_freed and block not in self._copied:
-            self._thread.read_into(block.bytes, block.address)
-            self._copied[block] = block.bytes.copy()
+        """For a launch, which may ask from several threads."""
+        block = cast(Block | None, super().at(address))
+        if self._thread and block and block.kind.is_the_hosts and not block.is_freed:
+            with self._lock:
+                if block not in self._copied:
+                    self._thread.read_into(block.bytes, block.address)
+                    self._copied[block] = block.bytes.copy()
         return block
 
     @contextmanager
