@@ -58,6 +58,7 @@ class Settings:
     batch_size: int | None = None  # in workgroups
     progress: Callable[[int, int], None] | None = None  # hears how many more workgroups are done, and the total
     observers: Sequence[Observer] = ()
+    watchers: Callable[[Launch], Sequence[Observer]] = lambda launch: ()  # observers that only some launches need
     variables: Variables | None = None  # of the kernel's module, if they are to outlive the launch
     heap: Heap | None = None  # a driver's device memory, in which pointer arguments are then addresses
     plain_pointers: bool = False  # see `Inputs`
@@ -116,8 +117,11 @@ class Executable(Generic[AnyFrontend]):
                 progress.restart()
             return launches[-1]
 
+        def needed(launch: Launch) -> list[Observer]:
+            return [*UnfilledVariables.if_needed(launch), *settings.watchers(launch)]
+
         def interpret(launch: Launch, more: Sequence[Observer]) -> tiers.Screened:
-            own = [*UnfilledVariables.if_needed(launch), *settings.observers, *filter(None, [journal]), *more]
+            own = [*needed(launch), *settings.observers, *filter(None, [journal]), *more]
             return self._interpret(launch, own, settings, threads, progress)
 
         is_watched = settings.batch_size or ((journal or settings.observers) and settings.watches_clean_launches)
@@ -128,7 +132,7 @@ class Executable(Generic[AnyFrontend]):
                 check=settings.check,
                 threads=threads,
                 progress=progress,
-                may_be_native=lambda launch: not (is_watched or UnfilledVariables.if_needed(launch)),
+                may_be_native=lambda launch: not (is_watched or needed(launch)),
             )
         finally:
             _settle_records(launches[-1], settings.check)

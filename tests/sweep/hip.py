@@ -1,21 +1,52 @@
-"""`python -m tests.sweep.hip TARGET...` runs the HIP programs and IREE models of the tests on gfx942 or gfx1100.
+"""`python -m tests.sweep.hip [gfx942] [gfx1100]` runs the tests' HIP programs and IREE models on each target.
 
-The suite runs each on one target only.
+The suite runs each on only one. This also runs the exported models of `../shared`, with streams and as graphs.
 """
 
+import gzip
+import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from tests.drivers.hip import test_programs as programs
+from tests.drivers.hip.running import executed
+from tests.support import SHARED, iree
+
+
+def check_exported_model(folder, streams, tmp_path, target):
+    module = tmp_path / "model.vmfb"
+    case = json.loads((folder / "case.json").read_text())
+    text = gzip.decompress((folder / "model.mlir.gz").read_bytes()).decode()
+    iree("iree-compile", "-", *programs.flags_for(target), "-o", module, text=text)
+    done = executed(
+        Path(sys.executable).with_name("iree-run-module"),
+        *("--device=hip", f"--hip_use_streams={streams}", f"--module={module}", f"--function={case['function']}"),
+        *(f"--input=@{folder / name}" for name in case["inputs"]),
+        *(f"--output=@{tmp_path / name}" for name in case["expected"]),
+        target=target,
+    )
+    assert done.returncode == 0, done.stderr
+    for name in case["expected"]:
+        np.testing.assert_allclose(np.load(tmp_path / name), np.load(folder / name), case["rtol"], case["atol"])
+
+
+CHECKS = {
+    "features": programs.test_the_runtime_gives_a_right_program_right_results,
+    "faults": programs.test_faults_are_reported_at_their_lines_and_their_twins_are_clean,
+    "models": programs.test_models_are_right_through_irees_python_runtime,
+} | {
+    f"{folder.name}, streams {streams}": partial(check_exported_model, folder, streams)
+    for folder in sorted(SHARED.glob("programs/iree/*"))
+    for streams in ("true", "false")
+}
 
 if __name__ == "__main__":
     for target in sys.argv[1:] or programs.DEVICES:
-        for test in (
-            programs.test_the_runtime_gives_a_right_program_right_results,
-            programs.test_faults_are_reported_at_their_lines_and_their_twins_are_clean,
-            programs.test_models_are_right_through_irees_python_runtime,
-        ):
-            with tempfile.TemporaryDirectory() as folder:
-                test(Path(folder), target)
-            print(f"{target}: {test.__name__} passes", flush=True)
+        for name, check in CHECKS.items():
+            with tempfile.TemporaryDirectory() as scratch:
+                check(Path(scratch), target)
+            print(f"{target}: {name}: right", flush=True)

@@ -30,6 +30,9 @@ class Operation:
     is_certain: bool = True  # those are the very ones that it made
     tick: int = 0
 
+    def may_conflict(self, other: Operation) -> bool:
+        return bool(self.writes & other.writes or self.writes & other.reads or self.reads & other.writes)
+
     @cached_property
     def touches(self) -> list[Touch]:
         return self.find_touches()
@@ -103,7 +106,7 @@ class Ordering:
 
     def conflicts(self, timeline: Timeline, operation: Operation) -> Iterator[Conflict]:
         for other, earlier in self.unordered(timeline):
-            if earlier.writes & (operation.reads | operation.writes) or earlier.reads & operation.writes:
+            if operation.may_conflict(earlier):
                 for touch in operation.touches:
                     for theirs in earlier.touches:
                         needs_order = touch.region == theirs.region and (touch.writes or theirs.writes)

@@ -1,18 +1,15 @@
 """Whole programs, built by real compilers."""
 
-import gzip
-import json
 import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from tests.drivers.hip.build import CAN_BUILD, PROGRAMS, build
 from tests.drivers.hip.running import executed, needs_linux
-from tests.support import SHARED, iree, simgpu_command
+from tests.support import iree, simgpu_command
 
 pytestmark = needs_linux
 needs_compiler = pytest.mark.skipif(not CAN_BUILD, reason="needs clang-22, Triton's headers and ROCm's libraries")
@@ -69,31 +66,11 @@ def test_faults_are_reported_at_their_lines_and_their_twins_are_clean(tmp_path, 
 @needs_iree
 def test_models_are_right_through_irees_python_runtime(tmp_path, target="gfx942"):
     module = tmp_path / "models.vmfb"
-    iree("iree-compile", PROGRAMS / "models.mlir", *_for(target), "-o", module)
+    iree("iree-compile", PROGRAMS / "models.mlir", *flags_for(target), "-o", module)
     done = executed(sys.executable, PROGRAMS / "models.py", module, target=target)
     assert (done.returncode, done.summary["verdict"]) == (0, "right"), done.stderr
     assert done.summary["launches"] >= 7
 
 
-@needs_iree
-@pytest.mark.conformance
-@pytest.mark.parametrize(("model", "target"), [("mlp", "gfx1100")])
-def test_an_exported_model_is_right_as_a_graph(model, target, tmp_path):
-    folder, module = SHARED / "programs/iree" / model, tmp_path / "model.vmfb"
-    case = json.loads((folder / "case.json").read_text())
-    text = gzip.decompress((folder / "model.mlir.gz").read_bytes()).decode()
-    iree("iree-compile", "-", *_for(target), "-o", module, text=text)
-    done = executed(
-        Path(sys.executable).with_name("iree-run-module"),
-        *("--device=hip", "--hip_use_streams=false", f"--module={module}", f"--function={case['function']}"),
-        *(f"--input=@{folder / name}" for name in case["inputs"]),
-        *(f"--output=@{tmp_path / name}" for name in case["expected"]),
-        target=target,
-    )
-    assert done.returncode == 0, done.stderr
-    for name in case["expected"]:
-        np.testing.assert_allclose(np.load(tmp_path / name), np.load(folder / name), case["rtol"], case["atol"])
-
-
-def _for(target):
+def flags_for(target):
     return "--iree-hal-target-device=hip", f"--iree-rocm-target={target}"
