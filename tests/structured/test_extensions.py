@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.structured.functions import check, integers, normal
+from tests.kernels import execute
+from tests.structured.functions import check, integers, normal, source
 
 GREATER = """{
     ^bb0(%x: f32, %y: f32):
@@ -179,3 +180,40 @@ def test_the_second_top_k(with_indices):
     head = "iree_linalg_ext.topk_v2 dimension(1) is_sorted"
     body = f"{names} = {head} ins(%a : $a) outs({outs} : {types}) {GREATER} -> {types}"
     check(body, [x, least, zeros], *[np.take_along_axis(x, order, 1), order][: 1 + with_indices])
+
+
+def _races(body, inputs, result, **settings):
+    """The operations that have one."""
+    text = source(body, inputs, [result])
+    findings = execute(text, [*inputs, result], **settings).findings
+    assert all(finding.kind == "race" for finding in findings)
+    return [text.splitlines()[finding.line - 1].split()[2] for finding in findings]
+
+
+@pytest.mark.parametrize("rows", [[3, 0, 2], [3, 0, 3]])
+def test_a_scatter_must_keep_its_promise_of_unique_indices(rows):
+    body = f"""%r = iree_linalg_ext.scatter dimension_map = [0] unique_indices(true)
+        ins(%a, %b : $a, $b) outs(%c : $c) {SUM} -> $c"""
+    found = _races(body, [integers(3, 5), np.int32(rows), integers(4, 5)], integers(4, 5))
+    assert found == ["iree_linalg_ext.scatter"] * (len(set(rows)) < 3)
+
+
+@pytest.mark.parametrize("mapping", ["gpu.thread", "gpu.warp", None])
+@pytest.mark.parametrize(
+    ("place", "kept", "collides"),
+    [("4 * t + i", 4, False), ("3 * t + i", 4, True), ("3 * t + i", 3, False), ("4 * t + i floordiv 2", 4, True)],
+)
+def test_map_stores_must_not_collide(mapping, place, kept, collides):
+    """All store zeros, and the tensor is no output."""
+    body = f"""%scattered = scf.forall (%t) in (2) shared_outs(%out = %b) -> $b {{
+          %all = iree_linalg_ext.map_store %a into %out {{
+          ^bb0(%i: index):
+            %at = affine.apply affine_map<(t, i) -> ({place})>(%t, %i)
+            %wanted = arith.cmpi ult, %i, %c{kept} : index
+            iree_linalg_ext.yield %at, %wanted : index, i1
+          }} : $a into $b -> $b
+          scf.forall.in_parallel {{ tensor.parallel_insert_slice %all into %out[0] [8] [1] : $b into $b }}
+        }} {f"{{mapping = [#{mapping}<linear_dim_0>]}}" if mapping else ""}
+        %r = arith.negf %scattered : $b"""
+    a, b, out = (np.zeros(size, np.float32) for size in (4, 8, 8))
+    assert _races(body, [a, b], out, block=128) == ["iree_linalg_ext.map_store"] * collides

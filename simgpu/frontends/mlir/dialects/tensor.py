@@ -53,7 +53,7 @@ def insert_slice(op: Op, build: Translator, source: View, *_: Datum) -> View:
 def parallel_insert_slice(op: Op, build: Translator, source: View, destination: View, *_: Value) -> None:
     part = slice_in(op, build, destination, tensor_type(op.operands[0]), 2)
     if not storage.same(build, source, part):  # as it is after a scatter, which only seems to give the whole
-        claims.claim(op, build)
+        claims.claim_slice(op, build)
         storage.assign(build, source, part)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from simgpu.frontends.mlir.structured import bodies, tiles
 from simgpu.frontends.mlir.structured.gathering import all_of, inside, read_or
 from simgpu.frontends.mlir.structured.tiles import Position, Tile
+from simgpu.frontends.mlir.tensors import claims
 from simgpu.frontends.mlir.translator import Translator
 from simgpu.frontends.mlir.views import View
 from simgpu.ir.affine import Dim
@@ -23,21 +24,27 @@ from simgpu.program.types import I1, vector_of
 
 @operation("iree_linalg_ext.map_store", "iree_linalg_ext.map_scatter")
 def map_store(op: Op, build: Translator, source: View | Value, destination: View) -> None:
-    def move(tile: Tile) -> None:
-        *position, wanted = bodies.call_at_indices(tile, op.body)
+    def sweep(visit: claims.Visit) -> None:
+        def place(tile: Tile) -> None:
+            *position, last, wanted = bodies.call_at_indices(tile, op.body)
+            visit(tile, [*position, indices.spread(build, last, tile.shape)], wanted)
+
+        if isinstance(source, View):
+            bodies.each_tile(build, op.body, source.sizes, place)
+        elif bodies.is_vectorisable(op.body):
+            place(Tile.of(build, source.shape, whole=range(len(source.shape))))
+        else:
+            raise op.error("on a vector, only arithmetic is modelled in its body")
+
+    def move(tile: Tile, position: Position, wanted: Value | None) -> None:
         if isinstance(source, View):
             values = tile.read(source, tiles.identity(len(source.sizes)))
         else:
             values = indices.reshape(build, source, tile.shape)
-        position[-1] = indices.spread(build, position[-1], tile.shape)
         tile.write(destination, position, values, wanted)
 
-    if isinstance(source, View):
-        bodies.each_tile(build, op.body, source.sizes, move)
-    elif bodies.is_vectorisable(op.body):
-        move(Tile.of(build, source.shape, whole=range(len(source.shape))))
-    else:
-        raise op.error("on a vector, only arithmetic is modelled in its body")
+    sweep(move)
+    claims.claim_scattered(op, build, destination, sweep)
 
 
 @operation("iree_linalg_ext.map_load", "iree_linalg_ext.map_gather")
@@ -93,16 +100,20 @@ def scatter(op: Op, build: Translator, updates: View, starts: View, *others: Vie
     """Updates that may meet are made one at a time, in order."""
     *mask, result = others
     slices = _Slices(op, result, updates, starts, mask)
+    is_unique = op.attributes.get("unique_indices", True)
+    together = range(0 if is_unique else slices.batch, slices.loops) if bodies.is_vectorisable(op.body) else ()
 
-    def update(tile: Tile) -> None:
-        position, wanted = slices.position(tile), slices.wanted(tile)
+    def sweep(visit: claims.Visit) -> None:
+        first = Tile.of(build, updates.sizes, together)
+        first.sweep(range(slices.loops), lambda tile: visit(tile, slices.position(tile), slices.wanted(tile)))
+
+    def update(tile: Tile, position: Position, wanted: Value | None) -> None:
         new, old = tile.read(updates, tiles.identity(slices.loops)), tile.read(result, position, wanted)
         tile.write(result, position, bodies.call(tile, op.body, new, old)[0], wanted)
 
-    together = range(0 if op.attributes.get("unique_indices", True) else slices.batch, slices.loops)
-    Tile.of(build, updates.sizes, together if bodies.is_vectorisable(op.body) else ()).sweep(
-        range(slices.loops), update
-    )
+    sweep(update)
+    if is_unique:
+        claims.claim_scattered(op, build, result, sweep)
 
 
 class _Number(NamedTuple):

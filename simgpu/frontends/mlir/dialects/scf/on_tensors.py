@@ -125,4 +125,5 @@ def forall_loop(op: Op, build: Translator, *operands: Datum) -> list[View]:
     ledger.open += map(storage.buffer_of, homes)
     workers.in_step(op, build, body)
     del ledger.open[-len(homes) :]
+    claims.release(op, build)
     return homes
