@@ -32,6 +32,7 @@ class Buffer:
     element_bits: int = 8
     read_only: bool = False
     argument: int | None = None  # its position among the launch's arguments, which its reachable arrays follow
+    is_noalias: bool = False  # an argument, which the compiler has been promised shares no written byte with another
     contents: Array | None = field(default=None, repr=False)  # the first bytes of a global that the kernel brings
     fields: dict[int, Value | Pointer] = field(default_factory=dict, repr=False)  # by offset: what is bound late
     symbol: str = ""  # of a global that outlives the launch: what tells it from the others of its module

@@ -14,7 +14,7 @@ from simgpu.positions import Position
 KINDS = (
     "out-of-bounds", "race", "uninitialized", "poison", "divergent-barrier", "inactive-lanes", "unreplicated-operand",
     "missing-wait", "hazard", "assertion", "unwritten", "unfilled", "inline-assembly", "use-after-free",
-    "invalid-free", "invalid-call", "element-type",
+    "invalid-free", "invalid-call", "element-type", "aliasing",
 )  # fmt: skip
 
 _COLON = re.compile(r"(?<!:):(?!:)")  # a kernel's name may hold `::`

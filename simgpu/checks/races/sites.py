@@ -76,7 +76,7 @@ class Sites:
         reached = launch.reached
         written = {each for step, buffers in reached.items() if step.writes for each in buffers if not each.read_only}
         lds = [each for each in launch.memory.buffers if each.space is Space.LDS and each.size and each.can_race]
-        self.global_extents = _global_extents(launch)
+        self.global_extents = global_extents(launch)
         extents = [*(Extent(Space.LDS, each.size, {each: 0}) for each in lds), *self.global_extents]
         self.extents = [extent for extent in extents if not written.isdisjoint(extent.starts)]  # the others cannot race
         self.of: dict[MemoryStep, dict[int, AccessSite]] = {}  # by buffer id
@@ -107,7 +107,7 @@ def kind_of(step: MemoryStep, is_atomic: bool) -> Kind:
     return Kind.WRITE if step.writes else Kind.READ
 
 
-def _global_extents(launch: Launch) -> list[Extent]:
+def global_extents(launch: Launch) -> list[Extent]:
     extents = []
     for storages in extents_of(launch.memory.storages.values()):
         starts = {storage.buffer: storage.address - storages[0].address for storage in storages}

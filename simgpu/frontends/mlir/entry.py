@@ -40,6 +40,8 @@ def translate_entry(build: Translator) -> Program:
             # A host may leave a binding null if the kernel does not use it, though IREE marks all `nonnull noundef`.
             ignored = "llvm.noundef" if isinstance(data[position], Pointer) else None
             data[position] = promised(build, data[position], {k: v for k, v in attributes.items() if k != ignored})
+            if "llvm.noalias" in attributes and isinstance(given := build.arguments[position], Pointer):
+                build.buffers[given.buffer.integer or NULL_ID].is_noalias = True
         data += [attribution(build, value) for value in parameters[declared:]]
         results = calls.call(build, function, data)
         if results:
