@@ -35,6 +35,11 @@ KERNEL prints(int *x, char *name) {{
     x[BID * 128 + TID] = printf("%d.%u;\\t'%-4s' %5.2f %s\\n", BID, TID, name + TID / 40, x[0] / 4.f,
                                 "{LONG}");
 }}
+KERNEL peeks(int *x) {{
+  __attribute__((shared)) int tile[2];
+  tile[x[0]] = 7;
+  printf("%d\\n", tile[x[1]]);
+}}
 KERNEL races(int *x) {{
   if (TID == 0) printf("%d%s", BID, (char *)(x + 64));
   x[TID % 64] = TID;
@@ -175,3 +180,19 @@ def test_a_wave_that_overfills_the_printf_buffer_is_refused():
         simgpu.parse(text, target="gfx942").launch(block=64)
     with pytest.raises(simgpu.InputError, match="a format that its file does not list"):
         simgpu.parse(text, target="gfx942").launch(block=1)
+
+
+@pytest.mark.parametrize(("form", "flags"), [*((form, "") for form in FORMS), ("linked", BUFFERED)])
+@pytest.mark.parametrize("read", [0, 1])
+def test_printing_what_was_never_written_is_noted(form, flags, read):
+    notes = kernel("peeks", form, flags=flags).launch(np.int32([0, read]), grid=1, block=1).notes
+    assert [(note.kind, "reaches printed text" in note.message) for note in notes] == [("uninitialized", True)] * read
+
+
+def test_printing_poison_is_noted():
+    text = r"""func.func @f(%x: i32) {
+      %y = arith.shli %x, %x : i32
+      gpu.printf "%d\n", %y : i32
+      return
+    }"""
+    assert [(note.kind, note.line) for note in simgpu.parse(text, target="gfx942").launch(40).notes] == [("poison", 3)]

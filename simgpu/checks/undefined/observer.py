@@ -22,6 +22,7 @@ from simgpu.errors import Site
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer, Discard, Space
+from simgpu.program.host import HostBuffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import from_bytes, to_bytes
 from simgpu.program.ssa import Step
@@ -35,6 +36,7 @@ from simgpu.program.steps import (
     Lookup,
     MemoryStep,
     Notice,
+    Print,
     Pure,
 )
 from simgpu.program.types import width_of
@@ -76,6 +78,8 @@ class UndefinedValues(Observer):
             return lambda group: self._report(step, group, group.shadows[self].get(step.operands[0].slot), "a branch")
         if isinstance(step, Exit) and step.operands:
             return partial(self._return, step)
+        if isinstance(step, Print):
+            return partial(self._print, step)
         if isinstance(step, Notice) and isinstance(step.event, Discard):
             return partial(self._discard, step.event.buffer)
         return None
@@ -98,6 +102,18 @@ class UndefinedValues(Observer):
         """The caller may never look at it, so it is only a note."""
         for position, value in enumerate(step.operands):
             self._report(step, group, group.shadows[self].get(value.slot), f"result {position}")
+
+    def _print(self, step: Print, group: Group) -> None:
+        for value in step.operands:
+            if (tags := group.shadows[self].get(value.slot)) is not None:
+                self._note_printed(step, group, bits.origin_of(tags))
+
+    def _note_printed(self, step: Step, group: Group, origins: Array) -> None:
+        """It changes no result, but the text would mislead. Libraries fill the rest of a packet with `undef`."""
+        for number in map(int, np.unique(origins[origins > self._origins.last_frozen])):
+            is_filler = isinstance(self._origin(number).step, Indeterminate)
+            if not is_filler and (culprits := Culprits.among(group, origins == number)):
+                self._accuse(step, group, culprits, number, "printed text", is_note=True)
 
     def _freeze(self, step: Pure, group: Group) -> None:
         """Its bits are no fault any more, but a GPU may have others."""
@@ -222,6 +238,8 @@ class UndefinedValues(Observer):
         threads, copied = group.batch.shape, None
         if stored is not None:
             origins, masks = stored
+            if isinstance(access.storage.buffer, HostBuffer):
+                return self._note_printed(step, group, np.where(masks, origins, 0))
             if self._records.may_be_copied and step.result is None:
                 copied = self._records.copied(origins, masks)
                 masks, copied = masks & ~copied, copied if (copied * active_bytes(access)).any() else None
