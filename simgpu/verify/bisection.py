@@ -185,6 +185,7 @@ class Bisection:
             if self.later or row.verdict is not Verdict.NOT_RUN:
                 conclude(history, [row], lambda at: "")
             else:
+                history.unjudged_stages.append(row.name)
                 history.caveats.append(f"Its {row.name} is not judged: {row.evidence[0]}")
 
     @cached_property

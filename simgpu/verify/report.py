@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from math import inf
@@ -82,6 +83,7 @@ class History:
     caveats: list[str] = field(default_factory=list)  # what the verdict does not cover
     judges_a_pass: bool = True  # some stage other than the reference was compared
     has_source: bool = True  # that NumPy evaluates; if not, the reference is one of its own stages
+    unjudged_stages: list[str] = field(default_factory=list)  # after its passes: they could not be run, and need not be
     is_kernel: bool = True  # or the program around the kernels, which is followed only as far as it is on tensors
 
     @property
@@ -143,6 +145,7 @@ class History:
         return {
             "name": self.name,
             "reference": self.reference,
+            "has_source": self.has_source,
             "inputs": self.inputs,
             "first_bad_pass": self.first_bad_pass,
             "first_bad_stage": None if self.first_bad is None else self.rows[self.first_bad].number,
@@ -194,11 +197,21 @@ class Report:
         parts = [
             f"right in all {right} distinct stages" + f" that ran; {len(rows) - right} could not" * (right < len(rows))
         ]
-        if unjudged := [each.name for each in self.histories if each.doubt]:
-            parts.append(f"that covers the dispatches, and no pass on {', '.join(unjudged)} as a whole")
+        parts += self._gaps()
         if allowed := sum(bool(each.first_allowed) for each in self.histories):
             parts.append(f"{allowed} allowed difference{'s' * (allowed > 1)} on rare values, reported above")
         return "; ".join(parts)
+
+    def _gaps(self) -> Iterator[str]:
+        """What a verdict of `right` leaves out."""
+        for each in self.histories:
+            if each.doubt:
+                yield f"NOT judged: the passes on {each.name} as a whole"
+            elif not each.judges_a_pass:
+                yield f"NOT judged: {each.name}, of which only one stage runs"
+            elif not each.has_source:
+                yield f"{each.name} is compared only with its earliest stage that runs, which is taken to be right"
+            yield from (f"NOT judged: the {stage} of {each.name}" for stage in each.unjudged_stages)
 
     @property
     def _doubt(self) -> str | None:

@@ -190,6 +190,8 @@ def test_other_correct_logs_are_clean(tmp_path, source, flags, not_run):
     assert status == 0, report["summary"]
     assert any(row["verdict"] == "not run" for row in report["stages"]) == not_run
     assert any("not judged" in line for line in report["kernels"][-1]["caveats"]) == not_run
+    gaps = "NOT judged: the passes on", "compared only with its earliest stage"
+    assert [gap in report["summary"] for gap in gaps] == [not_run] * 2
 
 
 def test_dynamic_lds_is_taken_from_a_later_export(tmp_path):
