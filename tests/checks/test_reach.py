@@ -68,18 +68,33 @@ def test_a_load_that_drops_what_another_workgroup_writes_is_clean(second, harmle
 
 CHOICE = """%big = icmp sgt i32 %x, 9; br i1 %big, label %one, label %other
     one:; br label %join; other:; br label %join; join:; %y = phi i32 [1, %one], [2, %other]"""
+PROMISED = CHOICE.replace(
+    "one:;", "one:; %m = call noundef i32 @llvm.smax.i32(i32 %x, i32 0); call void @llvm.assume(i1 true);"
+)
+VOTE = CHOICE.replace("[1,", "[%n,").replace(
+    "one:;", "one:; %votes = call i64 @llvm.amdgcn.ballot.i64(i1 true); %n = trunc i64 %votes to i32;"
+)
 COUNT = """br label %before; before:; br label %loop; loop:; %i = phi i32 [0, %before], [%y, %loop]; %y = add i32 %i, 1
     %more = icmp slt i32 %y, %x; br i1 %more, label %loop, label %after; after:"""
 SPILL = "%s = alloca i32, addrspace(5); store i32 %x, ptr addrspace(5) %s; %y = load i32, ptr addrspace(5) %s"
 SWAP = "%y = call i32 @llvm.amdgcn.ds.bpermute(i32 4, i32 %x)"
 
 
-@pytest.mark.parametrize("computation", [CHOICE, COUNT, SPILL, SWAP, "%y = freeze i32 %x"])
+@pytest.mark.parametrize("computation", [CHOICE, PROMISED, VOTE, COUNT, SPILL, SWAP, "%y = freeze i32 %x"])
 @pytest.mark.parametrize(("rest", "expected"), [("", "clean"), ("store i32 %y, %b[%tid]", "race")])
 def test_the_value_is_followed_through_branches_memory_and_lanes(computation, rest, expected):
     body = f"""%x = load i32, %a[%lane]; {computation}
         %first = icmp ult i32 %tid, 64; if %first {{; %z = add i32 %y, 100; store i32 %z, %a[%lane]; }}; {rest}"""
     assert verdict(compact_outcome(body, np.arange(64, dtype=np.int32) % 16 + 5, block=128)) == expected
+
+
+@pytest.mark.parametrize(("branch", "expected"), [(CHOICE, "clean"), (VOTE, "race")])
+def test_a_vote_passes_a_lanes_way_on_to_its_neighbours(branch, expected):
+    """Only lane 0 of wave 1 reads in a race, and only lane 1 stores."""
+    body = f"""%x = load i32, %a[%lane]; {branch}
+        %first = icmp eq i32 %tid, 0; if %first {{; store i32 99, %a[0]; }}
+        %neighbour = icmp eq i32 %tid, 65; if %neighbour {{; store i32 %y, %b[0]; }}"""
+    assert verdict(compact_outcome(body, np.full(64, 20, np.int32), block=128)) == expected
 
 
 @pytest.mark.parametrize(

@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from simgpu.program.program import Program
 from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import (
+    Annotation,
     Branch,
-    Elementwise,
+    Doubt,
     Exit,
     Indeterminate,
     Jump,
     Load,
     Lookup,
+    Matrix,
     Move,
+    Pure,
     Reduce,
-    Repack,
+    Require,
+    State,
 )
 from simgpu.program.values import values_in
 
@@ -27,6 +31,7 @@ class Detour:
 
     join: BasicBlock | None  # none if both ways just end
     results: list[Value]  # what they hand to the join
+    crosses_lanes: bool = False  # so that a lane's results also depend on the ways that the others take
 
 
 def detours(program: Program) -> dict[Branch, Detour]:
@@ -56,15 +61,19 @@ def _detour(branch: Branch, users: Mapping[Value, set[BasicBlock]]) -> Detour | 
     (join,) = ahead
     defined = [value for block in inside for value in values_in(block.parameters)]
     defined += [step.result for block in inside for step in block.steps if step.result]
-    return Detour(join, [*values_in(join.parameters), *(value for value in defined if not users[value] <= inside)])
+    results = [*values_in(join.parameters), *(value for value in defined if not users[value] <= inside)]
+    return Detour(join, results, any(_crosses_lanes(step) for block in inside for step in block.steps))
 
 
 def _has_no_effect(step: Step, *, may_read: bool) -> bool:
-    """Not even on the other lanes of its wave."""
-    if isinstance(step, Move | Reduce):
-        return not step.across_lanes
     if isinstance(step, Load):
         return may_read
     if isinstance(step, Exit):
         return not step.operands
-    return isinstance(step, Elementwise | Repack | Indeterminate | Lookup | Jump | Branch)
+    if isinstance(step, Require):
+        return step.kind != "assertion"
+    return isinstance(step, Pure | Indeterminate | State | Lookup | Annotation | Doubt | Jump | Branch)
+
+
+def _crosses_lanes(step: Step) -> bool:
+    return isinstance(step, Matrix) or (isinstance(step, Move | Reduce) and step.across_lanes)

@@ -142,7 +142,10 @@ class _Reach(Observer):
     def _part(self, branch: Branch, group: Group) -> None:
         if (tags := group.shadows[self].get(branch.operands[0].slot)) is not None:
             state, detour = group.batch.state[self], self._detours[branch]
-            state[detour] = greatest(state.get(detour), tags * group.mask)
+            tags = tags * group.mask
+            if detour.crosses_lanes:
+                tags = tags.max(axis=2, keepdims=True) * group.mask
+            state[detour] = greatest(state.get(detour), tags)
 
     def _rejoin(self, step: Step, group: Group) -> None:
         """What the two ways give depends on the condition."""
