@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from simgpu.checks.addresses.observer import Addresses
 from simgpu.checks.addresses.rows import Rows
-from simgpu.checks.aliasing import AliasedArguments
 from simgpu.checks.assumptions import Assumptions
 from simgpu.checks.convergence import Convergence
 from simgpu.checks.hazards import note_hazards
@@ -21,9 +20,8 @@ from simgpu.errors import InputError
 def checked(launch: Launch) -> Iterator[list[Observer]]:
     """Gives the observers to run the launch with. Races are judged even if it ends early, as they may be why it did."""
     races = RaceCheck(launch)
-    others = [Assumptions(), Addresses(), Rows(), Convergence(), UndefinedValues(), *AliasedArguments.if_needed(launch)]
     try:
-        yield [*races.observers, *others]
+        yield [*races.observers, Assumptions(), Addresses(), Rows(), Convergence(), UndefinedValues()]
     except InputError:
         races.finish()
         raise

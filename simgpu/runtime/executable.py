@@ -10,6 +10,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from simgpu.checks import coverage, suite
+from simgpu.checks.aliasing import AliasedArguments
 from simgpu.checks.outputs import unwritten_notes
 from simgpu.checks.races.screen import Screen
 from simgpu.checks.variables import UnfilledVariables
@@ -118,7 +119,8 @@ class Executable(Generic[AnyFrontend]):
             return launches[-1]
 
         def needed(launch: Launch) -> list[Observer]:
-            return [*UnfilledVariables.if_needed(launch), *settings.watchers(launch)]
+            aliases = AliasedArguments.if_needed(launch) if settings.check else []
+            return [*UnfilledVariables.if_needed(launch), *aliases, *settings.watchers(launch)]
 
         def interpret(launch: Launch, more: Sequence[Observer]) -> tiers.Screened:
             own = [*needed(launch), *settings.observers, *filter(None, [journal]), *more]
