@@ -270,3 +270,26 @@ def test_what_is_not_modelled_is_refused_only_if_a_lane_gets_there(instruction, 
 def test_a_trap_is_a_finding():
     with pytest.raises(simgpu.KernelFault, match="the kernel traps"):
         through("s_trap 2")
+
+
+@pytest.mark.parametrize("loses_lanes", [False, True])
+def test_exec_is_seen_to_be_whole_again_after_a_loop(loses_lanes):
+    """Unless the loop also drops lanes that it does not gather."""
+    body = f"""
+        v_mov_b32 v2, 0
+        s_mov_b64 s[8:9], 0
+    again:
+        v_add_u32 v2, 4, v2
+        v_cmp_ge_u32 vcc, v2, v1
+        s_or_b64 s[8:9], vcc, s[8:9]
+        {"v_cmpx_ne_u32 vcc, 9, v1" * loses_lanes}
+        s_andn2_b64 exec, exec, s[8:9]
+        s_cbranch_execnz again
+        s_or_b64 exec, exec, s[8:9]
+        global_store_dword v9, v2, s[4:5]
+        v_mov_b32 v1, v2
+        s_mov_b64 exec, -1
+    """
+    out, kernel = through(body, LANES.copy())
+    assert out.tolist() == np.where((LANES == 9) & loses_lanes, 9, np.maximum((LANES + 3) // 4 * 4, 4)).tolist()
+    assert [bool(step.predicate) for step in steps_of(kernel) if isinstance(step, Store)] == [loses_lanes, False]

@@ -17,7 +17,7 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.flow import Place, Stretch, Survey, ends_wave, stretches_from
-from simgpu.frontends.amdgcn.instruction import Instruction
+from simgpu.frontends.amdgcn.instruction import Instruction, Register
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.frontends.amdgcn.memories import Memories
@@ -25,7 +25,7 @@ from simgpu.frontends.amdgcn.mode import ModeRegister
 from simgpu.frontends.amdgcn.module import Located, Module
 from simgpu.frontends.amdgcn.orderings import find_fences, state_orderings
 from simgpu.frontends.amdgcn.owners import resolve_buffers
-from simgpu.frontends.amdgcn.registers import SCC, VSKIP, Cells, Incoming, Join, Name, Need, is_mask
+from simgpu.frontends.amdgcn.registers import SCC, VSKIP, Cell, Cells, Incoming, Join, Name, Need, is_mask
 from simgpu.frontends.amdgcn.registry import is_vector, lift
 from simgpu.frontends.amdgcn.timing.checking import check_timing
 from simgpu.frontends.amdgcn.timing.footprints import destinations
@@ -52,6 +52,7 @@ class _Lessons:
     survey: Survey = field(default_factory=Survey)
     varying: dict[Place, set[Name]] = field(default_factory=lambda: defaultdict(set))
     widening: set[Place] = field(default_factory=set)  # where EXEC may come back with more lanes than it first had
+    unbalanced: set[Place] = field(default_factory=set)  # where lanes may be neither in EXEC nor among those that left
 
 
 class _Arrival(NamedTuple):
@@ -72,6 +73,7 @@ class _Entry:
     cells: Cells
     varying: set[Name]
     bound: Mask  # EXEC lies within it
+    leavers: list[Name]  # the mask, if any, that holds all the other lanes of `bound`
 
 
 @collection_paused()
@@ -214,8 +216,12 @@ class _Attempt:
         if changed := _differing(entry.cells, cells) - entry.varying:
             self.lessons.varying[place] |= changed
             self.is_sound = False
-        if not masks.within(self.build.mask_in([cells[name] for name in self.build.mask_names("exec")]), entry.bound):
+        lanes = self.build.mask_in([cells[name] for name in self.build.mask_names("exec")])
+        if not masks.within(lanes, entry.bound):
             self.lessons.widening.add(place)
+            self.is_sound = False
+        if entry.leavers and [cells.get(name) for name in entry.leavers] != self._others(lanes, entry.bound):
+            self.lessons.unbalanced.add(place)
             self.is_sound = False
 
     # Entering one
@@ -239,14 +245,34 @@ class _Attempt:
             was_mask = any(is_mask(arrival.cells[name]) for arrival in arrivals if name in arrival.cells)
             build.cells[name] = Incoming(join, name, was_mask)
         bound: Mask = True
+        leavers: list[Name] = []
         if not varying.isdisjoint(names := build.mask_names("exec")):
             varying.update(names)
             bound = self._bound(stretch)
             lanes = masks.of(build.parameter(join, Need(tuple(names), I1)))
             build.cells.update(zip(names, build.mask_cells(masks.both(lanes, bound))))
+            leavers = self._leavers(stretch, bound)
+            build.cells.update(zip(leavers, self._others(lanes, bound)))
         build.refresh_exec()
         join.exec = build.exec
-        self.entries[stretch] = _Entry(join, dict(build.cells), varying, bound)
+        self.entries[stretch] = _Entry(join, dict(build.cells), varying, bound, leavers)
+
+    def _leavers(self, header: Stretch, bound: Mask) -> list[Name]:
+        """The mask in which a compiler's loop gathers the lanes that have left it, to add them to EXEC afterwards."""
+        build, (first, *others) = self.build, self.arrivals[header]
+        if others or first.exec != bound or header.code[0][0] in self.lessons.unbalanced:
+            return []
+        ways_back = (each for each in header.predecessors if self.ranks[each] >= self.ranks[header])
+        for instruction in (each.instruction for way in ways_back for _, each in way.code if isinstance(each, Located)):
+            if instruction.mnemonic.startswith(("s_andn2_b", "s_and_not1_b")):
+                written, *_, dropped = instruction.operands
+                if isinstance(written, Register) and written.file == "exec" and isinstance(dropped, Register):
+                    names = build.mask_names(dropped.file, dropped.number)
+                    return names if [first.cells.get(name) for name in names] == build.mask_cells(False) else []
+        return []
+
+    def _others(self, lanes: Mask, bound: Mask) -> list[Cell]:
+        return self.build.mask_cells(masks.both(bound, masks.inverse(lanes)))
 
     def _bound(self, stretch: Stretch) -> Mask:
         """The narrowest EXEC, of those on every path to here, that holds all the lanes which have arrived."""
