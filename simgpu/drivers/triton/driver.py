@@ -12,7 +12,6 @@ from triton.runtime.jit import JITCallable
 
 from simgpu.drivers.triton import process
 from simgpu.drivers.triton.properties import properties
-from simgpu.drivers.triton.versions import torch_misfit
 
 
 def install() -> None:
@@ -34,8 +33,6 @@ class Driver(HIPDriver):
     def launcher_cls(source: Any, metadata: Any) -> Any:
         from simgpu.drivers.triton.kernels import KernelLauncher
 
-        if "torch" in sys.modules and "simgpu.drivers.triton.cuda.backend" not in sys.modules:
-            raise process.refusal(str(torch_misfit(sys.modules["torch"])))
         return KernelLauncher(source, metadata)
 
     def get_current_device(self) -> int:

@@ -1,6 +1,7 @@
 """Puts simgpu in place, in each module that `startup/sitecustomize.py` watches, as soon as it has been imported."""
 
 import sys
+from contextlib import suppress
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -10,6 +11,7 @@ from simgpu.drivers.triton.versions import torch_misfit, triton_misfit
 
 
 def after_import(module: Any) -> None:
+    process.options()  # now, since the program may change its environment
     match module.__name__:
         case "triton":
             _adopt_triton(module)
@@ -24,7 +26,8 @@ def after_import(module: Any) -> None:
 def _adopt_triton(triton: Any) -> None:
     if misfit := triton_misfit(triton):
         process.remark(misfit)
-        triton.runtime.jit.KernelInterface.__getitem__ = partial(_refuse, misfit)
+        with suppress(AttributeError):  # nothing is known of that release, not even how it launches
+            triton.runtime.jit.KernelInterface.__getitem__ = partial(_refuse, misfit)
         return
     from simgpu.drivers.triton import driver, timing
 

@@ -10,6 +10,8 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from simgpu import KernelFault
+
 
 def cuda(*values, **options):
     return torch.tensor(values, device="cuda", **options)
@@ -140,6 +142,21 @@ def talkative(x):
 def test_printing_assertions_and_assembly(capsys):
     talkative[(1,)](cuda(14, dtype=torch.int32), num_warps=1)
     assert "tripled: 42" in capsys.readouterr().out
+
+
+def test_fails_an_assertion_at_its_line():
+    with pytest.raises(KernelFault, match="it must be positive") as fault:
+        talkative[(1,)](cuda(-1, dtype=torch.int32), num_warps=1)
+    assert fault.value.findings[0].source == f"device_kernels.py:{talkative.starting_line_number + 3}"
+
+
+def test_scratch_comes_from_the_programs_allocator():
+    sizes, x = [], torch.zeros(4, device="cuda")
+    triton.set_allocator(lambda size, *_: sizes.append(size) or torch.empty(size, dtype=torch.int8, device="cuda"))
+    kernel = add_one.warmup(x, out := torch.empty(2, device="cuda"), 3, BLOCK=2, grid=(1,))
+    kernel.metadata = kernel.metadata._replace(global_scratch_size=128)  # no ordinary kernel for AMD needs any
+    kernel[1, 1, 1](x, out, 3, 2)
+    assert sizes == [128] and out.tolist() == [1, 1]
 
 
 @gluon.jit

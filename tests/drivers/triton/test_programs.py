@@ -14,7 +14,7 @@ def test_programs_run_and_each_bug_is_found_again_in_its_kept_launch(tmp_path):
     tests = "device_torch.py", "device_kernels.py", "device_bugs.py", "device_compile.py::test_a_function"
     summary = run_on_device(tests, tmp_path, "--traces", tmp_path / "kept")
     assert any("mean nothing" in remark for remark in summary["remarks"])
-    wrong = [failure for failure in summary["failures"] if failure["findings"]]
+    wrong = [failure for failure in summary["failures"] if "device_bugs.py" in failure["test"]]
     assert len(wrong) == 12  # ten bugs, and two copies of the first
     assert wrong[0]["configuration"].startswith("BLOCK=64, num_warps=4") and wrong[0]["caller"].startswith("bugs.py:")
     assert "it reads x[100]" in wrong[0]["findings"][0]["message"]

@@ -119,7 +119,7 @@ def pinned(tensor: Tensor) -> Tensor:
     storage.is_page_locked = True
     if storage.nbytes():
         allocation = memory.allocate(storage.data_ptr(), storage.nbytes(), None, is_watched=False)
-        weakref.finalize(storage, memory.release, allocation)
+        weakref.finalize(storage, memory.release, allocation).atexit = False
     return tensor
 
 
@@ -176,6 +176,7 @@ def _allocate(storage: UntypedStorage, written: int) -> None:
         return
     allocation = storage.allocation = memory.allocate(storage.data_ptr(), size, storage.host, is_watched=True)
     storage.free = weakref.finalize(storage, _free, allocation)
+    storage.free.atexit = False  # a program may still launch kernels as it exits
     usage.add(size)
     if written < size:
         allocation.forget()
