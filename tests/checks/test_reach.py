@@ -48,6 +48,22 @@ def test_one_that_may_have_an_effect_is_a_fault(surplus):
         run(surplus)
 
 
+@pytest.mark.parametrize("barrier", [True, False])
+def test_an_earlier_read_that_matters_counts_unless_a_barrier_follows_it(barrier):
+    """As in a softmax in place: its first pass reads the row for a sum, and its second overwrites the row."""
+    first_pass = f"""%at = and i32 %tid, 63
+        %from = getelementptr i32, ptr addrspace(1) %tile, i32 %at
+        %to = getelementptr i32, ptr addrspace(1) %out, i32 %tid
+        %early = load i32, ptr addrspace(1) %from
+        %tripled = mul i32 %early, 3
+        store i32 %tripled, ptr addrspace(1) %to
+        {"call void @llvm.amdgcn.s.barrier()" * barrier}
+        """
+    parameters, body = "ptr addrspace(1) %tile, ptr addrspace(1) %out", first_pass + BODY.format("br label %done")
+    with nullcontext() if barrier else pytest.raises(simgpu.KernelFault, match="race"):
+        assert launch(parameters, body, *np.zeros((2, 128), np.int32), block=128).notes == []
+
+
 def test_a_store_of_something_else_does_not_make_it_a_fault():
     assert run("store i32 %tid, ptr addrspace(1) %q\nbr label %done").notes == []
 

@@ -29,7 +29,7 @@ from simgpu.program.buffers import Buffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
-from simgpu.program.steps import Atomic, Branch, Exit, Lookup, MemoryStep, Print, Pure, Require
+from simgpu.program.steps import Arrive, Atomic, Branch, Exit, Lookup, MemoryStep, Move, Print, Pure, Repack, Require
 from simgpu.program.types import width_of
 from simgpu.program.values import THREAD_AXES, UNIFORM, per_element, values_in
 
@@ -91,7 +91,8 @@ class _Reach(Observer):
                 origin, ledger.raced[extent], None if everywhere else np.array([key.workgroup for key in own])
             )
             for read in _suspect_reads(program, extent, source.raced):
-                self._sources.setdefault(read, {})[extent] = source
+                if everywhere or _may_last_until(read, source.raced.reads):
+                    self._sources.setdefault(read, {})[extent] = source
         self._detours = program.analysis(detours)
         self._joins: dict[Step, list[Detour]] = {}  # by the first step after them
         for detour in self._detours.values():
@@ -222,6 +223,27 @@ def _suspect_reads(program: Program, extent: Extent, raced: RacedBytes) -> list[
     loops = {read.block.loops[0] for read in raced.reads if read.block.loops}
     reads = (site.step for site in extent.sites if site.step.result)
     return [read for read in reads if positions[read] <= last or not loops.isdisjoint(read.block.loops)]
+
+
+def _may_last_until(read: Step, others: Collection[Step]) -> bool:
+    """Whether a wave can get from a read to one of the others, and not use it and then reach a barrier on the way."""
+    # `unused` holds what was read and its copies, until a step has computed with one.
+    pending = [(read.block, read.block.steps.index(read), frozenset([read.result]))]
+    seen = set()
+    while pending:
+        block, start, unused = pending.pop()
+        for step in block.steps[start:]:
+            if step in others:
+                return True
+            if isinstance(step, Arrive) and step.predicate is None and not unused:
+                break
+            if not unused.isdisjoint(step.operands):
+                is_copy = isinstance(step, Move | Repack) or step.location is read.location
+                unused = unused | {step.result} if is_copy else frozenset()
+        else:
+            pending += [(each, 0, unused) for each in block.successors if (each, bool(unused)) not in seen]
+            seen.update((each, bool(unused)) for each in block.successors)
+    return False
 
 
 def _raced_bytes(source: _Source, access: Access, start: int, batch: Batch) -> Array:
