@@ -80,6 +80,12 @@ def test_operators_that_take_unusual_paths():
     torch.testing.assert_close(results(x.cuda(), labels.cuda()), results(x, labels))
 
 
+def test_products_of_halves_add_up_in_single_precision():
+    row, total = torch.tensor([[2048, 1, 1, 1]], device="cuda").half(), torch.ones(1, 1, device="cuda")
+    assert torch.mm(row, torch.ones_like(row).T, out=torch.empty(0, device="cuda").half()).item() == 2052
+    assert torch.addmm(total, row, torch.ones_like(row).T, torch.float32, beta=2, out=total).item() == 2053
+
+
 def test_autocast_follows_the_gpus_rules():
     x = torch.ones(4, 4, device="cuda", requires_grad=True)
     with torch.autocast("cuda"):

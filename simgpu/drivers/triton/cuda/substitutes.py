@@ -18,6 +18,8 @@ def kernel_for(operator: OpOverload) -> Callable[..., Any]:
             return partial(_product, operator)
         case "mm" | "bmm" | "addmm" | "baddbmm", "dtype":
             return partial(_product_as, operator.overloadpacket.default)
+        case "mm" | "bmm" | "addmm" | "baddbmm", "out" | "dtype_out" as overload:
+            return partial(_product_into, kernel_for(getattr(operator.overloadpacket, overload[:-4] or "default")))
         case "_softmax" | "_log_softmax", "default":
             return lambda x, dim, half_to_float: operator(x.float() if half_to_float else x, dim, False)
         case "_softmax_backward_data" | "_log_softmax_backward_data", "default":
@@ -33,6 +35,13 @@ def _product(operator: OpOverload, *matrices: Tensor, **scales: Any) -> Tensor:
     if dtype in _NARROW and all(each.dtype == dtype for each in matrices):
         return _product_as(operator, *matrices, dtype, **scales)
     return operator(*matrices, **scales)
+
+
+def _product_into(product: Callable[..., Tensor], *arguments: Any, out: Tensor, **scales: Any) -> Tensor:
+    result = product(*arguments, **scales)
+    if result.dtype != out.dtype:
+        raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
+    return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
 
 
 def _product_as(operator: OpOverload, *arguments: Any, **scales: Any) -> Tensor:
