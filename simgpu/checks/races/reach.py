@@ -28,7 +28,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
-from simgpu.program.ssa import Step, Value
+from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import Arrive, Atomic, Branch, Exit, Lookup, MemoryStep, Move, Print, Pure, Repack, Require
 from simgpu.program.types import width_of
 from simgpu.program.values import THREAD_AXES, UNIFORM, per_element, values_in
@@ -229,7 +229,7 @@ def _may_last_until(read: Step, others: Collection[Step]) -> bool:
     """Whether a wave can get from a read to one of the others, and not use it and then reach a barrier on the way."""
     # `unused` holds what was read and its copies, until a step has computed with one.
     pending = [(read.block, read.block.steps.index(read), frozenset([read.result]))]
-    seen = set()
+    seen: set[tuple[BasicBlock, bool]] = set()
     while pending:
         block, start, unused = pending.pop()
         for step in block.steps[start:]:
