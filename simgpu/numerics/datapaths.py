@@ -29,7 +29,11 @@ _COSINE = 16  # the first row of its table
 
 
 def _row(table: Table, row: Value) -> list[Value]:
-    return [column.to(I64) for column in rows_at(table, row)]
+    """The masks change nothing, but let LLVM choose narrower multiplications and plainer shifts."""
+    columns = zip(rows_at(table, row), map(min, zip(*table)), map(max, zip(*table)))
+    return [
+        each.to(I64) if low < 0 else each.unsigned_to(I64) & (1 << high.bit_length()) - 1 for each, low, high in columns
+    ]
 
 
 def _rounded(value: Value, bits: Value | int) -> Value:
@@ -79,7 +83,7 @@ def unrounded_root(place: Value, function: int, table: Table) -> Value:
     segment, offset = fraction >> 24, (fraction & _OFFSET).unsigned_to(I64)
     c0, c1, c2, c3 = _row(table, segment + odd * {RCP: 0, RSQ: 32, SQRT: 16}[function])
     bend = (c2 << (9 if function == RSQ else 8)) - _rounded(c3 * ((offset >> 4) + 1), 12 if function == RCP else 11)
-    curve = _product(bend * ((offset >> 7) * (offset >> 7) >> 10))
+    curve = _product((bend & (1 << 25) - 1) * ((offset >> 7) * (offset >> 7) >> 10))
     slope = c1 * (where(segment.equals(31), offset & ~0x30, offset) if function == RSQ else offset)
     if function == RCP:
         return 512 * c0 - 64 * where(slope >= 1 << 44, _rounded(slope, 21), slope + 0x17FFFF >> 21) + curve
@@ -114,7 +118,7 @@ def power_of_two(code: Value, table: Table) -> Value:
     slope, coarse = c1 * offset, offset >> 6
     line = where(slope >= 1 << 47, _rounded(slope, 24), _rounded(slope, 23) >> 1)
     curve = _product(_rounded((c2 << 7) + c3 * coarse, 7) * (coarse * coarse >> 12))
-    result = (((place >> 29) + 126 << 23) + _rounded((c0 + line << 8) + curve, 13)).to(I32)
+    result = (place.shifted_down(29).to(I32) + 126 << 23) + _rounded((c0 + line << 8) + curve, 13).to(I32)
     result = where(magnitude >= _EXP_OVERFLOW, _INFINITY, result)
     result = where(code.compare("ugt", _SIGN | _EXP_UNDERFLOW), 0, result)
     return where(magnitude > _INFINITY, code | _QUIET, where(magnitude < _EXP_LEAST, _ONE, result))

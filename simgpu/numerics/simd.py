@@ -238,9 +238,34 @@ def joined(vectors: Sequence[Value]) -> Value:
     return vectors[0]
 
 
-def columns_of(rows: Value, count: int) -> list[Value]:
-    """Of rows that lie end to end, each of so many elements."""
-    return [rows.shuffle(rows, range(index, count * WIDTH, count)) for index in range(count)]
+def transposed(vectors: Sequence[Value]) -> list[Value]:
+    """Transposes each 4x4 square of four vectors, in the two rounds that hosts have instructions for."""
+
+    def mixed(first: Value, second: Value, pattern: Sequence[int]) -> list[Value]:
+        squares = range(0, WIDTH, 4)
+        return [first.shuffle(second, [at + half + lane for at in squares for lane in pattern]) for half in (0, 2)]
+
+    singles, pairs = (0, WIDTH, 1, WIDTH + 1), (0, 1, WIDTH, WIDTH + 1)
+    upper, lower = mixed(vectors[0], vectors[1], singles), mixed(vectors[2], vectors[3], singles)
+    return [*mixed(upper[0], lower[0], pairs), *mixed(upper[1], lower[1], pairs)]
+
+
+def columns_of(rows: Sequence[Value]) -> list[Value]:
+    """Of a short vector for each lane."""
+    count = rows[0].count
+    if count == 4:
+        return transposed([joined(rows[first::4]) for first in range(4)])
+    whole = joined(rows)
+    return [whole.shuffle(whole, range(index, count * WIDTH, count)) for index in range(count)]
+
+
+def rows_of(columns: Sequence[Value]) -> list[Value]:
+    """The reverse."""
+    if len(columns) == 4:
+        squares = transposed(columns)
+        return [squares[lane % 4].shuffle(squares[0], range(lane & -4, (lane & -4) + 4)) for lane in range(WIDTH)]
+    whole = joined(columns)
+    return [whole.shuffle(whole, range(lane, len(columns) * WIDTH, WIDTH)) for lane in range(WIDTH)]
 
 
 def rows_at(table: Sequence[Sequence[int]], rows: Value) -> list[Value]:
@@ -249,9 +274,7 @@ def rows_at(table: Sequence[Sequence[int]], rows: Value) -> list[Value]:
     contents = ir.ArrayType(I32, len(table) * count)([number for row in table for number in row])
     memory = Memory(rows.builder, cgutils.global_constant(module, module.get_unique_name("table"), contents), None)
     starts = rows.to(I32).call("umin", len(table) - 1) * count
-    return columns_of(
-        joined([memory.view(I32).vector(start.unsigned_to(I64), count) for start in starts.scalars()]), count
-    )
+    return columns_of([memory.view(I32).vector(start.unsigned_to(I64), count) for start in starts.scalars()])
 
 
 def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
@@ -302,10 +325,10 @@ def forever(builder: Any) -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
-def loop(stop: Value, step: int = 1) -> Iterator[Value]:
+def loop(stop: Value, step: int = 1, start: Value | None = None) -> Iterator[Value]:
     """Never unrolled or vectorised further, which would only lengthen compilation."""
     builder = stop.builder
-    with cgutils.for_range_slice(builder, I64(0), stop.ir, I64(step)) as (index, _):
+    with cgutils.for_range_slice(builder, I64(0) if start is None else start.ir, stop.ir, I64(step)) as (index, _):
         yield stop.new(index)
         latch = builder.block
     hint = builder.module.add_metadata(["llvm.loop.disable_nonforced"])

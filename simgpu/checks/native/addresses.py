@@ -29,8 +29,8 @@ class Addresses(Instrument):
             emit.check(addresses.does_not_wrap, [offset, access.offsets])
         if descriptor.size.shape:
             return
-        clamped = memory.clamped(lowering, access)
-        with emit.if_any(clamped):
+        with emit.if_any(access.offsets):
+            clamped = memory.clamped(lowering, access)
             masked, minus_one = (self._tags(value, each, {}, _MAX_DEPTH)[access.run] for each in (False, True))
             dropped = emit.both(clamped, emit.invert(masked))
             with emit.if_any(dropped):

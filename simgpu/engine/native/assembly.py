@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from simgpu.engine.native.planes import ALIGNMENT, MEET, Emitter, Instruction, Plane
-from simgpu.engine.native.routines.calls import WORD, Arena
+from simgpu.engine.native.routines.calls import UNIFORM_LANES, WORD, Arena
 from simgpu.numerics.codegen import Routine, address_of
 from simgpu.numerics.dtypes import Array, integer_dtype
-from simgpu.numerics.simd import WIDTH
 
 FLAGS = 2 * ALIGNMENT  # their place, past the arena's words
 assert len(Arena) * WORD <= FLAGS
@@ -31,6 +30,7 @@ class Assembly:
         for plane in constants:
             plane.place = self._grow_arena(self.size_of(plane))
         self.image = np.zeros(self.arena_size, np.uint8)  # what an arena starts as
+        self.image[:FLAGS].view(np.int64)[[Arena.ALL_STOP, Arena.UNIFORM_STOP]] = emit.lanes, UNIFORM_LANES
         for plane in constants:
             self.write(self.image, plane, plane.constant)
         for plane, _ in self.late:
@@ -67,12 +67,14 @@ class Assembly:
         for each in self.instructions:
             if each.routine:
                 planes = [plane.place | plane.is_varying for plane in (*each.outputs, *each.inputs) if plane.place]
-                words += addresses[each.routine], self._lanes if any(word & 1 for word in planes) else WIDTH, *planes
+                is_varying = any(word & 1 for word in planes)
+                span = (each.span or WORD * Arena.ALL_FIRST) if is_varying else WORD * Arena.UNIFORM_FIRST
+                words += addresses[each.routine], span, *planes
                 words += (word if isinstance(word, int) else offsets[word] - offsets[each] for word in each.immediates)
         return np.array(words, np.int64)
 
     def _count(self, plane: Plane) -> int:
-        return self._lanes if plane.is_varying else WIDTH
+        return self._lanes if plane.is_varying else UNIFORM_LANES
 
     def _grow_arena(self, size: int) -> int:
         self.arena_size += size

@@ -12,7 +12,7 @@ from simgpu.engine.native.assembly import FLAGS
 from simgpu.engine.native.lowering import Lowering, Shadow
 from simgpu.engine.native.planes import Instruction, Plane
 from simgpu.engine.native.routines import control, integers
-from simgpu.engine.native.routines.calls import routine
+from simgpu.engine.native.routines.calls import WORD, routine
 from simgpu.engine.native.steps import lower_step
 from simgpu.engine.watchdog import STEPS_PER_BLOCK
 from simgpu.program.ssa import BasicBlock, Edge, Value
@@ -24,6 +24,7 @@ class Blocks:
         self._lowering, self._emit, self._divergence = lowering, lowering.emit, lowering.divergence
         self._shadows = [lowering.values, *(each.shadow for each in lowering.instruments if each.shadow is not None)]
         self._labels: defaultdict[int, Instruction] = defaultdict(lambda: Instruction(None))  # by rank
+        self._span = self._emit.reserve(2 * WORD)
         self._pending: dict[BasicBlock, Plane] = {}
         self._meetings: dict[BasicBlock, int] = {}  # by header: how many came before it
 
@@ -49,10 +50,12 @@ class Blocks:
         lowering, emit = self._lowering, self._emit
         lowering.block, lowering.mask, self._meetings[block] = block, lowering.present, emit.meetings
         if block.rank in self._divergence.masked:
-            pending = self._pending_at(block)
-            emit.jump_if_any(pending, self._labels[block.rank + 1], wanted=False)
-            lowering.mask = emit.compute(integers.copy, 1, [pending])
-            emit.assign(pending, emit.number(0, 1))
+            lowering.mask, immediates = Plane(1, True), (self._span, self._labels[block.rank + 1])
+            code = routine(control.gather_pending, emit.wave)
+            lowering.mask.origin = emit.add(Instruction(code, [lowering.mask], [self._pending_at(block)], immediates))
+            if isinstance(block.end, Wait):  # the interpreter sees to waves that are apart at a barrier
+                emit.stop_if_any(emit.both(lowering.present, emit.invert(lowering.mask)))
+            emit.span = self._span
         lowering.visits[flag := emit.flag()] = block
         work = STEPS_PER_BLOCK + sum(not isinstance(step, Annotation) for step in block.steps)
         emit.effect(routine(control.enter), immediates=(FLAGS + flag, work))
@@ -60,14 +63,14 @@ class Blocks:
             lower_step(lowering, step)
         for instrument in lowering.instruments:
             instrument.before(block.end)
-        if isinstance(block.end, Wait):
-            has_arrived = any(isinstance(step, Arrive) for step in block.steps)
-            emit.stop_if_any(emit.both(lowering.present, emit.invert(lowering.mask)) if has_arrived else lowering.mask)
+        if isinstance(block.end, Wait) and not any(isinstance(step, Arrive) for step in block.steps):
+            emit.stop_if_any(lowering.mask)
         self._keep_escaping(block)
         if self._divergence.parts(block):
             self._part(block)
         else:
             self._jump(block)
+        emit.span = None
 
     def _keep_escaping(self, block: BasicBlock) -> None:
         """Later trips must not overwrite what the lanes that have left computed."""
@@ -81,7 +84,7 @@ class Blocks:
         emit, edges = self._emit, block.end.edges
         if isinstance(block.end, Branch):
             otherwise = Instruction(None)
-            emit.jump_if_any(self._lowering.one(block.end.operands[0]), otherwise, wanted=False)
+            emit.jump_unless_any(self._lowering.one(block.end.operands[0]), otherwise)
             self._take(edges[0], falls_through=False)
             emit.place(otherwise)
         if edges:
@@ -110,7 +113,7 @@ class Blocks:
     def _latch(self, rank: int, header: BasicBlock) -> None:
         emit = self._emit
         if rank in self._divergence.masked:
-            emit.jump_if_any(self._pending_at(header), self._labels[rank + 1], wanted=False)
+            emit.jump_unless_any(self._pending_at(header), self._labels[rank + 1])
         if emit.meetings > self._meetings[header]:  # so that the workgroups of a batch make their trips together
             emit.meet()
         emit.effect(routine(control.repeat), immediates=[self._labels[header.rank]])

@@ -12,14 +12,13 @@ from simgpu.engine.native.lowering import Instrument, Lowering
 from simgpu.engine.native.planes import Unsupported
 from simgpu.engine.native.provenance import Provenance
 from simgpu.engine.native.routines import control
-from simgpu.engine.native.routines.calls import SOURCES
+from simgpu.engine.native.routines.calls import SOURCES, UNIFORM_LANES
 from simgpu.engine.native.routines.memory import COLUMNS, MAX_BUFFER, Column
 from simgpu.engine.provenance import pointer_flow
 from simgpu.engine.storage import extents_of
 from simgpu.garbage import collection_paused
 from simgpu.numerics.codegen import Routine, is_compiled
 from simgpu.numerics.dtypes import Array
-from simgpu.numerics.simd import WIDTH
 from simgpu.program.program import Program
 
 SCHEDULER = Routine(control.schedule, (), SOURCES)
@@ -28,7 +27,7 @@ SCHEDULER = Routine(control.schedule, (), SOURCES)
 class Compiled:
     def __init__(self, program: Program, instruments: Sequence[type[Instrument]] = ()) -> None:
         """Raises `Unsupported`. No routine is compiled until the code is first run."""
-        if program.workgroup.wave % WIDTH or program.results or program.endless:
+        if program.workgroup.wave % UNIFORM_LANES or program.results or program.endless:
             raise Unsupported("a program that is no ordinary kernel")
         with collection_paused(), np.errstate(all="ignore"):
             lowering = Lowering(program)

@@ -178,7 +178,7 @@ def _accesses(lowering: Lowering, step: MemoryStep, run: int) -> Iterator[Access
     remaining, again, done = Plane(1, True), Instruction(None), Instruction(None)
     emit.assign(remaining, active)
     emit.place(again)
-    emit.jump_if_any(remaining, done, wanted=False)
+    emit.jump_unless_any(remaining, done)
     id = emit.pure(routine(memory.least_id), 32, ids, remaining, _last_id(lowering))
     id.is_varying = False
     chosen = emit.both(remaining, emit.compare("eq", ids, id))
@@ -206,10 +206,11 @@ def _located(
     if descriptor:
         start, records = (of_run(lowering, value, run) for value in descriptor)
         bounds = emit.compute(memory.descriptor_start, 32, [start]), emit.checked(memory.descriptor_size, 32, [records])
+        plain = emit.compute(memory.plain_offsets, 32, [room, *bounds], step.size)
         is_cut = step.size > step.checked and not isinstance(step, Atomic)
-        may_wrap = is_cut and (step.checked < DWORD or step.size > WIDEST_ACCESS)
-        inputs = emit.field(offset, 0, 32), lanes, room, *bounds
-        offsets = emit.checked(memory.locate_described, 32, inputs, step.size, is_cut, may_wrap)
+        cuts = is_cut + (is_cut and (step.checked < DWORD or step.size > WIDEST_ACCESS))
+        inputs = emit.field(offset, 0, 32), lanes, plain, room, *bounds
+        offsets = emit.checked(memory.locate_described, 32, inputs, step.size, cuts)
     else:
         offsets = _within(lowering, offset, lanes, room, step.size)
     positions = offsets
@@ -218,15 +219,25 @@ def _located(
         positions = emit.compute(memory.in_own_copy, 32, [offsets, numbers, column(lowering, id, Column.STRIDE, 32)])
     access = Access(step, run, buffers, id, positions, offsets, active)
     if descriptor:
-        lowering.clamped = emit.either(lowering.clamped, clamped(lowering, access))
-        if run == step.runs - 1 or id.constant is None:
-            emit.effect(routine(memory.count_clamped), emit.spread(lowering.clamped))
-            lowering.clamped = emit.number(0, 1)
+        _count_clamped(lowering, access)
     if step.writes and may_be(buffers, Space.GLOBAL):
         emit.effect(routine(undo.keep, step.size), positions, id)
     for instrument in lowering.instruments:
         instrument.access(access)
     return access
+
+
+def _count_clamped(lowering: Lowering, access: Access) -> None:
+    """A lane counts once, however many of its addresses are dropped."""
+    emit, runs = lowering.emit, access.step.runs
+    if runs == 1:
+        with emit.if_any(access.offsets):
+            emit.effect(routine(memory.count_clamped), emit.spread(clamped(lowering, access)))
+        return
+    lowering.clamped = emit.either(lowering.clamped, clamped(lowering, access))
+    if access.run == runs - 1 or access.id.constant is None:
+        emit.effect(routine(memory.count_clamped), emit.spread(lowering.clamped))
+        lowering.clamped = emit.number(0, 1)
 
 
 def clamped(lowering: Lowering, access: Access) -> Plane:

@@ -49,6 +49,7 @@ class Instruction:
     inputs: Sequence[Plane] = ()
     immediates: Sequence[int | Instruction] = ()
     has_effect: bool = True  # besides its outputs
+    span: int | None = None  # its place, if it covers only the waves that are in a masked block
     formula: tuple[Any, ...] = ()  # with its parameters, if it is elementwise
 
 
@@ -75,6 +76,7 @@ class Emitter:
         self.reserved = 0  # bytes of each frame
         self.flags = 0  # bytes of the arena, which start at zero
         self.meetings = 0
+        self.span: int | None = None  # of the instructions that are being added
         self.kept: list[object] = []  # what immediates point to
         self._numbers: dict[tuple[int, int], Plane] = {}
         self._known: dict[tuple[Any, ...], Plane] = {}
@@ -113,6 +115,7 @@ class Emitter:
     def add(self, instruction: Instruction) -> Instruction:
         if len(self.instructions) > MAX_INSTRUCTIONS:
             raise Unsupported("so many instructions")
+        instruction.span = self.span
         self.instructions.append(instruction)
         return instruction
 
@@ -160,14 +163,15 @@ class Emitter:
         self.add(label)
         self.forget()
 
-    def jump_if_any(self, mask: Plane, label: Instruction, wanted: bool = True) -> None:
-        self.effect(routine(control.jump_if_any, wanted), mask, immediates=[label])
+    def jump_unless_any(self, mask: Plane, label: Instruction) -> None:
+        """A wider plane counts where it is negative."""
+        self.effect(routine(control.jump_unless_any, mask.width), mask, immediates=[label])
 
     @contextmanager
     def if_any(self, mask: Plane) -> Iterator[None]:
         """What is computed within must not be used afterwards."""
         after, known = Instruction(None), dict(self._known)
-        self.jump_if_any(mask, after, wanted=False)
+        self.jump_unless_any(mask, after)
         yield
         self.add(after)
         self._known = known

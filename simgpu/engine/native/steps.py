@@ -7,7 +7,6 @@ import numpy as np
 from simgpu.engine.native import arithmetic, matrix, memory, moves
 from simgpu.engine.native.assembly import FLAGS
 from simgpu.engine.native.lowering import Lowering, Planes
-from simgpu.engine.native.planes import Plane
 from simgpu.engine.native.routines import control
 from simgpu.engine.native.routines.calls import routine
 from simgpu.program import steps
@@ -62,7 +61,7 @@ def _planes(lowering: Lowering, step: Step) -> Planes | None:
             return memory.look_up(lowering, step)
         case steps.State():
             return _fact(lowering, step)
-        case steps.Doubt():
+        case steps.Doubt() if step.holds is reads_inactive_lanes:
             return _doubt(lowering, step)
         case steps.Require() | steps.Defined() | steps.Notice():  # the annotations that the instruments know
             return ()
@@ -98,16 +97,9 @@ def _fact(lowering: Lowering, step: steps.State) -> Planes | None:
 
 
 def _doubt(lowering: Lowering, step: steps.Doubt) -> Planes:
-    emit, flag = lowering.emit, lowering.emit.flag()
-    lowering.doubts[flag] = step
-    if step.holds is reads_inactive_lanes:
-        sources, active = map(lowering.one, step.operands)
-        holds: Plane = emit.both(active, moves.misses(lowering, sources, active))
-    else:
-        operands = list(map(lowering.held, step.operands))
-        (holds,) = lowering.on_host(
-            lambda *arrays: np.full((1, 1, 1), step.holds(*arrays)), operands, np.dtype(bool), (), True
-        )
+    emit, (sources, active) = lowering.emit, map(lowering.one, step.operands)
+    holds = emit.both(emit.both(active, moves.misses(lowering, sources, active)), lowering.active(step))
     if not holds.is_zero:
-        emit.effect(routine(control.flag_if_any), emit.both(holds, lowering.active(step)), immediates=[FLAGS + flag])
+        lowering.doubts[flag := emit.flag()] = step
+        emit.effect(routine(control.flag_if_any), holds, immediates=[FLAGS + flag])
     return ()

@@ -1,12 +1,27 @@
 """Moves an operand's elements between memory and vectors, and turns their bits into numbers and back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from simgpu.numerics.matrix import steps
-from simgpu.numerics.simd import F32, F64, I8, I16, I32, I64, WIDTH, Memory, Value, loop, vector_of, where
+from simgpu.numerics.simd import (
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    WIDTH,
+    Memory,
+    Value,
+    joined,
+    loop,
+    transposed,
+    vector_of,
+    where,
+)
 
 RUN = 4
 
@@ -53,8 +68,8 @@ class Strip:
         with self._each(Order.ALONG_X) as (y, line, xs):
             vectors[y * WIDTH] = line.vector(xs[0]).to(lane)
         with self._each(Order.ALONG_Y) as (y, line, xs):
-            joined = [_join([line.vector(x, RUN) for x in xs[first::RUN]]).to(lane) for first in range(RUN)]
-            for offset, vector in enumerate(_transpose(joined)):
+            runs = [joined([line.vector(x, RUN) for x in xs[first::RUN]]).to(lane) for first in range(RUN)]
+            for offset, vector in enumerate(transposed(runs)):
                 vectors[(y + offset) * WIDTH] = vector
 
     def scatter(self, vectors: Memory) -> None:
@@ -65,10 +80,10 @@ class Strip:
         with self._each(Order.ALONG_X) as (y, line, xs):
             line[xs[0]] = vectors.vector(y * WIDTH).to(stored)
         with self._each(Order.ALONG_Y) as (y, line, xs):
-            joined = [each.to(stored) for each in _transpose([vectors.vector((y + n) * WIDTH) for n in range(RUN)])]
+            runs = [each.to(stored) for each in transposed([vectors.vector((y + n) * WIDTH) for n in range(RUN)])]
             for lane, x in enumerate(xs):
                 start = lane // RUN * RUN
-                line[x] = joined[lane % RUN].shuffle(joined[0], range(start, start + RUN))
+                line[x] = runs[lane % RUN].shuffle(runs[0], range(start, start + RUN))
 
     @contextmanager
     def _each(self, order: Order) -> Iterator[tuple[Value, Memory, list[Value]]]:
@@ -103,20 +118,3 @@ def encode(sums: Value, recipe: steps.Recipe) -> Value:
     shortened = (bits >> 13) & 0x3FFFF  # f32's exponent, f16's fraction
     half = where(sums.is_finite(), shortened - ((127 - 15) << 10), shortened & 0x7FFF)
     return where(abs(sums) < 2.0**-14, (abs(sums) * 2.0**24).to(I32), half) | ((bits >> 16) & 0x8000)
-
-
-def _join(runs: Sequence[Value]) -> Value:
-    halves = [runs[first].shuffle(runs[first + 1], range(2 * RUN)) for first in (0, 2)]
-    return halves[0].shuffle(halves[1], range(WIDTH))
-
-
-def _transpose(vectors: Sequence[Value]) -> list[Value]:
-    """Transposes each 4x4 square of four vectors, in the two rounds that hosts have instructions for."""
-
-    def mixed(first: Value, second: Value, pattern: Sequence[int]) -> list[Value]:
-        squares = range(0, WIDTH, RUN)
-        return [first.shuffle(second, [at + half + lane for at in squares for lane in pattern]) for half in (0, 2)]
-
-    singles, pairs = (0, WIDTH, 1, WIDTH + 1), (0, 1, WIDTH, WIDTH + 1)
-    upper, lower = mixed(vectors[0], vectors[1], singles), mixed(vectors[2], vectors[3], singles)
-    return [*mixed(upper[0], lower[0], pairs), *mixed(upper[1], lower[1], pairs)]

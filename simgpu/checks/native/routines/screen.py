@@ -54,7 +54,7 @@ def require_equal(call: Call, width: int) -> None:
     """Each active lane must hold what its leader, in any wave, does."""
     values, leaders, active = call.plane(width), call.plane(32), call.plane(1)
     differ = Variable(call.truth(False).splat())
-    with loop(call.lanes, WIDTH) as lane:
+    with call.each_vector() as lane:
         led = vector_of([values.memory[leaders.one(lane + row).unsigned_to(I64)] for row in range(WIDTH)])
         differ.value |= active[lane] & led.differs(values.memory.vector(lane))
     call.stop_if(differ.value.any())
@@ -67,15 +67,19 @@ def screen(call: Call, touch: Touch) -> None:
         states = Memory.at(memory_at(call, row[STATES]), I32)
         group = where(is_local, phase, (call.frame[Frame.WORKGROUP] + 1).to(I32)) << touch.wave_bits
         races = Variable(call.truth(False))
-        with _page_locks(call, row[LOCKS]) as hold, loop(call.lanes, touch.wave) as first:
+        with _page_locks(call, row[LOCKS]) as hold, call.each(touch.wave) as first:
             wave = (1 << touch.wave_bits) - 1 if touch.is_shared else (first / touch.wave).to(I32)
             owner, rewrites = (group | wave) << FLAG_BITS, Variable(call.truth(False))
 
             def visit(dword: Value, count: int, touched: Value | int = WRITTEN) -> None:
                 old = states.vector(dword, count)
-                states[dword], race, rewrite = _visited(touch, old, owner, touched, is_local)
-                races.value |= race.any()
-                rewrites.value |= rewrite.any()
+                with either(old.equals(0).all()) as (untouched, known):
+                    with untouched:
+                        states[dword] = _visited(touch, old.like(0), owner, touched, is_local)[0]
+                    with known:
+                        states[dword], race, rewrite = _visited(touch, old, owner, touched, is_local)
+                        races.value |= race.any()
+                        rewrites.value |= rewrite.any()
 
             with loop(first.like(touch.wave), WIDTH) as offset, when((positions[first + offset] >= 0).any()):
                 lane, length = first + offset, WIDTH * touch.size

@@ -13,7 +13,7 @@ def require_written(call: Call, size: int) -> None:
         base, ones, whole = memory_at(call, word), call.number(-1, I8), Memory.on_stack(call.builder, I8, size)
         whole[0] = ones.splat(size)
         by_lane, by_vector = Variable(ones.splat(size)), Variable(ones.splat())
-        with loop(call.lanes, WIDTH) as lane, either(is_adjacent(positions[lane], size)) as (adjacent, scattered):
+        with call.each_vector() as lane, either(is_adjacent(positions[lane], size)) as (adjacent, scattered):
             with adjacent, loop(lane.like(size * WIDTH), WIDTH) as byte:
                 by_vector.value &= Memory.at(base + positions.one(lane).to(I64), I8).vector(byte)
             with scattered:

@@ -1,7 +1,8 @@
 """How an instruction calls its routine, and the memory that routines share.
 
-An instruction is a row of 64-bit words: its routine's address, how many lanes it covers, its planes, and its
-immediates. A routine ends by jumping to that of the next instruction.
+An instruction is a row of 64-bit words: its routine's address, the place of its *span*, its planes, and its immediates.
+A span is two words: the first lane that the instruction covers, and one past the last. A routine ends by jumping to
+that of the next instruction.
 
 Each thread has an *arena*, and each workgroup in flight has a *frame*. A *place* is an offset: from the arena if it is
 positive, and down from the frame if it is negative.
@@ -10,6 +11,7 @@ positive, and down from the frame if it is negative.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from enum import IntEnum, auto
 from typing import Any
 
@@ -17,9 +19,10 @@ from llvmlite import ir
 
 from simgpu.numerics import mapping
 from simgpu.numerics.codegen import SIGNATURE, Routine
-from simgpu.numerics.simd import I1, I8, I32, I64, Memory, Value, when, where
+from simgpu.numerics.simd import I1, I8, I32, I64, WIDTH, Memory, Value, loop, when, where
 
 WORD = 8
+UNIFORM_LANES = 32  # that a uniform plane holds, so that a routine can read it as any other
 SOURCES = ("*/native/routines/*.py", "numerics/division.py", *mapping.SOURCES)
 
 
@@ -49,6 +52,10 @@ class Arena(IntEnum):
     PAUSE_AT = auto()
     CLAMPED = auto()
     HAS_COMPANY = auto()  # whether other threads run too
+    ALL_FIRST = auto()  # the span of an instruction on all lanes
+    ALL_STOP = auto()
+    UNIFORM_FIRST = auto()  # and of one whose planes are all uniform
+    UNIFORM_STOP = auto()
 
 
 class Frame(IntEnum):
@@ -75,7 +82,7 @@ def _framed(arguments: Sequence[Value], emit: Callable[..., None], *parameters: 
 
 
 class Lanes:
-    """A plane, as a routine sees it. A uniform one holds a single vector, which stands for all. A mask is bytes."""
+    """A plane, as a routine sees it. All vectors of a uniform one are its first. A mask is bytes."""
 
     def __init__(self, address: Value, is_varying: Value, width: int) -> None:
         self.memory, self._indices = Memory.at(address, ir.IntType(max(width, 8))), 0 - is_varying
@@ -83,10 +90,17 @@ class Lanes:
 
     def __getitem__(self, lane: Value) -> Value:
         """The vector that starts there."""
-        return self._read(self.memory.vector(lane & self._indices))
+        return self.several(lane, WIDTH)
 
     def __setitem__(self, lane: Value, value: Value) -> None:
         self.memory[lane] = value.to(I8) if self.width == 1 else value.view(self.memory.element)
+
+    def several(self, lane: Value, count: int) -> Value:
+        return self._read(self.memory.vector(lane & self._indices, count))
+
+    def fill(self, scalar: Value) -> None:
+        """A uniform one."""
+        self[self._indices.like(0)] = scalar.splat(UNIFORM_LANES)
 
     def one(self, lane: Value | int = 0) -> Value:
         return self._read(self.memory[self._indices & lane])
@@ -106,12 +120,19 @@ class Call:
         self.builder, self.pc, self._arena, self._frame = pc.builder, pc, arena, frame
         self.arena, self.frame = Memory.at(arena, I64), Memory.at(frame, I64)
         self._taken = 1
-        self.lanes = self.word()
+        self._span = Memory.at(self.address(self.word()), I64)
 
     @property
     def following(self) -> Value:
         """The next instruction, once all words are taken."""
         return self.pc + WORD * self._taken
+
+    def each(self, step: int = 1) -> AbstractContextManager[Value]:
+        """A loop over the lanes of the span."""
+        return loop(self._span[1], step, self._span[0])
+
+    def each_vector(self) -> AbstractContextManager[Value]:
+        return self.each(WIDTH)
 
     def word(self) -> Value:
         self._taken += 1

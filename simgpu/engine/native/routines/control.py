@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from simgpu.engine.native.routines.calls import ENDED, WORD, Arena, Call, Frame, Lanes, Status
+from simgpu.engine.native.routines.calls import ENDED, UNIFORM_LANES, WORD, Arena, Call, Frame, Lanes, Status
 from simgpu.numerics.codegen import SIGNATURE
-from simgpu.numerics.simd import I8, I32, I64, WIDTH, Memory, Value, Variable, forever, loop, minimum, when
+from simgpu.numerics.simd import I8, I32, I64, WIDTH, Memory, Value, Variable, forever, loop, minimum, when, where
 
 
 def enter(call: Call) -> None:
@@ -13,6 +13,25 @@ def enter(call: Call) -> None:
     flag, steps = call.word(), call.word()
     Memory.at(call.address(flag), I8)[0] = call.number(1, I8)
     call.arena[Arena.STEPS] += steps
+
+
+def gather_pending(call: Call, wave: int) -> None:
+    """Takes the lanes that are pending at a block, or else passes it by. Its span is cut to the waves that have any."""
+    mask, pending, span, following = (
+        call.plane(1),
+        call.plane(1),
+        Memory.at(call.address(call.word()), I64),
+        call.label(),
+    )
+    first, stop = Variable(call.number(ENDED)), Variable(call.number(0))
+    with call.each(wave) as lane:
+        mask[lane] = lanes = pending.wave(lane, wave)
+        pending[lane] = lanes.like(0)
+        first.value = minimum(first.value, where(lanes.any(), lane, ENDED))
+        stop.value = where(lanes.any(), lane + wave, stop.value)
+    span[0], span[1] = first.value, stop.value
+    with when(stop.value.equals(0)):
+        call.jump(following)
 
 
 def flag_if_any(call: Call) -> None:
@@ -24,9 +43,10 @@ def jump(call: Call) -> None:
     call.jump(call.label())
 
 
-def jump_if_any(call: Call, wanted: bool) -> None:
-    mask, target = call.plane(1), call.label()
-    with when(any_lane(call, mask).equals(wanted)):
+def jump_unless_any(call: Call, width: int) -> None:
+    """Of a mask, or of the signs of a wider plane."""
+    mask, target = call.plane(width), call.label()
+    with when(~any_lane(call, mask)):
         call.jump(target)
 
 
@@ -56,17 +76,17 @@ def stop_if_any(call: Call, status: Status) -> None:
 
 def any_of(call: Call) -> None:
     result, mask = call.plane(1), call.plane(1)
-    result[call.number(0)] = any_lane(call, mask).splat()
+    result.fill(any_lane(call, mask))
 
 
 def workgroup_id(call: Call) -> None:
-    call.plane(64)[call.number(0)] = call.frame[Frame.WORKGROUP].splat()
+    call.plane(64).fill(call.frame[Frame.WORKGROUP])
 
 
 def coordinate(call: Call) -> None:
     """Of a flat id, given how many lie along the earlier axes and along this one."""
     result, (id, below, size) = call.plane(64), [call.plane(64).one() for _ in range(3)]
-    result[call.number(0)] = id.unsigned_quotient(below).unsigned_remainder(size).splat()
+    result.fill(id.unsigned_quotient(below).unsigned_remainder(size))
 
 
 def fill(call: Call, byte: int) -> None:
@@ -77,9 +97,9 @@ def fill(call: Call, byte: int) -> None:
 
 
 def any_lane(call: Call, mask: Lanes) -> Value:
-    found = Variable(call.number(0, I8).splat())
-    with loop(call.lanes, WIDTH) as lane:
-        found.value |= mask[lane].to(I8)
+    found = Variable(call.number(0, mask.memory.element).splat(UNIFORM_LANES))
+    with call.each(UNIFORM_LANES) as lane:
+        found.value |= mask.several(lane, UNIFORM_LANES).to(mask.memory.element)
     return (found.value < 0).any()
 
 

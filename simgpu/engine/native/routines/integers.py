@@ -5,36 +5,44 @@ from functools import partial
 
 from llvmlite import ir
 
+from simgpu.engine.native.routines.elementwise import short
 from simgpu.numerics.simd import F64, I1, I64, Value, where
 from simgpu.program.opcodes import Opcode
 
 
+@short
 def integer(*operands_and_opcode: Value | Opcode) -> Value:
     *operands, opcode = operands_and_opcode
     assert isinstance(opcode, Opcode)
     return FORMULAS[opcode](*operands)
 
 
+@short
 def copy(value: Value) -> Value:
     return value
 
 
+@short
 def invert(value: Value) -> Value:
     return ~value
 
 
+@short
 def select(chosen: Value, otherwise: Value, mask: Value) -> Value:
     return where(mask, chosen, otherwise)
 
 
+@short
 def compare(a: Value, b: Value, predicate: str) -> Value:
     return a.compare(predicate, b)
 
 
+@short
 def resize(value: Value, width: int, is_signed: bool) -> Value:
     return value.to(ir.IntType(width)) if is_signed else value.unsigned_to(ir.IntType(width))
 
 
+@short
 def field(value: Value, start: int, bits: int, width: int) -> Value:
     part = (value.shifted_down(start) if start else value).unsigned_to(ir.IntType(width))
     return part & (1 << bits) - 1 if bits < width else part

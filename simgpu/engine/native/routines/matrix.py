@@ -19,7 +19,7 @@ def multiply(call: Call, wave: int, operands: tuple[tuple[int, int], ...]) -> No
     words[0] = plan.vector(0, WORDS)
     for word, row in zip(DATA_WORDS, [*rows[: _C + 1], *rows[_C:]]):
         words[word] = row.address
-    with loop(call.lanes, wave) as first:
+    with call.each(wave) as first:
         any_active, all_active = Variable(call.truth(False)), Variable(call.truth(True))
         with loop(first.like(wave), WIDTH) as lane:
             any_active.value |= active[first + lane].any()

@@ -4,7 +4,7 @@ An address reaches them as a *position*: an offset in its buffer that `locate` o
 bounds. A lane that is to do nothing has a negative one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum, auto
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 
 from simgpu.engine.native.routines.calls import WORD, Arena, Call, Lanes
-from simgpu.engine.native.routines.elementwise import Formula, Unless, careful
+from simgpu.engine.native.routines.elementwise import Formula, Unless, Usually, careful
 from simgpu.numerics.simd import (
     I8,
     I32,
@@ -26,6 +26,7 @@ from simgpu.numerics.simd import (
     joined,
     loop,
     maximum,
+    rows_of,
     when,
     where,
 )
@@ -61,7 +62,7 @@ def read_column(call: Call, width: int) -> None:
     """Of each lane's buffer. An id past the last is the last."""
     results, ids, last, column = call.plane(width), call.plane(32), call.plane(32).one(), call.word()
     table = Memory.at(call.arena[Arena.BUFFERS], I64) + column
-    with loop(call.lanes) as lane:
+    with call.each() as lane:
         id = ids.one(lane).call("umin", last).unsigned_to(I64)
         results.memory[lane] = table[id * COLUMNS].to(results.memory.element)
 
@@ -70,20 +71,20 @@ def least_id(call: Call) -> None:
     """Of the active lanes' buffers."""
     result, ids, active, last = call.plane(32), call.plane(32), call.plane(1), call.plane(32).one()
     least = Variable(call.number(-1, I32).splat())
-    with loop(call.lanes, WIDTH) as lane:
+    with call.each_vector() as lane:
         least.value = least.value.call("umin", where(active[lane], ids[lane], least.value))
     first, *others = least.value.scalars()
     for other in others:
         first = first.call("umin", other)
     call.stop_if(last.below(first))
-    result[call.number(0)] = first.splat()
+    result.fill(first)
 
 
 def buffer_at(call: Call) -> None:
     """Searches the sorted starts of all ranges of addresses. Their owners' ids follow them."""
     results, addresses = call.plane(32), call.plane(64)
     starts, count = Memory.at(call.plane(64).one(), I64), call.plane(64).one()
-    with loop(call.lanes) as lane:
+    with call.each() as lane:
         low, rest = Variable(lane.like(0)), Variable(count)
         with loop(64 - (count - 1).call("ctlz", call.truth(False))):
             half = rest.value >> 1
@@ -107,18 +108,28 @@ def descriptor_size(records: Value) -> Unless:
     return Unless(records.to(I32), ~records.below(DESCRIPTOR_SPAN))
 
 
+def plain_offsets(room: Value, start: Value, records: Value, size: int) -> Value:
+    """How many offsets, from zero on, both the descriptor and the buffer allow."""
+    return where(start < 0, 0, maximum(room - start, 0).call("umin", records).call("usub.sat", size - 1))
+
+
 def locate_described(
-    offset: Value, active: Value, room: Value, start: Value, records: Value, size: int, is_cut: bool, may_wrap: bool
-) -> Unless:
-    """An access that the descriptor `is_cut` into pieces, and lets only some of them through, is the interpreter's."""
-    is_allowed = offset.below(records.call("usub.sat", size - 1))
+    offset: Value, active: Value, plain: Value, room: Value, start: Value, records: Value, size: int, cuts: int
+) -> Usually:
+    """An access of which the descriptor lets only a part through is the interpreter's.
+
+    `cuts` is 1 if it checks the access piece by piece, and 2 if the pieces' offsets also wrap by themselves.
+    """
     position = offset + start
-    is_inside = position.below(maximum(room - (size - 1), 0)) & (offset >= 0)
-    is_partial = offset.below(records) if is_cut else offset.differs(offset)
-    if may_wrap:
-        is_partial |= ~offset.below(DESCRIPTOR_SPAN - size + 1)
-    positions = where(active, where(is_allowed, position, position.like(CLAMPED)), position.like(IDLE))
-    return Unless(positions, active & where(is_allowed, ~is_inside, is_partial))
+
+    def carefully() -> Unless:
+        is_allowed = offset.below(records.call("usub.sat", size - 1))
+        is_inside = position.below(maximum(room - (size - 1), 0)) & (offset >= 0)
+        is_partial = offset.below(records) & int(cuts > 0) | ~offset.below(DESCRIPTOR_SPAN - size) & int(cuts > 1)
+        positions = where(active, where(is_allowed, position, CLAMPED), IDLE)
+        return Unless(positions, active & where(is_allowed, ~is_inside, is_partial))
+
+    return Usually(where(active, position, IDLE), active & ~offset.below(plain), carefully)
 
 
 def in_own_copy(position: Value, lane: Value, stride: Value) -> Value:
@@ -127,7 +138,7 @@ def in_own_copy(position: Value, lane: Value, stride: Value) -> Value:
 
 def count_clamped(call: Call) -> None:
     mask, count = call.plane(1), Variable(call.number(0))
-    with loop(call.lanes, WIDTH) as lane:
+    with call.each_vector() as lane:
         count.value += mask[lane].packed().call("ctpop").unsigned_to(I64)
     call.arena[Arena.CLAMPED] += count.value
 
@@ -137,24 +148,24 @@ def load(call: Call, width: int, count: int, size: int) -> None:
     results = [call.plane(width) for _ in range(count)]
     positions, element = call.plane(32), ir.IntType(width)
     base, exists = _base(call)
-    with loop(call.lanes, WIDTH) as lane:
-        at = positions[lane]
+    zeros = Memory.on_stack(call.builder, element, count)
+    zeros[0] = call.number(0, element).splat(count)
+    with call.each_vector() as lane:
 
-        def give(rows: Value, keep: Value | None = None) -> None:
-            for result, column in zip(results, columns_of(rows, count)):
-                result[lane] = column if keep is None else where(keep, column, column.like(0))
+        def give(columns: Sequence[Value]) -> None:
+            for result, column in zip(results, columns):
+                result[lane] = column
 
-        with either((at >= 0).any() & exists) as (some, none):
-            with none:
-                for result in results:
-                    result[lane] = call.number(0, element).splat()
-            with some, _unless_adjacent(at, size == count * width // 8, size) as (adjacent, scattered):
-                if adjacent:
-                    with adjacent:
-                        give(Memory.at(base + positions.one(lane).to(I64), element).vector(0, count * WIDTH))
-                with scattered:  # idle lanes read the buffer's first bytes, which exist if any do
-                    starts = [maximum(positions.one(lane + each), 0).unsigned_to(I64) for each in range(WIDTH)]
-                    give(joined([Memory.at(base + start, element).vector(0, count) for start in starts]), at >= 0)
+        def read(starts: Sequence[Value]) -> list[Value]:
+            return columns_of([Memory.at(start, element).vector(0, count) for start in starts])
+
+        with either(is_adjacent(positions[lane], size) & exists) as (adjacent, scattered):
+            with adjacent:
+                first = base + positions.one(lane).to(I64)
+                rows = [first + row * size for row in range(WIDTH)]
+                give([Memory.at(first, element).vector(0)] if width == 8 * size else read(rows))
+            with scattered:
+                give(read(_addresses(call, where(exists.splat(), positions[lane], IDLE), base, zeros)))
 
 
 def store(call: Call, width: int, count: int, size: int) -> None:
@@ -162,22 +173,24 @@ def store(call: Call, width: int, count: int, size: int) -> None:
     values = [call.plane(width) for _ in range(count)]
     positions, element = call.plane(32), ir.IntType(width)
     base, exists = _base(call)
-    spilled, nowhere = (Memory.on_stack(call.builder, element, count * lanes) for lanes in (WIDTH, 1))
-    with when(exists), loop(call.lanes, WIDTH) as lane:
-        at = positions[lane]
-        with when((at >= 0).any()):
-            columns = joined([each[lane] for each in values])
-            rows = columns.shuffle(columns, [index * WIDTH + row for row in range(WIDTH) for index in range(count)])
-            with _unless_adjacent(at, size == count * width // 8, size) as (adjacent, scattered):
-                if adjacent:
-                    with adjacent:
-                        Memory.at(base + positions.one(lane).to(I64), element)[0] = rows
-                with scattered:
-                    spilled[0] = rows
-                    with loop(lane.like(WIDTH)) as row:
-                        position = positions.one(lane + row).to(I64)
-                        target = where(position < 0, nowhere.address, base + position)
-                        Memory.at(target, element)[0] = spilled.vector(row * count, count)
+    nowhere = Memory.on_stack(call.builder, element, count)
+    with when(exists), call.each_vector() as lane, when((positions[lane] >= 0).any()):
+        columns = [each[lane] for each in values]
+        with either(is_adjacent(positions[lane], size) & int(count * width == 8 * size)) as (adjacent, scattered):
+            with adjacent:
+                first = Memory.at(base + positions.one(lane).to(I64), element)
+                for row, each in enumerate(rows_of(columns) if count > 2 else [joined(rows_of(columns))]):
+                    first[row * count] = each
+            with scattered:
+                for start, each in zip(_addresses(call, positions[lane], base, nowhere), rows_of(columns)):
+                    Memory.at(start, element)[0] = each
+
+
+def _addresses(call: Call, positions: Value, base: Value, spare: Memory) -> list[Value]:
+    """For each lane. An idle one gets that of some spare memory. Hosts read them back faster than they extract them."""
+    addresses = Memory.on_stack(call.builder, I64, WIDTH)
+    addresses[0] = where(positions < 0, spare.address.splat(), base.splat() + positions.unsigned_to(I64))
+    return [base.new(call.builder.load_atomic((addresses + lane).pointer, "unordered", WORD)) for lane in range(WIDTH)]
 
 
 def atomic(call: Call, width: int, operands: int, writes: bool, formula: Formula, *parameters: Any) -> None:
@@ -195,7 +208,7 @@ def atomic(call: Call, width: int, operands: int, writes: bool, formula: Formula
 def fill_copies(call: Call, byte: int) -> None:
     """The active lanes' copies of a private buffer."""
     active, memory, size = call.plane(1), Memory.at(call.address(call.word()), I8), call.word()
-    with loop(call.lanes) as lane, when(active.one(lane)):
+    with call.each() as lane, when(active.one(lane)):
         start = (memory + lane * size).pointer
         memset = call.builder.module.declare_intrinsic("llvm.memset", [start.type, I64])
         call.builder.call(memset, [start, I8(byte), size.ir, call.truth(False).ir])
@@ -204,7 +217,7 @@ def fill_copies(call: Call, byte: int) -> None:
 @contextmanager
 def each_position(call: Call, positions: Lanes) -> Iterator[tuple[Value, Value]]:
     """A loop over the lanes that are not idle."""
-    with loop(call.lanes, WIDTH) as first, when((positions[first] >= 0).any()), loop(first.like(WIDTH)) as row:
+    with call.each_vector() as first, when((positions[first] >= 0).any()), loop(first.like(WIDTH)) as row:
         position = positions.one(first + row).to(I64)
         with when(position >= 0):
             yield first + row, position
@@ -220,13 +233,3 @@ def _base(call: Call) -> tuple[Value, Value]:
     """From an id, a column and a displacement. Also whether the buffer has memory in that column."""
     word = row_of(call, call.plane(32))[call.word()]
     return memory_at(call, word) + call.word(), word.differs(0)
-
-
-@contextmanager
-def _unless_adjacent(positions: Value, is_whole: bool, size: int) -> Iterator[tuple[Any, Any]]:
-    """A context for lanes that cover one range, if they can, and one for all others."""
-    if is_whole:
-        with either(is_adjacent(positions, size)) as ways:
-            yield ways
-    else:
-        yield None, when(positions.new(ir.IntType(1)(1)))
