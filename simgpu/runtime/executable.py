@@ -31,6 +31,7 @@ from simgpu.runtime.cache import ProgramCache
 from simgpu.runtime.counts import host_threads, whole_number
 from simgpu.runtime.element_types import check_element_types
 from simgpu.runtime.geometry import Sizes, chosen_workgroups, settle
+from simgpu.runtime.native import Screened
 from simgpu.runtime.pointers import reachable_in
 from simgpu.runtime.suppression import Rule, waived
 from simgpu.trace.journal import Journal
@@ -76,7 +77,7 @@ class Outcome:
     fidelity: list[Inexact]
     results: list[Array]
     launch: Launch
-    screened: tiers.Screened
+    screened: Screened
     replay: Replay | None
     is_native: bool
 
@@ -122,7 +123,7 @@ class Executable(Generic[AnyFrontend]):
             aliases = AliasedArguments.if_needed(launch) if settings.check else []
             return [*UnfilledVariables.if_needed(launch), *aliases, *settings.watchers(launch)]
 
-        def interpret(launch: Launch, more: Sequence[Observer]) -> tiers.Screened:
+        def interpret(launch: Launch, more: Sequence[Observer]) -> Screened:
             own = [*needed(launch), *settings.observers, *filter(None, [journal]), *more]
             return self._interpret(launch, own, settings, threads, progress)
 
@@ -164,7 +165,7 @@ class Executable(Generic[AnyFrontend]):
 
     def _interpret(
         self, launch: Launch, own: Sequence[Observer], settings: Settings, threads: int, progress: _Progress | None
-    ) -> tiers.Screened:
+    ) -> Screened:
         checks: list[Observer] = []
         try:
             with suite.checked(launch) if settings.check else nullcontext(checks) as checks:

@@ -9,6 +9,7 @@ import numpy as np
 from simgpu.checks import coverage
 from simgpu.engine.undo import updated_in_place
 from simgpu.runtime import tiers
+from simgpu.runtime.native import Native, Ran
 
 _PATIENCE = 2  # seconds
 _LARGEST = 1 << 28  # bytes that are copied
@@ -23,12 +24,12 @@ def both_tiers():
         launch = start()
         arrays = _lasting(launch)
         if not may_be_native(launch) or sum(array.size for array in arrays) > _LARGEST:
-            return tiers.Ran(launch, interpret(launch, ()), False)
+            return Ran(launch, interpret(launch, ()), False)
         before = [array.copy() for array in arrays]
         in_place = [(each.bytes, each.bytes.copy()) for extent in updated_in_place(launch) for each in extent]
-        native = tiers.tier_of(launch.program, check).run(start, threads, None, _PATIENCE)
+        native = Native.of(launch.program, check).attempt(start, threads, None, _PATIENCE)
         after = [array.copy() for array in arrays]
-        is_finished = isinstance(native, tiers.Ran)
+        is_finished = isinstance(native, Ran)
         counts["finished" if is_finished else "left"] += 1
         assert is_finished or all(np.array_equal(*pair) for pair in in_place), "it is not undone"
         for array, contents in zip(arrays, before):
@@ -39,7 +40,7 @@ def both_tiers():
             assert _account(native.launch, native.screened) == _account(launch, screened)
             for array, contents in zip(arrays, after):
                 np.testing.assert_array_equal(contents, array, "the tiers give different bytes")
-        return tiers.Ran(launch, screened, False)
+        return Ran(launch, screened, False)
 
     with mock.patch.object(tiers, "run", run):
         yield counts
