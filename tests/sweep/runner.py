@@ -12,6 +12,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ import numpy as np
 
 import simgpu
 from tests.amdgcn.kernels import loaded
+from tests.native.both import both_tiers
 
 RIGHT, NOT_COMPILED, COMPILER_BUG = "right", "not compiled", "compiler bug"  # none is a failure of simgpu
 LLVM_IR, CODE_OBJECT = "kernel.ll", "kernel.hsaco"
@@ -186,21 +188,27 @@ def argument_parser(count):
     parser.add_argument("--count", type=int, default=count, help="how many kernels")
     parser.add_argument("--only", default="", help="run only those whose number, target and name match this pattern")
     parser.add_argument("--stages", default="", help="run only the stages that match this pattern, such as hsaco")
+    parser.add_argument("--both-tiers", action="store_true", help="run each launch in both tiers, and compare them")
     parser.add_argument("--keep", type=Path, help="write each kernel's stages under this folder")
     return parser
 
 
 def sweep(families, options):
     """Exits with 1 on any refusal, finding, wrong value or crash."""
-    outcomes = []
+    outcomes, launches = [], Counter()
     for number in range(options.first, options.first + options.count):
         trial, start = trial_of(families, number), time.perf_counter()
         if re.search(options.only, f"{number} {trial.target} {trial.name}"):
-            outcomes.append(outcome := run_trial(trial, options.keep and options.keep / str(number), options.stages))
+            with both_tiers() if options.both_tiers else nullcontext(Counter()) as counts:
+                outcome = run_trial(trial, options.keep and options.keep / str(number), options.stages)
+            outcomes.append(outcome)
+            launches += counts
             seconds, detail = time.perf_counter() - start, " ".join(outcome.detail.split())[:300]
             print(
                 f"{number} {trial.target} {trial.name} {seconds:.1f}s: {outcome.verdict} {detail}".strip(), flush=True
             )
     print(", ".join(f"{n} {verdict}" for verdict, n in Counter(outcome.verdict for outcome in outcomes).most_common()))
     print(f"{outcomes.count((RIGHT, SAME_BITS))} code objects are {RIGHT} {SAME_BITS}")
+    if launches:
+        print(f"the native tier finished {launches['finished']} launches, and left {launches['left']}")
     sys.exit(any(outcome.failed for outcome in outcomes))
