@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -27,8 +28,8 @@ def measure(path: str) -> dict[str, float]:
     assert not hip.hipModuleLoad(ctypes.byref(module), os.fsencode(path))
     assert not hip.hipModuleGetFunction(ctypes.byref(function), module, b"scale")
     assert not any(hip.hipMalloc(ctypes.byref(each), size) or hip.hipMemset(each, 0, size) for each in (x, y))
-    values = x, y, ctypes.c_float(3), ctypes.c_int(N)
-    pointers = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
+    values = ctypes.create_string_buffer(struct.pack("PPfi", x.value, y.value, 3, N))  # side by side, as on a stack
+    pointers = (ctypes.c_void_p * 4)(*(ctypes.addressof(values) + offset for offset in (0, 8, 16, 20)))
     kernel, arrays = simgpu.load(path), np.zeros((2, N), np.float32)
 
     def through_the_library(launches: int = LAUNCHES) -> None:

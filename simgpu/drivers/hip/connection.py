@@ -48,6 +48,14 @@ class Connection:
             return self._frame_bytes[start : start + size]
         return b"".join(map(bytes, self._chunks(address, size)))
 
+    def read_each(self, places: list[tuple[int, int]]) -> list[bytes]:
+        """Of addresses and sizes. Values that lie close together, as a launch's do, take one read."""
+        start, stop = min(address for address, _ in places), max(address + size for address, size in places)
+        if stop - start > _PAGE:  # else they touch every page that the range does
+            return [self.read(*each) for each in places]
+        octets = self.read(start, stop - start)
+        return [octets[address - start :][:size] for address, size in places]
+
     def read_into(self, octets: Array, address: int) -> None:
         for start, chunk in zip(range(0, octets.size, _CHUNK), self._chunks(address, octets.size)):
             octets.data[start : start + len(chunk)] = chunk

@@ -24,7 +24,8 @@ def launch_of(
     if not arguments:
         values = []
     elif pointers:
-        values = [thread.read(at, each.size) for at, each in zip(thread.get(f"{len(arguments)}P", pointers), arguments)]
+        addresses = thread.get(f"{len(arguments)}P", pointers)
+        values = thread.read_each([(address, each.size) for address, each in zip(addresses, arguments)])
     else:
         first, buffer, second, size = thread.get("4P", extra)
         if (first, second) != (_BUFFER_POINTER, _BUFFER_SIZE):
