@@ -1,6 +1,7 @@
 """`python -m tests.sweep.hip [gfx942] [gfx1100]` runs the tests' HIP programs and IREE models on each target.
 
-The suite runs each on only one. This also runs the exported models of `../shared`, with streams and as graphs.
+The suite runs each on only one. This also replays failing launches, and runs the exported models of `../shared`, with
+streams and as graphs.
 """
 
 import gzip
@@ -36,7 +37,7 @@ def check_exported_model(folder, streams, tmp_path, target):
 
 CHECKS = {
     "features": programs.test_the_runtime_gives_a_right_program_right_results,
-    "faults": programs.test_faults_are_reported_at_their_lines_and_their_twins_are_clean,
+    "faults": partial(programs.test_faults_are_reported_at_their_lines_and_their_twins_are_clean, replays=True),
     "models": programs.test_models_are_right_through_irees_python_runtime,
 } | {
     f"{folder.name}, streams {streams}": partial(check_exported_model, folder, streams)

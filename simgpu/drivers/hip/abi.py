@@ -3,6 +3,8 @@
 import tomllib
 from pathlib import Path
 
+from simgpu.errors import Error
+
 TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 EXPORTS: dict[str, str] = {name: version for version, names in TABLES["exports"].items() for name in names.split()}
@@ -14,7 +16,7 @@ ERROR_NAMES = {code: name for name, code in ERRORS.items()}
 ERROR_TEXTS: dict[str, str] = TABLES["texts"]
 
 
-class HipError(Exception):
+class HipError(Error):
     """Ends a call with an error code. One that has a `cause` is the program's fault, and so also a finding."""
 
     def __init__(self, name: str, cause: str = "", kind: str = "invalid-call", advice: str = "") -> None:

@@ -85,6 +85,9 @@ class _Thread:
                 context.report(call.origin, error)
             self._state.last_error = error.code
             return error.code
+        except MemoryError:
+            self._state.last_error = ERRORS["OutOfMemory"]
+            return self._state.last_error
         if context.version < _PERSISTENT_ERRORS:
             self._state.last_error = 0
         return 0
