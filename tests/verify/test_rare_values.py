@@ -32,7 +32,9 @@ def test_a_wrong_rewrite_is_named(name):
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_rewrite_passes(name):
     report = report_on(*RIGHT[name])
-    assert report.summary == "right in all 2 distinct stages", report.histories[0].rows[-1].evidence
+    verdict, _, gap = report.summary.partition("; ")
+    assert verdict == "right in all 2 distinct stages", report.histories[0].rows[-1].evidence
+    assert bool(gap) != report.histories[0].has_source
 
 
 @pytest.mark.parametrize(
