@@ -22,6 +22,7 @@ def test_a_function():
 
     x = torch.randint(-9, 9, (3, 20), device="cuda")
     assert torch.equal(torch.compile(function)(x), function(x))
+    torch.compiler.reset()
 
 
 def test_a_models_forward_and_backward_pass():

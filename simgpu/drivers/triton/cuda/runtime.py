@@ -47,6 +47,8 @@ def install() -> None:
         _cuda_get_sync_debug_mode=lambda: 0,
         _cuda_getAllocatorBackend=lambda: "native",
         _cuda_cudaCachingAllocator_is_enabled=lambda: False,  # so Inductor says that it skips graphs, and does
+        _cuda_CUDAAllocator_AllocatorState=type("AllocatorState", (), {}),  # `torch.compiler.reset` imports these two
+        _set_cached_tensors_enabled=_nothing,
         _cuda_memoryStats=_memory_statistics,
         _cuda_resetPeakMemoryStats=lambda device: usage.reset_peak(),
         _cuda_resetAccumulatedMemoryStats=_nothing,
