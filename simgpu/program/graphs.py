@@ -13,15 +13,28 @@ def reverse_postorder(roots: Iterable[Vertex], successors: Callable[[Vertex], It
     path: list[tuple[Vertex | None, Iterable[Vertex]]] = [(None, iter(roots))]
     while path:
         vertex, pending = path[-1]
-        unseen = next((other for other in pending if other not in seen), None)
-        if unseen is not None:
-            seen.add(unseen)
-            path.append((unseen, reversed(list(successors(unseen)))))
+        for other in pending:
+            if other not in seen:
+                seen.add(other)
+                path.append((other, reversed(list(successors(other)))))
+                break
         else:
             path.pop()
             if vertex is not None:
                 order.append(vertex)
     return order[::-1]
+
+
+def breadth_first(roots: Iterable[Vertex], successors: Callable[[Vertex], Iterable[Vertex]]) -> list[Vertex]:
+    """Every vertex that the roots reach, the nearest first."""
+    order = list(dict.fromkeys(roots))
+    seen = set(order)
+    for vertex in order:
+        for other in successors(vertex):
+            if other not in seen:
+                seen.add(other)
+                order.append(other)
+    return order
 
 
 def immediate_dominators(root: Vertex, successors: Callable[[Vertex], Iterable[Vertex]]) -> dict[Vertex, Vertex]:

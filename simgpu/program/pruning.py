@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from simgpu.program.dataflow import sources_of_parameters
-from simgpu.program.graphs import reverse_postorder
+from simgpu.program.graphs import breadth_first
 from simgpu.program.liveness import only_gives_a_result
 from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import Indeterminate
@@ -17,7 +17,7 @@ def prune(blocks: Sequence[BasicBlock]) -> None:
         return () if value.invariant else value.step.uses if value.step else sources[value]
 
     roots = (value for block in blocks for step in (*block.steps, block.end) if _stays(step) for value in step.uses)
-    needed = set(reverse_postorder(roots, behind))
+    needed = set(breadth_first(roots, behind))
     for block in blocks:
         block.steps = [step for step in block.steps if step.result in needed or _stays(step)]
         block.parameters = [parameter for parameter in block.parameters or () if parameter in needed]

@@ -8,7 +8,7 @@ from simgpu.frontends.amdgcn.allocation import allocated
 from simgpu.frontends.amdgcn.descriptor import Descriptor
 from simgpu.frontends.amdgcn.kernarg import DWORD, Kernarg, unmodelled
 from simgpu.frontends.amdgcn.lifter import Lifter
-from simgpu.frontends.amdgcn.memories import Memories
+from simgpu.frontends.amdgcn.memories import SCRATCH_DESCRIPTOR, Memories
 from simgpu.frontends.amdgcn.mode import Field, ModeRegister
 from simgpu.frontends.amdgcn.module import Kernel, Module
 from simgpu.frontends.amdgcn.registers import VSKIP, Cell, Name, Word, words_of
@@ -22,8 +22,6 @@ from simgpu.program.types import I1, I32
 DYNAMIC_STACK_BYTES = 16384  # for each lane, where the compiler could not bound the stack
 MAX_SCRATCH_BYTES = 1 << 18  # for each lane
 _PRELOAD_SKIP = 256  # bytes of code that load the preloaded arguments on old firmware
-# Swizzled by dwords over 64 lanes, with the lane as the index. Its base is 0, which stands for the wave's scratch.
-_SCRATCH_DESCRIPTOR = (0, 1 << 31, 0xFFFFFFFF, 0x00E00000)
 # A workgroup may span compute units: RDNA says so in rsrc1 (WGP_MODE), and CDNA in rsrc3 (TG_SPLIT).
 _SPREADS, _SPLITS = Field(29), Field(16)
 
@@ -88,7 +86,7 @@ def _user_sgprs(build: Lifter, descriptor: Descriptor) -> Iterator[Cell]:
     for name, count in descriptor.user_sgprs.items():
         match name:
             case "private_segment_buffer":
-                yield from (Word(build.constant(word, I32)) for word in _SCRATCH_DESCRIPTOR)
+                yield from (Word(build.constant(word, I32)) for word in SCRATCH_DESCRIPTOR)
             case "dispatch_ptr":
                 lds = build.buffers[build.state(Memories).lds.buffer.integer or 0].size
                 packet = packets.dispatch_packet(build, descriptor.scratch_bytes, lds)

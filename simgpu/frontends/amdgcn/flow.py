@@ -23,6 +23,7 @@ MAX_INSTRUCTIONS = 1_000_000
 _MAX_INLINED = 20_000  # instructions in the copies of functions
 
 CALLS = ("s_swappc_b64", "s_call_b64")
+JUMPS = (*CALLS, "s_setpc_b64")
 _ENDS = ("s_endpgm", "s_endpgm_saved", "s_endpgm_ordered_ps_done", "s_code_end")
 _DEBUG_TRAP = 3  # with no debugger, the wave goes on
 
@@ -153,7 +154,7 @@ class _Explorer:
             return
         name, after = instruction.mnemonic, place._replace(address=place.address + instruction.size)
         ways: dict[int, Place] = {}
-        if name in CALLS or name == "s_setpc_b64":
+        if name in JUMPS:
             self._jump(place, frame, guesses)
         elif name == "s_branch":
             ways = {0: place._replace(address=instruction.branch_target(place.address))}

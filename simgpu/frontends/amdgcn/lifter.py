@@ -206,7 +206,10 @@ class Lifter(RegisterFile):
     @property
     def skipping(self) -> Mask:
         """All lanes of the waves in which VSKIP is set."""
-        return masks.of(self.read_named(VSKIP)) if VSKIP in self.cells else False
+        cell = self.cells.get(VSKIP)
+        if cell is None or (isinstance(cell, Word) and cell.value.integer == 0):
+            return False
+        return masks.of(self.read_named(VSKIP))
 
     def refresh_exec(self) -> None:
         lanes = self.read_mask(self.named("exec"))

@@ -9,6 +9,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from simgpu.program.ssa import Value
 
 
@@ -23,8 +25,8 @@ Mask: TypeAlias = bool | Decision  # True is all lanes, and False none
 
 def of(condition: Value) -> Mask:
     """The lanes in which an i1 holds."""
-    if condition.constant is not None and condition.constant.min() == condition.constant.max():
-        return bool(condition.constant.all())
+    if (constant := condition.constant) is not None and (count := np.count_nonzero(constant)) in (0, constant.size):
+        return bool(count)
     return Decision(condition, True, False)
 
 

@@ -7,10 +7,15 @@ import numpy as np
 from simgpu.frontends.amdgcn.kernarg import Kernarg
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.module import Module, Segment
+from simgpu.frontends.amdgcn.registers import Name, Word
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.ssa import Value
+from simgpu.program.types import I32
 from simgpu.program.values import Pointer
 from simgpu.program.variables import Variable
+
+# Swizzled by dwords over 64 lanes, with the lane as the index. Its base is 0, which stands for the wave's scratch.
+SCRATCH_DESCRIPTOR = (0, 1 << 31, 0xFFFFFFFF, 0x00E00000)
 
 
 class Memories:
@@ -25,6 +30,13 @@ class Memories:
     has_scratch_descriptor: bool = False  # buffer instructions reach scratch
     shares_cache: bool = True  # the waves of a workgroup run on one compute unit
     keeps_other_half: bool = True  # a `d16` load does
+
+
+def scratch_descriptor_in(build: Lifter) -> set[Name]:
+    """The registers in which functions expect it, if it is there. Unoptimized code copies it back to them for a call."""
+    names = [Name("s", number) for number in range(len(SCRATCH_DESCRIPTOR))]
+    cells = [Word(build.constant(word, I32)) for word in SCRATCH_DESCRIPTOR]
+    return set(names) if list(map(build.cell, names)) == cells else set()
 
 
 def map_image(build: Lifter) -> None:

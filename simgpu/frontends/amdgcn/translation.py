@@ -16,11 +16,12 @@ import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
+from simgpu.frontends.amdgcn.changes import LoopChanges
 from simgpu.frontends.amdgcn.flow import Place, Stretch, Survey, ends_wave, stretches_from
 from simgpu.frontends.amdgcn.instruction import Instruction, Register
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
-from simgpu.frontends.amdgcn.memories import Memories
+from simgpu.frontends.amdgcn.memories import Memories, scratch_descriptor_in
 from simgpu.frontends.amdgcn.mode import ModeRegister
 from simgpu.frontends.amdgcn.module import Located, Module
 from simgpu.frontends.amdgcn.orderings import find_fences, state_orderings
@@ -32,7 +33,7 @@ from simgpu.frontends.amdgcn.timing.footprints import destinations
 from simgpu.frontends.amdgcn.timing.marks import leave_mark
 from simgpu.frontends.amdgcn.values import Scope
 from simgpu.garbage import collection_paused
-from simgpu.program.graphs import immediate_dominators, reverse_postorder
+from simgpu.program.graphs import reverse_postorder
 from simgpu.program.location import Location
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
@@ -97,13 +98,13 @@ def translate(module: Module, begin: Callable[[], Lifter]) -> Program:
 
 def lift_code(module: Module, begin: Callable[[], AnyLifter]) -> AnyLifter:
     """Builds all that can be reached from where `begin` leaves a new lifter. Gives the one whose attempt was sound."""
-    lessons, stretches = _Lessons(), None
+    lessons, changes = _Lessons(), None
     for _ in range(_MAX_ATTEMPTS):
         build = begin()
         start = Place(build.address, build.mode.bits)
-        if stretches is None or lessons.survey.has_changed:
-            stretches = stretches_from(module, start, build.wave, lessons.survey)
-        is_sound = _Attempt(build, stretches, lessons).run()
+        if changes is None or lessons.survey.has_changed:
+            changes = LoopChanges(stretches_from(module, start, build.wave, lessons.survey), build)
+        is_sound = _Attempt(build, changes, lessons).run()
         masks.forget()
         if is_sound:
             return build
@@ -111,10 +112,9 @@ def lift_code(module: Module, begin: Callable[[], AnyLifter]) -> AnyLifter:
 
 
 class _Attempt:
-    def __init__(self, build: Lifter, stretches: list[Stretch], lessons: _Lessons) -> None:
-        self.build, self.stretches, self.lessons = build, stretches, lessons
-        self.ranks = {stretch: rank for rank, stretch in enumerate(stretches)}
-        self.dominators = immediate_dominators(stretches[0], lambda stretch: stretch.successors.values())
+    def __init__(self, build: Lifter, changes: LoopChanges, lessons: _Lessons) -> None:
+        self.build, self.changes, self.lessons = build, changes, lessons
+        self.stretches, self.ranks, self.dominators = changes.stretches, changes.ranks, changes.dominators
         self.arrivals: dict[Stretch, list[_Arrival]] = defaultdict(list)
         self.entries: dict[Stretch, _Entry] = {}
         self.ends: dict[Stretch, tuple[Scope, Mask, Mask]] = {}  # with EXEC at its start and its end
@@ -239,7 +239,10 @@ class _Attempt:
             build.block, build.location = arrival.block, arrival.location
             build.jump(join.block)
         build.enter(join.block)
-        varying = self._named_in_loop(stretch) | self.lessons.varying[place]
+        expected = self.changes.around(stretch)
+        if expected.widens:
+            self.lessons.widening.add(place)
+        varying = self.lessons.varying[place] | expected.names - scratch_descriptor_in(build)
         varying.update(*(_differing(first.cells, arrival.cells) for arrival in arrivals[1:]))
         for name in varying:
             was_mask = any(is_mask(arrival.cells[name]) for arrival in arrivals if name in arrival.cells)
@@ -282,22 +285,6 @@ class _Attempt:
         names = self.build.mask_names("exec")
         arrived = [self.build.mask_in([each.cells[name] for name in names]) for each in self.arrivals[stretch]]
         return next(bound for bound in (last, first, True) if all(masks.within(each, bound) for each in arrived))
-
-    def _named_in_loop(self, header: Stretch) -> set[Name]:
-        """The registers that the ways back to it, if there are any, are likely to change."""
-        rank = self.ranks[header]
-
-        def before(stretch: Stretch) -> list[Stretch]:
-            return [each for each in stretch.predecessors if self.ranks[each] >= rank]
-
-        body = reverse_postorder(before(header), before)
-        names = {SCC} if body else set()
-        for _, located in (each for stretch in body for each in stretch.code):
-            assert isinstance(located, Located), "a wave goes no further than what cannot be decoded"
-            drops_lanes = located.instruction.mnemonic.startswith(("s_andn2_b", "s_and_not1_b"))
-            for register in destinations(located.instruction):
-                names.update(self.build.names_of(register) if register.file != "exec" or drops_lanes else ())
-        return names
 
     def _fill(self, join: Join, need: Need, arrivals: list[_Arrival]) -> None:
         """Gives a new parameter its source on each edge."""

@@ -36,7 +36,8 @@ def address(build: Lifter, instruction: Instruction, size: int) -> Pointer:
     given = [Unsigned(build, build.gather([cell], I32, build.exec)) for cell in cells]
     low, high, _, flags = _words(build, operand)
     index = widened(given[0]) if instruction.modifier("idxen") else None
-    offset = (given[-1] if instruction.modifier("offen") else flags & 0) + instruction.modifier("offset")
+    offset = Unsigned(build, build.constant(instruction.modifier("offset"), I32))
+    offset = given[-1] + offset if instruction.modifier("offen") else offset
     scalar = word_or_zero(build, instruction, "soffset")
     if index is None and _looks_raw(build, high, flags):
         whole = _raw(build, descriptor_in(build, operand))
@@ -48,8 +49,11 @@ def address(build: Lifter, instruction: Instruction, size: int) -> Pointer:
     if not build.state(Memories).has_scratch_descriptor:
         return general()
     # The scratch descriptor's base counts the bytes of all lanes, from the start of the wave's scratch.
-    is_scratch = flags.bit(23) & (high == 1 << 31)
-    own = at(build.state(Memories).scratch, offset + (low + scalar >> 6))
+    is_scratch = Bit(
+        build, build.once((flags.value, high.value, Bit), lambda: (flags.bit(23) & (high == 1 << 31)).value)
+    )
+    frame = Unsigned(build, build.once((low.value, scalar.value, Memories), lambda: (low + scalar >> 6).value))
+    own = at(build.state(Memories).scratch, offset + frame)
     return own if is_scratch.value.integer else _either(build, is_scratch, own, general())
 
 
