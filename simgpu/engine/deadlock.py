@@ -23,6 +23,7 @@ from simgpu.engine.weaving import weave
 from simgpu.errors import Finding, Moment, Site
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
+from simgpu.program.dataflow import buffers_reached
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.slicing import backward_slice
 from simgpu.program.ssa import Step, Value
@@ -90,16 +91,18 @@ class _Snapshot:
     def __init__(self, schedulers: Sequence[Scheduler]) -> None:
         launch = schedulers[0].launch
 
-        def touch(first: MemoryStep, second: MemoryStep) -> bool:
-            return overlap(launch, launch.reached[first], launch.reached[second])
+        def touch(first: frozenset[int], second: frozenset[int]) -> bool:
+            return overlap(launch, launch.memory.among(first), launch.memory.among(second))
 
         bodies = list({scheduler.loops[header].body: None for scheduler in schedulers for header in scheduler.spun})
         steps = [step for body in bodies for block in body.blocks for step in (*block.steps, block.end)]
         barriers = [step for step in steps if isinstance(step, Arrive | Wait)]
-        causes = backward_slice(bodies, [*barriers, *(end for body in bodies for end in body.exits)], touch)
+        exits = [end for body in bodies for end in body.exits]
+        causes = backward_slice(launch.program, bodies, [*barriers, *exits], touch)
         writes = [step for step in causes if isinstance(step, MemoryStep) and step.writes]
         # Waves that take something and give it back may thwart each other only because they step together.
-        self.may_depend_on_timing = any(touch(*pair) for pair in combinations(writes, 2))
+        reached = launch.program.analysis(buffers_reached)
+        self.may_depend_on_timing = any(touch(*pair) for pair in combinations(map(reached.__getitem__, writes), 2))
         self.steps = {step for step in causes if isinstance(step, Step)}
         self.is_timed = any(map(reads_clock, causes))
         self._schedulers = list(schedulers)

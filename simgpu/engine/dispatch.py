@@ -60,7 +60,7 @@ def run(
     waits_in = {space for loop in loops.values() for space in loop.spaces}
     # The order of atomics, and of waves that wait, shows in results. So it must not vary.
     in_order = Space.GLOBAL in waits_in or has_global_atomics(launch)
-    if in_order or waits_in:
+    if in_order or any(loop.may_change for loop in loops.values()):
         size = ordered_batch_size(
             launch, contends=any(isinstance(step, Atomic) for loop in loops.values() for step in loop.polls)
         )

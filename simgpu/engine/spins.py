@@ -14,10 +14,10 @@ from simgpu.engine.batch import Group
 from simgpu.engine.launch import Launch
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer, Space
-from simgpu.program.polling import PollingLoop, polling_loops
+from simgpu.program.polling import PollingLoop, is_coherent, polling_loops
 from simgpu.program.slicing import LoopBody
 from simgpu.program.ssa import BasicBlock
-from simgpu.program.steps import Atomic, MemoryStep
+from simgpu.program.steps import MemoryStep
 from simgpu.program.values import per_element
 
 _EAGER_TRIPS = 8  # a loop that gets this far is at work, so it is looked at only once in as many trips
@@ -30,8 +30,10 @@ class SpinLoop(NamedTuple):
     body: LoopBody
     polls: list[MemoryStep]
     carried: list[int]  # slots
-    spaces: set[Space]  # in which the kernel can change what the loop reads
+    may_change: bool  # the kernel can change what it reads
+    spaces: set[Space]  # in which it can do so, if the loop is meant to wait for that
     patience: float  # how many trips lanes may make in a row, none of them leaving, before others have a turn
+    grace: int  # trips before it is asked whether they spin. Unoptimized code keeps its progress in memory
 
 
 def spin_loops(launch: Launch) -> dict[BasicBlock, SpinLoop]:
@@ -39,23 +41,29 @@ def spin_loops(launch: Launch) -> dict[BasicBlock, SpinLoop]:
     if not (polling := launch.program.analysis(polling_loops)):
         return {}
     written = {buffer for step, buffers in launch.reached.items() if step.writes for buffer in buffers}
-    loops = (_spin_loop(launch, loop, written) for loop in polling)
+    changing = {buffer for buffer in launch.memory.buffers if _is_shared(buffer) and overlap(launch, [buffer], written)}
+    loops = (_spin_loop(launch, loop, changing) for loop in polling)
     return {loop.body.header: loop for loop in loops if loop}
 
 
-def _spin_loop(launch: Launch, loop: PollingLoop, written: set[Buffer]) -> SpinLoop | None:
-    def shared(step: MemoryStep) -> list[Buffer]:
-        return [buffer for buffer in launch.reached[step] if buffer.space is not Space.PRIVATE and not buffer.scratch]
+def _is_shared(buffer: Buffer) -> bool:
+    return buffer.space is not Space.PRIVATE and not buffer.scratch
 
-    def changing(steps: list[MemoryStep]) -> set[Space]:
-        return {buffer.space for step in steps for buffer in shared(step) if overlap(launch, [buffer], written)}
 
-    polls, spaces = list(filter(shared, loop.polls)), changing(loop.polls)
-    expects_change = bool(spaces) or any(step.volatile or isinstance(step, Atomic) for step in polls)
-    if not polls or (loop.counts and not expects_change):
+def _spin_loop(launch: Launch, loop: PollingLoop, changing: set[Buffer]) -> SpinLoop | None:
+    def spaces_of(steps: list[MemoryStep]) -> set[Space]:
+        return {buffer.space for step in steps for buffer in changing.intersection(launch.reached[step])}
+
+    loop = loop._replace(polls=[step for step in loop.polls if any(map(_is_shared, launch.reached[step]))])
+    spaces = spaces_of(loop.polls)
+    expects_change = bool(spaces) or any(map(is_coherent, loop.polls))
+    if not loop.polls or (loop.counts and not expects_change):
         return None
-    patience = 1 if changing(loop.fixed) else _TIME_SLICE if expects_change else inf
-    return SpinLoop(loop.body, polls, [value.slot for value in loop.carried], spaces, patience)
+    patience = 1 if spaces_of(loop.fixed) else _TIME_SLICE if expects_change else inf
+    carried = [value.slot for value in loop.carried]
+    if loop.is_meant_to_wait:
+        return SpinLoop(loop.body, loop.polls, carried, bool(spaces), spaces, patience, grace=0)
+    return SpinLoop(loop.body, loop.polls, carried, bool(spaces), set(), max(patience, _TIME_SLICE), _TIME_SLICE)
 
 
 def overlap(launch: Launch, some: Iterable[Buffer], others: Iterable[Buffer]) -> bool:
@@ -103,7 +111,8 @@ class Spins:
         if last.trips < _EAGER_TRIPS or last.trips % _EAGER_TRIPS == 0:
             if lanes is not last.lanes and (lanes != last.lanes).any():
                 last.stalled = 0
-            yields = last.stalled >= loop.patience or all(_same(*pair, lanes) for pair in zip(carried, last.carried))
+            spins = last.trips >= loop.grace and all(_same(*pair, lanes) for pair in zip(carried, last.carried))
+            yields = spins or last.stalled >= loop.patience
         last.lanes, last.carried = lanes, carried
         return yields
 

@@ -68,7 +68,7 @@ class Watchdog:
     def _compare(self, watch: _Watch, group: Group) -> None:
         spin = self._spin_loops.get(group.block)
         is_timed = group.block in self.batch.launch.program.analysis(timed_loops)
-        if not (is_timed or (spin and spin.spaces)) and watch.state(group) == watch.snapshot:
+        if not (is_timed or (spin and spin.may_change)) and watch.state(group) == watch.snapshot:
             raise InputError("this loop is endless", watch.loop.line)
         if watch.trips >= watch.next_check // 2 + _LONGEST_CYCLE:
             watch.snapshot = None

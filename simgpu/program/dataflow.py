@@ -90,7 +90,7 @@ def buffer_ids(program: Program, values: Sequence[Value]) -> list[set[int]]:
     return [ids.get(value, set()) - {NULL_ID} for value in values]
 
 
-def buffers_reached(program: Program) -> dict[MemoryStep, set[int]]:
+def buffers_reached(program: Program) -> dict[MemoryStep, frozenset[int]]:
     """The ids of the buffers that each memory step may touch."""
     steps = [step for step in program.steps if isinstance(step, MemoryStep)]
-    return dict(zip(steps, buffer_ids(program, [step.pointer.buffer for step in steps])))
+    return dict(zip(steps, map(frozenset, buffer_ids(program, [step.pointer.buffer for step in steps]))))

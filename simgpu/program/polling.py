@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Container
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from simgpu.program.buffers import UNKNOWN_ID
 from simgpu.program.dataflow import ANY_BUFFER, buffers_reached
-from simgpu.program.graphs import reverse_postorder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
-from simgpu.program.slicing import LoopBody, backward_slice
+from simgpu.program.slicing import Cause, LoopBody, backward_slice
 from simgpu.program.ssa import BasicBlock, Loop, Value
 from simgpu.program.steps import Atomic, Elementwise, MemoryStep, reads_clock
 from simgpu.program.values import values_in
@@ -25,6 +23,16 @@ class PollingLoop(NamedTuple):
     carried: list[Value]  # what its end depends on of all that one trip hands to the next
     counts: bool  # one of those is a counter, so no two trips start alike
 
+    @property
+    def is_meant_to_wait(self) -> bool:
+        """A wait takes an atomic or a volatile load. A plain one suggests it only in a loop that does nothing else."""
+        is_idle = bool(self.fixed) and not self.counts and not self.body.writes
+        return is_idle or any(map(is_coherent, self.polls))
+
+
+def is_coherent(poll: MemoryStep) -> bool:
+    return poll.volatile or poll.is_atomic or isinstance(poll, Atomic)
+
 
 def loop_bodies(program: Program) -> dict[Loop, LoopBody]:
     blocks = defaultdict(list)
@@ -35,37 +43,43 @@ def loop_bodies(program: Program) -> dict[Loop, LoopBody]:
 
 
 def polling_loops(program: Program) -> list[PollingLoop]:
-    loops = (_polling(program, body) for body in program.analysis(loop_bodies).values())
+    bodies = program.analysis(loop_bodies).values()
+    loops = (_polling(program, body) for body in bodies if any(map(_reads, body.steps)))
     return [loop for loop in loops if loop.polls]
 
 
 def timed_loops(program: Program) -> set[BasicBlock]:
     """The headers of the loops whose end depends on a clock that they read."""
-    bodies, overlap = program.analysis(loop_bodies).values(), partial(_overlap, program)
-    return {body.header for body in bodies if any(map(reads_clock, backward_slice([body], body.exits, overlap)))}
+    bodies = (body for body in program.analysis(loop_bodies).values() if any(map(reads_clock, body.steps)))
+    return {body.header for body in bodies if any(map(reads_clock, _causes_of_end(program, body)))}
 
 
-def _overlap(program: Program, first: MemoryStep, second: MemoryStep) -> bool:
-    ours, theirs = (program.analysis(buffers_reached)[step] for step in (first, second))
+def _reads(cause: Cause) -> TypeGuard[MemoryStep]:
+    return isinstance(cause, MemoryStep) and cause.result is not None
+
+
+def _causes_of_end(program: Program, body: LoopBody) -> list[Cause]:
+    return backward_slice(program, [body], body.exits, _overlap)
+
+
+def _overlap(ours: frozenset[int], theirs: frozenset[int]) -> bool:
     return bool(ours & theirs or {ANY_BUFFER, UNKNOWN_ID} & (ours | theirs))
 
 
 def _polling(program: Program, body: LoopBody) -> PollingLoop:
-    overlap = partial(_overlap, program)
-    causes = backward_slice([body], body.exits, overlap)
+    causes, reached = _causes_of_end(program, body), program.analysis(buffers_reached)
     parameters = set(values_in(body.header.parameters))
     carried = [cause for cause in causes if isinstance(cause, Value) and cause in parameters]
     counters = {value for value in carried if _is_counter(value, body)}
+    walking, moving = _computed_from(counters, body, _WRAPPING), _computed_from(parameters, body)
+    stored = {reached[write] for write in body.writes if not write.result}
     polls, fixed = [], []
-    for step in causes:
-        if isinstance(step, MemoryStep) and step.result:
-            walks_an_array = not counters.isdisjoint(_computed_from(step.pointer.offset, body, _WRAPPING))
-            if isinstance(step, Atomic) or not walks_an_array:
-                polls.append(step)
-                address = _computed_from(step.pointer.offset, body)
-                is_relayed = any(not write.result and overlap(write, step) for write in body.writes)
-                if parameters.isdisjoint(address) and (isinstance(step, Atomic) or not is_relayed):
-                    fixed.append(step)
+    for step in filter(_reads, causes):
+        if isinstance(step, Atomic) or step.pointer.offset not in walking:
+            polls.append(step)
+            is_relayed = not isinstance(step, Atomic) and any(_overlap(ids, reached[step]) for ids in stored)
+            if step.pointer.offset not in moving and not is_relayed:
+                fixed.append(step)
     return PollingLoop(body, polls, fixed, carried, bool(counters))
 
 
@@ -81,13 +95,11 @@ def _is_counter(parameter: Value, body: LoopBody) -> bool:
     )
 
 
-def _computed_from(value: Value, body: LoopBody, but_through: Container[Opcode] = ()) -> list[Value]:
-    """Within one trip."""
-
-    def operands(value: Value) -> tuple[Value, ...]:
-        step = value.step
-        if step is None or value.invariant or body.loop not in step.block.loops:
-            return ()
-        return () if isinstance(step, Elementwise) and step.opcode in but_through else step.operands
-
-    return reverse_postorder([value], operands)
+def _computed_from(values: set[Value], body: LoopBody, but_through: Container[Opcode] = ()) -> set[Value]:
+    """Those values, and all that one trip computes from them."""
+    found = set(values)
+    for step in body.steps if found else ():
+        is_stopped = isinstance(step, Elementwise) and step.opcode in but_through
+        if step.result and not is_stopped and not found.isdisjoint(step.operands):
+            found.add(step.result)
+    return found

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
-from simgpu.program.graphs import immediate_dominators, reverse_postorder
+from simgpu.program.dataflow import buffers_reached
+from simgpu.program.graphs import breadth_first, immediate_dominators
+from simgpu.program.program import Program
 from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import MemoryStep
 
 Cause: TypeAlias = Step | Value
-Overlap: TypeAlias = Callable[[MemoryStep, MemoryStep], bool]  # whether two steps may touch the same memory
+Overlap: TypeAlias = Callable[[frozenset[int], frozenset[int]], bool]  # whether buffers of those ids may share memory
 
 
 class LoopBody:
@@ -32,8 +34,13 @@ class LoopBody:
         return dict(sources)
 
     @cached_property
+    def steps(self) -> list[Step]:
+        """Each after those that give its operands."""
+        return [step for block in self.blocks for step in block.steps]
+
+    @cached_property
     def writes(self) -> list[MemoryStep]:
-        return [step for block in self.blocks for step in block.steps if isinstance(step, MemoryStep) and step.writes]
+        return [step for step in self.steps if isinstance(step, MemoryStep) and step.writes]
 
     @cached_property
     def controllers(self) -> dict[BasicBlock, list[Step]]:
@@ -56,22 +63,27 @@ class LoopBody:
         return controllers
 
 
-def backward_slice(bodies: Sequence[LoopBody], roots: Iterable[Step], overlap: Overlap) -> list[Cause]:
+def backward_slice(
+    program: Program, bodies: Sequence[LoopBody], roots: Iterable[Step], overlap: Overlap
+) -> list[Cause]:
     """The roots, and the steps and values by which those loops sway them. It stops at values from outside."""
-    around = defaultdict(list)
+    around, entered = defaultdict(list), set[BasicBlock]()
     for body in bodies:
         for block in body.blocks:
             around[block].append(body)
-    unreached = {step: None for body in bodies for step in body.writes}
+    reached, unreached = program.analysis(buffers_reached), defaultdict(list)
+    for write in (step for body in bodies for step in body.writes):
+        unreached[reached[write]].append(write)
 
     def causes(effect: Cause) -> Iterator[Cause]:
         if isinstance(effect, Step):
             yield from effect.uses
-            yield from (branch for body in around[effect.block] for branch in body.controllers[effect.block])
+            if effect.block not in entered:
+                entered.add(effect.block)
+                yield from (branch for body in around[effect.block] for branch in body.controllers[effect.block])
             if isinstance(effect, MemoryStep) and effect.result:
-                for write in [write for write in unreached if overlap(write, effect)]:
-                    del unreached[write]
-                    yield write
+                for ids in [ids for ids in unreached if overlap(ids, reached[effect])]:
+                    yield from unreached.pop(ids)
         elif effect.step is None:
             for body in bodies:
                 arrivals = body.incoming.get(effect, ())
@@ -81,4 +93,4 @@ def backward_slice(bodies: Sequence[LoopBody], roots: Iterable[Step], overlap: O
         elif not effect.invariant and effect.step.block in around:
             yield effect.step
 
-    return reverse_postorder(roots, causes)
+    return breadth_first(roots, causes)
