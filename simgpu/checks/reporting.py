@@ -23,10 +23,13 @@ class Culprits(NamedTuple):
     @classmethod
     def among(cls, group: Group, wrong: Array) -> "Culprits | None":
         """The active lanes in which any element of `wrong` is true."""
-        lanes = by_lane(wrong) & group.mask
+        return cls.of(by_lane(wrong) & group.mask, group.batch.shape)
+
+    @classmethod
+    def of(cls, lanes: Array, threads: tuple[int, ...]) -> "Culprits | None":
         if not lanes.any():
             return None
-        mask = np.broadcast_to(lanes, group.batch.shape)
+        mask = np.broadcast_to(lanes, threads)
         workgroup, wave, lane = map(int, np.unravel_index(mask.argmax(), mask.shape))
         return cls(mask, (workgroup, wave, lane))
 

@@ -14,6 +14,7 @@ from simgpu.engine.batch import Group
 from simgpu.engine.memory import permitted
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
+from simgpu.program.host import HostBuffer
 from simgpu.program.packing import from_bytes, to_bytes
 from simgpu.program.steps import Atomic
 from simgpu.program.types import FloatType, element_of, width_of
@@ -30,6 +31,8 @@ def atomic(step: Atomic, group: Group) -> None:
         lanes = np.flatnonzero(np.broadcast_to(access.active[..., 0], batch.shape))
         if not len(lanes):
             continue
+        is_hosts = isinstance(storage.buffer, HostBuffer)
+        (batch.launch.host_atomics if is_hosts else batch.launch.shared_atomics).add(step.location)
         places = _of_lanes(access.offsets[..., 0], batch.shape)[lanes]
         overhangs = access.size < step.size
         memory = np.pad(storage.bytes, ((0, 0), (0, step.size))) if overhangs else storage.bytes

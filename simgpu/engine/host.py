@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from simgpu.program.values import DWORD
 from simgpu.terminal import plain
 
 Thread = tuple[int, int, int]  # a workgroup of the batch, a wave and a lane
+Word = TypeVar("Word", int, Array)
 
 _SERVICES = {1: "to call a function", 3: "for memory, as malloc does", 4: "to report for a sanitizer"}
 _LONGEST_ASSERTION = 1000  # characters, in a finding
@@ -59,7 +61,7 @@ class _Host:
 
     def _append(self, thread: Thread, descriptor: int, words: Array) -> int:
         """Gives the descriptor to go on with or, at the message's end, the length of its text."""
-        id, length = descriptor >> layout.ID_SHIFT, descriptor >> layout.LENGTH_SHIFT & layout.PAYLOAD_WORDS - 1
+        id, length = descriptor >> layout.ID_SHIFT, _length(descriptor)
         if descriptor & layout.BEGINS:
             id = next(each for each in count() if (thread, each) not in self._messages)
             self._messages[thread, id] = bytearray()
@@ -110,6 +112,16 @@ def served(step: MemoryStep, group: Group, buffer: HostBuffer, access: Access, l
             host.answer(buffer, workgroup, wave)
     elif isinstance(buffer, PrintfBuffer) and isinstance(step, Store):
         host.note_writers(own)
+
+
+def lengths(batch: Batch, buffer: HostcallBuffer) -> Array:
+    """By lane, how many words follow the descriptor in its packet."""
+    words = _host_of(batch).by_wave(buffer).view("<u8")
+    return _length(words[..., layout.PAYLOADS // 8 :: layout.PAYLOAD_WORDS][..., : batch.shape[2]])
+
+
+def _length(descriptor: Word) -> Word:
+    return descriptor >> layout.LENGTH_SHIFT & layout.PAYLOAD_WORDS - 1
 
 
 def batch_ended(batch: Batch) -> None:

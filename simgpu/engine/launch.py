@@ -10,11 +10,12 @@ from simgpu.engine.device import DeviceMemory
 from simgpu.engine.findings import Findings
 from simgpu.engine.printing import Printed
 from simgpu.engine.seams import Seams
-from simgpu.fidelity import Inexact
+from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.dataflow import buffers_reached
 from simgpu.program.inputs import Inputs
+from simgpu.program.location import Location
 from simgpu.program.program import Program
 from simgpu.program.ssa import BasicBlock
 from simgpu.program.steps import MemoryStep
@@ -37,6 +38,8 @@ class Launch:
         self.clamped = 0  # lanes' accesses that a buffer descriptor cut short
         self.visited: set[BasicBlock] = set()
         self.doubts: set[Inexact] = set()  # what only the run shows not to be exact
+        self.host_atomics: set[Location] = set()  # those that have updated a wave's own copy of a host's buffer,
+        self.shared_atomics: set[Location] = set()  # and those that have updated anything else
         self.stopping = False
         self.is_contrary = False  # see `contrary`
         self.meter: Callable[[BasicBlock, Array], None] | None = None  # hears of each block, and its workgroups
@@ -45,7 +48,10 @@ class Launch:
 
     @property
     def inexact(self) -> list[Inexact]:
-        return sorted({record for block in self.visited for record in block.inexact} | self.doubts)
+        unseen = {
+            Inexact(each.line, each.name, Level.ORDER_DEPENDENT) for each in self.host_atomics - self.shared_atomics
+        }
+        return sorted({record for block in self.visited for record in block.inexact} - unseen | self.doubts)
 
     @cached_property
     def reached(self) -> dict[MemoryStep, list[Buffer]]:

@@ -129,7 +129,7 @@ def test_printf_prints_thread_by_thread(form, target, flags, capsys):
     lines = [f"{group}.{1 + 40 * n};\t'{names[n]:4}'  1.25 {LONG}\n" for group in range(2) for n in range(4)]
     assert capsys.readouterr().out == "".join(lines).replace("\x1b", "\\x1b")
     assert x.reshape(2, 128)[:, 1::40].ravel().tolist() == [0 if flags == BUFFERED else len(each) for each in lines]
-    assert run.notes == [] and (run.fidelity == [] or form == "machine code")
+    assert run.notes == [] and run.fidelity == []
 
 
 @pytest.mark.parametrize(("form", "flags"), [("machine code", ""), ("declared", "-Xclang -disable-llvm-passes")])
@@ -183,16 +183,32 @@ def test_a_wave_that_overfills_the_printf_buffer_is_refused():
 
 
 @pytest.mark.parametrize(("form", "flags"), [*((form, "") for form in FORMS), ("linked", BUFFERED)])
-@pytest.mark.parametrize("read", [0, 1])
-def test_printing_what_was_never_written_is_noted(form, flags, read):
-    notes = kernel("peeks", form, flags=flags).launch(np.int32([0, read]), grid=1, block=1).notes
-    assert [(note.kind, "reaches printed text" in note.message) for note in notes] == [("uninitialized", True)] * read
+def test_printing_what_was_never_written_is_a_finding(form, flags):
+    peeks = kernel("peeks", form, flags=flags)
+    run = peeks.launch(np.int32([0, 0]), grid=1, block=1)
+    assert (run.notes, run.fidelity) == ([], [])
+    with pytest.raises(simgpu.KernelFault, match=r"uninitialized: .* reaches what is printed, in lane 0 "):
+        peeks.launch(np.int32([0, 1]), grid=1, block=1)
 
 
-def test_printing_poison_is_noted():
+def test_printing_poison_is_a_finding():
     text = r"""func.func @f(%x: i32) {
       %y = arith.shli %x, %x : i32
       gpu.printf "%d\n", %y : i32
       return
     }"""
-    assert [(note.kind, note.line) for note in simgpu.parse(text, target="gfx942").launch(40).notes] == [("poison", 3)]
+    with pytest.raises(simgpu.KernelFault, match="line 3: poison: poison from line 2 reaches what is printed"):
+        simgpu.parse(text, target="gfx942").launch(40)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_only_the_words_within_a_packets_length_are_printed(count):
+    text = f"""declare i64 @__ockl_printf_begin(i64)
+    declare i64 @__ockl_printf_append_args(i64, i32, {"i64, " * 7}i32)
+    define amdgpu_kernel void @k() {{
+      %begun = call i64 @__ockl_printf_begin(i64 0)
+      call i64 @__ockl_printf_append_args(i64 %begun, i32 {count}, i64 25637, {"i64 undef, " * 6}i32 1)
+      ret void
+    }}"""
+    run = simgpu.parse(text, target="gfx942").launch(block=2, suppress=["poison"])
+    assert [(each.line, each.count) for each in run.suppressed] == [(5, 2)] * (count - 1)

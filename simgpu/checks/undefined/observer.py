@@ -1,7 +1,8 @@
-"""An undefined value is a fault only when it reaches a global store, an address or a branch."""
+"""An undefined value is a fault only when it reaches a global store, a print, an address or a branch."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -11,6 +12,7 @@ from simgpu.checks.undefined import allocations, bits
 from simgpu.checks.undefined.bits import CLEAN
 from simgpu.checks.undefined.memory import Definedness
 from simgpu.checks.undefined.origins import FIRST_OF_HEAP, Origin, Origins, may_read_past_end
+from simgpu.checks.undefined.packets import Packets
 from simgpu.checks.undefined.rules import greatest, rule_for
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
@@ -22,7 +24,7 @@ from simgpu.errors import Site
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer, Discard, Space
-from simgpu.program.host import HostBuffer
+from simgpu.program.host import HostBuffer, HostcallBuffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import from_bytes, to_bytes
 from simgpu.program.ssa import Step
@@ -46,6 +48,7 @@ _ADVICE = {
     "uninitialized": "write every element that is read, padding too: a leftover NaN survives a multiplication by zero",
     "inactive-lanes": "move the cross-lane operation out of the divergent code, or keep its sources active",
 }
+_PRINTED = "what is printed"
 # Bytes that, repeated, make the least and greatest integers, a NaN, and large floats of both signs.
 _PROBES = (0x00, 0xFF, 0x7B, 0xFB)
 _SPARING = (Opcode.AND, Opcode.OR, Opcode.COMPARE_EXCHANGE)  # atomics that may be meant for a part of their word
@@ -76,10 +79,10 @@ class UndefinedValues(Observer):
             return self._memory_step(step)
         if isinstance(step, Branch):
             return lambda group: self._report(step, group, group.shadows[self].get(step.operands[0].slot), "a branch")
-        if isinstance(step, Exit) and step.operands:
-            return partial(self._return, step)
         if isinstance(step, Print):
             return partial(self._print, step)
+        if isinstance(step, Exit) and step.operands:
+            return partial(self._return, step)
         if isinstance(step, Notice) and isinstance(step.event, Discard):
             return partial(self._discard, step.event.buffer)
         return None
@@ -105,15 +108,7 @@ class UndefinedValues(Observer):
 
     def _print(self, step: Print, group: Group) -> None:
         for value in step.operands:
-            if (tags := group.shadows[self].get(value.slot)) is not None:
-                self._note_printed(step, group, bits.origin_of(tags))
-
-    def _note_printed(self, step: Step, group: Group, origins: Array) -> None:
-        """It changes no result, but the text would mislead. Libraries fill the rest of a packet with `undef`."""
-        for number in map(int, np.unique(origins[origins > self._origins.last_frozen])):
-            is_filler = isinstance(self._origin(number).step, Indeterminate)
-            if not is_filler and (culprits := Culprits.among(group, origins == number)):
-                self._accuse(step, group, culprits, number, "printed text", is_note=True)
+            self._report(step, group, group.shadows[self].get(value.slot), _PRINTED)
 
     def _freeze(self, step: Pure, group: Group) -> None:
         """Its bits are no fault any more, but a GPU may have others."""
@@ -148,7 +143,7 @@ class UndefinedValues(Observer):
 
         def propagate(group: Group) -> None:
             shadow = group.shadows[self]
-            if shadow and not varying.isdisjoint(shadow):
+            if shadow and not shadow.keys().isdisjoint(varying):
                 tags = rule(step, [shadow.get(slot) for slot in slots], group)
                 if tags is not None and tags.any():
                     shadow[out] = self._records.computed(tags) if computes else tags
@@ -178,6 +173,7 @@ class UndefinedValues(Observer):
         operands, accesses = {operand.slot for operand in step.operands}, access_finder(step)
         local = any(buffer.space is not Space.GLOBAL for buffer in self._reached[step])
         recorded = self._records.concern(self._reached[step])
+        may_ring = isinstance(step, Atomic) and any(isinstance(each, HostcallBuffer) for each in self._reached[step])
         overhangs = may_read_past_end(step) and any(buffer.size % step.size for buffer in self._reached[step])
 
         def run(group: Group) -> None:
@@ -185,13 +181,15 @@ class UndefinedValues(Observer):
             stored = None
             if overhangs:
                 self._mark_overhang(step, group, accesses(group))
-            if shadow and not operands.isdisjoint(shadow):
+            if shadow and not shadow.keys().isdisjoint(operands):
                 self._check_address(step, group)
                 stored = self._stored(step, shadow)
-            if not (local or recorded or self._records.has_made_gaps) and stored is None:
+            if not (local or recorded or self._records.has_made_gaps or may_ring) and stored is None:
                 return
             for access in accesses(group):
-                if access.storage.buffer.space is not Space.GLOBAL:
+                if isinstance(access.storage.buffer, HostBuffer):
+                    self._touch_host(step, group, access, stored)
+                elif access.storage.buffer.space is not Space.GLOBAL:
                     self._touch(step, group, access, stored)
                 else:
                     self._touch_global(step, group, access, stored)
@@ -234,12 +232,26 @@ class UndefinedValues(Observer):
                 packed = buffer.element_bits < 8 and step.size == 1
                 memory.spoil(access, stored[0], stored[1] & _bits_replaced(step, group) if packed else stored[1])
 
+    def _touch_host(self, step: MemoryStep, group: Group, access: Access, stored: tuple[Array, Array] | None) -> None:
+        """A record of the printf buffer is all printed. A packet is judged when it is sent."""
+        buffer, batch = access.storage.buffer, group.batch
+        if access.stray is None:  # as the host's buffers have no bytes, only an access with no lanes is not
+            return
+        access = replace(access, active=access.stray)
+        if not isinstance(buffer, HostcallBuffer):
+            if stored is not None:
+                self._check_store(step, group, access, *stored)
+        elif isinstance(step, Atomic):
+            sent = batch.state[Packets].sent(buffer, access) if Packets in batch.state else np.zeros(UNIFORM)
+            if culprits := Culprits.of(sent > self._origins.last_frozen, batch.shape):
+                self._accuse(step, group, culprits, int(culprits.pick(sent)), _PRINTED)
+        elif stored is not None:
+            (batch.state.get(Packets) or batch.state.setdefault(Packets, Packets(batch))).store(access, *stored)
+
     def _touch_global(self, step: MemoryStep, group: Group, access: Access, stored: tuple[Array, Array] | None) -> None:
         threads, copied = group.batch.shape, None
         if stored is not None:
             origins, masks = stored
-            if isinstance(access.storage.buffer, HostBuffer):
-                return self._note_printed(step, group, np.where(masks, origins, 0))
             if self._records.may_be_copied and step.result is None:
                 copied = self._records.copied(origins, masks)
                 masks, copied = masks & ~copied, copied if (copied * active_bytes(access)).any() else None
@@ -275,7 +287,8 @@ class UndefinedValues(Observer):
         if culprits := Culprits.among(group, wrong):
             byte = int(culprits.pick(wrong).argmax())
             offset = int(culprits.pick(access.offsets)[byte // access.size]) + byte % access.size
-            element = access.storage.buffer.element_at(offset)
+            buffer = access.storage.buffer
+            element = _PRINTED if isinstance(buffer, HostBuffer) else buffer.element_at(offset)
             self._accuse(step, group, culprits, int(culprits.pick(origins)[byte]), element)
 
     def _report(self, step: Step, group: Group, tags: Array | None, use: str) -> None:
