@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from simgpu.frontends.amdgcn.constants import WIDE, inline_constants
+from simgpu.numerics.formats import BF16, F16, F32
 
 _HALVES = ("b16", "f16", "bf16")
 _RECIPROCAL_OF_TWO_PI = 248  # its code
@@ -53,12 +54,10 @@ def _float_bits(value: float, type: str) -> int | None:
         return inline_constants(type)[_RECIPROCAL_OF_TWO_PI]
     if type == "b16" and _float_bits(value, "f16") is None:  # though it gets the bits of the f32
         return None
-    import ml_dtypes  # which is slow to load, and most inline assembly has no float
-
-    dtype = ml_dtypes.bfloat16 if type.endswith("bf16") else np.float16 if type.endswith("f16") else np.float32
+    format = BF16 if type.endswith("bf16") else F16 if type.endswith("f16") else F32
     with np.errstate(all="ignore"):
-        rounded = np.array(value).astype(dtype)
+        rounded = np.array(value).astype(format.dtype)
     size = abs(float(rounded))
-    if size != abs(value) and not float(ml_dtypes.finfo(dtype).smallest_normal) <= size < np.inf:
+    if size != abs(value) and not 2.0**format.least_exponent <= size < np.inf:
         return None
     return int(rounded.view(f"u{rounded.itemsize}"))
