@@ -14,9 +14,9 @@ from tests.llvm.support import launch
 MFMA = "v_mfma_f32_16x16x16_f16 v[4:7], v[0:1], v[0:1], 0"
 
 
-def notes(body, target="gfx942", grid=1):
+def notes(body, target="gfx942", grid=1, **directives):
     """The body starts on line 2."""
-    return simgpu.parse(assembly(body.replace("|", "\n"), target, "")).launch(grid=grid, block=64).notes
+    return simgpu.parse(assembly(body.replace("|", "\n"), target, "", **directives)).launch(grid=grid, block=64).notes
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,13 @@ def notes(body, target="gfx942", grid=1):
         ("gfx942", "v_exp_f32 v1, v0", "v_fmac_f32 v1, v0, v0", "s_nop 0"),
         ("gfx90a", "v_mov_b32 v1, v0|s_branch 1f|1:", "v_mov_b32_dpp v2, v1 row_shr:1", "s_nop 0"),
         ("gfx908", "v_readfirstlane_b32 s4, v0", "v_readlane_b32 s5, v0, s4", "s_nop 3"),
+        ("gfx908", "v_mov_b32 v1, v0|v_accvgpr_write_b32 a0, 0", "ds_swizzle_b32 v2, v1", "s_nop 0"),
+        (
+            "gfx90a",
+            "v_mov_b32 v1, v0|v_mfma_f64_4x4x4f64 a[0:1], v[4:5], v[4:5], 0",
+            "ds_swizzle_b32 v2, v1",
+            "s_nop 0",
+        ),
         ("gfx1100", "v_exp_f32 v1, v0|v_nop", "v_mov_b32 v2, v1", "s_waitcnt_depctr depctr_va_vdst(0)"),
         ("gfx1201", "v_mov_b32 v1, s5|s_mov_b32 s4, 0", "v_mov_b32 v1, s4", "s_wait_alu depctr_sa_sdst(0)"),
     ],
@@ -41,6 +48,7 @@ def test_what_a_note_asks_for_cures_it(target, first, then, cure):
     ("target", "body"),
     [
         ("gfx90a", "v_exp_f32 v1, v0|v_mov_b32 v2, v1"),
+        ("gfx90a", "v_mov_b32 v1, v0|v_mov_b32 v3, v0|ds_swizzle_b32 v2, v1"),
         ("gfx1150", "v_exp_f32 v1, v0|v_mov_b32 v2, v1"),
         ("gfx1100", "v_exp_f32 v1, v0|v_exp_f32 v2, v0|v_exp_f32 v3, v0|v_mov_b32 v2, v1"),
         ("gfx1201", "s_mov_b32 s4, 0|v_mov_b32 v1, s4"),
@@ -49,6 +57,32 @@ def test_what_a_note_asks_for_cures_it(target, first, then, cure):
 )
 def test_these_need_nothing(target, body):
     assert notes(body, target) == []
+
+
+MASK, OTHER = "v_cndmask_b32 v1, 0, 1, s[4:5]|s_mov_b64 s[4:5], 0", "v_mov_b32 v9, 0|"
+FORWARDED = (
+    "v_mov_b32 v1, 1|{}s_or_saveexec_b64 s[4:5], -1|s_cbranch_execz 1f|1:|v_mov_b32 v2, 2|{}v_xor_b32 v3, v1, v2"
+)
+
+
+@pytest.mark.parametrize(
+    ("body", "cure"),
+    [
+        (f"{MASK}|s_mov_b32 s6, s5", "sa_sdst"),
+        (f"{MASK}|s_mov_b32 s6, s7", None),
+        (MASK.replace("|", "|v_mov_b32 v2, s9|") + "|s_mov_b32 s6, s5", None),
+        (FORWARDED.format(2 * OTHER, 4 * OTHER), "va_vdst"),
+        (FORWARDED.format(3 * OTHER, ""), None),
+        (FORWARDED.format("", 5 * OTHER), None),
+    ],
+)
+def test_gfx11_forwards_masks_and_halves_of_a_wave_of_64(body, cure):
+    found = notes(body, "gfx1100", wavefront_size32=0)
+    assert [note.advice for note in found] == [f"put `s_waitcnt_depctr depctr_{cure}(0)` before it"] * bool(cure)
+    if cure:
+        before, _, last = body.rpartition("|")
+        assert notes(f"{before}|s_waitcnt_depctr depctr_{cure}(0)|{last}", "gfx1100", wavefront_size32=0) == []
+        assert notes(body.replace("s[4:5]", "s5").replace("b64", "b32"), "gfx1100") == []
 
 
 def test_only_code_that_runs_is_noted():

@@ -1,17 +1,20 @@
 """An instruction in the terms of `isa/hazards.toml`: its kinds and its parts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import or_
+from typing import NamedTuple, TypeAlias
 
 from simgpu.frontends.amdgcn import mode
 from simgpu.frontends.amdgcn.immediates import DEPCTR
-from simgpu.frontends.amdgcn.instruction import Instruction, Register
+from simgpu.frontends.amdgcn.instruction import Constant, Instruction, Register
 from simgpu.frontends.amdgcn.timing.footprints import FILES, Footprint, Registers, Use
 from simgpu.machine.hazards import Rule, kinds_of, passes_of, rules_of
 from simgpu.machine.targets import Target
+from simgpu.program.location import Location
+from simgpu.program.ssa import BasicBlock
 
 _ITSELF = 1 << FILES["scalar"].bit_length()  # and above it, a bit for each hardware register
 _UNITS = {"SOP": "salu", "SME": "smem", "VOP": "valu", "DS": "lds"}  # by how a family begins; the rest are vmem
@@ -26,6 +29,14 @@ class Description:
     kinds: frozenset[str]
     states: int  # that it counts for
     opens: tuple[tuple[Rule, Registers, int], ...]  # the rules that it is the first of, with the states that follow
+
+
+class Placed(NamedTuple):
+    location: Location
+    description: Description
+
+
+Code: TypeAlias = Mapping[BasicBlock, list[Placed]]
 
 
 @lru_cache(maxsize=4096)
@@ -63,6 +74,8 @@ def uses_in(footprint: Footprint, part: str) -> list[Use]:
             return [use for use in footprint.uses if use.is_written]
         case "sources":
             return reads
+        case "mask":
+            return [use for use in reads if use.register.type == "mask" and use.register.file != "exec"]
         case "c" | "factors":
             addend = "vdst" if any(use.register.role == "vdst" for use in reads) else "src2"
             adds = not _ADDS.isdisjoint(kinds_of(footprint.instruction.mnemonic))
@@ -84,6 +97,9 @@ def _kinds_by_format(footprint: Footprint, target: Target) -> Iterator[str]:
             yield "dpp"
         if _writes_a_part(instruction):
             yield "partial_write"
+        has_literal = any(isinstance(each, Constant) and each.literal for each in instruction.operands)
+        if has_literal or footprint.reads & FILES["scalar"] & ~FILES["exec"]:
+            yield "reads_scalar"
     elif unit == "vmem":
         if instruction.modifier("lds") or "_load_lds_" in name:
             yield "load_to_lds"
@@ -96,6 +112,8 @@ def _kinds_by_format(footprint: Footprint, target: Target) -> Iterator[str]:
         yield "waits_for_lds"
     elif unit == "salu":
         yield from (f"reads_{file}" for file in ("s", "vcc") if footprint.reads & FILES[file])
+        if footprint.writes & FILES["exec"] or "saveexec" in name or "wrexec" in name:
+            yield "sets_exec"
 
 
 def _writes_a_part(instruction: Instruction) -> bool:
