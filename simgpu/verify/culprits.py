@@ -11,6 +11,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
 from simgpu.program.buffers import Space
@@ -20,8 +22,11 @@ from simgpu.runtime.executable import Executable, Outcome, Settings
 from simgpu.trace.journal import Journal
 from simgpu.verify.executions import Execution, Executions, TooLong
 from simgpu.verify.known_values import KnownValues
+from simgpu.verify.switching import Switch, comparisons
 
 _SHOWN = 5  # instructions before the first, and as many after it
+_CURED = 1 / 16  # of the gap. The opposite of `<` is not `>`, so some may be left
+_OPPOSITE = "If it is made to give the opposite, most of the error goes. So it, or what takes its result, is inverted."
 
 
 class Launcher(NamedTuple):
@@ -40,6 +45,7 @@ class Element(NamedTuple):
     name: str
     argument: int
     offset: int  # in bytes
+    array_in: Callable[[Sequence[Any]], Array]  # gives the whole result that it is part of, from the arguments
 
 
 class Culprit(NamedTuple):
@@ -56,17 +62,30 @@ def find_culprit(right: Launcher, wrong: Launcher, element: Element, tolerance: 
         workgroup = _writer(right, element) if workgroup is None else workgroup
         if workgroup is not None:
             before, after = Executions(), Executions()
-            right.run(only_workgroups=[workgroup], observers=[before])
-            geometry = wrong.run(only_workgroups=[workgroup], observers=[after])[1].launch.geometry
+            expected, _ = right.run(only_workgroups=[workgroup], observers=[before])
+            got, outcome = wrong.run(only_workgroups=[workgroup], observers=[after])
             if before.all and after.all and len(before.all[0].active) == len(after.all[0].active):
                 store = before.writer_of(element.argument, element.offset)
                 known = partial(KnownValues, tolerance=tolerance, threads=int(store.active.sum()) if store else 1)
                 lost = _Search(before, known(after.all), element).first_unknown()
-                search = _Search(
-                    after, known(before.all), element, known(lost.operands) if lost and lost.operands else None
-                )
-                return search.culprit(partial(_who, geometry, workgroup))
+                clues = known(lost.operands) if lost and lost.operands else None
+                search, gap = _Search(after, known(before.all), element, clues), partial(_gap, element, expected)
+                for comparison in filter(search.has_operands, comparisons(after)):
+                    switch = Switch(comparison.step.location, len(after.all))
+                    with suppress(InputError, TooLong):
+                        if gap(wrong.run(only_workgroups=[workgroup], observers=[switch])[0]) < _CURED * gap(got):
+                            return Culprit(comparison.step.location.line, _OPPOSITE, _feeding(comparison))
+                return search.culprit(partial(_who, outcome.launch.geometry, workgroup))
     return None
+
+
+def _gap(element: Element, expected: Sequence[Any], got: Sequence[Any]) -> float:
+    """On a logarithmic scale, so that no one huge element decides it."""
+    with np.errstate(all="ignore"):
+        ours, theirs = (
+            np.arcsinh(np.nan_to_num(element.array_in(each).astype(np.float64))) for each in (got, expected)
+        )
+    return float(np.abs(ours - theirs).sum())
 
 
 def _who(geometry: Geometry, workgroup: int, thread: int) -> str:
@@ -113,6 +132,10 @@ class _Search:
         suspect = self._farthest([self._store], self._has_value) if self._store else None
         return suspect and suspect.execution
 
+    def has_operands(self, execution: Execution) -> bool:
+        """Whether the stage before had all that it takes, constants apart."""
+        return all(map(self._has_value, _varying(execution.operands)))
+
     def culprit(self, who: Callable[[int], str]) -> Culprit:
         name, store = self._element.name, self._store
         if store is None:
@@ -153,7 +176,7 @@ class _Search:
         return not isinstance(execution.step, Store) and self._known.has_value(execution, self._thread)
 
     def _takes_clue(self, execution: Execution) -> bool:
-        varying = (each for each in execution.operands if (each.values != each.values[0]).any())
+        varying = _varying(execution.operands)
         return self._clues is not None and any(self._clues.has_value(each, self._thread) for each in varying)
 
     @cached_property
@@ -200,6 +223,10 @@ def _reached(ends: Iterable[Execution], stops: Callable[[Execution], bool]) -> s
                 reached.add(each)
                 pending += (*each.operands, *each.writers)
     return reached
+
+
+def _varying(executions: Iterable[Execution]) -> list[Execution]:
+    return [each for each in executions if (each.values != each.values[0]).any()]
 
 
 def _feeding(execution: Execution) -> tuple[int, ...]:

@@ -55,7 +55,8 @@ def _allowed(history: History) -> Iterator[str]:
 
 def _instruction(name: str, instruction: Instruction) -> Iterator[str]:
     if instruction.line:
-        yield f"The first instruction that matters is at line {instruction.line} of {name}:"
+        is_found = not instruction.reason  # by a check, and not by a search
+        yield f"The first instruction that matters {'is' if is_found else 'seems to be'} at line {instruction.line} of {name}:"
         if instruction.source:
             yield f"  {instruction.source}: {instruction.source_text[:_DIFF_WIDTH]}".removesuffix(": ")
         yield f"  {instruction.line} | {instruction.text[:_DIFF_WIDTH]}"
@@ -64,6 +65,8 @@ def _instruction(name: str, instruction: Instruction) -> Iterator[str]:
     for heading, lines in (("Its operands come from:", instruction.feeding), ("Next on the way:", instruction.onward)):
         yield from [heading] * bool(lines)
         yield from (f"  {line} | {text[:_DIFF_WIDTH]}" for line, text in lines)
+    if instruction.line and instruction.reason:
+        yield "That is where the two stages are seen to part. The faulty instruction may come before it, or after it."
 
 
 def _conclusion(history: History, diff_lines: int) -> Iterator[str]:

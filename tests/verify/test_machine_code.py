@@ -103,6 +103,15 @@ def test_a_wrong_instruction_is_named(tmp_path, pattern, replacement):
     assert report["stages"][-1]["instruction"]["line"] == line, report["stages"][-1]["instruction"]
 
 
+def test_an_inverted_comparison_is_named_but_not_as_certain(tmp_path):
+    choice = "%low = fcmp olt float %x, 0.25\n %a = fmul float %x, %scale\n %b = select i1 %low, float %a, float %x"
+    ir = KERNEL.replace("BODY", f"{choice}\n %y = fadd float %b, 1.0")
+    wrong, line = with_bug(assembly_of(ir), "v_cmp_gt_f32", "v_cmp_lt_f32")
+    assert report_of(tmp_path, {"k.ll": ir, "k.s": wrong})[1]["stages"][-1]["instruction"]["line"] == line
+    out = simgpu_command("bisect", tmp_path / "k.ll", tmp_path / "k.s", *LAUNCH).out
+    assert f"The first instruction that matters seems to be at line {line} " in out
+
+
 def test_one_wrong_rounding_is_a_fault_where_the_ir_fixes_every_bit(tmp_path):
     ir = KERNEL.replace("BODY", "%y = fadd float %x, %scale")
     wrong = assembly_of(ir).replace(".amdhsa_float_round_mode_32 0", ".amdhsa_float_round_mode_32 3")

@@ -1,0 +1,52 @@
+"""Predicate switching (Zhang, Gupta and Gupta, 2006): a comparison is suspect if its opposite cures the results.
+
+Values cannot show such a fault, since a compiler is free to test the opposite of what its IR tests.
+"""
+
+from simgpu.engine.batch import Group
+from simgpu.engine.observer import Action, Observer
+from simgpu.program.location import Location
+from simgpu.program.opcodes import Opcode
+from simgpu.program.ssa import Step, Terminator
+from simgpu.program.steps import Elementwise
+from simgpu.verify.executions import Execution, Executions, TooLong
+
+_MAX_STEPS = 1 << 18  # in all the runs together
+
+
+class Switch(Observer):
+    """Makes one instruction's comparisons give the opposite. That may make a loop endless, so it counts basic blocks."""
+
+    def __init__(self, location: Location, most_blocks: int) -> None:
+        self._location, self._left = location, most_blocks
+
+    def before(self, step: Step) -> Action | None:
+        return self._count if isinstance(step, Terminator) else None
+
+    def after(self, step: Step) -> Action | None:
+        if step.location is not self._location or not _compares(step) or step.result is None:
+            return None
+        slot = step.result.slot
+
+        def switch(group: Group) -> None:
+            group.values[slot] = ~group.values[slot]
+
+        return switch
+
+    def _count(self, group: Group) -> None:
+        self._left -= 1
+        if self._left < 0:
+            raise TooLong
+
+
+def comparisons(executions: Executions) -> list[Execution]:
+    """The first execution of each instruction that compares, for as many as there is time to switch."""
+    first: dict[Location, Execution] = {}
+    for each in executions.all:
+        if _compares(each.step) and "_cmp" in each.step.location.name:
+            first.setdefault(each.step.location, each)
+    return list(first.values())[: _MAX_STEPS // len(executions.all)]
+
+
+def _compares(step: Step) -> bool:
+    return isinstance(step, Elementwise) and step.opcode in (Opcode.ICMP, Opcode.FCMP) and not step.result.invariant
