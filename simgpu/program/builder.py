@@ -1,6 +1,6 @@
 """Builds a program, step by step. Front ends and `hardware` write their meanings on this."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
@@ -143,11 +143,12 @@ class Builder:
         self._folder.fix(value)
         return value
 
-    def settle(self, step: Step, number: int) -> None:
-        """Takes out a step whose result has proved to be a constant."""
-        assert step.result
-        step.block.steps.remove(step)
-        self._folder.settle(step.result, self.constant(number, step.result.type).constant, literal=False)
+    def settle(self, numbers: Mapping[steps.Lookup, int]) -> None:
+        """Takes out steps whose results have proved to be constants."""
+        for step, number in numbers.items():
+            self._folder.settle(step.result, self.constant(number, step.result.type).constant, literal=False)
+        for block in {step.block for step in numbers}:
+            block.steps = [step for step in block.steps if step not in numbers]
 
     # Computation: see `steps` for what each kind promises.
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from simgpu.program.dataflow import ANY_BUFFER, behind, buffers_reached, moved
+from simgpu.program.dataflow import ANY_BUFFER, Carried, behind, buffers_reached, moved
 from simgpu.program.opcodes import Opcode
 from simgpu.program.polling import polling_loops
 from simgpu.program.program import Program
@@ -55,7 +55,7 @@ class Influence:
         Which write any other atomic reads from is luck, and the kernel does the same either way. So it orders nothing.
         """
         atomics = [step for step in self._reached if isinstance(step, Atomic) and step.reads]
-        steering = set(behind(self._program, self._controls(self._reached), self._sources)) if atomics else set()
+        steering = set(behind(self._program, self._controls(self._reached), self._sources())) if atomics else set()
         return {*self.volatile_polls, *(step for step in atomics if step.result in steering)}
 
     @cached_property
@@ -82,7 +82,7 @@ class Influence:
     def loads_behind(self, writes: Iterable[MemoryStep]) -> list[MemoryStep]:
         """Those whose results go into what is written."""
         values = [value for step in writes for value in step.values]
-        steps = (value.step for value in behind(self._program, values, self._sources))
+        steps = (value.step for value in behind(self._program, values, self._sources()))
         return [step for step in steps if isinstance(step, MemoryStep) and step in self._reached]
 
     def _controls(self, accesses: Iterable[MemoryStep]) -> list[Value]:
@@ -94,19 +94,26 @@ class Influence:
         ]
 
     def _integer_loads(self, values: list[Value]) -> list[MemoryStep]:
+        sources = self._sources()
+
         def integer_sources(step: Step) -> list[Value]:
-            return [value for value in self._sources(step) if not isinstance(value.element, FloatType)]
+            return [value for value in sources(step) if not isinstance(value.element, FloatType)]
 
         steps = (value.step for value in behind(self._program, values, integer_sources))
         return [step for step in steps if isinstance(step, MemoryStep) and step in self._reached]
 
-    def _sources(self, step: Step) -> Sequence[Value]:
-        """What a step's result is made from. For a read, that is whatever the kernel may have stored there."""
-        if isinstance(step, MemoryStep):
-            ids = self._reached.get(step, set())
-            buffers = list(self._stored) if ANY_BUFFER in ids else [*ids, ANY_BUFFER]
-            return [value for id in buffers for value in self._stored.get(id, ())]
-        return () if isinstance(step, Pure) and step.result.invariant else step.operands
+    def _sources(self) -> Carried:
+        """For one walk: what a step's result is made from. The first read of a buffer takes all that is stored there."""
+        unread = dict(self._stored)
+
+        def sources(step: Step) -> Sequence[Value]:
+            if isinstance(step, MemoryStep):
+                ids = self._reached.get(step, frozenset())
+                buffers = list(unread) if ANY_BUFFER in ids else [*ids, ANY_BUFFER]
+                return [value for id in buffers for value in unread.pop(id, ())]
+            return () if isinstance(step, Pure) and step.result.invariant else step.operands
+
+        return sources
 
     @cached_property
     def _stored(self) -> dict[int, list[Value]]:

@@ -5,6 +5,7 @@ apart from writes that are still in one of several L2 caches.
 Waves that share a cache also see each other's global accesses in the order of issue, with no wait or invalidation.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import count
@@ -161,13 +162,9 @@ def _first_guesses(blocks: Sequence[BasicBlock]) -> Iterator[Load]:
     expected = [step.values[1] for step in steps if isinstance(step, Atomic) and step.opcode is Opcode.COMPARE_EXCHANGE]
 
     def copied_from(value: Value) -> Sequence[Value]:
-        return (
-            value.step.operands
-            if isinstance(value.step, Repack)
-            else moved(value.step)
-            if value.step
-            else sources[value]
-        )
+        if value.step is None:
+            return sources[value]
+        return value.step.operands if isinstance(value.step, Repack) else moved(value.step)
 
     for value in reverse_postorder(expected, copied_from):
         if isinstance(value.step, Load) and _is_narrow(value.step):
@@ -190,17 +187,15 @@ def _spinning_loads(blocks: Sequence[BasicBlock]) -> Iterator[Load]:
     for step in (step for block in blocks for step in block.steps):
         if isinstance(step, Arrive | Store):
             busy.update(step.block.loops)
-    carried = {parameter: block for block in blocks for parameter in block.parameters or ()}
-
-    def behind(value: Value) -> Sequence[Value]:
-        return value.step.operands if isinstance(value.step, Pure | Lookup) and not value.invariant else ()
-
-    def changes_in(loop: Loop, value: Value) -> bool:
-        block = value.step.block if isinstance(value.step, MemoryStep) else carried.get(value)
-        return block is not None and loop in block.loops
-
-    for block in (block for block in blocks if block.loops and block.loops[-1] not in busy):
-        for load in (step for step in block.steps if isinstance(step, Load)):
-            sources = reverse_postorder(values_in(load.pointer), behind)
-            if not any(changes_in(block.loops[-1], value) for value in sources):
-                yield load
+    # By value, the loops in which what it is computed from changes. Blocks come in reverse postorder.
+    changes: dict[Value, frozenset[Loop]] = defaultdict(frozenset)
+    for block in blocks:
+        changes.update(dict.fromkeys(block.parameters or (), frozenset(block.loops)))
+        for step in block.steps if block.loops else ():
+            if isinstance(step, Pure | Lookup):
+                changes[step.result] = frozenset[Loop]().union(*(changes[each] for each in step.operands))
+            elif isinstance(step, MemoryStep) and step.result:
+                changes[step.result] = frozenset(block.loops)
+            if isinstance(step, Load) and (loop := block.loops[-1]) not in busy:
+                if not any(loop in changes[value] for value in values_in(step.pointer)):
+                    yield step

@@ -47,9 +47,8 @@ def resolve_buffers(build: Builder, blocks: Sequence[BasicBlock]) -> None:
                 found = tuple(reduce(_meet, column) for column in zip(*known))
             changed |= owners.get(value) != found
             owners[value] = found
-    for step in lookups:
-        if len(ids := set(owners[step.operands[0]])) == 1 and (id := ids.pop()) > _NONE:
-            build.settle(step, id)
+    ids = {step: set(owners[step.operands[0]]) for step in lookups}
+    build.settle({step: min(own) for step, own in ids.items() if len(own) == 1 and min(own) > _NONE})
 
 
 def _all(owner: int, value: Value) -> Owners:
