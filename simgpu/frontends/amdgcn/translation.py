@@ -254,7 +254,7 @@ class _Attempt:
             bound = self._bound(stretch)
             lanes = masks.of(build.parameter(join, Need(tuple(names), I1)))
             build.cells.update(zip(names, build.mask_cells(masks.both(lanes, bound))))
-            leavers = self._leavers(stretch, bound)
+            leavers = [] if expected.widens else self._leavers(stretch, bound)
             build.cells.update(zip(leavers, self._others(lanes, bound)))
         build.refresh_exec()
         join.exec = build.exec
