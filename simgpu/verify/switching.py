@@ -15,7 +15,7 @@ _MAX_STEPS = 1 << 18  # in all the runs together
 
 
 class Switch(Observer):
-    """Makes one instruction's comparisons give the opposite. That may make a loop endless, so it counts basic blocks."""
+    """Makes one instruction's comparisons give the opposite. That may make a loop endless, so blocks are counted."""
 
     def __init__(self, location: Location, most_blocks: int) -> None:
         self._location, self._left = location, most_blocks

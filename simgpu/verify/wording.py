@@ -55,8 +55,8 @@ def _allowed(history: History) -> Iterator[str]:
 
 def _instruction(name: str, instruction: Instruction) -> Iterator[str]:
     if instruction.line:
-        is_found = not instruction.reason  # by a check, and not by a search
-        yield f"The first instruction that matters {'is' if is_found else 'seems to be'} at line {instruction.line} of {name}:"
+        verb = "seems to be" if instruction.reason else "is"  # only a check's finding is certain
+        yield f"The first instruction that matters {verb} at line {instruction.line} of {name}:"
         if instruction.source:
             yield f"  {instruction.source}: {instruction.source_text[:_DIFF_WIDTH]}".removesuffix(": ")
         yield f"  {instruction.line} | {instruction.text[:_DIFF_WIDTH]}"

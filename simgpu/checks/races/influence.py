@@ -103,7 +103,7 @@ class Influence:
         return [step for step in steps if isinstance(step, MemoryStep) and step in self._reached]
 
     def _sources(self) -> Carried:
-        """For one walk: what a step's result is made from. The first read of a buffer takes all that is stored there."""
+        """For one walk: what a step's result is made from. The first read of a buffer takes all its stores."""
         unread = dict(self._stored)
 
         def sources(step: Step) -> Sequence[Value]:

@@ -33,7 +33,7 @@ class Memories:
 
 
 def scratch_descriptor_in(build: Lifter) -> set[Name]:
-    """The registers in which functions expect it, if it is there. Unoptimized code copies it back to them for a call."""
+    """The registers in which functions expect it, if it is there. Unoptimized code rewrites them for each call."""
     names = [Name("s", number) for number in range(len(SCRATCH_DESCRIPTOR))]
     cells = [Word(build.constant(word, I32)) for word in SCRATCH_DESCRIPTOR]
     return set(names) if list(map(build.cell, names)) == cells else set()

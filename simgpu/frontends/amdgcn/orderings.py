@@ -196,6 +196,7 @@ def _spinning_loads(blocks: Sequence[BasicBlock]) -> Iterator[Load]:
                 changes[step.result] = frozenset[Loop]().union(*(changes[each] for each in step.operands))
             elif isinstance(step, MemoryStep) and step.result:
                 changes[step.result] = frozenset(block.loops)
-            if isinstance(step, Load) and (loop := block.loops[-1]) not in busy:
-                if not any(loop in changes[value] for value in values_in(step.pointer)):
-                    yield step
+    for block in (block for block in blocks if block.loops and block.loops[-1] not in busy):
+        for load in (step for step in block.steps if isinstance(step, Load)):
+            if not any(block.loops[-1] in changes[value] for value in values_in(load.pointer)):
+                yield load
