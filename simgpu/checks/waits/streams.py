@@ -96,7 +96,7 @@ def _policy(step: MemoryStep) -> Policy:
 
 
 def _spaces_touched(program: Program) -> dict[MemoryStep, list[Space]]:
-    def spaces(ids: set[int]) -> list[Space]:
+    def spaces(ids: frozenset[int]) -> list[Space]:
         reached = {program.buffers[id].space for id in ids - {ANY_BUFFER} if program.buffers[id].can_race}
         return [space for space in SHARED_SPACES if space in reached or ANY_BUFFER in ids]
 
