@@ -1,7 +1,6 @@
 """`python -m tests.sweep.hip [gfx942] [gfx1100]` runs the tests' HIP programs and IREE models on each target.
 
-The suite runs each on only one. This also replays failing launches, and runs the exported models of `../shared`, with
-streams and as graphs.
+The suite runs each on only one. This also replays failing launches, and runs the exported models of `../shared`.
 """
 
 import gzip
@@ -43,6 +42,7 @@ CHECKS = {
     f"{folder.name}, streams {streams}": partial(check_exported_model, folder, streams)
     for folder in sorted(SHARED.glob("programs/iree/*"))
     for streams in ("true", "false")
+    if streams == "true" or folder.name == "mlp"  # IREE cannot make graphs of the others
 }
 
 if __name__ == "__main__":
