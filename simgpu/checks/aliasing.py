@@ -79,9 +79,9 @@ class AliasedArguments(Observer):
     def _admit(self, step: MemoryStep, feeding: list[int], access: Access, group: Group) -> None:
         buffer, (_, waves, lanes) = access.storage.buffer, group.batch.shape
         threads = group.batch.workgroups[:, None] * waves * lanes + np.arange(1, waves * lanes + 1)
-        bytes = access.offsets[..., None] + np.arange(0, access.size, self._unit)
+        offsets = access.offsets[..., None] + np.arange(0, access.size, self._unit)
         places, threads, active = np.broadcast_arrays(
-            (bytes + self._starts[buffer]) // self._unit,
+            (offsets + self._starts[buffer]) // self._unit,
             threads.reshape(-1, waves, lanes, 1, 1),
             access.active[..., None],
         )

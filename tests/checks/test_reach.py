@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import simgpu
+from tests.amdgcn.kernels import compiled
 from tests.checks.kernels import compact_outcome, verdict
 from tests.llvm.support import launch
 
@@ -148,3 +149,32 @@ def test_waiting_on_a_plain_flag_is_a_race():
     body = """if %leads {; if %wg1 {; store i32 1, %flags[0]; }; if %wg0 {; br label %spin
         spin:; %x = load i32, %flags[0]; %set = icmp ne i32 %x, 0; br i1 %set, label %on, label %spin; on:; }; }"""
     assert verdict(compact_outcome(body, grid=2)) == "race"
+
+
+@pytest.mark.parametrize(("target", "flags"), [("gfx942", 0x27000), ("gfx1100", 0x31027000)])
+@pytest.mark.parametrize("stores", [32, 128])
+def test_surplus_waves_of_machine_code_may_loop_on_what_they_read(target, flags, stores):
+    """As in an in-place `fmod`, a loop that lanes leave one by one lies in a branch."""
+    text = f"""define amdgpu_kernel void @k(ptr addrspace(1) %a) {{
+      %tid = call i32 @llvm.amdgcn.workitem.id.x()
+      %own = and i32 %tid, 31
+      %at = getelementptr i32, ptr addrspace(1) %a, i32 %own
+      %x = load i32, ptr addrspace(1) %at
+      %big = icmp ugt i32 %x, 9
+      br i1 %big, label %loop, label %done
+    loop:
+      %old = phi i32 [%x, %0], [%half, %loop]
+      %half = lshr i32 %old, 1
+      %more = icmp ugt i32 %half, 9
+      br i1 %more, label %loop, label %done
+    done:
+      %y = phi i32 [%x, %0], [%half, %loop]
+      %wanted = icmp ult i32 %tid, {stores}
+      %bytes = shl i32 %own, 2
+      %offset = select i1 %wanted, i32 %bytes, i32 -2147483648
+      %all = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %a, i16 0, i64 128, i32 {flags})
+      call void @llvm.amdgcn.raw.ptr.buffer.store.i32(i32 %y, ptr addrspace(8) %all, i32 %offset, i32 0, i32 0)
+      ret void
+    }}"""
+    with nullcontext() if stores == 32 else pytest.raises(simgpu.KernelFault, match="race"):
+        compiled(text, target).launch(np.arange(0, 96, 3, dtype=np.int32), grid=1, block=128)
