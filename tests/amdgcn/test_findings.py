@@ -111,6 +111,17 @@ def test_what_was_never_written_is_found_where_it_matters(body, expected):
 
 
 @pytest.mark.parametrize(
+    ("shift", "word", "kept", "count"),
+    [("lshl_b64 s[10:11], s[8:9]", 11, 31, 0), ("lshl_b64 s[10:11], s[8:9]", 11, 63, 1),
+     ("lshr_b64 s[10:11], s[12:13]", 10, -(2**27), 0), ("lshr_b64 s[10:11], s[12:13]", 10, -(2**26), 1)],
+)  # fmt: skip
+def test_a_wide_shift_keeps_its_written_half_apart_to_the_bit(shift, word, kept, count):
+    """LLVM leaves the other half of such a pair unwritten, and masks its bits off."""
+    body = f"s_mov_b32 s8, 3\ns_mov_b32 s13, 3\ns_{shift}, 5\ns_and_b32 s8, s{word}, {kept}\nv_mov_b32 v1, s8"
+    assert len(of(f"{body}\nglobal_store_dword v9, v1, s[4:5]")) == count
+
+
+@pytest.mark.parametrize(
     "clear", ["v_xor_b32 v1, v1, v1", "v_sub_u32 v1, v1, v1", "s_xor_b32 s9, s9, s9\nv_mov_b32 v1, s9"]
 )
 def test_a_register_that_cancels_itself_is_zero_though_it_was_never_written(clear):

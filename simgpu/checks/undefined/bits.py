@@ -1,6 +1,7 @@
 """The tag of an element that is not wholly defined: where that began, and which of its bits it affects.
 
 The high half of a tag is its origin, and the low half a mask: a bit for each bit or, past 32 of them, for each byte.
+A mask of bytes also says how many bits at each end of it are defined after all, so that a shift blurs nothing.
 An odd origin is poison, which no operation heals. An even one is merely some unknown value, so `x & 0` is still 0.
 """
 
@@ -15,6 +16,7 @@ HALF = 32
 CLEAN = np.uint64(0)
 _MASK = np.uint64((1 << HALF) - 1)
 _WIDEST = 64
+_BELOW, _ABOVE = 8, 14  # where a mask of bytes counts the defined bits below its undefined ones, and above them
 
 
 def ones(width: int) -> np.uint64:
@@ -30,13 +32,18 @@ def mask_of(tags: Array, width: int) -> Array:
     if width <= HALF:
         return tags & _MASK
     octets = np.unpackbits(tags.astype(np.uint8)[..., None], axis=-1, bitorder="little") * np.uint8(0xFF)
-    return np.ascontiguousarray(octets).view(np.uint64)[..., 0] & ones(width)
+    masks = np.ascontiguousarray(octets).view(np.uint64)[..., 0]
+    below, above = (tags >> np.uint64(place) & np.uint64(63) for place in (_BELOW, _ABOVE))
+    return masks & ones(width) & ~CLEAN << below & ~CLEAN >> above
 
 
 def tagged(origins: Array, masks: Array, width: int) -> Array:
     if width > HALF:
         octets = np.ascontiguousarray(masks, np.uint64)[..., None].view(np.uint8)
-        masks = np.packbits(octets, axis=-1, bitorder="little")[..., 0]
+        each = np.unpackbits(octets, axis=-1, bitorder="little")
+        below, above = each.argmax(axis=-1), each[..., ::-1].argmax(axis=-1)
+        ends = (below << _BELOW | above << _ABOVE).astype(np.uint64)
+        masks = np.packbits(octets, axis=-1, bitorder="little")[..., 0] | ends
     return np.where(masks != 0, origins << np.uint64(HALF) | masks, CLEAN)
 
 

@@ -165,7 +165,7 @@ class UndefinedValues(Observer):
         if undefined.any():
             # An operand that was undefined already is the better explanation.
             earlier = shadow.get(step.result.slot, CLEAN)
-            fresh = np.where(earlier, earlier | tag & bits.ones(bits.HALF), tag)
+            fresh = np.where(earlier, earlier & ~bits.ones(bits.HALF) | tag & bits.ones(bits.HALF), tag)
             tags = np.where(undefined, fresh, earlier)
             shadow[step.result.slot] = np.broadcast_to(tags, tags.shape[:THREAD_AXES] + shape)
 
