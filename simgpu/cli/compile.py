@@ -1,5 +1,7 @@
 """`simgpu compile`."""
 
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from simgpu.lowering.pipeline import Options
 
 PrintAfterAll = Annotated[bool, typer.Option("--print-ir-after-all", help="Print the IR after each pass to stderr.")]
-Output = Annotated[str, typer.Option("--output", "-o", metavar="OUT", help="Where to write the IR; - is stdout.")]
+Output = Annotated[str, typer.Option("--output", "-o", metavar="OUT", help="Where to write the result; - is stdout.")]
 
 
 def print_dump(name: str, text: str) -> None:
@@ -21,12 +23,12 @@ def print_dump(name: str, text: str) -> None:
     say(f"// -----// IR Dump After {name} ({name}) //----- //\n{text}", err=True)
 
 
-def write_ir(text: str, output: str) -> None:
-    if output == "-":
-        say(text.rstrip("\n"))
+def write_output(contents: str | bytes, output: str) -> None:
+    if output == "-" and isinstance(contents, str):
+        say(contents.rstrip("\n"))
     else:
         with replacing(output) as stream:
-            stream.write(text.encode())
+            stream.write(contents.encode() if isinstance(contents, str) else contents)
 
 
 @with_pipeline_options
@@ -39,11 +41,18 @@ def compile(
     options: "Options",
     print_ir_after_all: PrintAfterAll = False,
 ) -> None:
-    """Lower linalg to ROCDL."""
-    from simgpu.api.compiling import stages_of
+    """Compile linalg to the LLVM dialect (.mlir), LLVM IR (.ll), assembly (.s) or a code object (.hsaco)."""
+    from simgpu.api.compiling import compilation_of
     from simgpu.frontends.source import source_at
 
-    for stage in stages_of(source_at(source), target, options, entry):
-        if print_ir_after_all:
-            print_dump(stage.name, stage.text)
-    write_ir(stage.text, output)
+    with compilation_of(source_at(source), target, options, entry) as compilation:
+        for name in compilation.run_passes():
+            if print_ir_after_all:
+                print_dump(name, compilation.mlir())
+        later: dict[str, Callable[[], str | bytes]] = {
+            ".ll": compilation.llvm_ir,
+            ".s": compilation.assembly,
+            ".hsaco": compilation.code_object,
+        }
+        result = later.get(os.path.splitext(output)[1].lower(), compilation.mlir)()
+    write_output(result, output)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from simgpu.cli.compile import Output, PrintAfterAll, print_dump, write_ir
+from simgpu.cli.compile import Output, PrintAfterAll, print_dump, write_output
 
 
 def opt(
@@ -30,4 +30,4 @@ def opt(
             if print_ir_after_all:
                 print_dump(step.name, print_mlir(module))
         text = print_mlir(module)
-    write_ir(text, output)
+    write_output(text, output)

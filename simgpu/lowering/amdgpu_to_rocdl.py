@@ -20,7 +20,7 @@ from simgpu.machine.matrix import MatrixInstruction, select_instruction, type_bi
 from simgpu.machine.targets import Target, all_targets
 from simgpu.program.types import F32, I32, FloatType, IntegerType, Type, VectorType, element_of, width_of
 
-_FORMATS = {
+FORMATS = {  # in the order of their numbers
     "f8E4M3FN": "fp8_e4m3", "f8E5M2": "fp8_e5m2",
     "f6E2M3FN": "fp6_e2m3", "f6E3M2FN": "fp6_e3m2", "f4E2M1FN": "fp4_e2m1",
 }  # fmt: skip
@@ -97,8 +97,8 @@ def _f8f6f4(op: Op, build: Builder, instruction: MatrixInstruction, operands: li
         instruction.rocdl_name,
         operands + scales,
         op.result.type,
-        cbsz=Opaque("rocdl.matrix_format", _FORMATS[instruction.a]),
-        blgp=Opaque("rocdl.matrix_format", _FORMATS[instruction.b]),
+        cbsz=Opaque("rocdl.matrix_format", FORMATS[instruction.a]),
+        blgp=Opaque("rocdl.matrix_format", FORMATS[instruction.b]),
         opselA=i32(op.attributes.get("scalesIdxA", 0)),
         opselB=i32(op.attributes.get("scalesIdxB", 0)),
     )

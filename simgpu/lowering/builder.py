@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import takewhile
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from simgpu.ir.attributes import Attribute, Bits, Dense, DenseArray, Float, Integer, Opaque
 from simgpu.ir.core import Block, Op, Region, Value
-from simgpu.ir.types import MemRefType
+from simgpu.ir.enumerations import FLOAT_PREDICATES, INTEGER_PREDICATES
+from simgpu.ir.types import MemRefType, TensorType
 from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of
 from simgpu.program.types import (
     I1,
@@ -34,7 +36,17 @@ Point: TypeAlias = Mapping[int, Index]  # an index for each of some loops
 LoopBody: TypeAlias = Callable[["Builder", Point, list[Value]], list[Value]]
 
 WORKGROUP = Opaque("gpu.address_space", "workgroup")
-PREDICATES = {"eq": ("arith.cmpi", 0), "ult": ("arith.cmpi", 6), "olt": ("arith.cmpf", 4)}
+
+
+class Trips(NamedTuple):
+    """Those of a loop from 0. There is at least one."""
+
+    stop: Index
+    step: int = 1
+
+    @property
+    def is_single(self) -> bool:
+        return isinstance(self.stop, int) and self.stop <= self.step
 
 
 def i32(value: int) -> Integer:
@@ -118,7 +130,7 @@ class Builder:
             finite = math.isfinite(number)  # MLIR spells the others by their bits
             number = float(number) if finite else Bits(bits_of(np.array(number, FLOAT_DTYPES[element.name])))
         if isinstance(type, VectorType):
-            return self.attribute(Dense((number,), type), type)
+            return self.attribute(Dense((bool(number) if element == I1 else number,), type), type)
         if isinstance(type, FloatType):
             return self.attribute(Float(number, type), type)
         return self.attribute(bool(number) if type == I1 else Integer(int(number), type), type)
@@ -135,30 +147,48 @@ class Builder:
             return left + right
         return right if left == 0 else left if right == 0 else self.binary("arith.addi", left, right)
 
-    def multiply(self, index: Index, factor: int) -> Index:
-        if isinstance(index, int):
-            return index * factor
-        return index if factor == 1 else self.binary("arith.muli", index, factor)
+    def subtract(self, left: Index, right: Index) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return left - right
+        return left if right == 0 else self.binary("arith.subi", left, right)
 
-    def divide(self, index: Index, divisor: int) -> Index:
-        if isinstance(index, int):
+    def multiply(self, left: Index, right: Index) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return left * right
+        if 0 in (left, right):
+            return 0
+        return right if left == 1 else left if right == 1 else self.binary("arith.muli", left, right)
+
+    def total(self, terms: Iterable[Index]) -> Index:
+        return reduce(self.add, [0, *terms])
+
+    def product(self, factors: Iterable[Index]) -> Index:
+        return reduce(self.multiply, [1, *factors])
+
+    def divide(self, index: Index, divisor: Index) -> Index:
+        if isinstance(index, int) and isinstance(divisor, int):
             return index // divisor
         return index if divisor == 1 else self.binary("arith.divui", index, divisor)
 
-    def delinearize(self, index: Index, sizes: Sequence[int]) -> list[Index]:
+    def remainder(self, index: Index, divisor: Index) -> Index:
+        if isinstance(index, int) and isinstance(divisor, int):
+            return index % divisor
+        return 0 if divisor == 1 else self.binary("arith.remui", index, divisor)
+
+    def delinearize(self, index: Index, sizes: Sequence[Index]) -> list[Index]:
         """The digits of an index below the product of `sizes`, most significant first."""
         digits: list[Index] = []
-        for place, size in enumerate(sizes):
-            digit = 0 if size == 1 else self.divide(index, math.prod(sizes[place + 1 :]))
-            if math.prod(sizes[:place]) > 1:
-                digit = digit % size if isinstance(digit, int) else self.binary("arith.remui", digit, size)
-            digits.append(digit)
+        for place, size in reversed(list(enumerate(sizes))):
+            is_top = size != 1 and all(above == 1 for above in sizes[:place])
+            digits.insert(0, index if is_top else self.remainder(index, size))
+            index = 0 if is_top else self.divide(index, size)
         return digits
 
     def compare(self, predicate: str, left: Index, right: Index) -> Value:
         left, right = self.index(left), self.index(right)
-        name, number = PREDICATES[predicate]
-        return self.value(name, [left, right], with_element(left.type, I1), predicate=number)
+        is_float = isinstance(element_of(left.type), FloatType)
+        name, predicates = ("arith.cmpf", FLOAT_PREDICATES) if is_float else ("arith.cmpi", INTEGER_PREDICATES)
+        return self.value(name, [left, right], with_element(left.type, I1), predicate=predicates.index(predicate))
 
     def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
         return self.value("arith.select", [condition, chosen, otherwise], chosen.type)
@@ -196,6 +226,9 @@ class Builder:
         type = VectorType(rest, element) if rest else element
         return self.value("vector.extract", [vector], type, static_position=DenseArray(position))
 
+    def insert(self, element: Value, vector: Value, position: int) -> Value:
+        return self.value("vector.insert", [element, vector], vector.type, static_position=DenseArray([position]))
+
     def slice(self, vector: Value, start: int, length: int) -> Value:
         if length == length_of(vector):
             return vector
@@ -219,6 +252,19 @@ class Builder:
             start += length_of(part)
         return whole
 
+    def gather(self, elements: Sequence[Value]) -> Value:
+        """A vector of scalars."""
+        vector = self.broadcast(elements[0], len(elements))
+        for position, element in enumerate(elements[1:], 1):
+            vector = self.insert(element, vector, position)
+        return vector
+
+    def steps(self, start: Index, length: int) -> Value:
+        """A vector of consecutive indices."""
+        type, starts = VectorType((length,), INDEX), self.broadcast(self.index(start), length)
+        steps = Dense(tuple(range(length)), type)
+        return starts if length == 1 else self.binary("arith.addi", starts, self.attribute(steps, type))
+
     def shuffle(self, vector: Value, picks: Sequence[int]) -> Value:
         if list(picks) == list(range(length_of(vector))):
             return vector
@@ -230,22 +276,42 @@ class Builder:
     def thread_id(self) -> Value:
         return self.value("gpu.thread_id", [], INDEX, dimension=Opaque("gpu.dim", "x"))
 
-    def allocate(self, shape: Sequence[int], element: Type, space: Opaque | None = None) -> Value:
-        type = MemRefType(tuple(shape), element, None, space)
-        return self.value("memref.alloc", [], type, operandSegmentSizes=segments(0, 0))
+    def allocate(self, shape: Sequence[Index], element: Type, space: Opaque | None = None) -> Value:
+        type = MemRefType(tuple(size if isinstance(size, int) else None for size in shape), element, None, space)
+        dynamic = [size for size in shape if isinstance(size, Value)]
+        return self.value("memref.alloc", dynamic, type, operandSegmentSizes=segments(len(dynamic), 0))
+
+    def dim(self, array: Value, axis: int) -> Index:
+        """The size of a memref or a tensor along an axis."""
+        assert isinstance(array.type, MemRefType | TensorType)
+        name = "memref.dim" if isinstance(array.type, MemRefType) else "tensor.dim"
+        return array.type.shape[axis] or self.value(name, [array, self.index(axis)], INDEX)
 
     def lds_barrier(self) -> None:
         self.op("gpu.barrier", address_spaces=(WORKGROUP,), scope=Opaque("gpu.barrier_scope", "workgroup"))
 
+    def choose(self, condition: Value | None, chosen: Callable[[Builder], Value], otherwise: Value) -> Value:
+        """Like `select`, but what is chosen is computed only if the condition holds. None always holds."""
+        if condition is None:
+            return chosen(self)
+        blocks = Block(), Block()
+        inner = self.into(blocks[0].ops)
+        inner.op("scf.yield", [chosen(inner)])
+        self.into(blocks[1].ops).op("scf.yield", [otherwise])
+        return self.op("scf.if", [condition], [otherwise.type], blocks).result
+
     @contextmanager
-    def when(self, condition: Value) -> Iterator[Builder]:
+    def when(self, condition: Value | None) -> Iterator[Builder]:
+        if condition is None:
+            yield self
+            return
         block = Block()
         self.op("scf.if", [condition], [], [block, None])
         inner = self.into(block.ops)
         yield inner
         inner.op("scf.yield")
 
-    def loops(self, ranges: Mapping[int, range], carried: Sequence[Value], body: LoopBody) -> list[Value]:
+    def loops(self, ranges: Mapping[int, Trips], carried: Sequence[Value], body: LoopBody) -> list[Value]:
         """A nest of `scf.for`, outermost first, that carries values through `body`. One trip needs no loop."""
         if not ranges:
             return body(self, {}, list(carried))
@@ -254,11 +320,11 @@ class Builder:
         def trip(build: Builder, index: Index, carried: Sequence[Value]) -> list[Value]:
             return build.loops(dict(rest), carried, lambda inner, at, values: body(inner, {dim: index, **at}, values))
 
-        if len(trips) == 1:
-            return trip(self, trips.start, carried)
+        if trips.is_single:
+            return trip(self, 0, carried)
         types = [value.type for value in carried]
         block = Block([Value(type) for type in (INDEX, *types)])
         inner = self.into(block.ops)
         inner.op("scf.yield", trip(inner, block.arguments[0], block.arguments[1:]))
-        bounds = [self.index(bound) for bound in (trips.start, trips.stop, trips.step)]
+        bounds = [self.index(bound) for bound in (0, *trips)]
         return self.op("scf.for", [*bounds, *carried], types, [block]).results

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from simgpu.ir.affine import AffineMap, Expr
 from simgpu.ir.attributes import DenseArray, Opaque
-from simgpu.ir.core import Op
+from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import i32
 from simgpu.machine.targets import Target, find_target
 from simgpu.program.types import I32
 
+GRID = "simgpu.grid"
 _CONFIG = "simgpu.config"
 
 
@@ -37,6 +40,10 @@ class Config:
             positive = False
         require(function, positive, "the fields that select-config writes, with sizes above 0")
         return config
+
+    @staticmethod
+    def is_on(function: Op) -> bool:
+        return _CONFIG in function.attributes
 
     def block(self, wave: int) -> int:
         return math.prod(self.waves) * wave if self.waves else math.prod(self.threads)
@@ -73,6 +80,21 @@ def set_launch(function: Op, **sizes: int) -> None:
     """Takes `grid` and `block`. Both run along x alone."""
     for name, size in sizes.items():
         function.attributes[f"gpu.known_{name}_size"] = DenseArray((size, 1, 1), I32)
+
+
+def set_grid(function: Op, factors: Sequence[Expr]) -> None:
+    """The grid is their product. Their symbols are the dynamic sizes of the function's arguments, in order."""
+    if all(isinstance(factor, int) for factor in factors):
+        set_launch(function, grid=math.prod(factor for factor in factors if isinstance(factor, int)))
+    else:
+        del function.attributes["gpu.known_grid_size"]
+        function.attributes[GRID] = AffineMap(0, len(dynamic_sizes(function)), tuple(f for f in factors if f != 1))
+
+
+def dynamic_sizes(function: Op) -> list[tuple[Value, int]]:
+    """The argument and the axis of each."""
+    shapes = ((value, getattr(value.type, "shape", ())) for value in function.body.arguments)
+    return [(value, axis) for value, shape in shapes for axis, size in enumerate(shape) if size is None]
 
 
 def set_target(function: Op, target: Target, wave: int | None = None) -> None:

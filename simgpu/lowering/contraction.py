@@ -8,39 +8,63 @@ from simgpu.ir.core import Value
 from simgpu.lowering.combiners import rounds_its_own_way
 from simgpu.lowering.structured import Structured, View
 from simgpu.machine.matrix import SCALE_BLOCK, SCALE_TYPE, MatrixInstruction, type_bits
-from simgpu.program.types import F32
+from simgpu.program.types import F32, Type
 
 _PRODUCTS = {"arith.addf": "arith.mulf", "arith.addi": "arith.muli"}
 
 
 @dataclass(frozen=True)
+class Matrix:
+    """A value of the root's body that the matrix cores take: an input, or whatever the body computes of inputs."""
+
+    value: Value
+    loops: tuple[int, ...]  # those that it depends on, in the order of its inputs' axes
+    view: View | None  # if it is just an input, and has no window
+
+    @classmethod
+    def of(cls, root: Structured, value: Value) -> Matrix:
+        ops, needed = root.needed_for([value])
+        loops = [
+            dim
+            for argument, view in zip(root.op.body.arguments, root.views)
+            if argument in needed
+            for dim in view.loops
+        ]
+        loops += [op.attributes["dim"] for op in ops if op.name == "linalg.index"]
+        view = root.view_of(value)
+        return cls(value, tuple(dict.fromkeys(loops)), view if view and view.is_plain else None)
+
+    @property
+    def element(self) -> Type:
+        return self.value.type
+
+
+@dataclass(frozen=True)
 class Contraction:
     root: Structured
-    a: View
-    b: View
-    scales: tuple[View, ...] = ()  # of A and of B
+    a: Matrix
+    b: Matrix
+    scales: tuple[Matrix, ...] = ()  # of A and of B
     block: int | None = None  # the loop along the 32 elements that share a scale
 
     @classmethod
-    def match(cls, root: Structured) -> Contraction | None:
-        """None for any other body, and for a product that lacks an M, an N or a K, such as a matvec."""
+    def readings(cls, root: Structured) -> list[Contraction]:
+        """With the narrowest factors first. A product that lacks an M, an N or a K, such as a matvec, has none."""
         total = root.yielded[0].op
         accumulator = root.op.body.arguments[-1]
         if len(root.outputs) > 1 or not total or total.name not in _PRODUCTS or accumulator not in total.operands:
-            return None
+            return []
         product = total.operands[total.operands[0] is accumulator].op
         if not product or product.name != _PRODUCTS[total.name] or any(map(rounds_its_own_way, (total, product))):
-            return None
-        match [_factor(root, factor) for factor in product.operands]:
-            case [[a], [b]]:
-                found = cls(root, a, b)
+            return []
+        if accumulator in root.needed_for(product.operands)[1]:
+            return []
+        narrow = [_unextended(factor) for factor in product.operands]
+        found = [cls(root, Matrix.of(root, a), Matrix.of(root, b)) for a, b in (narrow, product.operands)]
+        match [_scaled(root, factor) for factor in narrow]:
             case [[a, a_scale], [b, b_scale]] if (block := _block(root, a, a_scale)) == _block(root, b, b_scale):
-                if block is None:
-                    return None
-                found = cls(root, a, b, (a_scale, b_scale), block)
-            case _:
-                return None
-        return found if all(found.loops) else None
+                found[:0] = [cls(root, a, b, (a_scale, b_scale), block)] * (block is not None)
+        return [each for each in found if all(each.loops)]
 
     @property
     def loops(self) -> tuple[list[int], list[int], list[int]]:
@@ -77,16 +101,19 @@ class Contraction:
         return instruction if (instruction.a, instruction.b) == (a, b) and instruction.c in accumulators else None
 
 
-def _factor(root: Structured, value: Value) -> list[View]:
-    """The input that a factor is, extended exactly, and its scale if it has one; nothing if it is anything else."""
+def _unextended(value: Value) -> Value:
     while value.op and value.op.name in ("arith.extf", "arith.extsi"):
         value = value.op.operands[0]
-    parts = value.op.operands if value.op and value.op.name == "arith.scaling_extf" and value.type == F32 else [value]
-    views = [view for part in parts if (view := root.view_of(part)) and view in root.inputs]
-    return views if len(views) == len(parts) else []
+    return value
 
 
-def _block(root: Structured, operand: View, scale: View) -> int | None:
+def _scaled(root: Structured, factor: Value) -> list[Matrix]:
+    """An input and its scale, if the factor is their product."""
+    parts = factor.op.operands if factor.op and factor.op.name == "arith.scaling_extf" and factor.type == F32 else []
+    return [matrix for part in parts if (matrix := Matrix.of(root, part)).view]
+
+
+def _block(root: Structured, operand: Matrix, scale: Matrix) -> int | None:
     """The one loop that an operand has and its scale lacks, if it is what the hardware scales by."""
     match sorted(set(operand.loops) ^ set(scale.loops)):
         case [dim] if dim in operand.loops and dim in root.reductions and root.sizes[dim] == SCALE_BLOCK:

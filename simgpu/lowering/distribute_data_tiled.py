@@ -13,12 +13,13 @@ from simgpu.ir.affine import AffineMap, Binary, Dim, Expr
 from simgpu.ir.attributes import DenseArray
 from simgpu.ir.core import Op, Value
 from simgpu.ir.types import FunctionType, MemRefType
-from simgpu.lowering.builder import Builder, Index, Point, segments
+from simgpu.lowering.builder import Builder, Index, Point, Trips, segments
 from simgpu.lowering.config import Config
 from simgpu.lowering.fragments import Factor, Operand, Wave
-from simgpu.lowering.pieces import distribute, reduction_ranges, zero
+from simgpu.lowering.indexing import Axis, Window
+from simgpu.lowering.pieces import distribute, zero
+from simgpu.lowering.select_config import steps_in
 from simgpu.lowering.structured import Nest, View
-from simgpu.lowering.tile_to_workgroups import tile_count
 from simgpu.program.types import VectorType
 
 
@@ -40,7 +41,7 @@ def _emit(build: Builder, function: Op, config: Config, nest: Nest) -> None:
             accumulators = wave.multiply(build, fragments, accumulators)
         return accumulators
 
-    tiles = {dim: range(len(trips)) for dim, trips in reduction_ranges(nest.root, config).items()}
+    tiles = {dim: Trips(steps_in(nest.root.sizes[dim] or 0, config.tile[dim])) for dim in nest.root.reductions}
     wave.finish(build, build.loops(tiles, wave.begin(build), trip))
 
 
@@ -79,14 +80,16 @@ class _Packed:
 
 def _pack(build: Builder, function: Op, wave: Wave, operand: Operand) -> _Packed:
     tile, side, fragment = wave.config.tile, operand.side, operand.fragment
-    whole, offsets = _untiled(operand.view)
+    whole, offsets = _untiled(operand.matrix.view) if operand.matrix.view else (None, {})
+    if not whole or None in whole.shape:
+        raise wave.nest.root.op.error("only operands that are plain buffers of static shape are data-tiled")
     sizes = {dim: size or 0 for dim, size in zip(whole.dims, whole.shape)}
     loops = sorted(dim for dim in whole.loops if dim != wave.contraction.block)
     intrinsics = Factor(wave.config.dims[side], wave.unroll[side], wave.steps[side])
     waves = Factor(intrinsics.dim, wave.config.waves[side], intrinsics.size * intrinsics.stride)
     steps = Factor(wave.config.dims[2], wave.unroll[2], wave.steps[2])
     axes = [
-        *([Factor(dim, tile_count(sizes[dim], tile[dim]), tile[dim])] for dim in loops),
+        *([Factor(dim, steps_in(sizes[dim], tile[dim]), tile[dim])] for dim in loops),
         [waves],
         [intrinsics],
         *([factor] for factor in fragment.lanes if factor.dim is not None),
@@ -107,7 +110,7 @@ def _size(factors: Sequence[Factor]) -> int:
     return math.prod(factor.size for factor in factors)
 
 
-def _untiled(view: View) -> tuple[View, dict[int | None, Index]]:
+def _untiled(view: View) -> tuple[View, dict[Axis, Index]]:
     """The whole of which a workgroup has a tile, and where that tile starts."""
     op = view.value.op
     if not op or op.name != "memref.subview":
@@ -132,7 +135,7 @@ def _add_argument(function: Op, whole: View, axes: Sequence[Sequence[Factor]]) -
     return arguments[-1]
 
 
-def _coordinate(dim: int | None, axes: Sequence[Sequence[Factor]]) -> Expr:
+def _coordinate(dim: Axis, axes: Sequence[Sequence[Factor]]) -> Expr:
     """The plain index along a loop, as a function of the packed indices."""
     terms: list[Expr] = []
     for axis, factors in enumerate(axes):
@@ -142,4 +145,10 @@ def _coordinate(dim: int | None, axes: Sequence[Sequence[Factor]]) -> Expr:
                 term = Binary("floordiv", term, below) if (below := _size(factors[place + 1 :])) > 1 else term
                 term = Binary("mod", term, factor.size) if place else term
                 terms.append(Binary("*", term, factor.stride) if factor.stride > 1 else term)
-    return reduce(lambda left, right: Binary("+", left, right), terms) if terms else 0
+    return (
+        reduce(lambda left, right: Binary("+", left, right), terms)
+        if terms
+        else dim.offset
+        if isinstance(dim, Window)
+        else 0
+    )

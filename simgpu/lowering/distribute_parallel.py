@@ -3,7 +3,7 @@
 from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import Builder, Point
 from simgpu.lowering.config import Config, require
-from simgpu.lowering.pieces import Piece, distribute, reduction_ranges
+from simgpu.lowering.pieces import Piece, distribute, reduction_trips
 from simgpu.lowering.structured import Nest
 
 
@@ -22,4 +22,4 @@ def _emit(build: Builder, function: Op, config: Config, nest: Nest) -> None:
         return Piece(config.tile, [{**start, **at}], dim, length).accumulate(build, nest.root, accumulators)
 
     piece = Piece(config.tile, [start], dim, length)
-    piece.finish(build, nest, build.loops(reduction_ranges(nest.root, config), piece.begin(build, nest), trip))
+    piece.finish(build, nest, build.loops(reduction_trips(build, nest.root, config), piece.begin(build, nest), trip))

@@ -10,7 +10,7 @@ from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import WORKGROUP, Builder, Index, Point, i32
 from simgpu.lowering.combiners import Combiner, combiners_of
 from simgpu.lowering.config import Config, require, wave_size
-from simgpu.lowering.pieces import Piece, distribute, reduction_ranges
+from simgpu.lowering.pieces import Piece, distribute, reduction_trips
 from simgpu.lowering.structured import Nest, View
 from simgpu.program.types import VectorType, element_of, width_of
 
@@ -40,16 +40,13 @@ def _emit(build: Builder, function: Op, config: Config, nest: Nest) -> None:
     def trip(build: Builder, at: Point, partials: list[Value]) -> list[Value]:
         piece = Piece(config.tile, [{**start, **at, dim: build.add(at[dim], offset)}], dim, length)
         updated = piece.accumulate(build, root, partials)
-        if not piece.has_edge(dim, root.size(dim)):
-            return updated
-        inside = piece.inside(build, root, [dim])
-        return [build.select(inside, new, old) for new, old in zip(updated, partials)]
+        return [piece.masked(build, root, new, old, [dim]) for new, old in zip(updated, partials)]
 
     identities = [
         build.constant(combiner.identity(width_of(view.element)), VectorType((length,), view.element))
         for combiner, view in zip(combiners, root.outputs)
     ]
-    partials = build.loops(reduction_ranges(root, config), identities, trip)
+    partials = build.loops(reduction_trips(build, root, config), identities, trip)
     totals = [_across_lanes(build, *pair, min(lanes, wave)) for pair in zip(combiners, partials)]
     if lanes > wave:
         totals = _across_waves(build, combiners, totals, row, lane, (rows, lanes // wave, wave))

@@ -16,10 +16,11 @@ from simgpu.ir.attributes import Attribute
 from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import Builder, Index, Point, i32, length_of
 from simgpu.lowering.config import Config, choose_target, require, wave_size
-from simgpu.lowering.contraction import Contraction
+from simgpu.lowering.contraction import Contraction, Matrix
+from simgpu.lowering.indexing import shifted
 from simgpu.lowering.pieces import Piece
 from simgpu.lowering.select_config import MAX_INTRINSICS
-from simgpu.lowering.structured import Nest, View
+from simgpu.lowering.structured import Nest
 from simgpu.machine.layouts import Digit
 from simgpu.machine.matrix import SCALE_BLOCK, find_instruction
 from simgpu.program.types import FloatType, element_of
@@ -60,15 +61,11 @@ def _moved(build: Builder, start: Point, factors: Sequence[Factor], digits: Sequ
     return point
 
 
-def shifted(build: Builder, start: Point, by: Point) -> dict[int, Index]:
-    return {**start, **{dim: build.add(start.get(dim, 0), index) for dim, index in by.items()}}
-
-
 @dataclass(frozen=True)
 class Operand:
     """A, B, or the scales of one of them."""
 
-    view: View
+    matrix: Matrix
     side: int  # 0 along M, 1 along N
     fragment: Fragment
 
@@ -77,12 +74,13 @@ class Wave:
     def __init__(self, build: Builder, function: Op, config: Config, nest: Nest) -> None:
         self.config, self.nest, self.size = config, nest, wave_size(function)
         require(function, (len(config.dims), len(config.waves)) == (3, 2), "three `dims` and two `waves`")
-        found = Contraction.match(nest.root)
-        if found and config.dims[0] not in found.a.dims:
-            found = found.swapped()
-        instruction = found and found.fit(find_instruction(config.intrinsic, choose_target(function)))
-        if not found or not instruction:
-            raise nest.root.op.error(f"{config.intrinsic} does not compute this")
+        wanted = find_instruction(config.intrinsic, choose_target(function))
+        readings = Contraction.readings(nest.root)
+        readings = [each if config.dims[0] in each.a.loops else each.swapped() for each in readings]
+        fits = [(each, fitted) for each in readings if (fitted := each.fit(wanted))]
+        if not fits:
+            raise nest.root.op.error(f"its simgpu.config names {config.intrinsic}, which does not compute this")
+        found, instruction = fits[0]
         self.contraction, self.instruction = found, instruction
         m, n, k = config.dims
         self.steps = instruction.m, instruction.n, instruction.k // found.k_unit

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from simgpu.ir.attributes import Integer, Opaque
+from simgpu.ir.attributes import DYNAMIC, Integer, Opaque
 from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import WORKGROUP, Builder, constant_of, i32
-from simgpu.lowering.config import choose_target, wave_size
+from simgpu.lowering.config import GRID, choose_target, wave_size
 from simgpu.lowering.rewriter import Pattern, Replacement, functions, replace_uses, rewrite
 from simgpu.lowering.words import by_words
 from simgpu.machine.targets import Target
@@ -35,8 +35,8 @@ def _id(build: Builder, of: str, axis: str) -> Value:
 def _workgroup_loop(op: Op, build: Builder, function: Op) -> Replacement:
     """A loop with one trip for each workgroup of the grid is its body."""
     trips = (*op.attributes["staticLowerBound"], *op.attributes["staticStep"], *op.attributes["staticUpperBound"], 1, 1)
-    grid = function.attributes.get("gpu.known_grid_size", ())
-    if op.operands or op.attributes.get("mapping") != (Opaque("gpu.block", "x"),) or trips != (0, 1, *grid):
+    grid = (DYNAMIC, 1, 1) if GRID in function.attributes else function.attributes.get("gpu.known_grid_size", ())
+    if op.results or op.attributes.get("mapping") != (Opaque("gpu.block", "x"),) or trips != (0, 1, *grid):
         return None
     replace_uses(op, {op.body.arguments[0]: _id(build, "workgroup", "x")})
     build.ops += op.body.ops[:-1]

@@ -11,18 +11,24 @@ from simgpu.lowering.arith_to_amdgpu import convert_arith_to_amdgpu
 from simgpu.lowering.bufferize import bufferize
 from simgpu.lowering.canonicalize import canonicalize
 from simgpu.lowering.cse import cse
+from simgpu.lowering.decompose import decompose
 from simgpu.lowering.distribute_contraction import distribute_contraction
 from simgpu.lowering.distribute_data_tiled import distribute_data_tiled
 from simgpu.lowering.distribute_parallel import distribute_parallel
 from simgpu.lowering.distribute_reduction import distribute_reduction
+from simgpu.lowering.expand_arith import expand_arith
+from simgpu.lowering.expand_math import expand_math
 from simgpu.lowering.gpu_to_rocdl import convert_gpu_to_rocdl
+from simgpu.lowering.llvm.convert import convert_to_llvm
 from simgpu.lowering.lower_subgroup_reduce import lower_subgroup_reduce
+from simgpu.lowering.lower_transfers import lower_transfers
 from simgpu.lowering.select_config import select_config
 from simgpu.lowering.tile_to_workgroups import tile_to_workgroups
 
 PASSES: dict[str, Callable[..., None]] = {
     run.__name__.replace("_", "-"): run
     for run in (
+        decompose,
         bufferize,
         select_config,
         tile_to_workgroups,
@@ -34,8 +40,12 @@ PASSES: dict[str, Callable[..., None]] = {
         lower_subgroup_reduce,
         convert_amdgpu_to_rocdl,
         convert_gpu_to_rocdl,
+        expand_arith,
+        expand_math,
+        lower_transfers,
         canonicalize,
         cse,
+        convert_to_llvm,
     )
 }
 

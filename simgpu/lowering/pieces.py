@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from simgpu.ir.affine import AffineMap, Dim
-from simgpu.ir.attributes import Bits, Dense
+from simgpu.ir.attributes import Bits
 from simgpu.ir.core import Block, Op, Value
-from simgpu.lowering.builder import Builder, Point, segments
+from simgpu.lowering.builder import Builder, Point, Trips, segments
 from simgpu.lowering.config import Config, require, set_launch, wave_size
+from simgpu.lowering.indexing import Axis, Window, index_at, shifted, stride_along
 from simgpu.lowering.rewriter import functions, remove_dead_code, rewrite
 from simgpu.lowering.structured import Nest, Structured, View
-from simgpu.program.types import I1, INDEX, FloatType, Type, VectorType
+from simgpu.program.types import FloatType, Type, VectorType
 
 _DIVISIONS = {f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")}
 
 
 def distribute(module: Op, strategy: str, emit: Callable[[Builder, Op, Config, Nest], None]) -> None:
     """Has `emit` write the threads' code in place of the linalg in each function that is configured for `strategy`."""
-    for function in functions(module):
+    for function in _configured_for(module, strategy):
         config = Config.of(function)
-        if config.strategy != strategy:
-            raise function.error(f"it is configured for distribute-{config.strategy}")
         if not any(op.name == "scf.forall" for op in function.body.ops):
             raise function.error("it has not been tiled: run tile-to-workgroups first")
 
@@ -38,12 +37,21 @@ def distribute(module: Op, strategy: str, emit: Callable[[Builder, Op, Config, N
             block = Block(forall.body.arguments, [op for op in ops if op.name != "linalg.generic"])
             emit(outer.into(block.ops, nest.root.op.line), function, config, nest)
             block.ops.append(end)
-            return outer.op(forall.name, [], [], [block], **forall.attributes).results
+            return outer.op(forall.name, forall.operands, [], [block], **forall.attributes).results
 
         rewrite(function, {"scf.forall": workgroup})
         remove_dead_code(function)
         set_launch(function, block=config.block(wave_size(function)))
         Config.remove(function)
+
+
+def _configured_for(module: Op, strategy: str) -> list[Op]:
+    """The other kernels of a program are left to the other passes, but one at least must be this pass's."""
+    configured = [function for function in functions(module) if Config.is_on(function)] or functions(module)
+    chosen = [function for function in configured if Config.of(function).strategy == strategy]
+    if configured and not chosen:
+        raise configured[0].error(f"it is configured for distribute-{Config.of(configured[0]).strategy}")
+    return chosen
 
 
 def zero(build: Builder, type: Type) -> Value:
@@ -65,20 +73,29 @@ class Piece:
         return len(self.starts) * self.length
 
     def has_edge(self, dim: int, size: int | None) -> bool:
-        return size is None or size % self.tile[dim] != 0
+        return self.tile[dim] > 1 if size is None else size % self.tile[dim] != 0
 
     def _transfer(self, view: View) -> tuple[tuple[int, ...], dict[str, Any]]:
         """The vector shape and attributes of a transfer. It checks bounds only on the axes that its vector has."""
-        axes = [(axis, dim) for axis, dim in enumerate(view.dims) if dim is not None]
-        edges = {axis for axis, dim in axes if self.has_edge(dim, view.shape[axis])}
-        axes = [(axis, dim) for axis, dim in axes if axis in edges or dim == self.dim]
+
+        def may_leave(axis: Axis, size: int | None) -> bool:
+            if isinstance(axis, Window):
+                return any(self.has_edge(dim, None) for dim, _ in axis.strides)
+            return self.has_edge(axis, size)
+
+        edges = [may_leave(axis, size) for axis, size in zip(view.dims, view.shape)]
+        along = [bool(stride_along(axis, self.dim)) for axis in view.dims]
+        axes = [axis for axis in range(len(edges)) if edges[axis] or along[axis]]
         attributes = {
-            "in_bounds": tuple(axis not in edges for axis, _ in axes),
-            "permutation_map": AffineMap(len(view.dims), 0, tuple(Dim(axis) for axis, _ in axes)),
+            "in_bounds": tuple(not edges[axis] for axis in axes),
+            "permutation_map": AffineMap(len(view.dims), 0, tuple(map(Dim, axes))),
         }
-        return tuple(self.length if dim == self.dim else 1 for _, dim in axes), attributes
+        return tuple(self.length if along[axis] else 1 for axis in axes), attributes
 
     def read(self, build: Builder, view: View) -> Value:
+        if self.dim is not None and sum(stride_along(axis, self.dim) for axis in view.dims) > 1:  # it is no run there
+            starts = [shifted(build, start, {self.dim: at}) for start in self.starts for at in range(self.length)]
+            return Piece(self.tile, starts).read(build, view)
         shape, attributes = self._transfer(view)
         runs = []
         for start in self.starts:
@@ -106,26 +123,27 @@ class Piece:
 
     def positions(self, build: Builder, dim: int) -> Value:
         """Where along a loop each element lies."""
-        runs = [build.broadcast(build.index(start[dim]), self.length) for start in self.starts]
-        if dim == self.dim and self.length > 1:
-            type = VectorType((self.length,), INDEX)
-            steps = build.attribute(Dense(tuple(range(self.length)), type), type)
-            runs = [build.binary("arith.addi", run, steps) for run in runs]
-        return build.concatenate(runs)
+        if dim == self.dim:
+            return build.concatenate([build.steps(start[dim], self.length) for start in self.starts])
+        return build.concatenate([build.broadcast(build.index(start[dim]), self.length) for start in self.starts])
 
-    def inside(self, build: Builder, structured: Structured, dims: Sequence[int]) -> Value:
-        """Which elements lie within the edges of some loops."""
-        mask = None
+    def masked(
+        self, build: Builder, structured: Structured, values: Value, padding: Value, dims: Iterable[int]
+    ) -> Value:
+        """Takes `padding` for the elements that lie past the edge of one of some loops."""
         for dim in dims:
-            if self.has_edge(dim, size := structured.sizes[dim]):
-                view = next(view for view in structured.views if dim in view.dims)
-                end = size or build.value("memref.dim", [view.value, build.index(view.dims.index(dim))], INDEX)
-                within = build.compare("ult", self.positions(build, dim), build.broadcast(build.index(end), self.size))
-                mask = within if mask is None else build.binary("arith.andi", mask, within)
-        return mask or build.constant(1, VectorType((self.size,), I1))
+            if self.has_edge(dim, structured.sizes[dim]):
+                end = build.broadcast(build.index(structured.size(build, dim)), self.size)
+                values = build.select(build.compare("ult", self.positions(build, dim), end), values, padding)
+        return values
 
-    def compute(self, build: Builder, structured: Structured, held: Mapping[Value, Value] = {}) -> list[Value]:
-        """What a linalg operation yields for this piece. Buffers in `held` are in registers; the rest are read."""
+    def compute(
+        self, build: Builder, structured: Structured, held: Mapping[Value, Value] = {}, wanted: Sequence[Value] = ()
+    ) -> list[Value]:
+        """What a linalg operation yields for this piece, or else the `wanted` values of its body.
+
+        Buffers in `held` are in registers, and the rest are read.
+        """
         vectors: dict[Value, Value] = {}
 
         def vector(scalar: Value) -> Value:
@@ -136,18 +154,29 @@ class Piece:
                     vectors[scalar] = build.broadcast(scalar, self.size)
             return vectors[scalar]
 
-        for op in structured.op.body.ops[:-1]:
+        def harmless(scalar: Value, number: int) -> Value:
+            """Padding must not be divided by, nor taken for an index."""
+            padding = build.constant(number, vector(scalar).type)
+            return self.masked(build, structured, vector(scalar), padding, self.starts[0])
+
+        wanted = wanted or structured.yielded
+        for op in structured.needed_for(wanted)[0]:
+            inner = build.into(build.ops, op.line)
             if op.name == "linalg.index":
                 vectors[op.result] = self.positions(build, op.attributes["dim"])
-                continue
-            operands = [vector(operand) for operand in op.operands]
-            if op.name in _DIVISIONS:  # padding must not be divided by
-                inside = self.inside(build, structured, range(len(structured.sizes)))
-                operands[1] = build.select(inside, operands[1], build.constant(1, operands[1].type))
-            types = [VectorType((self.size,), result.type) for result in op.results]
-            copy = build.into(build.ops, op.line).op(op.name, operands, types, **op.attributes)
-            vectors.update(zip(op.results, copy.results))
-        return [vector(scalar) for scalar in structured.yielded]
+            elif op.name == "memref.load":
+                buffer, indices = op.operands[0], [harmless(index, 0) for index in op.operands[1:]]
+                points = ([build.extract(index, at) for index in indices] for at in range(self.size))
+                vectors[op.result] = build.gather(
+                    [inner.value(op.name, [buffer, *at], op.result.type) for at in points]
+                )
+            else:
+                operands = [vector(operand) for operand in op.operands]
+                if op.name in _DIVISIONS:
+                    operands[1] = harmless(op.operands[1], 1)
+                types = [VectorType((self.size,), result.type) for result in op.results]
+                vectors.update(zip(op.results, inner.op(op.name, operands, types, **op.attributes).results))
+        return [vector(scalar) for scalar in wanted]
 
     def accumulate(self, build: Builder, root: Structured, accumulators: Sequence[Value]) -> list[Value]:
         return self.compute(build, root, _held(root, accumulators))
@@ -169,8 +198,8 @@ def _held(root: Structured, accumulators: Sequence[Value]) -> dict[Value, Value]
 
 
 def _indices(build: Builder, view: View, start: Point) -> list[Value]:
-    return [build.index(0 if dim is None else start[dim]) for dim in view.dims]
+    return [build.index(index_at(build, axis, start)) for axis in view.dims]
 
 
-def reduction_ranges(root: Structured, config: Config) -> dict[int, range]:
-    return {dim: range(0, root.size(dim), config.tile[dim]) for dim in root.reductions}
+def reduction_trips(build: Builder, root: Structured, config: Config) -> dict[int, Trips]:
+    return {dim: Trips(root.size(build, dim), config.tile[dim]) for dim in root.reductions}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from simgpu.ir.core import Block, Op, Value
+from simgpu.ir.core import Block, Op, Region, Value
 from simgpu.lowering.builder import Builder, editing
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
@@ -12,7 +12,7 @@ Pattern: TypeAlias = Callable[[Op, Builder], Replacement]
 _FUNCTIONS = ("func.func", "gpu.func", "llvm.func", "util.func")
 _PURE_PREFIXES = ("arith.", "math.", "llvm.mlir.", "rocdl.workitem.id.", "rocdl.workgroup.id.")
 _PURE = {
-    "gpu.block_id", "gpu.thread_id", "llvm.bitcast", "llvm.trunc", "llvm.zext",
+    "gpu.block_id", "gpu.thread_id", "llvm.bitcast", "llvm.mul", "llvm.trunc", "llvm.zext", "tensor.dim",
     "memref.collapse_shape", "memref.dim", "memref.subview", "memref.view",
     "vector.bitcast", "vector.broadcast", "vector.extract", "vector.extract_strided_slice", "vector.insert",
     "vector.insert_strided_slice", "vector.reduction", "vector.shape_cast", "vector.shuffle",
@@ -30,6 +30,20 @@ def functions(module: Op) -> list[Op]:
 
 def blocks_of(op: Op) -> list[Block]:
     return [block for region in op.regions for block in region.blocks]
+
+
+def clone(op: Op, copies: dict[Value, Value] | None = None) -> Op:
+    """Of one whose regions have no branches."""
+    copies = {} if copies is None else copies
+
+    def new(values: list[Value]) -> list[Value]:
+        return [copies.setdefault(value, Value(value.type, value.name)) for value in values]
+
+    regions = [
+        Region([Block(new(block.arguments), [clone(inner, copies) for inner in block.ops]) for block in region.blocks])
+        for region in op.regions
+    ]
+    return Op(op.name, new(op.operands), new(op.results), dict(op.attributes), regions, [], op.line)
 
 
 def rewrite(module: Op, patterns: Mapping[str, Pattern]) -> None:
@@ -64,6 +78,13 @@ def _apply(pattern: Pattern, op: Op, build: Builder) -> Replacement:
         return pattern(op, build)
     except Exception as error:
         raise op.blame(error) from None
+
+
+def replace_op(within: Op, old: Op, new: Sequence[Op]) -> None:
+    """Of one that has no results."""
+    block = next(block for op in within.walk() for block in blocks_of(op) if old in block.ops)
+    at = block.ops.index(old)
+    block.ops[at : at + 1] = new
 
 
 def replace_uses(within: Op, replaced: Mapping[Value, Value]) -> None:

@@ -9,7 +9,6 @@ from simgpu.lowering.config import Config, choose_target, set_target
 from simgpu.lowering.contraction import Contraction
 from simgpu.lowering.rewriter import functions
 from simgpu.lowering.structured import Nest, Structured
-from simgpu.lowering.tile_to_workgroups import tile_count
 from simgpu.machine.matrix import SCALE_BLOCK, MatrixInstruction, find_instruction, instructions_of, type_bits
 from simgpu.machine.targets import Target
 from simgpu.program.types import I1, width_of
@@ -20,6 +19,7 @@ TRIPS = 8  # a row gets more waves rather than more trips than this
 MATRIX_TILE = 64  # along M and N
 MATRIX_ROW_BITS = 1024  # along K: a cache line
 MAX_INTRINSICS = 1024  # in a wave's share of a tile; far more than registers hold
+TYPICAL_SIZE, SHORT_SIZE = 256, 8  # guesses at a dynamic size. Any guess gives right code
 ENOUGH_RESULTS = 1024  # to give each thread of a contraction its own, rather than have lanes share them
 
 
@@ -32,26 +32,39 @@ def select_config(
     waves: Sequence[int] = (),
     wave: int = 0,
 ) -> None:
+    chosen = {}
     for function in functions(module):
         target, nest = choose_target(function), Nest.within(function)
         set_target(function, target, wave or None)
         size, root = target.wave_size(wave or None), nest.root
-        contraction = Contraction.match(root) if root.reductions else None
-        if contraction and (chosen := _choose_instruction(contraction, target, intrinsic)):
+        readings = Contraction.readings(root) if root.reductions else []
+        if readings and (fit := _choose_instruction(readings, target, intrinsic)):
             strategy = "data-tiled" if data_tiled else "contraction"
-            config = _for_matrix_cores(*chosen, size, strategy, tuple(tile), tuple(waves))
-        elif intrinsic or data_tiled or tile or waves:
-            reason = f"{target} has none for {contraction}" if contraction else "this is not a product of matrices"
-            raise root.op.error(f"an intrinsic, data tiling, tiles and waves are for matrix instructions, and {reason}")
-        elif root.reductions and combiners_of(root) and not (contraction and _results(nest) >= ENOUGH_RESULTS):
+            config = _for_matrix_cores(*fit, size, strategy, tuple(tile), tuple(waves))
+        elif root.reductions and combiners_of(root) and not (readings and _results(nest) >= ENOUGH_RESULTS):
             config = _for_lanes(nest, size)
         else:
             config = _for_threads(nest)
         config.attach(function)
+        chosen[root.op] = (
+            config,
+            f"{target} has none for {readings[0]}" if readings else "this is not a product of matrices",
+        )
+    if chosen and (intrinsic or data_tiled or tile or waves) and not any(config.waves for config, _ in chosen.values()):
+        op, (_, reason) = chosen.popitem()
+        raise op.error(f"an intrinsic, data tiling, tiles and waves are for matrix instructions, and {reason}")
+
+
+def steps_in(size: int, step: int) -> int:
+    return -(-size // step)
+
+
+def _size(root: Structured, dim: int) -> int:
+    return root.sizes[dim] or TYPICAL_SIZE
 
 
 def _results(nest: Nest) -> int:
-    return math.prod(nest.root.size(dim) for dim in nest.parallel)
+    return math.prod(_size(nest.root, dim) for dim in nest.parallel)
 
 
 def _power_of_two(size: int) -> int:
@@ -60,7 +73,8 @@ def _power_of_two(size: int) -> int:
 
 
 def _longest(root: Structured, dims: Iterable[int]) -> int:
-    return max(dims, key=lambda dim: (root.size(dim), dim))
+    """A dynamic size, such as that of a batch, is not trusted to be long."""
+    return max(dims, key=lambda dim: (root.sizes[dim] or SHORT_SIZE, dim))
 
 
 def _vector_length(nest: Nest) -> int:
@@ -79,9 +93,9 @@ def _spread(sizes: list[int], threads: int) -> list[int]:
 
 
 def _for_threads(nest: Nest) -> Config:
-    sizes = [nest.root.size(dim) for dim in nest.parallel]
+    sizes = [_size(nest.root, dim) for dim in nest.parallel]
     lengths = [1 for _ in sizes[:-1]] + [min(_vector_length(nest), _power_of_two(size)) for size in sizes[-1:]]
-    threads = _spread([tile_count(size, length) for size, length in zip(sizes, lengths)], THREADS)
+    threads = _spread([steps_in(size, length) for size, length in zip(sizes, lengths)], THREADS)
     in_order = [1] * len(nest.root.reductions)
     return Config("parallel", (*map(math.prod, zip(threads, lengths)), *in_order), (*threads, *in_order))
 
@@ -89,34 +103,40 @@ def _for_threads(nest: Nest) -> Config:
 def _for_lanes(nest: Nest, wave: int) -> Config:
     root = nest.root
     dim = _longest(root, root.reductions)
-    length = min(_vector_length(nest), _power_of_two(root.size(dim) // wave))
-    vectors = tile_count(root.size(dim), length)
-    lanes = min(_power_of_two(vectors), max(wave, _power_of_two(tile_count(vectors, TRIPS))), THREADS)
-    rows = _spread([root.size(dim) for dim in nest.parallel], THREADS // lanes)
+    length = min(_vector_length(nest), _power_of_two(_size(root, dim) // wave))
+    vectors = steps_in(_size(root, dim), length)
+    lanes = min(_power_of_two(vectors), max(wave, _power_of_two(steps_in(vectors, TRIPS))), THREADS)
+    rows = _spread([_size(root, dim) for dim in nest.parallel], THREADS // lanes)
     lanes = max(lanes, wave // math.prod(rows))  # cross-lane operations want whole waves
     threads = (*rows, *(lanes if each == dim else 1 for each in root.reductions))
     tile = tuple(count * length if each == dim else count for each, count in enumerate(threads))
     return Config("reduction", tile, threads, dims=(dim,))
 
 
-def _choose_instruction(found: Contraction, target: Target, name: str) -> tuple[Contraction, MatrixInstruction] | None:
-    if name:
-        wanted = find_instruction(name, target)
-        for contraction in (found, found.swapped()):
-            if instruction := contraction.fit(wanted):
-                return contraction, instruction
-        if wanted.blocks > 1:
-            raise found.root.op.error(f"{wanted} computes {wanted.blocks} blocks, and only single ones are compiled")
-        raise found.root.op.error(f"{wanted} does not compute {found}")
-    m, n, k = (found.root.size(_longest(found.root, dims)) for dims in found.loops)
+def _choose_instruction(
+    readings: Sequence[Contraction], target: Target, name: str
+) -> tuple[Contraction, MatrixInstruction] | None:
+    if not name:
+        return next(((found, best) for found in readings if (best := _best_instruction(found, target))), None)
+    wanted, op = find_instruction(name, target), readings[0].root.op
+    for contraction in (each for found in readings for each in (found, found.swapped())):
+        if instruction := contraction.fit(wanted):
+            return contraction, instruction
+    if wanted.blocks > 1:
+        raise op.error(f"{wanted} computes {wanted.blocks} blocks, and only single ones are compiled")
+    raise op.error(f"{wanted} does not compute {readings[0]}")
+
+
+def _best_instruction(found: Contraction, target: Target) -> MatrixInstruction | None:
+    m, n, k = (_size(found.root, _longest(found.root, dims)) for dims in found.loops)
 
     def cost(instruction: MatrixInstruction) -> tuple[bool, int, int]:
         sizes = zip((m, n, k * found.k_unit), (instruction.m, instruction.n, instruction.k))
-        padded = math.prod(tile_count(size, step) * step for size, step in sizes)
+        padded = math.prod(steps_in(size, step) * step for size, step in sizes)
         return instruction.c != found.types[2], padded, -instruction.k
 
     fitting = [fitted for instruction in instructions_of(target) if (fitted := found.fit(instruction))]
-    return (found, min(fitting, key=cost)) if fitting else None
+    return min(fitting, key=cost, default=None)
 
 
 def _for_matrix_cores(
@@ -132,14 +152,14 @@ def _for_matrix_cores(
         raise root.op.error("a tile is three sizes above 0, MxNxK, and waves are two, MxN")
     dims = tuple(_longest(root, loops) for loops in found.loops)
     shape = instruction.m, instruction.n, instruction.k
-    sizes = tile or (root.size(dims[0]), root.size(dims[1]), root.size(dims[2]) * found.k_unit)
-    counts = [tile_count(size, step) for size, step in zip(sizes, shape)]  # of intrinsics
+    sizes = tile or (_size(root, dims[0]), _size(root, dims[1]), _size(root, dims[2]) * found.k_unit)
+    counts = [steps_in(size, step) for size, step in zip(sizes, shape)]  # of intrinsics
     waves = waves or tuple(2 if count > 1 and not (tile and count % 2) else 1 for count in counts[:2])
     steps = [step * count for step, count in zip(shape, (*waves, 1))]
     if not tile:
         limits = MATRIX_TILE, MATRIX_TILE, MATRIX_ROW_BITS // type_bits(instruction.a)
         tile = tuple(
-            step * min(_power_of_two(tile_count(size, step)), max(1, limit // step))
+            step * min(_power_of_two(steps_in(size, step)), max(1, limit // step))
             for size, step, limit in zip(sizes, steps, limits)
         )
     if any(size % step for size, step in zip(tile, steps)):

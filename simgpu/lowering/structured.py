@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
-from simgpu.ir.affine import AffineMap, Dim
+from simgpu.ir.affine import AffineMap
 from simgpu.ir.attributes import Opaque
 from simgpu.ir.core import Block, Op, Value
+from simgpu.ir.mlir.forms.linalg import IMPLIED_MAPS
 from simgpu.ir.types import MemRefType, Shape, TensorType
-from simgpu.lowering.builder import Builder, segments
+from simgpu.lowering.builder import Builder, Index, segments
+from simgpu.lowering.indexing import Dims, Window, axis_of, expression_of, window_of
 from simgpu.program.types import Type, element_of
 
-Dims: TypeAlias = tuple[int | None, ...]  # a loop for each axis; None where the index is always 0
+_ONE_MAP = ("linalg.fill", "linalg.copy", "linalg.map", "linalg.elementwise")  # all operands are indexed alike
+_BY_ATTRIBUTE = ("linalg.transpose", "linalg.broadcast", "linalg.reduce")
 
-# The loops of A, B and C, where the operation has no `indexing_maps` to say otherwise.
-CONTRACTIONS: dict[str, tuple[Dims, ...]] = {
-    "linalg.matmul": ((0, 2), (2, 1), (0, 1)),
-    "linalg.batch_matmul": ((0, 1, 3), (0, 3, 2), (0, 1, 2)),
-    "linalg.matvec": ((0, 1), (1,), (0,)),
-    "linalg.vecmat": ((1,), (1, 0), (0,)),
-    "linalg.batch_matvec": ((0, 1, 2), (0, 2), (0, 1)),
-    "linalg.dot": ((0,), (0,), ()),
-}
-NAMES = ("linalg.generic", "linalg.fill", *CONTRACTIONS)
+
+def is_structured(op: Op) -> bool:
+    """Whether it is a `linalg.generic`, or a named operation that stands for one."""
+    has_maps = "indexing_maps" in op.attributes or IMPLIED_MAPS in op.attributes
+    return op.name.startswith("linalg.") and bool(op.regions) and (has_maps or op.name in _ONE_MAP + _BY_ATTRIBUTE)
+
+
+def static_shape(value: Value) -> Shape:
+    """Of a tensor or a memref. That of a scalar is empty."""
+    return value.type.shape if isinstance(value.type, TensorType | MemRefType) else ()
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,7 @@ class View:
 
     @property
     def shape(self) -> Shape:
-        type = self.value.type
-        return type.shape if isinstance(type, TensorType | MemRefType) else ()
+        return static_shape(self.value)
 
     @property
     def element(self) -> Type:
@@ -43,7 +44,12 @@ class View:
 
     @property
     def loops(self) -> list[int]:
-        return [dim for dim in self.dims if dim is not None]
+        return list(dict.fromkeys(dim for axis in self.dims for dim, _ in window_of(axis).strides))
+
+    @property
+    def is_plain(self) -> bool:
+        """Each loop that it has runs along the whole of one axis."""
+        return [axis for axis in self.dims if window_of(axis).strides] == self.loops
 
 
 @dataclass(frozen=True)
@@ -51,16 +57,14 @@ class Structured:
     op: Op
     inputs: list[View]
     outputs: list[View]
-    sizes: Shape  # of each loop
+    sizes: Shape  # of each loop; None is a dynamic one
     reductions: list[int]
 
     @classmethod
     def of(cls, op: Op) -> Structured:
         dims = _operand_dims(op)
-        if len(dims) != len(op.operands) or len(op.body.arguments) != len(dims):
-            raise op.error("it needs one indexing map, and one argument of its body, for each operand")
         views = [View(value, loops) for value, loops in zip(op.operands, dims)]
-        split = op.attributes["operandSegmentSizes"][0]
+        split = len(views) - len(op.body.ops[-1].operands)
         inputs, outputs = views[:split], views[split:]
         sizes = _loop_sizes(op, views)
         reductions = [dim for dim in range(len(sizes)) if outputs and dim not in outputs[0].dims]
@@ -68,7 +72,8 @@ class Structured:
             declared = [dim for dim, kind in enumerate(op.attributes["iterator_types"]) if "reduction" in str(kind)]
             if declared != reductions or len(op.attributes["iterator_types"]) != len(sizes):
                 raise op.error("its reduction loops must be exactly those that its result lacks")
-        if not outputs or any(None in view.dims or len(view.dims) + len(reductions) != len(sizes) for view in outputs):
+        parallel = {dim for dim in range(len(sizes)) if dim not in reductions}
+        if not outputs or any(set(view.dims) != parallel or len(view.dims) != len(parallel) for view in outputs):
             raise op.error("each result must be indexed by every parallel loop, and by nothing else")
         return cls(op, inputs, outputs, sizes, reductions)
 
@@ -80,12 +85,22 @@ class Structured:
     def yielded(self) -> list[Value]:
         return self.op.body.ops[-1].operands
 
-    def size(self, dim: int) -> int:
-        """Of a loop that has not been tiled: only the tiles at an edge have sizes that are not known."""
-        size = self.sizes[dim]
-        if size is None:
-            raise self.op.error("dynamic shapes are not compiled")
-        return size
+    @property
+    def parallel(self) -> list[int]:
+        return [dim for dim in range(len(self.sizes)) if dim not in self.reductions]
+
+    def size(self, build: Builder, dim: int) -> Index:
+        view = next(view for view in self.views if dim in view.dims)
+        return self.sizes[dim] or build.dim(view.value, view.dims.index(dim))
+
+    def needed_for(self, values: Sequence[Value]) -> tuple[list[Op], set[Value]]:
+        """The operations of the body that compute some values, in order, and all the values that take part."""
+        ops, needed = list[Op](), set(values)
+        for op in reversed(self.op.body.ops):
+            if needed.intersection(op.results):
+                ops.append(op)
+                needed.update(op.operands)
+        return ops[::-1], needed
 
     def view_of(self, value: Value) -> View | None:
         """The operand that an argument of the body is an element of."""
@@ -93,44 +108,45 @@ class Structured:
 
 
 def _operand_dims(op: Op) -> Sequence[Dims]:
-    if op.name == "linalg.fill":
-        return (), tuple(range(len(View(op.operands[-1], ()).shape)))
-    if "indexing_maps" not in op.attributes:
-        return CONTRACTIONS.get(op.name, ())
-    return [_dims(op, map) for map in op.attributes["indexing_maps"]]
+    if maps := op.attributes.get("indexing_maps", op.attributes.get(IMPLIED_MAPS)):
+        return [dims_of(op, map) for map in maps]
+    ranks = [len(static_shape(operand)) for operand in op.operands]
+    loops = tuple(range(max(ranks)))
+    if op.name == "linalg.transpose":
+        return loops, tuple(op.attributes["permutation"])
+    fewer = tuple(dim for dim in loops if dim not in op.attributes.get("dimensions", loops))
+    return [loops if rank == len(loops) else fewer for rank in ranks]
 
 
-def _dims(op: Op, map: AffineMap) -> Dims:
-    loops = [result.position for result in map.results if isinstance(result, Dim)]
-    if len(set(loops)) + map.results.count(0) != len(map.results):
-        raise op.error(f"{map} is not compiled: each index must be 0, or a loop that appears once")
-    return tuple(result.position if isinstance(result, Dim) else None for result in map.results)
+def dims_of(op: Op, map: AffineMap) -> Dims:
+    axes = [axis for result in map.results if (axis := axis_of(result)) is not None]
+    if len(axes) < len(map.results):
+        raise op.error(f"{map} is not compiled: each index must be a sum of loops, with factors that are not negative")
+    return tuple(axes)
 
 
 def _loop_sizes(op: Op, views: list[View]) -> Shape:
     sizes: dict[int, int | None] = {}
     for view in views:
-        if len(view.dims) != len(view.shape):
-            raise op.error(f"{view.value.type} is given {len(view.dims)} indices")
         for dim, size in zip(view.dims, view.shape):
-            if dim is not None and sizes.setdefault(dim, size) != size:
-                raise op.error(f"its operands disagree on the size of loop d{dim}: {sizes[dim]} and {size}")
-    if sorted(sizes) != list(range(len(sizes))):
-        raise op.error("one of its loops indexes no operand")
+            if not isinstance(dim, Window):
+                sizes[dim] = sizes.get(dim) or size
+    if sorted(sizes) != list(range(len({dim for view in views for dim in view.loops}))):
+        raise op.error("no operand says how long one of its loops is")
     return tuple(sizes[dim] for dim in range(len(sizes)))
 
 
-def generic(build: Builder, inputs: Sequence[View], outputs: Sequence[View], rank: int, body: Block) -> Op:
-    """A `linalg.generic` on memrefs."""
+def generic(build: Builder, inputs: Sequence[View], outputs: Sequence[View], body: Block) -> Op:
+    """A `linalg.generic`, on memrefs or on tensors."""
     views = [*inputs, *outputs]
-    maps = (AffineMap(rank, 0, tuple(0 if dim is None else Dim(dim) for dim in view.dims)) for view in views)
+    rank = len({dim for view in views for dim in view.loops})
     kinds = ("parallel" if dim in outputs[0].dims else "reduction" for dim in range(rank))
     return build.op(
         "linalg.generic",
         [view.value for view in views],
-        [],
+        [view.value.type for view in outputs if isinstance(view.value.type, TensorType)],
         [body],
-        indexing_maps=tuple(maps),
+        indexing_maps=tuple(AffineMap(rank, 0, tuple(map(expression_of, view.dims))) for view in views),
         iterator_types=tuple(Opaque("linalg.iterator_type", kind) for kind in kinds),
         operandSegmentSizes=segments(len(inputs), len(outputs)),
     )
@@ -138,7 +154,7 @@ def generic(build: Builder, inputs: Sequence[View], outputs: Sequence[View], ran
 
 @dataclass(frozen=True)
 class Nest:
-    """What `bufferize` makes of any function. Its operations number their loops alike, the parallel ones first."""
+    """What `bufferize` makes of each kernel. Its operations number their loops alike, the parallel ones first."""
 
     prologue: Structured | None  # starts the root's accumulators
     root: Structured  # the reduction; or all that there is, in an elementwise function

@@ -5,13 +5,15 @@ The tiles at an edge are smaller, so their subviews have dynamic sizes. Those si
 
 import math
 
+from simgpu.ir.affine import Binary, Expr, Sym
 from simgpu.ir.attributes import DYNAMIC, DenseArray, Opaque
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import MemRefType, StridedLayout
 from simgpu.lowering.builder import Builder, Index, editing, segments
-from simgpu.lowering.config import Config, require, set_launch
+from simgpu.lowering.config import Config, dynamic_sizes, require, set_grid
+from simgpu.lowering.indexing import Window, index_at, window_of
 from simgpu.lowering.rewriter import functions, remove_dead_code, replace_uses
-from simgpu.lowering.structured import Nest, View
+from simgpu.lowering.structured import Nest, View, static_shape
 from simgpu.program.types import INDEX
 
 MAX_WORKGROUPS = 2**31 - 1
@@ -25,16 +27,19 @@ def tile_to_workgroups(module: Op) -> None:
 
 def _tile(function: Op, config: Config, nest: Nest) -> None:
     require(function, len(config.tile) == len(nest.root.sizes), "a tile size for each loop")
-    counts = [tile_count(nest.root.size(dim), config.tile[dim]) for dim in nest.parallel]
-    if math.prod(counts) > MAX_WORKGROUPS:
-        raise nest.root.op.error(f"it needs {math.prod(counts)} workgroups, and a grid holds {MAX_WORKGROUPS}")
     block = Block([Value(INDEX, "%workgroup")])
     with editing(function) as outer:
         outer.ops += [op for op in function.body.ops[:-1] if op.name != "linalg.generic"]
+        result = nest.all[-1].outputs[0]
+        wholes = [nest.root.sizes[dim] or outer.dim(result.value, result.dims.index(dim)) for dim in nest.parallel]
+        counts = [tile_count(outer, whole, tile) for whole, tile in zip(wholes, config.tile)]
+        total = outer.product(counts)
+        if isinstance(total, int) and total > MAX_WORKGROUPS:
+            raise nest.root.op.error(f"it needs {total} workgroups, and a grid holds {MAX_WORKGROUPS}")
         build = outer.into(block.ops, nest.root.op.line)
         numbers = build.delinearize(block.arguments[0], counts)
         offsets = {dim: build.multiply(number, config.tile[dim]) for dim, number in enumerate(numbers)}
-        sizes = {dim: _size(build, nest.root.size(dim), config.tile[dim], offsets[dim]) for dim in nest.parallel}
+        sizes = {dim: _size(build, wholes[dim], config.tile[dim], offsets[dim]) for dim in nest.parallel}
         tiles: dict[View, Value] = {}
         for structured in nest.all:
             for view in structured.views:
@@ -46,39 +51,53 @@ def _tile(function: Op, config: Config, nest: Nest) -> None:
         build.op("scf.forall.in_parallel", [], [], [Block()])
         outer.op(
             "scf.forall",
-            [],
+            [] if isinstance(total, int) else [total],
             [],
             [block],
             mapping=(Opaque("gpu.block", "x"),),
-            operandSegmentSizes=segments(0, 0, 0, 0),
+            operandSegmentSizes=segments(0, isinstance(total, Value) * 1, 0, 0),
             staticLowerBound=DenseArray([0]),
             staticStep=DenseArray([1]),
-            staticUpperBound=DenseArray([math.prod(counts)]),
+            staticUpperBound=DenseArray([total if isinstance(total, int) else DYNAMIC]),
         )
         outer.op("func.return")
-    set_launch(function, grid=math.prod(counts))
+
+    def factor(dim: int, count: Index) -> Expr:
+        if isinstance(count, int):
+            return count
+        size = Sym(dynamic_sizes(function).index((result.value, result.dims.index(dim))))
+        return size if config.tile[dim] == 1 else Binary("ceildiv", size, config.tile[dim])
+
+    set_grid(function, [factor(dim, count) for dim, count in enumerate(counts)])
 
 
-def tile_count(size: int, tile: int) -> int:
-    return -(-size // tile)
+def tile_count(build: Builder, size: Index, tile: int) -> Index:
+    return build.divide(build.add(size, tile - 1), tile)
 
 
-def _size(build: Builder, whole: int, tile: int, offset: Index) -> Index:
-    if whole <= tile or whole % tile == 0:
+def _size(build: Builder, whole: Index, tile: int, offset: Index) -> Index:
+    if isinstance(whole, int) and (whole <= tile or whole % tile == 0):
         return min(whole, tile)
-    return build.binary("arith.minui", build.binary("arith.subi", whole, offset), tile)
+    return 1 if tile == 1 else build.binary("arith.minui", build.subtract(whole, offset), tile)
 
 
 def _tile_of(build: Builder, view: View, config: Config, offsets: dict[int, Index], sizes: dict[int, Index]) -> Value:
-    buffer, shape = view.value, [size or 0 for size in view.shape]
+    """Along a window, the tile goes on to the end of the buffer."""
+    buffer = view.value
     if buffer.op and buffer.op.name == "memref.alloc":  # an accumulator: each workgroup needs only its own tile
-        shape = [min(size, tile) for size, tile in zip(shape, config.tile)]
+        shape = [min(size or tile, tile) for size, tile in zip(view.shape, config.tile)]
         buffer, offsets = build.allocate(shape, view.element), {}
-    starts = [0 if dim is None else offsets.get(dim, 0) for dim in view.dims]
-    extents = [size if dim is None else sizes.get(dim, size) for dim, size in zip(view.dims, shape)]
-    if extents == shape:
+    wholes = [build.dim(buffer, axis) for axis in range(len(view.dims))]
+    corner = dict.fromkeys(view.loops, 0) | offsets
+    starts = [index_at(build, Window(window_of(axis).strides), corner) for axis in view.dims]
+    extents = [
+        build.subtract(whole, start) if isinstance(axis, Window) else sizes.get(axis, whole)
+        for axis, whole, start in zip(view.dims, wholes, starts)
+    ]
+    if extents == wholes:
         return buffer
-    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    inner = [static_shape(buffer)[axis + 1 :] for axis in range(len(wholes))]
+    strides = tuple(math.prod(size or 0 for size in each) or None for each in inner)
     moving, varying = ([index for index in indices if isinstance(index, Value)] for indices in (starts, extents))
     static = tuple(None if isinstance(extent, Value) else extent for extent in extents)
     return build.value(
@@ -88,7 +107,7 @@ def _tile_of(build: Builder, view: View, config: Config, offsets: dict[int, Inde
         operandSegmentSizes=segments(1, len(moving), len(varying), 0),
         static_offsets=DenseArray(DYNAMIC if isinstance(start, Value) else start for start in starts),
         static_sizes=DenseArray(DYNAMIC if size is None else size for size in static),
-        static_strides=DenseArray([1] * len(shape)),
+        static_strides=DenseArray([1] * len(wholes)),
     )
 
 

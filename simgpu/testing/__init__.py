@@ -10,6 +10,7 @@ __all__ = [
     "kernel_arguments",
     "matmul_problems",
     "matrix_instructions",
+    "network_problems",
     "reduction_problems",
     "targets",
     "verify",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         kernel_arguments,
         matmul_problems,
         matrix_instructions,
+        network_problems,
         reduction_problems,
         targets,
     )

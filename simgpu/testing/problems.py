@@ -1,5 +1,6 @@
 """Small source programs, with inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from simgpu.ir.mlir import read_mlir, read_type
 from simgpu.machine.targets import find_target
 from simgpu.numerics.dtypes import Array
+from simgpu.testing.networks import Layer, Network
 from simgpu.verify.reference import Source, Tolerance
 from simgpu.verify.reference.intervals import dtype_of
 from simgpu.verify.trials import seeded_trials
@@ -27,11 +29,12 @@ class Problem:
     seed: int
     source: str = field(repr=False)
     result_shape: tuple[int, ...] = field(repr=False)
+    dynamic_sizes: tuple[int, ...] = field(default=(), repr=False)  # of the inputs, in order
 
     @property
     def inputs(self) -> list[Array]:
-        module = read_mlir(self.source)
-        trials = seeded_trials(Source(module.body.ops[0]), Tolerance(find_target(self.target)), self.seed)
+        source = Source(read_mlir(self.source).body.ops[0], sizes=self.dynamic_sizes)
+        trials = seeded_trials(source, Tolerance(find_target(self.target)), self.seed)
         return list(trials[0 if self.exact else -1].inputs.values())
 
     def output(self) -> Array:
@@ -67,6 +70,17 @@ def reduction(combiner: str, shape: tuple[int, ...], type: str, target: str, exa
 }}
 """
     return Problem(combiner, shape, (type, type), target, exact, seed, source, (rows,))
+
+
+def network(layers: Sequence[Layer], target: str, exact: bool, seed: int) -> Problem:
+    made = Network(layers)
+    operation = " | ".join(f"{name}({', '.join(map(str, arguments))})" for name, *arguments in layers)
+    shape, types = (
+        tuple(size.length for size in made.x.shape),
+        tuple(each.element for each in (*made.arguments, made.x)),
+    )
+    dynamic = tuple(size.length for each in made.arguments for size in each.shape if size.name)
+    return Problem(operation, shape, types, target, exact, seed, made.source, shape, dynamic)
 
 
 def _filled(tensor: str, element: str, value: str) -> str:

@@ -1,6 +1,7 @@
 """Hypothesis strategies. Each shrinks towards what is small and plain."""
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from simgpu.machine.targets import all_targets, find_target
 from simgpu.numerics.dtypes import FLOAT_DTYPES, MLIR_NAMES, Array
 from simgpu.program.types import FloatType, element_of, shape_of, width_of
 from simgpu.testing import problems
+from simgpu.testing.networks import ACTIVATIONS, Layer
 from simgpu.testing.problems import Problem
 from simgpu.verify.reference.intervals import dtype_of, format_of
 from simgpu.verify.reference.storage import to_bytes
@@ -106,6 +108,54 @@ def reduction_problems(target: str, *, max_rows: int = 8, max_length: int = 1024
     shape = st.tuples(st.integers(1, max_rows), st.integers(1, max_length))
     combiner, type = st.sampled_from(problems.COMBINERS), st.sampled_from(("f32", "f16"))
     return _drawn(problems.reduction, target, combiner, shape, type)
+
+
+def network_problems(
+    target: str, *, max_layers: int = 4, max_size: int = 40, dynamic: bool = True, without: Collection[str] = ()
+) -> st.SearchStrategy[Problem]:
+    """A small network, which shrinks to few layers and small static sizes. Its `operation` lists the layers.
+
+    It starts with a `matrix`, a `convolution`, a `batch_matmul` or a `quantized_matmul`. Each layer after that is a
+    `matmul`, `bias`, `activation`, `residual`, `transpose`, `softmax`, `subtract`, `layer_norm`, `attention` or `pad`.
+    `without` names those to leave out.
+    """
+
+    def maybe_dynamic(sizes: st.SearchStrategy[int]) -> st.SearchStrategy[int]:
+        return st.builds(operator.mul, sizes, st.sampled_from((1, 1, -1) if dynamic else (1,)))
+
+    def any_of(**kinds: Sequence[st.SearchStrategy[Any]]) -> st.SearchStrategy[Layer]:
+        return st.one_of([st.tuples(st.just(name), *parts) for name, parts in kinds.items() if name not in without])
+
+    static, few, axis, zero = (
+        st.integers(1, max_size),
+        st.integers(1, 3),
+        st.sampled_from((1, 0)),
+        st.integers(-128, 127),
+    )
+    size, batch, element = maybe_dynamic(static), maybe_dynamic(few), st.sampled_from(("f16", "f32", "bf16"))
+    stem = any_of(
+        matrix=(size, size),
+        convolution=(element, batch, static, static, static, few, few, few),
+        batch_matmul=(element, batch, static, size, size),
+        quantized_matmul=(size, size, size, zero, zero),
+    )
+    layer = any_of(
+        matmul=(element, size, st.booleans()),
+        bias=(axis,),
+        activation=(st.sampled_from(list(ACTIVATIONS)),),
+        residual=(),
+        transpose=(),
+        softmax=(axis,),
+        subtract=(st.sampled_from(("addf", "maximumf", "minimumf")), axis),
+        layer_norm=(),
+        attention=(st.sampled_from(("f16", "bf16")), size, static),
+        pad=(few, few),
+    )
+    rest, last = (
+        st.lists(layer, min_size=1, max_size=max_layers),
+        st.sampled_from(([], [("narrow", "f16")], [("narrow", "bf16")])),
+    )
+    return _drawn(problems.network, target, st.builds(lambda stem, rest, last: [stem, *rest, *last], stem, rest, last))
 
 
 @st.composite

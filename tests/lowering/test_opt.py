@@ -67,7 +67,7 @@ def test_pipelines_are_read_as_mlir_writes_them():
 @pytest.mark.parametrize(
     ("pipeline", "message"),
     [
-        ("csee", "unknown pass 'csee'; the passes are bufferize"),
+        ("csee", "unknown pass 'csee'; the passes are decompose"),
         ("cse{x=1}", "cse has no option 'x'"),
         ("cse{", "cannot read the pipeline"),
         ("builtin.module(cse", "closing parenthesis"),

@@ -89,7 +89,7 @@ def test_every_stage_is_right(source, target, options, used):
     assert_right(source, target, options)
     *earlier, last = (stage.text for stage in stages(source, target, options))
     assert used in "".join([*earlier, last])
-    assert not re.search(r"[ \"](linalg|gpu|amdgpu)\.(?!known)|scf\.forall", last.replace('"amdgpu-', ""))
+    assert not re.search(r"[ \"](linalg|gpu|amdgpu|scf|arith|math|vector|memref)\.(?!known)", last)
 
 
 def test_mlir_verifies_every_stage():

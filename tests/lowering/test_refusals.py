@@ -24,23 +24,22 @@ def of_square(*lines):
 
 
 SOURCES = {
-    "linalg.softmax: this operation is not compiled": (
+    "tensor.concat: this operation is not compiled": (
         2,
-        of_square(f"%result = linalg.softmax dimension(1) ins(%a : {SQUARE}) outs(%a : {SQUARE}) -> {SQUARE}"),
+        function(
+            ARGUMENTS, "tensor<8xf32>", f"%result = tensor.concat dim(0) %v, %v : ({ROW}, {ROW}) -> tensor<8xf32>"
+        ),
     ),
-    r"tensor<\?x4xf16> is not compiled": (1, matmul("?", 4, 4, accumulate=True)),
+    "tensor.empty: a size must be": (
+        2,
+        function([("n", "index")], "tensor<?xf32>", "%result = tensor.empty(%n) : tensor<?xf32>"),
+    ),
+    "is not compiled: each index must be a sum": (3, elementwise((4,), ADD).replace("-> (i)", "-> (3 - i)", 1)),
+    "a rounding mode is compiled only": (6, elementwise((4,), "%r = arith.addf %x0, %x0 upward : f32")),
     "sizes above 0": (1, matmul(0, 4, 4)),
-    "linalg.matmul: a function with more than one reduction": (2, of_square(product("p", "a"), product("result", "p"))),
     "linalg.matmul: it reads %e, a tensor.empty": (
         3,
         of_square(f"%e = tensor.empty() : {SQUARE}", product("result", "a", "e")),
-    ),
-    "linalg.generic: broadcasting": (
-        8,
-        of_square(
-            generic("sum", "mk->m", [("a", SQUARE)], ("v", ROW), ADD),
-            generic("result", "m->mk", [("sum", ROW)], ("a", SQUARE), ADD),
-        ),
     ),
     "no operand says how long": (5, reduction("mk->m", (4, 4)).replace("-> (m, k)", "-> (m, m + k)")),
     "make d2 both 6 and 7 long": (2, matmul(4, 5, 6, accumulate=True).replace("6x5", "7x5")),
@@ -96,5 +95,5 @@ def test_the_longest_chain_compiles_and_a_longer_one_is_refused():
         return function(ARGUMENTS, ROW, *steps)
 
     simgpu.compile(chain(100), target="gfx942")
-    with pytest.raises(simgpu.InputError, match="more than 100"):
-        simgpu.compile(chain(101), target="gfx942")
+    with pytest.raises(simgpu.InputError, match="more than 120"):
+        simgpu.compile(chain(120), target="gfx942")

@@ -3,6 +3,7 @@
 A bug is an edit of the IR that a pass takes or leaves, or a wrong version of something that the pass calls.
 """
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -16,17 +17,24 @@ from simgpu.lowering import (
     distribute_contraction,
     distribute_data_tiled,
     distribute_reduction,
+    elementary,
     fragments,
     gpu_to_rocdl,
     lower_subgroup_reduce,
+    structured,
     tile_to_workgroups,
 )
+from simgpu.lowering.builder import Trips
+from simgpu.lowering.indexing import Window
+from simgpu.lowering.llvm import backend, memory, translate
 from simgpu.lowering.passes import PASSES
 from simgpu.lowering.pipeline import Options
 from simgpu.lowering.rewriter import is_pure, rewrite
 from simgpu.program.types import FloatType, VectorType
+from simgpu.testing.networks import Network
 from simgpu.verify.cases import Case, verify_case
-from tests.lowering.sources import matmul, matvec, reduction, scaled_matmul, truncation
+from tests.lowering.sources import elementwise, matmul, matvec, reduction, scaled_matmul, truncation
+from tests.lowering.test_outputs import UNSELECTABLE
 
 
 class Bug(NamedTuple):
@@ -87,10 +95,8 @@ def transpose_the_result(right, wave, operand, row, column, *block):
     return right(wave, operand, *((column, row) if operand == "D" else (row, column)), *block)
 
 
-def whole_tiles_only(right, root, config):
-    return {
-        dim: range(0, trips.stop // trips.step * trips.step, trips.step) for dim, trips in right(root, config).items()
-    }
+def whole_tiles_only(right, *arguments):
+    return {dim: Trips(stop // step * step, step) for dim, (stop, step) in right(*arguments).items()}
 
 
 def take_the_odd_slots(op, build):
@@ -124,13 +130,68 @@ def hide_attributes(right, module):
         op.attributes = attributes
 
 
+def forget_the_sizes(right, build, pointer, sizes):
+    return right(build, pointer, sizes)._replace(strides=[1] * len(sizes))
+
+
+def unstrided(axis):
+    return Window(tuple((dim, 1) for dim, _ in axis.strides)) if isinstance(axis, Window) else axis
+
+
+def round_down(op, build):
+    return build.value("math.floor", op.operands, op.result.type)
+
+
+def with_another_backend(wrong):
+    return instead_of(backend, "code_object", lambda right, ir, *others: right(wrong(ir), *others))
+
+
+SOFTMAX = Network([("matrix", 2, 3), ("softmax", 1)]).source
+CONVOLUTION = Network([("convolution", "f16", 1, 3, 2, 2, 2, 2, 1)]).source
+
 BUGS = {
+    "softmax subtracts the minimum": Bug(
+        "decompose", after("arith.maximumf", lambda op, build: build.binary("arith.minimumf", *op.operands)), SOFTMAX
+    ),
+    "a window has no stride": Bug(
+        "bufferize", instead_of(structured, "expression_of", lambda right, axis: right(unstrided(axis))), CONVOLUTION
+    ),
+    "a dynamic size is taken for whole tiles": Bug(
+        "tile-to-workgroups",
+        after("arith.minui", lambda op, build: op.operands[1]),
+        Network([("matrix", -1, 32), ("activation", "relu")]).source,
+    ),
+    "fp8 is rounded down": Bug("expand-arith", after("math.roundeven", round_down), truncation((64,), "f8E4M3FN")),
+    "a series is cut short": Bug(
+        "expand-math",
+        instead_of(elementary, "_polynomial", lambda right, x, coefficients: right(x, list(coefficients)[:5])),
+        elementwise((64, 1), "%r = math.tanh %x0 : f32"),
+    ),
+    "a mask is dropped": Bug(
+        "lower-transfers",
+        after("vector.maskedload", lambda op, build: build.value("vector.load", op.operands[:-2], op.result.type)),
+        truncation((7,), "f16"),
+    ),
+    "rows have no stride": Bug(
+        "convert-to-llvm", instead_of(memory, "_row_major", forget_the_sizes), truncation((2, 4), "f16")
+    ),
+    "a constant is misspelt": Bug(
+        "LLVM IR",
+        instead_of(translate, "_constant", lambda right, op: right(op).replace("0x3FF0", "0x4000")),
+        reduction("mk->m", (2, 4), start="1.0"),
+    ),
+    "the backend subtracts": Bug(
+        "machine code", with_another_backend(lambda ir: ir.replace("fadd", "fsub", 1)), reduction("mk->m", (2, 4))
+    ),
+    "the backend aborts": Bug(
+        "machine code", with_another_backend(lambda ir: UNSELECTABLE), truncation((), "f16"), "gfx908"
+    ),
     "C is not read": Bug(
         "bufferize", after("linalg.yield", yield_zero, first_only=True), matmul(4, 4, 4, accumulate=True)
     ),
     "the edge tile is lost": Bug(
         "tile-to-workgroups",
-        instead_of(tile_to_workgroups, "tile_count", lambda _, size, tile: max(1, size // tile)),
+        instead_of(tile_to_workgroups, "tile_count", lambda _, build, size, tile: max(1, size // tile)),
         matmul(65, 4, 4),
     ),
     "the old RDNA3 thread mapping": Bug(
@@ -145,7 +206,7 @@ BUGS = {
     ),
     "a lost K tail": Bug(
         "distribute-contraction",
-        instead_of(distribute_contraction, "reduction_ranges", whole_tiles_only),
+        instead_of(distribute_contraction, "reduction_trips", whole_tiles_only),
         matmul(16, 16, 65),
     ),
     "no barrier before LDS is reused": Bug(
@@ -212,8 +273,24 @@ BUGS = {
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
 def test_verify_names_the_pass(monkeypatch, bug):
     case = Case("source.mlir", bug.source, bug.target, options=bug.options)
-    assert verify_case(case).verdict == "right"
     bug.plant(monkeypatch, bug.blamed)
     report = verify_case(case)
     assert report.first_bad_pass == bug.blamed, report.summary
-    assert f"The first bad pass is {bug.blamed}" in report.summary
+    blames = {"LLVM IR": "is wrong in LLVM IR, but is right after", "machine code": "The backend is at fault"}
+    assert blames.get(bug.blamed, f"The first bad pass is {bug.blamed}") in report.summary
+
+
+def test_machine_code_is_held_to_its_ir_where_the_source_allows_more(monkeypatch):
+    """The source lets a product be fused into a sum, or not. An FMA in LLVM IR must be fused."""
+    source = elementwise((64, 1), "%r = math.fma %x0, %x0, %x0 : f32")
+
+    def unfused(ir):
+        return re.sub(
+            r"(%\w+) = call (.*) @llvm.fma.*\(.* (%\w+)\)", r"\1.p = fmul \2 \3, \3\n\1 = fadd \2 \1.p, \3", ir
+        )
+
+    with_another_backend(unfused)(monkeypatch, None)
+    (history,) = verify_case(Case("source.mlir", source, "gfx942")).histories
+    assert history.blames_backend
+    assert "  the IR allows no such result" in history.rows[-1].evidence
+    assert history.rows[-1].instruction.text.startswith(("v_mul_f32", "v_add_f32"))

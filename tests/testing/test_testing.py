@@ -67,8 +67,8 @@ def test_a_drawn_instruction_is_the_targets_own(data):
 def test_verify_on_an_executor():
     with ThreadPoolExecutor(1) as executor:
         testing.verify(sources.matmul(3, 3, 3), ["gfx90a"], executor=executor)
-        with pytest.raises(AssertionError, match=r"dynamic|static"):
-            testing.verify(sources.matmul(3, 3, "?"), "gfx90a", executor=executor)
+        with pytest.raises(AssertionError, match="sizes above 0"):
+            testing.verify(sources.matmul(3, 3, 0), "gfx90a", executor=executor)
 
 
 def test_the_plugin_runs_over_targets_and_keeps_the_trace_of_a_failure(pytester):

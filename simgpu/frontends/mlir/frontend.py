@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 from simgpu.errors import InputError
+from simgpu.frontends.mlir.dynamic_sizes import DynamicSizes
 from simgpu.frontends.mlir.entry import bind_arguments, translate_entry
 from simgpu.frontends.mlir.metadata import LaunchMetadata, SizeRule, first_worked_out, metadata_of
 from simgpu.frontends.mlir.packed import split_packed
@@ -41,7 +42,8 @@ class MlirFrontend:
         self.name = name_of(entry)
         self.line = entry.line
         self.target = target
-        self.parameters, self._packings = split_packed(entry, parameters_of(entry))
+        self._sizes = DynamicSizes(entry, parameters_of(entry))
+        self.parameters, self._packings = split_packed(entry, self._sizes.parameters)
         returned = zip(entry.attributes["function_type"].results, functions.result_types(entry))
         self.results = [Result(tensor or type, tensor is not None) for type, tensor in returned]
         self._metadata = metadata
@@ -79,13 +81,13 @@ class MlirFrontend:
         return self._worked_out(self._metadata.blocks, inputs) or self._metadata.block
 
     def stated_grid(self, inputs: Inputs) -> Sequence[int] | None:
-        return self._worked_out(self._metadata.grids, inputs)
+        return self._sizes.grid(inputs.arguments) or self._worked_out(self._metadata.grids, inputs)
 
     def stated_shared_bytes(self, inputs: Inputs) -> int:
         return self._metadata.shared_bytes or (self._worked_out(self._metadata.shared, inputs) or [0])[0]
 
     def hidden_arguments(self, given: Sequence[Argument]) -> list[Argument]:
-        return [packing.apply(given[packing.argument]) for packing in self._packings]
+        return [packing.apply(given[packing.argument]) for packing in self._packings] + self._sizes.arguments(given)
 
     def sibling(self, entry: str) -> "MlirFrontend":
         function = find_entry(self.module, entry)

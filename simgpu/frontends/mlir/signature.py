@@ -44,8 +44,17 @@ def parameters_of(entry: Op) -> list[Parameter]:
     ]
 
 
+def parameter_of(name: str, type: Type, line: int | None = None) -> Parameter:
+    """Of a memref or a scalar."""
+    if isinstance(type, MemRefType):
+        return _buffer(name, [(type, None)], False, line, sized_by_array=True)
+    return Parameter(name, False, type, line=line)
+
+
 def _declared(name: str, value: ir.Value, attributes: dict[str, Any], entry: Op) -> Parameter:
     type = value.type
+    if "simgpu.type" in attributes:
+        return _before_conversion(name, type, attributes["simgpu.type"], entry)
     if tensor := functions.argument_type(entry, value):
         return _buffer(name, [(tensor, None)], not is_writable(type), entry.line, sized_by_array=True)
     if str(type) in ("!stream.binding", "!hal.buffer_view"):
@@ -66,6 +75,15 @@ def _declared(name: str, value: ir.Value, attributes: dict[str, Any], entry: Op)
     if isinstance(type, IntegerType | IndexType | FloatType | VectorType):
         return Parameter(name, False, type, line=entry.line)
     raise entry.error(f"{name} has the type {type}, which cannot be given at launch")
+
+
+def _before_conversion(name: str, type: Type, stated: object, entry: Op) -> Parameter:
+    """In the LLVM dialect, the included compiler says what each pointer and each integer stands for."""
+    is_memref = isinstance(stated, MemRefType) and isinstance(type, PointerType) and stated.layout is None
+    is_scalar = isinstance(stated, IndexType | FloatType) and type == IntegerType(stated.width)
+    if not isinstance(stated, Type) or not (is_memref or is_scalar):
+        raise entry.error(f"{name}, a {type}, cannot stand for its simgpu.type")
+    return parameter_of(name, stated, entry.line)
 
 
 def _pipeline_layout(entry: Op) -> list[Parameter]:
@@ -157,7 +175,11 @@ def _byte_offset(subspan: Op) -> int:
 
 
 def _buffer(
-    name: str, uses: Sequence[tuple[MemRefType, int | None]], read_only: bool, line: int, sized_by_array: bool = False
+    name: str,
+    uses: Sequence[tuple[MemRefType, int | None]],
+    read_only: bool,
+    line: int | None,
+    sized_by_array: bool = False,
 ) -> Parameter:
     """Each use is a type and its byte offset, or None where only the type gives that."""
     if not uses:

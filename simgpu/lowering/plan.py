@@ -1,0 +1,86 @@
+"""What a host must do to run a compiled function: check its sizes, allocate its temporaries, and launch its kernels.
+
+Sizes are affine expressions of the dynamic sizes of the function's arguments, which are the symbols s0, s1 and so on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from simgpu.ir.affine import AffineMap, Expr, evaluate
+from simgpu.ir.attributes import Attribute, DenseArray
+from simgpu.ir.core import Op
+from simgpu.program.types import Type
+
+_PLANS = "simgpu.plans"
+
+
+class Buffer(NamedTuple):
+    """A memref; or a scalar, if the function takes one."""
+
+    type: Type
+    shape: tuple[Expr, ...]
+    reshapes: int | None = None  # the buffer whose bytes it has, if it has none of its own
+
+
+class Requirement(NamedTuple):
+    line: int  # of the operation that has it
+    needed: Expr
+    size: Expr
+    equal: bool  # or else the size may be larger
+
+    def failure(self, symbols: Sequence[int]) -> str | None:
+        needed, size = (evaluate(each, (), symbols) for each in (self.needed, self.size))
+        holds = size == needed if self.equal else size >= needed
+        return None if holds else f"a size is {size} where it must be {'at least ' * (not self.equal)}{needed}"
+
+
+@dataclass
+class Plan:
+    name: str
+    inputs: int
+    results: int
+    buffers: list[Buffer]  # the inputs, the results, and then the temporaries
+    requirements: list[Requirement]
+    kernels: dict[str, Sequence[int]] = field(default_factory=dict)  # in order, with the buffers that each takes
+
+    def attach(self, module: Op, symbols: int) -> None:
+        def sizes(*exprs: Expr) -> AffineMap:
+            return AffineMap(0, symbols, exprs)
+
+        def entry(buffer: Buffer) -> Attribute:
+            shape = {} if all(isinstance(size, int) for size in buffer.shape) else {"shape": sizes(*buffer.shape)}
+            return {"type": buffer.type, **shape, **({} if buffer.reshapes is None else {"reshapes": buffer.reshapes})}
+
+        plan = {
+            "name": self.name,
+            "inputs": self.inputs,
+            "results": self.results,
+            "buffers": tuple(map(entry, self.buffers)),
+            "kernels": tuple({"name": name, "buffers": DenseArray(each)} for name, each in self.kernels.items()),
+            "requirements": tuple(
+                {"line": each.line, "equal": each.equal, "sizes": sizes(each.needed, each.size)}
+                for each in self.requirements
+            ),
+        }
+        module.attributes[_PLANS] = (*module.attributes.get(_PLANS, ()), plan)
+
+    @classmethod
+    def of(cls, module: Op) -> Plan:
+        """Of a module that was made of one function."""
+
+        def buffer(entry: Attribute) -> Buffer:
+            shape = entry["shape"].results if "shape" in entry else getattr(entry["type"], "shape", ())
+            return Buffer(entry["type"], shape, entry.get("reshapes"))
+
+        (plan,) = module.attributes[_PLANS]
+        return cls(
+            plan["name"],
+            plan["inputs"],
+            plan["results"],
+            list(map(buffer, plan["buffers"])),
+            [Requirement(each["line"], *each["sizes"].results, each["equal"]) for each in plan["requirements"]],  # type: ignore[call-arg]
+            {each["name"]: each["buffers"] for each in plan["kernels"]},
+        )
