@@ -65,6 +65,20 @@ def test_an_earlier_read_that_matters_counts_unless_a_barrier_follows_it(barrier
         assert launch(parameters, body, *np.zeros((2, 128), np.int32), block=128).notes == []
 
 
+def test_a_read_may_decide_whether_a_loop_adds_up_an_array_for_nothing():
+    surplus = """%set = trunc i32 %x to i1\nbr i1 %set, label %done, label %loop
+        loop:
+        %i = phi i32 [0, %surplus], [%next, %loop]
+        %total = phi i32 [0, %surplus], [%sum, %loop]
+        %element = getelementptr i32, ptr addrspace(1) %out, i32 %i
+        %term = load i32, ptr addrspace(1) %element
+        %sum = add i32 %total, %term
+        %next = add i32 %i, 1
+        %more = icmp ult i32 %next, 4
+        br i1 %more, label %loop, label %done"""
+    assert run(surplus).notes == []
+
+
 def test_a_store_of_something_else_does_not_make_it_a_fault():
     assert run("store i32 %tid, ptr addrspace(1) %q\nbr label %done").notes == []
 

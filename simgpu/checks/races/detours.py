@@ -1,9 +1,10 @@
 """Finds the branches that only choose how a value is computed, as those inside a math library's functions do."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
+from simgpu.program.polling import polling_loops
 from simgpu.program.program import Program
 from simgpu.program.ssa import BasicBlock, Step, Value
 from simgpu.program.steps import (
@@ -19,6 +20,7 @@ from simgpu.program.steps import (
     Move,
     Pure,
     Reduce,
+    Refuse,
     Require,
     State,
 )
@@ -40,18 +42,19 @@ def detours(program: Program) -> dict[Branch, Detour]:
         passed = (source for edge in block.end.edges for source in edge.sources)
         for value in (*(value for step in (*block.steps, block.end) for value in step.uses), *passed):
             users[value].add(block)
+    polls = {step for loop in program.analysis(polling_loops) for step in loop.polls}
     branches = (block.end for block in program.blocks if isinstance(block.end, Branch))
-    return {branch: detour for branch in branches if (detour := _detour(branch, users))}
+    return {branch: detour for branch in branches if (detour := _detour(branch, users, polls))}
 
 
-def _detour(branch: Branch, users: Mapping[Value, set[BasicBlock]]) -> Detour | None:
+def _detour(branch: Branch, users: Mapping[Value, set[BasicBlock]], polls: Container[Step]) -> Detour | None:
     inside: set[BasicBlock] = set()
     ahead, some_end = set(branch.block.successors), False
     while len(ahead) > 1 or (ahead and some_end):
         block = min(ahead, key=lambda block: block.rank)
-        # A loop that reads may be waiting for a write, and then decides when all after it happens.
-        repeats = block is branch.block or block.loops != branch.block.loops
-        if not all(_has_no_effect(step, may_read=not repeats) for step in (*block.steps, block.end)):
+        # A loop that ends on what it reads may be waiting for a write, and then decides when all after it happens.
+        waiting = block.steps if block is branch.block else polls if block.loops != branch.block.loops else ()
+        if not all(_has_no_effect(step, may_read=step not in waiting) for step in (*block.steps, block.end)):
             return None
         inside.add(block)
         some_end |= isinstance(block.end, Exit)
@@ -72,7 +75,7 @@ def _has_no_effect(step: Step, *, may_read: bool) -> bool:
         return not step.operands
     if isinstance(step, Require):
         return step.kind != "assertion"
-    return isinstance(step, Pure | Indeterminate | State | Lookup | Annotation | Doubt | Jump | Branch)
+    return isinstance(step, Pure | Indeterminate | State | Lookup | Annotation | Doubt | Refuse | Jump | Branch)
 
 
 def _crosses_lanes(step: Step) -> bool:
