@@ -55,9 +55,9 @@ def _holds(path: Path, entry: str) -> bool:
 def tritons_record(file: str) -> dict[str, Any]:
     """What Triton's cache says of the launch. Its dump folder says nothing."""
     with suppress(OSError, ValueError, RecursionError):
-        if (path := Path(file).with_suffix(".json")).is_file() and isinstance(
-            record := json.loads(path.read_bytes()), dict
-        ):
+        path = Path(file).with_suffix(".json")
+        record = json.loads(path.read_bytes()) if path.is_file() else None
+        if isinstance(record, dict):
             return record
     return {}
 

@@ -103,10 +103,15 @@ def test_a_wrong_instruction_is_named(tmp_path, pattern, replacement):
     assert report["stages"][-1]["instruction"]["line"] == line, report["stages"][-1]["instruction"]
 
 
-def test_an_inverted_comparison_is_named_but_not_as_certain(tmp_path):
-    choice = "%low = fcmp olt float %x, 0.25\n %a = fmul float %x, %scale\n %b = select i1 %low, float %a, float %x"
-    ir = KERNEL.replace("BODY", f"{choice}\n %y = fadd float %b, 1.0")
-    wrong, line = with_bug(assembly_of(ir), "v_cmp_gt_f32", "v_cmp_lt_f32")
+@pytest.mark.parametrize("compared", ["%x, 0.25", "%id, %scale"], ids=["as it runs", "before it starts"])
+def test_an_inverted_comparison_is_named_but_not_as_certain(tmp_path, compared):
+    body = f"""%id = uitofp i32 %t to float
+      %low = fcmp olt float {compared}
+      %a = fmul float %x, %scale
+      %b = select i1 %low, float %a, float %x
+      %y = fadd float %b, 1.0"""
+    ir = KERNEL.replace("BODY", body)
+    wrong, line = with_bug(assembly_of(ir), "v_cmp_gt_f32", "v_cmp_le_f32")
     assert report_of(tmp_path, {"k.ll": ir, "k.s": wrong})[1]["stages"][-1]["instruction"]["line"] == line
     out = simgpu_command("bisect", tmp_path / "k.ll", tmp_path / "k.s", *LAUNCH).out
     assert f"The first instruction that matters seems to be at line {line} " in out

@@ -47,7 +47,6 @@ def _argument(entry: object) -> Argument:
         type_name=_optional(entry, ".type_name", str),
         address_space=_optional(entry, ".address_space", str),
         read_only=_optional(entry, ".actual_access", str) == "read_only",
-        pointee_align=_optional(entry, ".pointee_align", int),
     )
 
 

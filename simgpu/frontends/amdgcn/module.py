@@ -47,7 +47,6 @@ class Argument(NamedTuple):
     type_name: str | None = None
     address_space: str | None = None
     read_only: bool = False
-    pointee_align: int | None = None
 
     @property
     def is_hidden(self) -> bool:
