@@ -13,7 +13,8 @@ def site_of(line: int, moment: Moment, geometry: Geometry, loops: Sequence[Loop]
     """With the moment in words. `loops` are those around the line."""
     who = f"{geometry.workgroup_name(moment.workgroup)}, wave {moment.wave}"
     who += f", lane {moment.lane}" * (moment.lane is not None)
-    who += "".join(f", trip {trip} of line {loop.line}" for loop, trip in zip(loops, moment.trips or ()))
+    trips = zip(loops, moment.trips or ())
+    who += "".join(f", trip {trip} of line {loop.line}" for loop, trip in trips if not loop.is_of_calls)
     return Site(line, who, moment=moment)
 
 

@@ -21,7 +21,8 @@ def rank_blocks(entry: BasicBlock, new_slot: Callable[[], int]) -> tuple[list[Ba
             header.rank, header.loops = next(ranks), loops
             ordered.append(header)
             if back_edges:
-                loop = Loop(header.end.location.line, new_slot())
+                is_of_calls = all(block.calls for block in component if header in block.successors)
+                loop = Loop(header.end.location.line, new_slot(), is_of_calls)
                 header.loops = (*loops, loop)
                 place(component[1:], header.loops)
                 latch = next(ranks)

@@ -87,6 +87,7 @@ class Step:
 class Loop(NamedTuple):
     line: int
     trips: int  # the slot that counts each lane's finished trips; it is live throughout the loop
+    is_of_calls: bool = False  # to the user it is no loop, but a function that is called more than once
 
 
 @dataclass(eq=False)
@@ -95,6 +96,7 @@ class BasicBlock:
     steps: list[Step] = field(default_factory=list)
     end: Terminator = field(init=False, repr=False)
     operations: int = 0  # of the user's, which the clock counts
+    calls: bool = False  # its edge is a call or a return
     inexact: set[Inexact] = field(default_factory=set)
     # `loops` fills these in:
     rank: int = -1

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from simgpu.engine.spins import spin_loops
-from simgpu.frontends.amdgcn import translation
+from simgpu.frontends.amdgcn import flow, translation
 from simgpu.runtime.executable import Settings
 from tests.amdgcn.kernels import compiled
 
@@ -77,6 +77,15 @@ def test_a_loop_is_translated_once_and_is_not_taken_to_wait(target, monkeypatch)
     assert not outcome.findings and out.tolist() == (100 + sizes * (sizes - 1) // 2).tolist()
     assert len(attempts) == 1
     assert not any(loop.spaces for loop in spin_loops(outcome.launch).values())
+
+
+def test_a_function_that_is_called_twice_is_no_loop_in_a_finding(monkeypatch):
+    monkeypatch.setattr(flow, "_MAX_INLINED", 0)
+    twice = SUMS.replace("br label %test\ntest", "call void @add(ptr %own, i32 0)\nbr label %done\ntest")
+    arguments = [np.zeros(2, np.int32), np.zeros(1, np.int32)]
+    outcome = compiled(twice, "gfx942", level=0)._executable.execute(arguments, Settings(grid=1, block=2))
+    assert any(block.loops for block in outcome.launch.program.blocks)
+    assert {site.who for each in outcome.findings for site in each.sites} == {"workgroup (0,0,0), wave 0, lane 1"}
 
 
 def test_a_wait_that_looks_like_work_still_ends_or_is_a_deadlock():

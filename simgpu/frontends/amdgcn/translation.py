@@ -17,7 +17,7 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.changes import LoopChanges
-from simgpu.frontends.amdgcn.flow import Place, Stretch, Survey, ends_wave, stretches_from
+from simgpu.frontends.amdgcn.flow import JUMPS, Place, Stretch, Survey, ends_wave, stretches_from
 from simgpu.frontends.amdgcn.instruction import Instruction, Register
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
@@ -201,6 +201,7 @@ class _Attempt:
 
     def _arrive(self, stretch: Stretch) -> None:
         build, bit = self.build, next(self.bits)
+        build.block.calls = build.location.name in JUMPS
         arrival = _Arrival(
             build.block, Scope(bit, build.scope.dominators | bit), build.location, build.cells, build.exec
         )
