@@ -55,11 +55,16 @@ class SourceFiles:
         self._lines: dict[str, list[bytes]] = {}
 
     def text_at(self, position: Position) -> str:
-        """Empty if the file is not there. A relative path starts at the kernel's folder, or else at the current one."""
+        """Without its indentation. It is empty if the file is not there."""
+        return (self.line_at(position) or "").strip()
+
+    def line_at(self, position: Position) -> str | None:
+        """A relative path starts at the kernel's folder, or else at the current one."""
         path = position.path
         if path not in self._lines:
             self._lines[path] = _lines_of(os.path.join(self._folder, path)) or _lines_of(path)
-        return b"".join(self._lines[path][position.line - 1 : position.line]).decode("utf-8-sig", "replace").strip()
+        lines = self._lines[path]
+        return lines[position.line - 1].decode("utf-8-sig", "replace") if 0 < position.line <= len(lines) else None
 
 
 def _lines_of(path: str) -> list[bytes]:

@@ -3,13 +3,17 @@
 import json
 import os
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from simgpu.cli.console import CANNOT_RUN, WRONG, say
 from simgpu.errors import InputError
 from simgpu.files import check_writable, replacing
+
+if TYPE_CHECKING:
+    from simgpu.drivers.summary import Summary
 
 STOPS_AT_THE_COMMAND = {"allow_interspersed_args": False}  # what follows its name is the command's own
 _VERDICTS = {"right": (0, "green"), "wrong": (WRONG, "red"), "not run": (CANNOT_RUN, "red")}
@@ -50,11 +54,23 @@ def exec(
     own_status, color = _VERDICTS[summary.verdict]
     *lines, conclusion = summary.lines()
     say("\n".join(lines), err=True)
+    if summary.options.traces:
+        _write_index(summary.options.traces, command, summary)
     say(conclusion, color=color, err=True)
     if json_path is not None:
         with replacing(json_path) as file:
             file.write(json.dumps({"command": command, "status": status} | summary.as_json(), indent=2).encode())
     raise typer.Exit(status or own_status)
+
+
+def _write_index(folder: str, command: list[str], summary: "Summary") -> None:
+    """The verdict stands, whatever comes of this."""
+    from simgpu.drivers.index import write_index
+
+    try:
+        say(f"The launches and findings are listed in {write_index(Path(folder), command, summary)}", err=True)
+    except (OSError, InputError) as error:
+        say(f"The index page could not be written: {error}", color="yellow", err=True)
 
 
 def _folder(path: str) -> str:

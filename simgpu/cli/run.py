@@ -81,9 +81,12 @@ def run(
         if diagnoser:
             report.patterns, report.judgement = diagnoser.diagnose(outcome, report.expectations, bool(rtol or atol))
         if outcome.replay and trace:
-            from simgpu.cli.tracing import record_and_explain
+            from simgpu.cli.tracing import record_and_explain, run_command
 
-            report.trace = record_and_explain(outcome.replay, trace, report.expectations)
+            again = {"target": target, "entry": entry, "stage": stage, "arg": arg, "grid": grid, "block": block}
+            more = {"wave": wave, "shared-bytes": shared_bytes, "suppress": suppress, "rtol": rtol, "atol": atol}
+            command = run_command(file, again | more | {"no-check": no_check})  # without --save, which would overwrite
+            report.trace = record_and_explain(outcome.replay, trace, report.expectations, command)
     if json:
         say_json(report.as_json())
     else:

@@ -83,7 +83,7 @@ def why(path: Path, element: Annotated[str, typer.Argument(help="Such as 'arg2[1
 @app.command()
 def html(path: Path, output: Annotated[str, typer.Option("--output", "-o", help="The page to write.")]) -> None:
     """Write one offline page for stepping through the trace."""
-    from simgpu.trace.page import page_of
+    from simgpu.trace.page.viewer import page_of
     from simgpu.trace.trace import Opened
 
     opened = Opened.at(path)
@@ -117,9 +117,10 @@ def _print_overview(opened: "Opened", rows: list[dict[str, Any]], json: bool) ->
             names = ", ".join(row["values"][:2]) + ", ..." * (len(row["values"]) > 2)
             times = f"x{row['times']}" * (row["times"] > 1)
             say(f"{row['line']:6}  {names:18} {row['operation']:30} {times:5} {'; '.join(row['traffic'])}".rstrip())
-    sources = {each.line: f"{each.source}: " for each in recording.sources}
+    sources = {line: f"{quote.file}:{quote.line}: " for quote in recording.quotes for line in quote.compiled}
     for remark in recording.remarks:
         place = f"{sources.get(remark.line, '')}line {remark.line}"
-        say(f"{place}: {'note: ' * remark.note}{remark.kind}: {remark.message}", color="red")
+        rank = "suppressed: " if remark.is_suppressed else "note: " * remark.note
+        say(f"{place}: {rank}{remark.kind}: {remark.message}", color="red")
     for diagnosis in opened.diagnoses:
         say(str(diagnosis), color="yellow")

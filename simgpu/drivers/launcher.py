@@ -119,11 +119,12 @@ class Launcher:
                 folder.mkdir()
                 break
             folder = Path(traces, f"{name}-{failure.launch}-{other}")
-        replay.record(folder / "launch.trace")
+        command = ["simgpu", "replay", str(folder)]
+        replay.record(folder / "launch.trace", command=command)
         failure.trace = str(folder / "launch.trace")
         context = {"target": options.target, "check": options.check, "suppress": options.suppress}
         snapshots.keep(folder, kernel.image, replay, gaps, title=launch_name(failure), **context)
-        failure.replay = shlex.join(["simgpu", "replay", str(folder)])
+        failure.replay = shlex.join(command)
 
     def _fail(self, failure: Failure) -> None:
         failure.caller = self._caller()

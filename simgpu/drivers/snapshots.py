@@ -100,7 +100,8 @@ def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any)
 def _described(argument: Argument) -> Any:
     if isinstance(argument, Memory):
         address = ((argument.address or 0) + (argument.offset or 0)) % 2**64
-        return {"address": address, "name": argument.name, "shape": argument.shape, "bits": argument.element_bits}
+        naming = {"name": argument.name, "shape": argument.shape, "element": argument.element}
+        return {"address": address, "bits": argument.element_bits} | naming
     return argument.values.tobytes().hex() if isinstance(argument, Scalar) else None
 
 
@@ -180,4 +181,5 @@ def _argument(parameter: Parameter, described: Any, heap: Heap) -> Any:
         return np.frombuffer(bytes.fromhex(described), dtype_of(parameter.type)).reshape(shape_of(parameter.type))
     if described is None or (memory := memory_at(heap, described["address"], described["name"])) is None:
         return None
-    return memory._replace(name=described["name"], shape=tuple(described["shape"]), element_bits=described["bits"])
+    memory = memory._replace(name=described["name"], element=described["element"])
+    return memory._replace(shape=tuple(described["shape"]), element_bits=described["bits"])

@@ -18,6 +18,7 @@ class Summary:
         self.launches = Counter[str]()  # by kernel
         self.seconds: dict[str, float] = defaultdict(float)
         self.unfinished: dict[tuple[int, int], str] = {}  # kernels, by process and launch
+        self.each_launch: dict[tuple[int, int], tuple[str, float]] = {}  # the kernel and its seconds, likewise
         self.failures: list[Failure] = []
         self.notes: dict[tuple[str, str, str], dict[str, Any]] = {}  # by kernel, place and kind
         self.suppressed = Counter[tuple[str, str, str]]()  # likewise
@@ -31,9 +32,11 @@ class Summary:
             case "started":
                 self.launches[record["kernel"]] += 1
                 self.unfinished[record["process"], record["launch"]] = record["kernel"]
+                self.each_launch[record["process"], record["launch"]] = record["kernel"], 0
             case "ended":
                 self.seconds[record["kernel"]] += record["seconds"]
                 self.unfinished.pop((record["process"], record["launch"]), None)
+                self.each_launch[record["process"], record["launch"]] = record["kernel"], record["seconds"]
             case "failure":
                 self.failures.append(Failure(**record))
             case "note":
@@ -51,10 +54,13 @@ class Summary:
             return "wrong"
         return "not run" if self.failures else "right"
 
-    def lines(self) -> list[str]:
+    def totals(self) -> str:
         launches = _counted(self.launches.total(), "launch", "launches")
         kernels, seconds = _counted(len(self.launches), "kernel", "kernels"), sum(self.seconds.values())
-        lines = [f"simgpu: {launches} of {kernels} on {self.options.target}, simulated in {seconds:.1f} s"]
+        return f"{launches} of {kernels} on {self.options.target}, simulated in {seconds:.1f} s"
+
+    def lines(self) -> list[str]:
+        lines = [f"simgpu: {self.totals()}"]
         lines += [f"fidelity: {level}: {', '.join(sorted(names))}" for level, names in sorted(self.inexact.items())]
         lines += self.remarks
         lines += _shortened(
@@ -66,7 +72,7 @@ class Summary:
             f"Launch {launch} of {kernel} was still running when process {process} ended."
             for (process, launch), kernel in self.unfinished.items()
         )
-        return [*lines, *_shortened(self._faults()), self._conclusion()]
+        return [*lines, *_shortened(self._faults()), self.conclusion()]
 
     def _faults(self) -> list[str]:
         """The first of each kind at each place speaks for the others."""
@@ -79,7 +85,7 @@ class Summary:
                 alike[kernel, failure.error].append(f"error: {failure.error}{kernel}")
         return [first + f", {len(others) + 1} times" * bool(others) for first, *others in alike.values()]
 
-    def _conclusion(self) -> str:
+    def conclusion(self) -> str:
         findings = sum(len(failure.findings) for failure in self.failures)
         errors = sum(bool(failure.error) for failure in self.failures)
         if findings:

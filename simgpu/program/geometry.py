@@ -1,5 +1,6 @@
 """The sizes of a workgroup, which a program is built for, and of a grid, which each launch chooses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -39,8 +40,12 @@ class Geometry(Workgroup):
         return prod(self.grid)
 
     def workgroup_name(self, flat: int) -> str:
-        x, y, _ = self.grid
-        return f"workgroup ({flat % x},{flat // x % y},{flat // (x * y)})"
+        return workgroup_name(self.grid, flat)
+
+
+def workgroup_name(grid: Sequence[int], flat: int) -> str:
+    x, y, _ = grid
+    return f"workgroup ({flat % x},{flat // x % y},{flat // (x * y)})"
 
 
 def coordinate(flat: Array, sizes: tuple[int, ...], axis: int) -> Array:

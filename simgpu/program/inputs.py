@@ -33,6 +33,7 @@ class Memory(NamedTuple):
     dtype: np.dtype[Any] | None = None  # where the parameter states no type, and the kernel's accesses must judge it
     address: int | None = None  # on the device, if that is not its address in the host
     allocation: Allocation | None = None
+    element: str = ""  # like `dtype`, as MLIR spells it, but only for a trace to show its numbers
 
     @classmethod
     def of(cls, name: str, array: Array, read_only: bool = False) -> "Memory":

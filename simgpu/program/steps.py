@@ -296,6 +296,17 @@ class Finished(Annotation):
     data: list[Datum]
 
 
+@dataclass(eq=False, kw_only=True)
+class Executed(Finished):
+    """Likewise, of a machine instruction, whose results are registers. The fields below are as it found them."""
+
+    sources: dict[str, Value]  # the registers that it reads
+    vectors: set[str]  # the VGPRs and AGPRs among those and its results
+    exec: Value  # an i1, like the next two
+    vcc: Value
+    lanes: Value  # in which it works
+
+
 # Control flow
 
 

@@ -139,11 +139,6 @@ class Executable(Generic[AnyFrontend]):
             )
         finally:
             _settle_records(launches[-1], settings.check)
-        replay = None
-        if journal and not is_native:
-            from simgpu.runtime.replay import Replay  # few launches are traced, and the recorder is slow to import
-
-            replay = Replay(launch, journal, self.frontend, self._programs, settings.only_workgroups is not None)
         results = self._results(launch, gives_arrays=len(given) < len(self.parameters))
         findings, notes = launch.findings.sorted(), launch.notes.sorted() + doubtful_types
         if settings.note_unwritten and not findings:
@@ -151,6 +146,12 @@ class Executable(Generic[AnyFrontend]):
         findings, notes = self._located(findings), self._located(notes)
         suppressed = waived(findings + notes, settings.suppress, self.frontend)
         findings, notes = ([each for each in found if each not in suppressed] for found in (findings, notes))
+        replay = None
+        if journal and not is_native:
+            from simgpu.runtime.replay import Replay  # few launches are traced, and the recorder is slow to import
+
+            chosen = settings.only_workgroups is not None
+            replay = Replay(launch, journal, self.frontend, self._programs, chosen, findings, notes, suppressed)
         return Outcome(
             findings,
             notes,

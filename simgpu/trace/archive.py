@@ -15,9 +15,10 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.files import replacing
 from simgpu.numerics.dtypes import Array
+from simgpu.trace.migration import from_format_1
 from simgpu.trace.records import Recording
 
-FORMAT, VERSION = "simgpu-trace", 1
+FORMAT, VERSION = "simgpu-trace", 2
 MAX_BYTES = 1 << 31  # of a member, once unpacked, and of all the arrays
 
 _DTYPES = ("b1", "u1", "u2", "u4", "u8", "i4", "i8", "f8")
@@ -68,11 +69,14 @@ def read(path: str | os.PathLike[str]) -> Recording:
             description = json.loads(_member(archive, "trace.json"))
             if description["format"] != FORMAT:
                 raise ValueError("it is of another format")
-            if (version := description["version"]) != VERSION:
+            if (version := description["version"]) not in range(1, VERSION + 1):
                 cause = f"its format is version {version}, and this simgpu reads up to {VERSION}: upgrade simgpu"
                 raise InputError(cause, file=name)
             arrays = _arrays(description["arrays"], _member(archive, "arrays.bin"))
-        return _rebuild(Recording, description["recording"], arrays)
+        recording: Recording = _rebuild(Recording, description["recording"], arrays)
+        if version == 1:
+            from_format_1(recording)
+        return recording
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"cannot read it: {error.strerror}", file=name) from None
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError):

@@ -1,5 +1,6 @@
 """Notes what a launch writes, so that any of its workgroups can be run again."""
 
+from collections.abc import Iterator
 from threading import Lock
 
 import numpy as np
@@ -11,6 +12,7 @@ from simgpu.engine.observer import Action, Observer
 from simgpu.engine.pages import SparseArray
 from simgpu.engine.storage import Storage
 from simgpu.engine.undo import UndoLog
+from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import Step
 from simgpu.program.steps import MemoryStep
 
@@ -41,6 +43,18 @@ class Journal(Observer):
             if 0 <= offset < storage.buffer.size and (writer := int(writers[np.array(offset // _unit(storage))])):
                 return writer - 1
         return None
+
+    def writers(self, address: int, size: int) -> Iterator[tuple[Array, Array, Array]]:
+        """For each buffer through which those bytes were written: the starts and ends of runs, and their workgroups."""
+        for storage, writers in self._writers.items():
+            if storage.address < address + size and address < storage.address + storage.buffer.size:
+                firsts, lengths, ids = writers.runs()
+                starts, ends = (
+                    (each * _unit(storage) + storage.address - address).clip(0, size)
+                    for each in (firsts, firsts + lengths)
+                )
+                if (inside := starts < ends).any():
+                    yield starts[inside], ends[inside], ids[inside].astype(np.int64) - 1
 
     def _note_writers(self, access: Access, batch: Batch) -> None:
         storage, unit = access.storage, _unit(access.storage)

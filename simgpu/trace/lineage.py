@@ -18,22 +18,6 @@ class Lineage:
     inputs: dict[tuple[Role, int], list[Array]] = field(default_factory=lambda: defaultdict(list))  # bytes, by buffer
 
 
-def last_write(origins: Origins, buffer: int, offset: int) -> tuple[Step, int] | None:
-    """The step that wrote a byte last, through any buffer that holds it, and the byte's position among its ids."""
-    start = origins.buffers[buffer].start
-    offsets = {buffer: offset}  # of the byte, by buffer
-    if start is not None:
-        offsets = {at: start + offset - each.start for at, each in enumerate(origins.buffers) if each.start is not None}
-    for step in reversed(origins.steps):
-        memory = step.memory
-        if memory and memory.buffer in offsets and step.kind != "load":
-            within = (offsets[memory.buffer] - memory.offsets).ravel()
-            runs = np.flatnonzero((within.view(np.uint64) < memory.size) & memory.active.ravel())
-            if len(runs):
-                return step, int(runs[-1] * memory.size + within[runs[-1]])
-    return None
-
-
 def trace_back(origins: Origins, ids: Array) -> Lineage:
     lineage = Lineage()
     waiting: dict[tuple[int, Role], list[Array]] = {}

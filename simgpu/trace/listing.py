@@ -1,21 +1,20 @@
 """A trace as text: a line for each operation or, for those picked out, each lane's values."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
 
 from simgpu.machine.targets import find_target
-from simgpu.numerics.dtypes import Array
+from simgpu.numerics.dtypes import UNSIGNED, Array
 from simgpu.trace.origins import Origins
 from simgpu.trace.ranges import element_name, listed
 from simgpu.trace.records import Operation, Recording, Step, Value
 from simgpu.trace.trace import Opened, origin_names
 from simgpu.trace.traffic import traffic_of
-from simgpu.trace.values import number_text, trips_text
+from simgpu.trace.values import hex_text, number_text, trips_text
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,6 @@ class Selection:
         return not wanted or bool(wanted & {value.name.lstrip("%"), value.name.lstrip("%").partition("#")[0]})
 
 
-def steps_by_operation(origins: Origins) -> dict[int, list[Step]]:
-    steps = defaultdict(list)
-    for step in origins.steps:
-        steps[step.operation].append(step)
-    return steps
-
-
 def traffic(recording: Recording, steps: Sequence[Step]) -> list[str]:
     target, buffers = find_target(recording.target), recording.buffers
     texts = (traffic_of(step, buffers[step.memory.buffer].space, target) for step in steps if step.memory)
@@ -60,7 +52,7 @@ def overview(opened: Opened, selection: Selection) -> list[dict[str, Any]]:
     """A record for each operation that ran, with what its first execution cost."""
     rows: dict[tuple[int, int, str], dict[str, Any]] = {}
     for origins in _workgroups(opened, selection):
-        steps, workgroup = steps_by_operation(origins), origins.workgroup.id
+        steps, workgroup = origins.steps_by_operation, origins.workgroup.id
         for position, operation in enumerate(origins.workgroup.operations):
             key = workgroup, operation.line, operation.name
             if key not in rows:
@@ -75,7 +67,7 @@ def overview(opened: Opened, selection: Selection) -> list[dict[str, Any]]:
 def executions(opened: Opened, selection: Selection) -> Iterator[dict[str, Any]]:
     """A record for each time that a selected operation ran, with its values lane by lane."""
     for origins in _workgroups(opened, selection):
-        steps = steps_by_operation(origins)
+        steps = origins.steps_by_operation
         for position, operation in enumerate(origins.workgroup.operations):
             if not selection.takes(operation):
                 continue
@@ -85,10 +77,12 @@ def executions(opened: Opened, selection: Selection) -> Iterator[dict[str, Any]]
                 if wave in (selection.waves or [wave]) and lane in (selection.lanes or [lane])
             ]
             own = steps[position]
+            operands = operation.instruction.operands if operation.instruction else []
             values = [*(value for step in own for value in step.values), *operation.values]
             tables = [
-                _table(value.name, value.type, _cells(origins, value, selection.form, threads), threads)
-                for value in filter(selection.names, values)
+                _table(value.name, value.type, _cells(origins, value, selection.form, threads), threads) | more
+                for some, more in ((operands, {"is_read": True}), (values, {}))
+                for value in filter(selection.names, some)
             ]
             if threads and (tables or not selection.values):
                 where = f"{origins.workgroup.name}{trips_text(operation)}"
@@ -100,6 +94,7 @@ def executions(opened: Opened, selection: Selection) -> Iterator[dict[str, Any]]
                     "heading": f"line {operation.line}: {operation.name}, {where}",
                     "active": int(operation.mask.sum()),
                     "traffic": traffic(opened.recording, own),
+                    "waves": _waves(origins, operation, {wave for wave, _ in threads}),
                     "values": [_addresses(origins, step, threads) for step in own if step.memory] + tables,
                 }
 
@@ -108,8 +103,12 @@ def execution_lines(record: dict[str, Any]) -> Iterator[str]:
     """Neighbouring lanes that hold the same share a row, and so do whole waves."""
     yield record["heading"]
     yield from (f"  {text}" for text in record["traffic"])
+    for wave in record["waves"]:
+        yield f"  wave {wave['wave']}: EXEC {wave['exec']}, VCC {wave['vcc']}"
+        for load in wave["pending"]:
+            yield f"    {load['registers']} of line {load['line']} is pending until {load['wait']}"
     for table in record["values"]:
-        yield f"  {table['name']} : {table['type']}"
+        yield f"  {table['name']} : {table['type']}{', as it is read' * table.get('is_read', False)}"
         waves = [(wave, list(rows)) for wave, rows in groupby(table["lanes"], lambda row: row["wave"])]
         shown = []
         for held, alike in groupby(waves, lambda pair: [(row["lane"], row["elements"]) for row in pair[1]]):
@@ -135,19 +134,44 @@ def _cells(origins: Origins, value: Value, form: str, threads: list[tuple[int, i
     bits: Array = value.bits[rows]
     if form == "origins":
         return origin_names(origins, None if value.tags is None else value.tags[rows], bits.shape).tolist()
+    lanes = [zip(*each) for each in zip(bits, value.doubts[rows])]
     if form == "hex":
-        return [[f"0x{each:0{2 * bits.itemsize}x}" for each in row] for row in bits.tolist()]
-    return [[number_text(each, value.element) for each in row] for row in bits]
+        return [[hex_text(*each) for each in lane] for lane in lanes]
+    return [[number_text(own, value.element, doubts) for own, doubts in lane] for lane in lanes]
+
+
+def _waves(origins: Origins, operation: Operation, waves: set[int]) -> list[dict[str, Any]]:
+    """The state that a machine instruction found."""
+    if not (found := operation.instruction):
+        return []
+    loads = [
+        {"line": load.line, "registers": load.instruction and load.instruction.fills, "wait": wait}
+        for load, wait in zip(map(origins.workgroup.operations.__getitem__, found.loads), found.waits)
+    ]
+    return [
+        {"wave": wave, "exec": _mask_text(found.exec, wave), "vcc": _mask_text(found.vcc, wave)}
+        | {"pending": list(compress(loads, found.pending[wave]))}
+        for wave in sorted(waves)
+    ]
+
+
+def _mask_text(mask: Value, wave: int) -> str:
+    words = (np.packbits(lanes[wave], bitorder="little") for lanes in (mask.bits, mask.doubts))
+    return hex_text(*(octets.view(UNSIGNED[len(octets)])[0] for octets in words))
 
 
 def _addresses(origins: Origins, step: Step, threads: list[tuple[int, int]]) -> dict[str, Any]:
     assert step.memory
     memory, buffer = step.memory, origins.buffers[step.memory.buffer]
-    cells = [
-        [
-            element_name(buffer, offset * 8 // buffer.element_bits) if active else "masked"
-            for offset, active in zip(memory.offsets[thread].tolist(), memory.active[thread])
-        ]
-        for thread in threads
-    ]
+
+    def text(run: tuple[int, ...]) -> str:
+        offset = int(memory.offsets[run])
+        if memory.active[run]:
+            return element_name(buffer, offset * 8 // buffer.element_bits)
+        for runs, fate in (memory.stray, "out of bounds"), (memory.clamped, "dropped"):
+            if runs is not None and runs[run]:
+                return f"{buffer.name} byte {offset}: {fate}"
+        return "masked"
+
+    cells = [[text((*thread, run)) for run in range(memory.offsets.shape[2])] for thread in threads]
     return _table(f"{step.kind} addresses", f"{memory.size} bytes each", cells, threads)

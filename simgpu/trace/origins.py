@@ -1,5 +1,6 @@
 """Where each id of a workgroup began: at an input element, or at the step that first combined several."""
 
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +40,13 @@ class Origins:
     @cached_property
     def total(self) -> int:
         return 1 + sum(map(self.count, self.steps))
+
+    @cached_property
+    def steps_by_operation(self) -> dict[int, list[Step]]:
+        steps = defaultdict(list)
+        for step in self.steps:
+            steps[step.operation].append(step)
+        return steps
 
     def line_of(self, step: Step) -> int:
         return self.workgroup.operations[step.operation].line

@@ -14,47 +14,48 @@ import numpy as np
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
 from simgpu.engine.memory import accesses
-from simgpu.engine.observer import Action, Interruption, Observer
+from simgpu.engine.observer import Action, Observer
 from simgpu.engine.pages import SparseArray
 from simgpu.engine.tags import through_move
-from simgpu.numerics.dtypes import FLOAT_NAMES, UNSIGNED, Array, bits_of
+from simgpu.numerics.dtypes import FLOAT_DTYPES, UNSIGNED, Array
 from simgpu.program import steps
 from simgpu.program.buffers import Buffer, Space
-from simgpu.program.inputs import Memory
 from simgpu.program.location import Location
 from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import byte_size
 from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import Atomic, MemoryStep
-from simgpu.program.types import FloatType, VectorType
+from simgpu.program.types import FloatType
 from simgpu.program.values import THREAD_AXES, values_in
 from simgpu.trace import records, tags
+from simgpu.trace.capture import Capture, Full
+from simgpu.trace.machine import Waves
 from simgpu.trace.tags import TAG
 
-MAX_BYTES = 400 << 20  # before compression; a workgroup of a matmul with K = 1024 takes about a tenth of that
 MAX_OPERATIONS = 200_000
 
 _MULTIPLICATIONS = (Opcode.FMUL, Opcode.MUL, Opcode.FMA, Opcode.CONTRACT)
 
 
-class Full(Interruption):
-    """The recording has reached its limit."""
-
-
 class Recorder(Observer):
-    def __init__(self, workgroup: records.Workgroup) -> None:
+    def __init__(self, workgroup: records.Workgroup, named: list[records.Named], definedness: Observer) -> None:
+        """`definedness` is the check that follows undefined values. It must watch the launch too."""
         self.workgroup = workgroup
+        self._named, self._definedness = named, definedness
         self._next_id = 1
-        self._bytes = 0
+        self._last: Location | None = None  # of the latest operation, if it is a machine instruction
         # Tags, by buffer. Arguments may overlap, so they share the entry None, in which places are addresses.
         self._memories: dict[int | None, SparseArray] = defaultdict(partial(SparseArray, TAG))
         self._unclaimed: dict[Location, list[records.Step]] = defaultdict(list)  # steps of operations still under way
         self._matrices: dict[int, records.Matrix] = {}
 
     def begin(self, batch: Batch) -> None:
-        self._threads = (1, 1, 1) if batch.launch.geometry.threads == 1 else batch.shape
+        is_alone = batch.launch.geometry.threads == 1 and not batch.launch.program.whole_waves
+        self._threads = (1, 1, 1) if is_alone else batch.shape
+        self._capture = Capture(self._threads, self, self._definedness)
+        self._flat, self._value = self._capture.flat, self._capture.value
+        self._waves = Waves(self._capture, batch.launch.program.pending)
         self._buffers = batch.launch.memory.buffers
-        self._arguments = [*batch.launch.inputs.arguments, *batch.launch.inputs.reachable]
 
     def after(self, step: Step) -> Action | None:
         handlers: dict[Any, Callable[..., None]] = {
@@ -77,13 +78,23 @@ class Recorder(Observer):
             )
 
     def _finished(self, step: steps.Finished, group: Group) -> None:
-        operations, mask = self.workgroup.operations, self._flat(group.mask)[..., 0]
+        operations, mask = self.workgroup.operations, self._capture.lanes(group.mask)
         named = [(name, datum) for name, datum in zip(step.names, step.data) if isinstance(datum, Value)]
         values = [self._value(name, value, group) for name, value in named if value.dtype.itemsize in UNSIGNED]
-        trips = [[loop.line, int(self._flat(group.trips(loop))[mask].max())] for loop in step.block.loops]
-        for unclaimed in self._unclaimed.pop(step.location, ()):
+        counts = [self._capture.lanes(group.trips(loop)) for loop in step.block.loops]
+        trips = [[loop.line, int(count[mask].max())] for loop, count in zip(step.block.loops, counts)]
+        operation = records.Operation(step.location.line, step.location.name, trips, mask, values)
+        if any(np.ptp(count[mask]) for count in counts):
+            operation.lane_trips = np.stack(counts, axis=-1).astype(np.int64)
+        own = self._unclaimed.pop(step.location, [])
+        if isinstance(step, steps.Executed):
+            if loaded := [each.memory.buffer for each in own if each.memory and each.kind == "load"]:
+                operation.values = self._as_held(values, loaded[0])
+            self._waves.complete(operation, len(operations), step, group)
+            self._last = step.location
+        for unclaimed in own:
             unclaimed.operation = len(operations)
-        operations.append(records.Operation(step.location.line, step.location.name, trips, mask, values))
+        operations.append(operation)
         if len(operations) >= MAX_OPERATIONS:
             raise Full
 
@@ -143,17 +154,15 @@ class Recorder(Observer):
             if value.slot in shadow and value.type == step.type
         ]
         indirect = any(value.slot in shadow for value in values_in(step.pointer))
-        values = [self._value("stored", value, group) for value in step.values[:1] if value.dtype.itemsize in UNSIGNED]
+        names = ["operand"] * len(step.values) if isinstance(step, Atomic) else ["stored"]
+        given_values = [(name, each) for name, each in zip(names, step.values) if each.dtype.itemsize in UNSIGNED]
+        values = [self._value(name, value, group) for name, value in given_values]
         loaded = np.zeros((*self._threads, size), TAG)
         for access in accesses(step, group):
             memory, places, active = self._locate(access)
-            offsets, runs = self._flat(access.offsets), active[0, ..., :: access.size]
-            touched = records.Memory(
-                self._position_of(access.storage.buffer), offsets * runs, access.size, runs, indirect
-            )
-            add = partial(
-                self._add, step, width=size, values=self._as_held(values, access.storage.buffer), memory=touched
-            )
+            left = self._left(access, places, active, values[0]) if values and isinstance(step, Atomic) else []
+            shown, touched = self._as_held([*values, *left], access.storage.buffer.id), self._touched(access, indirect)
+            add = partial(self._add, step, width=size, values=shown, memory=touched)
             if not step.writes:
                 loaded += add("load", parents=[(memory[places] * active)[0]]) * active
                 continue
@@ -166,16 +175,33 @@ class Recorder(Observer):
         if step.result:
             shadow[step.result.slot] = tags.from_bytes(loaded, step.type)
 
-    def _as_held(self, stored: list[records.Value], buffer: Buffer) -> list[records.Value]:
-        """Machine code stores only bits. An array of floats says what they are."""
-        given = None if buffer.argument is None else self._arguments[buffer.argument]
-        dtype = given.dtype if isinstance(given, Memory) else None
-        if dtype is None or dtype not in FLOAT_NAMES:
-            return stored
-        bits, name = f"i{8 * dtype.itemsize}", FLOAT_NAMES[dtype]
+    def _touched(self, access: Access, indirect: bool) -> records.Memory:
+        offsets = self._flat(access.offsets)
+        active, stray, clamped = (
+            None if runs is None else np.broadcast_to(self._flat(runs), offsets.shape)
+            for runs in (access.active, access.stray, access.clamped)
+        )
+        assert active is not None
+        buffer = self._position_of(access.storage.buffer)
+        touched = records.Memory(buffer, offsets, access.size, active, indirect, stray, clamped)
+        return replace(touched, offsets=offsets * touched.attempted)
+
+    def _left(self, access: Access, places: Array, active: Array, like: records.Value) -> list[records.Value]:
+        """What each lane's address holds once all the lanes of an atomic are done."""
+        if like.bits.nbytes != active.size:
+            return []
+        storage, octets = access.storage, np.zeros(active.shape, np.uint8)
+        octets[active] = storage.bytes.ravel()[places[active] - storage.address * (storage.buffer.argument is not None)]
+        return [records.Value("memory after", like.type, like.element, octets[0].view(like.bits.dtype), None)]
+
+    def _as_held(self, values: list[records.Value], buffer: int) -> list[records.Value]:
+        """Machine code moves only bits. An array of floats says what they are."""
+        name, bits = self._named[buffer].element, f"i{self._named[buffer].element_bits}"
+        if name not in FLOAT_DTYPES:
+            return values
         return [
             replace(each, type=each.type.replace(bits, name), element=name) if each.element == bits else each
-            for each in stored
+            for each in values
         ]
 
     def _position_of(self, buffer: Buffer) -> int:
@@ -201,32 +227,17 @@ class Recorder(Observer):
     def _add(self, step: Step, kind: str, width: int, parents: list[Array], **details: Any) -> Array:
         """Records a step, and gives its ids."""
         ids, record = self._ids(width), records.Step(kind, self._next_id, width, parents, **details)
-        self._spend(*parents)
+        self._capture.spend(*parents)
         self._next_id += ids.size
         self.workgroup.steps.append(record)
-        self._unclaimed[step.location].append(record)
+        if step.location is self._last and not (record.memory or record.matrix):  # it readies a block's parameters
+            record.operation = len(self.workgroup.operations) - 1
+        else:
+            self._unclaimed[step.location].append(record)
         return ids
-
-    def _value(self, name: str, value: Value, group: Group) -> records.Value:
-        (own,) = self._tags([value], group)
-        bits = self._flat(bits_of(group.values[value.slot]))
-        self._spend(bits)
-        type = str(VectorType(value.shape, value.element) if value.shape else value.element)
-        first_bytes = None if own is None else self._flat(_first_tags(tags.opened(own)))
-        return records.Value(name, type, str(value.element), bits, first_bytes)
 
     def _tags(self, values: Sequence[Value], group: Group) -> list[Array | None]:
         return [group.shadows[self].get(value.slot) for value in values]
-
-    def _flat(self, values: Array) -> Array:
-        """`[wave, lane, element]`, whole."""
-        lanes = values[:, :, : self._threads[2]]
-        return np.broadcast_to(lanes, self._threads + values.shape[THREAD_AXES:]).reshape(*self._threads[1:], -1)
-
-    def _spend(self, *arrays: Array) -> None:
-        self._bytes += sum(array.nbytes for array in arrays)
-        if self._bytes > MAX_BYTES:
-            raise Full
 
 
 def _bytes_touched(access: Access, threads: tuple[int, ...]) -> tuple[Array, Array]:
@@ -235,12 +246,6 @@ def _bytes_touched(access: Access, threads: tuple[int, ...]) -> tuple[Array, Arr
     lanes = (..., slice(threads[2]), slice(None))
     places = np.broadcast_to(access.offsets[lanes][..., None] + np.arange(access.size), runs)
     return places.reshape(*threads, -1), np.broadcast_to(access.active[lanes][..., None], runs).reshape(*threads, -1)
-
-
-def _first_tags(by_byte: Array) -> Array:
-    """The tag of each element's first byte that has one."""
-    first = by_byte[..., 0]
-    return first if first.all() else np.take_along_axis(by_byte, (by_byte != 0).argmax(-1, keepdims=True), -1)[..., 0]
 
 
 def _in_turn(old: Array, ids: Array, places: Array, active: Array) -> Array:

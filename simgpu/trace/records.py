@@ -6,6 +6,9 @@ nothing to memory. Steps within a lane that only rearrange pass tags on, and are
 """
 
 from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
 
 from simgpu.numerics.dtypes import Array
 
@@ -19,6 +22,12 @@ class Value:
     element: str
     bits: Array  # [wave, lane, element], unsigned
     tags: Array | None  # likewise
+    undefined: Array | None = None  # likewise: the bits that are
+    is_scalar: bool = False  # a register that a wave has once
+
+    @property
+    def doubts(self) -> Array:
+        return np.zeros_like(self.bits) if self.undefined is None else self.undefined
 
 
 @dataclass
@@ -28,6 +37,12 @@ class Memory:
     size: int  # of a run
     active: Array  # [wave, lane, run]
     indirect: bool  # the address depends on loaded data
+    stray: Array | None = None  # like `active`: runs that lie outside the buffer
+    clamped: Array | None = None  # likewise: runs that a buffer descriptor drops
+
+    @property
+    def attempted(self) -> Array:
+        return np.any([each for each in (self.active, self.stray, self.clamped) if each is not None], axis=0)
 
 
 @dataclass
@@ -49,11 +64,25 @@ class Step:
     first: int
     width: int
     parents: list[Array]
-    values: list[Value] = field(default_factory=list)  # what is stored; or a matrix step's operands, then its result
+    values: list[Value] = field(default_factory=list)  # its operands, and then what it leaves in memory or in D
     memory: Memory | None = None
     matrix: Matrix | None = None
     operation: int = -1  # a position in `Workgroup.operations`
     of_one_float: bool = False  # each share of its parents is the bytes of one number
+
+
+@dataclass
+class Instruction:
+    """What a machine instruction found. Its registers are recorded in all lanes, active or not."""
+
+    waves: Array  # [wave]: which ran it, if only with no active lane
+    exec: Value
+    vcc: Value
+    operands: list[Value]  # the registers that it reads
+    loads: list[int]  # that are pending in any of those waves: positions in `Workgroup.operations`
+    waits: list[str]  # for each, the weakest instruction that completes it
+    pending: Array  # [wave, load]
+    fills: str  # the registers that it leaves pending, if it is a load
 
 
 @dataclass
@@ -65,6 +94,19 @@ class Operation:
     trips: list[list[int]]  # the line of each loop around it, and which trip this is, from 0
     mask: Array  # [wave, lane]
     values: list[Value] = field(default_factory=list)  # its results, or the arguments of a block that it enters
+    lane_trips: Array | None = None  # [wave, lane, loop], if some lanes are behind `trips`
+    instruction: Instruction | None = None
+
+    @property
+    def waves(self) -> Array:
+        """Which ran it."""
+        return self.instruction.waves if self.instruction else np.asarray(self.mask.any(axis=1))
+
+    def trips_of(self, thread: tuple[int, int] | None) -> list[int]:
+        """Of a wave and a lane, or of the lane that is furthest on."""
+        if thread is None or self.lane_trips is None:
+            return [trip for _, trip in self.trips]
+        return list(map(int, self.lane_trips[thread]))
 
 
 @dataclass
@@ -85,6 +127,25 @@ class Named:
     shape: list[int]
     element_bits: int
     start: int | None = None  # of an argument that shares memory with another: where, among all such memory
+    element: str = ""  # the type of its elements, if only the caller's array says it
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return -(-prod(self.shape) * self.element_bits // 8)
+
+
+@dataclass
+class Site:
+    """A line that takes part in a finding. The last five fields are those of `simgpu.errors.Moment`."""
+
+    line: int
+    who: str
+    workgroup: int | None = None
+    wave: int | None = None
+    lane: int | None = None
+    trips: list[int] | None = None
+    byte: int | None = None
 
 
 @dataclass
@@ -96,6 +157,9 @@ class Remark:
     message: str
     advice: str
     note: bool
+    count: int = 1
+    sites: list[Site] = field(default_factory=list)
+    is_suppressed: bool = False  # it then counts as a note
 
 
 @dataclass
@@ -105,17 +169,33 @@ class Mismatch:
     buffer: int
     count: int
     elements: Array  # flat indices, ascending; only the first, if there are very many
-    got: Array  # float64
+    got: Array  # their bits
     expected: Array
+    got_type: str = "f64"
+    expected_type: str = "f64"
+    is_rounded: bool = False  # integers that format 1 held as floats
+    option: str = ""  # that asked for the comparison, as a shell takes it
 
 
 @dataclass
-class SourceLine:
-    """The line of the user's source that a line of the kernel was compiled from."""
+class Writers:
+    """Runs of a buffer's bytes, each with a workgroup of the launch that wrote it."""
 
-    line: int  # of the kernel
-    source: str  # `kernel.py:21`
-    text: str  # empty if its file was not there
+    buffer: int
+    starts: Array  # ascending
+    ends: Array
+    workgroups: Array
+    complete: bool  # false if there were very many, and only the first are here
+
+
+@dataclass
+class Quote:
+    """A line of the user's own source."""
+
+    file: str
+    line: int
+    text: str | None  # None if its file was not there
+    compiled: list[int]  # the lines of the kernel that come from it
 
 
 @dataclass
@@ -132,4 +212,7 @@ class Recording:
     workgroups: list[Workgroup]
     remarks: list[Remark]
     mismatches: list[Mismatch]
-    sources: list[SourceLine] = field(default_factory=list)
+    quotes: list[Quote] = field(default_factory=list)
+    writers: list[Writers] | None = None  # None if they are not known
+    is_partial: bool = False  # only some of the grid's workgroups ran
+    command: str = ""  # that makes the launch again, as a shell takes it; empty for a launch from Python

@@ -10,8 +10,10 @@ from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import placeholders
 from simgpu.trace.edges import Role, edges_of
-from simgpu.trace.lineage import Lineage, last_write, trace_back
+from simgpu.trace.elsewhere import whereabouts
+from simgpu.trace.lineage import Lineage, trace_back
 from simgpu.trace.origins import Origins, offsets_of
+from simgpu.trace.outputs import Written, bytes_of, written_by
 from simgpu.trace.ranges import describe, element_name, elements_at, index_of, listed
 from simgpu.trace.records import Named, Recording, Step
 from simgpu.trace.values import number_text, trips_text
@@ -58,18 +60,19 @@ def explain(recording: Recording, traced: list[Origins], text: str) -> Explanati
     position, flat = find_element(recording.buffers, text)
     buffer = recording.buffers[position]
     name = element_name(buffer, flat)
-    first, end = flat * buffer.element_bits // 8, -(-(flat + 1) * buffer.element_bits // 8)
+    first, end = bytes_of(buffer, flat)
     if end - first > _MAX_ELEMENT_BYTES:
         raise InputError(f"{name} has {end - first:,} bytes, but at most {_MAX_ELEMENT_BYTES:,} can be explained")
     for origins in reversed(traced):
-        if writes := [write for offset in range(first, end) if (write := last_write(origins, position, offset))]:
-            lineage = trace_back(origins, np.array([step.first + at for step, at in writes]))
+        written = written_by(origins, position)
+        if len(ids := written.ids_of(buffer, flat)):
+            lineage = trace_back(origins, ids)
             inputs = _inputs(recording, lineage)
-            writer = _writer(origins, *writes[0], buffer.element_bits) + _expected(recording, position, flat)
+            writer = _value(written, flat) + _writer(origins, int(ids[0])) + _expected(recording, position, flat)
             return Explanation(name, writer, _formula(inputs), _place(inputs, buffer, flat), _chain(origins, lineage))
     recorded = listed("workgroup", (origins.workgroup.id for origins in traced))
     cut = "" if all(origins.workgroup.complete for origins in traced) else " before the recording reached its limit"
-    raise InputError(f"{name} was not written by {recorded}{cut}; to trace another, run with --only-workgroups")
+    raise InputError(f"{name} was not written by {recorded}{cut}; {whereabouts(recording, position, first)}")
 
 
 def find_element(buffers: list[Named], text: str) -> tuple[int, int]:
@@ -88,20 +91,26 @@ def find_element(buffers: list[Named], text: str) -> tuple[int, int]:
     return position, int(np.ravel_multi_index(index, shape))
 
 
-def _writer(origins: Origins, step: Step, position: int, element_bits: int) -> str:
+def _value(written: Written, flat: int) -> str:
+    at = written.elements.searchsorted(flat)
+    return f"= {number_text(written.bits[at], written.element)} " if written.is_known[at] else ""
+
+
+def _writer(origins: Origins, id: int) -> str:
+    step = origins.steps[int(origins.steps_of(np.array(id)))]
     operation = origins.workgroup.operations[step.operation]
-    wave, lane, byte = np.unravel_index(position, (*operation.mask.shape, step.width))
-    value = ""
-    if step.kind == "store" and step.values and 8 * (stored := step.values[0]).bits.itemsize == element_bits:
-        value = f"= {number_text(stored.bits[wave, lane, byte // stored.bits.itemsize], stored.element)} "
-    who = f"{origins.workgroup.name}, wave {wave}, lane {lane}{trips_text(operation)}"
-    return f"{value}was written at line {operation.line} by {who}"
+    wave, lane = divmod((id - step.first) // step.width, operation.mask.shape[1])
+    who = f"{origins.workgroup.name}, wave {wave}, lane {lane}{trips_text(operation, (wave, lane))}"
+    return f"was written at line {operation.line} by {who}"
 
 
 def _expected(recording: Recording, buffer: int, flat: int) -> str:
-    for mismatch in recording.mismatches:
-        if mismatch.buffer == buffer and flat in mismatch.elements:
-            return f"; {mismatch.expected[mismatch.elements == flat][0]:.9g} was expected"
+    for each in recording.mismatches:
+        if each.buffer == buffer and flat in each.elements:
+            bits, type = each.expected[each.elements == flat][0], each.expected_type
+            # Nine digits give any f32 back.
+            text = f"{bits.view(np.float32):.9g}" if type == "f32" else number_text(bits, type)
+            return f"; {'about ' * each.is_rounded}{text} was expected"
     return ""
 
 

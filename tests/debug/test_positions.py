@@ -85,8 +85,8 @@ def test_the_line_is_quoted_as_text_and_is_traced(tmp_path):
     out = simgpu_command("run", tmp_path / "k.mlir", "--target", "gfx942", "--trace", tmp_path / "t").out
     assert r"a.py:2: x = a[4] # \x1b[2J" in out
     assert "\x1b" not in out
-    traced = {each.line: (each.source, each.text) for each in archive.read(tmp_path / "t").sources}
-    assert traced[4] == ("a.py:2", "x = a[4] # \x1b[2J")
+    traced = {line: each for each in archive.read(tmp_path / "t").quotes for line in each.compiled}
+    assert (traced[4].file, traced[4].line, traced[4].text) == ("a.py", 2, "  x = a[4] # \x1b[2J")
 
 
 def test_only_plain_source_files_are_quoted(tmp_path):

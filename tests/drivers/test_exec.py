@@ -152,3 +152,11 @@ def test_a_record_that_was_cut_short_spoils_no_other(tmp_path):
     (tmp_path / "records.jsonl").write_text('\n{"event": "remark", "te')
     records.append(str(tmp_path), "remark", text="whole")
     assert list(summary_of(Options(str(tmp_path), "gfx942")).remarks) == ["whole"]
+
+
+def test_an_index_replaces_an_earlier_one_but_no_page_of_the_users(tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    for script in "true", logging("failure", findings=[FINDING]):
+        assert f"listed in {tmp_path}/index-2.html" in shell(script, "--traces", tmp_path).err
+    assert "a.py:3: race: m" in (tmp_path / "index-2.html").read_text()
+    assert (tmp_path / "index.html").read_text() == "mine"

@@ -52,7 +52,7 @@ def write_mutant(original, path, chance):
 def fuzz(seed):
     """Anything but an answer or a refusal raises."""
     chance = random.Random(seed)
-    original = chance.choice(sorted(ROOT.glob("traces/[rs]*/*.trace")))
+    original = chance.choice([*sorted(ROOT.glob("traces/[rs]*/*.trace")), ROOT / "tests/trace/version1.trace"])
     element = "arg1[2]" if "reduction" in str(original) else "arg2[17,3]"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "mutant.trace"

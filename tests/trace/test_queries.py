@@ -8,7 +8,7 @@ import pytest
 import simgpu
 from tests.corpus import Case
 from tests.fuzz.trace import fuzz
-from tests.kernels import LDS, launch
+from tests.kernels import LDS, kernel_text, launch
 from tests.support import ROOT, SHARED, simgpu_command
 
 MATMUL = (ROOT / "traces/mfma-matmul/kernel.mlir").read_text()
@@ -209,8 +209,8 @@ def test_a_truncated_or_newer_trace_is_refused(path):
     with pytest.raises(simgpu.InputError, match="truncated"):
         simgpu.read_trace(path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("trace.json", json.dumps({"format": "simgpu-trace", "version": 2}))
-    with pytest.raises(simgpu.InputError, match=r"version 2.*upgrade"):
+        archive.writestr("trace.json", json.dumps({"format": "simgpu-trace", "version": 3}))
+    with pytest.raises(simgpu.InputError, match=r"version 3.*upgrade"):
         simgpu.read_trace(path)
 
 
@@ -230,6 +230,48 @@ def test_the_first_format_still_opens():
     assert inputs_of(trace, "arg2[16,5]") == "arg0[0, 0:16] x arg1[0:16, 5]"
     assert trace.values("row")[0].numbers[1, :, 0].tolist() == [*range(16)] * 2
     assert "as wave 0 does" in trace.diagnoses()[0][1]
+    assert trace.why("arg2[16,0]").startswith("arg2[16, 0] = 2.421382 was written at line 21")
+    assert "; -2.15817142 was expected" in trace.why("arg2[16,0]")
+
+
+@pytest.mark.parametrize(
+    ("element", "number", "said"),
+    [("i32", 2000000007, "; 2000000007 was"), ("f32", 0.1, "; 0.1 was"), ("i32", 2**60, f"; about {2**60} was")],
+)
+def test_the_first_formats_mismatches_keep_their_digits(path, element, number, said):
+    with zipfile.ZipFile(ROOT / "tests/trace/version1.trace") as stored, zipfile.ZipFile(path, "w") as archive:
+        description, arrays = json.loads(stored.read("trace.json")), bytearray(stored.read("arrays.bin"))
+        recording = description["recording"]
+        recording["workgroups"][0]["steps"][-1]["values"][0]["element"] = element
+        for side in "got", "expected":
+            _, (count,), start = description["arrays"][recording["mismatches"][0][side]]
+            np.frombuffer(arrays, np.float64, count, start)[:] = number
+        archive.writestr("trace.json", json.dumps(description))
+        archive.writestr("arrays.bin", arrays)
+    assert said in simgpu.read_trace(path).why("arg2[16,0]")
+
+
+def test_a_suppressed_finding_does_not_choose_the_workgroup(path):
+    body = "%x = memref.load %m[%wg] : memref<2xf32>"
+    launch("%m: memref<2xf32>", body, np.ones(2, np.float32), grid=3, suppress=["out-of-bounds"], trace=path)
+    assert simgpu.read_trace(path).values("x")[0].workgroup == 0
+    assert "line 2: suppressed: out-of-bounds" in simgpu_command("trace", "show", path).out
+
+
+def test_an_element_that_is_never_written_traces_the_workgroup_that_stops_short_of_it(tmp_path, path):
+    body = """%at = affine.apply affine_map<(w, t) -> (w * 4 + t - (w floordiv 2) * (t floordiv 3))>(%wg, %tid)
+  memref.store %c1, %m[%at] : memref<12xindex>"""
+    (tmp_path / "k.mlir").write_text(kernel_text("%m: memref<12xindex>", body))
+    np.save(tmp_path / "ones.npy", np.ones(12, int))
+    options = f"--target gfx942 --grid 3 --block 4 --arg zeros --expect 0={tmp_path}/ones.npy --trace {path}"
+    out = simgpu_command("run", tmp_path / "k.mlir", *options.split()).out
+    assert "arg0[11] was never written" in out and "The trace of workgroup (2,0,0)" in out
+
+
+def test_what_was_never_written_is_shown_as_undefined(path):
+    body = f"%lds = memref.alloc() : memref<2xi32, {LDS}>  %x = memref.load %lds[%c0] : memref<2xi32, {LDS}>"
+    launch("", body, trace=path)
+    assert simgpu_command("trace", "show", path, "--value", "x").out.endswith("lane 0  undefined\n")
 
 
 def test_damaged_traces_get_an_error_or_an_answer():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from triton.backends.driver import decompose_descriptor, expand_signature
 
+from simgpu.numerics.dtypes import MLIR_NAMES
 from simgpu.program.heap import Heap
 from simgpu.program.inputs import Memory
 from simgpu.runtime.arguments import memory_at
@@ -71,4 +72,8 @@ def _named(memory: Memory, name: str, tensor: Any) -> Memory:
     size = tensor.element_size()
     is_whole = tensor.is_contiguous() and tensor.nbytes == memory.bytes.size
     shape = tuple(tensor.shape) if is_whole else (memory.bytes.size // size,)
-    return memory._replace(name=f"{name}.storage" if memory.offset else name, shape=shape, element_bits=8 * size)
+    name, element = (
+        name + ".storage" * bool(memory.offset),
+        MLIR_NAMES.get(str(tensor.dtype).removeprefix("torch."), ""),
+    )
+    return memory._replace(name=name, shape=shape, element_bits=8 * size, element=element)

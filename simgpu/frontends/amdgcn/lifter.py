@@ -19,7 +19,7 @@ from simgpu.frontends.amdgcn.masks import Mask
 from simgpu.frontends.amdgcn.mode import GPR_INDEXING, INDEXED_OPERANDS, M0_INDEX, M0_OPERANDS, ModeRegister
 from simgpu.frontends.amdgcn.printer import register_name
 from simgpu.frontends.amdgcn.registers import M0, SCC, VSKIP, Cell, Name, RegisterFile, Word, spelled, words_of
-from simgpu.frontends.amdgcn.values import WORD, words
+from simgpu.frontends.amdgcn.values import WORD
 from simgpu.hardware.mode import Mode, nan_rules
 from simgpu.numerics.dtypes import Array
 from simgpu.program import indices
@@ -27,7 +27,6 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.packing import bit_size
 from simgpu.program.poison import Undefined
 from simgpu.program.ssa import Value
-from simgpu.program.steps import Finished
 from simgpu.program.types import F16, F32, I1, I16, I32, IntegerType, Type, VectorType, width_of
 from simgpu.program.values import THREAD_AXES
 
@@ -43,6 +42,7 @@ class Lifter(RegisterFile):
         self.register_counts = NAMEABLE  # by file: how many the wave has
         self.first_agpr: int | None = None  # where both kinds share a file: the VGPR that is a0
         self.indices: dict[str, Value] = {}  # by role: what the latest instruction added to its registers' numbers
+        self.written: list[list[Name]] = []  # by the latest instruction
         self.traced = traced
         self._mode = ModeRegister(0)
         self._writes: list[tuple[list[Name], Sequence[Cell], Mask]] = []
@@ -191,8 +191,7 @@ class Lifter(RegisterFile):
     def end_instruction(self, *, is_vector: bool = False) -> None:
         """Makes its writes take effect."""
         writes, self._writes = self._writes, []
-        if self.traced:
-            self._announce(writes, is_vector)
+        self.written = [names for names, _, _ in writes]
         skipping = self.skipping if is_vector else False
         for names, cells, lanes in writes:
             for name, cell in zip(names, cells):
@@ -215,18 +214,6 @@ class Lifter(RegisterFile):
         lanes = self.read_mask(self.named("exec"))
         self.cells.update(zip(self.mask_names("exec"), self.mask_cells(lanes)))
         self.exec = masks.both(lanes, masks.inverse(self.skipping))
-
-    def _announce(self, writes: list[tuple[list[Name], Sequence[Cell], Mask]], is_vector: bool) -> None:
-        names = [spelled(names) for names, _, _ in writes]
-        data = [self._shown(*write) for write in writes]
-        with self.under_exec() if is_vector else self.predicated(None):
-            self.add(Finished(operands=tuple(data), names=names, data=list(data)))
-
-    def _shown(self, names: list[Name], cells: Sequence[Cell], lanes: Mask) -> Value:
-        first = cells[0]
-        if isinstance(first, Word) and list(cells) == words_of(first.value):
-            return first.value
-        return self.gather(cells, words(len(cells)), lanes)
 
     def _constant(self, operand: Operand, type: Type) -> Value:
         assert isinstance(operand, Constant | Immediate)

@@ -31,6 +31,7 @@ from simgpu.frontends.amdgcn.registry import is_vector, lift
 from simgpu.frontends.amdgcn.timing.checking import check_timing
 from simgpu.frontends.amdgcn.timing.footprints import destinations
 from simgpu.frontends.amdgcn.timing.marks import leave_mark
+from simgpu.frontends.amdgcn.tracing import announced
 from simgpu.frontends.amdgcn.values import Scope
 from simgpu.garbage import collection_paused
 from simgpu.program.graphs import reverse_postorder
@@ -159,7 +160,8 @@ class _Attempt:
             build.mode = ModeRegister(place.mode)
         lanes, goes_on = build.exec, not ends_wave(instruction)
         try:
-            lift(build, instruction)
+            with announced(build, instruction) if build.traced else nullcontext():
+                lift(build, instruction)
         except InputError as error:
             goes_on &= _needs_lanes(instruction)
             with build.under_exec() if goes_on else nullcontext():

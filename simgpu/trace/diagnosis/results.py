@@ -11,6 +11,7 @@ from simgpu.trace.diagnosis.factors import Diagnosis, Factor
 from simgpu.trace.origins import Origins, offsets_of
 from simgpu.trace.ranges import describe, element_name, elements_at, index_of, listed
 from simgpu.trace.records import COPIES, Mismatch, Named, Recording, Step
+from simgpu.trace.values import numbers
 
 
 class Stored(NamedTuple):
@@ -37,7 +38,9 @@ def result_faults(recording: Recording, origins: Origins, factors: dict[int, lis
 
 def _mostly_unlike(mismatch: Mismatch, stored: list[Stored]) -> bool:
     """Far past what rounding could do."""
-    unlike = np.abs(mismatch.got - mismatch.expected) > np.maximum(np.abs(mismatch.got), np.abs(mismatch.expected)) / 10
+    got = numbers(mismatch.got, mismatch.got_type).astype(np.float64)
+    expected = numbers(mismatch.expected, mismatch.expected_type).astype(np.float64)
+    unlike = np.abs(got - expected) > np.maximum(np.abs(got), np.abs(expected)) / 10
     return bool(np.isin([each.element for each in stored], mismatch.elements[unlike]).mean() > 0.5)
 
 

@@ -1,35 +1,7 @@
-"""A trace as one offline page. Users' text reaches it only as data, which the script writes as text."""
+"""Offline pages: the viewer of a trace, and the index of a program's run."""
 
-import base64
-import hashlib
-import json
-import zlib
 from importlib.resources import files
-from string import Template
-
-from simgpu.trace import archive
-from simgpu.trace.page.contents import contents_of
-from simgpu.trace.trace import Opened
-
-_SCRIPTS = ("trace.js", "words.js", "lineage.js", "registers.js", "outputs.js", "page.js")
 
 
-def page_of(opened: Opened) -> str:
-    packer = archive.Packer()
-    description = packer.plain(contents_of(opened)) | {"arrays": packer.table}
-    script = "\n".join(map(_read, _SCRIPTS))
-    return Template(_read("page.html")).substitute(
-        style=_read("page.css"),
-        script=script,
-        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        description=_base64(zlib.compress(json.dumps(description, separators=(",", ":")).encode())),
-        arrays=_base64(zlib.compress(packer.data, 3)),
-    )
-
-
-def _read(name: str) -> str:
+def resource(name: str) -> str:
     return (files(__name__) / name).read_text(encoding="utf-8")
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()

@@ -1,23 +1,16 @@
-// Numbers, elements and sets of them as text, and text as nodes.
+// Elements, and sets of them, as text.
 
-function make(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+function workgroupName({ grid: [x, y] }, id) {
+  return `workgroup (${id % x},${Math.floor(id / x) % y},${Math.floor(id / (x * y))})`;
 }
 
-const byId = (id) => document.getElementById(id);
-const ascending = (numbers) => [...new Set(numbers)].sort((a, b) => a - b);
-
-function tabs(id, labels, chosen, choose) {
-  byId(id).replaceChildren(
-    ...labels.map((label, at) => make("button", { ariaPressed: at === chosen, onclick: () => choose(at) }, label)),
-  );
-}
-
-function numberText(number, digits = 5) {
-  if (Object.is(number, -0)) return "-0";
-  return String(typeof number === "bigint" ? number : Number(number.toPrecision(digits)));
+function originText(trace, origin) {
+  if (origin >= 0) return origin ? `line ${origin - 1}` : "-";
+  const input = -origin - 1,
+    buffers = trace.buffers.length;
+  return elementName(trace.buffers[input % buffers], Math.floor(input / buffers));
 }
 
 function indexOf(buffer, flat) {
@@ -52,13 +45,16 @@ function listed(noun, numbers) {
 function boxesOf(indices) {
   const axes = indices[0].map((_, axis) => ascending(indices.map((index) => index[axis])));
   if (boxSize(axes) === indices.length) return [axes];
-  const rows = [...Map.groupBy(indices, ([first]) => first)].map(([first, own]) => ({ first, rest: own.map((index) => index.slice(1)) }));
+  const rows = [...Map.groupBy(indices, ([first]) => first)].map(([first, own]) => ({
+    first,
+    rest: own.map((index) => index.slice(1)),
+  }));
   return [...Map.groupBy(rows, ({ rest }) => rest.join()).values()].flatMap((alike) =>
     boxesOf(alike[0].rest).map((box) => [alike.map(({ first }) => first), ...box]),
   );
 }
 
-const boxSize = (axes) => axes.reduce((count, values) => count * values.length, 1);
+const boxSize = (axes) => product(axes.map((values) => values.length));
 
 function sliceText(values) {
   const texts = runTexts(values, (first, last) => `${first}:${last + 1}`);

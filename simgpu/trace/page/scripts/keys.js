@@ -1,0 +1,60 @@
+// The keys that work anywhere on the page, and their list.
+
+function listenToKeys(page) {
+  const next = (at, count) => (at + 1) % count,
+    focus = (selector) => () => document.querySelector(selector)?.focus();
+  const sameLine = ({ line }) => line === page.line,
+    isMatrix = ({ steps }) => steps.some(({ matrix }) => matrix);
+  const keys = [
+    [
+      "← →",
+      "steps back and forwards",
+      { ArrowLeft: () => page.stepTo(page.view.step - 1), ArrowRight: () => page.stepTo(page.view.step + 1) },
+    ],
+    [
+      "Home End",
+      "goes to the first or the last step",
+      { Home: () => page.stepTo(0), End: () => page.stepTo(Infinity) },
+    ],
+    [
+      "↑ ↓",
+      "goes to the previous or next time that this line ran",
+      { ArrowUp: () => page.seek(-1, sameLine), ArrowDown: () => page.seek(1, sameLine) },
+    ],
+    [
+      "m M",
+      "goes to the next or previous matrix operation",
+      { m: () => page.seek(1, isMatrix), M: () => page.seek(-1, isMatrix) },
+    ],
+    [
+      "w",
+      "changes the wave",
+      { w: () => page.operation && page.go({ wave: next(page.view.wave, byId("waves").children.length) }) },
+    ],
+    [
+      "r",
+      "changes the tab",
+      { r: () => page.sheet && page.go({ tab: next(page.view.tab, page.sheets.length), column: null }) },
+    ],
+    [
+      "v",
+      "changes between numbers, hex and origins",
+      { v: () => page.go({ as: page.forms[next(page.forms.indexOf(page.view.as), page.forms.length)] }) },
+    ],
+    ["/", "searches the code", { "/": () => byId("find").select() }],
+    ["n N", "goes to the next or previous match", { n: () => page.search.move(1), N: () => page.search.move(-1) }],
+    ["c", "then ↑ ↓ choose a line of code", { c: focus("#listing") }],
+    ["l", "then arrows choose a lane and a slot", { l: focus("#registers") }],
+    ["o", "then arrows choose an output element", { o: focus("figure:not([hidden]) canvas") }],
+    ["e", "goes to an element by its index", { e: () => byId("element").select() }],
+    ["Esc", "goes back to stepping", {}],
+    ["t", "switches between light and dark", { t: () => page.switchTheme() }],
+    ["?", "shows these keys", { "?": () => byId("help").togglePopover() }],
+  ];
+  byId("help").append(...keys.flatMap(([names, text]) => [make("dt", {}, names), make("dd", {}, text)]));
+  onKeys(document, Object.assign({}, ...keys.map(([, , actions]) => actions)));
+  for (const field of document.querySelectorAll("input:not([type=range]), select")) {
+    field.addEventListener("keydown", (event) => event.stopPropagation());
+  }
+  addEventListener("keydown", ({ key }) => key === "Escape" && document.activeElement.blur(), true);
+}
