@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.engine.native.planes import ALIGNMENT, MEET, Emitter, Instruction, Plane
+from simgpu.engine.native.planes import ALIGNMENT, END, MEET, Emitter, Instruction, Plane
 from simgpu.engine.native.routines.calls import UNIFORM_LANES, WORD, Arena
 from simgpu.numerics.codegen import Routine, address_of
 from simgpu.numerics.dtypes import Array, integer_dtype
@@ -21,7 +21,8 @@ class Assembly:
     def __init__(self, emit: Emitter) -> None:
         self._lanes = emit.lanes
         self.kept = emit.kept
-        self.instructions, used = _needed(emit.instructions)
+        self.instructions, used = _needed([*emit.prologue, Instruction(END), *emit.instructions])
+        self._start = next(position for position, each in enumerate(self.instructions) if each.routine is END) + 1
         self.routines: set[Routine] = {each.routine for each in self.instructions if each.routine}
         self.late = [(plane, contents) for plane, contents in emit.late if plane in used]
         constants = [plane for plane in emit.constants.values() if plane in used]
@@ -35,7 +36,9 @@ class Assembly:
             self.write(self.image, plane, plane.constant)
         for plane, _ in self.late:
             plane.place = self._grow_arena(self.size_of(plane))
-        self.bound_size = self.arena_size
+        for plane in (plane for each in self.instructions[self._start :] for plane in each.inputs):
+            if plane.is_invariant and plane.place is None:
+                plane.place = self._grow_arena(self.size_of(plane))
         self._allocate()
 
     def size_of(self, plane: Plane) -> int:
@@ -58,6 +61,11 @@ class Assembly:
             offsets[each] = offset
             offset += WORD * (2 + len(each.outputs) + len(each.inputs) + len(each.immediates)) if each.routine else 0
         return offsets
+
+    @property
+    def entry(self) -> int:
+        """The offset at which a workgroup starts. The prologue comes before."""
+        return self.offsets[self.instructions[self._start]]
 
     @cached_property
     def code(self) -> Array:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from simgpu.engine.native import memory
 from simgpu.engine.native.assembly import FLAGS
 from simgpu.engine.native.lowering import Lowering, Shadow
-from simgpu.engine.native.planes import Instruction, Plane
+from simgpu.engine.native.planes import END, Instruction, Plane
 from simgpu.engine.native.routines import control, integers
 from simgpu.engine.native.routines.calls import WORD, routine
 from simgpu.engine.native.steps import lower_step
@@ -42,7 +42,7 @@ class Blocks:
             else:
                 self._latch(rank, self._divergence.headers[rank])
         emit.place(self._labels[last + 1])
-        emit.effect(routine(control.end))
+        emit.effect(END)
         for instrument in lowering.instruments:
             instrument.end()
 
@@ -90,7 +90,7 @@ class Blocks:
         if edges:
             self._take(edges[-1], falls_through=edges[-1].rank == block.rank + 1)
         else:
-            emit.effect(routine(control.end))
+            emit.effect(END)
 
     def _take(self, edge: Edge, *, falls_through: bool) -> None:
         self._pass(self._copies(edge), None)

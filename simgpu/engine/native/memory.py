@@ -179,8 +179,7 @@ def _accesses(lowering: Lowering, step: MemoryStep, run: int) -> Iterator[Access
     emit.assign(remaining, active)
     emit.place(again)
     emit.jump_unless_any(remaining, done)
-    id = emit.pure(routine(memory.least_id), 32, ids, remaining, _last_id(lowering))
-    id.is_varying = False
+    id = emit.fresh(routine(memory.least_id), 32, ids, remaining, _last_id(lowering), is_varying=False)
     chosen = emit.both(remaining, emit.compare("eq", ids, id))
     yield _located(lowering, step, run, buffers, id, chosen)
     emit.assign(remaining, emit.both(remaining, emit.invert(chosen)))
@@ -205,7 +204,8 @@ def _located(
     lanes = emit.any(active) if step.result and not lowering.divergence.varies(step.result) else active
     if descriptor:
         start, records = (of_run(lowering, value, run) for value in descriptor)
-        bounds = emit.compute(memory.descriptor_start, 32, [start]), emit.checked(memory.descriptor_size, 32, [records])
+        bounds = emit.compute(memory.descriptor_start, 32, [start]), emit.field(records, 0, 32)
+        emit.stop_if_any(emit.nonzero([emit.field(records, 32, 32)]))
         plain = emit.compute(memory.plain_offsets, 32, [room, *bounds], step.size)
         is_cut = step.size > step.checked and not isinstance(step, Atomic)
         cuts = is_cut + (is_cut and (step.checked < DWORD or step.size > WIDEST_ACCESS))

@@ -38,6 +38,7 @@ class Plane:
     constant: Array | None = None  # one number, or one for each lane
     origin: Instruction | None = None  # a variable has none, since many instructions assign it
     place: int | None = None  # see `routines.calls`
+    is_invariant: bool = False  # the same in all workgroups of a launch, and at all times
     is_zero: bool = False
     is_ones: bool = False
 
@@ -71,6 +72,7 @@ class Emitter:
     def __init__(self, workgroup: Workgroup) -> None:
         self.wave, self.lanes = workgroup.wave, workgroup.waves * workgroup.wave
         self.instructions: list[Instruction] = []
+        self.prologue: list[Instruction] = []  # those that give invariant planes, which run once for each arena
         self.constants: dict[tuple[int, bytes], Plane] = {}
         self.late: list[tuple[Plane, Callable[[Launch], Any]]] = []
         self.reserved = 0  # bytes of each frame
@@ -80,6 +82,7 @@ class Emitter:
         self.kept: list[object] = []  # what immediates point to
         self._numbers: dict[tuple[int, int], Plane] = {}
         self._known: dict[tuple[Any, ...], Plane] = {}
+        self._invariants: dict[tuple[Any, ...], Plane] = {}
 
     # Planes
 
@@ -94,7 +97,7 @@ class Emitter:
         return self._numbers[number, width]
 
     def bound_late(self, width: int, contents: Callable[[Launch], Any], *, is_varying: bool = False) -> Plane:
-        self.late.append((plane := Plane(width, is_varying), contents))
+        self.late.append((plane := Plane(width, is_varying, is_invariant=True), contents))
         return plane
 
     def spread(self, plane: Plane) -> Plane:
@@ -125,10 +128,19 @@ class Emitter:
     def pure(
         self, routine: Routine, width: int, *inputs: Plane, immediates: tuple[int, ...] = (), is_varying: bool = False
     ) -> Plane:
-        key = routine, inputs, immediates, is_varying
-        if (plane := self._known.get(key)) is None:
-            plane = self._known[key] = Plane(width, is_varying or any(each.is_varying for each in inputs))
-            plane.origin = self.add(Instruction(routine, (plane,), inputs, immediates, has_effect=False))
+        """The routine reads nothing but those planes, and what lasts for the launch."""
+        key, is_invariant = (routine, inputs, immediates, is_varying), all(each.is_invariant for each in inputs)
+        known = self._invariants if is_invariant else self._known
+        if (plane := known.get(key)) is None:
+            plane = known[key] = Plane(width, is_varying or any(each.is_varying for each in inputs))
+            plane.origin, plane.is_invariant = Instruction(routine, (plane,), inputs, immediates, False), is_invariant
+            self.prologue.append(plane.origin) if is_invariant else self.add(plane.origin)
+        return plane
+
+    def fresh(self, routine: Routine, width: int, *inputs: Plane, is_varying: bool, has_effect: bool = False) -> Plane:
+        """Of a routine that must run just here."""
+        plane = Plane(width, is_varying)
+        plane.origin = self.add(Instruction(routine, (plane,), inputs, (), has_effect))
         return plane
 
     def compute(self, formula: Formula, width: int, inputs: Sequence[Plane], *parameters: Any) -> Plane:
@@ -139,10 +151,8 @@ class Emitter:
 
     def checked(self, formula: Formula, width: int, inputs: Sequence[Plane], *parameters: Any) -> Plane:
         """Of a formula that can meet a fault, and so runs even if its result is not used."""
-        plane = self.compute(formula, width, inputs, *parameters)
-        assert plane.origin
-        plane.origin.has_effect = True
-        return plane
+        code, is_varying = _elementwise(formula, inputs, width, parameters), any(each.is_varying for each in inputs)
+        return self.fresh(code, width, *inputs, is_varying=is_varying, has_effect=True)
 
     def check(self, formula: Formula, inputs: Sequence[Plane], *parameters: Any) -> None:
         self.effect(_elementwise(formula, inputs, 0, parameters), *inputs)
@@ -281,9 +291,7 @@ class Emitter:
             return self.number(int(mask.constant.any()), 1)
         if not mask.is_varying:
             return mask
-        plane = self.pure(routine(control.any_of), 1, mask)
-        plane.is_varying = False
-        return plane
+        return self.fresh(routine(control.any_of), 1, mask, is_varying=False)
 
     def any_in_wave(self, mask: Plane) -> Plane:
         if mask.is_varying and mask.constant is not None:
@@ -313,11 +321,11 @@ class Emitter:
         if key not in self.constants:
             is_one = bits.size == 1
             is_zero, is_ones = is_one and not bits[0], is_one and int(bits[0]) == (1 << width) - 1
-            self.constants[key] = Plane(width, not is_one, bits, is_zero=is_zero, is_ones=is_ones)
+            self.constants[key] = Plane(width, not is_one, bits, is_invariant=True, is_zero=is_zero, is_ones=is_ones)
         return self.constants[key]
 
 
-MEET = routine(control.meet)
+MEET, END = routine(control.meet), routine(control.end)
 
 
 def _elementwise(formula: Formula, inputs: Sequence[Plane], width: int, parameters: Sequence[Any]) -> Routine:

@@ -111,8 +111,15 @@ class _Worker:
         self._frames, self._headers = frames[:, : assembly.frame_size], frames[:, assembly.frame_size :].view(np.int64)
         self._headers[:, Frame.PC] = ENDED
         self._words, self._start = self._arena[:FLAGS].view(np.int64), assembly.code.ctypes.data
-        self._words[: Arena.NEXT] = self._start, table.ctypes.data, self._headers.ctypes.data, frames.shape[1], size
+        self._words[: Arena.NEXT] = (
+            self._start + assembly.entry,
+            table.ctypes.data,
+            self._headers.ctypes.data,
+            frames.shape[1],
+            size,
+        )
         self._words[Arena.HAS_COMPANY] = has_company
+        self._headers[0, [Frame.PC, Frame.HAS_TURN]] = self._start, True  # the prologue runs as if it were a workgroup
 
     def run(self, workgroups: Sequence[int]) -> None:
         words, schedule, arena = self._words, compiled(SCHEDULER), self._words.ctypes.data

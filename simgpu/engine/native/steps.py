@@ -88,7 +88,7 @@ def _fact(lowering: Lowering, step: steps.State) -> Planes | None:
         return [lowering.active(step)]
     if step.fact not in (Fact.FLAT_WORKGROUP_ID, Fact.WORKGROUP_ID):
         return None
-    id = emit.pure(routine(control.workgroup_id), 64)
+    id = emit.fresh(routine(control.workgroup_id), 64, is_varying=False)
     if step.fact is Fact.FLAT_WORKGROUP_ID:
         return [id]
     below = emit.bound_late(64, lambda launch: prod(launch.geometry.grid[: step.index]))

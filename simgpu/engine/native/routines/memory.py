@@ -34,6 +34,7 @@ from simgpu.program.values import DESCRIPTOR_SPAN
 
 IDLE, CLAMPED = -1, -2  # as positions
 MAX_BUFFER = (1 << 31) - 1  # in bytes, so that a position is an i32
+_CACHE_LINE, _AHEAD = 64, 4096  # bytes
 COLUMNS = 16  # of the buffer table; checks take those that `Column` leaves
 
 
@@ -104,10 +105,6 @@ def descriptor_start(start: Value) -> Value:
     return where((start + MAX_BUFFER).below(2 * MAX_BUFFER), start, start.like(-1 << 31)).to(I32)
 
 
-def descriptor_size(records: Value) -> Unless:
-    return Unless(records.to(I32), ~records.below(DESCRIPTOR_SPAN))
-
-
 def plain_offsets(room: Value, start: Value, records: Value, size: int) -> Value:
     """How many offsets, from zero on, both the descriptor and the buffer allow."""
     return where(start < 0, 0, maximum(room - start, 0).call("umin", records).call("usub.sat", size - 1))
@@ -162,6 +159,7 @@ def load(call: Call, width: int, count: int, size: int) -> None:
         with either(is_adjacent(positions[lane], size) & exists) as (adjacent, scattered):
             with adjacent:
                 first = base + positions.one(lane).to(I64)
+                _prefetch(first, size)
                 rows = [first + row * size for row in range(WIDTH)]
                 give([Memory.at(first, element).vector(0)] if width == 8 * size else read(rows))
             with scattered:
@@ -179,11 +177,22 @@ def store(call: Call, width: int, count: int, size: int) -> None:
         with either(is_adjacent(positions[lane], size) & int(count * width == 8 * size)) as (adjacent, scattered):
             with adjacent:
                 first = Memory.at(base + positions.one(lane).to(I64), element)
+                _prefetch(first.address, size)
                 for row, each in enumerate(rows_of(columns) if count > 2 else [joined(rows_of(columns))]):
                     first[row * count] = each
             with scattered:
                 for start, each in zip(_addresses(call, positions[lane], base, nowhere), rows_of(columns)):
                     Memory.at(start, element)[0] = each
+
+
+def _prefetch(start: Value, size: int) -> None:
+    """The host's own prefetcher stops at the end of each page. This only hints, so it may look past the buffer."""
+    builder, pointer = start.builder, I8.as_pointer()
+    function = builder.module.declare_intrinsic(
+        "llvm.prefetch", [pointer], ir.FunctionType(ir.VoidType(), [pointer, *[I32] * 3])
+    )
+    for line in range(0, size * WIDTH, _CACHE_LINE):
+        builder.call(function, [Memory.at(start + (_AHEAD + line), I8).pointer, I32(0), I32(2), I32(1)])
 
 
 def _addresses(call: Call, positions: Value, base: Value, spare: Memory) -> list[Value]:
