@@ -3,6 +3,7 @@
 `flushes` is whether the function flushes f32 subnormals. If it keeps them, small values are scaled into range first.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,13 +59,21 @@ _LEAST_NORMAL, _SCALE = np.float32(2**-126), 32  # a subnormal is multiplied by 
 _ONE_OVER_TWO_PI = _singles(0x3E22F983)[0]
 
 
+def formula_of(expansion: Callable[..., Array]) -> tuple[Any, ...] | None:
+    """If one formula on the bits of an f32 is all of it: that formula, and its parameters."""
+    function, options = getattr(expansion, "func", None), getattr(expansion, "keywords", {})
+    if function is exp2:
+        return power_of_two if options["flushes"] else _subnormal_power_of_two, coefficients("exp")
+    return (_exponential, options["base"], coefficients("exp")) if function is exp and not options["fast"] else None
+
+
 def exp2(x: Array, flushes: bool) -> Array:
     if flushes or x.itemsize == 2:
         return evaluate("exp2", x)
-    return mapped(x, np.float32, subnormal_power_of_two, coefficients("exp"))
+    return mapped(x, np.float32, _subnormal_power_of_two, coefficients("exp"))
 
 
-def subnormal_power_of_two(bits: Value, table: Table) -> Value:
+def _subnormal_power_of_two(bits: Value, table: Table) -> Value:
     x = bits.view(F32)
     power = power_of_two(where(x < -126, x + 64, x).bits, table).view(F32)
     return where(x < -126, power * 2.0**-64, power)

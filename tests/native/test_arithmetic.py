@@ -1,10 +1,13 @@
 """Each formula gives the interpreter's bits, NaN payloads included, on the edges of its types and at random."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from simgpu.engine.native.routines import floats, integers
 from simgpu.hardware import ids, pointers
+from simgpu.numerics import expansions
 from simgpu.numerics.formats import FORMATS
 from simgpu.numerics.rounding import Rounding
 from simgpu.program import indices
@@ -138,6 +141,11 @@ def test_what_only_f32_has_formulas_for():
     cases = [(Opcode.FCMP, [F32] * 2, I1, {"immediate": name}) for name in list(FLOAT_COMPARISONS)[::3]]
     cases += [(Opcode.FROUND, [F32], F32, {"immediate": rounding}) for rounding in Rounding]
     cases += [(Opcode.TRANSCENDENTAL, [F32], F32, {"immediate": name, "mode": FLUSHED}) for name in ("rsq", "log")]
+    for expansion in (
+        partial(expansions.exp2, flushes=False),
+        partial(expansions.exp, base="e", flushes=False, fast=False),
+    ):
+        cases.append((Opcode.EXPANSION, [F32], F32, {"immediate": expansion}))
     cases += [(Opcode.LDEXP, [F32, I32], F32, {}), (Opcode.DIV_FLAG, [F32] * 2, I1, {})]
     for mode in IEEE, FLUSHED:
         cases += [(opcode, [F32] * 3, F32, {"mode": mode}) for opcode in (Opcode.DIV_SCALE, Opcode.DIV_FIXUP)]

@@ -12,8 +12,7 @@ from simgpu.engine.native.planes import Plane, container
 from simgpu.engine.native.routines import conversions, floats, integers, lanes
 from simgpu.engine.native.routines.calls import routine
 from simgpu.engine.native.routines.elementwise import Formula
-from simgpu.machine.transcendentals import coefficients
-from simgpu.numerics import datapaths, expansions, formats, transcendentals
+from simgpu.numerics import expansions, formats, transcendentals
 from simgpu.numerics.dtypes import integer_dtype
 from simgpu.numerics.formats import FORMATS, Format
 from simgpu.numerics.rounding import Rounding
@@ -98,8 +97,8 @@ def _function(
             return partial(emit.compare, immediate)
         case Opcode.TRANSCENDENTAL if element_of(type) == F32 and not mode.saturating and not mode.nans.stay_signalling:
             return partial(_transcendental, lowering, immediate, mode)
-        case Opcode.EXPANSION if element_of(type) == F32 and getattr(immediate, "func", None) is expansions.exp2:
-            return partial(_power_of_two, lowering, **immediate.keywords) if mode == IEEE else None
+        case Opcode.EXPANSION if element_of(type) == F32 and mode == IEEE and (own := expansions.formula_of(immediate)):
+            return lambda plane: emit.compute(own[0], 32, [plane], *own[1:])
     if found := formula_of(opcode, types, type, immediate, mode):
         return lambda *planes: emit.compute(found[0], container(new), planes, found[1])
     return None
@@ -110,11 +109,6 @@ def _transcendental(lowering: Lowering, instruction: str, mode: FloatMode, plane
     plane = emit.compute(conversions.flush_single, 32, [plane]) if mode.flushing.operands else plane
     plane = emit.compute(formula, 32, [plane], *parameters)
     return emit.compute(conversions.flush_single, 32, [plane]) if mode.flushing.results else plane
-
-
-def _power_of_two(lowering: Lowering, plane: Plane, flushes: bool) -> Plane:
-    formula = datapaths.power_of_two if flushes else expansions.subnormal_power_of_two
-    return lowering.emit.compute(formula, 32, [plane], coefficients("exp"))
 
 
 def _tabulated(lowering: Lowering, step: Elementwise) -> OnPlanes | None:

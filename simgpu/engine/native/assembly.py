@@ -148,9 +148,10 @@ def _lifetimes(instructions: Sequence[Instruction]) -> Iterator[tuple[Plane, int
         if each.routine is None:
             labels[each] = position
         loops += [(labels[word], position) for word in each.immediates if word in labels]
+    bounds = sorted(position for loop in loops for position in loop)
     for plane, first in firsts.items():
         last = lasts[plane]
-        for start, end in loops:
+        for start, end in loops if bisect_left(bounds, first) < bisect_right(bounds, last) else ():
             if first < start <= last < end:
                 last = end
             elif start < first <= end < last and plane.origin is None:  # later trips may pass its assignment by

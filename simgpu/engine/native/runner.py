@@ -65,6 +65,7 @@ def run(
     def run_share(start: int) -> None:
         if not hasattr(own, "worker"):
             own.worker = _Worker(launch, code, table, size, threads > 1, patience)
+            own.kept = logs, bound  # the table points to them, and after Ctrl-C this thread may outlast the call
             workers.append(own.worker)
         own.worker.run(ids := workgroups[start : start + share])
         if progress:
@@ -162,8 +163,12 @@ class _Worker:
         turns = np.flatnonzero(self._headers[:, Frame.HAS_TURN])
         rows = slice(None) if len(turns) == len(self._frames) else turns
         call: HostCall = self._code.host_calls[int(self._headers[turns[0], Frame.PC]) - self._start]
-        with np.errstate(all="ignore"):
-            result = call.function(*(self._array(operand, rows) for operand in call.operands))
+        operands = [self._array(operand, rows) for operand in call.operands]
+        try:
+            with np.errstate(all="ignore"):
+                result = call.function(*operands)
+        except IndexError:  # idle lanes hold any bits here, where the interpreter's hold values
+            raise _Ended(Status.LEFT) from None
         planes, shape = call.result.planes, call.result.shape
         threads = (len(turns), *self._threads(planes[0].is_varying))
         bits = np.broadcast_to(result.view(integer_dtype(planes[0].width)), threads + shape).reshape(

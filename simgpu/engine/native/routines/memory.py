@@ -13,6 +13,7 @@ from llvmlite import ir
 
 from simgpu.engine.native.routines.calls import WORD, Arena, Call, Lanes
 from simgpu.engine.native.routines.elementwise import Formula, Unless, Usually, careful
+from simgpu.machine.targets import WIDEST_ACCESS
 from simgpu.numerics.simd import (
     I8,
     I32,
@@ -191,7 +192,7 @@ def _prefetch(start: Value, size: int) -> None:
     function = builder.module.declare_intrinsic(
         "llvm.prefetch", [pointer], ir.FunctionType(ir.VoidType(), [pointer, *[I32] * 3])
     )
-    for line in range(0, size * WIDTH, _CACHE_LINE):
+    for line in range(0, min(size, WIDEST_ACCESS) * WIDTH, _CACHE_LINE):
         builder.call(function, [Memory.at(start + (_AHEAD + line), I8).pointer, I32(0), I32(2), I32(1)])
 
 
