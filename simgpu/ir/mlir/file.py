@@ -51,6 +51,8 @@ def read_mlir(text: str, first_line: int = 1, resources: Mapping[str, str] | Non
     except Mismatch as mismatch:
         raise reader.error(mismatch) from None
     if not parts:
+        if not text.strip():
+            raise InputError("it is empty, so it has no MLIR, LLVM IR or machine code")
         raise InputError("found no MLIR here: no module, function or operation")
     module = _module([_module(ops) for ops in parts])
     upgrade(module, reader.names_read)
