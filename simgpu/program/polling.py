@@ -10,7 +10,7 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.slicing import Cause, LoopBody, backward_slice
 from simgpu.program.ssa import BasicBlock, Loop, Value
-from simgpu.program.steps import Atomic, Elementwise, MemoryStep, reads_clock
+from simgpu.program.steps import Atomic, Elementwise, Load, MemoryStep, Store, reads_clock
 from simgpu.program.values import values_in
 
 _WRAPPING = (Opcode.AND, Opcode.UREM, Opcode.SREM, Opcode.FLOOR_MOD)  # which bring a counter round again
@@ -22,12 +22,13 @@ class PollingLoop(NamedTuple):
     fixed: list[MemoryStep]  # those of them that ask at one place, trip after trip, for another's answer
     carried: list[Value]  # what its end depends on of all that one trip hands to the next
     counts: bool  # one of those is a counter, so no two trips start alike
+    echoes: Container[MemoryStep]  # loads of what their own basic block has just stored, as a volatile local's are
 
     @property
     def is_meant_to_wait(self) -> bool:
         """A wait takes an atomic or a volatile load. A plain one suggests it only in a loop that does nothing else."""
         is_idle = bool(self.fixed) and not self.counts and not self.body.writes
-        return is_idle or any(map(is_coherent, self.polls))
+        return is_idle or any(is_coherent(poll) and poll not in self.echoes for poll in self.polls)
 
 
 def is_coherent(poll: MemoryStep) -> bool:
@@ -80,7 +81,19 @@ def _polling(program: Program, body: LoopBody) -> PollingLoop:
             is_relayed = not isinstance(step, Atomic) and any(_overlap(ids, reached[step]) for ids in stored)
             if step.pointer.offset not in moving and not is_relayed:
                 fixed.append(step)
-    return PollingLoop(body, polls, fixed, carried, bool(counters))
+    return PollingLoop(body, polls, fixed, carried, bool(counters), program.analysis(_echoes))
+
+
+def _echoes(program: Program) -> set[MemoryStep]:
+    found: set[MemoryStep] = set()
+    for block in program.blocks:
+        stored = set()
+        for step in block.steps:
+            if isinstance(step, Store):
+                stored.add(step.pointer)
+            elif isinstance(step, Load) and step.pointer in stored:
+                found.add(step)
+    return found
 
 
 def _is_counter(parameter: Value, body: LoopBody) -> bool:

@@ -79,6 +79,19 @@ def test_a_loop_is_translated_once_and_is_not_taken_to_wait(target, monkeypatch)
     assert not any(loop.spaces for loop in spin_loops(outcome.launch).values())
 
 
+def test_a_volatile_variable_that_is_read_back_is_no_flag():
+    text = SUMS.replace(
+        "%i = load i32, ptr %counter",
+        """%kept = load i32, ptr %counter
+      store volatile i32 %kept, ptr %size
+      %i = load volatile i32, ptr %size""",
+    ).replace("%n = load i32, ptr %size", "%n = add i32 1, 2")
+    sizes, out = np.zeros(64, np.int32), np.zeros(64, np.int32)
+    outcome = compiled(text, "gfx942", level=0)._executable.execute([sizes, out], Settings(grid=1, block=64))
+    assert not outcome.findings and out.tolist() == [103] * 64
+    assert not any(loop.spaces for loop in spin_loops(outcome.launch).values())
+
+
 def test_a_function_that_is_called_twice_is_no_loop_in_a_finding(monkeypatch):
     monkeypatch.setattr(flow, "_MAX_INLINED", 0)
     twice = SUMS.replace("br label %test\ntest", "call void @add(ptr %own, i32 0)\nbr label %done\ntest")
