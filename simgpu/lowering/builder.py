@@ -284,6 +284,10 @@ class Builder:
     def dim(self, array: Value, axis: int) -> Index:
         """The size of a memref or a tensor along an axis."""
         assert isinstance(array.type, MemRefType | TensorType)
+        if (op := array.op) and op.name == "memref.subview":
+            sizes = op.mixed("static_sizes", op.segments()[2])
+            if len(sizes) == len(array.type.shape):
+                return sizes[axis]
         name = "memref.dim" if isinstance(array.type, MemRefType) else "tensor.dim"
         return array.type.shape[axis] or self.value(name, [array, self.index(axis)], INDEX)
 

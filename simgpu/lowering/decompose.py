@@ -185,4 +185,7 @@ PATTERNS: dict[str, Pattern] = {
     "linalg.quantized_batch_matmul": quantized_matmul,
     "tensor.pad": pad,
     "tensor.extract_slice": extract_slice,
+    # No pass has a use for what these promise.
+    "util.assume.int": lambda op, build: op.operands,
+    "flow.tensor.tie_shape": lambda op, build: op.operands[0],
 }

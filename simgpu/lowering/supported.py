@@ -2,6 +2,7 @@
 
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
+from simgpu.lowering import decompose
 from simgpu.lowering.structured import Structured, is_structured
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, width_of
 
@@ -35,7 +36,7 @@ def _is_scalar(op: Op) -> bool:
 
 def _check_op(op: Op) -> None:
     if not (_is_scalar(op) or is_structured(op) or op.name in _OTHERS):
-        raise op.error("this operation is not compiled")
+        raise op.error("run decompose first" if op.name in decompose.PATTERNS else "this operation is not compiled")
     for value in op.operands + op.results:
         _check_type(op, value.type)
         if op.name in BITCASTS and None in getattr(value.type, "shape", ()):

@@ -64,6 +64,8 @@ class KernelSequence(Executable[Frontend]):
         from simgpu.frontends.amdgcn.loading import kernel_in
 
         modules = modules_in(code_object, None, "<compiled>")
+        for module in modules:
+            module.target = self.target  # which differs if LLVM knows only a later chip of its generation
         return KernelSequence(self.plan, self.typed, [kernel_in(modules, name, None) for name in self.plan.kernels])
 
     def execute(self, given: Sequence[Any], settings: Settings) -> Outcome:

@@ -69,10 +69,16 @@ def verify_included(
             return not_run(error)
 
     changed = [at for at, stage in enumerate(stages) if not at or not stage.same_kernel(stages[at - 1])]
-    distinct = confirmed(list(map(partial(run, twins={}), changed)), lambda place: run(changed[place], {}))
-    *_, ir, code = distinct
-    if ir.verdict is Verdict.RIGHT and code.verdict is not Verdict.NOT_RUN and code.digest != ir.digest:
-        distinct[-1] = _held_to_its_ir(code, load(passes), load(passes + 1), trials, settings)
+    twins: dict[str, Row] = {}
+    distinct = [run(at, twins) for at in changed if at < passes]
+    if any(row.verdict.is_bad for row in distinct):  # then the backend has nothing right to compile
+        del stages[passes:], changed[len(distinct) :]
+    distinct += [run(at, twins) for at in changed[len(distinct) :]]
+    distinct = confirmed(distinct, lambda place: run(changed[place], {}))
+    if len(stages) > passes:
+        *_, ir, code = distinct
+        if ir.verdict is Verdict.RIGHT and code.verdict is not Verdict.NOT_RUN and code.digest != ir.digest:
+            distinct[-1] = _held_to_its_ir(code, load(passes), load(passes + 1), trials, settings)
     judged = [
         replace(
             distinct[bisect_right(changed, at) - 1],

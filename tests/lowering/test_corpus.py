@@ -22,7 +22,10 @@ def case_of(name):
     [
         "gfx1100-matmul-bf16-bias-silu",
         "gfx90a-matmul-bf16-transposed-b",
+        "gfx1201-attention-f16",
         "gfx942-argmax-f32",
+        "gfx942-conv-f16",
+        "gfx942-layernorm-f16",
         "gfx942-matmul-bf16-batch",
         "gfx942-matvec-i4",
         "gfx950-matmul-mxfp4",

@@ -7,6 +7,7 @@ from simgpu.ir.mlir import read_mlir
 from simgpu.lowering.pipeline import Options
 from simgpu.machine.targets import find_target
 from simgpu.testing import assert_close
+from simgpu.testing.networks import Network
 from simgpu.verify.reference import Tolerance
 from simgpu.verify.sizes import source_of
 from simgpu.verify.trials import seeded_trials
@@ -108,6 +109,19 @@ SOURCES = {
             ),
         ),
         2,
+    ),
+    "a padded operand of a product with an epilogue": (
+        Network(
+            [
+                ("matrix", -3, 2),
+                ("pad", 1, 1),
+                ("subtract", "addf", 1),
+                ("pad", 1, 1),
+                ("matmul", "f32", 2, False),
+                ("bias", 1),
+            ]
+        ).source,
+        3,
     ),
     "attention with a mask": (
         """func.func @f(%q: tensor<2x3x4xf32>, %k: tensor<2x5x4xf32>, %m: tensor<3x5xi1>, %s: f32)

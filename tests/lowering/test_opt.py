@@ -73,6 +73,7 @@ def test_pipelines_are_read_as_mlir_writes_them():
         ("builtin.module(cse", "closing parenthesis"),
         ("select-config{data-tiled=perhaps}", "true or false"),
         ("bufferize", "in.mlir:1: func.func: it names no target"),
+        ("convert-to-llvm", "only a func.func that returns nothing"),
         ("tile-to-workgroups", "run select-config first"),
         ("bufferize{chipset=gfx942},bufferize", "in.mlir:1"),
         ("bufferize{chipset=gfx942},select-config,distribute-contraction", "run tile-to-workgroups first"),

@@ -14,7 +14,7 @@ from simgpu.machine.targets import find_target
 from tests.drivers.hip.build import build
 from tests.drivers.hip.running import executed, needs_linux
 from tests.drivers.hip.test_programs import needs_compiler
-from tests.lowering.sources import truncation
+from tests.lowering.sources import matmul, truncation
 from tests.lowering.test_networks import DYNAMIC_MATMUL
 from tests.support import simgpu_command
 
@@ -84,6 +84,12 @@ def test_an_abort_in_llvm_is_an_error_and_costs_no_other_compilation():
     assert aborted == "LLVM's backend failed: LLVM ERROR: Cannot select: intrinsic %llvm.amdgcn.cvt.f32.fp8"
     assert "v_cvt_f32_fp8" in before
     assert before == after
+
+
+def test_a_chip_that_llvm_has_dropped_is_still_said_to_be_assumed():
+    arguments = np.ones((1, 1), np.float16), np.ones((1, 1), np.float16), np.empty((1, 1), np.float32)
+    (inexact,) = simgpu.compile(matmul(1, 1, 1), target="gfx940").launch(*arguments).fidelity
+    assert (inexact.level, arguments[2]) == ("assumed", 1)
 
 
 def test_a_name_that_llvm_must_quote():

@@ -43,9 +43,10 @@ def search(number, compiler, outcomes, *, examples=4, shrink_seconds=60.0, **cho
                 return
             reports[problem.source] = report = verify_case(Case("network.mlir", problem.source, target, compiler))
             outcomes[report.verdict if report.verdict != "not run" else re.sub(r"\d+", "N", report.summary)[:160]] += 1
-        if reports[problem.source].verdict == "wrong":
+        report = reports[problem.source]
+        if report.verdict == "wrong" or (compiler == "simgpu" and report.error):  # which is to refuse none of them
             deadline.append(time.monotonic() + shrink_seconds)
-            failures.append((problem, reports[problem.source]))
+            failures.append((problem, report))
             raise AssertionError
 
     try:
