@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from simgpu.errors import InputError
 from simgpu.ir.affine import AffineMap, Expr, evaluate
 from simgpu.ir.attributes import Attribute, DenseArray
 from simgpu.ir.core import Op
 from simgpu.program.types import Type
 
+MAX_SIZE = 2**31 - 1  # along a dynamic axis, since a kernel takes such sizes as i32
 _PLANS = "simgpu.plans"
 
 
@@ -37,6 +39,12 @@ class Requirement(NamedTuple):
         return None if holds else f"a size is {size} where it must be {'at least ' * (not self.equal)}{needed}"
 
 
+def _check_range(sizes: Sequence[int]) -> None:
+    for size in sizes:
+        if not 0 < size <= MAX_SIZE:
+            raise InputError(f"a dynamic size is {size}, and each must be from 1 to {MAX_SIZE}")
+
+
 @dataclass
 class Plan:
     name: str
@@ -45,6 +53,22 @@ class Plan:
     buffers: list[Buffer]  # the inputs, the results, and then the temporaries
     requirements: list[Requirement]
     kernels: dict[str, Sequence[int]] = field(default_factory=dict)  # in order, with the buffers that each takes
+
+    def shapes(self, symbols: Sequence[int]) -> list[tuple[int, ...]]:
+        """Of the buffers. It refuses sizes that the function does not take."""
+        _check_range(symbols)
+        try:
+            for requirement in self.requirements:
+                if cause := requirement.failure(symbols):
+                    raise InputError(
+                        f"the arguments do not fit this operation of the source: {cause}", requirement.line
+                    )
+            shapes = [tuple(int(evaluate(size, (), symbols)) for size in buffer.shape) for buffer in self.buffers]
+        except ZeroDivisionError:
+            raise InputError("the source divides a size by zero") from None
+        for buffer, shape in zip(self.buffers, shapes):
+            _check_range([size for size, stated in zip(shape, buffer.shape) if not isinstance(stated, int)])
+        return shapes
 
     def attach(self, module: Op, symbols: int) -> None:
         def sizes(*exprs: Expr) -> AffineMap:

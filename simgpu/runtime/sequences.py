@@ -14,7 +14,6 @@ from simgpu.frontends.mlir.memref_layouts import stored_bits
 from simgpu.frontends.mlir.signature import parameter_of
 from simgpu.frontends.protocol import Frontend
 from simgpu.frontends.source import Source
-from simgpu.ir.affine import evaluate
 from simgpu.ir.llvm import read_llvm
 from simgpu.ir.mlir import read_mlir
 from simgpu.ir.types import MemRefType
@@ -24,7 +23,6 @@ from simgpu.runtime.arguments import bind, bind_reachable
 from simgpu.runtime.executable import Executable, Outcome, Settings
 from simgpu.runtime.geometry import settle
 
-MAX_SIZE = 2**31 - 1  # along one axis, since a kernel takes sizes as i32
 _UNWRITTEN = 0xFF  # in each byte of a new temporary: a NaN of most floats
 
 
@@ -98,14 +96,8 @@ class KernelSequence(Executable[Frontend]):
 
     def _buffers(self, given: list[Argument]) -> list[Argument]:
         symbols = [size for at in range(self.plan.inputs) for size in self._dynamic_sizes(at, given[at])]
-        for requirement in self.plan.requirements:
-            if cause := requirement.failure(symbols):
-                raise InputError(f"the arguments do not fit this operation of the source: {cause}", requirement.line)
         buffers = list(given)
-        for at, buffer in enumerate(self.plan.buffers):
-            shape = tuple(int(evaluate(size, (), symbols)) for size in buffer.shape)
-            if not all(0 < size <= MAX_SIZE for size in shape if None in getattr(buffer.type, "shape", ())):
-                raise InputError(f"buffer {at} would be {list(shape)}, and each size must be from 1 to {MAX_SIZE}")
+        for at, (buffer, shape) in enumerate(zip(self.plan.buffers, self.plan.shapes(symbols))):
             if at >= len(given):
                 buffers.append(_temporary(f"buffer{at}", buffer, shape, buffers))
             elif isinstance(memory := given[at], Memory) and memory.sizes not in (None, shape):

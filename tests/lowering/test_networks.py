@@ -107,7 +107,7 @@ def test_one_compilation_serves_any_sizes(dynamic_matmul, m, n, k):
     [
         ([(3, 4), (5, 6), (3, 6)], r"line \d+: the arguments do not fit .* a size is 5 where it must be 4"),
         ([(3, 4), (4, 6), (6, 3)], r"arg2 \(\?x\?xf32\) must be \[3, 6\] for these inputs, not \[6, 3\]"),
-        ([(3, 0), (0, 6), (3, 6)], "each size must be from 1"),
+        ([(3, 0), (0, 6), (3, 6)], "a dynamic size is 0, and each must be from 1"),
         ([(12,), (4, 6), (3, 6)], "takes its dynamic sizes from the array"),
     ],
 )

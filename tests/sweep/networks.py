@@ -44,7 +44,7 @@ def search(number, compiler, outcomes, *, examples=4, shrink_seconds=60.0, **cho
             reports[problem.source] = report = verify_case(Case("network.mlir", problem.source, target, compiler))
             outcomes[report.verdict if report.verdict != "not run" else re.sub(r"\d+", "N", report.summary)[:160]] += 1
         report = reports[problem.source]
-        if report.verdict == "wrong" or (compiler == "simgpu" and report.error):  # which is to refuse none of them
+        if report.verdict == "wrong" or report.error:  # the compiler has crashed, or has refused a valid program
             deadline.append(time.monotonic() + shrink_seconds)
             failures.append((problem, report))
             raise AssertionError
