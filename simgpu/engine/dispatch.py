@@ -22,7 +22,7 @@ from simgpu.engine.weaving import weave
 from simgpu.garbage import collection_paused
 from simgpu.program.buffers import Space
 from simgpu.program.program import Program
-from simgpu.program.steps import Atomic
+from simgpu.program.steps import Atomic, MemoryStep
 
 BATCH_LANES = 32768  # calling NumPy costs more than missing the cache; past this, little more is gained
 _CONTENDING_LANES = 8192  # each time that a lock changes hands, all lanes of the batch make a trip
@@ -125,12 +125,14 @@ def on_threads(launch: Launch, job: Callable[[int], None], items: Sequence[int],
         raise failures[min(failures)]
 
 
-def _atomics(program: Program) -> list[Atomic]:
-    return [step for step in program.steps if isinstance(step, Atomic)]
+def atomics_of(program: Program) -> list[MemoryStep]:
+    """The steps whose order shows in the results of a kernel that has no race."""
+    accesses = (step for step in program.steps if isinstance(step, MemoryStep))
+    return [step for step in accesses if isinstance(step, Atomic) or (step.is_atomic and step.writes)]
 
 
 def has_global_atomics(launch: Launch) -> bool:
-    atomics = launch.program.analysis(_atomics)
+    atomics = launch.program.analysis(atomics_of)
     return any(buffer.space is Space.GLOBAL for step in atomics for buffer in launch.reached[step])
 
 

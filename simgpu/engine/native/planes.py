@@ -279,7 +279,8 @@ class Emitter:
             wide = (np.asarray(part.constant, np.uint64) << bits * position for position, part in enumerate(parts))
             return self.constant(reduce(np.bitwise_or, wide), width)
         whole = parts[0].origin.inputs[0] if parts[0].origin and parts[0].origin.inputs else None
-        if whole and whole.width == bits * len(parts) and all(map(_is_field, parts, [whole] * 64, range(0, 64, bits))):
+        is_cut_up = all(_is_field(part, whole, bits * position, bits) for position, part in enumerate(parts))
+        if whole and whole.width == bits * len(parts) and is_cut_up:
             return whole
         return self.compute(integers.join, width, parts, bits, width)
 
@@ -332,6 +333,6 @@ def _elementwise(formula: Formula, inputs: Sequence[Plane], width: int, paramete
     return routine(elementwise, formula, tuple([each.width for each in inputs]), width, *parameters)
 
 
-def _is_field(part: Plane, whole: Plane, start: int) -> bool:
+def _is_field(part: Plane, whole: Plane | None, start: int, bits: int) -> bool:
     origin = part.origin
-    return bool(origin and origin.formula[:2] == (integers.field, start) and origin.inputs[0] is whole)
+    return bool(origin and origin.formula[:3] == (integers.field, start, bits) and origin.inputs[0] is whole)

@@ -204,10 +204,12 @@ def _addresses(call: Call, positions: Value, base: Value, spare: Memory) -> list
 
 
 def atomic(call: Call, width: int, operands: int, writes: bool, formula: Formula, *parameters: Any) -> None:
-    """One lane after another. A launch that has atomics on global memory runs on one thread."""
+    """One lane after another. Idle ones get zero. A launch that has atomics on global memory runs on one thread."""
     found, values = call.plane(width), [call.plane(width) for _ in range(operands)]
     positions, element = call.plane(32), ir.IntType(width)
     base, _ = _base(call)
+    with call.each_vector() as lane:
+        found[lane] = call.number(0, element).splat()
     with each_position(call, positions) as (lane, position):
         cell = Memory.at(base + position, element)
         found.memory[lane] = old = cell[0]
