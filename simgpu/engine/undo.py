@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from threading import Lock
 
 import numpy as np
@@ -16,6 +17,8 @@ from simgpu.engine.pages import PageTable
 from simgpu.engine.storage import Storage, extents_of
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.integers import greatest, least
+from simgpu.program.buffers import Buffer
+from simgpu.program.heap import Allocation
 from simgpu.program.ssa import Step
 from simgpu.program.steps import MemoryStep
 
@@ -78,21 +81,38 @@ class UndoLog:
                 page.data[:] = after
 
 
-def updated_in_place(launch: Launch) -> list[list[Storage]]:
-    """The extents that the kernel may both read and write, and that outlive the launch."""
+def kept_for_restart(launch: Launch) -> list[list[Storage]]:
+    """The extents that must be put back before the launch starts again.
+
+    A kernel that reads nothing that it writes simply writes the same again. Any other may race, and so go another way.
+    """
     read = {buffer for step, buffers in launch.reached.items() if step.result for buffer in buffers}
     written = {buffer for step, buffers in launch.reached.items() if step.writes for buffer in buffers}
-    extents = extents_of(each for each in launch.memory.storages.values() if each.buffer.outlives_launch)
-    return [each for each in extents if all(any(own.buffer in used for own in each) for used in (read, written))]
+    extents = [each for each in extents_of(launch.memory.storages.values()) if any(s.buffer in written for s in each)]
+    if not any(storage.buffer in read for extent in extents for storage in extent):
+        return []
+    return [extent for extent in extents if extent[0].buffer.outlives_launch]
+
+
+def records_of(launch: Launch, extents: Iterable[list[Storage]]) -> dict[Buffer, Storage]:
+    """The allocations' records of what is written, where there are any. Buffers of one allocation share one."""
+    records, by_allocation = {}, dict[Allocation, Storage]()
+    for buffer in (storage.buffer for extent in extents for storage in extent):
+        if (allocation := launch.memory.allocations.get(buffer.id)) and allocation.written is not None:
+            records[buffer] = by_allocation.setdefault(allocation, Storage(buffer, allocation.written[None]))
+    return records
 
 
 class Rollback(Observer):
-    """Keeps what a launch needs in order to start again. Memory that it only writes is simply written again."""
+    """Keeps what a launch needs in order to start again. It must come before the check that updates the records."""
 
     kinds = (MemoryStep,)
 
     def __init__(self, launch: Launch) -> None:
-        self._log, self._kept = UndoLog(), {storage.buffer for each in updated_in_place(launch) for storage in each}
+        extents = kept_for_restart(launch)
+        self._log, self._records = UndoLog(), records_of(launch, extents)
+        self._kept = {storage.buffer for extent in extents for storage in extent}
+        self._whole = [each for each in launch.memory.allocations.values() if each.written is None]
         self.steps = {
             step for step, buffers in launch.reached.items() if step.writes and self._kept.intersection(buffers)
         }
@@ -103,8 +123,12 @@ class Rollback(Observer):
             for access in accesses(step, group):
                 if access.storage.buffer in self._kept:
                     self._log.keep(access)
+                if record := self._records.get(access.storage.buffer):
+                    self._log.keep(replace(access, storage=record))
 
         return keep if step in self.steps else None
 
     def undo(self) -> None:
         self._log.undo()
+        for allocation in self._whole:
+            allocation.written = None

@@ -123,9 +123,9 @@ class Executable(Generic[AnyFrontend]):
             aliases = AliasedArguments.if_needed(launch) if settings.check else []
             return [*UnfilledVariables.if_needed(launch), *aliases, *settings.watchers(launch)]
 
-        def interpret(launch: Launch, more: Sequence[Observer]) -> Screened:
-            own = [*needed(launch), *settings.observers, *filter(None, [journal]), *more]
-            return self._interpret(launch, own, settings, threads, progress)
+        def interpret(launch: Launch, first: Sequence[Observer]) -> Screened:
+            last = [*needed(launch), *settings.observers, *filter(None, [journal])]
+            return self._interpret(launch, first, last, settings, threads, progress)
 
         is_watched = settings.batch_size or ((journal or settings.observers) and settings.watches_clean_launches)
         try:
@@ -165,12 +165,19 @@ class Executable(Generic[AnyFrontend]):
         )
 
     def _interpret(
-        self, launch: Launch, own: Sequence[Observer], settings: Settings, threads: int, progress: _Progress | None
+        self,
+        launch: Launch,
+        first: Sequence[Observer],
+        last: Sequence[Observer],
+        settings: Settings,
+        threads: int,
+        progress: _Progress | None,
     ) -> Screened:
+        """Those observers come before the checks, and after them."""
         checks: list[Observer] = []
         try:
             with suite.checked(launch) if settings.check else nullcontext(checks) as checks:
-                dispatch.run(launch, [*checks, *own], threads, settings.batch_size, progress)
+                dispatch.run(launch, [*first, *checks, *last], threads, settings.batch_size, progress)
         except InputError:
             findings = self._located(launch.findings.sorted())  # which are the likely cause, of an endless loop for one
             if findings == waived(findings, settings.suppress, self.frontend):

@@ -19,7 +19,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import BasicBlock
 from simgpu.runtime.native import Native, Ran, Screened
 
-Interpret: TypeAlias = Callable[[Launch, Sequence[Observer]], Screened]  # with those observers besides its own
+Interpret: TypeAlias = Callable[[Launch, Sequence[Observer]], Screened]  # with those observers before its own
 
 TIERS = ("auto", "interpreter", "native")
 _PATIENCE = 0.25  # seconds that one batch may run natively before the interpreter looks whether its loop is endless

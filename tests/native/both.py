@@ -2,12 +2,13 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from itertools import chain
 from unittest import mock
 
 import numpy as np
 
 from simgpu.checks import coverage
-from simgpu.engine.undo import updated_in_place
+from simgpu.engine.undo import kept_for_restart, records_of
 from simgpu.runtime import tiers
 from simgpu.runtime.native import Native, Ran
 
@@ -26,12 +27,13 @@ def both_tiers():
         if not may_be_native(launch) or sum(array.size for array in arrays) > _LARGEST:
             return Ran(launch, interpret(launch, ()), False)
         before = [array.copy() for array in arrays]
-        in_place = [(each.bytes, each.bytes.copy()) for extent in updated_in_place(launch) for each in extent]
+        extents = kept_for_restart(launch)
+        kept = [(each.bytes, each.bytes.copy()) for each in chain(*extents, records_of(launch, extents).values())]
         native = Native.of(launch.program, check).attempt(start, threads, None, _PATIENCE)
         after = [array.copy() for array in arrays]
         is_finished = isinstance(native, Ran)
         counts["finished" if is_finished else "left"] += 1
-        assert is_finished or all(np.array_equal(*pair) for pair in in_place), "it is not undone"
+        assert is_finished or all(np.array_equal(*pair) for pair in kept), "it is not undone"
         for array, contents in zip(arrays, before):
             array[...] = contents
         launch = start()

@@ -1,4 +1,4 @@
-"""Remembers what native code overwrites in memory that the kernel also reads. The rest is simply written again."""
+"""Remembers what native code overwrites, so that the interpreter can start the launch again."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from simgpu.engine.launch import Launch
 from simgpu.engine.native.routines.memory import Column
 from simgpu.engine.native.routines.undo import PAGE_BITS, Log
 from simgpu.engine.storage import Storage
-from simgpu.engine.undo import updated_in_place
+from simgpu.engine.undo import kept_for_restart, records_of
 from simgpu.numerics.dtypes import Array
 
 _PAGE = 1 << PAGE_BITS
@@ -14,11 +14,16 @@ _PAGE = 1 << PAGE_BITS
 
 class UndoLogs:
     def __init__(self, launch: Launch, table: Array) -> None:
-        """Fills in its column of the buffer table."""
-        self._logs = [_Log(storages) for storages in updated_in_place(launch)]
-        for log in self._logs:
+        """Fills in its columns of the buffer table."""
+        extents = kept_for_restart(launch)
+        records = records_of(launch, extents)
+        of_extents, of_records = list(map(_Log, extents)), {each: _Log([each]) for each in set(records.values())}
+        for log in of_extents:
             for storage in log.storages:
                 table[storage.buffer.id, Column.UNDO] = log.words.ctypes.data
+        for buffer, record in records.items():
+            table[buffer.id, Column.RECORD_UNDO] = of_records[record].words.ctypes.data
+        self._logs = [*of_extents, *of_records.values()]
 
     def undo(self) -> None:
         for log in self._logs:
@@ -26,7 +31,7 @@ class UndoLogs:
 
 
 class _Log:
-    """Of one extent."""
+    """Of one extent, or one record."""
 
     def __init__(self, storages: list[Storage]) -> None:
         self.storages, start = storages, storages[0].address

@@ -48,7 +48,8 @@ class Column(IntEnum):
     STRIDE = auto()  # from one lane's copy to the next
     ADDRESS = auto()  # on the device
     START = auto()  # in its extent
-    UNDO = auto()
+    UNDO = auto()  # its extent's log
+    RECORD_UNDO = auto()  # that of its allocation's record of what is written
 
 
 def row_of(call: Call, id: Lanes) -> Memory:

@@ -11,7 +11,7 @@ _COPYING = -1  # as a page's slot
 
 
 class Log(IntEnum):
-    """The words that describe the log of one extent."""
+    """The words that describe one log."""
 
     DATA = 0
     SIZE = auto()
@@ -23,11 +23,11 @@ class Log(IntEnum):
 def keep(call: Call, size: int) -> None:
     """An access touches at most two pages."""
     positions, row = call.plane(32), row_of(call, call.plane(32))
-    with when(row[Column.UNDO].differs(0)):
-        log, start, last = Memory.at(row[Column.UNDO], I64), row[Column.START], Variable(call.number(-1))
-        with each_position(call, positions) as (_, position):
+    for column, start in (Column.UNDO, row[Column.START]), (Column.RECORD_UNDO, 0):
+        log, last = Memory.at(row[column], I64), Variable(call.number(-1))
+        with when(row[column].differs(0)), each_position(call, positions) as (_, position):
             for byte in {0, size - 1}:
-                page = start + position + byte >> PAGE_BITS
+                page = position + start + byte >> PAGE_BITS
                 with when(page.differs(last.value), likely=False):
                     last.value = page
                     _keep_page(call, log, page)
