@@ -23,7 +23,7 @@ SIGNATURE = ir.FunctionType(I32, [I64] * 3)  # of every routine, so that one can
 
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3)  # a call releases the GIL
 _PACKAGE = Path(__file__).parent.parent
-_FOUNDATIONS = ("numerics/codegen.py", "numerics/simd.py", "numerics/formats.py")
+_FOUNDATIONS = ("machine", "numerics")
 _DIGEST_BYTES = 32
 
 _addresses: dict["Routine", int] = {}
@@ -35,7 +35,7 @@ class Routine(NamedTuple):
 
     emit: Callable[..., None]
     parameters: tuple[Any, ...]
-    sources: tuple[str, ...]  # patterns for the package's files that the code depends on, besides `_FOUNDATIONS`
+    packages: tuple[str, ...] = ()  # of simgpu's, that it takes code or constants from, besides `_FOUNDATIONS`
 
 
 def address_of(routine: Routine) -> int:
@@ -51,7 +51,7 @@ def compiled(routine: Routine) -> Callable[[int, int, int], int]:
 
 
 def is_compiled(routine: Routine) -> bool:
-    return routine in _addresses or os.path.exists(_path(routine))
+    return routine in _addresses or os.path.exists(_path(routine) or "")
 
 
 @cache
@@ -62,18 +62,16 @@ def host_converts_f16() -> bool:
 
 
 def _load(routine: Routine) -> int:
-    path = _path(routine)
-    code = _read(path)
-    if code is None:
-        code = _compile(routine, path.stem)
-        with suppress(OSError, InputError):  # a cache that cannot be written costs only time
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with replacing(path) as stream:
-                stream.write(_seal(path, code) + code)
+    name, path = _name(routine), _path(routine)
+    code = path and _read(path)
+    if not code:
+        code = _compile(routine, name)
+        if path:
+            _write(path, code)
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return engine.get_function_address(path.stem)
+    return engine.get_function_address(name)
 
 
 def _read(path: Path) -> bytes | None:
@@ -84,6 +82,13 @@ def _read(path: Path) -> bytes | None:
             seal, code = contents[:_DIGEST_BYTES], contents[_DIGEST_BYTES:]
             return code if seal == _seal(path, code) else None
     return None
+
+
+def _write(path: Path, code: bytes) -> None:
+    with suppress(OSError, InputError):  # a cache that cannot be written costs only time
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with replacing(path) as stream:
+            stream.write(_seal(path, code) + code)
 
 
 def _seal(path: Path, code: bytes) -> bytes:
@@ -108,27 +113,35 @@ def _compile(routine: Routine, name: str) -> bytes:
     return _machine().emit_object(parsed)
 
 
-def _path(routine: Routine) -> Path:
-    key = f"{_host()} {llvm.llvm_version_info} {_digest(routine.sources)} {_spelled(routine)}"
-    return _folder() / f"simgpu_{sha256(key.encode()).hexdigest()[:32]}.o"
+def _name(routine: Routine) -> str:
+    digests = list(map(_digest, (*_FOUNDATIONS, *routine.packages)))
+    key = f"{_host()} {llvm.llvm_version_info} {digests} {_spelled(routine)}"
+    return f"simgpu_{sha256(key.encode()).hexdigest()[:32]}"
 
 
-def _folder() -> Path:
+def _path(routine: Routine) -> Path | None:
+    """None if the user has no home, as in some containers."""
     from platformdirs import user_cache_path  # most commands compile nothing
 
-    return Path(os.environ.get("SIMGPU_CACHE_DIR") or user_cache_path("simgpu"))
+    try:
+        return Path(os.environ.get("SIMGPU_CACHE_DIR") or user_cache_path("simgpu"), f"{_name(routine)}.o")
+    except RuntimeError:
+        return None
 
 
 def _spelled(datum: Any) -> str:
     if isinstance(datum, tuple):
         return f"({', '.join(map(_spelled, datum))})"
-    return f"{datum.__module__}.{datum.__qualname__}" if callable(datum) else repr(datum)
+    if not callable(datum):
+        return repr(datum)
+    assert "<" not in datum.__qualname__, "the name of a lambda or a closure does not tell what it does"
+    return f"{datum.__module__}.{datum.__qualname__}"
 
 
 @cache
-def _digest(sources: tuple[str, ...]) -> str:
+def _digest(package: str) -> str:
     """Stands for simgpu's version, whose number does not change with every commit."""
-    files = sorted({file for pattern in (*sources, *_FOUNDATIONS) for file in _PACKAGE.glob(pattern)})
+    files = sorted((_PACKAGE / package).rglob("*.py"))
     return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

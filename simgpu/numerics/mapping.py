@@ -10,15 +10,13 @@ from simgpu.numerics.codegen import Routine, compiled
 from simgpu.numerics.dtypes import Array
 from simgpu.numerics.simd import I32, WIDTH, Memory, Value, loop
 
-SOURCES = ("numerics/mapping.py", "numerics/datapaths.py", "numerics/expansions.py")
-
 
 def mapped(values: Array, dtype: DTypeLike, formula: Callable[..., Value], *parameters: Any) -> Array:
     """The formula takes the 32 bits of each value, and then the parameters."""
     count = -(-values.size // WIDTH) * WIDTH
     operands = np.ascontiguousarray(values) if count == values.size else np.resize(values, count)
     results = np.empty(count, dtype)
-    compiled(Routine(_emit, (formula, *parameters), SOURCES))(operands.ctypes.data, results.ctypes.data, count)
+    compiled(Routine(_emit, (formula, *parameters)))(operands.ctypes.data, results.ctypes.data, count)
     return results[: values.size].reshape(values.shape)
 
 

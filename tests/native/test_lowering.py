@@ -6,8 +6,9 @@ import pytest
 from simgpu.hardware import ids, pointers
 from simgpu.program import indices
 from simgpu.program.opcodes import Opcode
-from simgpu.program.types import I8, I32, IntegerType, VectorType
-from simgpu.program.values import Descriptor
+from simgpu.program.ssa import BasicBlock
+from simgpu.program.types import I1, I8, I32, I64, IntegerType, VectorType
+from simgpu.program.values import Descriptor, map_values
 from tests.native.building import launch_in_both
 
 
@@ -52,3 +53,40 @@ def test_loads_and_stores_that_count_as_atomic_keep_their_order(check):
 
     seen = np.zeros(5, np.int32)
     assert launch_in_both(write, [np.zeros(1, np.int32), seen], grid=5, check=check)[1] and seen.tolist() == [4] * 5
+
+
+def test_a_long_walk_beside_atomics_keeps_their_order():
+    """The interpreter lets others go first once a wave has made many trips through memory that the kernel changes."""
+
+    def write(build, links, tickets):
+        header, after = BasicBlock(), BasicBlock()
+        own = own_word(build, links)
+        build.jump(header, [build.load(own, I32)])
+        (left,) = build.enter(header)
+        build.store(own, build.elementwise(Opcode.SUB, left, build.constant(1, I32)))
+        left = build.load(own, I32)
+        build.branch(indices.compare(build, "ne", left, build.constant(0, I32)), latch := BasicBlock(), after)
+        build.enter(latch)
+        build.jump(header, [left])
+        build.enter(after)
+        build.store(own, build.atomic(tickets, Opcode.ADD, build.constant(1, I32)))
+
+    links = np.int32([200] * 64 + [1] * 64)
+    launch_in_both(write, [links, np.zeros(1, np.int32)], block=128)
+    assert links.tolist() == [*range(64, 128), *range(64)]
+
+
+def test_a_pointer_that_is_loaded_as_two_words_from_either_of_two_tables_keeps_its_buffer():
+    def write(build, even, odd, values, out, distance):
+        is_odd = indices.resize(build, ids.flat_thread_id(build), I1)
+        table = map_values(lambda *parts: indices.select(build, is_odd, *parts), odd, even)
+        address = build.repack(build.load(table, VectorType((2,), I32)), I64)
+        address = build.elementwise(Opcode.ADD, address, indices.resize(build, build.load(distance, I32), I64))
+        build.store(own_word(build, out), build.load(pointers.pointer_at(build, address), I32))
+
+    both = np.int32([5, 6, 0, 0])
+    values, out = both[:2], both[2:]  # so that a step past the one lands in the other
+    tables = [np.uint64([values.ctypes.data + at]) for at in (0, 4)]
+    assert launch_in_both(write, [*tables, values, out, np.int32([0])], block=2)[1] and out.tolist() == [5, 6]
+    launch, _ = launch_in_both(write, [*tables, values, out, np.int32([4])], block=2)
+    assert [each.kind for each in launch.findings.sorted()] == ["out-of-bounds"]

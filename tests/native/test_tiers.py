@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -108,6 +110,49 @@ def test_an_endless_loop_is_refused_long_before_the_limit_on_steps(natively, mon
 }"""
     with pytest.raises(simgpu.InputError, match="this loop is endless"):
         execute(kernel_text("%n: index", body), [0], grid=1, block=64)
+
+
+def test_the_limit_on_steps_holds_for_each_workgroup_of_a_batch(natively, monkeypatch):
+    """Only the first loops. Those of a kernel with atomics run together."""
+    monkeypatch.setenv("SIMGPU_MAX_STEPS", "2000")
+    body = """
+%first = arith.cmpi eq, %wg, %c0 : index
+%trips = arith.select %first, %n, %c0 : index
+scf.for %i = %c0 to %trips step %c1 {
+  %old = memref.atomic_rmw addi %c1, %m[%c0] : (index, memref<1xindex>) -> index
+}"""
+    text = kernel_text("%m: memref<1xindex>, %n: index", body)
+    assert execute(text, [np.zeros(1, int), 50], grid=100, block=1).is_native
+    with pytest.raises(simgpu.InputError, match="still runs after 2,000 steps"):
+        execute(text, [np.zeros(1, int), 2500], grid=100, block=1)
+
+
+def test_python_has_its_turns_by_the_work_that_is_done(natively, monkeypatch):
+    """So a heavy loop cannot keep Ctrl-C waiting for as many steps as a light one takes."""
+    body = """
+%v = vector.load %m[%c0] : memref<64xi32>, vector<WIDTHxi32>
+%own = arith.index_cast %tid : index to i32
+%start = vector.broadcast %own : i32 to vector<WIDTHxi32>
+%end = scf.for %i = %c0 to %n step %c1 iter_args(%x = %start) -> vector<WIDTHxi32> {
+  %y = arith.addi %x, %v : vector<WIDTHxi32>
+  scf.yield %y : vector<WIDTHxi32>
+}
+vector.store %end, %out[%tid, %c0] : memref<256x64xi32>, vector<WIDTHxi32>"""
+    turns = Counter()
+    for width in "1", "64":
+        monkeypatch.setattr("simgpu.engine.native.runner.perf_counter", lambda key=width: turns.update([key]) or 0)
+        text = kernel_text("%m: memref<64xi32>, %out: memref<256x64xi32>, %n: index", body.replace("WIDTH", width))
+        assert execute(
+            text, [np.ones(64, np.int32), np.zeros((256, 64), np.int32), 100_000], grid=1, block=256
+        ).is_native
+    assert turns["64"] > 10 * turns["1"]
+
+
+def test_python_threads_may_launch_one_kernel_together(natively):
+    kernel, counts = executable_of(Source(None, ADD_UP), "gfx942", None, None), np.zeros((8, 512), np.int32)
+    with ThreadPoolExecutor(8) as pool:
+        outcomes = pool.map(lambda row: kernel.execute([row, 1000], Settings(grid=8, block=64, threads=2)), counts)
+    assert all(each.is_native for each in outcomes) and (counts == 1000).all()
 
 
 def test_a_tier_that_does_not_exist_is_refused(monkeypatch):

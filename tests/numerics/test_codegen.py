@@ -1,13 +1,16 @@
 """The cache of compiled routines, which must do no harm whatever becomes of it."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 
+from simgpu.engine.native.routines.calls import PACKAGES
 from simgpu.numerics import codegen
 from simgpu.numerics.simd import I32
+from tests.support import ROOT
 
 _numbers = count(1)
 
@@ -19,7 +22,7 @@ def add(arguments, number):
 @pytest.fixture
 def routine(tmp_path, monkeypatch):
     monkeypatch.setenv("SIMGPU_CACHE_DIR", str(tmp_path / "cache"))
-    return codegen.Routine(add, (next(_numbers),), ())
+    return codegen.Routine(add, (next(_numbers),))
 
 
 def works(routine):
@@ -69,6 +72,22 @@ def test_another_users_file_is_not_run(routine, monkeypatch):
 def test_a_cache_that_cannot_be_written_costs_only_time(routine, tmp_path):
     (tmp_path / "cache").write_text("a file is in the way")
     assert works(routine)
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="it needs users")
+def test_a_user_with_no_home_has_no_cache(routine, monkeypatch, tmp_path):
+    for name in "SIMGPU_CACHE_DIR", "XDG_CACHE_HOME", "HOME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 2**31 - 5)
+    monkeypatch.chdir(tmp_path)
+    assert not codegen.is_compiled(routine) and works(routine) and not os.listdir()
+
+
+def test_routines_import_only_from_the_packages_that_their_files_are_named_after():
+    """Or a release that changes some constant would run the machine code of the last one."""
+    files = [*ROOT.glob("simgpu/*/native/routines/*.py")]
+    imported = {name for file in files for name in re.findall(r"^from simgpu\.(\w+)", file.read_text(), re.MULTILINE)}
+    assert files and imported <= {*codegen._FOUNDATIONS, *PACKAGES}
 
 
 def test_threads_may_ask_for_one_routine_together(routine):

@@ -9,6 +9,7 @@ from simgpu.checks.native.numbering import Numbering
 from simgpu.checks.native.phases import Phases
 from simgpu.checks.native.routines import screen
 from simgpu.checks.native.routines.columns import LOCKS, STATES
+from simgpu.checks.races.influence import Influence
 from simgpu.checks.races.screen import Sharing
 from simgpu.checks.races.sites import Extent, Kind, Sites, kind_of
 from simgpu.checks.races.stores import counting_stores
@@ -85,6 +86,8 @@ class Races(Instrument):
         leaders = firsts[inverse]
         self._require_equal(value, leaders, access.active)
         is_shared = bool((leaders // emit.wave != lanes // emit.wave)[is_active].any())
+        if is_shared and memory.may_be(access.buffers, Space.GLOBAL) and self.program.analysis(Influence).heeded:
+            return touch, active  # the interpreter would go on to try the atomics in another order
         touch = touch._replace(lanes_agree=is_uniform, is_shared=is_shared)
         return touch, emit.both(active, emit.constant(leaders == lanes, 1))
 

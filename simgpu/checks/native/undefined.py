@@ -14,12 +14,12 @@ from simgpu.checks.native.routines.written import require_written
 from simgpu.engine.launch import Launch
 from simgpu.engine.native import memory, moves
 from simgpu.engine.native.lowering import Access, Instrument, Lowering, Planes, Shadow, plane_width
-from simgpu.engine.native.planes import Plane
+from simgpu.engine.native.planes import ALIGNMENT, Plane
 from simgpu.engine.native.routines.calls import Status, routine
-from simgpu.engine.native.routines.memory import fill_copies
+from simgpu.engine.native.routines.memory import Column, clear_copies
 from simgpu.numerics.dtypes import Array
 from simgpu.program import steps
-from simgpu.program.buffers import Discard, Space
+from simgpu.program.buffers import Buffer, Discard, Space
 from simgpu.program.dataflow import flow
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import Step, Value
@@ -56,9 +56,7 @@ class Strict(Instrument):
 
     def begin(self) -> None:
         for id in self.lowering.local_memory:
-            self._written[id] = memory.filled(
-                self.lowering, memory.local_size(self.lowering, self.program.buffers[id]), 0
-            )
+            self._written[id] = memory.zeroed(self.lowering, self.program.buffers[id])
 
     def bind(self, launch: Launch, table: Array) -> object:
         records = {id: each.written for id, each in launch.memory.allocations.items() if each.written is not None}
@@ -67,15 +65,14 @@ class Strict(Instrument):
         return records
 
     def before(self, step: Step) -> None:
-        lowering, emit = self.lowering, self.emit
+        lowering = self.lowering
         if isinstance(step, steps.Branch | steps.Defined):
             self._require(step.operands, lowering.active(step))
         elif isinstance(step, steps.MemoryStep):
             self._require(list(values_in(step.predicate)), lowering.mask)
             self._require(list(values_in(step.mask)), lowering.active(step))
         elif isinstance(step, steps.Notice) and isinstance(step.event, Discard):
-            immediates = self._written[step.event.buffer.id], step.event.buffer.size
-            emit.effect(routine(fill_copies, 0), emit.spread(lowering.active(step)), immediates=immediates)
+            self._discard(step.event.buffer, lowering.active(step))
 
     def access(self, access: Access) -> None:
         step, emit = access.step, self.emit
@@ -98,6 +95,12 @@ class Strict(Instrument):
                 self.shadow[step.result] = self._propagated(step)
             if isinstance(step, steps.Pure) and step.undefined:
                 self._originate(step, undefined_masks(self.lowering, step))
+
+    def _discard(self, buffer: Buffer, lanes: Plane) -> None:
+        if buffer.id in self._written:
+            immediates = self._written[buffer.id], buffer.size, memory.local_row(buffer)[Column.STRIDE]
+            self.emit.effect(routine(clear_copies), self.emit.spread(lanes), immediates=immediates)
+            self.emit.work += buffer.size * self.emit.lanes // ALIGNMENT
 
     def _is_origin(self, step: Step) -> bool:
         return isinstance(step, steps.Indeterminate)

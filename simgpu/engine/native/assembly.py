@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from simgpu.engine.launch import Launch
 from simgpu.engine.native.planes import ALIGNMENT, END, MEET, Emitter, Instruction, Plane
 from simgpu.engine.native.routines.calls import UNIFORM_LANES, WORD, Arena
 from simgpu.numerics.codegen import Routine, address_of
@@ -24,22 +25,30 @@ class Assembly:
         self.instructions, used = _needed([*emit.prologue, Instruction(END), *emit.instructions])
         self._start = next(position for position, each in enumerate(self.instructions) if each.routine is END) + 1
         self.routines: set[Routine] = {each.routine for each in self.instructions if each.routine}
-        self.late = [(plane, contents) for plane, contents in emit.late if plane in used]
+        self._late = [(plane, contents) for plane, contents in emit.late if plane in used]
         constants = [plane for plane in emit.constants.values() if plane in used]
 
         self.arena_size, self.frame_size = FLAGS + _aligned(emit.flags), emit.reserved  # that of a frame is below it
         for plane in constants:
             plane.place = self._grow_arena(self.size_of(plane))
-        self.image = np.zeros(self.arena_size, np.uint8)  # what an arena starts as
-        self.image[:FLAGS].view(np.int64)[[Arena.ALL_STOP, Arena.UNIFORM_STOP]] = emit.lanes, UNIFORM_LANES
+        self._image = np.zeros(self.arena_size, np.uint8)
+        self._image[:FLAGS].view(np.int64)[[Arena.ALL_STOP, Arena.UNIFORM_STOP]] = emit.lanes, UNIFORM_LANES
         for plane in constants:
-            self.write(self.image, plane, plane.constant)
-        for plane, _ in self.late:
+            self._write(self._image, plane, plane.constant)
+        for plane, _ in self._late:
             plane.place = self._grow_arena(self.size_of(plane))
         for plane in (plane for each in self.instructions[self._start :] for plane in each.inputs):
             if plane.is_invariant and plane.place is None:
                 plane.place = self._grow_arena(self.size_of(plane))
         self._allocate()
+
+    def arena_for(self, launch: Launch) -> Array:
+        """What each thread's starts as."""
+        arena = np.zeros(self.arena_size, np.uint8)
+        arena[: len(self._image)] = self._image
+        for plane, contents in self._late:
+            self._write(arena, plane, contents(launch))
+        return arena
 
     def size_of(self, plane: Plane) -> int:
         return _aligned(self._count(plane) * max(plane.width // 8, 1))
@@ -50,7 +59,7 @@ class Assembly:
         start, dtype = plane.place % memory.shape[-1], integer_dtype(max(plane.width, 8))
         return memory[..., start : start + self._count(plane) * dtype.itemsize].view(dtype)
 
-    def write(self, memory: Array, plane: Plane, bits: Any) -> None:
+    def _write(self, memory: Array, plane: Plane, bits: Any) -> None:
         self.view(memory, plane)[...] = np.multiply(bits, 255, dtype=np.uint8) if plane.width == 1 else bits
 
     @cached_property

@@ -57,8 +57,7 @@ class Blocks:
                 emit.stop_if_any(emit.both(lowering.present, emit.invert(lowering.mask)))
             emit.span = self._span
         lowering.visits[flag := emit.flag()] = block
-        work = STEPS_PER_BLOCK + sum(not isinstance(step, Annotation) for step in block.steps)
-        emit.effect(routine(control.enter), immediates=(FLAGS + flag, work))
+        enter = emit.add(Instruction(routine(control.enter)))
         for step in block.steps:
             lower_step(lowering, step)
         for instrument in lowering.instruments:
@@ -70,7 +69,9 @@ class Blocks:
             self._part(block)
         else:
             self._jump(block)
-        emit.span = None
+        steps = STEPS_PER_BLOCK + sum(not isinstance(step, Annotation) for step in block.steps)
+        enter.immediates = FLAGS + flag, steps, steps + emit.work
+        emit.span, emit.work = None, 0
 
     def _keep_escaping(self, block: BasicBlock) -> None:
         """Later trips must not overwrite what the lanes that have left computed."""

@@ -12,7 +12,7 @@ from simgpu.engine.native.lowering import Instrument, Lowering
 from simgpu.engine.native.planes import Unsupported
 from simgpu.engine.native.provenance import Provenance
 from simgpu.engine.native.routines import control
-from simgpu.engine.native.routines.calls import SOURCES, UNIFORM_LANES
+from simgpu.engine.native.routines.calls import PACKAGES, UNIFORM_LANES
 from simgpu.engine.native.routines.memory import COLUMNS, MAX_BUFFER, Column
 from simgpu.engine.provenance import pointer_flow
 from simgpu.engine.storage import extents_of
@@ -21,7 +21,7 @@ from simgpu.numerics.codegen import Routine, is_compiled
 from simgpu.numerics.dtypes import Array
 from simgpu.program.program import Program
 
-SCHEDULER = Routine(control.schedule, (), SOURCES)
+SCHEDULER = Routine(control.schedule, (), PACKAGES)
 
 
 class Compiled:

@@ -1,6 +1,7 @@
 """Lowers loads, stores and atomics, and the steps that turn pointers into addresses and back."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import gcd, prod
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from simgpu.engine.launch import Launch
 from simgpu.engine.native.arithmetic import formula_of
 from simgpu.engine.native.lowering import Access, Lowering, Planes, plane_width
-from simgpu.engine.native.planes import Instruction, Plane, Unsupported
+from simgpu.engine.native.planes import ALIGNMENT, Instruction, Plane, Unsupported
 from simgpu.engine.native.routines import control, integers, memory, undo
 from simgpu.engine.native.routines.calls import routine
 from simgpu.engine.native.routines.memory import CLAMPED, IDLE, Column
@@ -39,10 +40,6 @@ def may_be(buffers: Sequence[Buffer] | None, *spaces: Space) -> bool:
     return buffers is None or any(buffer.space in spaces for buffer in buffers)
 
 
-def local_size(lowering: Lowering, buffer: Buffer) -> int:
-    return buffer.size * (lowering.emit.lanes if buffer.space is Space.PRIVATE else 1)
-
-
 def memory_step(lowering: Lowering, step: MemoryStep) -> Planes | None:
     """None if there are no routines for it."""
     if not 0 < step.size <= 1 << undo.PAGE_BITS or (step.runs > 1 and bit_size(step.type) != 8 * step.size * step.runs):
@@ -52,14 +49,14 @@ def memory_step(lowering: Lowering, step: MemoryStep) -> Planes | None:
     if step.is_atomic and may_be(candidates(lowering.program, step), Space.GLOBAL):
         lowering.emit.meet()
     if isinstance(step, Load):
-        parts = [
-            _merged(lowering, ((each, read(lowering, each, Column.DATA)) for each in _accesses(lowering, step, run)))
-            for run in range(step.runs)
-        ]
-        return from_units(lowering, step, [plane for part in parts for plane in part])
+        loaded: list[Plane] = []
+        for run in range(step.runs):
+            with _access(lowering, step, run) as access:
+                loaded += gathered(lowering, access, read(lowering, access, Column.DATA))
+        return from_units(lowering, step, loaded)
     units = to_units(lowering, step, lowering.values[step.values[0]])
     for run in range(step.runs):
-        for access in _accesses(lowering, step, run):
+        with _access(lowering, step, run) as access:
             write(lowering, access, Column.DATA, units)
     return ()
 
@@ -163,8 +160,9 @@ def _last_id(lowering: Lowering) -> Plane:
     return lowering.shared("last id", 32, lambda launch: len(launch.memory.buffers) - 1)
 
 
-def _accesses(lowering: Lowering, step: MemoryStep, run: int) -> Iterator[Access]:
-    """One. But where lanes may differ in their buffer, it is the body of a loop over those."""
+@contextmanager
+def _access(lowering: Lowering, step: MemoryStep, run: int) -> Iterator[Access]:
+    """Where lanes may differ in their buffer, what is added within is the body of a loop over those buffers."""
     emit, buffers = lowering.emit, candidates(lowering.program, step)
     ids, active = of_run(lowering, step.pointer.buffer, run), lowering.active(step)
     if step.mask is not None:
@@ -187,13 +185,14 @@ def _accesses(lowering: Lowering, step: MemoryStep, run: int) -> Iterator[Access
     emit.place(done)
 
 
-def _merged(lowering: Lowering, parts: Iterator[tuple[Access, Planes]]) -> Planes:
-    merged: Planes = ()
-    for access, planes in parts:
-        merged = planes if access.id.constant is not None else [Plane(plane.width, True) for plane in planes]
-        for variable, plane in zip(merged, planes) if merged is not planes else ():
-            lowering.emit.assign(variable, plane, access.active)
-    return merged
+def gathered(lowering: Lowering, access: Access, planes: Planes) -> Planes:
+    """What an access has given, for use after its step: each lane has what came from its own buffer."""
+    if access.id.constant is not None:
+        return planes
+    variables = [Plane(plane.width, True) for plane in planes]
+    for variable, plane in zip(variables, planes):
+        lowering.emit.assign(variable, plane, access.active)
+    return variables
 
 
 def _located(
@@ -233,11 +232,13 @@ def _count_clamped(lowering: Lowering, access: Access) -> None:
     if runs == 1:
         with emit.if_any(access.offsets):
             emit.effect(routine(memory.count_clamped), emit.spread(clamped(lowering, access)))
-        return
-    lowering.clamped = emit.either(lowering.clamped, clamped(lowering, access))
-    if access.run == runs - 1 or access.id.constant is None:
-        emit.effect(routine(memory.count_clamped), emit.spread(lowering.clamped))
-        lowering.clamped = emit.number(0, 1)
+    elif access.id.constant is None:
+        emit.stop_if_any(clamped(lowering, access))
+    else:
+        earlier = lowering.clamped if access.run else emit.number(0, 1)
+        lowering.clamped = emit.either(earlier, clamped(lowering, access))
+        if access.run == runs - 1:
+            emit.effect(routine(memory.count_clamped), emit.spread(lowering.clamped))
 
 
 def clamped(lowering: Lowering, access: Access) -> Plane:
@@ -269,32 +270,31 @@ def _atomic(lowering: Lowering, step: Atomic) -> Planes | None:
     cells = 8 * step.size // width
     operands = [lowering.repack(lowering.values[each], width_of(step.type), width, cells) for each in step.values]
     code = routine(memory.atomic, width, len(operands), step.writes, *found)
-
-    def update(access: Access) -> tuple[Access, Planes]:
+    if may_be(candidates(lowering.program, step), Space.GLOBAL):
+        emit.meet()
+    with _access(lowering, step, 0) as access:
         olds = [Plane(width, True) for _ in range(cells)]
         for cell, old in enumerate(olds):
             inputs = *(each[cell] for each in operands), access.positions, access.id
             old.origin = emit.add(Instruction(code, (old,), inputs, (Column.DATA, cell * width // 8)))
-        return access, olds
-
-    if may_be(candidates(lowering.program, step), Space.GLOBAL):
-        emit.meet()
-    olds = _merged(lowering, map(update, _accesses(lowering, step, 0)))
-    return lowering.repack(olds, width, width_of(step.type), count)
+        results = gathered(lowering, access, olds)
+    return lowering.repack(results, width, width_of(step.type), count)
 
 
 def reserve_local_memory(lowering: Lowering) -> None:
     """Each workgroup finds it zero."""
     for buffer in lowering.program.buffers:
         if buffer.space is not Space.GLOBAL:
-            lowering.local_memory[buffer.id] = filled(lowering, local_size(lowering, buffer), 0)
+            lowering.local_memory[buffer.id] = zeroed(lowering, buffer)
 
 
-def filled(lowering: Lowering, size: int, byte: int) -> int:
-    """The place of new memory in the frame."""
+def zeroed(lowering: Lowering, buffer: Buffer) -> int:
+    """The place of new memory in the frame, with a byte for each of that buffer's in the workgroup."""
+    size = buffer.size * (lowering.emit.lanes if buffer.space is Space.PRIVATE else 1)
     if size > MAX_LOCAL_BYTES:
         raise Unsupported("so much private memory")
     before = lowering.emit.reserved
     place = lowering.emit.reserve(max(size, 1))
-    lowering.emit.effect(routine(control.fill, byte), immediates=(place, lowering.emit.reserved - before))
+    lowering.emit.work += size // ALIGNMENT
+    lowering.emit.effect(routine(control.clear), immediates=(place, lowering.emit.reserved - before))
     return place

@@ -20,6 +20,7 @@ from simgpu.engine.native.routines.calls import Status, routine
 from simgpu.engine.native.routines.elementwise import Formula, elementwise
 from simgpu.numerics.codegen import Routine
 from simgpu.numerics.dtypes import Array, integer_dtype
+from simgpu.numerics.simd import WIDTH
 from simgpu.program.geometry import Workgroup
 from simgpu.program.opcodes import Opcode
 
@@ -78,6 +79,7 @@ class Emitter:
         self.reserved = 0  # bytes of each frame
         self.flags = 0  # bytes of the arena, which start at zero
         self.meetings = 0
+        self.work = 0  # vectors read and written since the last basic block ended. Each takes from 0.2 to 50 ns
         self.span: int | None = None  # of the instructions that are being added
         self.kept: list[object] = []  # what immediates point to
         self._numbers: dict[tuple[int, int], Plane] = {}
@@ -118,6 +120,8 @@ class Emitter:
     def add(self, instruction: Instruction) -> Instruction:
         if len(self.instructions) > MAX_INSTRUCTIONS:
             raise Unsupported("so many instructions")
+        planes = *instruction.outputs, *instruction.inputs
+        self.work += len(planes) * (self.lanes // WIDTH if any(each.is_varying for each in planes) else 1)
         instruction.span = self.span
         self.instructions.append(instruction)
         return instruction

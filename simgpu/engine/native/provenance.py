@@ -47,14 +47,14 @@ class Provenance(Instrument):
         lowering, emit, step = self.lowering, self.emit, access.step
         if not isinstance(step, steps.Load) or not self.shadow.follows(step.result) or step.result.element == I64:
             return
-        if access.id.constant is None or step.runs > 1 or step.size != DWORD * prod(step.result.shape):
+        if step.runs > 1 or step.size != DWORD * prod(step.result.shape):
             return emit.stop_if_any(access.active)
         tags = []
         for start in range(0, step.size, DWORD):
             pairs = emit.compute(provenance.pair_before, 32, [access.positions], start)
             words = memory.read(lowering, access._replace(positions=pairs), Column.DATA, 2 * DWORD)
             tags.append(self._tag(memory.buffer_at(lowering, emit.join(words, 32))))
-        self.shadow[step.result] = tags
+        self.shadow[step.result] = memory.gathered(lowering, access, tags)
 
     def after(self, step: Step) -> None:
         lowering, emit, shadow = self.lowering, self.emit, self.shadow

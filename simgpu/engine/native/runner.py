@@ -17,7 +17,7 @@ from simgpu.engine.native.planes import ALIGNMENT, Plane, Unsupported
 from simgpu.engine.native.routines.calls import ENDED, WORD, Arena, Frame, Status
 from simgpu.engine.native.undo import UndoLogs
 from simgpu.engine.scheduler import Stopped
-from simgpu.engine.spins import spin_loops
+from simgpu.engine.spins import SpinLoop, spin_loops
 from simgpu.engine.watchdog import step_limit
 from simgpu.fidelity import Inexact, Level
 from simgpu.numerics.codegen import compiled
@@ -28,12 +28,21 @@ _FRAME_BYTES = 32 << 20  # likewise
 _LEAST_SHARE = 20_000  # steps of one workgroup that are worth a thread of their own
 _SHARES = 16  # for each thread, so that all end at about the same time
 _MAX_SHARE = 1 << 14  # workgroups
-_FIRST_SLICE, _SLICE_SECONDS = 20_000, 0.01  # Python has a turn after so many steps, and then about so often
+_SLICE = 1 << 23  # of `Emitter.work`, after which Python has a turn
 
 
 class Result(NamedTuple):
     status: Status  # `DONE`; or else the caller's arrays are fit for the launch to start again
     bound: Sequence[object] = ()  # what each instrument's `bind` gave
+
+
+class _Shared(NamedTuple):
+    """What native code has the addresses of. Each thread holds on to it, as after Ctrl-C one may outlast a launch."""
+
+    code: Array
+    arena: Array  # as it starts
+    table: Array
+    behind_table: object
 
 
 class _Ended(Exception):
@@ -49,23 +58,19 @@ def run(
     patience: float = inf,
 ) -> Result:
     """It gives `PAUSED` if one batch has run for `patience` seconds: the interpreter may see that a loop is endless."""
-    loops = spin_loops(launch)
-    if any(loop.spaces for loop in loops.values()):
+    if any(_is_for_interpreter(launch, loop) for loop in spin_loops(launch).values()):
         raise Unsupported("waves that wait for each other")
     table = code.buffer_table(launch)
     logs, bound = UndoLogs(launch, table), [instrument.bind(launch, table) for instrument in code.instruments]
+    shared = _Shared(code.assembly.code, code.assembly.arena_for(launch), table, (logs, bound))
     workgroups, own, workers = launch.workgroups, local(), list[_Worker]()
     size, threads = _batching(launch, code, threads)
-    share = (
-        -(-min(len(workgroups) // (threads * _SHARES) + 1, _MAX_SHARE) // size) * size
-        if progress or threads > 1
-        else _MAX_SHARE * size
-    )
+    shares = threads * _SHARES if progress or threads > 1 else 1
+    share = -(-min(len(workgroups) // shares + 1, _MAX_SHARE) // size) * size  # in whole batches
 
     def run_share(start: int) -> None:
         if not hasattr(own, "worker"):
-            own.worker = _Worker(launch, code, table, size, threads > 1, patience)
-            own.kept = logs, bound  # the table points to them, and after Ctrl-C this thread may outlast the call
+            own.worker = _Worker(launch, code, shared, size, threads > 1, patience)
             workers.append(own.worker)
         own.worker.run(ids := workgroups[start : start + share])
         if progress:
@@ -81,6 +86,12 @@ def run(
     return Result(Status.DONE, bound)
 
 
+def _is_for_interpreter(launch: Launch, loop: SpinLoop) -> bool:
+    """Native code never sets lanes aside. That shows if they wait, and otherwise only in the order of atomics."""
+    may_be_set_aside = loop.patience < inf or any(not step.result for step in loop.body.writes)
+    return bool(loop.spaces or (may_be_set_aside and launch.program.analysis(dispatch.atomics_of)))
+
+
 def _batching(launch: Launch, code: Compiled, threads: int) -> tuple[int, int]:
     """The workgroups in a batch, and the threads that are worth starting."""
     program, count = launch.program, len(launch.workgroups)
@@ -91,35 +102,31 @@ def _batching(launch: Launch, code: Compiled, threads: int) -> tuple[int, int]:
     if not code.host_calls:
         return 1, threads
     lanes = program.workgroup.waves * program.workgroup.wave
-    return max(
-        min(_HOST_CALL_LANES // lanes, _FRAME_BYTES // (code.assembly.frame_size + 1), -(-count // threads)), 1
-    ), threads
+    size = min(_HOST_CALL_LANES // lanes, _FRAME_BYTES // (code.assembly.frame_size + 1), -(-count // threads))
+    return max(size, 1), threads
 
 
 class _Worker:
     """One thread's."""
 
     def __init__(
-        self, launch: Launch, code: Compiled, table: Array, size: int, has_company: bool, patience: float
+        self, launch: Launch, code: Compiled, shared: _Shared, size: int, has_company: bool, patience: float
     ) -> None:
         self._launch, self._code, self._assembly, self._patience = launch, code, code.assembly, patience
-        assembly, self._slice, self._limit = code.assembly, _FIRST_SLICE, step_limit() * size
-        self._arena = _aligned(assembly.arena_size)
-        self._arena[: len(assembly.image)] = assembly.image
-        for plane, contents in assembly.late:
-            assembly.write(self._arena, plane, contents(launch))
+        assembly, self._shared, self._arena = code.assembly, shared, _aligned(len(shared.arena))
+        self._arena[:] = shared.arena
         frames = _aligned(size * (assembly.frame_size + ALIGNMENT)).reshape(size, -1)
         self._frames, self._headers = frames[:, : assembly.frame_size], frames[:, assembly.frame_size :].view(np.int64)
         self._headers[:, Frame.PC] = ENDED
-        self._words, self._start = self._arena[:FLAGS].view(np.int64), assembly.code.ctypes.data
+        self._words, self._start = self._arena[:FLAGS].view(np.int64), shared.code.ctypes.data
         self._words[: Arena.NEXT] = (
             self._start + assembly.entry,
-            table.ctypes.data,
+            shared.table.ctypes.data,
             self._headers.ctypes.data,
             frames.shape[1],
             size,
         )
-        self._words[Arena.HAS_COMPANY] = has_company
+        self._words[Arena.HAS_COMPANY], self._words[Arena.STEP_LIMIT] = has_company, min(step_limit(), ENDED)
         self._headers[0, [Frame.PC, Frame.HAS_TURN]] = self._start, True  # the prologue runs as if it were a workgroup
 
     def run(self, workgroups: Sequence[int]) -> None:
@@ -132,7 +139,7 @@ class _Worker:
         words[Arena.STOP] = words[Arena.NEXT] + WORD * len(ids)
         batch, since = None, 0.0
         while not self._launch.stopping:
-            words[Arena.PAUSE_AT], before = words[Arena.STEPS] + min(self._slice, self._limit), perf_counter()
+            words[Arena.WORK_LEFT], before = _SLICE, perf_counter()
             status = Status(schedule(arena, 0, 0))
             if status is Status.DONE:
                 return
@@ -140,12 +147,8 @@ class _Worker:
                 raise _Ended(status)
             if status is Status.HOST:
                 self._call_host()
-            else:
-                self._slice = self._slice * 2 if perf_counter() - before < _SLICE_SECONDS else self._slice // 2 + 1
-            if batch != words[Arena.STEPS_AT_START]:
-                batch, since = words[Arena.STEPS_AT_START], before
-            if words[Arena.STEPS] - batch > self._limit:
-                raise _Ended(Status.LEFT)
+            if batch != words[Arena.NEXT]:
+                batch, since = words[Arena.NEXT], before
             if perf_counter() - since > self._patience:
                 raise _Ended(Status.PAUSED)
         raise Stopped
@@ -167,7 +170,7 @@ class _Worker:
         try:
             with np.errstate(all="ignore"):
                 result = call.function(*operands)
-        except IndexError:  # idle lanes hold any bits here, where the interpreter's hold values
+        except Exception:  # idle lanes hold any bits here. If they are not to blame, the interpreter says what is
             raise _Ended(Status.LEFT) from None
         planes, shape = call.result.planes, call.result.shape
         threads = (len(turns), *self._threads(planes[0].is_varying))

@@ -27,7 +27,7 @@ class Extents(NamedTuple):
 
 def routine(recipe: Recipe) -> Routine:
     """Takes the address of words: the `Extents`, then a `Source` each for A, B, C, D and the scales of A and B."""
-    return Routine(_emit, (recipe,), ("numerics/matrix/*.py",))
+    return Routine(_emit, (recipe,))
 
 
 def _emit(arguments: Sequence[Value], recipe: Recipe) -> None:

@@ -17,13 +17,12 @@ from typing import Any
 
 from llvmlite import ir
 
-from simgpu.numerics import mapping
 from simgpu.numerics.codegen import SIGNATURE, Routine
 from simgpu.numerics.simd import I1, I8, I32, I64, WIDTH, Memory, Value, loop, when, where
 
 WORD = 8
 UNIFORM_LANES = 32  # that a uniform plane holds, so that a routine can read it as any other
-SOURCES = ("*/native/routines/*.py", "numerics/division.py", *mapping.SOURCES)
+PACKAGES = ("program", "engine", "checks")  # that routines take code or constants from
 
 
 class Status(IntEnum):
@@ -47,9 +46,8 @@ class Arena(IntEnum):
     BATCH = auto()  # how many frames there are
     NEXT = auto()  # the address of the next workgroup's id
     STOP = auto()
-    STEPS = auto()  # that have run, as the watchdog counts them
-    STEPS_AT_START = auto()  # of the batch
-    PAUSE_AT = auto()
+    WORK_LEFT = auto()  # until Python has a turn: see `Emitter.work`
+    STEP_LIMIT = auto()
     CLAMPED = auto()
     HAS_COMPANY = auto()  # whether other threads run too
     ALL_FIRST = auto()  # the span of an instruction on all lanes
@@ -64,6 +62,7 @@ class Frame(IntEnum):
     PC = 0
     WORKGROUP = auto()
     HAS_TURN = auto()
+    STEPS = auto()  # that have run, as the watchdog counts them
 
 
 ENDED = (1 << 63) - 1  # as a `Frame.PC`
@@ -71,7 +70,7 @@ ENDED = (1 << 63) - 1  # as a `Frame.PC`
 
 def routine(emit: Callable[..., None], *parameters: Any) -> Routine:
     """`emit(call, *parameters)` writes its code."""
-    return Routine(_framed, (emit, *parameters), SOURCES)
+    return Routine(_framed, (emit, *parameters), PACKAGES)
 
 
 def _framed(arguments: Sequence[Value], emit: Callable[..., None], *parameters: Any) -> None:

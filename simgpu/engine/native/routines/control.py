@@ -9,10 +9,11 @@ from simgpu.numerics.simd import I8, I32, I64, WIDTH, Memory, Value, Variable, f
 
 
 def enter(call: Call) -> None:
-    """Starts a basic block: sets its flag, and counts its steps."""
-    flag, steps = call.word(), call.word()
+    """Starts a basic block: sets its flag, and counts its steps and its work."""
+    flag, steps, work = call.word(), call.word(), call.word()
     Memory.at(call.address(flag), I8)[0] = call.number(1, I8)
-    call.arena[Arena.STEPS] += steps
+    call.frame[Frame.STEPS] += steps
+    call.arena[Arena.WORK_LEFT] -= work
 
 
 def gather_pending(call: Call, wave: int) -> None:
@@ -53,7 +54,8 @@ def jump_unless_any(call: Call, width: int) -> None:
 def repeat(call: Call) -> None:
     """Takes a back edge, where Python may have its turn."""
     header = call.label()
-    with when(call.arena[Arena.STEPS] > call.arena[Arena.PAUSE_AT], likely=False):
+    call.stop_if(call.frame[Frame.STEPS] > call.arena[Arena.STEP_LIMIT])
+    with when(call.arena[Arena.WORK_LEFT] < 0, likely=False):
         call.stop(Status.PAUSED, header)
     call.jump(header)
 
@@ -89,11 +91,11 @@ def coordinate(call: Call) -> None:
     result.fill(id.unsigned_quotient(below).unsigned_remainder(size))
 
 
-def fill(call: Call, byte: int) -> None:
-    """Of a whole number of vectors of words."""
+def clear(call: Call) -> None:
+    """Zeroes a whole number of vectors of words."""
     memory, size = Memory.at(call.address(call.word()), I32), call.word()
     with loop(size >> 2, WIDTH) as at:
-        memory[at] = call.number(byte * 0x01010101, I32).splat()
+        memory[at] = call.number(0, I32).splat()
 
 
 def any_lane(call: Call, mask: Lanes) -> Value:
@@ -118,7 +120,7 @@ def schedule(arguments: Sequence[Value]) -> None:
             with when(status.differs(int(Status.MET)), likely=False):
                 builder.ret(status.ir)
             frame[Frame.HAS_TURN] = zero
-        with when(arena[Arena.STEPS] > arena[Arena.PAUSE_AT], likely=False):
+        with when(arena[Arena.WORK_LEFT] < 0, likely=False):
             builder.ret(I32(int(Status.PAUSED)))
         earliest = Variable(zero.like(ENDED))
         with _frames(arena) as frame:
@@ -126,9 +128,10 @@ def schedule(arguments: Sequence[Value]) -> None:
         with when(earliest.value.equals(ENDED)):
             with when(arena[Arena.NEXT].equals(arena[Arena.STOP])):
                 builder.ret(I32(int(Status.DONE)))
-            earliest.value, arena[Arena.STEPS_AT_START] = arena[Arena.CODE], arena[Arena.STEPS]
+            earliest.value = arena[Arena.CODE]
             with _frames(arena) as frame, when(arena[Arena.NEXT].differs(arena[Arena.STOP])):
                 frame[Frame.PC], frame[Frame.WORKGROUP] = earliest.value, Memory.at(arena[Arena.NEXT], I64)[0]
+                frame[Frame.STEPS] = zero
                 arena[Arena.NEXT] += WORD
         with _frames(arena) as frame:
             frame[Frame.HAS_TURN] = frame[Frame.PC].equals(earliest.value).to(I64)

@@ -218,13 +218,13 @@ def atomic(call: Call, width: int, operands: int, writes: bool, formula: Formula
             cell[0] = careful(formula(old, *(each.one(lane) for each in values), *parameters))
 
 
-def fill_copies(call: Call, byte: int) -> None:
-    """The active lanes' copies of a private buffer."""
-    active, memory, size = call.plane(1), Memory.at(call.address(call.word()), I8), call.word()
+def clear_copies(call: Call) -> None:
+    """Zeroes the active lanes' copies of a buffer in the frame."""
+    active, memory, size, stride = call.plane(1), Memory.at(call.address(call.word()), I8), call.word(), call.word()
     with call.each() as lane, when(active.one(lane)):
-        start = (memory + lane * size).pointer
+        start = (memory + lane * stride).pointer
         memset = call.builder.module.declare_intrinsic("llvm.memset", [start.type, I64])
-        call.builder.call(memset, [start, I8(byte), size.ir, call.truth(False).ir])
+        call.builder.call(memset, [start, I8(0), size.ir, call.truth(False).ir])
 
 
 @contextmanager
