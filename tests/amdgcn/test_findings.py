@@ -294,6 +294,16 @@ def test_an_atomic_that_was_widened_may_end_past_its_buffer(bits, kind, after):
     assert memory.tolist() == [after] * 5 + [3] * 3
 
 
+def test_a_narrow_compare_and_swap_may_end_past_its_buffer():
+    text = """define amdgpu_kernel void @k(ptr addrspace(1) %p) {
+      %old = cmpxchg ptr addrspace(1) %p, i16 3, i16 9 syncscope("agent") monotonic monotonic
+      ret void
+    }"""
+    memory = np.full(2, 3, np.uint16)
+    assert findings(compiled(text), memory[:1], block=1) == []
+    assert memory.tolist() == [9, 3]
+
+
 @pytest.mark.parametrize("kind", ["add", "and", "or"])
 def test_an_atomic_that_was_widened_must_not_change_what_lies_past_its_buffer(kind):
     kernel = compiled(NARROW_ATOMIC.format("i8", kind).replace("%id, 5", "%id, 6"))

@@ -18,7 +18,19 @@ from simgpu.program.loops import rank_blocks
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ordering import Counter, CounterWait, Fence, Scope
 from simgpu.program.ssa import BasicBlock, Loop, Step, Value
-from simgpu.program.steps import Arrive, Atomic, Load, Lookup, MemoryStep, Notice, Pure, Repack, Store, Wait
+from simgpu.program.steps import (
+    Arrive,
+    Atomic,
+    Elementwise,
+    Load,
+    Lookup,
+    MemoryStep,
+    Notice,
+    Pure,
+    Repack,
+    Store,
+    Wait,
+)
 from simgpu.program.values import DWORD, values_in
 
 _WIDEST_ATOMIC = 8  # bytes
@@ -164,7 +176,9 @@ def _first_guesses(blocks: Sequence[BasicBlock]) -> Iterator[Load]:
     def copied_from(value: Value) -> Sequence[Value]:
         if value.step is None:
             return sources[value]
-        return value.step.operands if isinstance(value.step, Repack) else moved(value.step)
+        # A narrow compare-and-swap expects its own value, put among the neighbours that it has loaded.
+        merges = isinstance(value.step, Elementwise) and value.step.opcode in (Opcode.AND, Opcode.OR)
+        return value.step.operands if merges or isinstance(value.step, Repack) else moved(value.step)
 
     for value in reverse_postorder(expected, copied_from):
         if isinstance(value.step, Load) and _is_narrow(value.step):
