@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from simgpu.errors import InputError
 from simgpu.frontends.mlir.logs import Log, Version
+from simgpu.frontends.mlir.symbols import name_of
 from simgpu.frontends.protocol import Parameter
 from simgpu.frontends.source import Source
 from simgpu.ir.dumps import split_dumps
@@ -60,6 +61,7 @@ class Bisection:
     settings: Settings = Settings()  # noqa: RUF009
     later: Later | None = None  # the stages after the log that the user gave
     found: Later | None = None  # or else those that are to be had, other than in the log itself
+    _packers: set[str] = field(default_factory=set)  # dispatches whose early passes are judged through what they feed
 
     @property
     def tolerance(self) -> reference.Tolerance:
@@ -73,7 +75,8 @@ class Bisection:
         if self.arguments and len(kernels) > 1:
             raise InputError(f"--arg is for one kernel: choose an entry among {', '.join(kernels)}")
         programs = [] if entry or self.arguments else program_histories(self.log, named, self.tolerance, self.seed)
-        return [*programs, *map(self._kernel, kernels)]
+        histories = [*programs, *map(self._kernel, kernels)]
+        return [replace(each, gaps=[]) if each.name in self._packers else each for each in histories]
 
     def _kernel(self, name: str) -> History:
         if len(devices_of(self.log, name)) > 1:
@@ -100,6 +103,7 @@ class Bisection:
             with suppress(InputError):  # then the stages with encodings are reported as not run
                 packing, trials = plain_trials(self.log, name, source, self.tolerance, self.seed)
                 source = packing.plain
+                self._packers |= {name_of(encoder.function) for encoder in packing.encoders.values()}
         for version in early:
             try:
                 trials, rows[version.key] = self._before_interface(history, version, trials, source, rows)
@@ -124,10 +128,11 @@ class Bisection:
         results = list(run_each(lambda job, settings: job(settings), jobs, self.settings))
         judged = confirmed(results[len(beside) :], lambda at: run(launched[at], alone, {}))
         rows |= zip([version.key for version in launched], judged, strict=True)
-        _excuse_passing_races(launched, rows)
+        last_seen = {version.key: at for at, (version, _) in enumerate(stages)}
+        _excuse_passing_races(sorted(launched, key=lambda version: last_seen[version.key]), rows)
         conclude_stages(history, stages, rows)
         if compiled and history.first_bad is None and history.rows[-1].verdict is Verdict.RIGHT:
-            self._conclude_compiled(history, results[0] if beside else onwards(alone))
+            conclude(history, results[0] if beside else onwards(alone), lambda at: "")
         self._state_limits(history, stages)
         return history
 
@@ -148,6 +153,7 @@ class Bisection:
                 history.caveats.append(f"No pass is judged: only the stage after {ran[0].name} runs, as the reference.")
             if history.name in self.log.dispatches and last.function.kind != "llvm.func":
                 history.caveats.append(f"Its dumps stop short of ROCDL: the verdict covers no pass after {last_pass}.")
+                history.out_of_scope.append("the passes after the log's end")
 
     def _trials(self, history: History, versions: list[Version]) -> tuple[list[Trial], reference.Source | None]:
         candidates = [
@@ -178,15 +184,6 @@ class Bisection:
             return []
         before = Ready(executable, settings, self._liberties(last, executable))
         return list(judge_onwards(before, stages, trials, settings, estimated=estimated))
-
-    def _conclude_compiled(self, history: History, rows: list[Row]) -> None:
-        """A stage that the user did not ask for fails no run if it cannot be run."""
-        for row in rows:
-            if self.later or row.verdict is not Verdict.NOT_RUN:
-                conclude(history, [row], lambda at: "")
-            else:
-                history.unjudged_stages.append(row.name)
-                history.caveats.append(f"Its {row.name} is not judged: {row.evidence[0]}")
 
     @cached_property
     def _logged_code(self) -> LoggedCode:
@@ -249,7 +246,7 @@ def first_trials(
             source = _source(executable, given)
             history.reference = as_source
             if given is None:
-                return all_trials(source, tolerance, seed), source
+                return _without_collisions(all_trials(source, tolerance, seed), source), source
             return [given_trial(source, replace(tolerance, signed_zeros=True), given)], source
         except InputError as error:
             no_source = InputError(error.cause, error.line)
@@ -266,6 +263,13 @@ def first_trials(
     assert refusal
     history.reference = ""
     raise refusal
+
+
+def _without_collisions(trials: list[Trial], source: reference.Source) -> list[Trial]:
+    """Indices that repeat in a scatter that promises otherwise would make a race, for which no pass is to blame."""
+    if any(trial.seen.collides for trial in trials if trial.kind != "rare"):
+        raise source.function.error("no inputs were found on which the indices of its scatter all differ")
+    return [trial for trial in trials if not trial.seen.collides]
 
 
 def _source(executable: Executable, given: Sequence[Any] | None) -> reference.Source:
@@ -286,12 +290,13 @@ def _excuse_passing_races(versions: list[Version], rows: dict[object, Row]) -> N
     """Bufferizing leaves copies of buffers onto themselves, and barriers may be placed only afterwards.
 
     So a race before threads are handed out is a fault only if it changes results, or is still there once they are.
+    Likewise every wave may store to an allocation that nothing reads, until a later pass drops it.
     """
     is_gone = False
     for version in reversed(versions):
         row = rows[version.key]
         races = [finding.kind == "race" for finding in row.findings]
-        if any(races) and _UNDISTRIBUTED.search(version.function.text):
+        if row.races_unseen or (any(races) and _UNDISTRIBUTED.search(version.function.text)):
             if is_gone and _SCATTERS_TO_TENSOR.search(version.function.text):
                 cause = "the tiles of a scatter overlap, so it means nothing until it is bufferized in place"
                 rows[version.key] = not_run(InputError(cause, version.function.dump.line))

@@ -18,9 +18,9 @@ def tells_little(trial: Trial) -> bool:
     """Whether most of the intervals of some result are too wide to show a bug."""
     with np.errstate(all="ignore"):
         for interval in trial.expected.values():
-            if not interval.is_point and not interval.is_integer and interval.low.size:
-                low, high = widen(interval.low), widen(interval.high)
-                if np.mean(high - low > _TELLING * _size(low / 2 + high / 2)) > 0.5:
+            if not interval.is_point and interval.low.size:
+                low, high = (widen(end).astype(np.float64) for end in interval.ends)
+                if np.mean(high - low > max(_TELLING * _size(low / 2 + high / 2), interval.is_integer)) > 0.5:
                     return True
     return False
 

@@ -53,7 +53,7 @@ def bisect_paths(
     ran = [row for row in history.rows if row.verdict is not Verdict.NOT_RUN]
     history.judges_a_pass = len(ran) > 1
     if ran and ran[0] is not history.rows[0]:
-        history.caveats.append(f"Nothing before {ran[0].name} could be run, so that is taken to be right.")
+        history.gaps.append(f"how {ran[0].name} was made, as no earlier stage runs: {history.rows[0].evidence[0]}")
     return executables[0].target.name, [history]
 
 

@@ -1,19 +1,35 @@
 """Seeded values for a kernel's inputs."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
+from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, width_of
-from simgpu.verify.reference import Slot, Source
+from simgpu.verify.reference import Slot, Source, Tolerance
 from simgpu.verify.reference.intervals import dtype_of, format_of, round_to
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _POOL = 1 << 16  # values are picked from this many, which is far quicker than drawing and narrowing each
 _WIDE_INTEGERS = 1000  # past 8 bits the whole range would overflow where real data does not: rare inputs try that
+
+
+class Indices(NamedTuple):
+    """An input that a gather or a scatter takes as it is."""
+
+    extents: tuple[int, ...]  # of the axes that each of its rows indexes
+    distinct: bool  # no row may repeat
+
+    def draw(self, slot: Slot, random: np.random.Generator) -> Array:
+        extents = [min(extent, 2 ** (width_of(slot.element) - 1)) for extent in self.extents]
+        count = prod(slot.shape) // len(extents)
+        places = random.choice(prod(extents), count, replace=not self.distinct or count > prod(extents))
+        return np.stack(np.unravel_index(places, extents), -1).astype(dtype_of(slot.element)).reshape(slot.shape)
 
 
 @dataclass(frozen=True)
@@ -25,10 +41,12 @@ class Recipe:
     positive: bool = False
     indices_below: int | None = None  # integers serve as indices
     distinct: bool = False  # they are indices that must not repeat
+    indices: Mapping[Slot, Indices] = field(default_factory=dict)  # the inputs that are known to be indices
 
     def __str__(self) -> str:
         indices = "; indices that all differ" if self.distinct else f"; indices below {self.indices_below}"
-        return self._values + indices * bool(self.distinct or self.indices_below)
+        known = "".join(f"; indices in {slot}" for slot in self.indices)
+        return self._values + indices * bool(self.distinct or self.indices_below) + known
 
     @property
     def _values(self) -> str:
@@ -38,6 +56,8 @@ class Recipe:
         return f"{'positive ' * self.positive}whole numbers up to {self.limit}{sparse}"
 
     def draw(self, slot: Slot, random: np.random.Generator) -> Array:
+        if slot in self.indices:
+            return self.indices[slot].draw(slot, random)
         if self.distinct and isinstance(slot.element, IntegerType | IndexType) and slot.element.width > 8:
             return random.permutation(prod(slot.shape)).astype(dtype_of(slot.element)).reshape(slot.shape)
         pool = self._floats(slot, random) if isinstance(slot.element, FloatType) else self._integers(slot, random)
@@ -68,6 +88,28 @@ class Recipe:
         """A 0 would hide whatever it multiplies, so there are none unless sums need them to stay small."""
         values = random.integers(1, limit + 1, _POOL) * random.choice((-1, 1), _POOL)
         return np.asarray(values * (random.random(_POOL) < self.density))
+
+
+def index_recipes(source: Source) -> Iterator[Recipe]:
+    """Recipes whose integers may be valid indices for a source. The first is the most varied."""
+    ops = list(source.function.walk())
+    dynamic = min((size for slot in source.dynamic for size in slot.shape if size > 1), default=2)
+    tables = [op.operands[0].type for op in ops if op.name == "tensor.extract"]
+    loose = [size or dynamic for type in tables if isinstance(type, TensorType) for size in type.shape]
+    known: dict[Slot, Indices] = {}
+    is_indirect = any(op.name.endswith((".gather", ".scatter")) for op in (source.module or source.function).walk())
+    for op, extents in source.check_sizes(Tolerance()).extents.items() if is_indirect else ():
+        slot, distinct = source.slot_behind(op.operands[1]), op.attributes.get("unique_indices", "scatter" in op.name)
+        if slot and not isinstance(slot.element, FloatType) and all(extents) and prod(slot.shape) % len(extents) == 0:
+            if slot in known:
+                extents, distinct = tuple(map(min, extents, known[slot].extents)), distinct or known[slot].distinct
+            known[slot] = Indices(extents, distinct)
+        else:
+            loose += extents
+    yield Recipe(indices_below=min((size for size in loose if size > 1), default=None), indices=known)
+    # An index may be computed from an input, as a position plus a count is.
+    below = min((size for size in (*loose, *(min(each.extents) for each in known.values())) if size > 1), default=0)
+    yield from (Recipe(indices_below=below >> shift) for shift in range(not known, below.bit_length()))
 
 
 def meant_slots(source: Source) -> dict[Slot, Slot]:

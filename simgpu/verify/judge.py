@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, InputError
 from simgpu.fidelity import Level
 from simgpu.numerics.dtypes import Array, bits_of
+from simgpu.program.buffers import Space
 from simgpu.runtime.executable import Executable, Settings
 from simgpu.verify.explain import explain
 from simgpu.verify.liberties import Stage, fast_math_of, liberties
@@ -86,7 +88,7 @@ def judge(
     """
     comparison = Comparison(stage)
     levels: set[Level] = set()
-    findings: list[Finding] = []
+    findings, races_unseen = list[Finding](), False
     unchecked = replace(settings, check=False, observers=[Observer()])  # still observed, so not translated again
     digest, rare_digest, twin = blake2b(digest_size=8), blake2b(digest_size=8), None
     has_rare = any(trial.kind == "rare" for trial in trials)
@@ -106,7 +108,8 @@ def judge(
         found = [finding for finding in outcome.findings if not trial.excuses(finding)]
         if trial.kind == "rare" and found and fast_math_of(stage.function):
             found = [finding for finding in found if finding.kind != "poison"]
-        findings = findings or found
+        if found and not findings:
+            findings, races_unseen = found, all(_is_unseen_race(finding, outcome.launch) for finding in found)
         results = {slot: contents(slot, arguments[slot.argument]) for slot in trial.expected}
         if trial.kind != "rare":
             levels |= {record.level for record in outcome.fidelity}
@@ -126,6 +129,7 @@ def judge(
         fidelity=tuple(sorted(levels)) or (Level.EXACT,),
         evidence=(*(line for finding in findings for line in _quoted(finding, executable)), *evidence),
         findings=tuple(findings),
+        races_unseen=races_unseen,
         digest="" if evidence else digest.hexdigest(),
         allowed=comparison.allowed,
     )
@@ -136,6 +140,13 @@ def judge(
     if not evidence:
         twins[rare_digest.hexdigest()] = row
     return row
+
+
+def _is_unseen_race(finding: Finding, launch: Launch) -> bool:
+    reached = launch.reached.items()
+    raced = {buffer for step, buffers in reached if step.location.line == finding.line for buffer in buffers}
+    is_read = any(step.result and raced.intersection(buffers) for step, buffers in reached)
+    return finding.kind == "race" and {buffer.space for buffer in raced} == {Space.LDS} and not is_read
 
 
 def confirmed(rows: Sequence[Row], judge_in_full: Callable[[int], Row]) -> list[Row]:

@@ -14,7 +14,7 @@ from simgpu.verify.judge import Comparison
 from simgpu.verify.liberties import Stage
 from simgpu.verify.reference import Interval, Outcome, Slot, Source, Tolerance
 from simgpu.verify.reference.intervals import dtype_of
-from simgpu.verify.reference.shapes import SizeError
+from simgpu.verify.reference.shapes import SizeError, StrayIndex
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 from simgpu.verify.report import Row, Verdict
 from simgpu.verify.sizes import function_like
@@ -80,7 +80,12 @@ def judge_form(function: Op, module: Op, trials: Sequence[Trial], owner: Source)
 def judge_on_tensors(source: Source, trials: Sequence[Trial], owner: Source) -> Row:
     comparison, is_bounded = Comparison(Stage(source.function)), False
     for trial in trials:
-        own = as_evaluated_by(source, trial, owner)
+        try:
+            own = as_evaluated_by(source, trial, owner)
+        except StrayIndex as error:
+            if not error.is_sure:
+                raise
+            return Row(Verdict.WRONG, fidelity=BY_NUMPY, evidence=(f"on {trial}, unlike in the source, {error}",))
         comparison.add(trial, lambda slot, expected, own=own: _nearest(own.expected[slot], expected, slot))  # type: ignore[misc]
         if own.seen.undefined and not trial.seen.undefined and trial.tolerance.signed_zeros:
             comparison.evidence += _poisoned(own, trial)

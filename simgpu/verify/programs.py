@@ -32,7 +32,7 @@ def program_histories(log: Log, kernels: Collection[str], tolerance: Tolerance, 
         if is_program and (versions := list(filter(_is_on_tensors, log.versions(name)))):
             history = _history(log, name, versions, tolerance, seed)
             if is_torch:
-                history.caveats.insert(0, "The passes that lower the torch dialect to it are not judged.")
+                history.out_of_scope.insert(0, "the passes that lower PyTorch's dialects")
             yield history
 
 
@@ -42,11 +42,15 @@ def _is_on_tensors(version: Version) -> bool:
 
 
 def _trials(source: Source, tolerance: Tolerance, seed: int) -> list[Trial]:
-    """Random inputs are needed only where whole numbers show nothing."""
+    """Random inputs are needed only where whole numbers show nothing, or tie in a sort."""
     trials = all_trials(source, tolerance, seed)
     rare = [trial for trial in trials if trial.kind == "rare"]
     first, random = trials[0], next(trial for trial in trials if trial.kind == "random")
-    return [estimated(source, random) if tells_little(first) else first, *rare]
+    if tells_little(first):
+        return [estimated(source, random), *rare]
+    if first.seen.ranks:
+        return [first, estimated(source, random) if tells_little(random) else random, *rare]
+    return [first, *rare]
 
 
 def _history(log: Log, name: str, versions: list[Version], tolerance: Tolerance, seed: int) -> History:
@@ -67,5 +71,5 @@ def _history(log: Log, name: str, versions: list[Version], tolerance: Tolerance,
                 rows[version.key] = not_run(error)
     describe(history, trials, owner)
     conclude_stages(history, stages, rows)
-    history.caveats.append("Later passes make host code of it, which is not judged: only its dispatches are.")
+    history.out_of_scope.append("host code")
     return history

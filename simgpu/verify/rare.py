@@ -53,7 +53,8 @@ class RareValues:
         self.constants = list(_constants(ops))[:_MOST_CONSTANTS]
         # What these make of a signalling NaN is open.
         self.signalling = self.terms == 1 and not any(word in op.name for op in ops for word in _BLIND_TO_QUIET_NANS)
-        self.open = [slot for slot in self.slots if prod(slot.shape) and self._takes_rare_values(slot.element)]
+        data = [slot for slot in self.slots if prod(slot.shape) and slot not in self.ordinary.indices]
+        self.open = [slot for slot in data if self._takes_rare_values(slot.element)]
 
     def _takes_rare_values(self, element: Type) -> bool:
         return isinstance(element, FloatType) or (self.integers and isinstance(element, IntegerType))

@@ -53,6 +53,7 @@ class Row:
     unchanged: bool = False  # the pass left the kernel as it was, so it was not run again
     rounding_changed: bool = False  # right, but with other bits than the stage before
     digest: str = ""  # of the results
+    races_unseen: bool = False  # its findings are all races on LDS that nothing reads
     spared: bool = False  # the random trial, as a twin of a right stage whose errors it shows
     allowed: tuple[str, ...] = ()  # it differs from the source in a way that it declares: the reason, then an example
     is_pass: bool = True  # or else `name` is that of a file, or of a language
@@ -65,7 +66,7 @@ class Row:
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        del fields["digest"], fields["spared"], fields["is_pass"], fields["from_backend"]
+        del fields["digest"], fields["races_unseen"], fields["spared"], fields["is_pass"], fields["from_backend"]
         return {"pass": fields.pop("name"), "stage": fields.pop("number"), **fields}
 
 
@@ -83,7 +84,8 @@ class History:
     caveats: list[str] = field(default_factory=list)  # what the verdict does not cover
     judges_a_pass: bool = True  # some stage other than the reference was compared
     has_source: bool = True  # that NumPy evaluates; if not, the reference is one of its own stages
-    unjudged_stages: list[str] = field(default_factory=list)  # after its passes: they could not be run, and need not be
+    gaps: list[str] = field(default_factory=list)  # stages that could not be run, and could hide a bug
+    out_of_scope: list[str] = field(default_factory=list)  # what lies before its source, or after its last stage
     is_kernel: bool = True  # or the program around the kernels, which is followed only as far as it is on tensors
 
     @property
@@ -133,12 +135,16 @@ class History:
     @property
     def doubt(self) -> str | None:
         """Why it is not known to be right in the end, though nothing was found."""
-        if self.error or not self.suspects or self.first_bad is not None:
+        if self.error or self.first_bad is not None:
             return self.error
+        if not self.suspects:
+            return next(iter(self.gaps), None)
         if self.last_right is None:
             return f"no stage of {self.name} could be run: {self.suspects[-1].evidence[0]}"
         right, first = self.rows[self.last_right].name, self.suspects[0]
-        return f"{self.name} is right up to {right}, but cannot be run from {first.name} on: {first.evidence[0]}"
+        return (
+            f"{self.name} cannot be run from {first.name} on, and was last seen right at {right}: {first.evidence[0]}"
+        )
 
     def as_json(self) -> dict[str, Any]:
         bad = self.first_bad is not None
@@ -154,6 +160,8 @@ class History:
             "diff": self.diff,
             "allowed_difference": (row := self.first_allowed) and {"pass": row.name, "reason": row.allowed[0]},
             "caveats": self.caveats,
+            "not_judged": self.doubt,
+            "out_of_scope": list(dict.fromkeys(self.out_of_scope)),
             "error": self.error,
         }
 
@@ -190,43 +198,39 @@ class Report:
     def summary(self) -> str:
         if self.crash:
             return f"simgpu itself failed, which says nothing of the kernel: {self.crash.splitlines()[-1]}"
-        if problem := self._first_bad.blame if self._first_bad else self._doubt:
+        if problem := self._first_bad.blame if self._first_bad else self.error:
             return problem
+        if doubt := self._doubt:
+            return f"NOT judged: {doubt}"
         rows = [row for history in self.histories for row in history.rows if not row.unchanged]
         right = sum(row.verdict is Verdict.RIGHT for row in rows)
         parts = [
             f"right in all {right} distinct stages" + f" that ran; {len(rows) - right} could not" * (right < len(rows))
         ]
-        parts += self._gaps()
+        parts += self._limits()
         if allowed := sum(bool(each.first_allowed) for each in self.histories):
             parts.append(f"{allowed} allowed difference{'s' * (allowed > 1)} on rare values, reported above")
         return "; ".join(parts)
 
-    def _gaps(self) -> Iterator[str]:
-        """What a verdict of `right` leaves out."""
+    def _limits(self) -> Iterator[str]:
+        """What a verdict of `right` never speaks of."""
         for each in self.histories:
-            if each.doubt:
-                yield f"NOT judged: the passes on {each.name} as a whole"
-            elif not each.judges_a_pass:
-                yield f"NOT judged: {each.name}, of which only one stage runs"
-            elif not each.has_source:
+            if not each.has_source:
                 yield f"{each.name} is compared only with its earliest stage that runs, which is taken to be right"
-            yield from (f"NOT judged: the {stage} of {each.name}" for stage in each.unjudged_stages)
+        if outside := dict.fromkeys(part for each in self.histories for part in each.out_of_scope):
+            yield f"out of scope: {', '.join(outside)}"
 
     @property
     def _doubt(self) -> str | None:
+        """Why it does not pass, though nothing was found."""
         kernels = [history for history in self.histories if history.is_kernel]
         if doubt := self.error or next((kernel.doubt for kernel in kernels if kernel.doubt), None):
             return doubt
-        # Where a dispatch has no source that NumPy evaluates, nor has its program: only dispatches are in scope.
-        in_scope = [each for each in self.histories if each.reference or all(kernel.has_source for kernel in kernels)]
-        if doubt := next((each.doubt for each in in_scope if each.doubt), None):
-            return f"the dispatches are right, but the passes on the whole program are not all judged: {doubt}"
-        return (
-            None
-            if any(kernel.judges_a_pass for kernel in kernels)
-            else "no pass was judged: it takes two stages that run"
-        )
+        if doubt := next((each.doubt for each in self.histories if each.doubt), None):
+            return f"the passes on the whole program, though no fault was found in its dispatches: {doubt}"
+        if not any(kernel.judges_a_pass for kernel in kernels):
+            return "no pass was judged: it takes two stages that run"
+        return None
 
     def as_json(self) -> dict[str, Any]:
         return {

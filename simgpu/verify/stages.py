@@ -12,6 +12,13 @@ from simgpu.verify.report import History, Row, Verdict
 _VARIANT = "hal.executable.variant"
 _FOR_AMD = re.compile(r"rocm|hip|amdgpu|gfx")
 _AT_COMPILE_TIME = re.compile(r"_?jit_eval(_|$)")
+_FRAMEWORKS = {
+    **dict.fromkeys(("torch", "torch_c", "tm_tensor"), "PyTorch's dialects"),
+    **dict.fromkeys(("stablehlo", "chlo", "mhlo", "vhlo"), "StableHLO"),
+    **dict.fromkeys(("tt", "ttg", "amdg"), "Triton's dialects"),
+    "tosa": "TOSA",
+}
+_OF_A_FRAMEWORK = re.compile(r'^ *(?:%[^=\n]*= )?"?({0})\.|!({0})\.'.format("|".join(_FRAMEWORKS)), re.MULTILINE)
 
 
 class Left(NamedTuple):
@@ -59,6 +66,25 @@ def conclude_stages(history: History, stages: Sequence[Left], rows: dict[object,
         for (version, name), key in zip(stages, keys)
     ]
     conclude(history, named, lambda at: stages[at].version.text)
-    if first := next((at for at, row in enumerate(history.rows) if row.verdict is not Verdict.NOT_RUN), 0):
-        trusted = history.rows[first].name
-        history.caveats.append(f"Nothing before {trusted} could be run: the passes up to it are not judged.")
+    first = next((at for at, row in enumerate(history.rows) if row.verdict is not Verdict.NOT_RUN), 0)
+    _account_for_start(history, stages[:first])
+
+
+def _account_for_start(history: History, unrun: Sequence[Left]) -> None:
+    """A bug in the stages before the first that runs would be part of the reference, and so would never show."""
+    start = 0
+    for at, (version, _) in enumerate(unrun):
+        if dialect := input_dialect(version):
+            history.out_of_scope += [f"the passes that lower {dialect}"]
+            start = at + 1
+    if start < len(unrun) and history.reference != evaluated(unrun[start].version):
+        row, trusted = history.rows[start], history.rows[len(unrun)].name
+        history.gaps.append(
+            f"the passes on {history.name} up to {trusted}, as no earlier stage runs: {row.evidence[0]}"
+        )
+
+
+def input_dialect(version: Version) -> str | None:
+    """The framework whose own operations a stage still has. The source is what is left once they are lowered."""
+    found = _OF_A_FRAMEWORK.search(version.function.text)
+    return _FRAMEWORKS[found[1] or found[2]] if found else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain, islice
@@ -12,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from simgpu.errors import Finding, InputError
-from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array
 from simgpu.program.types import FloatType, IntegerType, element_of
-from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe, as_stored, meant_slots
+from simgpu.verify.inputs import WHOLE_NUMBERS, Recipe, as_stored, index_recipes, meant_slots
 from simgpu.verify.rare import RareValues
 from simgpu.verify.reference import Interval, Slot, Source, Tolerance
 from simgpu.verify.reference.evaluator import Seen
 from simgpu.verify.reference.intervals import dtype_of, widen
+from simgpu.verify.reference.shapes import StrayIndex
 from simgpu.verify.reference.storage import from_bytes, to_bytes
 
 _MILD = Recipe(3)  # for exp and its kind, which larger numbers would saturate
@@ -123,7 +124,16 @@ def _ordinary_trials(source: Source, tolerance: Tolerance, seed: int) -> tuple[l
         inputs = as_stored({slot: recipe.draw(slot, random) for slot in slots}, slots)
         return trial_of(source, kind, str(recipe), inputs, tolerance)
 
-    plain = Recipe(indices_below=_least_extent(source))
+    *wider, last = index_recipes(source)
+    for plain in wider:
+        with suppress(StrayIndex):
+            return _trials_like(plain, attempt, tolerance)
+    return _trials_like(last, attempt, tolerance)
+
+
+def _trials_like(
+    plain: Recipe, attempt: Callable[[str, Recipe], Trial], tolerance: Tolerance
+) -> tuple[list[Trial], Recipe]:
     random = attempt("random", plain)
     if _informative(random) < _MOSTLY:  # a logarithm or a root of the inputs, say
         other = attempt("random", replace(plain, positive=True))
@@ -133,7 +143,7 @@ def _ordinary_trials(source: Source, tolerance: Tolerance, seed: int) -> tuple[l
 
     best = None
     for whole in WHOLE_NUMBERS[WHOLE_NUMBERS.index(_MILD) if random.seen.approximates else 0 :]:
-        recipe = replace(whole, positive=positive, indices_below=plain.indices_below)
+        recipe = replace(plain, limit=whole.limit, density=whole.density, positive=positive)
         trial = attempt("exact", recipe)
         if trial.seen.undefined and not positive:  # a shift, say
             trial = attempt("exact", replace(recipe, positive=True))
@@ -206,15 +216,3 @@ def _informative(trial: Trial) -> float:
         int((np.isfinite(widen(interval.low)) & np.isfinite(widen(interval.high))).sum()) for interval in intervals
     )
     return finite / total if (total := sum(interval.low.size for interval in intervals)) else 1.0
-
-
-def _least_extent(source: Source) -> int | None:
-    """Of the tensors that are gathered from: integer inputs below it are valid indices."""
-    dynamic = min((size for slot in source.dynamic for size in slot.shape if size > 1), default=2)
-    extents = [
-        size or dynamic
-        for op in source.function.walk()
-        if op.name == "tensor.extract" and isinstance(type := op.operands[0].type, TensorType)
-        for size in type.shape
-    ]
-    return min((size for size in extents if size > 1), default=None)

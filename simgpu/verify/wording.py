@@ -71,7 +71,7 @@ def _instruction(name: str, instruction: Instruction) -> Iterator[str]:
 
 def _conclusion(history: History, diff_lines: int) -> Iterator[str]:
     if history.first_bad is None:
-        yield from [history.doubt] if history.doubt else []
+        yield from [f"NOT judged: {history.doubt}"] if history.doubt else []
         return
     yield ""
     yield f"{history.blame}."

@@ -189,9 +189,29 @@ def test_other_correct_logs_are_clean(tmp_path, source, flags, not_run):
     status, report = bisected(tmp_path, joined(dumps[: end + 1]))
     assert status == 0, report["summary"]
     assert any(row["verdict"] == "not run" for row in report["stages"]) == not_run
-    assert any("not judged" in line for line in report["kernels"][-1]["caveats"]) == not_run
-    gaps = "NOT judged: the passes on", "compared only with its earliest stage"
-    assert [gap in report["summary"] for gap in gaps] == [not_run] * 2
+    assert all(kernel["has_source"] and not kernel["not_judged"] for kernel in report["kernels"])
+
+
+@pytest.mark.parametrize(("is_read", "is_dropped", "status"), [(False, True, 0), (True, True, 1), (False, False, 1)])
+def test_a_race_on_lds_that_nothing_reads_is_excused_if_a_later_pass_drops_it(tmp_path, is_read, is_dropped, status):
+    """IREE leaves such a race in the accumulator of a scan."""
+    lds = "memref<f32, #gpu.address_space<workgroup>>"
+
+    def kernel(*lines):
+        return f"""func.func @f(%x: memref<128xf32>) attributes {{known_block_size = array<i32: 128, 1, 1>}} {{
+          %id = gpu.thread_id x
+          %lds = memref.alloc() : {lds}
+          %old = memref.load %x[%id] : memref<128xf32>
+          %new = arith.negf %old : f32
+          memref.store %new, %x[%id] : memref<128xf32>
+          {chr(10).join(lines)}
+          return\n}}"""
+
+    reading = ["gpu.barrier", f"%seen = memref.load %lds[] : {lds}", 'gpu.printf "%f", %seen : f32'] * is_read
+    racing = kernel(f"memref.store %new, %lds[] : {lds}", *reading)
+    log = log_of(a=kernel(), b=racing, c=kernel() if is_dropped else racing)
+    (tmp_path / "passes.log").write_text(log)
+    assert simgpu_command("bisect", tmp_path / "passes.log", "--target=gfx942", "--jobs=1").status == status
 
 
 def test_dynamic_lds_is_taken_from_a_later_export(tmp_path):
@@ -211,7 +231,8 @@ def test_a_layout_that_packing_and_multiplying_disagree_on_is_traced_to_the_pass
     dumps = dumps_of(sources.matmul(30, 40, 20), "gfx942", "--iree-dispatch-creation-data-tiling")
     chose = "MaterializeDeviceEncodingPass"
     dumps = [dump for dump in dumps if dump.pass_name in (PASSES[4], chose)]
-    assert bisected(tmp_path, joined(dumps))[0] == 0
+    status, report = bisected(tmp_path, joined(dumps))
+    assert status == 0, report["summary"]
     padded_with_ones = joined(dumps).replace("0.000000e+00 : f16", "1.000000e+00 : f16")
     assert bisected(tmp_path, padded_with_ones)[1]["first_bad_pass"] == chose
 

@@ -48,7 +48,7 @@ def test_an_export_is_judged_whole_and_the_hosts_kernels_are_left_alone(tmp_path
     assert status == 0, report["summary"]
     assert [kernel["name"].partition("_")[0] for kernel in report["kernels"]] == ["main$async"] * 2
     assert {row["verdict"] for row in report["stages"]} == {"right"}
-    assert "torch dialect" in report["kernels"][0]["caveats"][0]
+    assert report["summary"].endswith("out of scope: the passes that lower PyTorch's dialects, host code")
 
 
 @pytest.mark.parametrize(

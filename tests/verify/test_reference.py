@@ -290,3 +290,63 @@ def test_afn_allows_the_bare_instructions_range_and_no_more(operation, inputs, f
     assert not holds(allowed("", *inputs), np.float32([fast]))
     ordinary = allowed("fastmath<afn>", *[9, 3][: len(inputs)])
     assert holds(ordinary, np.float32([3])) and not holds(ordinary, np.float32([3.0001]))
+
+
+@pytest.mark.parametrize(
+    ("body", "function"),
+    [
+        ("%low, %r = arith.mulsi_extended %x0, %x1 : i64", lambda a, b: a * b >> 64),
+        ("%low, %r = arith.mului_extended %x0, %x1 : i64", lambda a, b: (a % 2**64) * (b % 2**64) >> 64),
+        (
+            "%sum, %carry = arith.addui_extended %x0, %x1 : i64, i1\n%r = arith.extui %carry : i1 to i64",
+            lambda a, b: a % 2**64 + b % 2**64 >> 64,
+        ),
+        ("%r = math.ipowi %x0, %x1 : i64", lambda a, b: pow(a, abs(b), 2**64) * (b >= 0 or abs(a) == 1)),
+        (
+            """%less = arith.cmpi slt, %x0, %x1 : i64
+            %r = scf.if %less -> i64 { scf.yield %x0 : i64 } else { scf.yield %x1 : i64 }""",
+            min,
+        ),
+    ],
+)
+def test_wide_integers(body, function):
+    values = [-(2**63), -3, -1, 1, 2, 7, 2**40 + 1, 2**63 - 1]
+    a, b = np.repeat(values, 8), np.tile(values, 8)
+    result = evaluate(sources.elementwise((64,), body, ("i64", "i64"), "i64"), a, b)
+    assert result.is_point
+    assert [each % 2**64 for each in result.low.tolist()] == [function(int(x), int(y)) % 2**64 for x, y in zip(a, b)]
+
+
+@pytest.mark.parametrize(
+    ("name", "holders"), [("isnan", [0]), ("isinf", [1]), ("isfinite", [2, 3, 4]), ("isnormal", [4])]
+)
+def test_classes_of_floats(name, holders):
+    source = sources.elementwise((5,), f"%r = math.{name} %x0 : f32", ("f32",), "i1")
+    result = evaluate(source, np.float32([np.nan, -np.inf, 0, 1e-40, -3]))
+    assert result.is_point and np.flatnonzero(result.low).tolist() == holders
+
+
+def test_loops_and_single_elements():
+    """Counts the halvings of each element."""
+    source = """func.func @f(%x: tensor<3xi32>) -> tensor<3xi32> {
+      %first = arith.constant 0 : index
+      %step = arith.constant 1 : index
+      %end = arith.constant 3 : index
+      %zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      %r = scf.for %i = %first to %end step %step iter_args(%all = %x) -> tensor<3xi32> {
+        %own = tensor.extract %all[%i] : tensor<3xi32>
+        %left, %count = scf.while (%a = %own, %n = %zero) : (i32, i32) -> (i32, i32) {
+          %more = arith.cmpi sgt, %a, %zero : i32
+          scf.condition(%more) %a, %n : i32, i32
+        } do {
+        ^bb0(%a: i32, %n: i32):
+          %half = arith.shrsi %a, %one : i32
+          %next = arith.addi %n, %one : i32
+          scf.yield %half, %next : i32, i32
+        }
+        %new = tensor.insert %count into %all[%i] : tensor<3xi32>
+        scf.yield %new : tensor<3xi32>
+      }
+      return %r : tensor<3xi32>\n}"""
+    assert evaluate(source, np.int32([0, 5, 1024])).low.tolist() == [0, 3, 11]

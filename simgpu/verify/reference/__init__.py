@@ -4,7 +4,19 @@ A source does not fix its result to the bit: a compiler may reorder sums, fuse o
 every element is an interval, which holds all that a correct compilation can give. Often that is a single point.
 """
 
-from simgpu.verify.reference import composites, floats, host, inner_tiled, integers, named, splits, tensors  # noqa: F401
+from simgpu.verify.reference import (  # noqa: F401
+    composites,
+    control,
+    floats,
+    host,
+    indexing,
+    inner_tiled,
+    integers,
+    named,
+    ordering,
+    splits,
+    tensors,
+)
 from simgpu.verify.reference.intervals import Interval
 from simgpu.verify.reference.source import Outcome, Slot, Source
 from simgpu.verify.reference.tolerance import Tolerance

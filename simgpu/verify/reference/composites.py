@@ -1,6 +1,7 @@
-"""Softmax, attention and scan, from their definitions."""
+"""Softmax, attention, scan and FFT, from their definitions."""
 
 from math import prod
+from operator import itemgetter
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from simgpu.verify.reference.floats import F32
 from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, zeros
 from simgpu.verify.reference.loops import gather, in_blocks, loop_sizes, loops_in, spread
 from simgpu.verify.reference.shapes import same_shape
-from simgpu.verify.reference.sums import Factor, sum_of_products
+from simgpu.verify.reference.sums import Factor, in_any_order, is_sum, sum_of_products
 
 _ZERO = Interval.point(0.0)
+_TWIDDLE_ERROR = 2.0**-19  # an f32 angle of up to pi is rounded a few times, and its sine is good to 4 ULPs
 
 
 @meaning("linalg.softmax")
@@ -96,18 +98,67 @@ def attention(evaluator: Evaluator, op: Op, *operands: Interval) -> Interval:
 
 
 @meaning("iree_linalg_ext.scan")
-def scan(evaluator: Evaluator, op: Op, x: Interval, _: Interval, start: Interval) -> list[Interval]:
-    """Inclusive sums."""
+def scan(evaluator: Evaluator, op: Op, x: Interval, output: Interval, start: Interval) -> list[Interval]:
+    """An inclusive scan begins with the first element, and an exclusive one with the accumulator."""
     axis, type = op.attributes["dimension"], op.results[0].type
-    if not op.attributes["inclusive"] or [inner.name[:-1] for inner in op.body.ops[:-1]] != ["arith.add"]:
-        raise op.error("the NumPy reference takes inclusive sums only")
-    sums = jointly(lambda end: np.cumsum(end, axis), x.wide())
-    if x.is_integer:
-        sums = integers.wrapped(sums, type)
+    terms = x.wide().map(lambda end: np.moveaxis(end, axis, 0))
+    same_shape(output.shape, x.shape)
+    same_shape(start.shape, terms.shape[1:])
+    if evaluator.sizes_only or not x.low.size:
+        return [zeros(type, x.shape), start]
+    if not op.attributes["inclusive"]:
+        terms = jointly(lambda first, rest: np.concatenate([first[None], rest[:-1]]), start.wide(), terms)
+    if not is_sum(op.body):
+        totals = _running(evaluator, op, terms)
+    elif x.is_integer:
+        totals = integers.wrapped(terms.map(lambda end: np.cumsum(end, 0)), type)
     else:
-        format, reach = format_of(dtype_of(type)), np.cumsum(floats.magnitude(x).high, axis)
-        exact = x.is_point and np.array_equal(x.low, np.rint(x.wide().low)) and reach.max() <= 2**format.precision
-        sums = sums.blurred(0, 0 if exact else np.expm1(x.shape[axis] * format.unit) * reach)
-        sums = evaluator.unsigned_zeros(sums).unless(reach > format.largest / 2)
-        evaluator.seen.terms = max(evaluator.seen.terms, x.shape[axis])
-    return [sums, sums.map(lambda end: end.take(-1, axis))]
+        sums, reach = terms.map(lambda end: np.cumsum(end, 0)), np.cumsum(floats.magnitude(terms).high, 0)
+        totals = in_any_order(evaluator, sums, [terms], reach, len(reach), dtype_of(type))
+    last = totals.map(itemgetter(-1))
+    if x.shape[axis] == 1:  # a loop then leaves the accumulator as it was
+        last = Interval.around(*last.wide().ends, *start.wide().ends)
+    return [totals.map(lambda end: np.moveaxis(end, 0, axis)), last]
+
+
+def _running(evaluator: Evaluator, op: Op, terms: Interval) -> Interval:
+    """Along the first axis. Products may also be taken in a tree, whose parts may leave the format's range."""
+    length = terms.shape[0]
+    evaluator.seen.terms = max(evaluator.seen.terms, length)
+    steps = [terms.map(itemgetter(0))]
+    for at in range(1, length):
+        steps += evaluator.call(op.body, [steps[-1], terms.map(itemgetter(at))])
+    totals = jointly(lambda *ends: np.stack(np.broadcast_arrays(*ends)), *steps)
+    if [inner.name for inner in op.body.ops[:-1]] != ["arith.mulf"]:
+        return totals
+    format = format_of(dtype_of(op.results[0].type))
+    exponents = np.cumsum(np.nan_to_num(np.log2(floats.magnitude(terms).high), posinf=0, neginf=0), 0)
+    span = np.maximum.accumulate(np.maximum(exponents, 0)) - np.minimum.accumulate(np.minimum(exponents, 0))
+    return totals.blurred(np.expm1(length * format.unit)).unless(span > -np.log2(format.normal))
+
+
+@meaning("iree_linalg_ext.fft")
+def fft(evaluator: Evaluator, op: Op, stage: Interval, *operands: Interval) -> list[Interval]:
+    """One stage of butterflies: each run of 2^stage elements (u, v) becomes (u + w v, u - w v)."""
+    *tables, real, imaginary = operands
+    half, dtype = 2 ** (int(stage) - 1), dtype_of(op.results[0].type)
+    same_shape(imaginary.shape, real.shape)
+    if not 1 <= half <= real.shape[-1] // 2:
+        raise op.error(f"{real.shape[-1]} elements have no stage {int(stage)}")
+    if not tables:
+        angles = -np.pi * np.arange(half) / half
+        tables = [Interval.point(function(angles)).blurred(0, _TWIDDLE_ERROR) for function in (np.cos, np.sin)]
+    evaluator.seen.approximates = True
+    evaluator.seen.terms = max(evaluator.seen.terms, 2 * half)
+    c, s = tables
+    (a, b), (x, y) = (
+        [each.map(lambda end: end.reshape(-1, 2, half)[:, side]) for each in (real, imaginary)]  # noqa: B023
+        for side in (0, 1)
+    )
+    results = []
+    for u, products in (a, [(c, x), (floats.negative(s), y)]), (b, [(c, y), (s, x)]):
+        first, second = (floats.multiply(*pair).maybe_rounded(dtype) for pair in products)
+        turned = floats.add(first, second, dtype)
+        halves = floats.add(u, turned, dtype), floats.add(u, floats.negative(turned), dtype)
+        results.append(evaluator.unsigned_zeros(jointly(lambda *ends: np.stack(ends, 1).reshape(real.shape), *halves)))
+    return results

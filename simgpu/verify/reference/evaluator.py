@@ -47,6 +47,9 @@ class Seen:
     undefined: bool = False  # an operation gave poison
     terms: int = 1  # of the longest reduction, other than a sum of integers
     folds: set[str] = field(default_factory=set)  # the operations of reductions that pick among their terms
+    ranks: bool = False  # elements were put in order
+    collides: bool = False  # indices repeated in a scatter that promises that they do not
+    extents: dict[Op, tuple[int, ...]] = field(default_factory=dict)  # of the axes that a gather or a scatter indexes
 
 
 @dataclass
@@ -106,12 +109,15 @@ class Evaluator:
         shares = np.random.default_rng([sample, self.operations]).random(result.shape) if sample else 0.5
         return result.at(shares, dtype_of(type))
 
-    def _arithmetic(self, op: Op, operands: list[Interval]) -> Interval:
+    def _arithmetic(self, op: Op, operands: list[Interval]) -> list[Interval]:
         tensors = [each for each, value in zip(operands, op.operands) if isinstance(value.type, TensorType)]
         agree(pair for other in tensors[1:] for pair in zip(other.shape, tensors[0].shape))
         if self.tolerance.flushes:
             operands = list(map(fast_math.maybe_flushed, operands))
-        result: Interval = MEANINGS[op.name](self, op, *operands)
+        results = MEANINGS[op.name](self, op, *operands)
+        if isinstance(results, list):  # these compute on integers, and are never poison
+            return results
+        result: Interval = results
         for poison in broken_assumptions(op, operands):
             self.seen.undefined |= bool(poison.any())
             result = result.unless(poison, op.result.type)
@@ -120,7 +126,7 @@ class Evaluator:
                 result = result.unless(operand.is_anything(value.type), op.result.type)
         if op.name.partition(".")[2] not in _SIGNED:
             result = self.unsigned_zeros(result)
-        return self.under_flags(op, operands, result)
+        return [self.under_flags(op, operands, result)]
 
     def under_flags(self, op: Op, operands: Sequence[Interval], result: Interval) -> Interval:
         """The result of `op`, or of a reduction by it, less what fast-math flags and flushing leave open."""

@@ -13,7 +13,7 @@ from simgpu.ir.types import TensorType
 from simgpu.numerics.dtypes import Array, bits_of
 from simgpu.program.types import Type, VectorType, element_of, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning
-from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, round_to, widen, wrap
+from simgpu.verify.reference.intervals import Interval, chosen, dtype_of, format_of, jointly, round_to, widen, wrap
 from simgpu.verify.reference.shapes import shape_with
 
 F32, F64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -73,6 +73,8 @@ EXTREMES: dict[str, np.ufunc] = {
     "arith.minimumf": np.minimum,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
+    "arith.maximumnumf": np.fmax,
+    "arith.minimumnumf": np.fmin,
 }
 # For each predicate of arith.cmpf, the relations that make it true: less, equal, greater, unordered.
 _RELATIONS = ("", "=", ">", ">=", "<", "<=", "<>", "<=>", "=?", ">?", ">=?", "<?", "<=?", "<>?", "?", "<=>?")
@@ -317,7 +319,7 @@ def power_of_two(scale: Interval) -> Interval:
     return powers.unless((scale.low < _LEAST_SCALE) | (scale.high == np.inf))
 
 
-@meaning("arith.truncf", "arith.scaling_truncf")
+@meaning("arith.truncf", "arith.convertf", "arith.scaling_truncf")
 def _narrow(evaluator: Evaluator, op: Op, x: Interval, *scale: Interval) -> Interval:
     dtype, tolerance = dtype_of(op.result.type), evaluator.tolerance
     x, own = x.wide(), dtype_of(op.operands[0].type)
@@ -364,6 +366,16 @@ def compare(a: Interval, b: Interval, relations: str) -> Interval:
 
 
 @meaning("arith.select")
-def _select(_: Evaluator, op: Op, condition: Interval, chosen: Interval, other: Interval) -> Interval:
-    picks = [jointly(lambda x, y, end=end: np.where(end, x, y), chosen, other) for end in condition.ends]
-    return picks[0] if condition.is_point else Interval.around(*(end for pick in picks for end in pick.wide().ends))
+def _select(_: Evaluator, op: Op, condition: Interval, one: Interval, other: Interval) -> Interval:
+    return chosen(condition, one, other)
+
+
+@meaning("math.isnan", "math.isinf", "math.isfinite", "math.isnormal")
+def _classify(_: Evaluator, op: Op, x: Interval) -> Interval:
+    size, normal = magnitude(x), format_of(dtype_of(op.operands[0].type)).normal
+    if op.name == "math.isnan":
+        return compare(x.wide(), x.wide(), "?")
+    finite = compare(size, Interval.point(np.inf), "=" if op.name == "math.isinf" else "<")
+    if op.name == "math.isnormal":
+        return jointly(np.maximum, finite, compare(size, Interval.point(normal), ">="))
+    return finite

@@ -12,7 +12,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.types import Type, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.floats import F32, compare
-from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, widen, wrap
+from simgpu.verify.reference.intervals import Interval, dtype_of, format_of, jointly, widen, wrap
 from simgpu.verify.reference.storage import bits_to_values, values_to_bits
 
 
@@ -61,7 +61,7 @@ def as_unsigned(x: Interval, width: int) -> Interval:
 def _binary(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     name, type = op.name.removeprefix("arith."), op.result.type
     a, b, width = a.wide(), b.wide(), width_of(type)
-    if name in _BOUNDED and width <= 32:
+    if name in _BOUNDED and (width <= 32 or (not (a.is_point and b.is_point) and _are_small(a, b))):
         result = Interval.around(*(_BOUNDED[name](x, y) for x in a.ends for y in b.ends))
         return wrapped(result, type)
     if name in SIGNED:
@@ -69,6 +69,30 @@ def _binary(_: Evaluator, op: Op, a: Interval, b: Interval) -> Interval:
     else:
         values = UNSIGNED[name](unsigned(a.low, width), unsigned(b.low, width)).astype(np.int64)
     return Interval.point(wrap(values, width)).unless((a.low != a.high) | (b.low != b.high), type)
+
+
+def _are_small(*intervals: Interval) -> bool:
+    """Whether int64 holds their sums and products."""
+    return all(((each.low >= -(2**31)) & (each.high < 2**31)).all() for each in intervals)
+
+
+@meaning("arith.mulsi_extended", "arith.mului_extended", "arith.addui_extended", "math.ipowi")
+def _unbounded(_: Evaluator, op: Op, a: Interval, b: Interval) -> list[Interval]:
+    """In Python's integers. A negative power is rounded towards zero."""
+    width, is_signed = width_of(op.results[0].type), "ui" not in op.name
+    x, y = (np.asarray(each.low if is_signed else unsigned(each.low, width)).astype(object) for each in (a, b))
+    doubt = (a.low != a.high) | (b.low != b.high)
+    if op.name == "math.ipowi":
+        parts = [np.where((y >= 0) | (x * x == 1), np.frompyfunc(pow, 3, 1)(x, abs(y), 2**width), 0)]
+        doubt = doubt | (a.low == 0) & (b.low < 0)
+    else:
+        whole = x + y if "add" in op.name else x * y
+        parts = [whole, whole >> width]
+    bits = [np.array(np.asarray(part, object) % 2**64, np.uint64).view(np.int64) for part in parts]
+    return [
+        Interval.point(wrap(part, width_of(value.type))).unless(doubt, value.type)
+        for part, value in zip(bits, op.results)
+    ]
 
 
 @meaning("math.absi")
@@ -149,7 +173,10 @@ def _affine(_: Evaluator, op: Op, *operands: Interval) -> Interval:
     map = op.attributes["map"]
     indices = [widen(operand.low) for operand in operands]
     results = [affine.evaluate(result, indices[: map.dims], indices[map.dims :]) for result in map.results]
-    return Interval.point(reduce(np.minimum if op.name == "affine.min" else np.maximum, results))
+    result = Interval.point(reduce(np.minimum if op.name == "affine.min" else np.maximum, results))
+    for operand in operands:
+        result = result.unless(operand.low != operand.high, op.result.type)
+    return result
 
 
 @meaning("affine.delinearize_index")
@@ -158,7 +185,16 @@ def _delinearize(evaluator: Evaluator, op: Op, index: Interval, *_: Interval) ->
     for size in evaluator.mixed(op, "static_basis", op.operands[1:])[::-1][: len(op.results) - 1]:
         rest, digit = np.divmod(rest, size)
         digits.append(digit)
-    return [Interval.point(digit) for digit in (rest, *digits[::-1])]
+    return [Interval.point(each).unless(index.low != index.high, op.results[0].type) for each in (rest, *digits[::-1])]
+
+
+@meaning("affine.linearize_index")
+def _linearize(evaluator: Evaluator, op: Op, *_: Interval) -> Interval:
+    indices, basis = op.segments()
+    total, *digits = (evaluator.values[index].wide() for index in indices)
+    for digit, size in zip(digits, evaluator.mixed(op, "static_basis", basis)[-len(digits) :]):
+        total = jointly(lambda high, low, size=size: high * size + low, total, digit)
+    return total
 
 
 @meaning("linalg.index", "iree_linalg_ext.index")

@@ -229,5 +229,11 @@ def jointly(function: Callable[..., Any], *intervals: Interval) -> Interval:
     return Interval(low, np.asarray(function(*(interval.high for interval in intervals))))
 
 
+def chosen(condition: Interval, one: Interval, other: Interval) -> Interval:
+    """`one` where the condition holds, and either where it may."""
+    picks = [jointly(lambda x, y, end=end: np.where(end, x, y), one, other) for end in condition.ends]
+    return picks[0] if condition.is_point else Interval.around(*(end for pick in picks for end in pick.wide().ends))
+
+
 def zeros(type: Type, shape: Sequence[int]) -> Interval:
     return Interval.point(np.broadcast_to(np.zeros((), dtype_of(type)), tuple(shape)))

@@ -24,6 +24,12 @@ class SizeError(InputError):
         self.operations = 0  # how many were begun, so that one choice of sizes can be seen to get further than another
 
 
+class StrayIndex(InputError):
+    """Other indices might do."""
+
+    is_sure = False  # it leaves its tensor however the program rounds, and whichever way it branches
+
+
 def agree(pairs: Iterable[tuple[int, int]]) -> None:
     if misfits := [Misfit(int(size), int(wanted)) for size, wanted in pairs if size != wanted]:
         raise SizeError(f"a size is {misfits[0].size} where it must be {misfits[0].wanted}", misfits)

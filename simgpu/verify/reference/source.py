@@ -94,19 +94,25 @@ class Source:
 
     def meaning_of(self, slot: Slot) -> Type:
         """The type that its bits are taken as: floats of less than a byte arrive as integers."""
-        for op in self.function.body.ops:
-            if op.name in BITCASTS and isinstance(element := element_of(op.result.type), FloatType):
-                value = op.operands[0]
-                while value not in self.places and value.op and value.op.operands:
-                    value = value.op.operands[0]
-                if self.places.get(value) == slot:
-                    return element
+        for op in (op for op in self.function.body.ops if op.name in BITCASTS):
+            if (
+                isinstance(element := element_of(op.result.type), FloatType)
+                and self.slot_behind(op.operands[0]) == slot
+            ):
+                return element
         return slot.element
 
-    def check_sizes(self, tolerance: Tolerance) -> None:
+    def slot_behind(self, value: Value) -> Slot | None:
+        """The one that a value is loaded, reshaped or converted from."""
+        while value not in self.places and value.op and value.op.operands:
+            value = value.op.operands[0]
+        return self.places.get(value)
+
+    def check_sizes(self, tolerance: Tolerance) -> Seen:
         """Raises a `SizeError` unless they fit together."""
-        starts = {slot: zeros(slot.element, slot.shape) for slot in self.slots}
-        self._evaluate(Evaluator(tolerance, self.symbols, constants=self.constants, sizes_only=True), starts)
+        evaluator = Evaluator(tolerance, self.symbols, constants=self.constants, sizes_only=True)
+        self._evaluate(evaluator, {slot: zeros(slot.element, slot.shape) for slot in self.slots})
+        return evaluator.seen
 
     def evaluate(self, inputs: dict[Slot, Array], tolerance: Tolerance) -> Outcome:
         evaluator = Evaluator(tolerance, self.symbols, constants=self.constants)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simgpu.ir.core import Block
 from simgpu.numerics.dtypes import Array
 from simgpu.verify.reference.evaluator import Evaluator
 from simgpu.verify.reference.floats import F32, F64
@@ -176,3 +177,23 @@ def _is_exact(a: _Terms, b: _Terms, c: _Terms, peak: Array, format: Format, core
     grain = min(a.grain() * b.grain(), c.grain())
     aligns = grain >= format.normal and a.largest * b.largest <= grain * 2.0**cores.fraction_bits
     return np.asarray((peak <= grain * 2.0**format.precision) & aligns)
+
+
+def is_sum(body: Block) -> bool:
+    """Whether a region adds its two arguments, and does nothing else."""
+    (op, *rest), yielded = body.ops, body.ops[-1].operands
+    adds = op.name in ("arith.addf", "arith.addi") and set(op.operands) == set(body.arguments)
+    return adds and len(rest) == 1 and list(yielded) == [op.result]
+
+
+def in_any_order(
+    evaluator: Evaluator, sums: Interval, terms: Sequence[Interval], reach: Array, count: Any, dtype: np.dtype[Any]
+) -> Interval:
+    """Sums of `count` of the `terms` each, whose magnitudes add up to `reach`, with what another order could give."""
+    format = format_of(dtype)
+    are_whole = all(each.is_point and np.array_equal(each.low, np.rint(widen(each.low))) for each in terms)
+    if not (are_whole and reach.max(initial=0) <= 2**format.precision):
+        sums = sums.blurred(0, np.expm1(count * format.unit) * reach)
+        evaluator.seen.reorders |= all(each.is_point for each in terms)
+    evaluator.seen.terms = max(evaluator.seen.terms, int(np.max(count, initial=1)))
+    return evaluator.unsigned_zeros(sums).unless(reach > format.largest / 2)

@@ -13,7 +13,7 @@ from simgpu.program.types import IntegerType, width_of
 from simgpu.verify.reference.evaluator import Evaluator, meaning
 from simgpu.verify.reference.intervals import Interval, dtype_of, jointly
 from simgpu.verify.reference.loops import grid
-from simgpu.verify.reference.shapes import Misfit, SizeError, agree, reach, same_shape, shape_with
+from simgpu.verify.reference.shapes import Misfit, SizeError, StrayIndex, agree, reach, same_shape, shape_with
 from simgpu.verify.reference.storage import from_bytes, stored_width, to_bytes
 
 BITCASTS = ("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
@@ -101,6 +101,7 @@ def _generated(evaluator: Evaluator, op: Op, shape: Sequence[int]) -> Interval:
     "hal.tensor.export", "iree_tensor_ext.compute_barrier.start", "iree_tensor_ext.compute_barrier.end",
     "iree_tensor_ext.compute_barrier", "iree_tensor_ext.dispatch.workload.ordinal", "flow.dispatch.workload.ordinal",
     "iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode", "hal.tensor.alias",
+    "bufferization.materialize_in_destination", "iree_codegen.fusion_barrier",
 )  # fmt: skip
 def _same(_: Evaluator, op: Op, value: Any, *rest: Interval) -> Any:
     return value
@@ -120,14 +121,44 @@ def _dim(_: Evaluator, op: Op, source: Interval, *axis: Interval) -> Interval:
     return Interval.point(source.shape[number])
 
 
-@meaning("tensor.extract")
+@meaning("tensor.rank")
+def _rank(_: Evaluator, op: Op, source: Interval) -> Interval:
+    return Interval.point(len(source.shape))
+
+
+def check_bounds(op: Op, indices: Sequence[Interval], shape: Sequence[int]) -> None:
+    axes = list(zip(indices, shape))
+    if any(((index.low < 0) | (index.high >= size)).any() for index, size in axes):
+        error = StrayIndex(f"{op.name}: an index is out of bounds with these inputs", op.line)
+        error.is_sure = any(((index.high < 0) | (index.low >= size)).any() for index, size in axes)
+        raise error
+
+
+def elements_at(op: Op, source: Interval, indices: Sequence[Interval]) -> Interval:
+    """An index that is in doubt, as after a tie in a sort, gives anything."""
+    check_bounds(op, indices, source.shape)
+    elements = source.map(lambda end: end[tuple(index.low for index in indices)])
+    for index in indices:
+        elements = elements.unless(index.low != index.high, op.result.type)
+    return elements
+
+
+@meaning("tensor.extract", "flow.tensor.load")
 def _extract(_: Evaluator, op: Op, source: Interval, *indices: Interval) -> Interval:
-    if any(
-        ((index.low < 0) | (index.high >= size) | (index.low != index.high)).any()
-        for index, size in zip(indices, source.shape)
-    ):
-        raise op.error("with these inputs an index is out of bounds; give inputs of your own with --arg")
-    return source.map(lambda end: end[tuple(index.low for index in indices)])
+    return elements_at(op, source, _indices_among(op, source, indices))
+
+
+@meaning("tensor.insert", "flow.tensor.store")
+def _insert(_: Evaluator, op: Op, element: Interval, whole: Interval, *indices: Interval) -> Interval:
+    check_bounds(op, where := _indices_among(op, whole, indices), whole.shape)
+    return inserted(element, whole, _box(list(map(int, where)), [1] * len(where), whole.shape))
+
+
+def _indices_among(op: Op, tensor: Interval, operands: Sequence[Interval]) -> Sequence[Interval]:
+    """Flow's operations also take the tensor's dynamic sizes."""
+    type: Any = next(value.type for value in op.operands if isinstance(value.type, TensorType))
+    skipped = type.shape.count(None) if op.name.startswith("flow.") else 0
+    return operands[skipped : skipped + len(tensor.shape)]
 
 
 @meaning("flow.tensor.slice")
