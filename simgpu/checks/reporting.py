@@ -23,7 +23,8 @@ class Culprits(NamedTuple):
     @classmethod
     def among(cls, group: Group, wrong: Array) -> "Culprits | None":
         """The active lanes in which any element of `wrong` is true."""
-        return cls.of(by_lane(wrong) & group.mask, group.batch.shape)
+        lanes = by_lane(wrong) & group.mask
+        return cls.of(group.batch.threads_among(lanes), group.batch.shape) if lanes.any() else None
 
     @classmethod
     def of(cls, lanes: Array, threads: tuple[int, ...]) -> "Culprits | None":

@@ -52,6 +52,12 @@ class Batch:
         barriers = int(self.arrived[workgroup, wave]) if barriers is None else barriers
         return Turn(int(self.workgroups[workgroup]), barriers, wave, lane)
 
+    def threads_among(self, lanes: Array) -> Array:
+        """A whole mask for a finding. Scalar instructions also run in the lanes past a workgroup's last thread."""
+        geometry = self.launch.geometry
+        threads = lanes & (geometry.thread_ids < geometry.threads)
+        return np.broadcast_to(threads if threads.any() else lanes, self.shape)
+
     def count(self, lanes: Array) -> int:
         """How many lanes of the batch a mask stands for."""
         return int(np.count_nonzero(lanes)) * prod(self.shape) // lanes.size

@@ -133,7 +133,7 @@ def batch_ended(batch: Batch) -> None:
 
 def trap(step: Trap, group: Group) -> None:
     """An assertion that fails prints its message to stderr, and then traps."""
-    batch, lanes = group.batch, np.broadcast_to(group.mask, group.batch.shape)
+    batch, lanes = group.batch, group.batch.threads_among(group.mask)
     complaints = _host_of(batch).complaints
     failed = sorted(thread for thread in complaints if lanes[thread])
     workgroup, wave, lane = failed[0] if failed else map(int, np.unravel_index(lanes.argmax(), lanes.shape))

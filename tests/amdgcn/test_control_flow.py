@@ -293,3 +293,13 @@ def test_exec_is_seen_to_be_whole_again_after_a_loop(loses_lanes):
     out, kernel = through(body, LANES.copy())
     assert out.tolist() == np.where((LANES == 9) & loses_lanes, 9, np.maximum((LANES + 3) // 4 * 4, 4)).tolist()
     assert [bool(step.predicate) for step in steps_of(kernel) if isinstance(step, Store)] == [loses_lanes, False]
+
+
+@pytest.mark.parametrize("block", [1, 5, 70])
+@pytest.mark.parametrize(
+    "body", ["s_trap 2", "s_load_dword s8, s[4:5], 0x1000\ns_waitcnt lgkmcnt(0)\nv_mov_b32 v1, s8"]
+)
+def test_a_finding_of_a_scalar_instruction_counts_only_threads(body, block):
+    with pytest.raises(simgpu.KernelFault) as fault:
+        through(body, np.arange(block), block)
+    assert fault.value.findings[0].count == block
