@@ -25,6 +25,7 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.dataflow import behind
 from simgpu.program.local_variables import local_variables
+from simgpu.program.program import Program
 from simgpu.program.ssa import Step
 from simgpu.program.steps import MemoryStep
 
@@ -116,7 +117,11 @@ class AliasedArguments(Observer):
 
     def _loads_behind(self, store: MemoryStep) -> list[int]:
         """The numbers of those that go into what it stores."""
-        program = self._launch.program
-        variables = program.analysis(local_variables)
-        sources = behind(program, store.values, lambda step: variables.get(step) or step.operands)
-        return [self._numbers[value.step] for value in sources if value.step in self._numbers]
+        return [self._numbers[step] for step in steps_behind(self._launch.program, store) if step in self._numbers]
+
+
+def steps_behind(program: Program, store: MemoryStep) -> set[MemoryStep]:
+    """The loads that go into what it stores."""
+    variables = program.analysis(local_variables)
+    sources = behind(program, store.values, lambda step: variables.get(step) or step.operands)
+    return {value.step for value in sources if isinstance(value.step, MemoryStep)}

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from simgpu.errors import Site
 from simgpu.machine.matrix import MatrixInstruction
 from simgpu.numerics.dtypes import Array
+from simgpu.program.alias_scopes import Aliasing
 from simgpu.program.floats import IEEE, FloatMode
 from simgpu.program.inputs import Input
 from simgpu.program.opcodes import Compute, Opcode
@@ -178,6 +179,7 @@ class MemoryStep(Step):
         False  # if it begins inside its buffer, bytes past the end are zeros, and no fault unless changed
     )
     holds_integers: bool = False  # the source says so of that memory, whatever `type` its compiler moves it as
+    aliasing: Aliasing | None = None
     counting: Counting | None = None  # the front end states it, by the time that the program runs
     values: tuple[Value, ...] = ()  # what is stored, or combined with memory
     subscripts: tuple[Subscript, ...] = ()  # those that may be out of range; only observers need them

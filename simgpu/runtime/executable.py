@@ -10,6 +10,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from simgpu.checks import coverage, suite
+from simgpu.checks.alias_scopes import BrokenScopes
 from simgpu.checks.aliasing import AliasedArguments
 from simgpu.checks.outputs import unwritten_notes
 from simgpu.checks.races.screen import Screen
@@ -120,7 +121,7 @@ class Executable(Generic[AnyFrontend]):
             return launches[-1]
 
         def needed(launch: Launch) -> list[Observer]:
-            aliases = AliasedArguments.if_needed(launch) if settings.check else []
+            aliases = [*AliasedArguments.if_needed(launch), *BrokenScopes.if_needed(launch)] if settings.check else []
             return [*UnfilledVariables.if_needed(launch), *aliases, *settings.watchers(launch)]
 
         def interpret(launch: Launch, first: Sequence[Observer]) -> Screened:

@@ -49,6 +49,8 @@ _TAKERS = {
 }
 _METADATA = OpaqueType("metadata")
 _TAG = re.compile(r'!\{\s*!("[^"]*"),\s*!("[^"]*")\s*\}')
+_DOMAIN = re.compile(r'!\{\s*(?:!\d+|!"[^"]*")\s*,\s*(!\d+)')
+_SCOPE_LISTS = {"!alias.scope": "alias_scopes", "!noalias": "noalias_scopes"}
 _INTEGER_TYPE = re.compile(r'!"(?:short|int|long|long long)"')
 _ULPS = re.compile(r"float (\d+\.\d*(?:e[-+]?\d+)?)")  # those that compilers allow are all printed in decimal
 _COUNT = re.compile(r"i(?:32|64) *(\d{1,18})")
@@ -118,6 +120,8 @@ class Instruction(Operands):
             attributes["simgpu.nofpclass"] = tuple(_COUNT.findall(self.definitions.texts.get(node, node)))
         elif kind == "!tbaa" and self._names_an_integer(node):
             attributes["simgpu.holds_integers"] = UNIT
+        elif kind in _SCOPE_LISTS:
+            attributes[_SCOPE_LISTS[kind]] = self._scopes(node)
         elif kind == "!mmra":
             texts = self.definitions.texts
             if node not in texts and node[1:].isdecimal():
@@ -126,6 +130,16 @@ class Instruction(Operands):
             text += "".join(texts.get(inner, "") for inner in _NODE.findall(text))
             tags = tuple(Opaque("llvm.mmra_tag", ":".join(pair)) for pair in _TAG.findall(text))
             attributes["llvm.mmra"] = tags[0] if len(tags) == 1 else tags
+
+    def _scopes(self, node: str) -> tuple[Opaque, ...]:
+        """A list of alias scopes, as MLIR spells them. The second member of each is its domain."""
+        texts = self.definitions.texts
+        domains = {scope: _DOMAIN.search(texts.get(scope, "")) for scope in _NODE.findall(texts.get(node, node))}
+        return tuple(
+            Opaque("llvm.alias_scope", f'id = "{scope}", domain = <id = "{domain[1]}">')
+            for scope, domain in domains.items()
+            if domain
+        )
 
     def _names_an_integer(self, tag: str) -> bool:
         """Whether the source's type of an access, or a member of the struct that it lies in, is a wide integer."""
@@ -332,6 +346,10 @@ class Instruction(Operands):
             else:
                 self.group() if self.next == "[" else self.take()
         self.attributes(UNNAMED | {"tail"})
+        if callee == "llvm.experimental.noalias.scope.decl" and arguments:
+            for scope in self._scopes(f"!{arguments[0].value}")[:1]:
+                template.name, template.attributes = "llvm.intr.experimental.noalias.scope.decl", {"scope": scope}
+                return template
         if callee is not None and callee.startswith("llvm."):
             _as_intrinsic(template, callee, arguments, promises)
             template.attributes |= promises_of(promises) | _bundled(template, bundles)

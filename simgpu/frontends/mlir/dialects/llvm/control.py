@@ -121,7 +121,6 @@ def first_operand(op: Op, build: Translator, value: Datum, *_: Datum) -> Datum:
     "llvm.intr.dbg.*",
     "llvm.intr.stacksave",
     "llvm.intr.stackrestore",
-    "llvm.intr.experimental.noalias.scope.decl",
     "llvm.intr.var.annotation",
     "llvm.intr.fake.use",
     "llvm.intr.donothing",

@@ -7,6 +7,7 @@ from simgpu.errors import InputError
 from simgpu.fidelity import Level
 from simgpu.frontends.mlir import views
 from simgpu.frontends.mlir.dialects.llvm import atomics
+from simgpu.frontends.mlir.dialects.llvm.alias_scopes import aliasing_of
 from simgpu.frontends.mlir.dialects.llvm.layout import CONSTANT, LDS, address_space, is_pointer, layout_of, members
 from simgpu.frontends.mlir.dialects.llvm.pointers import FIXED_LDS_ADDRESS, address_of, integer_type, pointer_at
 from simgpu.frontends.mlir.dialects.llvm.storage import check_size_was_given
@@ -35,7 +36,7 @@ def load(op: Op, build: Translator, pointer: Pointer) -> Datum:
         return atomics.atomic_load(op, build, pointer)
     if address_space(op.operands[0].type) == CONSTANT or pointer.buffer.integer is not None:
         _refuse_unmodelled_fields(build, pointer, op.result.type)
-    return read(build, pointer, op.result.type, **_options(op))
+    return read(build, pointer, op.result.type, **_options(op, build))
 
 
 @operation("llvm.store")
@@ -44,7 +45,7 @@ def store(op: Op, build: Translator, value: Datum, pointer: Pointer) -> None:
     if op.attributes.get("ordering"):
         atomics.atomic_store(op, build, value, pointer)
     else:
-        write(build, pointer, value, op.operands[0].type, **_options(op))
+        write(build, pointer, value, op.operands[0].type, **_options(op, build))
 
 
 def _refuse_null_in_lds(build: Translator, type: Type, pointer: Pointer) -> None:
@@ -53,11 +54,12 @@ def _refuse_null_in_lds(build: Translator, type: Type, pointer: Pointer) -> None
         build.refuse(FIXED_LDS_ADDRESS)
 
 
-def _options(op: Op) -> dict[str, Any]:
+def _options(op: Op, build: Translator) -> dict[str, Any]:
     return {
         "alignment": op.attributes.get("alignment") or 1,
         "volatile": bool(op.attributes.get("volatile_")),
         "holds_integers": "simgpu.holds_integers" in op.attributes,
+        "aliasing": aliasing_of(op, build),
     }
 
 
@@ -117,7 +119,8 @@ def fill_block(op: Op, build: Translator, destination: Pointer, byte: Value, len
 def read(build: Translator, pointer: Pointer, type: Type, **options: Any) -> Datum:
     """`options` are those of a `MemoryStep`."""
     if isinstance(type, StructType | ArrayType):
-        return tuple(read(build, moved(build, pointer, offset), part) for offset, part in members(type))
+        aliasing = options.get("aliasing")
+        return tuple(read(build, moved(build, pointer, at), part, aliasing=aliasing) for at, part in members(type))
     if is_pointer(type):
         return pointer_at(build, read(build, pointer, integer_type(type), **options), address_space(type))
     check_size_was_given(build, pointer)
@@ -128,7 +131,7 @@ def read(build: Translator, pointer: Pointer, type: Type, **options: Any) -> Dat
 def write(build: Translator, pointer: Pointer, value: Datum, type: Type, **options: Any) -> None:
     if isinstance(type, StructType | ArrayType):
         for part, (offset, own) in zip(value, members(type), strict=True):
-            write(build, moved(build, pointer, offset), part, own)
+            write(build, moved(build, pointer, offset), part, own, aliasing=options.get("aliasing"))
         return
     check_size_was_given(build, pointer)
     value = address_of(build, value, address_space(type)) if is_pointer(type) else value
