@@ -219,7 +219,7 @@ def _report(step: MemoryStep, group: Group, access: Access, wrong: Array, why: s
         kind, advice = "use-after-free", ""
         message = f"it {step.verb} byte {address - allocation.address} of {allocation.name}, which has been freed"
     sites = (group.site(step, int(place[0]), int(place[1]), int(place[2]), offset),)
-    count, workgroup = int(batch.threads_among(wrong.any(axis=-1)).sum()), int(batch.workgroups[place[0]])
+    count, workgroup = int(batch.threads_among(np.logical_or.reduce(wrong, -1)).sum()), int(batch.workgroups[place[0]])
     findings = batch.launch.notes if is_note else batch.launch.findings
     findings.add(Finding(kind, line, message, count, workgroup, sites, advice))
 
