@@ -40,7 +40,7 @@ def both_tiers():
         screened = interpret(launch, ())
         if is_finished:
             assert _account(native.launch, native.screened) == _account(launch, screened)
-            for array, contents in zip(arrays, after):
+            for array, contents in zip(_lasting(launch), after, strict=True):
                 np.testing.assert_array_equal(contents, array, "the tiers give different bytes")
         return Ran(launch, screened, False)
 

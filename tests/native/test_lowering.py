@@ -5,6 +5,7 @@ import pytest
 
 from simgpu.hardware import ids, pointers
 from simgpu.program import indices
+from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.ssa import BasicBlock
 from simgpu.program.types import I1, I8, I32, I64, IntegerType, VectorType
@@ -90,3 +91,17 @@ def test_a_pointer_that_is_loaded_as_two_words_from_either_of_two_tables_keeps_i
     assert launch_in_both(write, [*tables, values, out, np.int32([0])], block=2)[1] and out.tolist() == [5, 6]
     launch, _ = launch_in_both(write, [*tables, values, out, np.int32([4])], block=2)
     assert [each.kind for each in launch.findings.sorted()] == ["out-of-bounds"]
+
+
+@pytest.mark.parametrize("make", [Builder.undef, Builder.poison])
+def test_undefined_bits_of_wide_values_are_followed_by_the_byte(make):
+    """The defined nibble that is kept shares a byte with an undefined one, and lies between two."""
+
+    def write(build, words):
+        nibble = IntegerType(4)
+        defined, undefined = build.load(words, nibble), make(build, nibble, "it is")
+        packed = build.repack(indices.concatenate(build, *[undefined, defined] * 8), I64)
+        build.store(words, build.elementwise(Opcode.AND, packed, build.constant(0xF0, I64)))
+
+    launch, is_native = launch_in_both(write, [np.zeros(1, np.uint64)], block=1, check=True)
+    assert not is_native and [each.kind for each in launch.findings.sorted()] == ["poison"]

@@ -49,7 +49,8 @@ class Phases:
         for step in block.steps:
             if isinstance(step, MemoryStep) and may_be(candidates(self._program, step), Space.LDS):
                 assert step.counting
-                pending.add(step.counting.counters[Space.LDS])
+                if not step.copy:  # `Copies` follows those as the code runs
+                    pending.add(step.counting.counters[Space.LDS])
                 orders = False
             elif isinstance(step, Arrive):
                 orders = not pending

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from simgpu.checks.native.copies import Copies
 from simgpu.checks.native.numbering import Numbering
 from simgpu.checks.native.phases import Phases
 from simgpu.checks.native.routines import screen
@@ -23,7 +24,7 @@ from simgpu.engine.native.routines.undo import PAGE_BITS
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Space
 from simgpu.program.ssa import BasicBlock, Step, Value
-from simgpu.program.steps import Atomic, MemoryStep, Wait
+from simgpu.program.steps import Arrive, Atomic, MemoryStep, Wait
 from simgpu.program.values import DWORD, values_in
 
 
@@ -36,8 +37,8 @@ class Screens(dict[Extent, Sharing]):
 class Races(Instrument):
     def __init__(self, lowering: Lowering) -> None:
         super().__init__(lowering)
-        if any(isinstance(step, MemoryStep) and step.copy for step in self.program.steps):
-            raise Unsupported("the waits for loads into LDS")
+        has_copies = any(isinstance(step, MemoryStep) and step.copy for step in self.program.steps)
+        self._copies = Copies(lowering) if has_copies else None
         self._numbering = Numbering(lowering)
         self._phases, self._phase = self.program.analysis(Phases), self.emit.reserve(DWORD)
         shared = (each for each in self.program.buffers if each.space is Space.LDS and each.can_race)
@@ -45,11 +46,20 @@ class Races(Instrument):
         self._in_lds: defaultdict[BasicBlock, list[tuple[Access, screen.Touch, Instruction]]] = defaultdict(list)
 
     def begin(self) -> None:
-        self.emit.effect(routine(screen.next_phase), immediates=[self._phase])
+        self._next_phase()
+        if self._copies:
+            self._copies.begin()
 
     def before(self, step: Step) -> None:
         if isinstance(step, Wait) and step.block in self._phases.ending:
-            self.begin()
+            self._next_phase()
+        if self._copies:
+            self._copies.before(step)
+            if isinstance(step, Arrive) and step.block in self._phases.ending:
+                self._copies.publish()
+
+    def _next_phase(self) -> None:
+        self.emit.effect(routine(screen.next_phase), immediates=[self._phase])
 
     def access(self, access: Access) -> None:
         step, emit = access.step, self.emit
@@ -58,11 +68,15 @@ class Races(Instrument):
         kind = kind_of(step, isinstance(step, Atomic) or step.is_atomic)
         touch = screen.Touch(kind, step.size, emit.wave, self.program.workgroup.waves.bit_length(), step.runs == 1)
         active = emit.number(1, 1) if access.positions.is_varying else access.active
-        if kind is Kind.WRITE and step not in self.program.analysis(counting_stores):
+        places = [self._phase]
+        if self._copies and memory.may_be(access.buffers, Space.LDS):
+            touch = touch._replace(meets_copies=True, is_copy=bool(step.copy and step.writes))
+            places.append(self._copies.place)
+        if kind is Kind.WRITE and not step.copy and step not in self.program.analysis(counting_stores):
             touch, active = self._without_twins(access, touch, active)
         positions = emit.spread(emit.select(active, access.positions, emit.number(IDLE, 32)))
-        instruction = emit.add(Instruction(routine(screen.screen, touch), (), (positions, access.id), (self._phase,)))
-        if memory.may_be(access.buffers, Space.LDS):
+        instruction = emit.add(Instruction(routine(screen.screen, touch), (), (positions, access.id), places))
+        if memory.may_be(access.buffers, Space.LDS) and not self._copies:
             self._in_lds[self._phases.leader[step.block]].append(
                 (access._replace(positions=positions), touch, instruction)
             )

@@ -10,7 +10,7 @@ from math import prod
 
 from simgpu.checks.native.poison import undefined_masks
 from simgpu.checks.native.routines.columns import WRITTEN
-from simgpu.checks.native.routines.written import require_written
+from simgpu.checks.native.routines.undefined import by_bytes, require_written
 from simgpu.engine.launch import Launch
 from simgpu.engine.native import memory, moves
 from simgpu.engine.native.lowering import Access, Instrument, Lowering, Planes, Shadow, plane_width
@@ -92,9 +92,19 @@ class Strict(Instrument):
             if step.result in self.shadow.followed and any(
                 not plane.is_zero for each in step.operands for plane in self.shadow.get(each, ())
             ):
-                self.shadow[step.result] = self._propagated(step)
+                self._give(step.result, self._propagated(step))
             if isinstance(step, steps.Pure) and step.undefined:
                 self._originate(step, undefined_masks(self.lowering, step))
+
+    def _give(self, value: Value, bits: Planes) -> None:
+        """The interpreter's tags of wide values are coarser than planes, and must not be found to say more."""
+
+        def coarse(plane: Plane) -> Plane:
+            if plane.width < 64 or (plane.constant is not None and set(plane.constant.tobytes()) <= {0, 0xFF}):
+                return plane
+            return self.emit.compute(by_bytes, 64, [plane], value not in self._poisoned)
+
+        self.shadow[value] = list(map(coarse, bits))
 
     def _discard(self, buffer: Buffer, lanes: Plane) -> None:
         if buffer.id in self._written:
@@ -151,10 +161,8 @@ class Strict(Instrument):
         if not is_plain or (opcode is not Opcode.BOTH and result in self._poisoned and bits[0].width == 1):
             return self._smeared(result, emit.nonzero(bits))
         if opcode in (Opcode.AND, Opcode.BOTH, Opcode.OR):
-            open = (
-                values if opcode is not Opcode.OR else list(map(emit.invert, values))
-            )  # the bits that let the other's by
-            own = reduce(emit.both, map(emit.either, bits, open), emit.either(*bits))
+            neutral = list(map(emit.invert, values)) if opcode is Opcode.OR else values  # these let the other's bits by
+            own = reduce(emit.both, map(emit.either, bits, neutral), emit.either(*bits))
         elif opcode in (Opcode.ADD, Opcode.SUB, Opcode.MUL):  # from the lowest undefined bit up
             either = emit.either(*bits)
             own = emit.either(either, emit.integer(Opcode.SUB, emit.number(0, either.width), either))
@@ -173,6 +181,8 @@ class Strict(Instrument):
 
 
 class Lenient(Strict):
+    _loaded: list[Plane]  # the undefined bits of a load's addresses so far
+
     def access(self, access: Access) -> None:
         lowering, emit, step = self.lowering, self.emit, access.step
         if not self._is_followed(step):
@@ -187,9 +197,7 @@ class Lenient(Strict):
             for unit in memory.read(lowering, access, WRITTEN)
         ]
         if access.run == step.runs - 1:
-            self.shadow[step.result] = memory.from_units(lowering, step, self._loaded)
-
-    _loaded: list[Plane]  # the undefined bits of a load's addresses so far
+            self._give(step.result, memory.from_units(lowering, step, self._loaded))
 
     def _is_followed(self, step: steps.MemoryStep) -> bool:
         buffers = memory.candidates(self.program, step) or ()

@@ -12,7 +12,7 @@ from simgpu.program.ordering import AsyncMark, AsyncWait, Counter, CounterWait, 
 
 # The guarantee that an access is complete: what the IR promises, or only what the backend happens to emit.
 PROMISED, EMITTED = GUARANTEES = range(2)
-_QUEUE_LENGTH = 64  # no counter holds more
+QUEUE_LENGTH = 64  # no counter holds more
 
 
 def has_split_caches(target: Target) -> bool:
@@ -34,7 +34,7 @@ class Progress:
         self.has_split_caches = has_split_caches(target)
         self._workgroups = workgroups
         # Newest first: the access that each machine instruction belongs to or, for marks, that each follows.
-        self._queues = {key: np.zeros((1, waves, _QUEUE_LENGTH), np.uint32) for key in (*streams.queued, AsyncMark)}
+        self._queues = {key: np.zeros((1, waves, QUEUE_LENGTH), np.uint32) for key in (*streams.queued, AsyncMark)}
         self._newest_inexact = {counter: np.zeros((1, waves), np.uint32) for counter in streams.queued}
 
     def rows(self, by_wave: Array) -> Array:
@@ -95,7 +95,7 @@ class Progress:
             case CounterWait(counter, 0):
                 self._complete(waves, PROMISED, streams.on_counter[counter])
             case CounterWait(counter, count):
-                oldest_left = self._queues[counter][..., min(count, _QUEUE_LENGTH) - 1]
+                oldest_left = self._queues[counter][..., min(count, QUEUE_LENGTH) - 1]
                 self._complete(waves, PROMISED, streams.on_counter[counter], _before(oldest_left))
                 # If a backend splits an access, what is older than that one is complete after all.
                 self._complete(waves, EMITTED, streams.on_counter[counter], _before(self._newest_inexact[counter]))
@@ -103,7 +103,7 @@ class Progress:
                 self._complete(waves, EMITTED, streams.all)
             case AsyncMark():
                 self._enqueue(AsyncMark, waves, 1)
-            case AsyncWait(count) if count < _QUEUE_LENGTH:
+            case AsyncWait(count) if count < QUEUE_LENGTH:
                 self._complete(waves, PROMISED, streams.async_copies, self._queues[AsyncMark][..., count])
 
     def _complete(self, waves: Array, guarantee: int, streams: Array, last: Array | None = None) -> None:

@@ -1,7 +1,7 @@
 """The twin of `checks.races.screen`, for LDS too. It stops at any dword that one wave writes and another touches.
 
 In LDS a dword's owner is a wave in one *phase*, which lasts from one barrier to the next. In global memory it is a wave
-of one workgroup.
+of one workgroup. A dword that a load straight into LDS has written holds the number of that copy instead.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from math import gcd
 from typing import NamedTuple
 
 from simgpu.checks.native.routines.columns import LOCKS, STATES
+from simgpu.checks.native.routines.copies import Count, counts_of
 from simgpu.checks.races.screen import FLAG_BITS, LOADED, POLLED, STORED, WRITTEN
 from simgpu.checks.races.sites import Kind
 from simgpu.engine.native.routines.calls import Arena, Call, Frame, Lanes
@@ -32,6 +33,7 @@ from simgpu.numerics.simd import (
 )
 from simgpu.program.values import DWORD
 
+_COPIED = 1 << FLAG_BITS - 1  # a flag
 _FLAGS = {Kind.WRITE: STORED, Kind.READ: LOADED, Kind.ATOMIC_WRITE: 0, Kind.ATOMIC_READ: POLLED}
 _RIVALS = {Kind.WRITE: LOADED | POLLED, Kind.ATOMIC_WRITE: LOADED}  # whichever bytes of the dword they touched
 
@@ -44,6 +46,8 @@ class Touch(NamedTuple):
     is_whole: bool  # it is the step's only address. If not, no byte may be written again
     lanes_agree: bool = False  # those of a wave, on what they store. So they may store it to the very same place
     is_shared: bool = False  # other waves make the same store, and are not screened
+    meets_copies: bool = False  # the program has some, and the last immediate is the place of their `Count`s
+    is_copy: bool = False
 
 
 def next_phase(call: Call) -> None:
@@ -62,8 +66,11 @@ def require_equal(call: Call, width: int) -> None:
 
 def screen(call: Call, touch: Touch) -> None:
     positions, row, phase = call.plane(32), row_of(call, call.plane(32)), Memory.at(call.address(call.word()), I32)[0]
+    counts = counts_of(call) if touch.meets_copies else None
     with when(row[STATES].differs(0)):
         is_local, start = row[STATES] < 0, row[Column.START]
+        if touch.is_copy:
+            call.stop_if(~is_local)
         states = Memory.at(memory_at(call, row[STATES]), I32)
         group = where(is_local, phase, (call.frame[Frame.WORKGROUP] + 1).to(I32)) << touch.wave_bits
         races = Variable(call.truth(False))
@@ -73,6 +80,13 @@ def screen(call: Call, touch: Touch) -> None:
 
             def visit(dword: Value, count: int, touched: Value | int = WRITTEN) -> None:
                 old = states.vector(dword, count)
+                if counts:
+                    old, is_in_flight = _without_copies(old, counts)
+                    races.value |= is_in_flight.any()
+                if counts and touch.is_copy:  # it may overtake its own wave's accesses too
+                    races.value |= _is_mate(touch, old, owner).any()
+                    states[dword] = (counts[Count.ISSUED] << FLAG_BITS | _COPIED).splat(count)
+                    return
                 with either(old.equals(0).all()) as (untouched, known):
                     with untouched:
                         states[dword] = _visited(touch, old.like(0), owner, touched, is_local)[0]
@@ -109,12 +123,23 @@ def _by_dwords(low: Value, size: int, hold: Callable[[Value], None], visit: Call
         visit(low + byte >> 2, 1, (above & below).to(I32).splat(1))
 
 
+def _without_copies(old: Value, counts: Memory) -> tuple[Value, Value]:
+    """The states, with the dwords that a copy wrote last as untouched; and where that copy may be in flight."""
+    is_copied, visible = (old & _COPIED).differs(0), counts[Count.VISIBLE] << FLAG_BITS | _COPIED
+    return where(is_copied, 0, old), is_copied & (old - visible.splat(old.count) > 0)
+
+
+def _is_mate(touch: Touch, old: Value, owner: Value) -> Value:
+    """Where it is of the same phase, or workgroup."""
+    return (old ^ owner.splat(old.count)).shifted_down(FLAG_BITS + touch.wave_bits).equals(0)
+
+
 def _visited(
     touch: Touch, old: Value, owner: Value, touched: Value | int, is_local: Value
 ) -> tuple[Value, Value, Value]:
     """The new states of some dwords; where there is a race; and where a byte is written again."""
     me, any_wave = owner.splat(old.count), (1 << touch.wave_bits) - 1 << FLAG_BITS
-    is_mate = (old ^ me).shifted_down(FLAG_BITS + touch.wave_bits).equals(0)
+    is_mate = _is_mate(touch, old, owner)
     old = where(is_mate | ~is_local.splat(old.count), old, 0)
     flags = old & (1 << FLAG_BITS) - 1
     is_mine = flags.equals(0) | (old ^ me).shifted_down(FLAG_BITS).equals(0) & int(not touch.is_shared)

@@ -1,9 +1,20 @@
-"""Tests that the bytes of an access have been written."""
+"""Routines for undefined bits, in values and in memory."""
 
 from simgpu.checks.native.routines.columns import WRITTEN
 from simgpu.engine.native.routines.calls import Call, Status
 from simgpu.engine.native.routines.memory import is_adjacent, memory_at, row_of
-from simgpu.numerics.simd import I8, I32, I64, WIDTH, Memory, Variable, either, loop, when, where
+from simgpu.numerics.simd import I1, I8, I32, I64, WIDTH, Memory, Value, Variable, either, loop, when, where
+
+_LOW_BITS = 0x7F7F7F7F7F7F7F7F  # of each byte
+
+
+def by_bytes(bits: Value, keeps_ends: bool) -> Value:
+    """Of 64 bits, as `undefined.bits` holds them: whole bytes, but for the defined bits at each end."""
+    tops = ((bits & _LOW_BITS) + _LOW_BITS | bits) & ~_LOW_BITS
+    octets = tops.shifted_down(7) * 0xFF
+    if not keeps_ends:
+        return octets
+    return octets & (bits | -bits) & bits.like(-1).shifted_down((bits | 1).call("ctlz", bits.new(I1(0))))
 
 
 def require_written(call: Call, size: int) -> None:
