@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from enum import Enum, auto
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -31,8 +32,15 @@ class Ran(NamedTuple):
     is_native: bool
 
 
+class Unfinished(Enum):
+    """Why the interpreter must take a launch over."""
+
+    STOPPED = auto()  # at a fault, or at something else that only the interpreter does
+    SLOW = auto()  # one batch has outlasted the patience given, so a loop may be endless
+
+
 class Native:
-    """With or without checks."""
+    """A program has two of these: one with checks, and one without."""
 
     def __init__(self, program: Program, check: bool) -> None:
         self.program, self.check = program, check
@@ -55,18 +63,16 @@ class Native:
 
     def pays(self, saving: float, waste: float = 0) -> bool:
         """Whether to take over a launch, which saves so many seconds but repeats work of `waste`."""
-        credit = saving / _RETURN - waste
+        credit, lowering = saving / _RETURN - waste, self.program.analysis(lowering_seconds) * (1 + self.check)
         with self._lock:
-            if self._code is None and credit + self.forgone >= self.program.analysis(lowering_seconds) * (
-                1 + self.check
-            ):
+            if self._code is None and credit + self.forgone >= lowering:
                 self._lower()
         return self._code is not None and credit + _REUSE * self.forgone >= _ROUTINE_SECONDS * self._missing
 
     def attempt(
         self, start: Callable[[], Launch], threads: int, progress: Callable[[int], None] | None, patience: float
-    ) -> Ran | bool:
-        """If the interpreter must take over, it says whether that is only because one batch outlasted `patience`."""
+    ) -> Ran | Unfinished:
+        """`start` gives the launch afresh. `patience` is in seconds."""
         from simgpu.checks.native.races import Screens  # most commands never come here
         from simgpu.engine.native import runner
         from simgpu.engine.native.planes import Unsupported
@@ -86,9 +92,10 @@ class Native:
                 if status is not Status.DOUBT or self._is_lenient:
                     break
                 self._code, self._is_lenient = None, True
-        if status is not Status.PAUSED:
-            self._resting, self._rest = self._rest, min(2 * self._rest + 1, _LONGEST_REST)
-        return status is Status.PAUSED
+        if status is Status.PAUSED:
+            return Unfinished.SLOW
+        self._resting, self._rest = self._rest, min(2 * self._rest + 1, _LONGEST_REST)
+        return Unfinished.STOPPED
 
     def _lower(self) -> Compiled | None:
         from simgpu.checks.native.suite import LENIENT, STRICT

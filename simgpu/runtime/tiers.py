@@ -17,7 +17,7 @@ from simgpu.engine.undo import Rollback
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import BasicBlock
-from simgpu.runtime.native import Native, Ran, Screened
+from simgpu.runtime.native import Native, Ran, Screened, Unfinished
 
 Interpret: TypeAlias = Callable[[Launch, Sequence[Observer]], Screened]  # with those observers before its own
 
@@ -48,37 +48,44 @@ def run(
     if not is_open or not (wish == "native" or native.is_rested()):
         return Ran(launch, interpret(launch, ()), False)
 
-    attempt, meter = partial(native.attempt, threads=threads, progress=progress), _Meter(launch, native)
+    attempt, first = partial(native.attempt, threads=threads, progress=progress), None
     if wish == "native" or native.pays(costs.least_saving(launch, check)):
         unused = [launch]
-        if isinstance(ran := attempt(lambda: unused.pop() if unused else start(), patience=_PATIENCE), Ran):
-            return ran
+        first = attempt(lambda: unused.pop() if unused else start(), patience=_PATIENCE)
+        if isinstance(first, Ran):
+            return first
         launch = start()
-        meter.is_due = meter.has_looked if ran else None
-    if meter.is_due is None or not any(block.loops for block in launch.program.blocks):
+    if first is Unfinished.STOPPED or not any(block.loops for block in launch.program.blocks):
         native.forgone += costs.least_saving(launch, check)
         return Ran(launch, interpret(launch, ()), False)
 
-    launch.meter, rollback = meter, Rollback(launch)
+    ran = _interpret_until_overdue(launch, interpret, native, only_looks=first is Unfinished.SLOW)
+    last = ran or attempt(start, patience=inf)
+    return last if isinstance(last, Ran) else Ran(launch := start(), interpret(launch, ()), False)
+
+
+def _interpret_until_overdue(launch: Launch, interpret: Interpret, native: Native, only_looks: bool) -> Ran | None:
+    """None if the native tier is to start the launch again. Memory is then ready for that."""
+    meter, rollback = _Meter(launch, native, only_looks), Rollback(launch)
+    launch.meter = meter
     try:
         return Ran(launch, interpret(launch, [rollback] if rollback.steps else []), False)
     except _Overdue:
         rollback.undo()
+        return None
     finally:
         native.forgone += meter.saving
-    if isinstance(ran := attempt(start, patience=inf), Ran):
-        return ran
-    return Ran(launch := start(), interpret(launch, ()), False)
 
 
 class _Meter:
     """How long loops take shows only as they run. This adds up what the native tier would have saved so far."""
 
-    def __init__(self, launch: Launch, native: Native) -> None:
+    def __init__(self, launch: Launch, native: Native, only_looks: bool) -> None:
+        """If the interpreter `only_looks` whether a loop is endless, it has a fixed time for that."""
         self._native, self._program, self._workgroups = native, launch.program, launch.workgroups
         self._lanes = launch.geometry.waves * launch.geometry.wave
         self.saving = self._waste = self._next_look = 0.0
-        self.is_due: Callable[[int], bool] | None = self.pays  # takes the last workgroup that has started
+        self._only_looks = only_looks
 
     def __call__(self, block: BasicBlock, workgroups: Array) -> None:
         cost, lanes = self._program.analysis(costs.block_costs)[block], len(workgroups) * self._lanes
@@ -86,13 +93,10 @@ class _Meter:
         self._waste += cost.alike_by_lane * lanes
         if self.saving > self._next_look:
             self._next_look = 1.25 * self.saving
-            if self.is_due and self.is_due(workgroups[-1]):
+            if self.saving > _LOOK_SECONDS if self._only_looks else self._pays(workgroups[-1]):
                 raise _Overdue
 
-    def pays(self, last: int) -> bool:
-        """The batches to come are taken to be like those so far. The last is taken to be half done."""
+    def _pays(self, last: int) -> bool:
+        """`last` is the last workgroup to have started. Later batches are taken to be like those so far."""
         ahead = len(self._workgroups) / bisect_right(self._workgroups, last) - 1
-        return self._native.pays(self.saving * max(ahead, 1), self._waste)
-
-    def has_looked(self, _: int) -> bool:
-        return self.saving > _LOOK_SECONDS
+        return self._native.pays(self.saving * max(ahead, 1), self._waste)  # the last batch may be half done

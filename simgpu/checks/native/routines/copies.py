@@ -1,6 +1,6 @@
 """Routines that count a workgroup's loads straight into LDS. Those copies are numbered from 1 as they are issued."""
 
-from enum import IntEnum, auto
+from enum import IntEnum
 
 from simgpu.checks.waits.progress import QUEUE_LENGTH
 from simgpu.engine.native.routines.calls import Arena, Call
@@ -11,9 +11,9 @@ class Count(IntEnum):
     """Of i32 in the frame. Each is the number of a copy, and may wrap."""
 
     ISSUED = 0
-    COMPLETE = auto()  # all waves have waited for it
-    VISIBLE = auto()  # and have passed a barrier since
-    INSTRUCTIONS = auto()  # a queue, newest first: the last copy before each instruction that the counter counts
+    COMPLETE = 1  # all waves have waited for it
+    VISIBLE = 2  # and have passed a barrier since
+    INSTRUCTIONS = 3  # a queue, newest first: the last copy before each instruction that the counter counts
     MARKS = INSTRUCTIONS + QUEUE_LENGTH  # likewise, before each mark
     END = MARKS + QUEUE_LENGTH
 
