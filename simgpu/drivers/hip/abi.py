@@ -8,9 +8,11 @@ from simgpu.errors import Error
 TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 EXPORTS: dict[str, str] = {name: version for version, names in TABLES["exports"].items() for name in names.split()}
-EXIT = "__simgpuExit"
+# Entries of simgpu's own: the process ends, a thread starts to serve a queue, and a page faults.
+EXIT, WORKER, FAULT = "__simgpuExit", "__simgpuWorker", "__simgpuFault"
 # By their numbers. The library keeps the call configuration itself.
-FORWARDED = [EXIT, *(name for name in EXPORTS if not name.endswith("CallConfiguration"))]
+FORWARDED = [EXIT, WORKER, FAULT, *(name for name in EXPORTS if not name.endswith("CallConfiguration"))]
+STUB_BYTES = 16  # each has a stub in the library, in that order
 ERRORS: dict[str, int] = TABLES["errors"]
 ERROR_NAMES = {code: name for name, code in ERRORS.items()}
 ERROR_TEXTS: dict[str, str] = TABLES["texts"]

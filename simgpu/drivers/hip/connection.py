@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgpu.drivers.hip.abi import HipError
+from simgpu.drivers.hip.abi import FORWARDED, STUB_BYTES, HipError
 from simgpu.numerics.dtypes import Array
 
 _RETURN, _READ, _WRITE, _CALL = range(4)
@@ -17,7 +17,10 @@ _REQUEST = struct.Struct("8x2QQ6Q2Q")
 _FRAME, _STACK = 24, 72  # where the frame starts in a request, and where the arguments on the stack start in that
 _CHUNK = 1 << 16  # bytes in a message
 _PAGE = 4096
-_FUNCTIONS = ("mmap", "munmap", "malloc", "free", "getcwd", "dladdr", "print", "patch", "stubs")
+_FUNCTIONS = (
+    "mmap", "munmap", "mprotect", "malloc", "free", "getcwd", "getenv", "dladdr", "sigaction", "raise", "spawn",
+    "print", "patch", "stubs",
+)  # fmt: skip
 
 
 class Ended(BaseException):
@@ -32,16 +35,23 @@ class Request(NamedTuple):
 
 
 class Connection:
-    def __init__(self, link: socket.socket, answer: Callable[[Request], int]) -> None:
-        self._link, self._answer = link, answer
+    def __init__(
+        self, link: socket.socket, answer: Callable[[Request], int], unprotect: Callable[["Connection", int, int], None]
+    ) -> None:
+        """`unprotect` is given the start and the end of what is about to be read or written."""
+        self._link, self._answer, self._unprotect = link, answer, unprotect
         self._buffer = memoryview(bytearray(_WORD + _CHUNK))
         self._frame, self._frame_bytes = 0, b""  # a copy of the top of its stack, which spares most reads
-        self.functions: dict[str, int] = {}
+        self._functions: dict[str, int] = {}
 
     def serve(self) -> None:
         """Until it raises `Ended`."""
-        self.functions = dict(zip(_FUNCTIONS, self._receive().cast("Q")[1:]))
+        self._functions = dict(zip(_FUNCTIONS, self._receive().cast("Q")[1:]))
         self._reply()
+
+    def stub(self, name: str) -> int:
+        """The address of one of the library's entries."""
+        return self._functions["stubs"] + STUB_BYTES * FORWARDED.index(name)
 
     def read(self, address: int, size: int) -> bytes:
         if 0 <= (start := address - self._frame) <= len(self._frame_bytes) - size:
@@ -62,6 +72,7 @@ class Connection:
 
     def write(self, address: int, data: bytes | Array) -> None:
         self._frame_bytes, view = b"", memoryview(data)  # type: ignore[arg-type]
+        self._unprotect(self, address, address + len(view))
         for start in range(0, len(view), _CHUNK):
             chunk = view[start : start + _CHUNK]
             self._order(_WRITE, address + start, len(chunk))
@@ -85,7 +96,7 @@ class Connection:
     def call(self, function: str | int, *arguments: int) -> int:
         """One of `_FUNCTIONS`, or any by its address. It may call the library in turn."""
         self._frame_bytes = b""
-        self._order(_CALL, self.functions[function] if isinstance(function, str) else function, *arguments)
+        self._order(_CALL, self._functions[function] if isinstance(function, str) else function, *arguments)
         return int(self._reply().cast("Q")[0])
 
     def stored(self, data: bytes | Array) -> int:
@@ -103,6 +114,7 @@ class Connection:
 
     def patch(self, address: int, old: Array, new: Array) -> None:
         """Writes only the bytes that differ."""
+        self._unprotect(self, address, address + old.size)
         for start in range(0, old.size, 16 * _CHUNK):
             flips = np.bitwise_xor(*(each[start : start + 16 * _CHUNK] for each in (old, new)))
             if flips.any():
@@ -110,6 +122,7 @@ class Connection:
                     self.call("patch", address + start, copy, flips.size)
 
     def _chunks(self, address: int, size: int) -> Iterator[memoryview]:
+        self._unprotect(self, address, address + size)
         for start in range(0, size, _CHUNK):
             self._order(_READ, address + start, min(size - start, _CHUNK))
             if not (chunk := self._reply()):

@@ -10,19 +10,24 @@ from typing import Any, TypeVar
 from simgpu.drivers.hip import callers
 from simgpu.drivers.hip.abi import HipError
 from simgpu.drivers.hip.connection import Connection
-from simgpu.drivers.hip.memory import Block, Memory, Origin
+from simgpu.drivers.hip.guards import Guards
+from simgpu.drivers.hip.memory import Block, Kind, Memory, Origin
 from simgpu.drivers.hip.modules import Function, Module
-from simgpu.drivers.hip.ordering import Ordering, Timeline
+from simgpu.drivers.hip.ordering import Conflict, Ordering, Timeline
+from simgpu.drivers.hip.protection import Fault
+from simgpu.drivers.hip.queues import Queues
 from simgpu.drivers.hip.registrations import Registrations
-from simgpu.drivers.hip.streams import Capture, Stream
+from simgpu.drivers.hip.streams import Capture, Device, Stream
 from simgpu.drivers.launcher import Launcher, Loaded
 from simgpu.drivers.options import Options
 from simgpu.errors import Finding
 from simgpu.machine.targets import find_target
 from simgpu.positions import Frames, source_of
+from simgpu.program.heap import Allocation
 
 Object = TypeVar("Object")
 
+HOST = "host"  # stands for the function, in a finding of the host's own load or store
 _FIRST_HANDLE = 1 << 46  # so that none is the address of a kernel's stub, or of an allocation
 
 
@@ -57,9 +62,12 @@ class ThreadState:
     """What HIP keeps for each thread."""
 
     last_error: int = 0
-    stream: Stream | None = None  # hipStreamPerThread
+    device: int = 0
+    streams: dict[int, Stream] = field(default_factory=dict)  # hipStreamPerThread, by device
+    is_worker: bool = False  # it runs callbacks
+    retried: Fault | None = None
     capture_mode: int = 0
-    contexts: list[int] = field(default_factory=list)
+    contexts: list[int] = field(default_factory=list)  # their devices
     configurations: list[tuple[Any, bytearray]] = field(default_factory=list)  # of hipConfigureCall, with arguments
 
 
@@ -73,8 +81,9 @@ class Context:
         self.memory, self.ordering, self.handles = Memory(), Ordering(), Handles()
         self.registrations = Registrations(options.folder, lineage, self.target, self.memory)
         self.kernels: dict[Function, Loaded] = {}
-        self.null = Stream(self.ordering.null)
-        self.streams: dict[Stream, None] = {}  # the others
+        self.queues, self.guards = Queues(), Guards(self._report_store)
+        self.devices: list[Device] = []  # once the program has asked for one
+        self.streams: dict[Stream, None] = {}  # but for the null streams
         self.captures: list[Capture] = []
         self.settings: dict[Any, int] = {}  # that the program can read back, and that change nothing
         self.sticky_error = 0  # the device is unusable until it is reset
@@ -82,15 +91,26 @@ class Context:
         self.launches = 0
         self._stream_numbers = count(1)
 
-    def new_stream(self, flags: int = 0, priority: int = 0) -> Stream:
-        stream = Stream(Timeline(f"stream {next(self._stream_numbers)}", is_blocking=not flags), flags, priority)
-        self.streams[stream] = None
+    def new_stream(self, device: Device, flags: int = 0, priority: int = 0) -> Stream:
+        timeline = Timeline(
+            f"stream {next(self._stream_numbers)}", device.number, None if flags else device.null.timeline
+        )
+        self.streams[stream := Stream(timeline, flags, priority)] = None
         return stream
 
-    def function(self, thread: Connection, value: int) -> Function:
+    def is_null(self, stream: Stream) -> bool:
+        return stream is self.devices[stream.timeline.device].null
+
+    def may_reach(self, device: int, block: Allocation) -> bool:
+        """Of a kernel. A copy may go between any two devices."""
+        if not isinstance(block, Block) or block.device == device or block.kind is not Kind.DEVICE:
+            return True
+        return device in block.pool.peers if block.pool else block.device in self.devices[device].peers
+
+    def function(self, thread: Connection, value: int, device: int) -> Function:
         """By its handle, or by the address of its stub in the host's code."""
         if value in self.registrations.functions:
-            return self.registrations.function(thread, value)
+            return self.registrations.function(thread, value, device)
         try:
             return self.handles.find(value, Function)
         except HipError:
@@ -113,6 +133,18 @@ class Context:
         """Of a fault that a GPU lets pass. So the call succeeds if a rule waives it."""
         if self.report(origin, error):
             raise HipError.numbered(error.code)
+
+    def report_touch(self, conflict: Conflict, returns: tuple[int, ...]) -> None:
+        """Of the host's own."""
+        cause = conflict.wording(self.memory.name_of(conflict.address), "itself")
+        advice = "wait for that first, as with hipStreamSynchronize"
+        self.report(Origin(HOST, returns), HipError("LaunchFailure", cause, "race", advice))
+
+    def _report_store(self, conflict: Conflict) -> None:
+        """Its own line is not known, so it gets that of the call that finds it."""
+        origin = self.origin
+        self.report_touch(conflict, origin.returns)
+        self.origin = origin
 
     def frames(self, origin: Origin) -> Frames:
         return callers.frames_of(self.process, origin.returns)

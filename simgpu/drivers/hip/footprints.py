@@ -1,23 +1,19 @@
 """The addresses that a copy or a launch touches."""
 
 from collections import defaultdict
-from contextlib import suppress
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
-from simgpu.engine import dispatch
 from simgpu.engine.batch import Group
 from simgpu.engine.launch import Launch
 from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
-from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
 from simgpu.program.buffers import Buffer
 from simgpu.program.ssa import Step
 from simgpu.program.steps import Atomic, MemoryStep
-from simgpu.trace.journal import Journal
 
 _PARTS = 64  # are merged into one
 
@@ -37,6 +33,14 @@ class Spans(NamedTuple):
         reach = np.maximum.accumulate(stops)
         gaps = np.flatnonzero(starts[1:] > reach[:-1])
         return cls(np.append(starts[0], starts[gaps + 1]), np.append(reach[gaps], reach[-1]))
+
+    @classmethod
+    def between(cls, start: int, stop: int) -> "Spans":
+        return cls(np.array([start]), np.array([stop]))
+
+    @classmethod
+    def merged(cls, parts: list["Spans"]) -> "Spans":
+        return parts[0] if len(parts) == 1 else cls.of(*map(np.concatenate, zip(*parts)))
 
     def first_shared(self, other: "Spans") -> int | None:
         if self.stops[-1] <= other.starts[0] or other.stops[-1] <= self.starts[0]:
@@ -68,9 +72,13 @@ def region_of(launch: Launch, buffer: Buffer) -> int:
 class Footprint(Observer):
     kinds = (MemoryStep,)
 
-    def start(self, launch: Launch) -> None:
-        self._launch, self._lock = launch, Lock()
+    def __init__(self) -> None:
+        self._lock = Lock()
         self._parts: dict[tuple[MemoryStep, Buffer], list[Spans]] = defaultdict(list)
+
+    def start(self, launch: Launch) -> None:
+        self._launch = launch
+        self._parts.clear()
 
     def before(self, step: Step) -> Action | None:
         if not isinstance(step, MemoryStep) or not any(each.outlives_launch for each in self._launch.reached[step]):
@@ -80,35 +88,21 @@ class Footprint(Observer):
             for access in accesses(step, group):
                 buffer, (offsets, active) = access.storage.buffer, np.broadcast_arrays(access.offsets, access.active)
                 if buffer.outlives_launch and (starts := offsets[active] + (buffer.address or 0)).size:
-                    spans = Spans.of(starts, starts + access.size)
-                    with self._lock:
-                        parts = self._parts[step, buffer]
-                        parts.append(spans)
-                        # A large part waits until the others are as large, so that the work stays linear.
-                        if len(parts) % _PARTS == 0 and sum(len(each.starts) for each in parts) >= 2 * len(
-                            parts[0].starts
-                        ):
-                            parts[:] = [_merged(parts)]
+                    self._add(step, buffer, Spans.of(starts, starts + access.size))
 
         return note
+
+    def _add(self, step: MemoryStep, buffer: Buffer, spans: Spans) -> None:
+        """A large part waits until the others are as large, so that the work stays linear."""
+        with self._lock:
+            parts = self._parts[step, buffer]
+            parts.append(spans)
+            if len(parts) % _PARTS == 0 and sum(len(each.starts) for each in parts[1:]) >= len(parts[0].starts):
+                parts[:] = [Spans.merged(parts)]
 
     def touches(self) -> list[Touch]:
         parts = sorted(self._parts.items(), key=lambda item: (item[0][0].location.line, item[0][1].id))
         return [
-            Touch(region_of(self._launch, buffer), _merged(own), step.writes, step) for (step, buffer), own in parts
+            Touch(region_of(self._launch, buffer), Spans.merged(own), step.writes, step)
+            for (step, buffer), own in parts
         ]
-
-
-def touches_in_rerun(launch: Launch) -> list[Touch]:
-    """Of a launch that has not run yet, on memory as it is now. That stays as it is."""
-    footprint, journal = Footprint(), Journal()
-    try:
-        with suppress(InputError):  # other data may lead it astray
-            dispatch.run(launch, [footprint, journal])
-    finally:
-        journal.log.undo()
-    return footprint.touches()
-
-
-def _merged(parts: list[Spans]) -> Spans:
-    return parts[0] if len(parts) == 1 else Spans.of(*map(np.concatenate, zip(*parts)))

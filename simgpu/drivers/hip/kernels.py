@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,17 +12,21 @@ import numpy as np
 from simgpu.drivers.hip.abi import HipError
 from simgpu.drivers.hip.calls import Call
 from simgpu.drivers.hip.context import Context
-from simgpu.drivers.hip.launch_order import LaunchOrder, has_company
+from simgpu.drivers.hip.launch_order import LaunchOrder
 from simgpu.drivers.hip.memory import Origin
 from simgpu.drivers.hip.modules import Function
 from simgpu.drivers.hip.ordering import Timeline
+from simgpu.drivers.hip.queues import Task
 from simgpu.drivers.hip.work import NodeType, Work
 from simgpu.drivers.launcher import Loaded
+from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, InputError, InternalError
 from simgpu.frontends.protocol import Frontend, Parameter
 from simgpu.positions import Position
+from simgpu.program.heap import Heap
 from simgpu.program.inputs import Scalar
 from simgpu.program.types import dtype_of, shape_of
+from simgpu.program.variables import Variables
 from simgpu.runtime.executable import Executable, Outcome, Settings
 
 # After these, a GPU's runtime gives up on the device.
@@ -69,37 +74,49 @@ class KernelLaunch(Work):
             cause = f"the device holds {most:,} workgroups of {name} at once, not {prod(grid):,}"
             raise HipError("CooperativeLaunchTooLarge", cause)
 
+    def given(self, call: Call, task: Task) -> Work:
+        """Each device has its own copy of a fat binary, and the stream decides which runs."""
+        function, device = self.function, task.timeline.device
+        if function.stub and function.module.device != device:
+            return replace(self, function=call.context.function(call.thread, function.stub, device))
+        return self
+
     def run(self, call: Call, timeline: Timeline) -> None:
-        context, function, (grid, block, lds, is_cooperative) = call.context, self.function, self.configuration
+        context, function = call.context, self.function
+        if context.sticky_error:
+            return
         if function not in context.kernels:
             executable = _Kernel(function.frontend, context)
             context.kernels[function] = Loaded(executable, function.module.code.elf.data, function.name)
-        kernel = context.kernels[function]
+        kernel, check = context.kernels[function], context.options.check
         context.origin, context.launches = self.origin, context.launches + 1
-        order = LaunchOrder(context, timeline, kernel)
-        settings = Settings(
-            grid,
-            block,
-            shared_bytes=lds,
-            watchers=order.if_needed,
-            variables=function.module.variables,
-            heap=context.memory,
-            has_padding=True,
-            is_cooperative=is_cooperative,
-        )
-        arguments = list(map(_argument, kernel.executable.parameters, self.values))
+        order = LaunchOrder(context, timeline, kernel, partial(self._rerun, kernel))
+        watchers = order.if_needed if check else Settings.watchers
+        settings = self._settings(heap=context.memory, variables=function.module.variables, watchers=watchers)
         try:
-            with context.memory.shared_with(call.thread):
-                outcome = context.launcher.launch(kernel, arguments, settings)
+            with context.memory.shared_with(call.thread) as shared:
+                outcome = context.launcher.launch(kernel, self._arguments(kernel), settings)
         except (InputError, InternalError):  # which the launcher has reported
             raise _failed(context, "LaunchFailure", is_sticky=True) from None
-        order.remember(outcome.launch)
+        if check:
+            order.remember(outcome.launch, {} if outcome.findings else shared, call.thread)
         if printed := str(outcome.launch.printed).encode(errors="surrogateescape"):
             with call.thread.lent(printed) as text:
                 call.thread.call("print", text, len(printed))
         if outcome.findings:
             sticky = [_STICKY[each.kind] for each in outcome.findings if each.kind in _STICKY]
             raise _failed(context, (*sticky, "LaunchFailure")[0], is_sticky=bool(sticky))
+
+    def _rerun(self, kernel: Loaded, heap: Heap, variables: Variables, observer: Observer) -> None:
+        settings = self._settings(heap=heap, variables=variables, observers=[observer], check=False, threads=1)
+        kernel.executable.execute(self._arguments(kernel), settings)
+
+    def _arguments(self, kernel: Loaded) -> list[int | Scalar]:
+        return list(map(_argument, kernel.executable.parameters, self.values))
+
+    def _settings(self, **more: Any) -> Settings:
+        grid, block, lds, is_cooperative = self.configuration
+        return Settings(grid, block, shared_bytes=lds, has_padding=True, is_cooperative=is_cooperative, **more)
 
 
 def _argument(parameter: Parameter, value: bytes) -> int | Scalar:
@@ -115,6 +132,11 @@ def _failed(context: Context, name: str, *, is_sticky: bool) -> HipError:
     return error
 
 
+def _has_company(context: Context) -> bool:
+    """Whether the program has streams that can run at once."""
+    return len(context.streams) > 1 or len(context.devices) > 1 or any(each.flags for each in context.streams)
+
+
 class _Kernel(Executable[Frontend]):
     def __init__(self, frontend: Frontend, context: Context) -> None:
         super().__init__(frontend)
@@ -123,7 +145,7 @@ class _Kernel(Executable[Frontend]):
     def execute(self, given: Sequence[Any], settings: Settings) -> Outcome:
         outcome, context = super().execute(given, settings), self._context
         for finding in outcome.findings:
-            if finding.kind == "deadlock" and (context.memory.is_sharing or has_company(context, None)):
+            if finding.kind == "deadlock" and (context.memory.is_sharing or _has_company(context)):
                 cause = "perhaps for the host or for another stream, which cannot run while simgpu runs a launch"
                 raise InputError(f"{finding.message}, {cause}", finding.line, self.source.name)
         return replace(outcome, findings=list(map(self._explained, outcome.findings))) if outcome.findings else outcome

@@ -1,98 +1,131 @@
-"""Checks a launch against the work of other streams."""
+"""Checks a launch against the work of other streams, and against the host."""
 
-from collections.abc import Callable
+import numpy as np
 
 from simgpu.checks.races.influence import Influence
+from simgpu.drivers.hip.connection import Connection
 from simgpu.drivers.hip.context import Context
-from simgpu.drivers.hip.footprints import Footprint, Touch, region_of, touches_in_rerun
-from simgpu.drivers.hip.ordering import Operation, Timeline
-from simgpu.drivers.hip.work import ADVICE, wording_of
+from simgpu.drivers.hip.footprints import Footprint, Spans, Touch
+from simgpu.drivers.hip.guards import User
+from simgpu.drivers.hip.memory import Block
+from simgpu.drivers.hip.ordering import ADVICE, Timeline
+from simgpu.drivers.hip.reruns import Launched, Rerun
 from simgpu.drivers.launcher import Loaded
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, Site
-from simgpu.program.dataflow import behind
+from simgpu.numerics.dtypes import Array
+from simgpu.program.ordering import Fence, Scope
 from simgpu.program.program import Program
-from simgpu.program.steps import Branch, MemoryStep
-from simgpu.program.values import values_in
+from simgpu.program.steps import Atomic, Notice
 
-
-def has_company(context: Context, timeline: Timeline | None) -> bool:
-    """Whether two of the streams that exist can run at once, with this timeline among them if it is given."""
-    timelines = {each.timeline for each in context.streams} | ({timeline} if timeline else set())
-    if timelines - {context.ordering.null} and context.ordering.null.tick:
-        timelines.add(context.ordering.null)
-    others = timelines - {context.ordering.null}
-    return len(others) > 1 or (len(timelines) > 1 and not all(each.is_blocking for each in others))
+MAX_HISTORY = 1 << 29  # bytes. Beyond it, the oldest launches are run again at once
+_WATCHING, _WATCHING_A_THREAD = 4 << 20, 1 << 10  # cost about as much as copying so many bytes
+_LINE = 64  # bytes. A kernel is taken to write all of one that it changes
 
 
 class LaunchOrder(Footprint):
     """Watching every access is slow, so a launch is watched only if it shares an allocation with unordered work.
 
-    Should later work turn out to share one, the launch is run again to see what it touched. That is certain only if its
-    data does not steer it. So a launch that data steers is also watched whenever another stream could overlap it.
+    Should later work turn out to share one, the launch is run again to see what it touched.
     """
 
-    def __init__(self, context: Context, timeline: Timeline, kernel: Loaded) -> None:
-        self._context, self._timeline, self._kernel = context, timeline, kernel
-        self._number = context.launches
-        self._operation: Operation | None = None
+    def __init__(self, context: Context, timeline: Timeline, kernel: Loaded, rerun: Rerun) -> None:
+        super().__init__()
+        self._context, self._timeline, self._kernel, self._rerun = context, timeline, kernel, rerun
+        self._watchers: list[Observer] | None = None
 
     def if_needed(self, launch: Launch) -> list[Observer]:
-        context, timeline = self._context, self._timeline
-        if not context.options.check:
-            return []
-        if earlier := [operation for _, operation in context.ordering.unordered(timeline)]:
-            own = self._as_operation(launch, list)
-            if any(map(own.may_conflict, earlier)):
-                return [self]
-        return [self] if has_company(context, timeline) and launch.program.analysis(_is_steered_by_data) else []
+        """It is first asked before the launch runs."""
+        if self._watchers is None:
+            self._operation = Launched(launch, self._kernel, self._context.launches, self._rerun)
+            history, steering = self._context.memory.history, self._operation.steering(launch)
+            is_watched = self._has_rivals(launch) or _is_cheaper_to_watch(launch, steering)
+            self._watchers = [self] * is_watched
+            self._operation.keep({} if is_watched else steering, history)
+            for region in self._operation.writes:
+                history.before_write(region)
+        return self._watchers
+
+    def _has_rivals(self, launch: Launch) -> bool:
+        context, device = self._context, self._timeline.device
+        is_abroad = any(not context.may_reach(device, each) for each in launch.memory.allocations.values())
+        return is_abroad or any(context.ordering.rivals(self._timeline, self._operation))
 
     def finish(self) -> None:
-        context, launch, touches = self._context, self._launch, self.touches()
-        self._operation = self._as_operation(launch, lambda: touches)
-        conflicts = list(context.ordering.conflicts(self._timeline, self._operation))
+        context, launch, timeline = self._context, self._launch, self._timeline
+        self._operation.settle(self.touches())
+        for touch in self._operation.touches():
+            self._check_device(touch)
+        conflicts = list(context.ordering.conflicts(timeline, self._operation))
         heeded = launch.program.analysis(Influence).heeded if conflicts else set()
         # A kernel that acts on what another's atomic wrote may have been handed the rest, as by a lock.
         handing_over = {
             each.earlier for each in conflicts if each.touch.step in heeded and each.earlier_touch.is_atomic
         }
         for conflict in conflicts:
-            if conflict.touch.step and not (conflict.touch.is_atomic and conflict.earlier_touch.is_atomic):
-                line, message = conflict.touch.step.location.line, wording_of(context, conflict, self._timeline)
-                is_fault = conflict.earlier.is_certain and conflict.earlier not in handing_over
-                finding = Finding("race", line, message, sites=(Site(line, ""),), advice=ADVICE)
-                (launch.findings if is_fault else launch.notes).add(finding)
+            if not (conflict.touch.is_atomic and conflict.earlier_touch.is_atomic):
+                message = conflict.wording(context.memory.name_of(conflict.address), f"on {timeline.name}")
+                found = launch.notes if conflict.earlier in handing_over else launch.findings
+                found.add(_finding("race", conflict.touch, message, ADVICE))
 
-    def remember(self, launch: Launch) -> None:
-        if not self._context.options.check:
-            return
-        if self._operation is None:
-            program, inputs, workgroups = launch.program, launch.inputs, launch.workgroups
-            self._operation = self._as_operation(
-                launch, lambda: touches_in_rerun(Launch(program, inputs, program.bind(inputs) or [], workgroups))
-            )
-            self._operation.is_certain = not program.analysis(_is_steered_by_data)
-        self._context.ordering.add(self._timeline, self._operation)
+    def _check_device(self, touch: Touch) -> None:
+        memory, device, address = self._context.memory, self._timeline.device, int(touch.spans.starts[0])
+        if (block := memory.block_at(address)) and not self._context.may_reach(device, block):
+            verb, place = "writes" if touch.writes else "reads", memory.name_of(address)
+            message = f"it {verb} {place} from device {device}, but that lies on device {block.device}"
+            advice = "call hipMemPoolSetAccess first" if block.pool else "call hipDeviceEnablePeerAccess first"
+            self._launch.findings.add(_finding("out-of-bounds", touch, message, advice))
 
-    def _as_operation(self, launch: Launch, find_touches: Callable[[], list[Touch]]) -> Operation:
-        kernel, number = self._kernel, self._number
+    def remember(self, launch: Launch, shared: dict[Block, Array], thread: Connection) -> None:
+        """`shared` has the host's blocks that it reached, with their bytes from before it ran."""
+        context, timeline = self._context, self._timeline
+        if self._watchers:  # a fault may have cut it short
+            self._operation.settle(self.touches())
+        timeline.add(self._operation, self._operation.likeness(launch))
+        if context.memory.history.size > MAX_HISTORY:
+            for operation in context.ordering.pending():
+                if isinstance(operation, Launched) and operation.holds_memory:
+                    operation.touches()
+                if context.memory.history.size <= MAX_HISTORY // 2:
+                    break
+        if shared and _may_signal_the_host(launch):
+            return context.guards.release(thread, timeline.now())
+        user = User(self._operation, timeline)
+        for block, before in shared.items():
+            if changed := _changed(block, before):
+                context.guards.cover(user, block, changed, writes=True)
+            context.guards.sample(user, block, block.address, block.bytes)
 
-        def describe(touch: Touch) -> str:
-            line = touch.step.location.line if touch.step else 0
-            place = kernel.executable.source.located(Finding("", line, "")).source or f"its line {line}"
-            return f"launch {number} of {kernel.name} ({place})"
 
-        regions: dict[bool, set[int]] = {False: set(), True: set()}
-        for step, buffers in launch.reached.items():
-            regions[step.writes].update(region_of(launch, each) for each in buffers if each.outlives_launch)
-        return Operation(describe, regions[False], regions[True], find_touches)
+def _finding(kind: str, touch: Touch, message: str, advice: str) -> Finding:
+    line = touch.step.location.line if touch.step else 0
+    return Finding(kind, line, message, sites=(Site(line, ""),), advice=advice)
 
 
-def _is_steered_by_data(program: Program) -> bool:
-    """Whether what it loads can decide what it touches."""
-    controls = [step.operands[0] for step in program.steps if isinstance(step, Branch)]
-    for step in program.steps:
-        controls += values_in((step.pointer, step.mask, step.predicate)) if isinstance(step, MemoryStep) else ()
-    sources = behind(program, controls, lambda step: step.operands if not isinstance(step, MemoryStep) else ())
-    return any(isinstance(value.step, MemoryStep) for value in sources)
+def _is_cheaper_to_watch(launch: Launch, steering: dict[int, Array]) -> bool:
+    """Than to copy what steers it."""
+    cost = _WATCHING + _WATCHING_A_THREAD * launch.geometry.workgroups * launch.geometry.threads
+    return sum(each.size for each in steering.values()) > cost and not any(each.loops for each in launch.program.blocks)
+
+
+def _changed(block: Block, before: Array) -> Spans | None:
+    lines = np.flatnonzero(np.logical_or.reduceat(block.bytes != before, np.arange(0, block.size, _LINE)))
+    starts = block.address + _LINE * lines
+    return Spans.of(starts, np.minimum(starts + _LINE, block.address + block.size)) if lines.size else None
+
+
+def _may_signal_the_host(launch: Launch) -> bool:
+    """The host may poll a flag that it sets, and then rightly use all that the stream has done."""
+    hosts = {id for id, each in launch.memory.allocations.items() if isinstance(each, Block) and each.kind.is_the_hosts}
+    return launch.program.analysis(_has_wide_fence) or any(
+        buffer.id in hosts
+        for step, buffers in launch.reached.items()
+        if step.writes and (step.volatile or step.is_atomic or isinstance(step, Atomic))
+        for buffer in buffers
+    )
+
+
+def _has_wide_fence(program: Program) -> bool:
+    events = (step.event for step in program.steps if isinstance(step, Notice))
+    return any(isinstance(each, Fence) and each.scope is Scope.AGENT and each.waits for each in events)

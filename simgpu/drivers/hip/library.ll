@@ -10,8 +10,9 @@
 @anchored = internal global i32 0  ; the process that holds a socket open until it ends
 @farewell = private constant [61 x i8] c"libamdhip64: the simgpu exec that served this process ended\0A\00"
 ; A random number that a forked child shares with its parent, and what the server may call.
-@greeting = internal global { i64, [9 x ptr] } { i64 0, [9 x ptr] [
-  ptr @mmap, ptr @munmap, ptr @malloc, ptr @free, ptr @getcwd, ptr @dladdr, ptr @print, ptr @patch, ptr @stubs
+@greeting = internal global { i64, [14 x ptr] } { i64 0, [14 x ptr] [
+  ptr @mmap, ptr @munmap, ptr @mprotect, ptr @malloc, ptr @free, ptr @getcwd, ptr @getenv, ptr @dladdr, ptr @sigaction,
+  ptr @raise, ptr @spawn, ptr @print, ptr @patch, ptr @stubs
 ] }
 
 define hidden void @start() nounwind {
@@ -77,7 +78,7 @@ connect:
   %again = call i1 @was_interrupted(i32 %status)
   br i1 %again, label %connect, label %greet
 greet:
-  call i1 @move(ptr @sendmsg, i32 %socket, ptr @greeting, i64 80, ptr null, i64 0)
+  call i1 @move(ptr @sendmsg, i32 %socket, ptr @greeting, i64 120, ptr null, i64 0)
   %anchored = atomicrmw xchg ptr @anchored, i32 %process seq_cst
   %is_first = icmp ne i32 %anchored, %process
   br i1 %is_first, label %anchor, label %done
@@ -185,6 +186,20 @@ return:
   ret i64 %first
 }
 
+define internal i64 @spawn(ptr %function, ptr %argument) nounwind {
+  %thread.at = alloca i64
+  %error = call i32 @pthread_create(ptr %thread.at, ptr null, ptr %function, ptr %argument)
+  %has_started = icmp eq i32 %error, 0
+  br i1 %has_started, label %detach, label %done
+detach:
+  %thread = load i64, ptr %thread.at
+  call i32 @pthread_detach(i64 %thread)
+  br label %done
+done:
+  %result = zext i32 %error to i64
+  ret i64 %result
+}
+
 define internal void @print(ptr %text, i64 %size) nounwind {
   %stream = load ptr, ptr @stdout
   call i64 @fwrite(ptr %text, i64 1, i64 %size, ptr %stream)
@@ -277,15 +292,21 @@ declare i32 @fflush(ptr) nonlazybind
 declare void @free(ptr) nonlazybind
 declare i64 @fwrite(ptr, i64, i64, ptr) nonlazybind
 declare ptr @getcwd(ptr, i64) nonlazybind
+declare ptr @getenv(ptr) nonlazybind
 declare i32 @getpid() nonlazybind
 declare i64 @getrandom(ptr, i64, i32) nonlazybind
 declare ptr @malloc(i64) nonlazybind
 declare ptr @mmap(ptr, i64, i32, i32, i32, i64) nonlazybind
+declare i32 @mprotect(ptr, i64, i32) nonlazybind
 declare i32 @munmap(ptr, i64) nonlazybind
+declare i32 @pthread_create(ptr, ptr, ptr, ptr) nonlazybind
+declare i32 @pthread_detach(i64) nonlazybind
 declare ptr @pthread_getspecific(i32) nonlazybind
 declare i32 @pthread_key_create(ptr, ptr) nonlazybind
 declare i32 @pthread_setspecific(i32, ptr) nonlazybind
+declare i32 @raise(i32) nonlazybind
 declare i64 @recvmsg(i32, ptr, i32) nonlazybind
 declare i64 @sendmsg(i32, ptr, i32) nonlazybind
+declare i32 @sigaction(i32, ptr, ptr) nonlazybind
 declare i32 @socket(i32, i32, i32) nonlazybind
 declare i64 @write(i32, ptr, i64) nonlazybind

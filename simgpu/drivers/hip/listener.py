@@ -38,7 +38,8 @@ def serve(options: Options, environment: dict[str, str]) -> Iterator[None]:
             stack.callback(os.close, descriptor := os.open(options.folder, os.O_PATH))
             path = f"/proc/{os.getpid()}/fd/{descriptor}/hip.socket"
         library.install(folder, path)
-        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, [str(folder), environment.get("LD_LIBRARY_PATH")]))
+        for variable, first in (("LD_LIBRARY_PATH", folder), ("LD_AUDIT", folder / library.REDIRECT)):
+            environment[variable] = ":".join(filter(None, [str(first), environment.get(variable)]))
         environment.pop("IREE_HIP_DYLIB_PATH", None)
         listener = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         listener.bind(path)

@@ -25,7 +25,7 @@ _bases = cycle(IMAGE_BASES)
 
 
 class Module:
-    def __init__(self, image: bytes, target: Target, memory: Memory) -> None:
+    def __init__(self, image: bytes, target: Target, memory: Memory, device: int) -> None:
         try:
             self.code, *_ = modules_in(image, target, "code object", next(_bases))
         except InputError as error:
@@ -33,14 +33,15 @@ class Module:
             raise HipError(
                 "NoBinaryForGpu" if is_code else "InvalidImage", f"its code cannot be loaded: {error.cause}"
             ) from None
-        self.variables, self._memory = Variables(), memory
+        self.variables, self._memory, self.device = Variables(), memory, device
         self.blocks: dict[str, Block] = {}  # by symbol
         self.functions: dict[str, Function] = {}  # those that have been asked for
         for symbol, variable in variables_in(self.code).items():
             region, octets = cast(int, variable.buffer.address), self.variables.for_host(variable)
             block = Block(demangled(symbol), region + variable.start, octets, is_watched=False, kind=Kind.VARIABLE)
-            block.region, self.blocks[symbol] = region, block
+            block.device, block.region, block.whole = device, region, self.variables.bytes_of(variable.buffer)
             memory.add(block)
+            self.blocks[symbol] = block
 
     def function(self, symbol: str) -> "Function":
         if symbol not in self.code.kernels:
@@ -51,6 +52,7 @@ class Module:
 
     def unload(self) -> None:
         for block in self.blocks.values():
+            self._memory.history.before_free(block.region)
             self._memory.free(block)
 
 
@@ -61,6 +63,7 @@ class Function:
         self.target = module.code.target
         self.max_threads = self.kernel.max_threads or self.target.max_threads
         self.static_lds = self.kernel.descriptor.lds_bytes
+        self.stub = 0  # its address in the host's code, if a fat binary has registered it
 
     @cached_property
     def frontend(self) -> MachineCodeFrontend:

@@ -1,41 +1,51 @@
 """Finds work that conflicts with work on another stream, with nothing to order the two.
 
-Work runs as soon as it is given, so this goes by vector clocks and not by what happened. Threads can tell each other
-things in ways that HIP does not see, so what one thread has waited for counts as finished for them all.
+This goes by vector clocks, and not by the order in which the work ran. Threads can tell each other things in ways that
+HIP does not see, so what one thread has waited for counts as finished for them all.
 """
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from simgpu.drivers.hip.footprints import Touch
 
-MAX_PENDING = 1024  # operations that a timeline remembers until the host waits for them
+ADVICE = "order the two with hipEventRecord and hipStreamWaitEvent, or with an edge of the graph"
+MAX_PENDING = 1 << 14  # the packets in a queue of ROCm's. The host waits for room, so older work has finished
 
 Clock: TypeAlias = "dict[Timeline, int]"  # the last tick of each that is known to have passed
 
 
-@dataclass(eq=False)
 class Operation:
     """A launch, a copy, a fill, or an allocation or release in a stream's order."""
 
-    describe: Callable[[Touch], str]
-    reads: set[int]  # the regions that it may read
-    writes: set[int]
-    find_touches: Callable[[], list[Touch]]
-    is_certain: bool = True  # those are the very ones that it made
-    tick: int = 0
+    __slots__ = ("reads", "tick", "writes")
 
-    def may_conflict(self, other: Operation) -> bool:
-        return bool(self.writes & other.writes or self.writes & other.reads or self.reads & other.writes)
+    def __init__(self, reads: frozenset[int], writes: frozenset[int]) -> None:
+        """Those are the regions that it may read and write."""
+        self.reads, self.writes, self.tick = reads, writes, 0
 
-    @cached_property
     def touches(self) -> list[Touch]:
-        return self.find_touches()
+        raise NotImplementedError
+
+    def describe(self, touch: Touch) -> str:
+        raise NotImplementedError
+
+    def may_conflict(self, other: Operation | Timeline) -> bool:
+        writes = self.writes
+        return not (
+            writes.isdisjoint(other.writes) and writes.isdisjoint(other.reads) and self.reads.isdisjoint(other.writes)
+        )
+
+    def conflicts_with(self, touch: Touch) -> Iterator[tuple[int, Touch]]:
+        """Its own touches that do, each with the first address."""
+        for own in self.touches():
+            needs_order = touch.region == own.region and (touch.writes or own.writes)
+            if needs_order and (address := touch.spans.first_shared(own.spans)) is not None:
+                yield address, own
 
 
 class Conflict(NamedTuple):
@@ -45,17 +55,29 @@ class Conflict(NamedTuple):
     earlier_touch: Touch
     timeline: Timeline  # of the earlier
 
+    def wording(self, place: str, where: str) -> str:
+        """`place` names the address, and `where` says who touches it, such as "on stream 1"."""
+        verb, earlier_verb = ("write" if each.writes else "read" for each in (self.touch, self.earlier_touch))
+        earlier = f"{self.earlier.describe(self.earlier_touch)} may still {earlier_verb} it on {self.timeline.name}"
+        return f"it {verb}s {place} {where}, while {earlier}"
+
 
 @dataclass(eq=False)
 class Timeline:
     """A stream, or a branch of a graph."""
 
     name: str
-    is_blocking: bool = False  # it takes turns with the null stream
+    device: int = 0
+    null: Timeline | None = None  # the null stream that a blocking stream takes turns with
     tick: int = 0
     finished: int = 0  # the last tick that the host has waited for
     known: Clock = field(default_factory=dict)
-    pending: deque[Operation] = field(default_factory=lambda: deque(maxlen=MAX_PENDING))
+    pending: OrderedDict[Hashable, Operation] = field(default_factory=OrderedDict)  # oldest first
+    reads: set[int] = field(default_factory=set)  # the regions of those, and perhaps more
+    writes: set[int] = field(default_factory=set)
+
+    def takes_turns_with(self, other: Timeline) -> bool:
+        return self.null is other or other.null is self
 
     def now(self) -> Clock:
         self.known = {other: tick for other, tick in self.known.items() if tick > other.finished}
@@ -66,49 +88,86 @@ class Timeline:
             if other is not self and tick > self.known.get(other, 0):
                 self.known[other] = tick
 
+    def add(self, operation: Operation, likeness: Hashable) -> None:
+        """Operations of one `likeness` touch the same. Whatever races with one also races with the next."""
+        operation.tick = self.tick
+        self.pending.pop(likeness, None)
+        self.pending[likeness] = operation
+        if len(self.pending) > MAX_PENDING:
+            self.pending.popitem(last=False)
+        if len(self.reads) + len(self.writes) > 4 * MAX_PENDING and not self.tick % MAX_PENDING:
+            self.reads = {region for each in self.pending.values() for region in each.reads}
+            self.writes = {region for each in self.pending.values() for region in each.writes}
+        self.reads |= operation.reads
+        self.writes |= operation.writes
+
+    def finish(self, tick: int) -> None:
+        self.finished = max(self.finished, tick)
+        while self.pending and next(iter(self.pending.values())).tick <= tick:
+            self.pending.popitem(last=False)
+        if not self.pending:
+            self.reads, self.writes = set(), set()
+
 
 class Ordering:
     def __init__(self) -> None:
-        self.null = Timeline("the null stream")
         self._busy: dict[Timeline, None] = {}  # those with a tick that the host has not waited for
 
     def advance(self, timeline: Timeline) -> None:
         """Call it before each thing that is put on the timeline."""
-        if timeline is self.null:
-            for other in self._busy:
-                timeline.wait(other.now() if other.is_blocking else {})
-        elif timeline.is_blocking:
-            timeline.wait(self.null.now())
+        for other in self._busy:
+            if other.takes_turns_with(timeline):
+                timeline.wait(other.now())
         timeline.tick += 1
         self._busy[timeline] = None
 
-    def add(self, timeline: Timeline, operation: Operation) -> None:
-        operation.tick = timeline.tick
-        timeline.pending.append(operation)
+    def now(self, device: int | None) -> Clock:
+        """Of all the work on a device, or on them all."""
+        everything = Timeline("")
+        for timeline in self._busy:
+            if device in (None, timeline.device):
+                everything.wait(timeline.now())
+        return everything.known
 
-    def finish(self, clock: Clock | None = None) -> None:
-        """The host has waited for it, or else for everything."""
-        for timeline, tick in (clock if clock is not None else {each: each.tick for each in self._busy}).items():
-            timeline.finished = max(timeline.finished, tick)
-            while timeline.pending and timeline.pending[0].tick <= tick:
-                timeline.pending.popleft()
+    def finish(self, clock: Clock) -> None:
+        """The host has waited for it."""
+        for timeline, tick in clock.items():
+            timeline.finish(tick)
             if timeline.finished == timeline.tick:
                 self._busy.pop(timeline, None)
 
-    def unordered(self, timeline: Timeline) -> Iterator[tuple[Timeline, Operation]]:
-        """What may still be running when the timeline gets to its present tick."""
+    def pending(self) -> Iterator[Operation]:
+        return (operation for timeline in self._busy for operation in timeline.pending.values())
+
+    def rivals(self, timeline: Timeline, operation: Operation) -> Iterator[tuple[Timeline, Operation]]:
+        """What shares a region with it, and may still be running when the timeline gets to its present tick."""
         for other in self._busy:
-            if other is not timeline:
-                for earlier in reversed(other.pending):
+            if other is not timeline and operation.may_conflict(other):
+                for earlier in reversed(other.pending.values()):
                     if earlier.tick <= timeline.known.get(other, 0):
                         break
-                    yield other, earlier
+                    if operation.may_conflict(earlier):
+                        yield other, earlier
 
     def conflicts(self, timeline: Timeline, operation: Operation) -> Iterator[Conflict]:
-        for other, earlier in self.unordered(timeline):
-            if operation.may_conflict(earlier):
-                for touch in operation.touches:
-                    for theirs in earlier.touches:
-                        needs_order = touch.region == theirs.region and (touch.writes or theirs.writes)
-                        if needs_order and (address := touch.spans.first_shared(theirs.spans)) is not None:
-                            yield Conflict(address, touch, earlier, theirs, other)
+        for other, earlier in self.rivals(timeline, operation):
+            for touch in operation.touches():
+                for address, theirs in earlier.conflicts_with(touch):
+                    yield Conflict(address, touch, earlier, theirs, other)
+
+
+class Access(Operation):
+    """One whose touches are known."""
+
+    __slots__ = ("_name", "_touches")
+
+    def __init__(self, touches: list[Touch], name: Callable[[], str] = str) -> None:
+        reads, writes = (frozenset(each.region for each in touches if each.writes == kind) for kind in (False, True))
+        super().__init__(reads, writes)
+        self._touches, self._name = touches, name
+
+    def touches(self) -> list[Touch]:
+        return self._touches
+
+    def describe(self, touch: Touch) -> str:
+        return self._name()

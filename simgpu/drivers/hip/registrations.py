@@ -25,8 +25,8 @@ class Registrations:
         self.functions: dict[int, tuple[int, int]] = {}  # the binary and the name, by the address in the host
         self.variables: dict[int, tuple[int, int]] = {}
         self.managed: dict[int, tuple[int, int]] = {}  # likewise, by the address of the managed memory
-        self.modules: dict[int, Module] = {}  # by binary
-        self._found: dict[int, Function] = {}
+        self.modules: dict[tuple[int, int], Module] = {}  # by binary and device, since each has its own variables
+        self._found: dict[tuple[int, int], Function] = {}  # by address and device
         self._file = Path(folder, f"hip-{lineage}.jsonl")
         with suppress(FileNotFoundError):
             for line in self._file.read_text().split("\n")[:-1]:
@@ -43,42 +43,42 @@ class Registrations:
         if table == "managed":
             self._memory.allocate(address, size, Kind.MANAGED, None)
 
-    def remove(self, binary: int) -> Module | None:
+    def remove(self, binary: int) -> list[Module]:
         for table in (self.functions, self.variables, self.managed):
             for address in [address for address, (home, _) in table.items() if home == binary]:
                 del table[address]
-        self._found.clear()
-        return self.modules.pop(binary, None)
+        return self._forget([key for key in self.modules if key[0] == binary])
 
-    def forget_code(self) -> None:
-        """It is loaded anew when it is next used."""
-        self.modules.clear()
-        self._found.clear()
+    def reset(self, device: int) -> list[Module]:
+        """Its code is loaded anew when it is next used."""
+        return self._forget([key for key in self.modules if key[1] == device])
 
-    def function(self, thread: Connection, address: int) -> Function:
-        if address not in self._found:
-            module, symbol = self._resolved(thread, *self.functions[address])
+    def _forget(self, keys: list[tuple[int, int]]) -> list[Module]:
+        self._found.clear()
+        return [self.modules.pop(key) for key in keys]
+
+    def function(self, thread: Connection, address: int, device: int) -> Function:
+        if (address, device) not in self._found:
+            module, symbol = self._resolved(thread, *self.functions[address], device)
             if symbol not in module.code.kernels:
                 raise HipError("InvalidDeviceFunction", f"the code for {self._target} has no kernel called {symbol}")
-            self._found[address] = module.function(symbol)
-        return self._found[address]
+            self._found[address, device] = function = module.function(symbol)
+            function.stub = address
+        return self._found[address, device]
 
-    def address_of(self, function: Function) -> int | None:
-        return next((address for address, each in self._found.items() if each is function), None)
-
-    def variable(self, thread: Connection, address: int) -> Block:
+    def variable(self, thread: Connection, address: int, device: int) -> Block:
         if address in self.managed and (block := self._memory.block_at(address)):
             return block
         if address in self.variables:
-            module, symbol = self._resolved(thread, *self.variables[address])
+            module, symbol = self._resolved(thread, *self.variables[address], device)
             if symbol in module.blocks:
                 return module.blocks[symbol]
         raise HipError("InvalidSymbol", f"{address:#x} is no device variable")
 
-    def _resolved(self, thread: Connection, binary: int, name: int) -> tuple[Module, str]:
-        if binary not in self.modules:
-            module = self.modules[binary] = Module(image_at(thread, binary), self._target, self._memory)
+    def _resolved(self, thread: Connection, binary: int, name: int, device: int) -> tuple[Module, str]:
+        if (binary, device) not in self.modules:
+            module = self.modules[binary, device] = Module(image_at(thread, binary), self._target, self._memory, device)
             for address, (home, own) in self.managed.items():  # the device's code has a pointer of the variable's name
                 if home == binary and (pointer := module.blocks.get(thread.text(own))):
                     pointer.bytes.view(np.uint64)[0] = address
-        return self.modules[binary], thread.text(name)
+        return self.modules[binary, device], thread.text(name)

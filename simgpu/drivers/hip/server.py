@@ -5,24 +5,24 @@ import select
 import socket
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from typing import cast
 
 from simgpu.drivers.hip import functions  # noqa: F401, which declares them
 from simgpu.drivers.hip.abi import ERRORS, FORWARDED, HipError
-from simgpu.drivers.hip.calls import FUNCTIONS, PER_THREAD, Call
+from simgpu.drivers.hip.calls import FUNCTIONS, PER_THREAD, Call, attempt
 from simgpu.drivers.hip.connection import Connection, Ended, Request
 from simgpu.drivers.hip.context import Context, ThreadState
 from simgpu.drivers.hip.functions.errors import version_of
 from simgpu.drivers.options import Options
-from simgpu.errors import InputError, InternalError, owning_bugs
+from simgpu.errors import InputError
 
 _PERSISTENT_ERRORS = 7  # from this version of HIP on, a call that succeeds leaves the last error alone
 
 
 def main(control: int, process: int, lineage: int) -> None:
     """The listener sends each thread's socket through `control`."""
-    listener, lock = socket.socket(fileno=control), threading.Lock()
+    listener = socket.socket(fileno=control)
     context = Context(Options.inherited(), process, lineage)
     links: dict[int, socket.socket] = {}
     events = select.poll()
@@ -34,7 +34,7 @@ def main(control: int, process: int, lineage: int) -> None:
             elif received := socket.recv_fds(listener, 1, 1)[1]:
                 link = links[received[0]] = socket.socket(fileno=received[0])
                 events.register(link, 0)  # only its end
-                threading.Thread(target=_Thread(context, lock, link).serve).start()
+                threading.Thread(target=_Thread(context, link).serve).start()
             else:
                 links.clear()
         if not links:
@@ -42,9 +42,9 @@ def main(control: int, process: int, lineage: int) -> None:
 
 
 class _Thread:
-    def __init__(self, context: Context, lock: threading.Lock, link: socket.socket) -> None:
-        self._context, self._lock, self._state = context, lock, ThreadState()
-        self._connection = Connection(link, self._answer)
+    def __init__(self, context: Context, link: socket.socket) -> None:
+        self._context, self._state = context, ThreadState()
+        self._connection = Connection(link, self._answer, context.guards.lift)
 
     def serve(self) -> None:
         try:
@@ -53,49 +53,25 @@ class _Thread:
         except BaseException:  # or the program would wait for ever
             traceback.print_exc()
             os._exit(1)
-        with self._lock:
-            self._context.streams.pop(self._state.stream, None)  # type: ignore[arg-type]
+        with self._context.queues.lock:
+            for stream in self._state.streams.values():
+                self._context.streams.pop(stream, None)
 
     def _answer(self, request: Request) -> int:
-        context, name = self._context, FORWARDED[request.number]
-        call = Call(context, self._connection, self._state, name, request, self._unlocked)
-        with self._lock:
-            context.origin = call.origin
-            try:
-                with owning_bugs():
-                    result = self._result(call)
-            except (InputError, InternalError) as error:
-                context.origin = call.origin
-                context.launcher.refuse(error)
-                result = self._state.last_error = ERRORS["NotSupported" if isinstance(error, InputError) else "Unknown"]
-            return result
+        context, state = self._context, self._state
+        call = Call(context, self._connection, state, FORWARDED[request.number], request)
+        with context.queues.lock:
+            result, error = attempt(call, call.origin, _result)
+            if result is None and error != ERRORS["NotReady"] and (error or context.version < _PERSISTENT_ERRORS):
+                state.last_error = error
+            return error if result is None else int(result)
 
-    def _result(self, call: Call) -> int:
-        context, name = self._context, call.origin.function
-        if (declared := FUNCTIONS.get(name.removesuffix(PER_THREAD))) is None:
-            raise InputError(f"{context.named(call.origin)} is not modelled")
-        try:
-            context.version = context.version or version_of(call)
-            if declared.uses_device and context.sticky_error:
-                raise HipError.numbered(context.sticky_error)
-            if (value := call.apply(declared.handler)) is not None:
-                return int(value)
-        except HipError as error:
-            if error.cause:
-                context.report(call.origin, error)
-            self._state.last_error = error.code
-            return error.code
-        except MemoryError:
-            self._state.last_error = ERRORS["OutOfMemory"]
-            return self._state.last_error
-        if context.version < _PERSISTENT_ERRORS:
-            self._state.last_error = 0
-        return 0
 
-    @contextmanager
-    def _unlocked(self) -> Iterator[None]:
-        self._lock.release()
-        try:
-            yield
-        finally:
-            self._lock.acquire()
+def _result(call: Call) -> int | None:
+    context, name = call.context, call.origin.function
+    if (declared := FUNCTIONS.get(name.removesuffix(PER_THREAD))) is None:
+        raise InputError(f"{context.named(call.origin)} is not modelled")
+    context.version = context.version or version_of(call)
+    if declared.uses_device and context.sticky_error:
+        raise HipError.numbered(context.sticky_error)
+    return cast(int | None, call.apply(declared.handler))

@@ -1,4 +1,4 @@
-"""Streams, events and graphs."""
+"""Devices, streams, events and graphs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from simgpu.drivers.hip.abi import HipError
+from simgpu.drivers.hip.memory import Pool
 from simgpu.drivers.hip.ordering import Clock, Timeline
+from simgpu.drivers.hip.queues import Task
 
 
 @dataclass(eq=False)
@@ -52,6 +54,7 @@ class Instance(Graph):
         self.flags = flags
         self.branches: list[Timeline] = []
         self.last_end: Clock = {}  # its launches take turns
+        self.last_task: Task | None = None
 
 
 @dataclass(eq=False)
@@ -77,9 +80,26 @@ class Stream:
 
 
 @dataclass(eq=False)
-class Event:
-    is_timed: bool
+class Mark:
+    """A point in a stream."""
+
+    task: Task  # that reaches it, and then fills in the rest
     clock: Clock = field(default_factory=dict)
-    time: float | None = None  # of its last record
+    time: float = 0
+
+
+@dataclass(eq=False)
+class Event:
+    device: int
+    is_timed: bool = False
+    mark: Mark | None = None  # of its last record
     capture: Capture | None = None  # if that was captured, with these nodes:
     tails: list[Node] = field(default_factory=list)
+
+
+class Device:
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.null = Stream(Timeline(f"the null stream of device {number}" if number else "the null stream", number))
+        self.peers: set[int] = set()  # the devices whose memory it may reach
+        self.default_pool = self.pool = Pool(number)

@@ -39,7 +39,7 @@ class _Side:
             raise HipError("InvalidPitchValue", f"what it {verb}s is wider or higher than its pitches allow")
         self.block = call.context.memory.block_at(place.address)
         self._check(place.address, place.moved(shape.width, shape.height - 1, shape.depth - 1).address, verb)
-        self._thread, self._place, self._shape = call.thread, place, shape
+        self._thread, self._history, self._place, self._shape = call.thread, call.context.memory.history, place, shape
         self.device = self.block if self.block and not self.block.kind.is_the_hosts else None
 
     def _check(self, start: int, stop: int, verb: str) -> None:
@@ -79,6 +79,7 @@ class _Side:
     def set_row(self, address: int, octets: Array, written: Array | None = None) -> None:
         if block := self.device:
             start = address - block.address
+            self._history.before_write(block.region or block.address)
             block.bytes[start : start + octets.size] = octets
             block.note_write(start, start + octets.size, written)
         else:
@@ -94,7 +95,7 @@ class Copy(Work):
     shape: Shape
 
     def run(self, call: Call, timeline: Timeline) -> None:
-        if not all(self.shape):
+        if not all(self.shape) or call.context.sticky_error:
             return
         source, destination = (
             _Side(call, self.source, self.shape, "read"),
@@ -105,7 +106,8 @@ class Copy(Work):
             octets, written = source.row(start)
             unwritten += 0 if written is None or destination.device else written.size - int(np.count_nonzero(written))
             destination.set_row(end, octets, written)
-        check_order(call, timeline, self.origin, source.touches(writes=False) + destination.touches(writes=True))
+        touches = source.touches(writes=False) + destination.touches(writes=True)
+        check_order(call, timeline, self.origin, touches, (self.destination, self.source, self.shape))
         if unwritten and source.device:
             self._report_unwritten(call, source.device, unwritten)
 
@@ -129,7 +131,7 @@ class Fill(Work):
     element: int = 1  # bytes
 
     def run(self, call: Call, timeline: Timeline) -> None:
-        if not all(self.shape):
+        if not all(self.shape) or call.context.sticky_error:
             return
         side = _Side(call, self.destination, self.shape, "write")
         if side.block is None:
@@ -137,4 +139,12 @@ class Fill(Work):
         row = np.full(self.shape.width // self.element, self.value % 256**self.element, f"u{self.element}")
         for start in side.starts.tolist():
             side.set_row(start, row.view(np.uint8))
-        check_order(call, timeline, self.origin, side.touches(writes=True))
+        check_order(call, timeline, self.origin, side.touches(writes=True), (self.destination, self.shape))
+
+
+class Signal(Fill):
+    """The host may poll for it, and then rightly use all that the stream has done."""
+
+    def run(self, call: Call, timeline: Timeline) -> None:
+        super().run(call, timeline)
+        call.context.guards.release(call.thread, timeline.now())

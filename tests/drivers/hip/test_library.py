@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simgpu.drivers.hip import functions, library  # noqa: F401
-from simgpu.drivers.hip.abi import EXIT, EXPORTS, TABLES
+from simgpu.drivers.hip.abi import EXIT, EXPORTS, FAULT, TABLES, WORKER
 from simgpu.drivers.hip.calls import FUNCTIONS
 from simgpu.drivers.hip.footprints import Spans
 from tests.amdgcn.binaries import compiled
@@ -50,7 +50,7 @@ hip.hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, byref(pointer(out))
 
 def test_no_declared_name_is_misspelled():
     assert FUNCTIONS.keys() - EXPORTS.keys() == {
-        EXIT,
+        *(EXIT, FAULT, WORKER),
         "hipDrvMemcpy2DUnalignedAsync",
         "hipGraphChildGraphNodeSetParams",
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.drivers.hip.build import CAN_BUILD, PROGRAMS, build
+from tests.drivers.hip.build import CAN_BUILD, PROGRAMS, ROCM, build
 from tests.drivers.hip.running import executed, needs_linux
 from tests.support import iree, simgpu_command
 
@@ -15,6 +15,7 @@ pytestmark = needs_linux
 needs_compiler = pytest.mark.skipif(not CAN_BUILD, reason="needs clang-22, Triton's headers and ROCm's libraries")
 needs_iree = pytest.mark.skipif(not find_spec("iree.runtime"), reason="needs iree-base-runtime")
 
+RPATH = [f"-Wl,--disable-new-dtags,-rpath,{ROCM}/lib"]  # the loader tries the real library first
 DEVICES = {
     "gfx942": "gfx942: 64 lanes, 304 processors, 65536 bytes, 2 blocks",
     "gfx1100": "gfx1100: 32 lanes, 48 processors, 65536 bytes, 4 blocks",
@@ -23,7 +24,7 @@ DEVICES = {
 
 @needs_compiler
 def test_the_runtime_gives_a_right_program_right_results(tmp_path, target="gfx942"):
-    done = executed(build(PROGRAMS / "features.hip", target, tmp_path / "features"), target=target)
+    done = executed(build(PROGRAMS / "features.hip", target, tmp_path / "features", *RPATH), target=target)
     assert done.stdout.splitlines() == [DEVICES[target], "device: 42 2.5", "host: done"], done.stderr
     assert (done.returncode, done.summary["failures"], done.summary["notes"]) == (0, [], [])
     assert not any("leak" in remark for remark in done.summary["remarks"])

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from simgpu.drivers.hip.abi import HipError
-from simgpu.drivers.hip.calls import Call, Device, Extent, Handler, Int, PitchedPointer, UInt, function
-from simgpu.drivers.hip.streams import Stream
-from simgpu.drivers.hip.transfers import Copy, Fill, Place, Shape
+from simgpu.drivers.hip.calls import Call, Extent, Handler, Int, PitchedPointer, UInt, function
+from simgpu.drivers.hip.memory import ADDRESSES, Kind
+from simgpu.drivers.hip.streams import Device, Stream
+from simgpu.drivers.hip.transfers import Copy, Fill, Place, Shape, Signal
 from simgpu.drivers.hip.work import submit, synchronize
 from simgpu.errors import InputError
 
@@ -30,13 +31,25 @@ def transfer(*names: str) -> Callable[[Handler], Handler]:
 
 
 def _transfer(call: Call, work: Copy | Fill, stream: Stream, *, is_async: bool) -> None:
-    """The host always waits for pageable memory, and never for a transfer within the device."""
-    submit(call, stream, work)
+    """The host waits for pageable memory, and for a copy within the host. It never waits for one within a device."""
     places = (work.destination, work.source) if isinstance(work, Copy) else (work.destination,)
-    blocks = [call.context.memory.block_at(each.address) for each in places]
-    waits = any(block is None or (block.kind.is_the_hosts and not is_async) for block in blocks)
+    blocks = [block for each in places if (block := call.context.memory.block_at(each.address))]
+    devices = {block.device for block in blocks if not block.kind.is_the_hosts}
+    if len(devices) > 1 and not is_async:
+        for device in devices:
+            synchronize(call, call.devices[device].null)
+    submit(call, stream, work)
+    is_pageable = len(blocks) + sum(_is_yet_to_come(call, each.address) for each in places) < len(places)
+    is_within_host = sum(block.kind in (Kind.PINNED, Kind.REGISTERED) for block in blocks) == 2
+    leaves_device = len(devices) > 1 or any(block.kind.is_the_hosts for block in blocks)
+    waits = is_pageable or is_within_host or (leaves_device and not is_async)
     if waits and all(work.shape) and (not stream.capture or not is_async):
         synchronize(call, stream)
+
+
+def _is_yet_to_come(call: Call, address: int) -> bool:
+    """It may be that of an allocation that waits in a stream."""
+    return address in ADDRESSES and not call.context.memory.block_at(address)
 
 
 def _copy(call: Call, destination: Place, source: Place, shape: Shape, kind: int) -> Copy:
@@ -66,7 +79,7 @@ def copy_peer(call: Call, destination: int, its_device: Device, source: int, dev
 
 
 def _within_variable(call: Call, symbol: int, size: int, offset: int) -> int:
-    block = call.context.registrations.variable(call.thread, symbol)
+    block = call.context.registrations.variable(call.thread, symbol, call.state.device)
     if offset + size > block.size:
         cause = f"it copies bytes {offset} to {offset + size - 1} of {block.name}, outside its {block.size} bytes"
         raise HipError("InvalidValue", cause, "out-of-bounds")
@@ -161,4 +174,4 @@ def fill_node(call: Call, parameters: int) -> Fill:
 @function("hipStreamWriteValue32", "hipStreamWriteValue64", uses_device=True)
 def write_value(call: Call, stream: Stream, address: int, value: int, flags: UInt) -> None:
     size = int(call.origin.function[-2:]) // 8
-    submit(call, stream, Fill(call.origin, Place(address), Shape(size), value, size))
+    submit(call, stream, Signal(call.origin, Place(address), Shape(size), value, size))

@@ -1,24 +1,23 @@
-"""The one device: its properties, its settings and its context."""
+"""Devices: their properties, peers, settings and contexts."""
 
 import struct
 from functools import cache
 from typing import Any
 
-from simgpu.drivers.hip.abi import EXIT, TABLES, HipError
-from simgpu.drivers.hip.calls import Call, Device, Int, UInt, function
-from simgpu.drivers.hip.memory import TOTAL_BYTES, Block, Kind
+from simgpu.drivers.hip.abi import TABLES, HipError
+from simgpu.drivers.hip.allocations import release
+from simgpu.drivers.hip.calls import Call, Int, Text, UInt, function
+from simgpu.drivers.hip.memory import TOTAL_BYTES
 from simgpu.drivers.hip.modules import Module
-from simgpu.drivers.hip.streams import Event, Stream
-from simgpu.drivers.hip.work import refuse_during_capture, release, wait_for
+from simgpu.drivers.hip.streams import Device, Event
+from simgpu.drivers.hip.work import raise_pending_error, refuse_during_capture, wait_for_device
 from simgpu.frontends.amdgcn.allocation import NAMEABLE, SIMD_VGPR_GRANULES
 from simgpu.machine.targets import Target
 
 _SIZES = {"R0000": 792, "R0600": 1472}  # of hipDeviceProp_t
 _ATTRIBUTES = (range(95), range(10000, 10024))  # those that no property gives are 0
 _INT_MAX = 2**31 - 1
-_CONTEXT = 0xC0  # its handle
-_PCI_BUS = b"0000:00:00.0"
-_LISTED_LEAKS = 10
+_PEER_ATTRIBUTES = 0, 1, 1, 0  # a link's rank; then whether it carries accesses, atomics and arrays
 _SUPPORTED = (
     "canMapHostMemory", "canUseHostPointerForRegisteredMem", "concurrentKernels", "concurrentManagedAccess",
     "cooperativeLaunch", "deviceOverlap", "globalL1CacheSupported", "localL1CacheSupported", "hostRegisterSupported",
@@ -34,13 +33,14 @@ _LIMITS = {0: 1024, 2: 8 << 20}  # the stack and the heap, as they are at first
 
 
 @cache
-def _properties(target: Target) -> dict[str, Any]:
+def _properties(target: Target, device: int = 0) -> dict[str, Any]:
     major, minor, stepping = target.major, int(target.name[-2], 16), int(target.name[-1], 16)
     threads, registers = target.processor_waves * target.default_wave, 4 * 64 * SIMD_VGPR_GRANULES * target.vgpr_granule
     return dict.fromkeys(_SUPPORTED, 1) | _NOMINAL | {
         "name": f"simgpu {target.sku.name if target.sku else target.name}".encode(),
         "gcnArchName": target.name.encode(),
-        "uuid": b"simgpu".ljust(16, b"0"),
+        "uuid": b"simgpu%010d" % device,
+        "pciBusID": device,
         "totalGlobalMem": TOTAL_BYTES,
         "totalConstMem": _INT_MAX,
         "sharedMemPerBlock": target.lds_bytes,
@@ -68,8 +68,8 @@ def _properties(target: Target) -> dict[str, Any]:
     }  # fmt: skip
 
 
-def _values(target: Target, name: str) -> tuple[Any, ...]:
-    value = _properties(target)[name]
+def _values(target: Target, device: int, name: str) -> tuple[Any, ...]:
+    value = _properties(target, device)[name]
     return value if isinstance(value, tuple) else (value,)
 
 
@@ -79,43 +79,63 @@ def get_properties(call: Call, out: int, device: Device) -> None:
     properties = bytearray(_SIZES[layout])
     for name, field in TABLES["properties"].items():
         if layout in field:
-            struct.pack_into(field["type"], properties, field[layout], *_values(call.context.target, name))
+            struct.pack_into(
+                field["type"], properties, field[layout], *_values(call.context.target, device.number, name)
+            )
     call.thread.write(out, bytes(properties))
 
 
 @cache
-def _attributes(target: Target) -> dict[int, int]:
+def _attributes(target: Target, device: int) -> dict[int, int]:
     fields = {name: field["attribute"] for name, field in TABLES["properties"].items() if "attribute" in field}
-    return {number: each for name, first in fields.items() for number, each in enumerate(_values(target, name), first)}
+    return {
+        number: each
+        for name, first in fields.items()
+        for number, each in enumerate(_values(target, device, name), first)
+    }
 
 
 @function("hipDeviceGetAttribute")
 def get_attribute(call: Call, out: int, attribute: Int, device: Device) -> None:
     if not any(attribute in each for each in _ATTRIBUTES):
         raise HipError("InvalidValue")
-    call.thread.put("i", out, min(_attributes(call.context.target).get(attribute, 0), _INT_MAX))
+    call.thread.put("i", out, min(_attributes(call.context.target, device.number).get(attribute, 0), _INT_MAX))
 
 
 @function("hipGetDeviceCount")
 def get_device_count(call: Call, out: int) -> None:
-    call.thread.put("i", out, 1)
+    call.thread.put("i", out, len(call.devices))
 
 
-@function(
-    "hipGetDevice", "hipCtxGetDevice", "hipChooseDevice", "hipChooseDeviceR0000", "hipChooseDeviceR0600",
-    "hipDeviceGetByPCIBusId",
-)  # fmt: skip
+@function("hipGetDevice", "hipCtxGetDevice", "hipChooseDevice", "hipChooseDeviceR0000", "hipChooseDeviceR0600")
 def get_device(call: Call, out: int) -> None:
-    call.thread.put("i", out, 0)
+    """Any is as good a choice as another."""
+    call.thread.put("i", out, call.state.device)
+
+
+@function("hipDeviceGetByPCIBusId")
+def get_by_bus(call: Call, out: int, bus: Text) -> None:
+    if (found := next((each for each in call.devices if bus.lower().startswith(_bus(each))), None)) is None:
+        raise HipError("InvalidValue")
+    device_get(call, out, found)
+
+
+def _bus(device: Device) -> str:
+    return f"0000:{device.number:02x}:00"
 
 
 @function("hipDeviceGet")
 def device_get(call: Call, out: int, device: Device) -> None:
-    call.thread.put("i", out, device)
+    call.thread.put("i", out, device.number)
 
 
-@function("hipSetDevice", "hipDevicePrimaryCtxRelease", "hipDevicePrimaryCtxSetFlags", "hipDeviceGraphMemTrim")
-def choose(call: Call, device: Device) -> None:
+@function("hipSetDevice")
+def set_device(call: Call, device: Device) -> None:
+    call.state.device = device.number
+
+
+@function("hipDevicePrimaryCtxRelease", "hipDevicePrimaryCtxSetFlags", "hipDeviceGraphMemTrim")
+def hint_for_device(call: Call, device: Device) -> None:
     pass
 
 
@@ -129,7 +149,8 @@ def hint(call: Call) -> None:
 
 @function("hipDeviceGetName", "hipDeviceGetPCIBusId")
 def get_name(call: Call, out: int, room: Int, device: Device) -> None:
-    name = _properties(call.context.target)["name"] if call.origin.function.endswith("Name") else _PCI_BUS
+    is_name = call.origin.function.endswith("Name")
+    name = _properties(call.context.target)["name"] if is_name else f"{_bus(device)}.0".encode()
     if room <= 0:
         raise HipError("InvalidValue", "it is given no room")
     call.thread.write(out, name[: room - 1] + b"\0")
@@ -137,7 +158,7 @@ def get_name(call: Call, out: int, room: Int, device: Device) -> None:
 
 @function("hipDeviceGetUuid")
 def get_uuid(call: Call, out: int, device: Device) -> None:
-    call.thread.write(out, _properties(call.context.target)["uuid"])
+    call.thread.write(out, _properties(call.context.target, device.number)["uuid"])
 
 
 @function("hipDeviceComputeCapability")
@@ -153,12 +174,30 @@ def total_memory(call: Call, out: int, device: Device) -> None:
 
 @function("hipDeviceCanAccessPeer")
 def can_access_peer(call: Call, out: int, device: Device, peer: Device) -> None:
-    call.thread.put("i", out, 0)
+    call.thread.put("i", out, device is not peer)
 
 
-@function("hipDeviceEnablePeerAccess", "hipDeviceDisablePeerAccess", "hipDeviceGetP2PAttribute")
-def peer_access(call: Call) -> None:
-    raise HipError("InvalidDevice")
+@function("hipDeviceEnablePeerAccess")
+def enable_peer_access(call: Call, peer: Device, flags: UInt) -> None:
+    if flags or peer is call.device:
+        raise HipError("InvalidValue" if flags else "InvalidDevice")
+    if peer.number in call.device.peers:
+        raise HipError("PeerAccessAlreadyEnabled")
+    call.device.peers.add(peer.number)
+
+
+@function("hipDeviceDisablePeerAccess")
+def disable_peer_access(call: Call, peer: Device) -> None:
+    if peer.number not in call.device.peers:
+        raise HipError("InvalidDevice" if peer is call.device else "PeerAccessNotEnabled")
+    call.device.peers.remove(peer.number)
+
+
+@function("hipDeviceGetP2PAttribute")
+def get_peer_attribute(call: Call, out: int, attribute: Int, device: Device, peer: Device) -> None:
+    if device is peer or not 0 <= attribute < len(_PEER_ATTRIBUTES):
+        raise HipError("InvalidDevice" if device is peer else "InvalidValue")
+    call.thread.put("i", out, _PEER_ATTRIBUTES[attribute])
 
 
 def _setting(setters: tuple[str, ...], getters: tuple[str, ...], default: int) -> None:
@@ -192,13 +231,14 @@ def get_limit(call: Call, out: int, limit: Int) -> None:
 
 @function("hipDevicePrimaryCtxRetain")
 def retain_context(call: Call, out: int, device: Device) -> None:
-    call.thread.put("P", out, _CONTEXT)
+    """A device is its own context."""
+    call.give(out, device)
 
 
 @function("hipCtxCreate")
 def create_context(call: Call, out: int, flags: UInt, device: Device) -> None:
-    call.thread.put("P", out, _CONTEXT)
-    push_context(call, _CONTEXT)
+    call.give(out, device)
+    push_context(call, call.context.handles.of(device))
 
 
 @function("hipDevicePrimaryCtxGetState")
@@ -209,60 +249,57 @@ def get_context_state(call: Call, device: Device, flags: int, is_active: int) ->
 
 @function("hipCtxGetCurrent")
 def get_context(call: Call, out: int) -> None:
-    call.thread.put("P", out, _CONTEXT)
+    call.give(out, call.device)
 
 
 @function("hipCtxSetCurrent")
-def set_context(call: Call, context: int) -> None:
-    call.state.contexts[-1:] = filter(None, [context])
+def set_context(call: Call, handle: int) -> None:
+    del call.state.contexts[-1:]
+    if handle:
+        push_context(call, handle)
 
 
 @function("hipCtxPushCurrent")
-def push_context(call: Call, context: int) -> None:
-    call.state.contexts.append(context)
+def push_context(call: Call, handle: int) -> None:
+    call.state.device = call.context.handles.find(handle, Device).number
+    call.state.contexts.append(call.state.device)
 
 
 @function("hipCtxPopCurrent")
 def pop_context(call: Call, out: int) -> None:
-    if not call.state.contexts:
+    if not (contexts := call.state.contexts):
         raise HipError("InvalidContext")
-    context = call.state.contexts.pop()
+    popped = call.devices[contexts.pop()]
+    call.state.device = contexts[-1] if contexts else call.state.device
     if out:
-        call.thread.put("P", out, context)
+        call.give(out, popped)
 
 
 @function("hipDeviceSynchronize", "hipCtxSynchronize", uses_device=True)
 def synchronize(call: Call) -> None:
     refuse_during_capture(call)
-    wait_for(call)
+    wait_for_device(call, call.state.device)
+    raise_pending_error(call)
 
 
-@function("hipDeviceReset", "hipDevicePrimaryCtxReset")
-def reset(call: Call) -> None:
-    context = call.context
-    context.ordering.finish()
-    for block in _allocated(call):
-        release(call, block, call.origin)
-    for module in {*context.handles.all(Module), *context.registrations.modules.values()}:
+@function("hipDeviceReset")
+def reset_current(call: Call) -> None:
+    reset(call, call.device)
+
+
+@function("hipDevicePrimaryCtxReset")
+def reset(call: Call, device: Device) -> None:
+    context, number = call.context, device.number
+    wait_for_device(call, number)
+    for block in context.memory.allocated():
+        if block.device == number:
+            release(call, block, call.origin)
+    loaded = [each for each in context.handles.all(Module) if each.device == number]
+    for module in {*loaded, *context.registrations.reset(number)}:
         context.unload(module)
-    context.registrations.forget_code()
-    context.handles.drop(*context.handles.all(Stream, Event))
-    context.streams.clear()
-    context.captures.clear()
+    streams = [each for each in context.streams if each.timeline.device == number]
+    context.handles.drop(*streams, *(each for each in context.handles.all(Event) if each.device == number))
+    context.streams = {each: None for each in context.streams if each not in streams}
+    context.captures = [each for each in context.captures if each.origin not in streams]
+    device.peers.clear()
     context.sticky_error = context.pending_error = call.state.last_error = 0
-
-
-@function(EXIT)
-def list_leaks(call: Call) -> None:
-    """After a fault a program cannot free anything."""
-    context, leaks = call.context, _allocated(call)
-    if leaks and context.options.check and not context.sticky_error:
-        for block in leaks[:_LISTED_LEAKS]:
-            context.launcher.remark(f"leak: {context.history(block)}, and was never freed")
-        if rest := leaks[_LISTED_LEAKS:]:
-            context.launcher.remark(f"leak: and {len(rest):,} more, of {sum(each.size for each in rest):,} bytes")
-
-
-def _allocated(call: Call) -> list[Block]:
-    blocks = (each for each in call.context.memory if isinstance(each, Block))
-    return [each for each in blocks if each.made_by and each.kind is not Kind.REGISTERED]

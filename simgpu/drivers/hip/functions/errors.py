@@ -2,9 +2,9 @@
 
 import re
 
-from simgpu.drivers.hip.abi import ERROR_TEXTS, ERRORS, FORWARDED, HipError
+from simgpu.drivers.hip.abi import ERROR_TEXTS, ERRORS, EXIT, FORWARDED, HipError
 from simgpu.drivers.hip.calls import PER_THREAD, Call, Int, Text, function
-from simgpu.drivers.hip.library import MAJOR_VERSIONS, STUB_BYTES
+from simgpu.drivers.hip.library import MAJOR_VERSIONS
 
 _NAMES = {0: "hipSuccess"} | {code: f"hipError{name}" for name, code in ERRORS.items()}
 
@@ -13,7 +13,7 @@ def version_of(call: Call) -> int:
     """It follows from the name by which the program loaded the library."""
     thread = call.thread
     with thread.lent(bytes(32)) as info:
-        thread.call("dladdr", thread.functions["stubs"], info)
+        thread.call("dladdr", thread.stub(EXIT), info)
         number = thread.text(*thread.get("P", info)).rpartition(".")[2]
     return int(number) if number.isdigit() else MAJOR_VERSIONS[-1]
 
@@ -68,7 +68,7 @@ def get_proc_address(call: Call, name: Text, out: int, version: Int, flags: int,
     if (flags == 2 or call.origin.function.endswith(PER_THREAD)) and name + PER_THREAD in FORWARDED:
         name += PER_THREAD
     is_found = name in FORWARDED
-    call.thread.put("P", out, call.thread.functions["stubs"] + STUB_BYTES * FORWARDED.index(name) if is_found else 0)
+    call.thread.put("P", out, call.thread.stub(name) if is_found else 0)
     if status:
         call.thread.put("i", status, not is_found)
     if not is_found:

@@ -5,18 +5,20 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from simgpu.drivers.hip.abi import HipError
+from simgpu.drivers.hip.allocations import Allocate, Free
 from simgpu.drivers.hip.calls import Call, UInt, function
-from simgpu.drivers.hip.functions import copies
+from simgpu.drivers.hip.control import Callback, Record, RunGraph, Wait
+from simgpu.drivers.hip.functions import copies, pools
 from simgpu.drivers.hip.functions.launches import launch_of
 from simgpu.drivers.hip.kernels import Configuration, KernelLaunch
 from simgpu.drivers.hip.streams import Event, Graph, Instance, Node, Stream
 from simgpu.drivers.hip.transfers import Copy, Fill
-from simgpu.drivers.hip.work import Allocate, Callback, Free, Record, RunGraph, Wait, Work, submit
+from simgpu.drivers.hip.work import Work, submit
 
 AnyWork = TypeVar("AnyWork", bound=Work)
 
 _KERNEL_NODE = "3IPP3IPI"  # hipKernelNodeParams
-_ALLOCATION_SIZE = 104  # its offset in hipMemAllocNodeParams, where the address follows
+_ALLOCATION_NODE = "88xPNN"  # hipMemAllocNodeParams, up to the address: a pool, who may reach it, and the size
 _TOPOLOGY_CHANGED, _TYPE_CHANGED = 2, 3
 
 
@@ -62,7 +64,7 @@ def _nodes(add: str, describe: Callable[..., Work], *changers: str) -> None:
 def _kernel(call: Call, parameters: int) -> Work:
     x, y, z, extra, kernel, *grid, pointers, lds = call.thread.get(_KERNEL_NODE, parameters)
     configuration = Configuration(tuple(grid), (x, y, z), lds)
-    return launch_of(call, call.context.function(call.thread, kernel), configuration, pointers, extra)
+    return launch_of(call, call.function(kernel), configuration, pointers, extra)
 
 
 def _host(call: Call, parameters: int) -> Work:
@@ -87,9 +89,11 @@ def _wait(call: Call, event: Event) -> Work:
 
 
 def _allocate(call: Call, parameters: int) -> Work:
-    (size,) = call.thread.get("N", parameters + _ALLOCATION_SIZE)
-    call.thread.put("P", parameters + _ALLOCATION_SIZE + 8, address := call.context.memory.reserve(size))
-    return Allocate(call.origin, address, size)
+    pool, (peers, count, size) = pools.described(call, parameters), call.thread.get(_ALLOCATION_NODE, parameters)
+    pools.set_access(call, pool, peers, count)
+    address = call.context.memory.reserve(size, pool.device)
+    call.thread.put("P", parameters + struct.calcsize(_ALLOCATION_NODE), address)
+    return Allocate(call.origin, address, size, pool)
 
 
 def _free(call: Call, address: int) -> Work:
@@ -125,7 +129,7 @@ def get_kernel(call: Call, node: Node, out: int) -> None:
     work = _work(node, KernelLaunch)
     values, (grid, block, lds, _) = list(map(call.thread.stored, work.values)), work.configuration
     pointers = call.thread.stored(struct.pack(f"{len(values) + 1}P", *values, 0))
-    kernel = call.context.registrations.address_of(work.function) or call.context.handles.of(work.function)
+    kernel = work.function.stub or call.context.handles.of(work.function)
     call.thread.put(_KERNEL_NODE, out, *block, 0, kernel, *grid, pointers, lds)
 
 

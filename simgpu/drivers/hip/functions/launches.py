@@ -1,16 +1,19 @@
 """The ways to launch a kernel."""
 
 import re
+import struct
 
 from simgpu.drivers.hip.abi import EXPORTS, HipError
 from simgpu.drivers.hip.calls import Call, Dim3, Int, UInt, function
+from simgpu.drivers.hip.control import Record
 from simgpu.drivers.hip.kernels import Configuration, KernelLaunch
 from simgpu.drivers.hip.modules import Function
 from simgpu.drivers.hip.streams import Event, Stream
-from simgpu.drivers.hip.work import Record, submit
+from simgpu.drivers.hip.work import submit
 from simgpu.errors import InputError
 
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2  # keys in a launch's `extra`
+_LAUNCH = "P6IPNP"  # hipLaunchParams
 _ATTRIBUTE, _COOPERATIVE = "i4xi60x", 2  # hipLaunchAttribute, and its one id that matters
 
 
@@ -116,13 +119,15 @@ def launch_configured(call: Call, configuration: int, kernel: Function, pointers
 
 @function("hipLaunchCooperativeKernelMultiDevice", "hipExtLaunchMultiKernelMultiDevice", uses_device=True)
 def launch_on_each_device(call: Call, launches: int, devices: Int) -> None:
-    if devices != 1:
-        raise HipError("InvalidValue", f"there is one device, not {devices}")
-    kernel, *sizes, pointers, lds, stream = call.thread.get("P6IPNP", launches)
-    configuration = Configuration(tuple(sizes[:3]), tuple(sizes[3:]), lds, "Cooperative" in call.origin.function)
-    submit(
-        call, call.stream(stream), launch_of(call, call.context.function(call.thread, kernel), configuration, pointers)
-    )
+    is_cooperative = "Cooperative" in call.origin.function
+    if not 0 < devices <= len(call.devices):
+        raise HipError("InvalidValue", f"it is given {devices} launches, for {len(call.devices)} devices")
+    if is_cooperative and devices > 1:
+        raise InputError("a cooperative launch on several devices is not modelled")
+    for device in range(devices):
+        kernel, *sizes, pointers, lds, stream = call.thread.get(_LAUNCH, launches + device * struct.calcsize(_LAUNCH))
+        configuration = Configuration(tuple(sizes[:3]), tuple(sizes[3:]), lds, is_cooperative)
+        submit(call, call.stream(stream), launch_of(call, call.function(kernel), configuration, pointers))
 
 
 @function("hipConfigureCall")

@@ -1,35 +1,30 @@
 """Allocating, freeing and asking about memory."""
 
 from simgpu.drivers.hip.abi import HipError
-from simgpu.drivers.hip.calls import Call, Device, Extent, Int, UInt, function
-from simgpu.drivers.hip.memory import TOTAL_BYTES, Block, Kind, Pool
+from simgpu.drivers.hip.allocations import allocate_on_device, block_to_free, map_in_program, release
+from simgpu.drivers.hip.calls import Call, Extent, Int, UInt, function
+from simgpu.drivers.hip.memory import TOTAL_BYTES, Block, Kind
 from simgpu.drivers.hip.streams import Stream
-from simgpu.drivers.hip.work import (
-    Allocate,
-    Free,
-    Work,
-    allocate_on_device,
-    block_to_free,
-    map_in_program,
-    refuse_during_capture,
-    release,
-    submit,
-)
+from simgpu.drivers.hip.work import Work, refuse_during_capture, submit, wait_for_device
 from simgpu.errors import InputError
 
 _PITCH = 256
 _NO_DEVICE = -2
-_POOL_FLAGS, _RELEASE_THRESHOLD = (1, 2, 3), 4  # of a pool's attributes; the others are sizes, up to 8
 
 
 def _allocate(call: Call, out: int, size: int, kind: Kind, flags: int = 0) -> None:
     refuse_during_capture(call)
-    memory = call.context.memory
-    call.thread.put("P", out, 0)
-    if size and kind is Kind.DEVICE:
-        call.thread.put("P", out, allocate_on_device(call, memory.reserve(size), size, call.origin).address)
-    elif size:
-        call.thread.put("P", out, memory.allocate(map_in_program(call, size), size, kind, call.origin, flags).address)
+    memory, device = call.context.memory, call.state.device
+    if not out:
+        raise HipError("InvalidValue", "it is given a null pointer")
+    address = 0
+    try:
+        if size and kind is Kind.DEVICE:
+            address = allocate_on_device(call, memory.reserve(size, device), size, call.origin, device).address
+        elif size:
+            memory.allocate(address := map_in_program(call, size), size, kind, call.origin, device).flags = flags
+    finally:
+        call.thread.put("P", out, address)
 
 
 @function("hipMalloc", "hipExtMallocWithFlags", uses_device=True)
@@ -69,9 +64,9 @@ def malloc_managed(call: Call, out: int, size: int, flags: UInt) -> None:
 def free(call: Call, address: int) -> None:
     if address:
         refuse_during_capture(call)
-        block = block_to_free(call, address)
-        call.context.ordering.finish()
-        release(call, block, call.origin)
+        block = call.context.memory.block_at(address)
+        wait_for_device(call, block.device if block and not block.kind.is_the_hosts else None)
+        release(call, block_to_free(call, address), call.origin)
 
 
 @function("hipHostRegister", uses_device=True)
@@ -82,7 +77,7 @@ def register(call: Call, address: int, size: int, flags: UInt) -> None:
         raise HipError("HostMemoryAlreadyRegistered")
     for end in (address, address + size - 1):
         call.thread.read(end, 1)
-    call.context.memory.allocate(address, size, Kind.REGISTERED, call.origin, flags)
+    call.context.memory.allocate(address, size, Kind.REGISTERED, call.origin, call.state.device).flags = flags
 
 
 @function("hipHostUnregister", uses_device=True)
@@ -90,7 +85,9 @@ def unregister(call: Call, address: int) -> None:
     block = call.context.memory.block_at(address)
     if not block or block.kind is not Kind.REGISTERED:
         raise HipError("HostMemoryNotRegistered", f"{address:#x} is not registered")
-    call.context.ordering.finish()
+    wait_for_device(call, None)
+    call.context.guards.forget(call.thread, block)
+    call.context.memory.history.before_free(block.address)
     call.context.memory.remove(block)
 
 
@@ -119,7 +116,7 @@ def get_flags(call: Call, out: int, address: int) -> None:
 
 @function("hipMemGetInfo")
 def get_info(call: Call, free: int, total: int) -> None:
-    for out, size in ((free, max(TOTAL_BYTES - call.context.memory.used, 0)), (total, TOTAL_BYTES)):
+    for out, size in ((free, max(TOTAL_BYTES - call.context.memory.used[call.state.device], 0)), (total, TOTAL_BYTES)):
         if out:
             call.thread.put("N", out, size)
 
@@ -148,7 +145,7 @@ def get_pointer_attributes(call: Call, out: int, address: int) -> None:
     fields = 0, _NO_DEVICE, 0, 0, 0, 0
     if block := _live(call, address) if address and call.context.version >= 6 else _known(call, address):
         in_host, is_managed = address * block.kind.is_the_hosts, block.kind is Kind.MANAGED
-        fields = _memory_type(call, block), 0, address, in_host, is_managed, block.flags
+        fields = _memory_type(call, block), block.device, address, in_host, is_managed, block.flags
     call.thread.put("iiPPiI", out, *fields)
 
 
@@ -160,7 +157,7 @@ def get_pointer_attribute(call: Call, out: int, attribute: Int, address: int) ->
         3: ("P", address),
         4: ("P", address * block.kind.is_the_hosts),
         8: ("?", block.kind is Kind.MANAGED),
-        9: ("i", 0),
+        9: ("i", block.device),
         11: ("P", block.address),
         12: ("N", block.size),
         13: ("?", True),
@@ -194,76 +191,3 @@ def prefetch_to(call: Call, address: int, size: int, location: int, flags: UInt,
 @function("hipStreamAttachMemAsync", uses_device=True)
 def attach(call: Call, stream: Stream, address: int, size: int) -> None:
     prefetch(call, address, size, 0, stream)
-
-
-def _pool(call: Call, role: str) -> Pool:
-    settings, handles = call.context.settings, call.context.handles
-    if "default pool" not in settings:
-        settings["default pool"] = settings["pool"] = handles.of(Pool())
-    return handles.find(settings[role], Pool)
-
-
-@function("hipDeviceGetDefaultMemPool", "hipDeviceGetMemPool")
-def get_pool(call: Call, out: int, device: Device) -> None:
-    call.give(out, _pool(call, "default pool" if "Default" in call.origin.function else "pool"))
-
-
-@function("hipDeviceSetMemPool")
-def set_pool(call: Call, device: Device, pool: Pool) -> None:
-    _pool(call, "pool")
-    call.context.settings["pool"] = call.context.handles.of(pool)
-
-
-@function("hipMemPoolCreate")
-def create_pool(call: Call, out: int) -> None:
-    call.give(out, Pool())
-
-
-@function("hipMemPoolDestroy")
-def destroy_pool(call: Call, pool: Pool) -> None:
-    if pool is _pool(call, "default pool"):
-        raise HipError("InvalidValue", "the default pool cannot be destroyed")
-    if pool is _pool(call, "pool"):
-        set_pool(call, 0, _pool(call, "default pool"))
-    call.context.handles.drop(pool)
-
-
-@function("hipMemPoolTrimTo", "hipMemPoolSetAccess")
-def tune_pool(call: Call, pool: Pool) -> None:
-    pass
-
-
-@function("hipMemPoolSetAttribute")
-def set_pool_attribute(call: Call, pool: Pool, attribute: Int, value: int) -> None:
-    if attribute > _RELEASE_THRESHOLD:
-        pool.peak = pool.used
-    else:
-        (pool.attributes[attribute],) = call.thread.get("i" if attribute in _POOL_FLAGS else "Q", value)
-
-
-@function("hipMemPoolGetAttribute")
-def get_pool_attribute(call: Call, pool: Pool, attribute: Int, out: int) -> None:
-    sizes = {5: pool.used, 6: pool.peak, 7: pool.used, 8: pool.peak}
-    call.thread.put(
-        "i" if attribute in _POOL_FLAGS else "Q",
-        out,
-        (pool.attributes | sizes).get(attribute, attribute in _POOL_FLAGS),
-    )
-
-
-@function("hipMallocFromPoolAsync", uses_device=True)
-def malloc_from_pool(call: Call, out: int, size: int, pool: Pool, stream: Stream) -> None:
-    call.thread.put("P", out, address := call.context.memory.reserve(size) if size else 0)
-    if size:
-        submit(call, stream, Allocate(call.origin, address, size, pool))
-
-
-@function("hipMallocAsync", uses_device=True)
-def malloc_async(call: Call, out: int, size: int, stream: Stream) -> None:
-    malloc_from_pool(call, out, size, _pool(call, "pool"), stream)
-
-
-@function("hipFreeAsync", uses_device=True)
-def free_async(call: Call, address: int, stream: Stream) -> None:
-    if address:
-        submit(call, stream, Free(call.origin, address))

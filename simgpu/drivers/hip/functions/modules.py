@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from simgpu.drivers.hip.abi import HipError
+from simgpu.drivers.hip.allocations import map_in_program
 from simgpu.drivers.hip.calls import Call, Int, Text, function
 from simgpu.drivers.hip.modules import Function, Module, image_at
-from simgpu.drivers.hip.work import map_in_program
+from simgpu.drivers.hip.work import drain
 
 _MAX_DYNAMIC_LDS = 8  # among a function's attributes
 _PATH_BYTES = 4096
@@ -18,7 +19,8 @@ def register_binary(call: Call, binary: int) -> int:
 
 @function("__hipUnregisterFatBinary")
 def unregister_binary(call: Call, binary: int) -> None:
-    if module := call.context.registrations.remove(binary):
+    drain(call)
+    for module in call.context.registrations.remove(binary):
         call.context.unload(module)
 
 
@@ -42,17 +44,17 @@ def register_image(call: Call) -> None:
 
 @function("hipGetSymbolAddress")
 def get_symbol_address(call: Call, out: int, symbol: int) -> None:
-    call.thread.put("P", out, call.context.registrations.variable(call.thread, symbol).address)
+    call.thread.put("P", out, call.context.registrations.variable(call.thread, symbol, call.state.device).address)
 
 
 @function("hipGetSymbolSize")
 def get_symbol_size(call: Call, out: int, symbol: int) -> None:
-    call.thread.put("N", out, call.context.registrations.variable(call.thread, symbol).size)
+    call.thread.put("N", out, call.context.registrations.variable(call.thread, symbol, call.state.device).size)
 
 
 @function("hipModuleLoadData", "hipModuleLoadDataEx", "hipModuleLoadFatBinary", "hipLibraryLoadData", uses_device=True)
 def load_data(call: Call, out: int, image: int) -> None:
-    call.give(out, Module(image_at(call.thread, image), call.context.target, call.context.memory))
+    call.give(out, Module(image_at(call.thread, image), call.context.target, call.context.memory, call.state.device))
 
 
 @function("hipModuleLoad", "hipLibraryLoadFromFile", uses_device=True)
@@ -64,11 +66,12 @@ def load(call: Call, out: int, name: Text) -> None:
         image = path.read_bytes()
     except OSError:
         raise HipError("FileNotFound") from None
-    call.give(out, Module(image, call.context.target, call.context.memory))
+    call.give(out, Module(image, call.context.target, call.context.memory, call.state.device))
 
 
 @function("hipModuleUnload", "hipLibraryUnload")
 def unload(call: Call, module: Module) -> None:
+    drain(call)
     call.context.unload(module)
 
 

@@ -2,19 +2,19 @@
 
 from simgpu.drivers.hip.abi import HipError
 from simgpu.drivers.hip.calls import Call, Int, UInt, function
+from simgpu.drivers.hip.control import Callback, Record, Wait
 from simgpu.drivers.hip.streams import Capture, Event, Graph, Stream
-from simgpu.drivers.hip.work import Callback, Record, Wait, submit, synchronize, wait_for
+from simgpu.drivers.hip.work import RELAXED, finish, require_ready, submit, synchronize, wait_for
 
 _LEAST_PRIORITY, _GREATEST_PRIORITY = 1, -1
 _DISABLE_TIMING = 2
-_RELAXED = 2  # a mode of capture
 
 
 @function("hipStreamCreateWithPriority", uses_device=True)
 def create_with_priority(call: Call, out: int, flags: UInt, priority: Int) -> None:
     if flags > 1:
         raise HipError("InvalidValue", f"{flags:#x} is no flag of a stream's")
-    call.give(out, call.context.new_stream(flags, max(min(priority, _LEAST_PRIORITY), _GREATEST_PRIORITY)))
+    call.give(out, call.context.new_stream(call.device, flags, max(min(priority, _LEAST_PRIORITY), _GREATEST_PRIORITY)))
 
 
 @function("hipStreamCreateWithFlags", uses_device=True)
@@ -55,12 +55,12 @@ def get_priority(call: Call, stream: Stream, out: int) -> None:
 
 @function("hipStreamGetDevice")
 def get_device(call: Call, stream: Stream, out: int) -> None:
-    call.thread.put("i", out, 0)
+    call.thread.put("i", out, stream.timeline.device)
 
 
 @function("hipGetStreamDeviceId")
 def get_device_id(call: Call, stream: Stream) -> int:
-    return 0
+    return stream.timeline.device
 
 
 @function("hipStreamGetId")
@@ -70,6 +70,8 @@ def get_id(call: Call, stream: Stream, out: int) -> None:
 
 @function("hipStreamSynchronize", "hipStreamQuery", uses_device=True)
 def wait_for_stream(call: Call, stream: Stream) -> None:
+    if "Query" in call.origin.function and not stream.capture:
+        require_ready(call, call.context.queues.ahead_of(stream.timeline))
     synchronize(call, stream)
 
 
@@ -85,7 +87,7 @@ def launch_host_function(call: Call, stream: Stream, callback: int, data: int) -
 
 @function("hipEventCreateWithFlags", uses_device=True)
 def create_event_with_flags(call: Call, out: int, flags: UInt) -> None:
-    call.give(out, Event(is_timed=not flags & _DISABLE_TIMING))
+    call.give(out, Event(call.state.device, is_timed=not flags & _DISABLE_TIMING))
 
 
 @function("hipEventCreate", uses_device=True)
@@ -100,6 +102,8 @@ def destroy_event(call: Call, event: Event) -> None:
 
 @function("hipEventRecord", uses_device=True)
 def record(call: Call, event: Event, stream: Stream) -> None:
+    if event.device != stream.timeline.device:
+        raise HipError("InvalidHandle", f"the event is device {event.device}'s, and the stream is not")
     if stream.capture:
         event.capture, event.tails = stream.capture, stream.tails
     else:
@@ -116,7 +120,7 @@ def wait_for_event_in_stream(call: Call, stream: Stream, event: Event) -> None:
     """An event that was captured draws the stream into its capture."""
     if (capture := event.capture) is None or capture not in call.context.captures:
         return submit(call, stream, Wait(event))
-    if stream is call.context.null:
+    if call.context.is_null(stream):
         raise capture.broken("StreamCaptureImplicit", "the null stream cannot join a capture")
     if stream.capture is None:
         stream.capture, stream.tails = capture, []
@@ -130,26 +134,29 @@ def wait_for_event_in_stream(call: Call, stream: Stream, event: Event) -> None:
 def wait_for_event(call: Call, event: Event) -> None:
     if event.capture and event.capture in call.context.captures:
         raise event.capture.broken("CapturedEvent", "it waits for an event that is being captured")
-    wait_for(call, event.clock)
+    if event.mark:
+        require_ready(call, [event.mark.task] * ("Query" in call.origin.function))
+        wait_for(call, event.mark)
 
 
 @function("hipEventElapsedTime", uses_device=True)
 def elapsed_time(call: Call, out: int, start: Event, stop: Event) -> None:
-    if start.time is None or stop.time is None or not (start.is_timed and stop.is_timed):
+    if not start.mark or not stop.mark or not (start.is_timed and stop.is_timed):
         raise HipError("InvalidHandle", "both events must have been recorded, with timing")
+    require_ready(call, [start.mark.task, stop.mark.task])
     call.context.launcher.remark("The times between HIP's events are the simulation's. They say nothing of a GPU's.")
-    for event in (start, stop):
-        call.context.ordering.finish(event.clock)
-    call.thread.put("f", out, 1000 * (stop.time - start.time))
+    for mark in (start.mark, stop.mark):
+        finish(call, mark.clock)
+    call.thread.put("f", out, 1000 * (stop.mark.time - start.mark.time))
 
 
 @function("hipStreamBeginCapture", uses_device=True)
 def begin_capture(call: Call, stream: Stream, mode: Int) -> None:
-    if stream is call.context.null:
+    if call.context.is_null(stream):
         raise HipError("StreamCaptureUnsupported", "the null stream cannot be captured")
     if stream.capture:
         raise HipError("IllegalState", "the stream is being captured already")
-    stream.capture, stream.tails = Capture(Graph(), stream, None if mode == _RELAXED else call.thread, [stream]), []
+    stream.capture, stream.tails = Capture(Graph(), stream, None if mode == RELAXED else call.thread, [stream]), []
     call.context.captures.append(stream.capture)
 
 

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <hip/hip_runtime.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 const int N = 256, BYTES = N * sizeof(int);
 bool wrong;
@@ -135,6 +136,96 @@ void download_does_not_wait() {
   hipMemcpyAsync(host, p + (wrong ? 0 : N / 2), BYTES / 2, hipMemcpyDeviceToHost, late);  // race
 }
 
+// Only the indices of the time tell what the first launch wrote. It spoils them, and a fill then does too.
+__global__ void scatter(int *indices, int *p) {
+  p[indices[threadIdx.x]] = 1;
+  indices[threadIdx.x] = 0;
+}
+void steered_by_data_that_is_gone() {
+  int *indices = zeros(), *p = zeros();
+  number<<<1, N>>>(indices);
+  hipDeviceSynchronize();
+  scatter<<<1, N / 2>>>(indices, p);
+  hipMemset(indices, 0, BYTES);
+  hipMemsetAsync(p + N / 2 - wrong, 0, 4, new_stream());  // race
+}
+
+void long_ago() {
+  int *p = zeros(), *other = zeros();
+  hipDeviceSynchronize();
+  hipMemsetAsync(p, 1, 4);
+  for (int i = 0; i < 1100 * wrong; i++) hipMemsetAsync((char *)other + i % BYTES, 1, 1 + i / BYTES);
+  hipMemsetAsync(p + !wrong, 2, 4, new_stream());  // race
+}
+
+void callback_orders_nothing() {
+  int *p = zeros();
+  hipDeviceSynchronize();
+  hipStream_t first = new_stream(), second = new_stream();
+  number<<<1, N, 0, first>>>(p);
+  hipLaunchHostFunc(first, [](void *) {}, nullptr);
+  if (!wrong) order(first, second);
+  hipMemsetAsync(p, 0, BYTES, second);  // race
+}
+
+volatile int *pinned() {
+  int *p;
+  hipHostMalloc(&p, BYTES);
+  return p;
+}
+
+void host_reads_too_soon() {
+  volatile int *p = pinned();
+  hipMemcpyAsync((int *)p, zeros(), BYTES, hipMemcpyDeviceToHost);
+  if (!wrong) hipStreamSynchronize(0);
+  host[0] = p[7];  // race
+}
+
+void host_refills_too_soon() {
+  volatile int *p = pinned();
+  hipMemcpyAsync(zeros(), (int *)p, BYTES, hipMemcpyHostToDevice);
+  host[0] = p[0];
+  if (wrong) p[7] = 1;  // race
+}
+
+void host_refills_part_of_a_page() {
+  volatile int *p = pinned();
+  hipMemcpyAsync(zeros(), (int *)p, BYTES / 2, hipMemcpyHostToDevice);
+  p[N / 2 - wrong] = 1;
+  hipDeviceSynchronize();  // race
+}
+
+void managed_result_is_read_too_soon() {
+  volatile int *p;
+  hipMallocManaged((void **)&p, BYTES);
+  number<<<1, N>>>((int *)p);
+  if (!wrong) hipDeviceSynchronize();
+  host[0] = p[N - 1];  // race
+}
+
+__global__ void visit(int *p) {
+  p[threadIdx.x] = 2;  // out-of-bounds
+}
+void peer_is_not_enabled() {
+  hipSetDevice(1);
+  int *p = zeros();
+  hipDeviceSynchronize();
+  hipSetDevice(0);
+  if (!wrong) hipDeviceEnablePeerAccess(1, 0);
+  visit<<<1, N>>>(p);
+  hipFree(p);
+}
+
+void other_device_is_not_waited_for() {
+  int *p = zeros();
+  hipSetDevice(1);
+  hipDeviceSynchronize();
+  if (!wrong) hipSetDevice(0), hipDeviceSynchronize(), hipSetDevice(1);
+  hipMemsetAsync(p, 1, BYTES);  // race
+  hipDeviceSynchronize();
+  hipSetDevice(0);
+}
+
 void free_on_another_stream() {
   int *p;
   hipStream_t first = new_stream(), second = new_stream();
@@ -175,13 +266,15 @@ void failed_assertion() { insist<<<1, 1>>>(!wrong); }
 void run_all() {
   for (auto program : {off_by_one, short_upload, bins_not_cleared, result_never_made, stale_table, copy_after_free,
                        double_free, long_copy, long_copy_to_a_variable, pointer_in_a_variable, pageable_pointer,
-                       consumer_does_not_wait, download_does_not_wait, free_on_another_stream, graph_lacks_an_edge,
-                       block_too_large, failed_assertion}) {
+                       consumer_does_not_wait, download_does_not_wait, steered_by_data_that_is_gone, long_ago,
+                       callback_orders_nothing, host_reads_too_soon, host_refills_too_soon, host_refills_part_of_a_page,
+                       managed_result_is_read_too_soon, peer_is_not_enabled, other_device_is_not_waited_for,
+                       free_on_another_stream, graph_lacks_an_edge, block_too_large, failed_assertion}) {
     program();
     hipError_t error = hipGetLastError();
     hipDeviceSynchronize();
     printf("%s %s\n", hipGetErrorName(error), hipGetErrorName(hipDeviceSynchronize()));  // only a sticky one is left
-    hipDeviceReset();
+    for (int device : {1, 0}) hipSetDevice(device), hipDeviceReset();
   }
   int *leaked;
   hipMalloc(&leaked, 12345);
@@ -189,6 +282,7 @@ void run_all() {
 }
 
 int main() {
+  setenv("HIP_VISIBLE_DEVICES", "0,1", 1);
   run_all();
   wrong = true;
   run_all();

@@ -1,6 +1,8 @@
 // Uses most of the runtime, and checks every result. It prints what the test compares with its own figures.
 #include <hip/hip_runtime.h>
 #include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -62,7 +64,7 @@ void properties() {
   TRUE(attributes.maxThreadsPerBlock == 1024 && attributes.maxDynamicSharedSizeBytes == 65536);
   printf("%s: %d lanes, %d processors, %zu bytes, %d blocks\n", p.gcnArchName, p.warpSize, processors,
          p.sharedMemPerBlock, blocks);
-  TRUE(hipSetDevice(1) == hipErrorInvalidDevice && hipPeekAtLastError() == hipErrorInvalidDevice);
+  TRUE(hipSetDevice(2) == hipErrorInvalidDevice && hipPeekAtLastError() == hipErrorInvalidDevice);
   TRUE(hipGetLastError() == hipErrorInvalidDevice && hipGetLastError() == hipSuccess);
   void *huge;
   TRUE(hipMalloc(&huge, 1ul << 60) == hipErrorOutOfMemory && hipGetLastError() == hipErrorOutOfMemory);
@@ -173,6 +175,7 @@ void streams_and_graphs() {
     OK(hipLaunchHostFunc(first, [](void *heard) { ++*(int *)heard; }, &heard));
   };
   both_halves();
+  OK(hipStreamSynchronize(first));
   OK(hipStreamBeginCapture(first, hipStreamCaptureModeGlobal));
   both_halves();
   OK(hipStreamEndCapture(first, &graph));
@@ -194,7 +197,7 @@ void streams_and_graphs() {
   OK(hipStreamAddCallback(second, [](hipStream_t, hipError_t, void *heard) { OK(hipGetDeviceCount((int *)heard)); },
                           &nodes, 0));
   OK(hipStreamSynchronize(second));
-  TRUE(heard == 3 && nodes == 1);
+  TRUE(heard == 3 && nodes == 2);
   check_and_free(p, 12);
 }
 
@@ -233,6 +236,85 @@ void built_graph() {
   TRUE(host[6] == 6);
 }
 
+// A callback holds its stream back until the host has given it more, and another stream has run.
+void gate() {
+  static volatile bool is_open;
+  int *p = numbers(), *later;
+  hipStream_t held, behind;
+  hipEvent_t event;
+  OK(hipStreamCreateWithFlags(&held, hipStreamNonBlocking));
+  OK(hipStreamCreateWithFlags(&behind, hipStreamNonBlocking));
+  OK(hipEventCreate(&event));
+  OK(hipLaunchHostFunc(held, [](void *) { while (!is_open) usleep(1000); }, nullptr));
+  OK(hipMallocAsync((void **)&later, BYTES, held));
+  OK(hipMemcpyAsync(later, p, BYTES, hipMemcpyDeviceToDevice, held));
+  OK(hipEventRecord(event, held));
+  OK(hipStreamWaitEvent(behind, event, 0));
+  add<<<2, 64, 0, behind>>>(later, 1, 0);
+  TRUE(hipEventQuery(event) == hipErrorNotReady && hipStreamQuery(behind) == hipErrorNotReady);
+  add<<<2, 64>>>(p, 10, 0);
+  OK(hipStreamSynchronize(0));
+  OK(hipLaunchHostFunc(0, [](void *) { is_open = true; }, nullptr));
+  while (hipStreamQuery(behind) == hipErrorNotReady) usleep(1000);
+  check_and_free(later, 11);
+  check_and_free(p, 10);
+}
+
+__global__ void announce(int *data, volatile int *flag) {
+  *data = 42;
+  __threadfence_system();
+  *flag = 1;
+}
+
+void host_alongside() {
+  int *p = numbers(), *data, *flag, ends[2];
+  OK(hipHostMalloc(&data, 4));
+  OK(hipHostMalloc(&flag, 4));
+  announce<<<1, 1>>>(data, flag);
+  while (!*(volatile int *)flag) {}
+  TRUE(*data == 42);
+  OK(hipHostFree(data));
+  OK(hipHostMalloc(&data, 2 * BYTES));
+  OK(hipMemcpyAsync(data, p, BYTES, hipMemcpyDeviceToHost));
+  TRUE(!pipe(ends) && write(ends[1], "abc", 4) == 4 && read(ends[0], data + N, 4) == 4);  // into the same page
+  OK(hipMemcpyAsync(flag, p + 9, 4, hipMemcpyDeviceToHost));
+  OK(hipMemcpy(p + 9, flag, 4, hipMemcpyHostToDevice));
+  TRUE(*flag == 9 && data[N - 1] == N - 1);
+  OK(hipHostFree(data));
+  OK(hipHostFree(flag));
+  check_and_free(p, 0);
+}
+
+// simgpu has a handler of its own by now, from `host_alongside`.
+sigjmp_buf after_the_crash;
+void own_crash() {
+  if (!sigsetjmp(after_the_crash, 1)) *(volatile int *)8 = 0, TRUE(false);
+}
+
+void second_device() {
+  int *p = numbers(), *q, devices, value;
+  hipStream_t stream;
+  hipPointerAttribute_t attributes;
+  OK(hipGetDeviceCount(&devices));
+  OK(hipSetDevice(1));
+  OK(hipMalloc(&q, BYTES));
+  OK(hipStreamCreate(&stream));
+  OK(hipMemcpyPeer(q, 1, p, 0, BYTES));
+  OK(hipDeviceEnablePeerAccess(0, 0));
+  TRUE(hipDeviceEnablePeerAccess(0, 0) == hipErrorPeerAccessAlreadyEnabled && hipGetLastError());
+  add<<<2, 64>>>(p, 1, 0);
+  OK(hipSetDevice(0));
+  count<<<1, 1, 0, stream>>>();
+  OK(hipPointerGetAttributes(&attributes, q));
+  OK(hipSetDevice(1));
+  OK(hipMemcpyFromSymbol(&value, HIP_SYMBOL(calls), 4));
+  TRUE(devices == 2 && attributes.device == 1 && value == 10 + 2);
+  check_and_free(q, 0);
+  OK(hipDeviceReset());
+  OK(hipSetDevice(0));
+  check_and_free(p, 1);
+}
+
 void *work(void *) {
   int *p = numbers();
   add<<<2, 64, 0, hipStreamPerThread>>>(p, 5, 0);
@@ -242,6 +324,8 @@ void *work(void *) {
 
 int main(int, char **arguments) {
   int status;
+  setenv("HIP_VISIBLE_DEVICES", "0,1", 1);
+  signal(SIGSEGV, [](int) { siglongjmp(after_the_crash, 1); });
   if (!fork()) exit(work(nullptr) != nullptr);
   TRUE(wait(&status) > 0 && status == 0);
   pthread_t threads[4];
@@ -255,6 +339,10 @@ int main(int, char **arguments) {
   ways_to_launch(arguments[0]);
   streams_and_graphs();
   built_graph();
+  gate();
+  host_alongside();
+  own_crash();
+  second_device();
   greet<<<1, 1>>>(42);
   OK(hipDeviceSynchronize());
   puts("host: done");
