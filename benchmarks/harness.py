@@ -29,14 +29,16 @@ class Bar:
         return f"{verdict:7}{self.name:62}{self.value:10.2f} {' '.join(limits):10} {self.detail}"
 
 
-def best_times(*jobs: Callable[[], object], rounds: int = 3) -> list[float]:
-    """Each job's least wall time in seconds, warm. The jobs take turns, so that a slow spell falls on all."""
+def best_times(
+    *jobs: Callable[[], object], rounds: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
+    """Each job's least time in seconds, warm. The jobs take turns, so that a slow spell falls on all."""
     times: list[list[float]] = [[] for _ in jobs]
     for _ in range(rounds + 1):
         for job, taken in zip(jobs, times):
-            start = time.perf_counter()
+            start = clock()
             job()
-            taken.append(time.perf_counter() - start)
+            taken.append(clock() - start)
     return [min(taken[1:]) for taken in times]
 
 

@@ -7,7 +7,9 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,7 @@ LAUNCHES, MANY = 100, 10_000
 N = 250
 
 
-def measure(path: str) -> dict[str, float]:
+def measure(path: str) -> dict[str, list[float]]:
     """Runs under `simgpu exec`. Nothing waits between the launches, so the stream has them all to remember."""
     hip, size = ctypes.CDLL("libamdhip64.so"), ctypes.c_size_t(4 * N)
     module, function, x, y = (ctypes.c_void_p() for _ in range(4))
@@ -32,26 +34,38 @@ def measure(path: str) -> dict[str, float]:
     pointers = (ctypes.c_void_p * 4)(*(ctypes.addressof(values) + offset for offset in (0, 8, 16, 20)))
     kernel, arrays = simgpu.load(path), np.zeros((2, N), np.float32)
 
+    server, scalars = server_of_this_process(), count(1)
+
     def through_the_library(launches: int = LAUNCHES) -> None:
         for _ in range(launches):
+            struct.pack_into("f", values, 16, next(scalars))
             assert not hip.hipModuleLaunchKernel(function, 4, 1, 1, 64, 1, 1, 0, None, pointers, None)
 
     def from_python() -> None:
         for _ in range(LAUNCHES):
-            kernel.launch(*arrays, 3.0, N, grid=4, block=64, threads=1)
+            kernel.launch(*arrays, float(next(scalars)), N, grid=4, block=64, threads=1)
 
-    library, python = (1e3 * each / LAUNCHES for each in best_times(through_the_library, from_python, rounds=10))
-    before = server_megabytes()
+    def cpu_of_both() -> float:
+        return time.process_time() + time.clock_gettime(~server << 3 | 2)  # as clock_getcpuclockid gives it
+
+    jobs, figures = (through_the_library, from_python), {}
+    for name, clock in (("CPU", cpu_of_both), ("wall", time.perf_counter)):
+        figures[name] = [1e3 * each / LAUNCHES for each in best_times(*jobs, rounds=6, clock=clock)]
+    before = megabytes_of(server)
     through_the_library(MANY)
-    return {"library": library, "python": python, "before": before, "after": server_megabytes()}
+    return figures | {"memory": [megabytes_of(server), before]}
 
 
-def server_megabytes() -> float:
+def server_of_this_process() -> int:
     siblings = (
         each for path in Path(f"/proc/{os.getppid()}/task").glob("*/children") for each in path.read_text().split()
     )
     (server,) = (each for each in siblings if b"hip.server" in Path(f"/proc/{each}/cmdline").read_bytes())
-    return int(Path(f"/proc/{server}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    return int(server)
+
+
+def megabytes_of(process: int) -> float:
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def bars() -> Iterator[Bar]:
@@ -62,10 +76,11 @@ def bars() -> Iterator[Bar]:
         command = ["exec", "--target", "gfx942", "--threads", "1", "--", sys.executable, "-m", "benchmarks.hip", path]
         done = subprocess.run([sys.executable, "-m", "simgpu", *command], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    library, python, before, after = json.loads(done.stdout).values()
-    yield Bar(
-        "small launch: through HIP / from Python", library / python, 2, detail=f"{library:.2f} ms / {python:.2f} ms"
-    )
+    figures = json.loads(done.stdout)
+    after, before = figures.pop("memory")
+    for clock, (library, python) in figures.items():
+        detail = f"{library:.2f} ms / {python:.2f} ms"
+        yield Bar(f"small launch, {clock} time: through HIP / from Python", library / python, 2, detail=detail)
     yield Bar(f"HIP's server: memory after {MANY:,} launches / before", after / before, 1.02, detail=f"{after:.0f} MB")
 
 

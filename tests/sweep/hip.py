@@ -1,6 +1,7 @@
 """`python -m tests.sweep.hip [gfx942] [gfx1100]` runs the tests' HIP programs and IREE models on each target.
 
-The suite runs each on only one. This also replays failing launches, and runs the exported models of `../shared`.
+The suite runs each on only one. This also replays failing launches, kills simgpu in a launch, and runs
+the exported models of `../shared`.
 """
 
 import gzip
@@ -14,7 +15,8 @@ import numpy as np
 
 from tests.drivers.hip import test_programs as programs
 from tests.drivers.hip.running import executed
-from tests.support import SHARED, iree
+from tests.drivers.hip.test_library import killed
+from tests.support import SHARED, iree, simgpu_command
 
 
 def check_exported_model(folder, streams, tmp_path, target):
@@ -34,9 +36,26 @@ def check_exported_model(folder, streams, tmp_path, target):
         np.testing.assert_allclose(np.load(tmp_path / name), np.load(folder / name), case["rtol"], case["atol"])
 
 
+def check_programs(tmp_path, target):
+    done = programs.built_and_run(tmp_path, target, "--traces", tmp_path / "traces")
+    programs.test_the_runtime_gives_a_right_program_right_results(done)
+    programs.test_faults_are_reported_at_their_lines_and_nothing_else_is(done)
+    kept = {each["kernel"]: each for each in done.summary["failures"]}
+    for failure in (kept[f"faults::{name}"] for name in ("through_a_table", "triple", "scaled")):
+        status, out, err = simgpu_command("replay", Path(failure["trace"]).parent)
+        assert status == 1
+        assert failure["findings"][0]["message"] in out + err
+
+
+def check_kills(tmp_path, target):
+    for victim in ("simgpu", "server"):
+        (tmp_path / victim).mkdir()
+        killed(victim, tmp_path / victim, in_launch=True)
+
+
 CHECKS = {
-    "features": programs.test_the_runtime_gives_a_right_program_right_results,
-    "faults": partial(programs.test_faults_are_reported_at_their_lines_and_their_twins_are_clean, replays=True),
+    "programs": check_programs,
+    "kills": check_kills,
     "models": programs.test_models_are_right_through_irees_python_runtime,
 } | {
     f"{folder.name}, streams {streams}": partial(check_exported_model, folder, streams)

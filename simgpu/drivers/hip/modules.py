@@ -33,14 +33,20 @@ class Module:
             raise HipError(
                 "NoBinaryForGpu" if is_code else "InvalidImage", f"its code cannot be loaded: {error.cause}"
             ) from None
-        self.variables, self._memory, self.device = Variables(), memory, device
+        self._memory, self.device = memory, device
         self.blocks: dict[str, Block] = {}  # by symbol
         self.functions: dict[str, Function] = {}  # those that have been asked for
+        self.reset()
+
+    def reset(self) -> None:
+        """Gives its variables their first values."""
+        self.variables = Variables()
         for symbol, variable in variables_in(self.code).items():
             region, octets = cast(int, variable.buffer.address), self.variables.for_host(variable)
             block = Block(demangled(symbol), region + variable.start, octets, is_watched=False, kind=Kind.VARIABLE)
-            block.device, block.region, block.whole = device, region, self.variables.bytes_of(variable.buffer)
-            memory.add(block)
+            block.device, block.region, block.whole = self.device, region, self.variables.bytes_of(variable.buffer)
+            self._memory.history.before_free(region)
+            self._memory.add(block)
             self.blocks[symbol] = block
 
     def function(self, symbol: str) -> "Function":

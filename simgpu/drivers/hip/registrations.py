@@ -47,15 +47,14 @@ class Registrations:
         for table in (self.functions, self.variables, self.managed):
             for address in [address for address, (home, _) in table.items() if home == binary]:
                 del table[address]
-        return self._forget([key for key in self.modules if key[0] == binary])
-
-    def reset(self, device: int) -> list[Module]:
-        """Its code is loaded anew when it is next used."""
-        return self._forget([key for key in self.modules if key[1] == device])
-
-    def _forget(self, keys: list[tuple[int, int]]) -> list[Module]:
         self._found.clear()
-        return [self.modules.pop(key) for key in keys]
+        return [self.modules.pop(key) for key in list(self.modules) if key[0] == binary]
+
+    def reset(self, thread: Connection, device: int) -> None:
+        for (binary, own), module in self.modules.items():
+            if own == device:
+                module.reset()
+                self._point_to_managed(thread, binary, module)
 
     def function(self, thread: Connection, address: int, device: int) -> Function:
         if (address, device) not in self._found:
@@ -78,7 +77,11 @@ class Registrations:
     def _resolved(self, thread: Connection, binary: int, name: int, device: int) -> tuple[Module, str]:
         if (binary, device) not in self.modules:
             module = self.modules[binary, device] = Module(image_at(thread, binary), self._target, self._memory, device)
-            for address, (home, own) in self.managed.items():  # the device's code has a pointer of the variable's name
-                if home == binary and (pointer := module.blocks.get(thread.text(own))):
-                    pointer.bytes.view(np.uint64)[0] = address
+            self._point_to_managed(thread, binary, module)
         return self.modules[binary, device], thread.text(name)
+
+    def _point_to_managed(self, thread: Connection, binary: int, module: Module) -> None:
+        """For each managed variable, the device's code has a pointer of its name."""
+        for address, (home, name) in self.managed.items():
+            if home == binary and (pointer := module.blocks.get(thread.text(name))):
+                pointer.bytes.view(np.uint64)[0] = address

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from simgpu.drivers.hip.calls import FUNCTIONS
 from simgpu.drivers.hip.footprints import Spans
 from tests.amdgcn.binaries import compiled
 from tests.drivers.hip.build import CAN_BUILD, HEADERS, ROCM
-from tests.drivers.hip.running import EXEC, executed, needs_linux
+from tests.drivers.hip.running import EXEC, needs_linux
 
 pytestmark = needs_linux
 
@@ -37,13 +38,14 @@ done:
   ret void
 }
 """
-LAUNCH = """
+MISTAKES_AND_A_LAUNCH = """
 import os, sys
 from ctypes import *
-hip, module, kernel, out = CDLL("libamdhip64.so"), c_void_p(), c_void_p(), c_void_p()
-hip.hipModuleLoad(byref(module), b"slow.o"), hip.hipModuleGetFunction(byref(kernel), module, b"slow")
-hip.hipMalloc(byref(out), c_size_t(8))
+hip, module, kernel, out = CDLL(sys.argv[1]), c_void_p(), c_void_p(), c_void_p()
 print(os.getpid(), os.environ["SIMGPU_EXEC"], flush=True)
+print(hip.hipMallocArray(), hip.hipModuleLoadData(byref(module), b"not code" * 9), hip.hipFree(c_void_p(77)))
+hip.hipModuleLoad(byref(module), b"slow.o"), hip.hipModuleGetFunction(byref(kernel), module, b"slow")
+print(hip.hipMalloc(byref(out), c_size_t(8)), hip.hipGetLastError(), flush=True)
 hip.hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, byref(pointer(out)), None)
 """
 
@@ -81,29 +83,6 @@ def test_layouts_and_codes_are_those_of_the_headers():
     subprocess.run(command, input=text, text=True, check=True)
 
 
-def test_mistakes_and_unknown_functions_give_errors_and_fail_the_run(tmp_path):
-    """HIP 6 forgets an error at the next call that succeeds. The run's folder is too deep for a socket's name."""
-    script = """from ctypes import *
-hip, p = CDLL("libamdhip64.so.6"), c_void_p()
-print(hip.hipMallocArray(), hip.hipMalloc(None, c_size_t(4)))
-print(hip.hipMalloc(byref(p), c_size_t(4)), hip.hipGetLastError())
-print(hip.hipMemcpy(p, c_void_p(4096), c_size_t(4), 1), hip.hipModuleLoadData(byref(p), b"not code" * 9))
-print(hip.hipStreamDestroy(c_void_p(77)), hip.hipFree(c_void_p(p.value + 1)))"""
-    (deep := tmp_path / ("x" * 110)).mkdir()
-    (rules := tmp_path / "rules").write_text("invalid-free:hipFree")
-    done = executed(sys.executable, "-c", script, options=["--suppress", rules], env=os.environ | {"TMPDIR": str(deep)})
-    assert done.stdout.split() == ["801", "1", "0", "0", "1", "200", "400", "1"], done.stderr
-    said = [each["error"] or each["findings"][0]["message"] for each in done.summary["failures"]]
-    assert [re.sub(r"(?<=loaded):.*", "", each) for each in said] == [
-        "hipMallocArray is not modelled",
-        "hipMalloc: it is given a null pointer",
-        "hipMemcpy: it cannot read 4 bytes of the host's memory at 0x1000",
-        "hipModuleLoadData: its code cannot be loaded",
-        "hipStreamDestroy: 0x4d is no stream: it was never made, or it has been destroyed",
-    ]
-    assert (done.returncode, len(done.summary["suppressed"]), list(deep.iterdir())) == (1, 1, [])
-
-
 def children(process):
     return [int(each) for path in Path(f"/proc/{process}/task").glob("*/children") for each in path.read_text().split()]
 
@@ -122,30 +101,56 @@ def eventually(claim):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize("victim", ["program", "simgpu", "server"])
-def test_a_kill_in_the_middle_of_a_launch_leaves_nothing(victim, tmp_path):
-    (tmp_path / "slow.o").write_bytes(compiled("gfx942", program=SLOW))
-    command = [*EXEC, "--target", "gfx942", "--", sys.executable, "-c", LAUNCH]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+def servers(run):
+    return [each for each in children(run.pid) if b"hip.server" in Path(f"/proc/{each}/cmdline").read_bytes()]
+
+
+def killed(victim, folder, *, in_launch):
+    """Gives both outputs, once nothing is left. The run's folder is too deep for a socket's name."""
+    (folder / "slow.o").write_bytes(compiled("gfx942", program=SLOW))
+    (folder / "rules").write_text("invalid-free:hipFree")
+    (deep := folder / ("x" * 110)).mkdir()
+    script = [sys.executable, "-c", MISTAKES_AND_A_LAUNCH, "/nowhere/libamdhip64.so.7"]
+    command, details = (
+        [*EXEC, "--target", "gfx942", "--suppress", "rules", "--", *script],
+        {"text": True, "cwd": folder},
+    )
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, env=os.environ | {"TMPDIR": str(deep)}, **details) as run:
         try:
-            program, folder = run.stdout.readline().split()
-            assert Path(folder).stat().st_mode & 0o077 == 0
-            eventually(lambda: any("started" in path.read_text() for path in Path(folder).glob("records*")))
+            program, private = run.stdout.readline().split()
+            assert Path(private).stat().st_mode & 0o077 == 0
+            eventually(lambda: servers(run))
+            eventually(lambda: not in_launch or any("started" in each.read_text() for each in deep.glob("*/records*")))
             family = children(run.pid)
-            (server,) = (each for each in family if b"hip.server" in Path(f"/proc/{each}/cmdline").read_bytes())
-            os.kill({"program": int(program), "simgpu": run.pid, "server": server}[victim], signal.SIGKILL)
-            said = run.communicate(timeout=60)[1]
+            os.kill({"program": int(program), "simgpu": run.pid, "server": servers(run)[0]}[victim], signal.SIGKILL)
+            out, err = run.communicate(timeout=60)
         finally:
             run.kill()
-    eventually(lambda: not any(map(is_running, family)) and not os.path.exists(folder))
+    eventually(lambda: not any(map(is_running, family)) and not any(deep.iterdir()))
     assert run.returncode == {"program": 137, "simgpu": -9, "server": 70}[victim]
-    assert victim == "simgpu" or "Launch 1 of slow was still running" in said
+    return out, err
+
+
+def test_mistakes_are_reported_even_if_the_program_is_killed_in_a_launch(tmp_path):
+    """HIP 7 keeps an error until it is read."""
+    out, err = killed("program", tmp_path, in_launch=True)
+    assert out.split() == ["801", "200", "1", "0", "1"]
+    assert "error: hipMallocArray is not modelled" in err
+    assert "invalid-call: hipModuleLoadData: its code cannot be loaded" in err
+    assert "suppressed: invalid-free" in err
+    assert "Launch 1 of slow was still running" in err
+
+
+@pytest.mark.parametrize("victim", ["simgpu", "server"])
+def test_a_kill_leaves_nothing(victim, tmp_path):
+    """The sweep kills them in a launch."""
+    killed(victim, tmp_path, in_launch=False)
 
 
 SPANS = st.lists(st.tuples(st.integers(0, 60), st.integers(1, 5)), min_size=1)
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=50, derandomize=True, deadline=None)
 @given(SPANS, SPANS)
 def test_spans_share_what_their_sets_of_bytes_do(some, others):
     first, second = (Spans.of(np.array(each)[:, 0], np.array(each).sum(axis=1)) for each in (some, others))

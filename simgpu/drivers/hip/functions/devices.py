@@ -294,9 +294,10 @@ def reset(call: Call, device: Device) -> None:
     for block in context.memory.allocated():
         if block.device == number:
             release(call, block, call.origin)
-    loaded = [each for each in context.handles.all(Module) if each.device == number]
-    for module in {*loaded, *context.registrations.reset(number)}:
-        context.unload(module)
+    for module in context.handles.all(Module):
+        if module.device == number:
+            context.unload(module)
+    context.registrations.reset(call.thread, number)
     streams = [each for each in context.streams if each.timeline.device == number]
     context.handles.drop(*streams, *(each for each in context.handles.all(Event) if each.device == number))
     context.streams = {each: None for each in context.streams if each not in streams}

@@ -3,7 +3,8 @@
 #include <assert.h>
 #include <hip/hip_runtime.h>
 #include <stdio.h>
-#include <stdlib.h>
+
+namespace faults {
 
 const int N = 256, BYTES = N * sizeof(int);
 bool wrong;
@@ -253,6 +254,21 @@ void graph_lacks_an_edge() {
   hipGraphLaunch(instance, 0);
 }
 
+void null_result() {
+  int *p;
+  hipMalloc(wrong ? nullptr : &p, 4);  // invalid-call
+}
+
+void unmapped_source() {
+  hipMemcpy(zeros(), wrong ? (int *)4096 : host, 4, hipMemcpyHostToDevice);  // out-of-bounds
+}
+
+void destroyed_stream() {
+  hipStream_t stream = new_stream();
+  if (wrong) hipStreamDestroy(stream);
+  hipStreamSynchronize(stream);  // invalid-call
+}
+
 void block_too_large() {
   int *p = zeros();
   number<<<1, wrong ? 2048 : N>>>(p);  // invalid-call
@@ -269,7 +285,8 @@ void run_all() {
                        consumer_does_not_wait, download_does_not_wait, steered_by_data_that_is_gone, long_ago,
                        callback_orders_nothing, host_reads_too_soon, host_refills_too_soon, host_refills_part_of_a_page,
                        managed_result_is_read_too_soon, peer_is_not_enabled, other_device_is_not_waited_for,
-                       free_on_another_stream, graph_lacks_an_edge, block_too_large, failed_assertion}) {
+                       free_on_another_stream, graph_lacks_an_edge, null_result, unmapped_source, destroyed_stream,
+                       block_too_large, failed_assertion}) {
     program();
     hipError_t error = hipGetLastError();
     hipDeviceSynchronize();
@@ -281,9 +298,10 @@ void run_all() {
   if (!wrong) hipFree(leaked);
 }
 
-int main() {
-  setenv("HIP_VISIBLE_DEVICES", "0,1", 1);
+void run() {
   run_all();
   wrong = true;
   run_all();
 }
+
+}  // namespace faults

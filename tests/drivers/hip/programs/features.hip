@@ -11,6 +11,8 @@
 #define TRUE(claim) ((claim) ? (void)0 : (printf("line %d: %s\n", __LINE__, #claim), exit(1)))
 #define OK(call) TRUE((call) == hipSuccess)
 
+namespace features {
+
 const int N = 128, BYTES = N * sizeof(int);
 
 __device__ int calls = 10;
@@ -66,6 +68,7 @@ void properties() {
          p.sharedMemPerBlock, blocks);
   TRUE(hipSetDevice(2) == hipErrorInvalidDevice && hipPeekAtLastError() == hipErrorInvalidDevice);
   TRUE(hipGetLastError() == hipErrorInvalidDevice && hipGetLastError() == hipSuccess);
+  TRUE(hipSetDevice(2) && !hipSetDevice(0) && !hipGetLastError());  // it is linked against HIP 6, which forgets
   void *huge;
   TRUE(hipMalloc(&huge, 1ul << 60) == hipErrorOutOfMemory && hipGetLastError() == hipErrorOutOfMemory);
 }
@@ -311,6 +314,8 @@ void second_device() {
   TRUE(devices == 2 && attributes.device == 1 && value == 10 + 2);
   check_and_free(q, 0);
   OK(hipDeviceReset());
+  OK(hipMemcpyFromSymbol(&value, HIP_SYMBOL(calls), 4));
+  TRUE(value == 10);
   OK(hipSetDevice(0));
   check_and_free(p, 1);
 }
@@ -322,9 +327,8 @@ void *work(void *) {
   return nullptr;
 }
 
-int main(int, char **arguments) {
+void run(const char *program) {
   int status;
-  setenv("HIP_VISIBLE_DEVICES", "0,1", 1);
   signal(SIGSEGV, [](int) { siglongjmp(after_the_crash, 1); });
   if (!fork()) exit(work(nullptr) != nullptr);
   TRUE(wait(&status) > 0 && status == 0);
@@ -336,7 +340,7 @@ int main(int, char **arguments) {
   pitched();
   variables();
   padding();
-  ways_to_launch(arguments[0]);
+  ways_to_launch(program);
   streams_and_graphs();
   built_graph();
   gate();
@@ -347,3 +351,5 @@ int main(int, char **arguments) {
   OK(hipDeviceSynchronize());
   puts("host: done");
 }
+
+}  // namespace features
