@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from simgpu.drivers.hip import callers
 from simgpu.drivers.hip.abi import HipError
 from simgpu.drivers.hip.connection import Connection
-from simgpu.drivers.hip.guards import Guards
+from simgpu.drivers.hip.guards import Guards, Race
 from simgpu.drivers.hip.memory import Block, Kind, Memory, Origin
 from simgpu.drivers.hip.modules import Function, Module
-from simgpu.drivers.hip.ordering import Conflict, Ordering, Timeline
+from simgpu.drivers.hip.ordering import Ordering, Timeline
 from simgpu.drivers.hip.protection import Fault
 from simgpu.drivers.hip.queues import Queues
 from simgpu.drivers.hip.registrations import Registrations
@@ -81,7 +81,7 @@ class Context:
         self.memory, self.ordering, self.handles = Memory(), Ordering(), Handles()
         self.registrations = Registrations(options.folder, lineage, self.target, self.memory)
         self.kernels: dict[Function, Loaded] = {}
-        self.queues, self.guards = Queues(), Guards(self._report_store)
+        self.queues, self.guards = Queues(), Guards(self.report_touch)
         self.devices: list[Device] = []  # once the program has asked for one
         self.streams: dict[Stream, None] = {}  # but for the null streams
         self.captures: list[Capture] = []
@@ -134,17 +134,16 @@ class Context:
         if self.report(origin, error):
             raise HipError.numbered(error.code)
 
-    def report_touch(self, conflict: Conflict, returns: tuple[int, ...]) -> None:
-        """Of the host's own."""
+    def report_touch(self, race: Race, returns: tuple[int, ...] | None = None) -> None:
+        """Of the host's own load or store. One whose place is not known gets that of the call that finds it."""
+        call, conflict = self.origin, race.conflict
+        origin = Origin(HOST, call.returns if returns is None else returns)
         cause = conflict.wording(self.memory.name_of(conflict.address), "itself")
-        advice = "wait for that first, as with hipStreamSynchronize"
-        self.report(Origin(HOST, returns), HipError("LaunchFailure", cause, "race", advice))
-
-    def _report_store(self, conflict: Conflict) -> None:
-        """Its own line is not known, so it gets that of the call that finds it."""
-        origin = self.origin
-        self.report_touch(conflict, origin.returns)
-        self.origin = origin
+        if race.is_certain:
+            self.report(origin, HipError("LaunchFailure", cause, "race", "wait for that, as with hipStreamSynchronize"))
+        else:
+            self.launcher.remark(f"{self.named(origin)}: {cause}. That is right only if it polls the kernel's atomics.")
+        self.origin = call
 
     def frames(self, origin: Origin) -> Frames:
         return callers.frames_of(self.process, origin.returns)

@@ -30,13 +30,20 @@ class User(NamedTuple):
 
     operation: Operation
     timeline: Timeline
+    may_be_polled: bool = False  # it has atomics on the host's memory
 
     def is_within(self, clock: Clock) -> bool:
         return self.operation.tick <= max(self.timeline.finished, clock.get(self.timeline, 0))
 
-    def conflict_with(self, touch: Touch) -> Conflict | None:
-        found = self.operation.conflicts_with(touch)
-        return next((Conflict(address, touch, self.operation, own, self.timeline) for address, own in found), None)
+    def race_with(self, touch: Touch) -> "Race | None":
+        for address, own in self.operation.conflicts_with(touch):
+            return Race(Conflict(address, touch, self.operation, own, self.timeline), not self.may_be_polled)
+        return None
+
+
+class Race(NamedTuple):
+    conflict: Conflict
+    is_certain: bool
 
 
 class _Cover(NamedTuple):
@@ -96,7 +103,7 @@ def _whole_pages(block: Block, spans: Spans | None, access: int) -> Iterator[Pag
 
 
 class Guards:
-    def __init__(self, accuse: Callable[[Conflict], None]) -> None:
+    def __init__(self, accuse: Callable[[Race], None]) -> None:
         """`accuse` hears of the stores that are found by comparing."""
         self._protection, self._accuse = Protection(), accuse
         self._guards: dict[Block, _Guard] = defaultdict(_Guard)
@@ -168,13 +175,13 @@ class Guards:
             self.forget(thread, block)
         self._protection.hand_back(thread, fault)
 
-    def on_fault(self, thread: Connection, block: Block, touch: Touch) -> Conflict | None:
+    def on_fault(self, thread: Connection, block: Block, touch: Touch) -> Race | None:
         """The program then has the allocation back, until more work uses it."""
         covers = reversed(self._guards[block].covers.values())
         users = (cover.user for cover in covers if cover.spans.first_shared(touch.spans) is not None)
-        conflict = next(filter(None, (user.conflict_with(touch) for user in users)), None)
+        race = next(filter(None, (user.race_with(touch) for user in users)), None)
         self.forget(thread, block)
-        return conflict
+        return race
 
     def _unprotect(self, thread: Connection, guard: _Guard) -> None:
         for pages in guard.protected:
@@ -195,5 +202,5 @@ class Guards:
                 thread.read_into(now, sample.address)
             if (changed := np.flatnonzero(now != sample.bytes)).size:
                 stores = Touch(block.address, Spans.of(sample.address + changed, sample.address + changed + 1), True)
-                if conflict := sample.user.conflict_with(stores):
-                    return self._accuse(conflict)
+                if race := sample.user.race_with(stores):
+                    return self._accuse(race)

@@ -89,9 +89,20 @@ class LaunchOrder(Footprint):
                     operation.touches()
                 if context.memory.history.size <= MAX_HISTORY // 2:
                     break
-        if shared and _may_signal_the_host(launch):
-            return context.guards.release(thread, timeline.now())
-        user = User(self._operation, timeline)
+        if shared:
+            self._guard(launch, shared, thread)
+
+    def _guard(self, launch: Launch, shared: dict[Block, Array], thread: Connection) -> None:
+        """The host may poll a flag that the kernel sets, and then rightly use all that the stream has done."""
+        context, hosts = self._context, {id for id, each in launch.memory.allocations.items() if each in shared}
+        stores = [step for step, to in launch.reached.items() if step.writes and any(each.id in hosts for each in to)]
+        sets_flag = launch.program.analysis(_has_wide_fence) or any(each.volatile or each.is_atomic for each in stores)
+        may_count = any(isinstance(each, Atomic) for each in stores)
+        if stores and (sets_flag or may_count):
+            context.guards.release(thread, self._timeline.now())
+        if stores and sets_flag:
+            return
+        user = User(self._operation, self._timeline, may_be_polled=may_count)
         for block, before in shared.items():
             if changed := _changed(block, before):
                 context.guards.cover(user, block, changed, writes=True)
@@ -113,17 +124,6 @@ def _changed(block: Block, before: Array) -> Spans | None:
     lines = np.flatnonzero(np.logical_or.reduceat(block.bytes != before, np.arange(0, block.size, _LINE)))
     starts = block.address + _LINE * lines
     return Spans.of(starts, np.minimum(starts + _LINE, block.address + block.size)) if lines.size else None
-
-
-def _may_signal_the_host(launch: Launch) -> bool:
-    """The host may poll a flag that it sets, and then rightly use all that the stream has done."""
-    hosts = {id for id, each in launch.memory.allocations.items() if isinstance(each, Block) and each.kind.is_the_hosts}
-    return launch.program.analysis(_has_wide_fence) or any(
-        buffer.id in hosts
-        for step, buffers in launch.reached.items()
-        if step.writes and (step.volatile or step.is_atomic or isinstance(step, Atomic))
-        for buffer in buffers
-    )
 
 
 def _has_wide_fence(program: Program) -> bool:

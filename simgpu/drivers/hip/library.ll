@@ -37,10 +37,11 @@ define internal void @end_thread(ptr %thread) nounwind {
   %socket.at = getelementptr %Thread, ptr %thread, i32 0, i32 3
   %socket = load i32, ptr %socket.at
   call i32 @close(i32 %socket)
-  call void @free(ptr %thread)
+  call i32 @munmap(ptr %thread, i64 4096)
   ret void
 }
 
+; It takes a page, and not the heap: a thread that has crashed in `malloc` comes here too.
 define internal ptr @this_thread() nounwind {
   %key = load i32, ptr @key
   %known = call ptr @pthread_getspecific(i32 %key)
@@ -49,7 +50,7 @@ define internal ptr @this_thread() nounwind {
 old:
   ret ptr %known
 new:
-  %thread = call ptr @calloc(i64 1, i64 ptrtoint (ptr getelementptr (%Thread, ptr null, i32 1) to i64))
+  %thread = call ptr @mmap(ptr null, i64 4096, i32 3, i32 34, i32 -1, i64 0)  ; private and anonymous
   store i64 1, ptr %thread
   %socket.at = getelementptr %Thread, ptr %thread, i32 0, i32 3
   store i32 -1, ptr %socket.at
@@ -283,7 +284,6 @@ declare hidden void @stubs()  ; the first of them says that the process is endin
 declare ptr @llvm.returnaddress(i32)
 declare ptr @__errno_location() nonlazybind
 declare void @_exit(i32) nonlazybind
-declare ptr @calloc(i64, i64) nonlazybind
 declare i32 @close(i32) nonlazybind
 declare i32 @connect(i32, ptr, i32) nonlazybind
 declare i32 @dladdr(ptr, ptr) nonlazybind

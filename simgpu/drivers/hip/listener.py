@@ -40,7 +40,10 @@ def serve(options: Options, environment: dict[str, str]) -> Iterator[None]:
             stack.callback(os.close, descriptor := os.open(options.folder, os.O_PATH))
             path = f"/proc/{os.getpid()}/fd/{descriptor}/hip.socket"
         library.install(folder, path)
-        for variable, first in (("LD_LIBRARY_PATH", folder), ("LD_AUDIT", folder / library.REDIRECT)):
+        firsts = {"LD_LIBRARY_PATH": folder, "LD_AUDIT": folder / library.REDIRECT}
+        if os.statvfs(folder).f_flag & os.ST_NOEXEC:  # every process would complain, even one that never uses HIP
+            del firsts["LD_AUDIT"]
+        for variable, first in firsts.items():
             environment[variable] = ":".join(filter(None, [str(first), environment.get(variable)]))
         environment.pop("IREE_HIP_DYLIB_PATH", None)
         listener = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))

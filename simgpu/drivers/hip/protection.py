@@ -58,5 +58,8 @@ class Protection:
             thread.call("raise", signal.SIGSEGV)
 
     def _room(self, thread: Connection) -> int:
-        self._ours = self._ours or thread.stored(2 * _ACTION.pack(thread.stub(FAULT), _WITH_DETAILS | _ON_OWN_STACK))
+        """Not on the heap, since the program may have crashed in `malloc`."""
+        if not self._ours:
+            self._ours = thread.call("mmap", 0, mmap.PAGESIZE, ANY_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+            thread.write(self._ours, _ACTION.pack(thread.stub(FAULT), _WITH_DETAILS | _ON_OWN_STACK))
         return self._ours + _ACTION.size

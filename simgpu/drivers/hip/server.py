@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import cast
 
 from simgpu.drivers.hip import functions  # noqa: F401, which declares them
-from simgpu.drivers.hip.abi import ERRORS, FORWARDED, HipError
+from simgpu.drivers.hip.abi import ERRORS, FAULT, FORWARDED, HipError
 from simgpu.drivers.hip.calls import FUNCTIONS, PER_THREAD, Call, attempt
 from simgpu.drivers.hip.connection import Connection, Ended, Request
 from simgpu.drivers.hip.context import Context, ThreadState
@@ -71,7 +71,8 @@ def _result(call: Call) -> int | None:
     context, name = call.context, call.origin.function
     if (declared := FUNCTIONS.get(name.removesuffix(PER_THREAD))) is None:
         raise InputError(f"{context.named(call.origin)} is not modelled")
-    context.version = context.version or version_of(call)
+    if not context.version and name != FAULT:
+        context.version = version_of(call)
     if declared.uses_device and context.sticky_error:
         raise HipError.numbered(context.sticky_error)
     return cast(int | None, call.apply(declared.handler))

@@ -36,6 +36,7 @@ def test_the_runtime_gives_a_right_program_right_results(done):
         done.stderr
     )
     assert done.summary["notes"] == []
+    assert sum("only if it polls" in remark for remark in done.summary["remarks"]) == 1
 
 
 @needs_compiler

@@ -31,8 +31,8 @@ def on_fault(call: Call, signal: int, details: int, registers: int) -> None:
     block = context.memory.block_at(address := fault.address or 0)
     if block and context.guards.protects(block, address):
         touch = Touch(block.address, Spans.between(address, address + 1), fault.writes)
-        if conflict := context.guards.on_fault(thread, block, touch):
-            context.report_touch(conflict, _place_of(call, fault))
+        if race := context.guards.on_fault(thread, block, touch):
+            context.report_touch(race, _place_of(call, fault))
     elif block and block.kind.is_the_hosts and call.state.retried != fault:
         call.state.retried = fault  # another thread may have had the page given back meanwhile
         return

@@ -151,6 +151,17 @@ void steered_by_data_that_is_gone() {
   hipMemsetAsync(p + N / 2 - wrong, 0, 4, new_stream());  // race
 }
 
+__device__ int slots[4];
+__global__ void claim(const int *index) { slots[*index] = 1; }
+void steered_into_a_variable() {
+  int *index = zeros(), *address;
+  hipGetSymbolAddress((void **)&address, HIP_SYMBOL(slots));
+  hipMemsetD32(index, 3, 1);
+  claim<<<1, 1>>>(index);
+  hipMemset(index, 0, 4);
+  hipMemsetAsync(address + 3 * wrong, 0, 4, new_stream());  // race
+}
+
 void long_ago() {
   int *p = zeros(), *other = zeros();
   hipDeviceSynchronize();
@@ -282,7 +293,8 @@ void failed_assertion() { insist<<<1, 1>>>(!wrong); }
 void run_all() {
   for (auto program : {off_by_one, short_upload, bins_not_cleared, result_never_made, stale_table, copy_after_free,
                        double_free, long_copy, long_copy_to_a_variable, pointer_in_a_variable, pageable_pointer,
-                       consumer_does_not_wait, download_does_not_wait, steered_by_data_that_is_gone, long_ago,
+                       consumer_does_not_wait, download_does_not_wait, steered_by_data_that_is_gone,
+                       steered_into_a_variable, long_ago,
                        callback_orders_nothing, host_reads_too_soon, host_refills_too_soon, host_refills_part_of_a_page,
                        managed_result_is_read_too_soon, peer_is_not_enabled, other_device_is_not_waited_for,
                        free_on_another_stream, graph_lacks_an_edge, null_result, unmapped_source, destroyed_stream,

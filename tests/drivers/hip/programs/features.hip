@@ -269,6 +269,8 @@ __global__ void announce(int *data, volatile int *flag) {
   *flag = 1;
 }
 
+__global__ void arrive(int *count) { atomicAdd(count, 1); }
+
 void host_alongside() {
   int *p = numbers(), *data, *flag, ends[2];
   OK(hipHostMalloc(&data, 4));
@@ -276,6 +278,8 @@ void host_alongside() {
   announce<<<1, 1>>>(data, flag);
   while (!*(volatile int *)flag) {}
   TRUE(*data == 42);
+  arrive<<<1, 4>>>(flag);
+  while (*(volatile int *)flag < 5) {}
   OK(hipHostFree(data));
   OK(hipHostMalloc(&data, 2 * BYTES));
   OK(hipMemcpyAsync(data, p, BYTES, hipMemcpyDeviceToHost));
