@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.drivers.hip import test_programs as programs
+from tests.drivers.hip.build import build
 from tests.drivers.hip.running import executed
 from tests.drivers.hip.test_library import killed
 from tests.support import SHARED, iree, simgpu_command
@@ -53,8 +54,15 @@ def check_kills(tmp_path, target):
         killed(victim, tmp_path / victim, in_launch=True)
 
 
+def check_with_address_sanitizer(tmp_path, target):
+    program = build("examples/saxpy.hip", target, tmp_path / "saxpy", "-Xarch_host", "-fsanitize=address")
+    done = executed(program, target=target)
+    assert done.stderr.startswith("saxpy.hip:7: out-of-bounds"), done.stderr
+
+
 CHECKS = {
     "programs": check_programs,
+    "AddressSanitizer": check_with_address_sanitizer,
     "kills": check_kills,
     "models": programs.test_models_are_right_through_irees_python_runtime,
 } | {

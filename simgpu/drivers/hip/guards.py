@@ -37,7 +37,8 @@ class User(NamedTuple):
 
     def race_with(self, touch: Touch) -> "Race | None":
         for address, own in self.operation.conflicts_with(touch):
-            return Race(Conflict(address, touch, self.operation, own, self.timeline), not self.may_be_polled)
+            if own.writes or not (own.is_atomic or (own.step and own.step.volatile)):  # else it polls a flag
+                return Race(Conflict(address, touch, self.operation, own, self.timeline), not self.may_be_polled)
         return None
 
 

@@ -79,7 +79,7 @@ connect:
   %again = call i1 @was_interrupted(i32 %status)
   br i1 %again, label %connect, label %greet
 greet:
-  call i1 @move(ptr @sendmsg, i32 %socket, ptr @greeting, i64 120, ptr null, i64 0)
+  call i1 @send(i32 %socket, ptr @greeting, i64 120, ptr null, i64 0)
   %anchored = atomicrmw xchg ptr @anchored, i32 %process seq_cst
   %is_first = icmp ne i32 %anchored, %process
   br i1 %is_first, label %anchor, label %done
@@ -99,8 +99,19 @@ define internal i1 @was_interrupted(i32 %status) nounwind {
   ret i1 %result
 }
 
-; Sends or receives one message in two parts. False if the memory is not there; the process ends if the server has.
-define internal i1 @move(ptr %function, i32 %socket, ptr %first, i64 %first.size, ptr %second, i64 %second.size) nounwind {
+define internal i1 @send(i32 %socket, ptr %first, i64 %first.size, ptr %second, i64 %second.size) nounwind {
+  %moved = call i1 @move(i64 46, i32 %socket, ptr %first, i64 %first.size, ptr %second, i64 %second.size)  ; sendmsg
+  ret i1 %moved
+}
+
+define internal i1 @receive(i32 %socket, ptr %into, i64 %size) nounwind {
+  %moved = call i1 @move(i64 47, i32 %socket, ptr %into, i64 %size, ptr null, i64 0)  ; recvmsg
+  ret i1 %moved
+}
+
+; Moves one message in two parts. False if the memory is not there; the process ends if the server has.
+; It makes the system call by its number, since AddressSanitizer would object to a read of a whole frame.
+define internal i1 @move(i64 %number, i32 %socket, ptr %first, i64 %first.size, ptr %second, i64 %second.size) nounwind {
   %parts = alloca { ptr, i64, ptr, i64 }
   %message = alloca [7 x i64]
   %a = insertvalue { ptr, i64, ptr, i64 } poison, ptr %first, 0
@@ -113,7 +124,7 @@ define internal i1 @move(ptr %function, i32 %socket, ptr %first, i64 %first.size
   store ptr %parts, ptr %parts.at
   br label %try
 try:
-  %size = call i32 %function(i32 %socket, ptr %message, i32 16384)  ; MSG_NOSIGNAL
+  %size = call i32 (i64, ...) @syscall(i64 %number, i32 %socket, ptr %message, i64 16384)  ; MSG_NOSIGNAL
   %again = call i1 @was_interrupted(i32 %size)
   br i1 %again, label %try, label %judge
 judge:
@@ -148,12 +159,12 @@ entry:
   br label %send
 send:
   %size = phi i64 [2048, %entry], [%less, %send]
-  %sent = call i1 @move(ptr @sendmsg, i32 %socket, ptr %thread, i64 24, ptr %frame, i64 %size)
+  %sent = call i1 @send(i32 %socket, ptr %thread, i64 24, ptr %frame, i64 %size)
   %less = sub i64 %size, 8  ; the stack ends sooner
   br i1 %sent, label %obey, label %send
 obey:
   store ptr null, ptr %line.at
-  call i1 @move(ptr @recvmsg, i32 %socket, ptr %order, i64 64, ptr null, i64 0)
+  call i1 @receive(i32 %socket, ptr %order, i64 64)
   %words = load [8 x i64], ptr %order
   %kind = extractvalue [8 x i64] %words, 0
   %first = extractvalue [8 x i64] %words, 1
@@ -161,13 +172,13 @@ obey:
   %at = inttoptr i64 %first to ptr
   switch i64 %kind, label %return [i64 1, label %read  i64 2, label %write  i64 3, label %call]
 read:
-  %was_read = call i1 @move(ptr @sendmsg, i32 %socket, ptr %reply, i64 8, ptr %at, i64 %a)
+  %was_read = call i1 @send(i32 %socket, ptr %reply, i64 8, ptr %at, i64 %a)
   br i1 %was_read, label %obey, label %unread
 unread:
-  call i1 @move(ptr @sendmsg, i32 %socket, ptr %reply, i64 8, ptr null, i64 0)
+  call i1 @send(i32 %socket, ptr %reply, i64 8, ptr null, i64 0)
   br label %obey
 write:
-  %was_written = call i1 @move(ptr @recvmsg, i32 %socket, ptr %at, i64 %a, ptr null, i64 0)
+  %was_written = call i1 @receive(i32 %socket, ptr %at, i64 %a)
   %written = zext i1 %was_written to i64
   br label %answer
 call:
@@ -181,7 +192,7 @@ call:
 answer:
   %result = phi i64 [%written, %write], [%returned, %call]
   store i64 %result, ptr %result.at
-  call i1 @move(ptr @sendmsg, i32 %socket, ptr %reply, i64 16, ptr null, i64 0)
+  call i1 @send(i32 %socket, ptr %reply, i64 16, ptr null, i64 0)
   br label %obey
 return:
   ret i64 %first
@@ -305,8 +316,7 @@ declare ptr @pthread_getspecific(i32) nonlazybind
 declare i32 @pthread_key_create(ptr, ptr) nonlazybind
 declare i32 @pthread_setspecific(i32, ptr) nonlazybind
 declare i32 @raise(i32) nonlazybind
-declare i64 @recvmsg(i32, ptr, i32) nonlazybind
-declare i64 @sendmsg(i32, ptr, i32) nonlazybind
 declare i32 @sigaction(i32, ptr, ptr) nonlazybind
 declare i32 @socket(i32, i32, i32) nonlazybind
+declare i32 @syscall(i64, ...) nonlazybind
 declare i64 @write(i32, ptr, i64) nonlazybind

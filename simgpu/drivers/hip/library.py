@@ -50,8 +50,8 @@ def _stand_in(socket: str) -> bytes:
 
 
 def _redirect(stand_in: Path) -> bytes:
-    path = os.fsencode(stand_in) + b"\0"
-    text = f"@path = internal global {_array(path)}\n"
+    folder, path = (os.fsencode(each) + b"\0" for each in (stand_in.parent, stand_in))
+    text = f"@folder = private constant {_array(folder)}\n@path = internal global {_array(path)}\n"
     text += f"@major = internal alias i8, getelementptr (i8, ptr @path, i64 {len(path) - 2})\n"
     return _built("redirect.ll", text, [], {})
 

@@ -54,6 +54,7 @@ def test_no_declared_name_is_misspelled():
     assert FUNCTIONS.keys() - EXPORTS.keys() == {
         *(EXIT, FAULT, WORKER),
         "hipDrvMemcpy2DUnalignedAsync",
+        "hipDrvGraphMemsetNodeSetParams",
         "hipGraphChildGraphNodeSetParams",
     }
 

@@ -108,14 +108,21 @@ def _refuse_arrays(*arrays: int) -> None:
         raise InputError("HIP's arrays, which are for textures, are not modelled")
 
 
+def _place_3d(array: int, x: int, y: int, z: int, address: int, pitch: int, width: int, rows: int) -> Place:
+    _refuse_arrays(array)
+    return Place(address, pitch, rows).moved(x, y, z)
+
+
 @transfer("hipMemcpy3D")
 def copy_3d(call: Call, parameters: int) -> Copy:
     *sides, width, height, depth, kind = call.thread.get(COPY_3D, parameters)
-    places = []
-    for array, x, y, z, address, pitch, _, rows in (sides[8:], sides[:8]):
-        _refuse_arrays(array)
-        places.append(Place(address, pitch, rows).moved(x, y, z))
-    return _copy(call, places[0], places[1], Shape(width, height, depth), kind)
+    return _copy(call, _place_3d(*sides[8:]), _place_3d(*sides[:8]), Shape(width, height, depth), kind)
+
+
+@transfer("hipMemcpy3DPeer")
+def copy_3d_peer(call: Call, parameters: int) -> Copy:
+    *sides, width, height, depth = call.thread.get("8N8x8N8x3N", parameters)
+    return Copy(call.origin, _place_3d(*sides[8:]), _place_3d(*sides[:8]), Shape(width, height, depth))
 
 
 def _driver_place(call: Call, type: int, host: int, device: int, array: int) -> int:

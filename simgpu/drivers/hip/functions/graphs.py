@@ -13,7 +13,8 @@ from simgpu.drivers.hip.functions.launches import launch_of
 from simgpu.drivers.hip.kernels import Configuration, KernelLaunch
 from simgpu.drivers.hip.streams import Event, Graph, Instance, Node, Stream
 from simgpu.drivers.hip.transfers import Copy, Fill
-from simgpu.drivers.hip.work import Work, submit
+from simgpu.drivers.hip.work import NodeType, Work, submit
+from simgpu.errors import InputError
 
 AnyWork = TypeVar("AnyWork", bound=Work)
 
@@ -45,18 +46,19 @@ def find_in_clone(call: Call, out: int, node: Node, copy: Graph) -> None:
 
 def _nodes(add: str, describe: Callable[..., Work], *changers: str) -> None:
     """Declares the function that adds such a node, and those that change it in a graph and in an instance."""
+    prefix = add.partition("Add")[0]
 
     @function(add)
     def add_node(call: Call, out: int, graph: Graph, dependencies: int, count: int) -> None:
         call.give(out, graph.add(call.apply(describe), call.nodes(graph, dependencies, count)))
 
-    @function(*(f"hipGraph{name}" for name in changers))
+    @function(*(f"{prefix}{name}" for name in changers))
     def change(call: Call, node: Node) -> None:
         work = call.apply(describe)
         _work(node, type(work))
         node.work = work
 
-    @function(*(f"hipGraphExec{name}" for name in changers))
+    @function(*(f"{prefix}Exec{name}" for name in changers))
     def change_in_instance(call: Call, instance: Instance, node: Node) -> None:
         change(call, instance.copy_of(node))
 
@@ -100,6 +102,26 @@ def _free(call: Call, address: int) -> Work:
     return Free(call.origin, address)
 
 
+def _any(call: Call, parameters: int) -> Work:
+    """A hipGraphNodeParams has a type, and then that type's own parameters."""
+    (type, first), own, find = call.thread.get("i12xP", parameters), parameters + 16, call.context.handles.find
+    describers: dict[int, Callable[[], Work]] = {
+        NodeType.KERNEL: lambda: _kernel(call, own),
+        NodeType.MEMCPY: lambda: copies.copy_3d(call, own + 16),
+        NodeType.MEMSET: lambda: copies.fill_node(call, own),
+        NodeType.HOST: lambda: _host(call, own),
+        NodeType.GRAPH: lambda: _child(call, find(first, Graph)),
+        NodeType.EMPTY: Work,
+        NodeType.WAIT_EVENT: lambda: Wait(find(first, Event)),
+        NodeType.EVENT_RECORD: lambda: Record(find(first, Event)),
+        NodeType.MEM_ALLOC: lambda: _allocate(call, own),
+        NodeType.MEM_FREE: lambda: _free(call, first),
+    }
+    if type not in describers:
+        raise InputError(f"a graph's node of type {type} is not modelled")
+    return describers[type]()
+
+
 _nodes("hipGraphAddKernelNode", _kernel, "KernelNodeSetParams")
 _nodes("hipGraphAddMemcpyNode", copies.copy_3d, "MemcpyNodeSetParams")
 _nodes("hipGraphAddMemcpyNode1D", copies.copy, "MemcpyNodeSetParams1D")
@@ -114,8 +136,9 @@ _nodes("hipGraphAddEmptyNode", _empty)
 _nodes("hipGraphAddMemAllocNode", _allocate)
 _nodes("hipGraphAddMemFreeNode", _free)
 _nodes("hipDrvGraphAddMemFreeNode", _free)
-_nodes("hipDrvGraphAddMemcpyNode", copies.driver_copy_3d)
-_nodes("hipDrvGraphAddMemsetNode", copies.fill_node)
+_nodes("hipDrvGraphAddMemcpyNode", copies.driver_copy_3d, "MemcpyNodeSetParams")
+_nodes("hipDrvGraphAddMemsetNode", copies.fill_node, "MemsetNodeSetParams")
+_nodes("hipGraphAddNode", _any, "NodeSetParams")
 
 
 def _work(node: Node, kind: type[AnyWork]) -> AnyWork:

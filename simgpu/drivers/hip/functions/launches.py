@@ -13,7 +13,7 @@ from simgpu.drivers.hip.work import submit
 from simgpu.errors import InputError
 
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2  # keys in a launch's `extra`
-_LAUNCH = "P6IPNP"  # hipLaunchParams
+_LAUNCH, _MODULE_LAUNCH = "P6IPNP", "P7IPP"  # hipLaunchParams and hipFunctionLaunchParams
 _ATTRIBUTE, _COOPERATIVE = "i4xi60x", 2  # hipLaunchAttribute, and its one id that matters
 
 
@@ -117,7 +117,10 @@ def launch_configured(call: Call, configuration: int, kernel: Function, pointers
     submit(call, call.stream(stream), launch_of(call, kernel, settled, pointers, extra * is_driver))
 
 
-@function("hipLaunchCooperativeKernelMultiDevice", "hipExtLaunchMultiKernelMultiDevice", uses_device=True)
+@function(
+    "hipLaunchCooperativeKernelMultiDevice", "hipModuleLaunchCooperativeKernelMultiDevice",
+    "hipExtLaunchMultiKernelMultiDevice", uses_device=True,
+)  # fmt: skip
 def launch_on_each_device(call: Call, launches: int, devices: Int) -> None:
     is_cooperative = "Cooperative" in call.origin.function
     if not 0 < devices <= len(call.devices):
@@ -125,7 +128,12 @@ def launch_on_each_device(call: Call, launches: int, devices: Int) -> None:
     if is_cooperative and devices > 1:
         raise InputError("a cooperative launch on several devices is not modelled")
     for device in range(devices):
-        kernel, *sizes, pointers, lds, stream = call.thread.get(_LAUNCH, launches + device * struct.calcsize(_LAUNCH))
+        if "Module" in call.origin.function:
+            kernel, *sizes, lds, stream, pointers = call.thread.get(_MODULE_LAUNCH, launches)
+        else:
+            kernel, *sizes, pointers, lds, stream = call.thread.get(
+                _LAUNCH, launches + device * struct.calcsize(_LAUNCH)
+            )
         configuration = Configuration(tuple(sizes[:3]), tuple(sizes[3:]), lds, is_cooperative)
         submit(call, call.stream(stream), launch_of(call, call.function(kernel), configuration, pointers))
 

@@ -152,11 +152,19 @@ def elapsed_time(call: Call, out: int, start: Event, stop: Event) -> None:
 
 @function("hipStreamBeginCapture", uses_device=True)
 def begin_capture(call: Call, stream: Stream, mode: Int) -> None:
+    begin_capture_to_graph(call, stream, Graph(), 0, 0, 0, mode)
+
+
+@function("hipStreamBeginCaptureToGraph", uses_device=True)
+def begin_capture_to_graph(
+    call: Call, stream: Stream, graph: Graph, dependencies: int, edges: int, count: int, mode: Int
+) -> None:
     if call.context.is_null(stream):
         raise HipError("StreamCaptureUnsupported", "the null stream cannot be captured")
     if stream.capture:
         raise HipError("IllegalState", "the stream is being captured already")
-    stream.capture, stream.tails = Capture(Graph(), stream, None if mode == RELAXED else call.thread, [stream]), []
+    stream.tails = call.nodes(graph, dependencies, count)
+    stream.capture = Capture(graph, stream, None if mode == RELAXED else call.thread, [stream])
     call.context.captures.append(stream.capture)
 
 

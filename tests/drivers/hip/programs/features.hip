@@ -1,4 +1,5 @@
 // Uses most of the runtime, and checks every result. It prints what the test compares with its own figures.
+#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -150,12 +151,14 @@ void ways_to_launch(const char *program) {
   OK(hipModuleLaunchKernel(kernel, 2, 1, 1, 64, 1, 1, 0, 0, nullptr, extra));
   OK(hipExtLaunchKernel((void *)add, 2, 64, arguments, 0, hipStreamPerThread, nullptr, nullptr, 0));
   OK(hipLaunchCooperativeKernel((void *)add, 2, 64, arguments, 0, 0));
+  hipFunctionLaunchParams on_each = {kernel, 2, 1, 1, 64, 1, 1, 0, 0, arguments};
+  OK(hipModuleLaunchCooperativeKernelMultiDevice(&on_each, 1, 0));
   OK(hipConfigureCall(2, 64));
   OK(hipSetupArgument(&packed, size, 0));
   OK(hipLaunchByPtr((void *)add));
   OK(hipModuleUnload(module));
   for (int twice = 0; twice < 2; twice++) OK(hipLaunchCooperativeKernel((void *)rotate, 2, 64, arguments, 0, 0));
-  check_and_free(packed.p, 10);
+  check_and_free(packed.p, 12);
 }
 
 void streams_and_graphs() {
@@ -239,6 +242,38 @@ void built_graph() {
   TRUE(host[6] == 6);
 }
 
+// The real library that it is linked against is too old to have some functions.
+#define LATER(name) ((decltype(&name))dlsym(RTLD_DEFAULT, #name))
+
+void any_nodes() {
+  int *p, *q = numbers(), by = 3;
+  double more = 0;
+  void *arguments[] = {&p, &by, &more};
+  hipGraph_t graph;
+  hipGraphExec_t instance;
+  hipGraphNode_t first, second, third;
+  hipGraphNodeParams allocate = {hipGraphNodeTypeMemAlloc}, copy = {hipGraphNodeTypeMemcpy};
+  hipGraphNodeParams launch = {hipGraphNodeTypeKernel};
+  allocate.alloc.bytesize = BYTES;
+  OK(hipGraphCreate(&graph, 0));
+  OK(hipGraphAddNode(&first, graph, nullptr, 0, &allocate));
+  p = (int *)allocate.alloc.dptr;
+  copy.memcpy.copyParams = {nullptr, {}, {q, BYTES}, nullptr, {}, {p, BYTES}, {BYTES, 1, 1}, hipMemcpyDefault};
+  launch.kernel = {dim3(64), nullptr, (void *)add, dim3(2), arguments, 0};
+  OK(hipGraphAddNode(&second, graph, &first, 1, &copy));
+  OK(hipGraphAddNode(&third, graph, &second, 1, &launch));
+  OK(hipStreamBeginCaptureToGraph(hipStreamPerThread, graph, &third, nullptr, 1, hipStreamCaptureModeGlobal));
+  hipMemcpy3DPeerParms back = {nullptr, {}, {p, BYTES}, 0, nullptr, {}, {q, BYTES}, 0, {BYTES, 1, 1}};
+  OK(LATER(hipMemcpy3DPeerAsync)(&back, hipStreamPerThread));
+  OK(hipFreeAsync(p, hipStreamPerThread));
+  OK(hipStreamEndCapture(hipStreamPerThread, &graph));
+  OK(hipGraphInstantiateWithFlags(&instance, graph, 0));
+  by = 4;
+  OK(LATER(hipGraphExecNodeSetParams)(instance, third, &launch));
+  OK(hipGraphLaunch(instance, 0));
+  check_and_free(q, 4);
+}
+
 // A callback holds its stream back until the host has given it more, and another stream has run.
 void gate() {
   static volatile bool is_open;
@@ -271,6 +306,8 @@ __global__ void announce(int *data, volatile int *flag) {
 
 __global__ void arrive(int *count) { atomicAdd(count, 1); }
 
+__global__ void unless(volatile int *cancelled, int *p) { if (*cancelled == 1) *p = 0; }
+
 void host_alongside() {
   int *p = numbers(), *data, *flag, ends[2];
   OK(hipHostMalloc(&data, 4));
@@ -280,6 +317,8 @@ void host_alongside() {
   TRUE(*data == 42);
   arrive<<<1, 4>>>(flag);
   while (*(volatile int *)flag < 5) {}
+  unless<<<1, 1>>>(flag, p);
+  *flag = 1;
   OK(hipHostFree(data));
   OK(hipHostMalloc(&data, 2 * BYTES));
   OK(hipMemcpyAsync(data, p, BYTES, hipMemcpyDeviceToHost));
@@ -347,6 +386,7 @@ void run(const char *program) {
   ways_to_launch(program);
   streams_and_graphs();
   built_graph();
+  any_nodes();
   gate();
   host_alongside();
   own_crash();
