@@ -28,14 +28,14 @@ def bufferize(module: Op, *, chipset: str = "") -> None:
             set_target(kernel, target)
             set_launch(kernel, grid=1, block=1)
         plan.attach(module, len(split.sizes.symbols))
-        replace_op(module, function, kernels)
+        replace_op(module, function, [*split.storage.constants.values(), *kernels])
 
 
 class _Split:
     """Splits a function into kernels."""
 
     def __init__(self, function: Op) -> None:
-        self.function, self.sizes, self.storage = function, Sizes(function), Storage()
+        self.function, self.sizes, self.storage = function, Sizes(function), Storage(function.attributes["sym_name"])
         self.kernels: list[tuple[Op, FusedKernel]] = []
         for value in function.body.arguments:
             self.storage.places[value] = self._new_buffer(value, value.name)

@@ -1,19 +1,16 @@
 """decompose: writes softmax, attention, quantized matmuls, padding and slices as generics, still on tensors."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import reduce
 
-from simgpu.ir.core import Block, Op, Value
-from simgpu.ir.types import TensorType
-from simgpu.lowering.builder import Builder, Index
+from simgpu.ir.core import Op, Value
+from simgpu.lowering import slices
+from simgpu.lowering.builder import Builder
 from simgpu.lowering.formulas import Term
-from simgpu.lowering.indexing import Dims, compose
+from simgpu.lowering.generics import Loops, generic_of, inlined
+from simgpu.lowering.indexing import Dims, Window
 from simgpu.lowering.rewriter import Pattern, remove_dead_code, rewrite
 from simgpu.lowering.structured import Structured, View, dims_of, generic, static_shape
-from simgpu.program.types import F32, I1, INDEX, FloatType, Type, element_of, width_of
-
-Formula = Callable[..., Term]
+from simgpu.program.types import F32, I1, FloatType, Type, width_of
 
 
 def decompose(module: Op) -> None:
@@ -21,46 +18,8 @@ def decompose(module: Op) -> None:
     remove_dead_code(module)
 
 
-class _Loops:
-    """Makes generics that number their loops alike. Each runs along those of the loops that its operands have."""
-
-    def __init__(self, build: Builder, operands: Sequence[View]) -> None:
-        self.build = build
-        self.sizes = {dim: build.dim(view.value, axis) for view in operands for axis, dim in enumerate(view.dims)}
-
-    def empty(self, dims: Dims, element: Type) -> View:
-        return View(_empty(self.build, [self.sizes[dim] for dim in dims], element), dims)
-
-    def filled(self, dims: Dims, element: Type, number: float) -> View:
-        return self.map([], self.empty(dims, element), lambda out: out.like(number))
-
-    def map(self, inputs: Sequence[View], output: View, formula: Formula) -> View:
-        """`formula` takes an element of each input, and then of the output."""
-        views = [*inputs, output]
-        loops = {dim: at for at, dim in enumerate(sorted({dim for view in views for dim in view.loops}))}
-        *own, out = (View(view.value, compose(view.dims, loops)) for view in views)
-        return View(_generic(self.build, own, out, formula), output.dims)
-
-
-def _empty(build: Builder, shape: Sequence[Index], element: Type) -> Value:
-    type = TensorType(tuple(size if isinstance(size, int) else None for size in shape), element)
-    return build.value("tensor.empty", [size for size in shape if isinstance(size, Value)], type)
-
-
-def _generic(build: Builder, inputs: Sequence[View], output: View, formula: Formula) -> Value:
-    block = Block([Value(view.element) for view in (*inputs, output)])
-    inner = build.into(block.ops)
-    inner.op("linalg.yield", [formula(*(Term(inner, value) for value in block.arguments)).value])
-    return generic(build, inputs, [output], block).result
-
-
-def _inlined(block: Block, *arguments: Term) -> Term:
-    """What a block yields. Its operations are moved, not copied."""
-    given = {old: new.value for old, new in zip(block.arguments, arguments)}
-    for op in block.ops:
-        op.operands = [given.get(operand, operand) for operand in op.operands]
-    arguments[0].build.ops += block.ops[:-1]
-    return Term(arguments[0].build, block.ops[-1].operands[0])
+def is_composite(op: Op) -> bool:
+    return _has_unit_axis(op) if op.name == "linalg.generic" else op.name in PATTERNS
 
 
 def _working_type(op: Op, element: Type) -> Type:
@@ -69,7 +28,7 @@ def _working_type(op: Op, element: Type) -> Type:
     return element if width_of(element) > 32 else F32
 
 
-def _maximum_and_sum(loops: _Loops, scores: View, rows: Dims, working: Type) -> tuple[View, View]:
+def _maximum_and_sum(loops: Loops, scores: View, rows: Dims, working: Type) -> tuple[View, View]:
     """Of each row: its largest score, and the sum of the exponentials of the scores less that."""
     top = loops.map([scores], loops.filled(rows, working, -math.inf), lambda x, top: top.maximum(x.to(working)))
     return top, loops.map([scores, top], loops.filled(rows, working, 0), lambda x, top, sum: sum + _weight(x, top))
@@ -82,7 +41,7 @@ def _weight(score: Term, top: Term) -> Term:
 def softmax(op: Op, build: Builder) -> Value:
     dims = tuple(range(len(static_shape(op.operands[0]))))
     x, output = (View(value, dims) for value in op.operands)
-    loops, rows = _Loops(build, [x]), tuple(dim for dim in dims if dim != op.attributes["dimension"])
+    loops, rows = Loops(build, [x]), tuple(dim for dim in dims if dim != op.attributes["dimension"])
     top, total = _maximum_and_sum(loops, x, rows, _working_type(op, x.element))
     return loops.map([x, top, total], output, lambda x, top, sum, out: (_weight(x, top) / sum).to(out.element)).value
 
@@ -93,11 +52,11 @@ def attention(op: Op, build: Builder) -> Value:
     q, k, v, scale, *masks, output = views
     if op.attributes.get("is_causal") or any(view.dims != tuple(view.loops) for view in views):
         raise op.error("it is compiled only with a loop along each axis, and with any mask as an operand")
-    loops, working = _Loops(build, views), _working_type(op, op.body.arguments[0].type)
+    loops, working = Loops(build, views), _working_type(op, op.body.arguments[0].type)
     dims = tuple(dim for dim in dict.fromkeys(q.loops + k.loops) if dim in v.loops + output.loops)
 
     def score(product: Term, scale: Term, *masks_and_output: Term) -> Term:
-        result = _inlined(op.body, (product * scale.to(working)).to(op.body.arguments[0].type)).to(working)
+        result = inlined(op.body, (product * scale.to(working)).to(op.body.arguments[0].type)).to(working)
         for mask in masks_and_output[:-1]:
             is_bias = isinstance(mask.element, FloatType)
             result = result + mask.to(working) if is_bias else mask.to(I1).choose(result, -math.inf)
@@ -116,7 +75,7 @@ def attention(op: Op, build: Builder) -> Value:
 def quantized_matmul(op: Op, build: Builder) -> Value:
     """Σ(a - p)(b - q) is Σab - q Σa - p Σ(b - q), even as it wraps. Only Σab is a matmul, and its factors are bytes."""
     a, b, p, q, c = Structured.of(op).views
-    loops, type = _Loops(build, [a, b]), c.element
+    loops, type = Loops(build, [a, b]), c.element
     if isinstance(type, FloatType) or not op.results:
         raise op.error("it is compiled only on tensors of integers")
 
@@ -130,52 +89,28 @@ def quantized_matmul(op: Op, build: Builder) -> Value:
     return loops.map(terms, c, lambda ab, a, b, p, q, _: ab - q.to(type) * a - p.to(type) * b).value
 
 
-def _gather(op: Op, build: Builder, shape: Sequence[Index], formula: Callable[[Builder, list[Term]], Term]) -> Value:
-    """The operation's result, from a formula of the indices of each element."""
-
-    def element(out: Term) -> Term:
-        indices = (out.build.value("linalg.index", [], INDEX, dim=dim) for dim in range(len(shape)))
-        return formula(out.build, [Term(out.build, index) for index in indices])
-
-    sizes = [static or build.index(size) for static, size in zip(static_shape(op.result), shape)]
-    return _generic(
-        build, [], View(_empty(build, sizes, element_of(op.result.type)), tuple(range(len(shape)))), element
-    )
+def _has_unit_axis(op: Op) -> bool:
+    """Whether a result is indexed by a constant, as PyTorch writes a reduction with `keepdim`."""
+    maps = op.attributes["indexing_maps"][len(op.operands) - len(op.results) :]
+    return any(0 in map.results for map in maps)
 
 
-def _extract(build: Builder, tensor: Value, indices: Sequence[Index]) -> Term:
-    return Term(build, build.value("tensor.extract", [tensor, *map(build.index, indices)], element_of(tensor.type)))
-
-
-def pad(op: Op, build: Builder) -> Value:
-    (source,), low, high = op.segments()
-    lows, highs = op.mixed("static_low", low), op.mixed("static_high", high)
-    sizes = [build.dim(source, axis) for axis in range(len(lows))]
-    if not sizes:
-        return source
-
-    def element(inner: Builder, indices: list[Term]) -> Term:
-        within = [index - Term(inner, inner.index(low)) for index, low in zip(indices, lows)]
-        tests = [Term(inner, inner.compare("ult", index.value, size)) for index, size in zip(within, sizes)]
-        inside = _extract(inner, source, [test.choose(index, 0).value for test, index in zip(tests, within)])
-        return reduce(Term.__and__, tests).choose(inside, _inlined(op.body, *indices))
-
-    return _gather(op, build, [build.total(each) for each in zip(lows, sizes, highs)], element)
-
-
-def extract_slice(op: Op, build: Builder) -> Value:
-    (source,), *dynamic = op.segments()
-    offsets, sizes, strides = map(op.mixed, ("static_offsets", "static_sizes", "static_strides"), dynamic)
-    wanted, kept = static_shape(op.result), list[int]()  # the axes that the result has: it may drop those of size 1
-    for axis, size in enumerate(sizes):
-        if wanted[len(kept) : len(kept) + 1] == (size if isinstance(size, int) else None,):
-            kept.append(axis)
-
-    def element(inner: Builder, indices: list[Term]) -> Term:
-        steps = {axis: inner.multiply(index.value, strides[axis]) for axis, index in zip(kept, indices)}
-        return _extract(inner, source, [inner.add(offset, steps.get(axis, 0)) for axis, offset in enumerate(offsets)])
-
-    return _gather(op, build, [sizes[axis] for axis in kept], element)
+def drop_unit_axes(op: Op, build: Builder) -> list[Value] | None:
+    """The generic runs without those axes, between two copies that take them away and put them back."""
+    if not _has_unit_axis(op):
+        return None
+    views = [View(value, dims_of(op, map)) for value, map in zip(op.operands, op.attributes["indexing_maps"])]
+    inputs, outputs = views[: -len(op.results)], views[-len(op.results) :]
+    if any(isinstance(axis, Window) and size != 1 for view in outputs for axis, size in zip(view.dims, view.shape)):
+        return None
+    loops = Loops(build, outputs)
+    starts = [loops.map([view], loops.empty(tuple(view.loops), view.element), lambda x, _: x) for view in outputs]
+    results = []
+    for result, view in zip(generic(build, inputs, starts, op.body).results, outputs):
+        kept = tuple(at for at, axis in enumerate(view.dims) if not isinstance(axis, Window))
+        whole = View(view.value, tuple(range(len(view.dims))))
+        results.append(generic_of(build, [View(result, kept)], whole, lambda x, _: x))
+    return results
 
 
 PATTERNS: dict[str, Pattern] = {
@@ -183,8 +118,11 @@ PATTERNS: dict[str, Pattern] = {
     "iree_linalg_ext.attention": attention,
     "linalg.quantized_matmul": quantized_matmul,
     "linalg.quantized_batch_matmul": quantized_matmul,
-    "tensor.pad": pad,
-    "tensor.extract_slice": extract_slice,
+    "linalg.generic": drop_unit_axes,
+    "tensor.pad": slices.pad,
+    "tensor.extract_slice": slices.extract_slice,
+    "tensor.insert_slice": slices.insert_slice,
+    "tensor.concat": slices.concat,
     # No pass has a use for what these promise.
     "util.assume.int": lambda op, build: op.operands,
     "flow.tensor.tie_shape": lambda op, build: op.operands[0],

@@ -121,6 +121,8 @@ def _untiled(view: View) -> tuple[View, dict[Axis, Index]]:
 def _add_argument(function: Op, whole: View, axes: Sequence[Sequence[Factor]]) -> Value:
     plain = whole.value
     while plain.op:  # through the view of a bitcast
+        if plain.op.name == "memref.get_global":
+            raise plain.op.error("a constant is not data-tiled: pass it as an argument")
         plain = plain.op.operands[0]
     arguments = function.body.arguments
     packing = {

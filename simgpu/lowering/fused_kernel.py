@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from simgpu.errors import InputError
-from simgpu.ir.affine import Expr, Sym, fold
+from simgpu.ir.affine import Expr, Sym, fold, substitute
 from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import MemRefType, TensorType
@@ -17,15 +18,21 @@ from simgpu.lowering.indexing import Axis, Dims, compose, index_at, window_of
 from simgpu.lowering.sizes import Sizes
 from simgpu.lowering.storage import Storage, buffer_type
 from simgpu.lowering.structured import Structured, View, generic, static_shape
-from simgpu.lowering.supported import BITCASTS, RESHAPES, SIZES
+from simgpu.lowering.supported import BITCASTS, RESHAPES
 from simgpu.program.types import I8, INDEX, element_of, width_of
 
 MAX_CHAIN = 120  # of values that are each computed from the last, since fusion recurses through them
 MAX_FUSED_OPS = 20_000
-_INDEX_OPS = {
-    "+": "arith.addi", "*": "arith.muli", "mod": "arith.remui",
-    "floordiv": "arith.floordivsi", "ceildiv": "arith.ceildivsi",
-}  # fmt: skip
+_INDEX_OPS = {"+": "arith.addi", "*": "arith.muli", "floordiv": "arith.floordivsi", "ceildiv": "arith.ceildivsi"}
+
+
+def _computed(build: Builder, expr: Expr, leaf: Callable[[Any], Index]) -> Value:
+    def apply(operator: str, left: Index, right: Index) -> Index:
+        if operator == "mod":  # which is never negative
+            return build.subtract(left, build.multiply(apply("floordiv", left, right), right))
+        return build.binary(_INDEX_OPS[operator], left, right)
+
+    return build.index(fold(expr, leaf, apply))
 
 
 class FusedKernel:
@@ -36,7 +43,7 @@ class FusedKernel:
         self.build, self.sizes, self.storage, self.place, self.group = build, sizes, storage, place, group
         self.arguments: dict[int, Value] = {}  # by the number of their buffer
         self.accumulators: dict[Value, View] = {}  # for each of the root's results
-        self._bitcasts: dict[Value, Value] = {}
+        self._views: dict[Value, Value] = {}
 
     def emit(self, stores: Sequence[tuple[Value, int]]) -> None:
         """Takes tensors, each with the buffer for it. The parallel loops are the axes of the first."""
@@ -64,23 +71,29 @@ class FusedKernel:
         return self.arguments[number]
 
     def buffer(self, tensor: Value) -> Value:
-        """An argument, or an argument's bytes seen as another type."""
+        """An argument, a constant, or the bytes of one of those seen as another type."""
         op = tensor.op
-        if not op or op.name not in BITCASTS:
+        if not op or op.name not in (*BITCASTS, "arith.constant"):
             return self.argument(self.place(tensor))
-        if tensor not in self._bitcasts:
-            source = op.operands[0]
-            count, own = (math.prod(size or 0 for size in static_shape(each)) for each in (source, tensor))
-            rank = len(static_shape(source))
-            if element_of(source.type) != I8 or not rank or own * width_of(tensor.type) != 8 * count:
-                raise op.error("only a tensor of i8 can be bitcast, and only to a tensor of as many bits")
-            flat = self.argument(self.place(source))
-            if rank > 1:
-                axes = (tuple(range(rank)),)
-                flat = self.build.value("memref.collapse_shape", [flat], MemRefType((count,), I8), reassociation=axes)
-            operands = [flat, self.build.index(0)]
-            self._bitcasts[tensor] = self.build.value("memref.view", operands, buffer_type(tensor.type))
-        return self._bitcasts[tensor]
+        if tensor not in self._views:
+            self._views[tensor] = self._bitcast(op) if op.name in BITCASTS else self._constant(op)
+        return self._views[tensor]
+
+    def _constant(self, op: Op) -> Value:
+        build = self.build.into(self.build.ops, op.line)
+        return build.value("memref.get_global", [], buffer_type(op.result.type), name=self.storage.global_of(op))
+
+    def _bitcast(self, op: Op) -> Value:
+        source, tensor = op.operands[0], op.result
+        count, own = (math.prod(size or 0 for size in static_shape(each)) for each in (source, tensor))
+        rank = len(static_shape(source))
+        if element_of(source.type) != I8 or not rank or own * width_of(tensor.type) != 8 * count:
+            raise op.error("only a tensor of i8 can be bitcast, and only to a tensor of as many bits")
+        flat = self.buffer(source)
+        if rank > 1:
+            axes = (tuple(range(rank)),)
+            flat = self.build.value("memref.collapse_shape", [flat], MemRefType((count,), I8), reassociation=axes)
+        return self.build.value("memref.view", [flat, self.build.index(0)], buffer_type(tensor.type))
 
     def size(self, size: Expr) -> Value:
         def leaf(leaf: Any) -> Index:
@@ -89,7 +102,7 @@ class FusedKernel:
             argument, axis = self.sizes.symbols[leaf.position]
             return self.build.dim(self.buffer(argument), axis)
 
-        return self.build.index(fold(size, leaf, lambda name, a, b: self.build.binary(_INDEX_OPS[name], a, b)))
+        return _computed(self.build, size, leaf)
 
     def _accumulator(self, result: Value, like: View) -> View:
         shape = [self.build.dim(like.value, axis) for axis in range(len(like.dims))]
@@ -146,11 +159,13 @@ class _Body:
             raise reader.error(f"it reads {value.name}, a tensor.empty that nothing has filled")
         if not isinstance(value.type, TensorType):
             return self._copy(op, lambda operand: self.element(operand, (), op))[op.results.index(value)]
+        if op.name == "tensor.from_elements":
+            raise op.error("it is compiled only as the shape of a `tensor.reshape`")
         if op.name == "arith.constant":
             dense = constant_of(value)
-            if not isinstance(dense, Dense) or len(set(map(repr, dense.elements))) != 1:
-                raise op.error("a constant tensor whose elements differ is not compiled: pass it as an argument")
-            return self.build.constant(dense.elements[0], value.type.element)
+            if isinstance(dense, Dense) and len(dense.elements) == 1:
+                return self.build.constant(dense.elements[0], value.type.element)
+            return self.input(View(kernel.buffer(value), dims))
         producer, number = Structured.of(op), op.results.index(value)
         return self.inline(producer, dict(zip(producer.outputs[number].loops, dims)), {})[number]
 
@@ -175,11 +190,15 @@ class _Body:
     def _copy(self, op: Op, ours: Callable[[Value], Value]) -> list[Value]:
         if op.name == "arith.constant":
             return [self.build.attribute(op.attributes["value"], op.result.type)]
-        if op.name in SIZES:
+        if op.name == "tensor.dim":
             return [self.kernel.size(self.kernel.sizes.of(op.result, op))]
         if len(self.build.ops) > MAX_FUSED_OPS:
             raise InputError(f"fusing this function takes more than {MAX_FUSED_OPS} operations", op.line)
         build, types = self.build.into(self.build.ops, op.line), [result.type for result in op.results]
+        if op.name == "affine.apply":
+            affine, operands = op.attributes["map"], list(map(ours, op.operands))
+            leaf = partial(substitute, dims=operands[: affine.dims], symbols=operands[affine.dims :])
+            return [_computed(build, affine.results[0], leaf)]
         if op.name == "tensor.extract":
             return build.op(
                 "memref.load", [self.kernel.buffer(op.operands[0]), *map(ours, op.operands[1:])], types

@@ -155,7 +155,7 @@ class Piece:
             return vectors[scalar]
 
         def harmless(scalar: Value, number: int) -> Value:
-            """Padding must not be divided by, nor taken for an index."""
+            """Padding must not be divided by, be taken for an index, or fail an assertion."""
             padding = build.constant(number, vector(scalar).type)
             return self.masked(build, structured, vector(scalar), padding, self.starts[0])
 
@@ -164,6 +164,10 @@ class Piece:
             inner = build.into(build.ops, op.line)
             if op.name == "linalg.index":
                 vectors[op.result] = self.positions(build, op.attributes["dim"])
+            elif op.name == "cf.assert":
+                conditions = harmless(op.operands[0], True)
+                for at in range(self.size):
+                    inner.op(op.name, [build.extract(conditions, at)], **op.attributes)
             elif op.name == "memref.load":
                 buffer, indices = op.operands[0], [harmless(index, 0) for index in op.operands[1:]]
                 points = ([build.extract(index, at) for index in indices] for at in range(self.size))

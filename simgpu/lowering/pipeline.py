@@ -84,7 +84,7 @@ def lower(module: Op, target: Target, options: Options = Options()) -> Iterator[
 
 def _passes(module: Op, target: Target, options: Options) -> Iterator[Pass]:
     """Each is run before the next is asked for."""
-    if any(op.name in decompose.PATTERNS for op in module.walk()):
+    if any(map(decompose.is_composite, module.walk())):
         yield Pass("decompose")
     yield Pass("bufferize", {"chipset": target.name})
     yield Pass("select-config", options.pick("intrinsic", "data_tiled", "tile", "waves", "wave"))

@@ -32,11 +32,13 @@ class Requirement(NamedTuple):
     needed: Expr
     size: Expr
     equal: bool  # or else the size may be larger
+    message: str = ""  # of an assertion
 
     def failure(self, symbols: Sequence[int]) -> str | None:
         needed, size = (evaluate(each, (), symbols) for each in (self.needed, self.size))
         holds = size == needed if self.equal else size >= needed
-        return None if holds else f"a size is {size} where it must be {'at least ' * (not self.equal)}{needed}"
+        cause = self.message or f"a size is {size} where it must be {'at least ' * (not self.equal)}{needed}"
+        return None if holds else cause
 
 
 def _check_range(sizes: Sequence[int]) -> None:
@@ -86,6 +88,7 @@ class Plan:
             "kernels": tuple({"name": name, "buffers": DenseArray(each)} for name, each in self.kernels.items()),
             "requirements": tuple(
                 {"line": each.line, "equal": each.equal, "sizes": sizes(each.needed, each.size)}
+                | ({"message": each.message} if each.message else {})
                 for each in self.requirements
             ),
         }
@@ -99,12 +102,16 @@ class Plan:
             shape = entry["shape"].results if "shape" in entry else getattr(entry["type"], "shape", ())
             return Buffer(entry["type"], shape, entry.get("reshapes"))
 
+        def requirement(entry: Attribute) -> Requirement:
+            needed, size = entry["sizes"].results
+            return Requirement(entry["line"], needed, size, entry["equal"], entry.get("message", ""))
+
         (plan,) = module.attributes[_PLANS]
         return cls(
             plan["name"],
             plan["inputs"],
             plan["results"],
             list(map(buffer, plan["buffers"])),
-            [Requirement(each["line"], *each["sizes"].results, each["equal"]) for each in plan["requirements"]],  # type: ignore[call-arg]
+            list(map(requirement, plan["requirements"])),
             {each["name"]: each["buffers"] for each in plan["kernels"]},
         )

@@ -13,7 +13,7 @@ _FUNCTIONS = ("func.func", "gpu.func", "llvm.func", "util.func")
 _PURE_PREFIXES = ("arith.", "math.", "llvm.mlir.", "rocdl.workitem.id.", "rocdl.workgroup.id.")
 _PURE = {
     "gpu.block_id", "gpu.thread_id", "llvm.bitcast", "llvm.mul", "llvm.trunc", "llvm.zext", "tensor.dim",
-    "memref.collapse_shape", "memref.dim", "memref.subview", "memref.view",
+    "memref.collapse_shape", "memref.dim", "memref.get_global", "memref.subview", "memref.view",
     "vector.bitcast", "vector.broadcast", "vector.extract", "vector.extract_strided_slice", "vector.insert",
     "vector.insert_strided_slice", "vector.reduction", "vector.shape_cast", "vector.shuffle",
 }  # fmt: skip

@@ -94,10 +94,15 @@ class Structured:
         return self.sizes[dim] or build.dim(view.value, view.dims.index(dim))
 
     def needed_for(self, values: Sequence[Value]) -> tuple[list[Op], set[Value]]:
-        """The operations of the body that compute some values, in order, and all the values that take part."""
-        ops, needed = list[Op](), set(values)
+        """The operations of the body that compute some values, in order, and all the values that take part.
+
+        An assertion goes with the load that follows it.
+        """
+        ops, needed, is_loaded = list[Op](), set(values), False
         for op in reversed(self.op.body.ops):
-            if needed.intersection(op.results):
+            if op.name == "memref.load":
+                is_loaded = op.result in needed
+            if needed.intersection(op.results) or (op.name == "cf.assert" and is_loaded):
                 ops.append(op)
                 needed.update(op.operands)
         return ops[::-1], needed

@@ -8,10 +8,10 @@ from simgpu.program.types import FloatType, IndexType, IntegerType, Type, width_
 
 MAX_LINALG_OPS = 1000
 BITCASTS = ("iree_tensor_ext.bitcast", "flow.tensor.bitcast")
-RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
-SIZES = ("tensor.dim", "affine.apply")
+RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+_SCALARS = ("tensor.dim", "tensor.extract", "affine.apply", "cf.assert")
 _RETURNS = ("func.return", "util.return")
-_OTHERS = (*BITCASTS, *RESHAPES, *_RETURNS, "arith.constant", "tensor.empty")
+_OTHERS = (*BITCASTS, *RESHAPES, *_RETURNS, "arith.constant", "tensor.empty", "tensor.from_elements")
 
 
 def check_supported(function: Op) -> None:
@@ -30,13 +30,13 @@ def check_supported(function: Op) -> None:
 
 
 def _is_scalar(op: Op) -> bool:
-    known = op.name.startswith(("arith.", "math.")) or op.name in (*SIZES, "tensor.extract")
+    known = op.name.startswith(("arith.", "math.")) or op.name in _SCALARS
     return known and not any(isinstance(value.type, TensorType) for value in op.results)
 
 
 def _check_op(op: Op) -> None:
     if not (_is_scalar(op) or is_structured(op) or op.name in _OTHERS):
-        raise op.error("run decompose first" if op.name in decompose.PATTERNS else "this operation is not compiled")
+        raise op.error("run decompose first" if decompose.is_composite(op) else "this operation is not compiled")
     for value in op.operands + op.results:
         _check_type(op, value.type)
         if op.name in BITCASTS and None in getattr(value.type, "shape", ()):
@@ -47,11 +47,18 @@ def _check_op(op: Op) -> None:
                 raise inner.error("only arith and math operations are compiled in the body of a linalg operation")
             for value in inner.results:
                 _check_type(inner, value.type)
+        checks = [inner for inner in op.body.ops if inner.name in ("cf.assert", "tensor.extract")]
+        if checks and checks[-1].name == "cf.assert":
+            raise checks[-1].error(
+                "in a body, it is compiled only before a `tensor.extract`, as a check of its indices"
+            )
         if [view.value.type for view in Structured.of(op).outputs] != [result.type for result in op.results]:
             raise op.error("its results must have the types of its `outs`")
 
 
 def _check_type(op: Op, type: Type) -> None:
+    if str(type) == "!hal.buffer_view":
+        raise op.error(f"{type} is not compiled: give the function as it is before IREE wraps it, on tensors")
     element = type.element if isinstance(type, TensorType) else type
     signless = isinstance(element, IntegerType) and not element.signedness and element.width <= 64
     if not signless and not isinstance(element, FloatType | IndexType):

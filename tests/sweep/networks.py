@@ -43,7 +43,9 @@ def search(number, compiler, outcomes, *, examples=4, shrink_seconds=60.0, **cho
                 return
             reports[problem.source] = report = verify_case(Case("network.mlir", problem.source, target, compiler))
             if not deadline:  # what is tried in shrinking does not count
-                outcomes[report.verdict if report.verdict != "not run" else re.sub(r"\d+", "N", report.summary)[:160]] += 1
+                outcomes[
+                    report.verdict if report.verdict != "not run" else re.sub(r"\d+", "N", report.summary)[:160]
+                ] += 1
         report = reports[problem.source]
         if report.verdict == "wrong" or report.error:  # the compiler has crashed, or has refused a valid program
             deadline.append(time.monotonic() + shrink_seconds)
@@ -81,7 +83,9 @@ def main():
         if found := search(
             number, given.compiler, outcomes, shrink_seconds=given.shrink_seconds, without=given.without
         ):
-            print(f"seed {number}: {found[0]}", found[0].source, *islice(report_lines(found[1]), 80), sep="\n", flush=True)
+            print(
+                f"seed {number}: {found[0]}", found[0].source, *islice(report_lines(found[1]), 80), sep="\n", flush=True
+            )
             failed = True
         if time.monotonic() > end:
             print(*(f"{total:6} {outcome}" for outcome, total in outcomes.most_common()), sep="\n")

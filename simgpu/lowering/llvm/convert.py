@@ -7,12 +7,15 @@ from simgpu.ir.attributes import UNIT, DenseArray, Integer, Opaque
 from simgpu.ir.core import Op, Value
 from simgpu.ir.mlir.printer import values_of
 from simgpu.ir.types import FunctionType, MemRefType
+from simgpu.lowering.builder import Builder
 from simgpu.lowering.canonicalize import fold_casts
 from simgpu.lowering.config import choose_target, dynamic_sizes, wave_size
+from simgpu.lowering.formulas import Term
 from simgpu.lowering.llvm import arithmetic, vectors
 from simgpu.lowering.llvm.branches import flatten
-from simgpu.lowering.llvm.memory import GLOBAL, Memory
-from simgpu.lowering.llvm.types import llvm_type
+from simgpu.lowering.llvm.memory import Memory
+from simgpu.lowering.llvm.types import GLOBAL, llvm_type
+from simgpu.lowering.llvm.variables import convert_constants
 from simgpu.lowering.rewriter import functions, remove_dead_code, replace_op, rewrite
 from simgpu.program.types import I16, I32
 
@@ -20,11 +23,12 @@ _NOPS_AFTER_MFMA = 3  # of 8 wait states each. The slowest MFMA needs 20
 
 
 def convert_to_llvm(module: Op) -> None:
+    convert_constants(module)
     for function in functions(module):
         if function.name != "func.func" or function.attributes["function_type"].results:
             raise function.error("only a func.func that returns nothing is converted, as `bufferize` leaves one")
         memory = _convert_signature(function)
-        rewrite(function, memory.patterns())
+        rewrite(function, memory.patterns() | {"cf.assert": _trap_unless})
         _wait_for_mfmas(function)
         flatten(function)
         rewrite(function, vectors.PATTERNS)
@@ -58,6 +62,12 @@ def _convert_signature(function: Op) -> Memory:
     )
     function.body.arguments = [*(pointers.get(value, value) for value in old), *sizes.values()]
     return Memory(function, pointers, sizes)
+
+
+def _trap_unless(op: Op, build: Builder) -> list[Value]:
+    with build.when((~Term(build, op.operands[0])).value) as failed:
+        failed.op("llvm.intr.trap")
+    return []
 
 
 def _wait_for_mfmas(function: Op) -> None:

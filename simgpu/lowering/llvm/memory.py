@@ -1,21 +1,20 @@
 """Turns memrefs into pointers. No descriptor is left at run time: a view is just SSA values that the pass knows."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from simgpu.ir.attributes import DenseArray, Opaque, Symbol
-from simgpu.ir.core import Op, Region, Value
-from simgpu.ir.types import ArrayType, MemRefType, PointerType
-from simgpu.lowering.builder import WORKGROUP, Builder, Index, constant_of, editing, i32
+from simgpu.ir.attributes import DenseArray, Symbol
+from simgpu.ir.core import Op, Value
+from simgpu.ir.types import MemRefType
+from simgpu.lowering.builder import WORKGROUP, Builder, Index, constant_of, editing
 from simgpu.lowering.formulas import Term
+from simgpu.lowering.llvm.types import GLOBAL, LDS, stored_bits
+from simgpu.lowering.llvm.variables import variable_of
 from simgpu.lowering.rewriter import Pattern, Replacement
 from simgpu.lowering.structured import static_shape
 from simgpu.program.types import I1, I8, I32, INDEX, IntegerType, Type, shape_of, width_of
 
-GLOBAL, LDS = PointerType(1), PointerType(3)
 _DYNAMIC_INDEX = DenseArray([-(2**31)], I32)  # marks an index of a getelementptr that an operand gives
-_LDS_ALIGNMENT = 16
 
 
 class _View(NamedTuple):
@@ -27,12 +26,6 @@ class _View(NamedTuple):
 
 def _row_major(build: Builder, pointer: Value, sizes: Sequence[Index]) -> _View:
     return _View(pointer, 0, sizes, [build.product(sizes[axis + 1 :]) for axis in range(len(sizes))])
-
-
-def _stored_bits(type: Type) -> int:
-    """An i1 takes a byte. Other elements of less than a byte are packed."""
-    width = width_of(type)
-    return width if 1 < width < 8 else max(8, 1 << (width - 1).bit_length())
 
 
 def _known(value: Value) -> Index:
@@ -60,6 +53,7 @@ class Memory:
     def patterns(self) -> dict[str, Pattern]:
         return {
             "memref.alloc": self._allocate,
+            "memref.get_global": self._get_constant,
             "memref.subview": self._subview,
             "memref.view": self._retype,
             "memref.collapse_shape": self._retype,
@@ -80,16 +74,14 @@ class Memory:
         if not isinstance(type, MemRefType) or type.space != WORKGROUP or type.layout or op.operands:
             return None
         name, sizes = f"{self.name}_lds{len(self.globals)}", [size or 0 for size in type.shape]
-        attributes = {
-            "sym_name": name,
-            "global_type": ArrayType(-(-math.prod(sizes) * _stored_bits(type) // 8), I8),
-            "linkage": Opaque("llvm.linkage", "internal"),
-            "addr_space": i32(LDS.space),
-            "alignment": _LDS_ALIGNMENT,
-        }
-        self.globals.append(Op("llvm.mlir.global", attributes=attributes, regions=[Region()], line=op.line))
+        self.globals.append(variable_of(name, type, LDS, op.line))
         pointer = build.value("llvm.mlir.addressof", [], LDS, global_name=Symbol(name))
         self._views[op.result] = _row_major(build, pointer, sizes)
+        return op.results
+
+    def _get_constant(self, op: Op, build: Builder) -> Replacement:
+        pointer = build.value("llvm.mlir.addressof", [], GLOBAL, global_name=op.attributes["name"])
+        self._views[op.result] = _row_major(build, pointer, [size or 0 for size in static_shape(op.result)])
         return op.results
 
     def _subview(self, op: Op, build: Builder) -> Replacement:
@@ -125,13 +117,13 @@ class Memory:
 
     def _address(self, op: Op, build: Builder, operands: Sequence[Value]) -> tuple[Value, int]:
         """With its alignment. A vector of packed elements starts on a byte, as `lower-transfers` sees to."""
-        (pointer, offset), bits = self._place(op, build, operands), _stored_bits(operands[0].type)
+        (pointer, offset), bits = self._place(op, build, operands), stored_bits(operands[0].type)
         if bits < 8:
             return _advanced(build, pointer, build.divide(build.multiply(offset, bits), 8), I8), 1
         return _advanced(build, pointer, offset, IntegerType(bits)), bits // 8
 
     def _load(self, op: Op, build: Builder) -> Value:
-        type, bits = op.result.type, _stored_bits(op.result.type)
+        type, bits = op.result.type, stored_bits(op.result.type)
         if shape_of(type) or bits == width_of(type) >= 8:
             address, alignment = self._address(op, build, op.operands)
             return build.value("llvm.load", [address], type, alignment=alignment)
@@ -143,7 +135,7 @@ class Memory:
         return build.cast("arith.bitcast", build.resize(stored, IntegerType(width_of(type))), type)
 
     def _store(self, op: Op, build: Builder) -> Replacement:
-        value, bits = op.operands[0], _stored_bits(op.operands[0].type)
+        value, bits = op.operands[0], stored_bits(op.operands[0].type)
         if bits < 8 and not shape_of(value.type):
             raise op.error(f"one {value.type} cannot be stored, since it shares its byte")
         if bits > width_of(value.type):

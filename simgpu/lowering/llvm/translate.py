@@ -20,6 +20,7 @@ from simgpu.program.types import BF16, F16, F32, F64, I1, FloatType, Type, Vecto
 TRIPLE = "amdgcn-amd-amdhsa"
 _CODE_OBJECT_VERSION = 500
 _DROPPED_BY_LLVM = {"gfx940": "gfx942", "gfx941": "gfx942"}
+_PLAIN_NAME = r"(?a)[A-Za-z_][\w.]*"
 _FLOATS: dict[Type, str] = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
 _CASTS = ("bitcast", "trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp")
 
@@ -30,6 +31,7 @@ _INTRINSICS = {
     "llvm.intr.masked.store": ("_ _ _", "01"),
     "llvm.intr.ctlz": ("_ is_zero_poison", "r"),
     "llvm.intr.cttz": ("_ is_zero_poison", "r"),
+    "llvm.intr.trap": ("", ""),
     "llvm.intr.": ("_ _ _", "r"),
     "rocdl.mfma.scale.": ("_ _ _ cbsz blgp opselA _ opselB _", "01"),
     "rocdl.mfma.": ("_ _ _ cbsz abid blgp", ""),
@@ -56,16 +58,20 @@ def to_llvm_ir(module: Op) -> str:
 
 
 def _symbol(name: str) -> str:
-    if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII):
-        return f"@{name}"
-    return '@"{}"'.format("".join(f"\\{octet:02X}" for octet in name.encode(errors="surrogateescape")))
+    return f"@{name if re.fullmatch(_PLAIN_NAME, name) else _quoted(name)}"
+
+
+def _quoted(text: str) -> str:
+    return '"\\{}"'.format(text.encode(errors="surrogateescape").hex("\\").upper())
 
 
 def _variable(op: Op) -> str:
     name, type, space, alignment = (
         op.attributes[key] for key in ("sym_name", "global_type", "addr_space", "alignment")
     )
-    return f"{_symbol(name)} = internal addrspace({int(space)}) global {_type(type)} poison, align {alignment}"
+    contents = op.attributes.get("value")
+    kind = f"constant {_type(type)} c{_quoted(contents)}" if contents else f"global {_type(type)} poison"
+    return f"{_symbol(name)} = internal addrspace({int(space)}) {kind}, align {alignment}"
 
 
 def _type(type: Type) -> str:

@@ -2,8 +2,17 @@
 
 import math
 
+from simgpu.ir.types import PointerType
 from simgpu.lowering.narrow_floats import is_narrow
 from simgpu.program.types import I64, INDEX, IntegerType, Type, VectorType, width_of
+
+GLOBAL, LDS = PointerType(1), PointerType(3)
+
+
+def stored_bits(type: Type) -> int:
+    """An i1 takes a byte. Other elements of less than a byte are packed."""
+    width = width_of(type)
+    return width if 1 < width < 8 else max(8, 1 << (width - 1).bit_length())
 
 
 def llvm_type(type: Type) -> Type:
