@@ -1,1 +1,1 @@
-"""The included compiler, from linalg to ROCDL."""
+"""The included compiler, from linalg to machine code. `pipeline.py` runs its passes, and `passes.py` lists them."""

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 from simgpu.errors import InputError
 from simgpu.ir.core import Op
-from simgpu.lowering.amdgpu_to_rocdl import convert_amdgpu_to_rocdl
-from simgpu.lowering.arith_to_amdgpu import convert_arith_to_amdgpu
-from simgpu.lowering.bufferize import bufferize
 from simgpu.lowering.canonicalize import canonicalize
 from simgpu.lowering.cse import cse
-from simgpu.lowering.decompose import decompose
 from simgpu.lowering.distribute_contraction import distribute_contraction
 from simgpu.lowering.distribute_data_tiled import distribute_data_tiled
 from simgpu.lowering.distribute_parallel import distribute_parallel
 from simgpu.lowering.distribute_reduction import distribute_reduction
-from simgpu.lowering.expand_arith import expand_arith
-from simgpu.lowering.expand_math import expand_math
-from simgpu.lowering.gpu_to_rocdl import convert_gpu_to_rocdl
+from simgpu.lowering.intrinsics.amdgpu_to_rocdl import convert_amdgpu_to_rocdl
+from simgpu.lowering.intrinsics.arith_to_amdgpu import convert_arith_to_amdgpu
+from simgpu.lowering.intrinsics.expand_arith import expand_arith
+from simgpu.lowering.intrinsics.expand_math import expand_math
+from simgpu.lowering.intrinsics.gpu_to_rocdl import convert_gpu_to_rocdl
+from simgpu.lowering.intrinsics.lower_subgroup_reduce import lower_subgroup_reduce
+from simgpu.lowering.intrinsics.lower_transfers import lower_transfers
+from simgpu.lowering.kernels.bufferize import bufferize
+from simgpu.lowering.kernels.decompose import decompose
 from simgpu.lowering.llvm.convert import convert_to_llvm
-from simgpu.lowering.lower_subgroup_reduce import lower_subgroup_reduce
-from simgpu.lowering.lower_transfers import lower_transfers
 from simgpu.lowering.select_config import select_config
 from simgpu.lowering.tile_to_workgroups import tile_to_workgroups
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from simgpu.ir.core import Block, Op, Region
 from simgpu.ir.mlir import print_mlir
 from simgpu.ir.verifier import verify
-from simgpu.lowering import decompose
 from simgpu.lowering.config import Config, without_config
+from simgpu.lowering.kernels import decompose
 from simgpu.lowering.llvm import backend
 from simgpu.lowering.llvm.translate import to_llvm_ir
 from simgpu.lowering.passes import Pass

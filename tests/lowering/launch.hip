@@ -1,5 +1,5 @@
 // Loads the code object that its argument names, a matmul whose sizes are all dynamic, and checks what it computes.
-#include <hip/hip_runtime.h>
+#include <hip/hip_runtime_api.h>
 #include <stdio.h>
 
 int main(int, char **argv) {

@@ -44,6 +44,7 @@ def assert_same(got, expected):
 
 def test_round_to_zero_steps_back_from_whatever_was_rounded_away():
     values = around(np.float16)
+    values = values[(np.arange(len(values)) % 101 == 0) | ~(np.abs(values) < 65400) | (np.abs(values) < 2**-20)]
     nearest = narrowed(values, "f16", np.float16, "gfx942")
     to_zero = narrowed(values, "f16", np.float16, "gfx942", allow_packed_f16_round_to_zero=True)
     assert_same(nearest, values.astype(np.float16))

@@ -17,6 +17,8 @@ UNARY = (
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "rsqrt", "cbrt", "sinh", "cosh", "tanh", "asinh", "acosh",
     "atanh", "erf", "erfc", "sin", "cos", "tan", "asin", "acos", "atan",
 )  # fmt: skip
+BINARY = ("powf", "atan2")
+OWN_IN_F32 = ("exp", "exp2", "log", "log2", "log10", "rsqrt", "sin")  # all others go through f64, as the sine does
 
 
 def source_of(count, types, results):
@@ -60,12 +62,11 @@ def spread(type, seed):
     return random.permutation(np.concatenate([anywhere, near_one, special, *ordinary])).astype(limits.dtype)
 
 
-@pytest.mark.parametrize("type", ["f32", "f64"])
-def test_functions(type):
-    results = [(type, f"%r = math.{name} %x0 : {type}") for name in UNARY]
-    results += [(type, f"%r = math.{name} %x0, %x1 : {type}") for name in ("powf", "atan2")]
+@pytest.mark.parametrize(("type", "names"), [("f64", UNARY + BINARY), ("f32", OWN_IN_F32)], ids=["f64", "f32"])
+def test_functions(type, names):
+    results = [(type, f"%r = math.{name} %x0{', %x1' * (name in BINARY)} : {type}") for name in names]
     x = spread(type, 0)
-    sine = computed([type] * 2, results, x, spread(type, 1))[UNARY.index("sin")]
+    sine = computed([type] * 2, results, x, spread(type, 1))[names.index("sin")]
     # The reference lets a sine of a large angle be anything.
     np.testing.assert_allclose(sine, np.sin(x.astype(float)), rtol=0, atol=2 * np.finfo(x.dtype).eps)
 

@@ -1,13 +1,13 @@
 """Functions of several kernels and of dynamic shape, in machine code, against plain NumPy."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 
 import simgpu
-from simgpu.lowering.pipeline import Options
 from simgpu.testing.networks import Network
-from tests.lowering.test_pipeline import assert_right, stages
-from tests.support import ROOT, iree
+from tests.lowering.checks import assert_mlir_accepts, compiled
 
 TARGETS = ("gfx942", "gfx1100", "gfx1201")
 DYNAMIC_MATMUL = Network([("matrix", -1, -1), ("matmul", "f16", -1, False)]).source
@@ -31,7 +31,6 @@ def half(x):
 NETWORKS = {
     "softmax": ([("matrix", 37, 211), ("softmax", 1)], softmax, 3, 0),
     "convolution": ([("convolution", "f16", 2, 9, 5, 20, 3, 2, 2)], convolution, 2, 1),
-    "dynamic matmul": ([("matrix", -19, -21), ("matmul", "f16", -5, False)], lambda a, b: half(a) @ b, 1, 1),
     "two layers": (
         [("matrix", 19, 16), ("matmul", "f16", 32, False), ("bias", 1), ("activation", "relu"),
          ("matmul", "f16", 9, True), ("bias", 1)],
@@ -60,46 +59,35 @@ def inputs_of(network):
     ]
 
 
-def check_network(name, target):
+SAMPLE = list(zip(NETWORKS, cycle(TARGETS)))  # `python -m tests.sweep.pipeline` runs and verifies each on every target
+
+
+@pytest.mark.parametrize(("name", "target"), SAMPLE)
+def test_it_equals_numpy(name, target):
     layers, compute, kernels, on_cores = NETWORKS[name]
     network = Network(layers)
     inputs = inputs_of(network)
     expected = compute(*(each.astype(float) for each in inputs))
-    out = np.empty(expected.shape, np.float32)
-    assert not simgpu.compile(network.source, target=target).launch(*inputs, out).notes
+    out, (stages, kernel) = np.empty(expected.shape, np.float32), compiled(network.source, target)
+    assert not kernel.launch(*inputs, out).notes
     np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-6 if name == "softmax" else 1e-3)
-    _, *texts = stages(network.source, target, Options())[-1].text.split("llvm.func")
+    _, *texts = stages[-1].split("llvm.func")
     assert (len(texts), sum("rocdl.mfma" in text or "rocdl.wmma" in text for text in texts)) == (kernels, on_cores)
 
 
-@pytest.mark.parametrize(("name", "target"), list(zip(NETWORKS, TARGETS * 2)))
-def test_it_equals_numpy(name, target):
-    """`python -m tests.sweep.networks --fixed` runs and verifies each on every target."""
-    check_network(name, target)
-
-
-def test_every_stage_of_a_dynamic_network_is_right():
-    assert_right((ROOT / "examples/classifier.mlir").read_text(), "gfx1201", Options())
-
-
 def test_mlir_verifies_every_stage():
-    sources = [Network(layers).source for layers, *_ in NETWORKS.values()]
-    sources.append(Network([("convolution", "f16", -2, 3, 4, 5, 2, 2, 1), ("pad", 1, 2), ("layer_norm",)]).source)
-    texts = dict.fromkeys(stage.text for source in sources for stage in stages(source, "gfx1201", Options()))
-    iree("iree-opt", "--split-input-file", text="// -----\n".join(texts))
+    programs = [(Network(NETWORKS[name][0]).source, target) for name, target in SAMPLE]
+    assert_mlir_accepts(compiled(*each) for each in [*programs, (DYNAMIC_MATMUL, "gfx942")])
 
 
-@pytest.fixture(scope="module")
-def dynamic_matmul():
-    return simgpu.compile(DYNAMIC_MATMUL, target="gfx942")
-
-
-@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (67, 3, 131), (5, 129, 33)])
-def test_one_compilation_serves_any_sizes(dynamic_matmul, m, n, k):
-    random, out = np.random.default_rng(0), np.empty((m, n), np.float32)
-    a, b = random.integers(0, 9, (m, k)).astype(np.float32), random.integers(0, 9, (k, n)).astype(np.float16)
-    dynamic_matmul.launch(a, b, out)
-    np.testing.assert_array_equal(out, a @ b)
+@pytest.mark.parametrize("target", TARGETS)
+def test_one_compilation_serves_any_sizes(target):
+    kernel, random = compiled(DYNAMIC_MATMUL, target).kernel, np.random.default_rng(0)
+    for m, n, k in (1, 1, 1), (67, 3, 71), (5, 65, 33):
+        a, b = random.integers(0, 9, (m, k)).astype(np.float32), random.integers(0, 9, (k, n)).astype(np.float16)
+        out = np.empty((m, n), np.float32)
+        assert not kernel.launch(a, b, out).notes
+        np.testing.assert_array_equal(out, a @ b)
 
 
 @pytest.mark.parametrize(
@@ -111,9 +99,9 @@ def test_one_compilation_serves_any_sizes(dynamic_matmul, m, n, k):
         ([(12,), (4, 6), (3, 6)], "takes its dynamic sizes from the array"),
     ],
 )
-def test_sizes_that_do_not_fit_are_refused(dynamic_matmul, shapes, message):
+def test_sizes_that_do_not_fit_are_refused(shapes, message):
     with pytest.raises(simgpu.InputError, match=message):
-        dynamic_matmul.launch(*map(np.zeros, shapes, ("f4", "f2", "f4")))
+        compiled(DYNAMIC_MATMUL, "gfx942").kernel.launch(*map(np.zeros, shapes, ("f4", "f2", "f4")))
 
 
 def test_several_kernels_take_no_grid():

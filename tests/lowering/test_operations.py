@@ -2,17 +2,9 @@
 
 import pytest
 
-import simgpu
-from simgpu.ir.mlir import read_mlir
-from simgpu.lowering.pipeline import Options
-from simgpu.machine.targets import find_target
-from simgpu.testing import assert_close
 from simgpu.testing.networks import Network
-from simgpu.verify.reference import Tolerance
-from simgpu.verify.sizes import source_of
-from simgpu.verify.trials import seeded_trials
+from tests.lowering.checks import assert_mlir_accepts, assert_runs_right, compiled
 from tests.lowering.sources import filled, function, generic
-from tests.lowering.test_pipeline import stages
 
 X, ROW, COLUMN, SQUARE = "tensor<5x6xf32>", "tensor<6xf32>", "tensor<5xf32>", "tensor<5x5xf32>"
 STRIDED = "strides = dense<2> : tensor<2xi64>"
@@ -144,11 +136,10 @@ SOURCES = {
 
 
 @pytest.mark.parametrize(("source", "kernels"), SOURCES.values(), ids=SOURCES)
-def test_it_gives_what_the_source_allows(source, kernels, target="gfx90a"):
-    module = read_mlir(source)
-    trial = seeded_trials(source_of(module.body.ops[0], module), Tolerance(find_target(target)))[-1]
-    arguments = trial.arguments(len(trial.inputs) + len(trial.expected))
-    simgpu.compile(source, target=target).launch(*arguments)
-    inputs, results = arguments[: len(trial.inputs)], arguments[len(trial.inputs) :]
-    assert_close(results, source, *inputs, target=target)
-    assert stages(source, target, Options())[-1].text.count("llvm.func") == kernels
+def test_it_gives_what_the_source_allows(source, kernels):
+    assert_runs_right(source, "gfx90a")
+    assert compiled(source, "gfx90a").stages[-1].count("llvm.func") == kernels
+
+
+def test_mlir_verifies_every_stage():
+    assert_mlir_accepts(compiled(source, "gfx90a") for source, _ in SOURCES.values())

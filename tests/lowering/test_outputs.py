@@ -68,7 +68,8 @@ def test_llvms_tools_accept_the_code_object(compiled):
 @needs_linux
 @needs_compiler
 def test_a_hip_program_launches_the_code_object(compiled, tmp_path):
-    done = executed(build(Path(__file__).with_name("launch.hip"), "gfx942", tmp_path / "launch"), compiled(".hsaco"))
+    program = build(Path(__file__).with_name("launch.hip"), "gfx942", tmp_path / "launch", "--offload-host-only")
+    done = executed(program, compiled(".hsaco"))
     assert (done.stdout, done.returncode, done.summary["failures"]) == ("0 of 201 wrong\n", 0, []), done.stderr
 
 

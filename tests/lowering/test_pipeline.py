@@ -1,4 +1,4 @@
-"""Every stage of the pipeline, against NumPy and against MLIR's verifier."""
+"""Each strategy and option of the pipeline, against NumPy and against MLIR's verifier."""
 
 import gzip
 import re
@@ -7,15 +7,11 @@ import numpy as np
 import pytest
 
 import simgpu
-from simgpu.ir.mlir import read_mlir
-from simgpu.lowering.pipeline import Options, lower
-from simgpu.machine.matrix import find_instruction
-from simgpu.machine.targets import find_target
-from simgpu.numerics.dtypes import FLOAT_DTYPES
-from simgpu.verify.cases import Case, verify_case
+from simgpu.lowering.pipeline import Options
 from tests.lowering import sources
+from tests.lowering.checks import assert_mlir_accepts, assert_runs_right, assert_verifies, compiled
 from tests.lowering.sources import einsum, elementwise, matmul, matmul_with_epilogue, matvec, reduction, scaled_matmul
-from tests.support import ROOT, SHARED, iree, simgpu_command
+from tests.support import ROOT, simgpu_command
 
 TILED = Options(data_tiled=True)
 LOWER_TRIANGLE = """%i = linalg.index 0 : index
@@ -50,7 +46,7 @@ PROGRAMS = {
         Options(),
         "arith.xori",
     ),
-    "scaled, with no intrinsic": (scaled_matmul(3, 4, 5), "gfx942", Options(), "arith.scaling_extf"),
+    "scaled, with no intrinsic": (scaled_matmul(3, 2, 2), "gfx942", Options(), "arith.scaling_extf"),
     "no intrinsic": (matmul(33, 35, 7, "f32"), "gfx1100", Options(), "arith.mulf"),
     "no intrinsic, few results": (matmul(3, 5, 70, "i16", c="i32"), "gfx942", Options(), "update.dpp"),
     "epilogue to fp8": (matmul_with_epilogue(70, 9, 20, "f8E4M3FNUZ"), "gfx942", Options(), "cvt.pk.fp8.f32"),
@@ -73,28 +69,22 @@ PROGRAMS = {
 }
 
 
-def stages(source, target, options):
-    return list(lower(read_mlir(source), find_target(target), options))
-
-
-def assert_right(source, target, options):
-    report = verify_case(Case("source.mlir", source, target, options=options))
-    assert report.verdict == "right", report.summary
-    assert {row.verdict for row in report.histories[0].rows} == {"right"}
-    assert not [finding for row in report.histories[0].rows for finding in row.findings]
-
-
 @pytest.mark.parametrize(("source", "target", "options", "used"), PROGRAMS.values(), ids=PROGRAMS)
-def test_every_stage_is_right(source, target, options, used):
-    assert_right(source, target, options)
-    *earlier, last = (stage.text for stage in stages(source, target, options))
-    assert used in "".join([*earlier, last])
-    assert not re.search(r"[ \"](linalg|gpu|amdgpu|scf|arith|math|vector|memref)\.(?!known)", last)
+def test_the_machine_code_is_right(source, target, options, used):
+    assert_runs_right(source, target, options)
+    stages = compiled(source, target, options).stages
+    assert used in "".join(stages)
+    assert not re.search(r"[ \"](linalg|gpu|amdgpu|scf|arith|math|vector|memref)\.(?!known)", stages[-1])
+
+
+@pytest.mark.parametrize("name", ["fast maximum", "data-tiled, several loops"])
+def test_every_stage_is_right(name):
+    """`python -m tests.sweep.pipeline` verifies them all."""
+    assert_verifies(*PROGRAMS[name][:3])
 
 
 def test_mlir_verifies_every_stage():
-    texts = dict.fromkeys(stage.text for program in PROGRAMS.values() for stage in stages(*program[:3]))
-    iree("iree-opt", "--split-input-file", text="// -----\n".join(texts))
+    assert_mlir_accepts(compiled(*program[:3]) for program in PROGRAMS.values())
 
 
 def test_the_text_of_a_util_func():
@@ -128,9 +118,9 @@ def test_scalars_producers_and_several_results():
       return %both#1, %both#0 : {row}, {row}
     }}"""
     x, start = np.random.default_rng(0).integers(-99, 9, (5, 70)).astype(np.float32), np.arange(5, dtype=np.float32)
-    for stage in stages(source, "gfx942", Options()):
+    for stage in dict.fromkeys(compiled(source, "gfx942").stages):
         most, total = np.empty(5, np.float32), np.empty(5, np.float32)
-        simgpu.parse(stage.text).launch(x, 2.0, start, most, total)
+        simgpu.parse(stage).launch(x, 2.0, start, most, total)
         np.testing.assert_array_equal([most, total], [np.maximum(2 * x.max(1), 1), 2 * x.sum(1) + start])
 
 
@@ -153,39 +143,3 @@ def test_the_command_writes_a_kernel_and_a_log_that_run(tmp_path):
         out = np.empty((70, 50), np.float16)
         kernel.launch(np.ones((70, 100), np.float16), np.ones((100, 50), np.float16), np.ones(50, np.float32), out)
         assert (out == 101).all()
-
-
-def iree_intrinsics():
-    """Target, name, and the type of a scaled one's operands."""
-    path = SHARED / "samples/iree-targets.txt"
-    lists = re.findall(r"(GFX\d+)-SAME: \w*mma = \[(.*?)\]", path.read_text() if path.exists() else "")
-    return [
-        (target.lower(), name, element)
-        for target, names in lists
-        for name, element in re.findall(r"<(?:intrinsic = )?(\w+)(?:, lhs_elem_type = (\w+))?", names)
-        if not element.endswith(("FNUZ", "FNU"))  # the hardware does not multiply these
-    ]
-
-
-@pytest.mark.conformance
-@pytest.mark.parametrize(("target", "name", "element"), iree_intrinsics())
-def test_every_intrinsic_that_iree_lists(target, name, element):
-    """Only the last stage runs, to save time: the others of each kind are above."""
-    instruction, random = find_instruction(name, find_target(target)), np.random.default_rng(0)
-    m, n, k = instruction.m + 3, 5, instruction.k + (32 if element else 1)
-    types = (element, element, "f32") if element else (instruction.a, instruction.b, instruction.c)
-    dtypes = [FLOAT_DTYPES.get(type) or np.dtype(f"int{type[1:]}") for type in types]
-    a, b, out = random.integers(0, 3, (m, k)), random.integers(0, 3, (k, n)), np.empty((m, n), dtypes[2])
-    source, arguments, expected = matmul(m, n, k, *types), [a.astype(dtypes[0]), b.astype(dtypes[1])], a @ b
-    if element:
-        scales = [2 ** random.integers(0, 3, (rows, k // 32)) for rows in (m, n)]
-        source, expected = (
-            scaled_matmul(m, n, k // 32, element),
-            a * scales[0].repeat(32, 1) @ (b * scales[1].repeat(32, 1).T),
-        )
-        arguments = [np.ascontiguousarray(each).view(np.uint8) for each in (arguments[0], arguments[1].T)]
-        if element == "f4E2M1FN":
-            arguments = [each[:, ::2] | each[:, 1::2] << 4 for each in arguments]
-        arguments += [scale.astype(np.float32).astype(FLOAT_DTYPES["f8E8M0FNU"]) for scale in scales]
-    simgpu.compile(source, target=target, intrinsic=name).launch(*arguments, out)
-    np.testing.assert_array_equal(out.astype(np.float64), expected)

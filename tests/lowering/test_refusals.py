@@ -12,6 +12,7 @@ from tests.lowering.sources import elementwise, function, generic, matmul, matve
 
 SQUARE, ROW = "tensor<4x4xf32>", "tensor<4xf32>"
 ARGUMENTS = [("a", SQUARE), ("v", ROW)]
+WEIGHTS = f"%w = arith.constant dense<{[[1.0, 2.0, 3.0, 4.0]] * 4}> : {SQUARE}"
 ADD = "%r = arith.addf %acc, %x0 : f32"
 
 
@@ -24,12 +25,13 @@ def of_square(*lines):
 
 
 SOURCES = {
-    "tensor.concat: this operation is not compiled": (
+    "tensor.splat: this operation is not compiled": (
         2,
-        function(
-            ARGUMENTS, "tensor<8xf32>", f"%result = tensor.concat dim(0) %v, %v : ({ROW}, {ROW}) -> tensor<8xf32>"
-        ),
+        function([("x", "f32")], ROW, f"%result = tensor.splat %x : {ROW}"),
     ),
+    "before IREE wraps it": (1, function([("result", "!hal.buffer_view")], "!hal.buffer_view")),
+    "cf.assert: a size must be": (2, function([("result", ROW), ("ok", "i1")], ROW, 'cf.assert %ok, "no"')),
+    "only before a `tensor.extract`": (6, elementwise((4,), 'cf.assert %x1, "no"\n' + ADD, ("f32", "i1"))),
     "tensor.empty: a size must be": (
         2,
         function([("n", "index")], "tensor<?xf32>", "%result = tensor.empty(%n) : tensor<?xf32>"),
@@ -44,10 +46,7 @@ SOURCES = {
     "no operand says how long": (5, reduction("mk->m", (4, 4)).replace("-> (m, k)", "-> (m, m + k)")),
     "make d2 both 6 and 7 long": (2, matmul(4, 5, 6, accumulate=True).replace("6x5", "7x5")),
     "llvm.freeze: only arith and math": (6, elementwise((4,), "%r = llvm.freeze %x0 : f32")),
-    "arith.constant: a constant tensor": (
-        2,
-        function([], ROW, f"%result = arith.constant dense<[1.0, 2.0, 3.0, 4.0]> : {ROW}"),
-    ),
+    "its elements are not in this file": (2, function([], ROW, f"%result = arith.constant dense_resource<w> : {ROW}")),
     "whole bytes": (9, elementwise((4,), "%r = arith.trunci %x0 : i8 to i4", ("i8",), "i4")),
 }
 
@@ -73,6 +72,7 @@ def test_sources(message):
         (matmul(4, 4, 4), {"wave": 32}, "waves of 64"),
         (matmul(4, 4, 4), {"entry": "other"}, "main"),
         (matmul(4, 4, 4, "i16", c="i32"), {"data_tiled": True}, "gfx942 has none for i16 x i16"),
+        (of_square(WEIGHTS, product("result", "w")), {"data_tiled": True}, "line 2: .* a constant is not data-tiled"),
         (matvec(4, 4), {"data_tiled": True}, "not a product of matrices"),
     ],
     ids=lambda value: "" if "func" in value else None,

@@ -11,29 +11,26 @@ from typing import NamedTuple
 import pytest
 
 from simgpu.lowering import (
-    amdgpu_to_rocdl,
-    arith_to_amdgpu,
     canonicalize,
     distribute_contraction,
     distribute_data_tiled,
     distribute_reduction,
-    elementary,
     fragments,
-    gpu_to_rocdl,
-    lower_subgroup_reduce,
     structured,
     tile_to_workgroups,
 )
 from simgpu.lowering.builder import Trips
 from simgpu.lowering.indexing import Window
-from simgpu.lowering.llvm import backend, memory, translate
+from simgpu.lowering.intrinsics import amdgpu_to_rocdl, arith_to_amdgpu, elementary, gpu_to_rocdl, lower_subgroup_reduce
+from simgpu.lowering.llvm import backend, memory, translate, variables
 from simgpu.lowering.passes import PASSES
 from simgpu.lowering.pipeline import Options
 from simgpu.lowering.rewriter import is_pure, rewrite
 from simgpu.program.types import FloatType, VectorType
 from simgpu.testing.networks import Network
 from simgpu.verify.cases import Case, verify_case
-from tests.lowering.sources import elementwise, matmul, matvec, reduction, scaled_matmul, truncation
+from tests.lowering.checks import skip_rare_values
+from tests.lowering.sources import elementwise, function, matmul, matvec, reduction, scaled_matmul, truncation
 from tests.lowering.test_outputs import UNSELECTABLE
 
 
@@ -175,6 +172,11 @@ BUGS = {
     "rows have no stride": Bug(
         "convert-to-llvm", instead_of(memory, "_row_major", forget_the_sizes), truncation((2, 4), "f16")
     ),
+    "weights lie in another byte order": Bug(
+        "convert-to-llvm",
+        instead_of(variables, "_bytes_of", lambda right, *arguments: right(*arguments)[::-1]),
+        function([], "tensor<2xi16>", "%result = arith.constant dense<[1, 2]> : tensor<2xi16>"),
+    ),
     "a constant is misspelt": Bug(
         "LLVM IR",
         instead_of(translate, "_constant", lambda right, op: right(op).replace("0x3FF0", "0x4000")),
@@ -274,6 +276,7 @@ BUGS = {
 def test_verify_names_the_pass(monkeypatch, bug):
     case = Case("source.mlir", bug.source, bug.target, options=bug.options)
     bug.plant(monkeypatch, bug.blamed)
+    skip_rare_values(monkeypatch)
     report = verify_case(case)
     assert report.first_bad_pass == bug.blamed, report.summary
     blames = {"LLVM IR": "is wrong in LLVM IR, but is right after", "machine code": "The backend is at fault"}

@@ -5,79 +5,79 @@ A seed draws a few networks for one target. The last line gives the `--first` wi
 """
 
 import argparse
+import math
 import re
 import sys
 import time
+import traceback
 from collections import Counter
-from itertools import count, islice, product
+from contextlib import suppress
+from itertools import count, islice
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from simgpu.lowering.pipeline import Options
 from simgpu.machine.targets import all_targets
 from simgpu.testing import network_problems
-from simgpu.testing.networks import Network
 from simgpu.verify.cases import Case, verify_case
+from simgpu.verify.report import Verdict
 from simgpu.verify.wording import report_lines
-from tests.lowering.test_networks import NETWORKS, TARGETS, check_network
-from tests.lowering.test_pipeline import assert_right
 
 GENERATIONS = [target.name for target in all_targets() if target.measured]
 
 
+def _verified(problem, compiler):
+    case = Case("network.mlir", problem.source, problem.target, compiler)
+    try:
+        return verify_case(case)
+    except Exception:  # a bug of ours is shrunk like any other
+        return case.crashed(traceback.format_exc())
+
+
+def _fails(report):
+    """An error means that the compiler has died, or has refused a valid program."""
+    return report.verdict in (Verdict.WRONG, Verdict.CRASHED) or bool(report.error)
+
+
 def search(number, compiler, outcomes, *, examples=4, shrink_seconds=60.0, **choices):
-    """The smallest failing problem that the seed leads to, with its report; None if there is none."""
-    target, failures, reports, deadline = GENERATIONS[number % len(GENERATIONS)], [], {}, []
+    """The smallest failing problem that the seed leads to, with its report; None if there is none.
+
+    `outcomes` counts the networks that are drawn, and not those that are tried in shrinking.
+    """
+    reports, smallest, calls, deadline = {}, None, count(), math.inf
 
     @seed(number)
     @settings(
         max_examples=examples + 1, derandomize=False, database=None, deadline=None,
         phases=[Phase.generate, Phase.shrink], suppress_health_check=list(HealthCheck),
     )  # fmt: skip
-    @given(network_problems(target, **choices))
+    @given(network_problems(GENERATIONS[number % len(GENERATIONS)], **choices))
     def attempt(problem):
-        """Hypothesis starts every search with the same, simplest example, which is passed over."""
+        nonlocal smallest, deadline
         if problem.source not in reports:
-            if not reports or (deadline and time.monotonic() > deadline[0]):
-                reports[None] = None
+            if next(calls) == 0 or time.monotonic() > deadline:  # each search starts with the same, simplest network
                 return
-            reports[problem.source] = report = verify_case(Case("network.mlir", problem.source, target, compiler))
-            if not deadline:  # what is tried in shrinking does not count
+            reports[problem.source] = report = _verified(problem, compiler)
+            if smallest is None:
                 outcomes[
-                    report.verdict if report.verdict != "not run" else re.sub(r"\d+", "N", report.summary)[:160]
+                    re.sub(r"\d+", "N", report.summary)[:160] if report.verdict is Verdict.NOT_RUN else report.verdict
                 ] += 1
-        report = reports[problem.source]
-        if report.verdict == "wrong" or report.error:  # the compiler has crashed, or has refused a valid program
-            deadline.append(time.monotonic() + shrink_seconds)
-            failures.append((problem, report))
+        if _fails(reports[problem.source]):
+            smallest, deadline = (problem, reports[problem.source]), min(deadline, time.monotonic() + shrink_seconds)
             raise AssertionError
 
-    try:
+    with suppress(AssertionError):
         attempt()
-    except AssertionError:
-        if not failures:
-            raise
-    return failures[-1] if failures else None
+    return smallest
 
 
-def check_fixed():
-    for name, target in product(NETWORKS, TARGETS):
-        check_network(name, target)
-        assert_right(Network(NETWORKS[name][0]).source, target, Options())
-        print(f"{name} on {target}: equals NumPy, and is right in every stage", flush=True)
-
-
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compiler", choices=["simgpu", "iree"], default="simgpu")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--minutes", type=float, default=60, help="after which no further seed is begun")
     parser.add_argument("--shrink-seconds", type=float, default=300, help="for each failure")
     parser.add_argument("--without", nargs="*", default=[], metavar="LAYER", help="such as one with a known bug")
-    parser.add_argument("--fixed", action="store_true", help="run the suite's own networks on each target instead")
-    given = parser.parse_args()
-    if given.fixed:
-        return check_fixed()
+    given = parser.parse_args(arguments)
     end, outcomes, failed = time.monotonic() + 60 * given.minutes, Counter(), False
     for number in count(given.first):
         if found := search(

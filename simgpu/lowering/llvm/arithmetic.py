@@ -5,8 +5,8 @@ import numpy as np
 from simgpu.ir.attributes import Bits, Dense, Float, Integer
 from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import Builder
+from simgpu.lowering.intrinsics.narrow_floats import is_narrow
 from simgpu.lowering.llvm.types import llvm_type
-from simgpu.lowering.narrow_floats import is_narrow
 from simgpu.lowering.rewriter import Pattern
 from simgpu.numerics.convert import convert
 from simgpu.numerics.dtypes import FLOAT_DTYPES, bits_of

@@ -10,8 +10,8 @@ from simgpu.ir.attributes import Dense, Float, Opaque
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.enumerations import FLOAT_PREDICATES, INTEGER_PREDICATES, ORDERINGS
 from simgpu.ir.types import ArrayType, PointerType
-from simgpu.lowering.amdgpu_to_rocdl import FORMATS
 from simgpu.lowering.config import choose_target, wave_size
+from simgpu.lowering.intrinsics.amdgpu_to_rocdl import FORMATS
 from simgpu.lowering.llvm.arithmetic import bits_in
 from simgpu.lowering.rewriter import functions
 from simgpu.machine.targets import Target

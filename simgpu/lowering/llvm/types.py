@@ -3,7 +3,7 @@
 import math
 
 from simgpu.ir.types import PointerType
-from simgpu.lowering.narrow_floats import is_narrow
+from simgpu.lowering.intrinsics.narrow_floats import is_narrow
 from simgpu.program.types import I64, INDEX, IntegerType, Type, VectorType, width_of
 
 GLOBAL, LDS = PointerType(1), PointerType(3)

@@ -8,13 +8,13 @@ from simgpu.ir.core import Block, Op, Region, Value
 from simgpu.ir.types import FunctionType
 from simgpu.lowering.builder import editing
 from simgpu.lowering.config import choose_target, set_launch, set_target
-from simgpu.lowering.fused_kernel import FusedKernel
-from simgpu.lowering.fusion import Group, groups_of
+from simgpu.lowering.kernels.fused_kernel import FusedKernel
+from simgpu.lowering.kernels.fusion import Group, groups_of
+from simgpu.lowering.kernels.sizes import Sizes
+from simgpu.lowering.kernels.storage import Storage
+from simgpu.lowering.kernels.supported import RESHAPES, check_supported
 from simgpu.lowering.plan import Plan
 from simgpu.lowering.rewriter import functions, remove_dead_code, replace_op
-from simgpu.lowering.sizes import Sizes
-from simgpu.lowering.storage import Storage
-from simgpu.lowering.supported import RESHAPES, check_supported
 from simgpu.program.types import width_of
 
 

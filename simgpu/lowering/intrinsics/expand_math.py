@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from simgpu.ir.core import Op, Value
-from simgpu.lowering import elementary
 from simgpu.lowering.builder import Builder
 from simgpu.lowering.formulas import Term, formula
+from simgpu.lowering.intrinsics import elementary
 from simgpu.lowering.rewriter import Pattern, rewrite
 from simgpu.numerics.dtypes import FLOAT_DTYPES, finfo
 from simgpu.program.types import F32, F64

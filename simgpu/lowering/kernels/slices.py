@@ -7,7 +7,7 @@ from typing import NamedTuple
 from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import Builder, Index
 from simgpu.lowering.formulas import Term
-from simgpu.lowering.generics import empty_tensor, generic_of, inlined
+from simgpu.lowering.kernels.generics import empty_tensor, generic_of, inlined
 from simgpu.lowering.structured import View, static_shape
 from simgpu.program.types import INDEX, element_of
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from simgpu.ir.core import Op, Value
-from simgpu.lowering import narrow_floats
 from simgpu.lowering.builder import Builder
 from simgpu.lowering.formulas import Term, formula
-from simgpu.lowering.narrow_floats import is_narrow
+from simgpu.lowering.intrinsics import narrow_floats
+from simgpu.lowering.intrinsics.narrow_floats import is_narrow
 from simgpu.lowering.rewriter import Pattern, Replacement, rewrite
 from simgpu.machine.matrix import SCALE_TYPE
 from simgpu.numerics.dtypes import FLOAT_DTYPES, finfo

@@ -2,7 +2,7 @@
 
 from simgpu.ir.core import Op
 from simgpu.ir.types import TensorType
-from simgpu.lowering import decompose
+from simgpu.lowering.kernels import decompose
 from simgpu.lowering.structured import Structured, is_structured
 from simgpu.program.types import FloatType, IndexType, IntegerType, Type, width_of
 

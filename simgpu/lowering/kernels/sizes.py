@@ -9,9 +9,9 @@ from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Op, Value
 from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.ir.types import TensorType
-from simgpu.lowering import symbolic
 from simgpu.lowering.builder import constant_of
 from simgpu.lowering.indexing import Window
+from simgpu.lowering.kernels import symbolic
 from simgpu.lowering.plan import Requirement
 from simgpu.lowering.structured import Structured, is_structured, static_shape
 from simgpu.program.types import I1, width_of

@@ -10,8 +10,8 @@ from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import Builder, i32, length_of
 from simgpu.lowering.combiners import combiner_of_kind
 from simgpu.lowering.config import wave_size
+from simgpu.lowering.intrinsics.words import by_words
 from simgpu.lowering.rewriter import functions, rewrite
-from simgpu.lowering.words import by_words
 from simgpu.program.types import I1, I32, VectorType, element_of
 
 # By the distance between partners. A mirror serves, because all the lanes nearer than that already agree.

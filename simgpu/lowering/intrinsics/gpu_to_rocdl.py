@@ -6,8 +6,8 @@ from simgpu.ir.attributes import DYNAMIC, Integer, Opaque
 from simgpu.ir.core import Op, Value
 from simgpu.lowering.builder import WORKGROUP, Builder, constant_of, i32
 from simgpu.lowering.config import GRID, choose_target, wave_size
+from simgpu.lowering.intrinsics.words import by_words
 from simgpu.lowering.rewriter import Pattern, Replacement, functions, replace_uses, rewrite
-from simgpu.lowering.words import by_words
 from simgpu.machine.targets import Target
 from simgpu.program.types import I1, I16, I32, INDEX
 

@@ -9,12 +9,12 @@ from functools import partial
 from simgpu.errors import InputError
 from simgpu.ir.attributes import Attribute, Opaque
 from simgpu.ir.core import Op, Value
-from simgpu.lowering.arith_to_amdgpu import converts
 from simgpu.lowering.builder import Builder, i32, length_of
 from simgpu.lowering.config import choose_target
-from simgpu.lowering.gpu_to_rocdl import barrier
+from simgpu.lowering.intrinsics.arith_to_amdgpu import converts
+from simgpu.lowering.intrinsics.gpu_to_rocdl import barrier
+from simgpu.lowering.intrinsics.words import by_words
 from simgpu.lowering.rewriter import Replacement, functions, rewrite
-from simgpu.lowering.words import by_words
 from simgpu.machine.lanes import Dpp
 from simgpu.machine.matrix import MatrixInstruction, select_instruction, type_bits
 from simgpu.machine.targets import Target, all_targets

@@ -3,11 +3,11 @@
 import math
 
 from simgpu.ir.core import Op, Value
-from simgpu.lowering import slices
 from simgpu.lowering.builder import Builder
 from simgpu.lowering.formulas import Term
-from simgpu.lowering.generics import Loops, generic_of, inlined
 from simgpu.lowering.indexing import Dims, Window
+from simgpu.lowering.kernels import slices
+from simgpu.lowering.kernels.generics import Loops, generic_of, inlined
 from simgpu.lowering.rewriter import Pattern, remove_dead_code, rewrite
 from simgpu.lowering.structured import Structured, View, dims_of, generic, static_shape
 from simgpu.program.types import F32, I1, FloatType, Type, width_of

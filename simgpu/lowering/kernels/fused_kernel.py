@@ -13,12 +13,12 @@ from simgpu.ir.attributes import Dense
 from simgpu.ir.core import Block, Op, Value
 from simgpu.ir.types import MemRefType, TensorType
 from simgpu.lowering.builder import Builder, Index, constant_of
-from simgpu.lowering.fusion import Group
 from simgpu.lowering.indexing import Axis, Dims, compose, index_at, window_of
-from simgpu.lowering.sizes import Sizes
-from simgpu.lowering.storage import Storage, buffer_type
+from simgpu.lowering.kernels.fusion import Group
+from simgpu.lowering.kernels.sizes import Sizes
+from simgpu.lowering.kernels.storage import Storage, buffer_type
+from simgpu.lowering.kernels.supported import BITCASTS, RESHAPES
 from simgpu.lowering.structured import Structured, View, generic, static_shape
-from simgpu.lowering.supported import BITCASTS, RESHAPES
 from simgpu.program.types import I8, INDEX, element_of, width_of
 
 MAX_CHAIN = 120  # of values that are each computed from the last, since fusion recurses through them
