@@ -192,3 +192,117 @@ def test_surplus_waves_of_machine_code_may_loop_on_what_they_read(target, flags,
     }}"""
     with nullcontext() if stores == 32 else pytest.raises(simgpu.KernelFault, match="race"):
         compiled(text, target).launch(np.arange(0, 96, 3, dtype=np.int32), grid=1, block=128)
+
+
+# The first wave overwrites the tile that both have read. Only `stores` threads store what they then load from %b.
+STEERED = """define amdgpu_kernel void @k(ptr addrspace(1) %a, ptr addrspace(1) %b, ptr addrspace(1) %out, i32 %n) {{
+  %tid = call i32 @llvm.amdgcn.workitem.id.x()
+  %own = and i32 %tid, 31
+  %at = getelementptr i32, ptr addrspace(1) %a, i32 %own
+  %x = load i32, ptr addrspace(1) %at
+  %big = icmp ugt i32 %x, 9
+  %t = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %b, i16 0, i64 {size}, i32 {bits})
+  {load}
+  %wanted = icmp ult i32 %tid, {stores}
+  %place = shl i32 %tid, 2
+  %offset = select i1 %wanted, i32 %place, i32 -2147483648
+  %all = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %out, i16 0, i64 512, i32 {bits})
+  call void @llvm.amdgcn.raw.ptr.buffer.store.i32(i32 %y, ptr addrspace(8) %all, i32 %offset, i32 0, i32 0)
+  %first = icmp ult i32 %tid, 32
+  br i1 %first, label %overwrite, label %end
+overwrite:
+  store i32 1, ptr addrspace(1) %at
+  br label %end
+end:
+  ret void
+}}"""
+FROM_TABLE = "%y = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %t, i32 %byte, i32 0, i32 0)"
+FROM_B = "%p = getelementptr i32, ptr addrspace(1) %b, i32 %index\n%y = load i32, ptr addrspace(1) %p"
+IN_A_LOOP = """br i1 %big, label %loop, label %done
+    loop:
+    %i = phi i32 [0, %0], [%next, %loop]
+    %total = phi i32 [0, %0], [%sum, %loop]
+    %index = add i32 %i, {}
+    %p = getelementptr i32, ptr addrspace(1) %b, i32 %index
+    %term = load i32, ptr addrspace(1) %p
+    %sum = add i32 %total, %term
+    %next = add i32 %i, 1
+    %more = icmp ult i32 %next, %n
+    br i1 %more, label %loop, label %done
+    done:
+    %y = phi i32 [0, %0], [%sum, %loop]"""
+UNBOUNDED = 0x7FFFFFFE
+# Each with its descriptor's size, and whether another value of %x could make it stray.
+LOADS = {
+    "in a loop that it starts": (IN_A_LOOP.format("%own"), 0, False),
+    "in such a loop, by its value": (IN_A_LOOP.format("%x"), 0, True),
+    "by a few of its bits": (f"%index = and i32 %x, 127\n{FROM_B}", 0, False),
+    "by one bit too many": (f"%index = and i32 %x, 255\n{FROM_B}", 0, True),
+    "within a descriptor": (f"%byte = shl i32 %x, 2\n{FROM_TABLE}", 512, False),
+    "within too large a descriptor": (f"%byte = shl i32 %x, 2\n{FROM_TABLE}", UNBOUNDED, True),
+    "turned off by its offset": (
+        f"%on = shl i32 %own, 2\n%byte = select i1 %big, i32 %on, i32 -2147483648\n{FROM_TABLE}",
+        UNBOUNDED,
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("form", ["IR", "gfx942", "gfx1100"])
+@pytest.mark.parametrize(("load", "records", "may_stray"), LOADS.values(), ids=LOADS)
+def test_a_value_that_steers_a_load_matters_if_its_result_does_or_it_may_stray(form, load, records, may_stray):
+    for stores in (32, 128):
+        flags = 0x31027000 if form == "gfx1100" else 0x27000
+        text = STEERED.format(load=load, size=records, bits=flags, stores=stores)
+        kernel = simgpu.parse(text, target="gfx942") if form == "IR" else compiled(text, form)
+        arguments = np.arange(0, 96, 3, dtype=np.int32), np.arange(128, dtype=np.int32), np.zeros(128, np.int32), 3
+        with pytest.raises(simgpu.KernelFault, match="race") if may_stray or stores > 32 else nullcontext():
+            kernel.launch(*arguments, grid=1, block=128)
+
+
+@pytest.mark.parametrize(
+    ("index", "rest", "expected"),
+    [("%lane", "", "clean"), ("%lane", "store i32 %y, %flags[%tid]", "race"), ("1000", "", "race")],
+)
+def test_a_mask_may_turn_on_a_load_that_matters_or_that_strays(index, rest, expected):
+    body = f"""%x = load i32, %a[%lane]; %big = icmp sgt i32 %x, 9; %mask = bitcast i1 %big to <1 x i1>
+        %v = call <1 x i32> @llvm.masked.load.v1i32.p1(%b[{index}], <1 x i1> %mask, <1 x i32> zeroinitializer)
+        %y = extractelement <1 x i32> %v, i32 0
+        %first = icmp ult i32 %tid, 64; if %first {{; %z = add i32 %y, 100; store i32 %z, %a[%lane]; }}; {rest}"""
+    assert verdict(compact_outcome(body, block=128)) == expected
+
+
+USED, DROPPED = "%x = load i32, {at}\nstore i32 %x, {to}", "%idle = load i32, {at}"
+
+
+@pytest.mark.parametrize("reads", [(USED, DROPPED), (DROPPED, USED)], ids=["used first", "dropped first"])
+@pytest.mark.parametrize("place", ["%tid", "%wg"], ids=["waves", "workgroups"])
+def test_a_finding_names_the_read_that_matters(reads, place):
+    at, to = "ptr addrspace(1) %at", "ptr addrspace(1) %to"
+    text = f"""define amdgpu_kernel void @k(ptr addrspace(1) %a, ptr addrspace(1) %b) {{
+        %tid = call i32 @llvm.amdgcn.workitem.id.x()
+        %wg = call i32 @llvm.amdgcn.workgroup.id.x()
+        %at = getelementptr i32, ptr addrspace(1) %a, i32 0
+        %to = getelementptr i32, ptr addrspace(1) %b, i32 {place}
+        {chr(10).join(reads).format(at=at, to=to)}
+        %first = icmp eq i32 {place}, 0
+        br i1 %first, label %overwrite, label %end
+        overwrite:
+        %y = add i32 %idle, 1
+        store i32 %y, {at}
+        br label %end
+        end:
+        ret void
+    }}"""
+    sizes = {"grid": 1, "block": 128} if place == "%tid" else {"grid": 2, "block": 1}
+    with pytest.raises(simgpu.KernelFault) as fault:
+        simgpu.parse(text, target="gfx942").launch(*np.zeros((2, 128), np.int32), **sizes)
+    (finding,) = fault.value.findings
+    assert [text.splitlines()[site.line - 1].split()[0] for site in finding.sites] == ["store", "%x"]
+
+
+def test_a_write_that_races_only_with_a_harmless_read_is_not_accused_with_another():
+    body = """%x = load i32, %a[0]; store i32 %x, %b[%tid]; %idle = load i32, %a[1]
+        if %leads {; %y = add i32 %idle, 1; store i32 %y, %a[1]; store i32 %y, %a[0]; }"""
+    (finding,) = compact_outcome(body, block=128).findings
+    assert "[0]" in finding.message

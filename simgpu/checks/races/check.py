@@ -1,18 +1,18 @@
 """The race check as a whole: what it watches during a launch, and the reruns that settle what that leaves open."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from simgpu.checks.races import wording
+from simgpu.checks.races.blame import harmless, innocent_reads
 from simgpu.checks.races.detector import Detector, FullDetector
 from simgpu.checks.races.flags import find_flag_accesses
 from simgpu.checks.races.footprint import Footprint
-from simgpu.checks.races.ledger import NOTE, Ledger
-from simgpu.checks.races.reach import harmless
+from simgpu.checks.races.ledger import IF_IT_MATTERS, NOTE, Ledger, Race, RaceKey
 from simgpu.checks.races.rerun import Rerun, variable_extents
 from simgpu.checks.races.screen import Screen, Sharing
-from simgpu.checks.races.sites import Extent, Sites
+from simgpu.checks.races.sites import AccessSite, Extent, Sites
 from simgpu.checks.races.symmetry import are_workgroups_alike
 from simgpu.engine.findings import Findings
 from simgpu.engine.launch import Launch
@@ -79,11 +79,11 @@ class _Inquiry:
         self._launch, self._sites = rerun.launch, rerun.sites
         self.has_ended = False  # it has examined the launch itself, to its end
 
-    def examine(self, rerun: Rerun, footprint: Footprint | None = None) -> Ledger:
+    def examine(self, rerun: Rerun, footprint: Footprint | None = None, ignored: Container[AccessSite] = ()) -> Ledger:
         """Looks for races in full."""
         ledger, known = Ledger(), variable_extents(self._launch, self._sites)
         detector = FullDetector(self._launch, self._sites, ledger, self._sharing, known)
-        detector.footprint = footprint
+        detector.footprint, detector.ignored = footprint, ignored
         has_ended = rerun([detector.waits, detector, *([footprint.limit()] if footprint else [])])
         self.has_ended |= has_ended and rerun is self.rerun
         detector.compare_workgroups()
@@ -101,7 +101,7 @@ class _Inquiry:
                 for key, race in trial.races.items()
                 if key.line not in faulty and not lines.isdisjoint((race.earlier.site.line, race.later.site.line))
             }
-            found, noted = self._judge(trial, rerun), {note.line for note in notes}
+            found, noted = self._judge(trial, rerun, footprint), {note.line for note in notes}
             hidden += [_prefaced(wording.HIDDEN, fault) for fault in found.faults]
             notes += [note for note in found.notes if note.line not in noted]
         return _Verdict(faults + hidden, [note for note in notes if all(note.line != each.line for each in hidden)])
@@ -121,13 +121,29 @@ class _Inquiry:
             rerun([footprint := Footprint(extents)])
             yield from ((each, footprint) for each in nudged)
 
-    def _judge(self, ledger: Ledger, rerun: Rerun) -> _Verdict:
-        verdict, excused = _Verdict([], []), harmless(ledger, rerun)
-        for key, race in ledger.races.items():
-            if key not in excused:
-                finding = wording.finding(race, self._launch.geometry, self._sites)
-                (verdict.notes if key.verdict == NOTE else verdict.faults).append(finding)
+    def _judge(self, ledger: Ledger, rerun: Rerun, footprint: Footprint | None = None) -> _Verdict:
+        verdict = _Verdict([], [])
+        for key, race in self._harmful(ledger, rerun, footprint).items():
+            finding = wording.finding(race, self._launch.geometry, self._sites)
+            (verdict.notes if key.verdict == NOTE else verdict.faults).append(finding)
         return verdict
+
+    def _harmful(self, ledger: Ledger, rerun: Rerun, footprint: Footprint | None) -> dict[RaceKey, Race]:
+        """A harmless read may stand in the ledger for a harmful one. A rerun that ignores it finds the other."""
+        excused = harmless(ledger, rerun)
+        races = {key: race for key, race in ledger.races.items() if key not in excused}
+        guilty = {key for key in races if key.verdict == IF_IT_MATTERS}
+        if not (innocent := innocent_reads(ledger, guilty, rerun)):
+            return races
+        extents = {read.extent for read in innocent}
+        lines = {(key.extent, key.line) for key in guilty if key.extent in extents}
+        again = self.examine(rerun, footprint, innocent).races
+
+        def is_reopened(key: RaceKey) -> bool:
+            return key.verdict == IF_IT_MATTERS and (key.extent, key.line) in lines and key not in excused
+
+        kept = {key: race for key, race in races.items() if not is_reopened(key)}
+        return kept | {key: race for key, race in again.items() if is_reopened(key)}
 
 
 def _prefaced(preface: str, finding: Finding) -> Finding:

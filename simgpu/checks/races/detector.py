@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -50,6 +50,7 @@ class Detector(Observer):
     def __init__(self, launch: Launch, sites: Sites, ledger: Ledger, *, lds_only: bool = True) -> None:
         self.waits = Waits(launch.program, lds_only=lds_only)
         self.footprint: Footprint | None = None  # outside which it ignores accesses
+        self.ignored: Container[AccessSite] = ()
         self._sites, self._ledger = sites, ledger
 
     def begin(self, batch: Batch) -> None:
@@ -76,7 +77,8 @@ class Detector(Observer):
         return site.space is Space.LDS
 
     def _access(self, step: MemoryStep) -> Action | None:
-        sites = {id: site for id, site in self._sites.of.get(step, {}).items() if self._watches(site)}
+        sites = self._sites.of.get(step, {})
+        sites = {id: site for id, site in sites.items() if self._watches(site) and site not in self.ignored}
         find = access_finder(step)
 
         def run(group: Group) -> None:

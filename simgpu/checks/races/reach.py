@@ -1,21 +1,21 @@
-"""Does a value that was read in a race reach anything: a store, an address, a branch or a result?
+"""Does a value that was read in a race reach anything: a store, a branch, a result, or an address that may stray?
 
 A rerun tags what such reads give. The tags pass through computations as those of undefined values do, bit by bit.
+A load is one more computation: its result takes the tags of all that decides whether it reads, and where.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from simgpu.checks.races.detours import Detour, detours
-from simgpu.checks.races.influence import Influence
-from simgpu.checks.races.ledger import IF_IT_MATTERS, Ledger, RacedBytes, RaceKey
-from simgpu.checks.races.rerun import Rerun
-from simgpu.checks.races.sites import Extent, Sites
+from simgpu.checks.races.ledger import Ledger, RacedBytes, RaceKey
+from simgpu.checks.races.sites import AccessSite, Extent, Sites
 from simgpu.checks.undefined import bits
 from simgpu.checks.undefined.rules import greatest, rule_for
 from simgpu.engine.access import Access
@@ -29,44 +29,26 @@ from simgpu.program.buffers import Buffer
 from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.ssa import BasicBlock, Step, Value
-from simgpu.program.steps import Arrive, Atomic, Branch, Exit, Lookup, MemoryStep, Move, Print, Pure, Repack, Require
-from simgpu.program.types import width_of
-from simgpu.program.values import THREAD_AXES, UNIFORM, per_element, values_in
+from simgpu.program.steps import (
+    Arrive,
+    Atomic,
+    Branch,
+    Exit,
+    Load,
+    Lookup,
+    MemoryStep,
+    Move,
+    Print,
+    Pure,
+    Repack,
+    Require,
+)
+from simgpu.program.types import INDEX, width_of
+from simgpu.program.values import DESCRIPTOR_SPAN, THREAD_AXES, UNIFORM, per_element, values_in
 
-
-def harmless(ledger: Ledger, rerun: Rerun) -> set[RaceKey]:
-    """The races with a read in which what is read reaches nothing. Those on one extent are judged together."""
-    used = rerun.launch.program.analysis(Influence).used
-    pending = {key: race.other for key, race in ledger.races.items() if key.verdict == IF_IT_MATTERS}
-    # A compiler would have removed a load that nothing takes. One that is still there is meant, so it is judged.
-    guilty = {
-        key.extent for key, other in pending.items() if other.site.only_reads and other.site.step.result not in used
-    }
-    undecided = [key for key in pending if key.extent not in guilty]
-
-    # Most races matter, and one workgroup for each extent shows it.
-    examples = {key.extent: key for key in sorted(undecided, key=lambda key: -key.workgroup)}.values()
-    trial = rerun.only([pending[key].workgroup for key in examples])
-    if len(trial.workgroups) < len(rerun.workgroups):
-        guilty = {key.extent for key in set(examples) - _harmless_among(examples, ledger, trial)}
-        undecided = [key for key in undecided if key.extent not in guilty]
-    if not any(key.is_between_workgroups for key in undecided):
-        rerun = rerun.only([key.workgroup for key in undecided])
-    return _harmless_among(undecided, ledger, rerun)
-
-
-def _harmless_among(keys: Iterable[RaceKey], ledger: Ledger, rerun: Rerun) -> set[RaceKey]:
-    """Where the tags of two extents meet, one hides the other. So it asks again, without those that it has found."""
-    undecided = set(keys)
-    while undecided:
-        reach = _Reach(rerun.launch.program, rerun.sites, ledger, undecided)
-        if not rerun([reach]):
-            return set()
-        guilty = {key for key in undecided if reach.has_reached(key)}
-        undecided -= guilty
-        if not guilty or len(reach.reached) == 1:
-            break
-    return undecided
+# In a tag: the value is computed from raced bits. Without it, those only chose among values that owe them nothing.
+_COMPUTED = np.uint64(1 << 63)
+_NO_TAGS = np.zeros(UNIFORM, np.uint64)
 
 
 class _Source(NamedTuple):
@@ -77,30 +59,44 @@ class _Source(NamedTuple):
     workgroups: Array | None  # that are asked about, if not all
 
 
-class _Reach(Observer):
-    def __init__(self, program: Program, sites: Sites, ledger: Ledger, keys: Collection[RaceKey]) -> None:
-        asked = {key.extent for key in keys}
-        self._origins = {extent: 2 * n for n, extent in enumerate(sites.extents, 1) if extent in asked}
-        self.reached: dict[int, set[int]] = {origin: set() for origin in self._origins.values()}  # in which workgroups
+class Reach(Observer):
+    def __init__(
+        self,
+        program: Program,
+        sites: Sites,
+        ledger: Ledger,
+        keys: Collection[RaceKey],
+        apart: Container[AccessSite] = (),
+    ) -> None:
+        """The reads of an extent share one origin. If some are to be told `apart`, only those get tags."""
+        self._origins: dict[Extent | AccessSite, int] = {}
+        self._reached: defaultdict[int, set[int]] = defaultdict(set)  # by origin: in which workgroups
         self._sites = sites
         self._sources: dict[Step, dict[Extent, _Source]] = {}
-        for extent, origin in self._origins.items():
-            own = [key for key in keys if key.extent is extent]
+        asked = {key.extent for key in keys}
+        for extent in filter(asked.__contains__, sites.extents):
+            own, raced = [key for key in keys if key.extent is extent], ledger.raced[extent]
             everywhere = any(key.is_between_workgroups for key in own)
-            source = _Source(
-                origin, ledger.raced[extent], None if everywhere else np.array([key.workgroup for key in own])
-            )
-            for read in _suspect_reads(program, extent, source.raced):
-                if everywhere or _may_last_until(read, source.raced.reads):
-                    self._sources.setdefault(read, {})[extent] = source
+            workgroups = None if everywhere else np.array([key.workgroup for key in own])
+            for read in suspect_reads(program, extent, raced):
+                if (read in apart or not apart) and (everywhere or _may_last_until(read.step, raced.reads)):
+                    origin = self._origins.setdefault(read if apart else extent, 2 * len(self._origins) + 2)
+                    self._sources.setdefault(read.step, {})[extent] = _Source(origin, raced, workgroups)
         self._detours = program.analysis(detours)
         self._joins: dict[Step, list[Detour]] = {}  # by the first step after them
         for detour in self._detours.values():
             if detour.join:
                 self._joins.setdefault((*detour.join.steps, detour.join.end)[0], []).append(detour)
 
+    @property
+    def origins(self) -> int:
+        return len(self._origins)
+
+    def workgroups_reached(self, reads: Extent | AccessSite) -> set[int]:
+        return self._reached[self._origins.get(reads, 0)]
+
     def has_reached(self, key: RaceKey) -> bool:
-        workgroups = self.reached[self._origins[key.extent]]
+        workgroups = self.workgroups_reached(key.extent)
         return bool(workgroups) if key.is_between_workgroups else key.workgroup in workgroups
 
     def start(self, launch: Launch) -> None:
@@ -115,6 +111,8 @@ class _Reach(Observer):
 
     def before_predicate(self, step: Step) -> Action | None:
         rejoin = partial(self._rejoin, step) if step in self._joins else None
+        if isinstance(step, Load):
+            return in_turn(rejoin, partial(self._give_tags_of, step, list(values_in(step.predicate))))
         has_effect = isinstance(step, MemoryStep | Print)
         return in_turn(rejoin, partial(self._sink, list(values_in(step.predicate))) if has_effect else None)
 
@@ -130,11 +128,19 @@ class _Reach(Observer):
     def _computation(self, step: Pure | Lookup) -> Action:
         slots, rule = [operand.slot for operand in step.operands], rule_for(step)
         is_freeze = isinstance(step, Pure) and step.opcode is Opcode.FREEZE
+        moved = step.moved if isinstance(step, Move) and step.opcode is Opcode.SELECT else 0
+        places = _places(step)
 
         def propagate(group: Group) -> None:
             shadow = group.shadows[self]
             if shadow and not shadow.keys().isdisjoint(slots):
-                tags = shadow[slots[0]] if is_freeze else rule(step, [shadow.get(slot) for slot in slots], group)
+                given = [shadow.get(slot) for slot in slots]
+                tags = given[0] if is_freeze else rule(step, given, group)
+                if moved and tags is not None and given[moved] is not None:
+                    chosen = rule(step, [*given[:moved], None], group)
+                    tags = tags & ~_COMPUTED | (bits.CLEAN if chosen is None else chosen & _COMPUTED)
+                if places and tags is not None and sum(each is not None for each in given) == 1:
+                    tags = _as_far_as_carried(step, given, tags, group)
                 if tags is not None and tags.any():
                     shadow[step.result.slot] = tags
 
@@ -143,7 +149,8 @@ class _Reach(Observer):
     def _part(self, branch: Branch, group: Group) -> None:
         if (tags := group.shadows[self].get(branch.operands[0].slot)) is not None:
             state, detour = group.batch.state[self], self._detours[branch]
-            tags = tags * group.mask
+            counts_trips = detour.join and detour.join.loops != branch.block.loops
+            tags = (tags if counts_trips else tags & ~_COMPUTED) * group.mask
             if detour.crosses_lanes:
                 tags = tags.max(axis=2, keepdims=True) * group.mask
             state[detour] = greatest(state.get(detour), tags)
@@ -155,21 +162,20 @@ class _Reach(Observer):
             if (waiting := state.get(detour)) is not None and (tags := waiting * group.mask).any():
                 state[detour] = waiting * ~group.mask
                 for value in detour.results:
-                    own = bits.smeared(tags.reshape(tags.shape + (1,) * len(value.shape)), width_of(value.type))
-                    own = np.broadcast_to(own, tags.shape + value.shape)
-                    shadow[value.slot] = np.maximum(own, shadow.get(value.slot, bits.CLEAN))
+                    _spoil(value, tags, shadow)
 
     def _access(self, step: MemoryStep, group: Group) -> None:
         shadow, memories = group.shadows[self], group.batch.state[self]
         is_own = any(map(_is_own, self._buffers[step]))
         if not (step in self._sources or (is_own and memories) or any(each.slot in shadow for each in step.operands)):
             return
-        self._sink(list(values_in(step.mask)), group)
-        for part in values_in(step.pointer):
-            if (tags := shadow.get(part.slot)) is not None:
-                self._note(
-                    tags if step.mask is None else _per_run(tags) * _per_run(group.values[step.mask.slot]), group
-                )
+        if isinstance(step, Load):
+            self._note_strays(step, group)
+        else:
+            self._sink(list(values_in(step.mask)), group)
+            for part in values_in(step.pointer):
+                if (tags := shadow.get(part.slot)) is not None:
+                    self._note(_per_run(tags) * _unmasked(step, group), group)
         tags = greatest(*(shadow.get(value.slot) for value in step.values if value.shape == step.values[0].shape))
         written = None if tags is None else bits.to_memory(tags, step.type)
         stored = None if written is None else written[0] * (written[1] != 0)
@@ -182,6 +188,34 @@ class _Reach(Observer):
             site = self._sites.of.get(step, {}).get(access.storage.buffer.id)
             if site and (source := self._sources.get(step, {}).get(site.extent)):
                 self._give(step, _raced_bytes(source, access, site.start, group.batch), group)
+        if isinstance(step, Load):
+            self._give_tags_of(step, step.operands, group)
+
+    def _give_tags_of(self, load: Load, values: Iterable[Value], group: Group) -> None:
+        """Each element of the result takes those of its own address and mask."""
+        shadow = group.shadows[self]
+        for value in values:
+            if (tags := shadow.get(value.slot)) is not None:
+                tags = _per_run(tags) * (value is load.mask or value is load.predicate or _unmasked(load, group))
+                is_by_element = load.result.shape[:1] == tags.shape[-1:]
+                _spoil(load.result, tags if is_by_element else tags.max(axis=-1), shadow)
+
+    def _note_strays(self, load: Load, group: Group) -> None:
+        """Other values of the tagged bits may take it outside its buffer, whatever becomes of its result."""
+        shadow, (buffer, offset, descriptor) = group.shadows[self], load.pointer
+
+        def tags_of(value: Value | None) -> Array:
+            return _per_run(shadow.get(value.slot, _NO_TAGS) if value else _NO_TAGS)
+
+        # Machine code turns a load off by EXEC, which then also chooses what the address's registers hold.
+        is_steered, masking = tags_of(load.predicate) != 0, tags_of(load.mask)
+        may_run = _unmasked(load, group) | (masking != 0)
+        for part in values_in((buffer, descriptor)):
+            self._note(_computed_where(is_steered, tags_of(part)) * may_run, group)
+        # An offset that a descriptor drops is one more way to turn it off.
+        placing = _computed_where(is_steered | (descriptor is not None), tags_of(offset))
+        if (tags := np.maximum(placing, masking) * may_run).any():
+            self._note(tags * _may_stray(load, bits.mask_of(placing, width_of(offset.type)), group), group)
 
     def _in_own_memory(self, step: MemoryStep, access: Access, stored: Array | None, group: Group) -> None:
         memories, buffer = group.batch.state[self], access.storage.buffer
@@ -201,7 +235,9 @@ class _Reach(Observer):
         """Tags the result, by byte."""
         if step.result and origins.any():
             shadow, tags = group.shadows[self], bits.from_memory(origins, (origins != 0) * np.uint8(0xFF), step.type)
-            shadow[step.result.slot] = np.maximum(tags, shadow.get(step.result.slot, bits.CLEAN))
+            if (others := shadow.get(step.result.slot)) is not None:
+                tags = np.where(others, bits.smeared(np.maximum(tags, others), width_of(step.type)), tags)
+            shadow[step.result.slot] = tags
 
     def _sink(self, values: Iterable[Value], group: Group) -> None:
         for value in values:
@@ -210,19 +246,19 @@ class _Reach(Observer):
 
     def _note(self, tags: Array, group: Group) -> None:
         """They have reached something, in the active lanes."""
-        origins = bits.origin_of(tags) * per_element(group.mask, tags)
+        origins = bits.origin_of(tags & ~_COMPUTED) * per_element(group.mask, tags)
         for origin in np.unique(origins[origins != 0]).tolist():
             rows = np.broadcast_to((origins == origin).reshape(len(origins), -1).any(axis=1), group.batch.shape[:1])
-            self.reached[origin].update(group.batch.workgroups[rows].tolist())
+            self._reached[origin].update(group.batch.workgroups[rows].tolist())
 
 
-def _suspect_reads(program: Program, extent: Extent, raced: RacedBytes) -> list[Step]:
+def suspect_reads(program: Program, extent: Extent, raced: RacedBytes) -> list[AccessSite]:
     """Shadow memory keeps only a wave's last read of a cell, so reads that can come before a raced one count too."""
     positions = {step: position for position, step in enumerate(program.steps)}
     last = max(map(positions.__getitem__, raced.reads), default=len(positions))
     loops = {read.block.loops[0] for read in raced.reads if read.block.loops}
-    reads = (site.step for site in extent.sites if site.step.result)
-    return [read for read in reads if positions[read] <= last or not loops.isdisjoint(read.block.loops)]
+    reads = (site for site in extent.sites if site.step.result)
+    return [read for read in reads if positions[read.step] <= last or not loops.isdisjoint(read.step.block.loops)]
 
 
 def _may_last_until(read: Step, others: Collection[Step]) -> bool:
@@ -256,7 +292,57 @@ def _raced_bytes(source: _Source, access: Access, start: int, batch: Batch) -> A
     raced = source.raced.are_raced(offsets, workgroups, waves) & active_bytes(access)
     if source.workgroups is not None:
         raced &= np.isin(workgroups, source.workgroups)
-    return raced * np.uint64(source.origin)
+    return raced * np.uint64(source.origin | int(_COMPUTED) >> bits.HALF)
+
+
+def _spoil(value: Value, tags: Array, shadow: dict[int, Array]) -> None:
+    """All bits of the value depend on what has those tags, which lack its last axes."""
+    if tags.any():
+        tags = tags.reshape(tags.shape + (1,) * (THREAD_AXES + len(value.shape) - tags.ndim))
+        own = shadow.get(value.slot, bits.CLEAN)
+        spoiled = np.where(tags, bits.smeared(np.maximum(tags, own), width_of(value.type)), own)
+        shadow[value.slot] = np.broadcast_to(spoiled, spoiled.shape[:THREAD_AXES] + value.shape)
+
+
+def _places(step: Step) -> bool:
+    """Whether it scales or shifts an index, by an amount that the launch has settled, or into an address."""
+    if not isinstance(step, Pure) or step.opcode not in (Opcode.ADD, Opcode.MUL) or width_of(step.result.type) > 64:
+        return False
+    return any(each.invariant for each in step.operands) or (step.opcode is Opcode.ADD and step.result.type == INDEX)
+
+
+def _as_far_as_carried(step: Pure | Lookup, given: list[Array | None], tags: Array, group: Group) -> Array:
+    """A bounded index stays so: the top bits that its extremes share are clean, as are those below its stride."""
+    width, is_sum = width_of(step.result.type), isinstance(step, Pure) and step.opcode is Opcode.ADD
+    value, by = (each.astype(np.uint64) for each in group.operands(step)[:: -1 if given[0] is None else 1])
+    (free,) = (bits.mask_of(each, width) for each in given if each is not None)
+    combine = np.add if is_sum else np.multiply
+    differing = combine(value & ~free, by) ^ combine(value | free, by)
+    for shift in (1, 2, 4, 8, 16, 32):
+        differing |= differing >> np.uint64(shift)
+    masks = bits.mask_of(tags, width) & (differing if is_sum else differing & (by | np.negative(by)))
+    may_wrap = combine(value | free, by, dtype=np.float64) >= 2.0**width
+    return np.where(may_wrap, tags, bits.tagged(bits.origin_of(tags), masks, width))
+
+
+def _computed_where(wanted: Array, tags: Array) -> Array:
+    """In the lanes that are `wanted`, it leaves only the tags of what is computed from raced bits."""
+    return tags * (~wanted | (tags >= _COMPUTED))
+
+
+def _may_stray(load: Load, free: Array, group: Group) -> Array:
+    """By run: whether the load can end outside its buffer, if the `free` bits of its offset take any values."""
+    ids, offsets = (_per_run(group.values[value.slot]) for value in load.pointer[:2])
+    sizes, size = group.batch.launch.memory.sizes.take(ids, mode="clip"), np.uint64(load.size)
+    if load.pointer.descriptor is None:
+        return ((offsets | free) > sizes - size) | (sizes < size)
+    start, records = (_per_run(group.values[value.slot]) for value in load.pointer.descriptor)
+    lowest, highest = (each % np.uint64(DESCRIPTOR_SPAN) for each in (offsets & ~free, offsets | free))
+    return (lowest < records) & ((start > sizes) | (np.minimum(highest + size, records) > sizes - start))
+
+
+def _unmasked(step: MemoryStep, group: Group) -> Array:
+    return _per_run(group.values[step.mask.slot]) if step.mask else np.ones((*UNIFORM, 1), bool)
 
 
 def _per_run(values: Array) -> Array:
