@@ -80,6 +80,7 @@ def function_of(opcode: Opcode, operands: Sequence[Value], type: Type, immediate
 def gather_lanes(values: Array, lanes: Array) -> Array:
     if values.shape[2] == 1:
         return values
+    lanes = lanes & (values.shape[2] - 1)
     if lanes.size == lanes.shape[2]:
         return values.take(lanes[0, 0], axis=2)
     return np.take_along_axis(values, per_element(lanes, values), axis=2)

@@ -68,6 +68,7 @@ class Settings:
     has_padding: bool = False  # likewise
     is_cooperative: bool = True  # likewise
     watches_clean_launches: bool = True  # if not, `observers` and `replayable` serve only to explain faults
+    traced: bool = False  # `observers` see the steps that a trace would, which tell of every result, used or not
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Executable(Generic[AnyFrontend]):
         inputs = self._inputs(given, settings)
         workgroups = chosen_workgroups(inputs.geometry, settings.only_workgroups)
         observed = settings.check or settings.replayable or bool(settings.observers)
-        program, values = self._programs.bind(inputs, observed=observed)
+        program, values = self._programs.bind(inputs, observed=observed, traced=settings.traced)
         doubtful_types = check_element_types(program, inputs)
         if inputs.heap:
             inputs = replace(inputs, reachable=[*inputs.reachable, *reachable_in(inputs.heap, program, inputs)])
