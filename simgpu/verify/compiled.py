@@ -229,8 +229,8 @@ class _OtherUndefinedBits(Observer):
 def _first_to_matter(before: Ready, stage: Ready, trial: Trial, difference: _Difference) -> Instruction | None:
     slot, flat = difference.slot, int(difference.wrong.argmax())
     index = [*map(int, np.unravel_index(flat, difference.wrong.shape))]
-    offset = slot.offset + flat * slot.size // difference.wrong.size
-    element = Element(f"{slot}{index}", slot.argument, offset, lambda given: contents(slot, given[slot.argument]))
+    offset, size = slot.offset + flat * slot.size // difference.wrong.size, -(-slot.size // difference.wrong.size)
+    element = Element(f"{slot}{index}", slot.argument, offset, size, lambda given: contents(slot, given[slot.argument]))
     with np.errstate(all="ignore"):
         got, expected = (each[difference.wrong].astype(np.float64) for each in (difference.got, difference.expected))
         error = np.abs(got - expected).max() / np.abs(expected).max()

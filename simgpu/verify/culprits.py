@@ -2,31 +2,34 @@
 
 Right code has values that its IR never had too, such as the steps of a division. But those lead to values that it did
 have. So the search goes back from a wrong element, through unknown values only, to the one that lies farthest back.
-The same search in the IR finds the first value that was lost, and an instruction with the same operands is preferred.
+That is a lead. If a small change to an instruction near it cures the workgroup, that instruction is named instead.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import FLOAT_NAMES, Array
-from simgpu.program.buffers import Space
 from simgpu.program.geometry import Geometry
 from simgpu.program.steps import MemoryStep, Move, Pure, Repack, Store
 from simgpu.runtime.executable import Executable, Outcome, Settings
 from simgpu.trace.journal import Journal
+from simgpu.verify.changes import Changed
 from simgpu.verify.executions import Execution, Executions, TooLong
 from simgpu.verify.known_values import KnownValues
-from simgpu.verify.switching import Switch, comparisons
+from simgpu.verify.losses import Losses
+from simgpu.verify.repairs import Repair, Repairs
 
 _SHOWN = 5  # instructions before the first, and as many after it
-_CURED = 1 / 16  # of the gap. The opposite of `<` is not `>`, so some may be left
-_OPPOSITE = "If it is made to give the opposite, most of the error goes. So it, or what takes its result, is inverted."
+_TRIED = 24  # of the changes that bring something back
+_MAX_STEPS = 1 << 19  # in all the runs with a change
+_LEFT = 2**-10  # of the gap, after a cure
+_LEFT_BY_OPPOSITE = 2**-4  # that of `<` is not `>`
 
 
 class Launcher(NamedTuple):
@@ -44,7 +47,8 @@ class Launcher(NamedTuple):
 class Element(NamedTuple):
     name: str
     argument: int
-    offset: int  # in bytes
+    offset: int  # in bytes, like the size
+    size: int
     array_in: Callable[[Sequence[Any]], Array]  # gives the whole result that it is part of, from the arguments
 
 
@@ -57,34 +61,40 @@ class Culprit(NamedTuple):
 
 def find_culprit(right: Launcher, wrong: Launcher, element: Element, tolerance: float) -> Culprit | None:
     """None if no workgroup writes the element, or if that one does not run alone or is too long to record."""
-    with suppress(InputError, TooLong):
+    with suppress(InputError, TooLong), np.errstate(all="ignore"):
         workgroup = _writer(wrong, element)
         workgroup = _writer(right, element) if workgroup is None else workgroup
-        if workgroup is not None:
-            before, after = Executions(), Executions()
-            expected, _ = right.run(only_workgroups=[workgroup], observers=[before])
-            got, outcome = wrong.run(only_workgroups=[workgroup], observers=[after])
-            if before.all and after.all and len(before.all[0].active) == len(after.all[0].active):
-                store = before.writer_of(element.argument, element.offset)
-                known = partial(KnownValues, tolerance=tolerance, threads=int(store.active.sum()) if store else 1)
-                lost = _Search(before, known(after.all), element).first_unknown()
-                clues = known(lost.operands) if lost and lost.operands else None
-                search, gap = _Search(after, known(before.all), element, clues), partial(_gap, element, expected)
-                for comparison in filter(search.has_operands, comparisons(after)):
-                    switch = Switch(comparison.step.location, len(after.all))
-                    with suppress(InputError, TooLong):
-                        if gap(wrong.run(only_workgroups=[workgroup], observers=[switch])[0]) < _CURED * gap(got):
-                            return Culprit(comparison.step.location.line, _OPPOSITE, _feeding(comparison))
-                return search.culprit(partial(_who, outcome.launch.geometry, workgroup))
+        if workgroup is None:
+            return None
+        before, after = Executions(), Executions()
+        run = partial(wrong.run, only_workgroups=[workgroup], traced=True)
+        expected, _ = right.run(only_workgroups=[workgroup], observers=[before])
+        got, outcome = run(observers=[after])
+        if not (before.all and after.all and before.shape == after.shape):
+            return None
+        search = _Search(before, after, _narrowed(element, expected, got), tolerance)
+        for site, change, score in search.repairs()[: _MAX_STEPS // len(after.all)]:
+            with suppress(InputError, TooLong):
+                changed, _ = run(observers=[Changed(change, len(after.all))])
+                if _gap(element, expected, changed) < (_LEFT if score else _LEFT_BY_OPPOSITE) * _gap(
+                    element, expected, got
+                ):
+                    reason = f"If it {change.words}, the workgroup's error is all but gone."
+                    return Culprit(site.step.location.line, reason, _feeding(site))
+        return search.culprit(partial(_who, outcome.launch.geometry, workgroup))
     return None
+
+
+def _narrowed(element: Element, expected: Sequence[Any], got: Sequence[Any]) -> Element:
+    """To its first wrong byte, since several stores may have a part in it."""
+    ours, theirs = (each[element.argument].ravel().view(np.uint8)[element.offset :] for each in (got, expected))
+    first = int((ours[: element.size] != theirs[: element.size]).argmax())
+    return element._replace(offset=element.offset + first, size=1)
 
 
 def _gap(element: Element, expected: Sequence[Any], got: Sequence[Any]) -> float:
     """On a logarithmic scale, so that no one huge element decides it."""
-    with np.errstate(all="ignore"):
-        ours, theirs = (
-            np.arcsinh(np.nan_to_num(element.array_in(each).astype(np.float64))) for each in (got, expected)
-        )
+    ours, theirs = (np.arcsinh(np.nan_to_num(element.array_in(each).astype(np.float64))) for each in (got, expected))
     return float(np.abs(ours - theirs).sum())
 
 
@@ -101,62 +111,59 @@ def _writer(stage: Launcher, element: Element) -> int | None:
 class _Suspect(NamedTuple):
     execution: Execution
     is_address: bool = False
-    onward: tuple[int, ...] = ()  # the lines of the next few instructions on the way
+    onward: tuple[Execution, ...] = ()  # of the next few instructions on the way
     distance: int = 0  # how many instructions there are on it
-    takes_clue: bool = False
-
-    @property
-    def rank(self) -> tuple[bool, int]:
-        return self.takes_clue, self.distance
 
     def through(self, execution: Execution) -> "_Suspect":
-        line, lines = execution.step.location.line, (self.execution.step.location.line, *self.onward)
-        is_new = len(self.onward) < _SHOWN and line not in lines and _computes(execution)
-        return self._replace(onward=self.onward + (line,) * is_new)
+        is_new = execution.step.location.line not in _lines((self.execution, *self.onward)) and _computes(execution)
+        return self._replace(onward=(*self.onward, execution)[:_SHOWN]) if is_new else self
 
 
 class _Search:
-    def __init__(
-        self, executions: Executions, known: KnownValues, element: Element, clues: KnownValues | None = None
-    ) -> None:
-        """`clues` are what the other stage makes its first unknown value from."""
-        self._executions, self._known, self._element, self._clues = executions, known, element, clues
-        self._store = executions.writer_of(element.argument, element.offset)
-        self._thread = 0
-        if self._store and self._store.offsets is not None:
-            within = element.offset - self._store.offsets
-            writes = ((within >= 0) & (within < self._store.size)).any(axis=1)
-            self._thread = int((writes & self._store.active).argmax())
+    def __init__(self, before: Executions, after: Executions, element: Element, tolerance: float) -> None:
+        self._executions, self._element = after, element
+        own, self._store = (each.writer_of(element.argument, element.offset) for each in (before, after))
+        self._thread = _thread_of(store, element.offset) if (store := self._store or own) else 0
+        self._known = KnownValues(before.all, tolerance, threads=int(own.active.sum()) if own else 1)
+        self._losses = Losses(before.all, after.all, self._thread, tolerance)
+        self._strays = {each: self._losses.strays(each) for each in after.all if each.is_shared_access}
+        placed = (access for access, strays in self._strays.items() if access.active.any() and not strays)
+        self._in_right_addresses = _reached((each for access in placed for each in access.address), lambda each: False)
+        self._suspect = self._lead()
 
-    def first_unknown(self) -> Execution | None:
-        suspect = self._farthest([self._store], self._has_value) if self._store else None
-        return suspect and suspect.execution
-
-    def has_operands(self, execution: Execution) -> bool:
-        """Whether the stage before had all that it takes, constants apart."""
-        return all(map(self._has_value, _varying(execution.operands)))
+    def repairs(self) -> list[Repair]:
+        """The likeliest first. Of equals, that is the earliest whose result the stage before may not have had."""
+        repairs, suspect = Repairs(self._executions, self._losses), self._suspect
+        leads = [suspect.execution, *suspect.onward] if suspect else [*filter(None, [self._store])]
+        best = sorted(repairs.near(leads), key=lambda each: (-round(each.score, 1), each.site.id))[:_TRIED]
+        best.sort(
+            key=lambda each: (-round(each.score, 1), each.site.values.dtype != bool and self._has_value(each.site))
+        )
+        return best + [each for each in repairs.inversions() if all(map(self._has_value, _varying(each.site.operands)))]
 
     def culprit(self, who: Callable[[int], str]) -> Culprit:
-        name, store = self._element.name, self._store
+        name, store, suspect = self._element.name, self._store, self._suspect
         if store is None:
-            own = (each for each in self._accesses if each.buffer and each.buffer.argument == self._element.argument)
-            stray = next(filter(None, (self._misplaced(each) for each in own if isinstance(each.step, Store))), None)
-            if stray is None:
+            if suspect is None:
                 return Culprit(None, f"No instruction writes {name}, so a mask or a branch has lost its store.")
-            return self._described(stray, who, f" No instruction writes {name}.")
-        line, suspect = store.step.location.line, self._misplaced(store) or self._farthest([store], self._has_value)
+            return self._described(suspect, who, f" No instruction writes {name}.")
+        line = store.step.location.line
         if suspect is None:
             cause = "So a wrong register, mask or branch has brought it here."
-            return Culprit(
-                line,
-                f"It writes {name} with a value that the stage before had, but not there. {cause}",
-                _feeding(store),
-            )
-        if suspect.execution.buffer and not suspect.is_address:  # what was stored is known, and what is loaded is not
+            reason = f"It writes {name} with a value that the stage before had, but not there. {cause}"
+            return Culprit(line, reason, _feeding(store))
+        return self._described(suspect, who, f" That leads to {name}, which line {line} writes.")
+
+    def _lead(self) -> _Suspect | None:
+        if self._store is None:
+            own = (each for each in self._strays if each.buffer and each.buffer.argument == self._element.argument)
+            return next(filter(None, (self._misplaced(each) for each in own if isinstance(each.step, Store))), None)
+        suspect = self._misplaced(self._store) or self._farthest([self._store])
+        if suspect and suspect.execution.buffer and not suspect.is_address:  # what was stored is known, but this is not
             load = suspect.execution
             misplaced = next(filter(None, map(self._misplaced, (load, *load.writers))), None)
-            suspect = misplaced.through(load) if misplaced else suspect
-        return self._described(suspect, who, f" That leads to {name}, which line {line} writes.")
+            return misplaced.through(load) if misplaced else suspect
+        return suspect
 
     def _described(self, suspect: _Suspect, who: Callable[[int], str], ending: str) -> Culprit:
         made = suspect.execution
@@ -170,48 +177,39 @@ class _Search:
         else:
             what = "a part of an address" if suspect.is_address else "a result"
             deed = f"gives {_shown(made.values[thread])}: {what} that the stage before never had in those lanes"
-        return Culprit(made.step.location.line, f"In {who(thread)} it {deed}.{ending}", _feeding(made), suspect.onward)
+        reason = f"In {who(thread)} it {deed}.{ending}"
+        return Culprit(made.step.location.line, reason, _feeding(made), _lines(suspect.onward))
 
     def _has_value(self, execution: Execution) -> bool:
         return not isinstance(execution.step, Store) and self._known.has_value(execution, self._thread)
 
-    def _takes_clue(self, execution: Execution) -> bool:
-        varying = _varying(execution.operands)
-        return self._clues is not None and any(self._clues.has_value(each, self._thread) for each in varying)
-
-    @cached_property
-    def _accesses(self) -> dict[Execution, bool]:
-        """Whether the stage before has the addresses of each. Spills and tables have no counterpart there."""
-        return {
-            each: self._known.has_address(each, self._thread)
-            for each in self._executions.all
-            if each.buffer
-            and each.active.any()
-            and (each.buffer.argument is not None or each.buffer.space is Space.LDS)
-        }
-
-    @cached_property
-    def _in_right_addresses(self) -> set[Execution]:
-        ends = [source for access, is_right in self._accesses.items() if is_right for source in access.address]
-        return _reached(ends, lambda each: False)
-
     def _misplaced(self, access: Execution) -> _Suspect | None:
-        """What also goes into an address that is right is not to blame for a wrong one."""
-        if self._accesses.get(access, True):
+        if not self._strays.get(access):
             return None
-        found = self._farthest(access.address, lambda each: each in self._in_right_addresses or self._has_value(each))
-        return (found or _Suspect(access)).through(access)._replace(is_address=True)
+        return (self._farthest(access.address) or _Suspect(access)).through(access)._replace(is_address=True)
 
-    def _farthest(self, ends: Sequence[Execution], is_known: Callable[[Execution], bool]) -> _Suspect | None:
+    def _farthest(self, ends: Sequence[Execution]) -> _Suspect | None:
+        """What also goes into an address that is right is not to blame."""
         suspects: dict[Execution, _Suspect] = {}
-        for each in sorted(_reached(ends, is_known), key=lambda each: each.id):
+        unknown = _reached(ends, lambda each: each in self._in_right_addresses or self._has_value(each))
+        for each in sorted(unknown, key=lambda each: each.id):
             if sources := [source for source in (*each.operands, *each.writers) if source in suspects]:
-                source = max(sources, key=lambda source: (suspects[source].rank, -source.id))
+                source = max(sources, key=lambda source: (suspects[source].distance, -source.id))
                 distance = suspects[source].distance + (source.step.location is not each.step.location)
                 suspects[each] = suspects[source].through(each)._replace(distance=distance)
             elif _computes(each) and not isinstance(each.step, Store):
-                suspects[each] = _Suspect(each, takes_clue=self._takes_clue(each))
-        return max((suspects[each] for each in ends if each in suspects), key=lambda each: each.rank, default=None)
+                suspects[each] = _Suspect(each)
+        return max((suspects[each] for each in ends if each in suspects), key=lambda each: each.distance, default=None)
+
+
+def _thread_of(store: Execution, offset: int) -> int:
+    assert store.offsets is not None
+    within = offset - store.offsets
+    return int((((within >= 0) & (within < store.size)).any(axis=1) & store.active).argmax())
+
+
+def _lines(executions: Iterable[Execution]) -> tuple[int, ...]:
+    return tuple(each.step.location.line for each in executions)
 
 
 def _reached(ends: Iterable[Execution], stops: Callable[[Execution], bool]) -> set[Execution]:

@@ -47,15 +47,11 @@ class KnownValues:
         """
         self._tolerance = tolerance
         parts: dict[np.dtype, list[tuple[Array, Array]]] = defaultdict(list)
-        places = defaultdict(list)
         for each in executions:
-            parts[_BITS] += [(bits, each.active) for bits in _as_registers(each.values)]
+            parts[_BITS] += [(bits, each.active) for bits in as_registers(each.values)]
             if tolerance and each.values.dtype in FLOAT_NAMES and each.values.itemsize > 1:
                 parts[each.values.dtype].append((each.values, each.active))
-            if each.buffer and each.offsets is not None and each.active.any():
-                places[each.buffer.argument].append((_place(each), each.active))
         self._values = {dtype: _Columns(each, threads) for dtype, each in parts.items()}
-        self._places = {argument: _Columns(each, 1) for argument, each in places.items()}
 
     def has_value(self, execution: Execution, thread: int) -> bool:
         active, thread = execution.active, execution.thread_like(thread)
@@ -64,10 +60,6 @@ class KnownValues:
             if columns.dtype == bool:  # a compiler is free to test the opposite
                 return all(self._has(each, active, thread) or self._has(~each, active, thread) for each in columns)
             return all(self._has(each, active, thread) for each in columns)
-
-    def has_address(self, access: Execution, thread: int) -> bool:
-        known = self._places.get(access.buffer.argument) if access.buffer else None
-        return known is not None and known.has(_place(access)[:, 0], access.active, access.thread_like(thread))
 
     def _has(self, column: Array, active: Array, thread: int) -> bool:
         if column.itemsize > 8:  # an integer that only IR has
@@ -84,14 +76,7 @@ class KnownValues:
         return len(halves) > 0 and all(self._has(half, active, thread) for half in halves)
 
 
-def _place(access: Execution) -> Array:
-    """The backend chooses where in LDS a variable lies, so there only the distances between threads count."""
-    assert access.buffer and access.offsets is not None
-    offsets = access.offsets
-    return offsets if access.buffer.argument is not None else offsets - offsets[access.active.argmax()]
-
-
-def _as_registers(values: Array) -> Iterator[Array]:
+def as_registers(values: Array) -> Iterator[Array]:
     """Each way in which 32-bit registers may hold the elements."""
     bits = np.ascontiguousarray(values).view(f"u{min(values.itemsize, 8)}")
     if bits.itemsize < 4:

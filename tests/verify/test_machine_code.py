@@ -3,13 +3,14 @@
 import json
 import re
 
-import llvmlite.binding as llvm
 import pytest
 
 from simgpu.machine.targets import find_target
 from simgpu.verify.iree import pass_log
-from tests.amdgcn.kernels import _machine, object_code
+from tests.amdgcn.kernels import object_code
 from tests.support import SHARED, simgpu_command
+from tests.sweep.planted import last_stage
+from tests.sweep.planted.kernels import assembly_of, transpose
 from tests.verify.logs import bisected, log_of
 
 LAUNCH = "--grid", 2, "--block", 128, "--arg", "256xf32=random", "--arg", "256xf32=zeros", "--arg", 3
@@ -39,13 +40,6 @@ EXCHANGE = """%scaled = fmul float %x, %scale
   %sum = fadd contract float %product, 1.5
   %quotient = fdiv float %sum, %x
   %y = fsub float %quotient, %x"""
-
-
-def assembly_of(ir):
-    machine = _machine("gfx942", 2, "")
-    module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{ir}')
-    module.triple = "amdgcn-amd-amdhsa"
-    return machine.emit_assembly(module)
 
 
 def report_of(folder, files, *options):
@@ -101,6 +95,23 @@ def test_a_wrong_instruction_is_named(tmp_path, pattern, replacement):
     assert (status, report["backend_at_fault"]) == (1, True)
     assert report["summary"].startswith("The backend is at fault")
     assert report["stages"][-1]["instruction"]["line"] == line, report["stages"][-1]["instruction"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "cure"),
+    [
+        (r"(v_lshl_add_u32 v1), v1, 2", r"\1, v6, 2", "reads v1 in place"),  # into LDS; the right one is left unused
+        (r"(v_mul_u32_u24_e32 v\d+), 48", r"\1, 64", "takes 48 in place of 64"),
+        (r"(v_lshl_add_u32 v\d+, s\d+), 8", r"\1, 9", "takes 8 in place of 9"),
+        (r"v_or_b32_e32", "v_and_b32_e32", "in place of `and`"),
+        (r"(global_load_dword .*off)", r"\1 offset:16", "takes 0 in place of 16"),
+    ],
+)
+def test_a_wrong_part_of_an_address_is_named_with_its_cure(tmp_path, pattern, replacement, cure):
+    subject = transpose("gfx942")
+    wrong, line = with_bug(subject.assembly, pattern, replacement)
+    instruction = last_stage(subject, wrong, tmp_path).instruction
+    assert (instruction.line, cure in instruction.reason) == (line, True), instruction
 
 
 @pytest.mark.parametrize("compared", ["%x, 0.25", "%id, %scale"], ids=["as it runs", "before it starts"])
