@@ -95,8 +95,8 @@ class Repairs:
             each = self._executions.all[heappop(pending) - 1]
             step, operands = each.step, [changed.get(source, contents) for contents, source in each.taken]
             if each.is_shared_access and (each is site or any(source in changed for source in each.address)):
-                offsets = sum(operands[1:], results if each is site else operands[0])
-                yield self._losses.addresses_among(each, self._sampled(offsets))
+                offset, *others = map(self._sampled, (results if each is site else operands[0], *operands[1:]))
+                yield self._losses.addresses_among(each, sum(others, offset))
             if each.buffer or not each.taken or len(results) * each.values.size > _MOST_ELEMENTS:
                 continue
             if isinstance(step, OffsetAt):
