@@ -64,6 +64,7 @@ class Site:
     who: str
     frames: Frames = ()
     moment: Moment | None = None
+    callers: tuple[int, ...] = ()  # the lines of the calls that led there, the innermost first
 
     @property
     def source(self) -> str | None:
@@ -82,6 +83,10 @@ class Finding:
     sites: tuple[Site, ...] = ()
     advice: str = ""
     frames: Frames = ()  # filled in from debug information once the launch is over
+
+    @property
+    def callers(self) -> tuple[int, ...]:
+        return next((site.callers for site in self.sites if site.line == self.line), ())
 
     @property
     def source(self) -> str | None:

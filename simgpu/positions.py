@@ -7,7 +7,7 @@ from typing import NamedTuple
 MAX_FRAMES = 64
 MAX_SOURCE_BYTES = 2**24
 
-# What comes with a compiler, and is inlined into the user's kernel.
+# What comes with a compiler, and is called by the user's kernel.
 _LIBRARY = re.compile(
     r"(?:^|/)(?:triton/(?:experimental/gluon/)?language|torch/_inductor/runtime|lib/clang|usr/include"
     r"|include/(?:hip|c\+\+)|opt/rocm[^/]*|(?:ocml|ockl|oclc|irif)/(?:src|inc))/"
@@ -35,7 +35,7 @@ class Position(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-Frames = tuple[Position, ...]  # where an operation is written, and then each call that it was inlined through
+Frames = tuple[Position, ...]  # where an operation is written, and then each call that led there
 
 
 def own_position(frames: Frames) -> Position | None:

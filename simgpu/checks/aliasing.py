@@ -112,7 +112,7 @@ class AliasedArguments(Observer):
                 f"it {step.verb} {buffer.element_at(int(offset))}, which line {other.location.line} {other.verb} "
                 f"through {rival.name}, though {(buffer if buffer.id in self._promised else rival).name} is `noalias`"
             )
-            related = [Site(other.location.line, f"through {rival.name}")]
+            related = [Site(other.location.line, f"through {rival.name}", callers=other.callers)]
             self._launch.notes.add(culprits.finding(group, step, "aliasing", message, _ADVICE, related))
 
     def _loads_behind(self, store: MemoryStep) -> list[int]:

@@ -25,7 +25,7 @@ class _Tally:
     """By workgroup and wave."""
 
     waited: Array  # barriers that the wave had arrived at when it last waited
-    arrivals: dict[int, Array] = field(default_factory=dict)  # by line
+    arrivals: dict[tuple[int, tuple[int, ...]], Array] = field(default_factory=dict)  # by line, and its callers
 
 
 class Convergence(Observer):
@@ -48,7 +48,7 @@ class Convergence(Observer):
         """Waves may wait at different lines, so only totals can convict. The blame goes where their counts differ."""
         arrived, workgroups = batch.arrived, np.arange(len(batch.workgroups))
         ahead, behind = arrived.argmax(axis=1), arrived.argmin(axis=1)
-        for line, arrivals in batch.state[self].arrivals.items():
+        for (line, callers), arrivals in batch.state[self].arrivals.items():
             extra = np.maximum(arrivals[workgroups, ahead] - arrivals[workgroups, behind], 0)
             if not extra.any():
                 continue
@@ -59,17 +59,17 @@ class Convergence(Observer):
                 f"{_times(arrivals[first, absent])}; in all they arrive at {arrived[first, waiter]} and "
                 f"{arrived[first, absent]} barriers"
             )
-            site = site_of(line, Moment(workgroup, int(waiter)), batch.launch.geometry)
+            site = site_of(line, Moment(workgroup, int(waiter)), batch.launch.geometry, callers=callers)
             advice = "every wave of a workgroup must arrive at the same number of barriers"
             finding = Finding(DIVERGENT, line, message, int(extra.sum()), workgroup, (site,), advice)
             batch.launch.findings.add(finding)
 
     def _arrive(self, step: Arrive, group: Group) -> None:
         batch = group.batch
-        arrivals = batch.state[self].arrivals
-        if step.location.line not in arrivals:
-            arrivals[step.location.line] = np.zeros_like(batch.arrived)
-        arrivals[step.location.line] += group.waves
+        arrivals, place = batch.state[self].arrivals, (step.location.line, step.callers)
+        if place not in arrivals:
+            arrivals[place] = np.zeros_like(batch.arrived)
+        arrivals[place] += group.waves
         if not group.whole and (culprits := _in_partial_waves(group, batch.present)):
             absent = np.broadcast_to(batch.present & ~group.mask, batch.shape)[culprits.first[:2]]
             message = f"wave {culprits.first[1]} reaches this barrier without its {lane_ranges(absent)}"

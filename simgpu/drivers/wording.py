@@ -17,15 +17,20 @@ def finding_record(finding: Finding, code: Source | None) -> dict[str, Any]:
     record = {name: getattr(finding, name) for name in ("kind", "message", "count", "advice", "source")}
     if code is None:
         return record | {"place": finding.source, "sites": []}
-    record |= {name: _in_source_lines(record[name], code) for name in ("message", "advice")}
+    record |= {name: _in_source_lines(record[name], finding, code) for name in ("message", "advice")}
     files = SourceFiles(code.name)
     sites = [_site_record(site, code, files) for site in finding.sites or (Site(finding.line, "", finding.frames),)]
     return record | {"place": finding.source or f"{code.name or 'line'}:{finding.line}", "sites": sites}
 
 
-def _in_source_lines(text: str, code: Source) -> str:
+def _in_source_lines(text: str, finding: Finding, code: Source) -> str:
     """A check speaks of lines of the compiled code, which the program's author has never seen."""
-    return re.sub(r"\bline (\d{1,9})\b", lambda found: source_of(code.frames_at(int(found[1]))) or found[0], text)
+    known = {site.line: site.source for site in finding.sites}
+
+    def place(found: re.Match[str]) -> str:
+        return known.get(line := int(found[1])) or source_of(code.frames_at(line)) or found[0]
+
+    return re.sub(r"\bline (\d{1,9})\b", place, text)
 
 
 def _site_record(site: Site, code: Source, files: SourceFiles) -> dict[str, Any]:

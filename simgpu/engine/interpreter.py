@@ -20,8 +20,10 @@ from simgpu.program.values import UNIFORM
 
 def actions(program: Program) -> dict[Step, Action]:
     """Of the steps that do something. The scheduler sees to predicates and terminators."""
-    working = (step for block in program.blocks for step in block.steps if not isinstance(step, steps.Annotation))
-    return {step: _action(step) for step in working}
+    every = (step for block in program.blocks for step in block.steps)
+    return {
+        step: _action(step) for step in every if not isinstance(step, steps.Annotation) or type(step) is steps.Transfer
+    }
 
 
 def _action(step: Step) -> Action:
@@ -49,6 +51,8 @@ def _action(step: Step) -> Action:
             return partial(_print, step)
         case steps.Trap():
             return partial(host.trap, step)
+        case steps.Transfer():
+            return lambda group: group.batch.calls.follow(step, group.waves, group.operands(step))
         case steps.Doubt():
             return partial(_doubt, step)
         case steps.Refuse():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from simgpu.frontends.debug.mlir import MlirLocations
 from simgpu.ir.languages import is_assembly
 from simgpu.ir.llvm import looks_like_llvm
 from simgpu.ir.source import plain_lines, read_text
-from simgpu.positions import Frames
+from simgpu.positions import MAX_FRAMES, Frames
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,13 @@ class Source:
         """Where the operation or instruction on that line was compiled from, if debug information says."""
         return self._debug_information(line)
 
+    def frames_through(self, line: int, callers: Sequence[int]) -> Frames:
+        """Likewise, and then for the calls on those other lines."""
+        return tuple(frame for each in (line, *callers[:MAX_FRAMES]) for frame in self.frames_at(each))[:MAX_FRAMES]
+
     def located(self, finding: Finding) -> Finding:
-        sites = tuple(replace(site, frames=self.frames_at(site.line)) for site in finding.sites)
-        return replace(finding, frames=self.frames_at(finding.line), sites=sites)
+        sites = tuple(replace(site, frames=self.frames_through(site.line, site.callers)) for site in finding.sites)
+        return replace(finding, frames=self.frames_through(finding.line, finding.callers), sites=sites)
 
     @cached_property
     def _debug_information(self) -> Callable[[int], Frames]:

@@ -58,6 +58,7 @@ class Builder:
         self.specialised = specialised
         self.location = location  # of the steps that are being built
         self.predicate: Value | None = None  # likewise
+        self.callers: tuple[int, ...] = ()  # likewise
         self.block = self.entry_block = BasicBlock(parameters=[])
         self.buffers = placeholders()
         self.hazards: list[Hazard] = []  # these two become the program's
@@ -420,7 +421,7 @@ class Builder:
         return self.constant_array(from_bytes(type)(np.frombuffer(octets, np.uint8).reshape(*UNIFORM, -1)), type)
 
     def _stamp(self, step: AnyStep) -> AnyStep:
-        step.location, step.block = self.location, self.block
+        step.location, step.block, step.callers = self.location, self.block, self.callers
         if step.result:
             step.result.step = step
         return step

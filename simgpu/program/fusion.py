@@ -35,7 +35,7 @@ def fuse_loads(block: BasicBlock, buffers: Sequence[Buffer], constant: Callable[
                 id = constant(np.full(UNIFORM, ids.min(), np.uint32), I32)
                 offsets = constant(np.ascontiguousarray(place % (1 << _OFFSET_BITS)), VectorType(result.shape, INDEX))
                 load = Load(pointer=Pointer(id, offsets), type=result.type, result=result, optional=True)
-                load.location, load.block = step.location, block
+                load.location, load.block, load.callers = step.location, block, step.callers
                 block.steps[position] = result.step = load
 
 

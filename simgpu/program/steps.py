@@ -291,6 +291,13 @@ class Notice(Annotation):
 
 
 @dataclass(eq=False, kw_only=True)
+class Transfer(Annotation):
+    """In machine code whose calls are not inlined: the wave calls a function, or jumps to the operand."""
+
+    back: int | None = None  # the address that a call returns to
+
+
+@dataclass(eq=False, kw_only=True)
 class Finished(Annotation):
     """The user's operation is done, and `data` hold its results. Only traced programs have these."""
 

@@ -16,6 +16,7 @@ from simgpu.checks.outputs import unwritten_notes
 from simgpu.checks.races.screen import Screen
 from simgpu.checks.variables import UnfilledVariables
 from simgpu.engine import dispatch
+from simgpu.engine.findings import merged
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Observer
 from simgpu.errors import Finding, InputError
@@ -187,7 +188,12 @@ class Executable(Generic[AnyFrontend]):
         return next((each.sharing for each in checks if isinstance(each, Screen)), {})
 
     def _located(self, findings: Sequence[Finding]) -> list[Finding]:
-        return list(map(self.source.located, findings))
+        """A line of a library's has a finding for each of the user's lines that call it. Any other has just one."""
+        places: dict[tuple[int, str, str | None], Finding] = {}
+        for finding in map(self.source.located, findings):
+            place = finding.line, finding.kind, finding.source
+            places[place] = merged(places[place], finding) if place in places else finding
+        return list(places.values())
 
     def _inputs(self, given: Sequence[Any], settings: Settings) -> Inputs:
         reachable = arguments.bind_reachable(settings.reachable)

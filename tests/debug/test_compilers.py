@@ -22,6 +22,9 @@ HEADER = """#define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
 #define __device__ __attribute__((device))
 __device__ inline int fetch(int *from) { return *from; }
+__device__ __attribute__((noinline)) inline void require(bool holds) { if (!holds) __builtin_trap(); }
+__device__ __attribute__((noinline)) inline void put(int *to, int value) { *to = value; }
+__device__ __attribute__((noinline)) inline void fill(int *to, int n) { if (n) fill(to + 1, n - 1), put(to, *to + n); }
 """
 HIP = """#include <hip/tiny.h>
 namespace app { __device__ inline int other(int *tile, int t) {
@@ -33,6 +36,23 @@ __global__ void swap(int *out) {
   int t = __builtin_amdgcn_workitem_id_x();
   tile[t] = t;
   out[t] = app::other(tile, t);
+}
+"""
+CALLS = """#include <hip/tiny.h>
+__global__ void checked(int *out) {
+  int t = __builtin_amdgcn_workitem_id_x();
+  require(t != 1000);
+  require(t != 70);
+  require(t < 3 || t > 5);
+}
+__global__ void racing(int *out) {
+  int t = __builtin_amdgcn_workitem_id_x();
+  put(out + 64 + t, 1);
+  put(out + t % 64, t);
+}
+__global__ void recursing(int *out) {
+  fill(out, 2);
+  fill(out + 254, 3);
 }
 """
 TRITON = """import sys, triton, triton.language as tl
@@ -51,10 +71,10 @@ open("k.hsaco", "wb").write(made["hsaco"])
 """
 
 
-def clang(folder, output, flags):
+def clang(folder, output, flags, text=HIP):
     (folder / "include/hip").mkdir(parents=True)
     (folder / "include/hip/tiny.h").write_text(HEADER)
-    (folder / "swäp it.hip").write_text(HIP)
+    (folder / "swäp it.hip").write_text(text)
     common = "-x hip --offload-arch=gfx942 --cuda-device-only -nogpuinc -nogpulib --no-gpu-bundle-output -O2 -Iinclude"
     subprocess.run(["clang-22", *common.split(), *flags.split(), "swäp it.hip", "-o", output], cwd=folder, check=True)
     return folder / output
@@ -92,6 +112,21 @@ def test_a_race_in_hip_names_both_of_the_users_lines(tmp_path, output, flags):
     assert "swäp it.hip:3: return fetch(tile + (t ^ 64));" in text
     assert "(inside tiny.h:4, called from swäp it.hip:10)" in text
     assert output != "k.ll" or " tile[" in race["message"]
+
+
+@needs_clang
+@pytest.mark.parametrize(("output", "flags"), [("k.ll", "-g -S -emit-llvm"), ("k.s", "-g -S"), ("k.hsaco", "-g")])
+def test_a_finding_in_a_called_library_function_names_the_users_call(tmp_path, output, flags):
+    path = clang(tmp_path, output, flags, CALLS)
+
+    def found(entry, block):
+        with pytest.raises(simgpu.KernelFault) as fault:
+            simgpu.load(path, entry=entry).launch(np.zeros(256, np.int32), grid=1, block=block)
+        return {(each.kind, each.source) for each in fault.value.findings}
+
+    assert found("checked", 128) == {("assertion", "swäp it.hip:5"), ("assertion", "swäp it.hip:6")}
+    assert found("racing", 128) == {("race", "swäp it.hip:11")}
+    assert found("recursing", 1) == {("out-of-bounds", "swäp it.hip:15")}
 
 
 @needs_clang

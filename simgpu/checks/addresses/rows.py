@@ -123,7 +123,6 @@ class Rows(Observer):
             )
             note = culprits.finding(group, user, "out-of-bounds", message, _ADVICE)
             if user is not step:
-                note = replace(
-                    note, line=step.location.line, sites=(Site(step.location.line, "it is read here"), *note.sites)
-                )
+                read = Site(step.location.line, "it is read here", callers=step.callers)
+                note = replace(note, line=read.line, sites=(read, *note.sites))
             launch.notes.add(note)

@@ -317,7 +317,7 @@ class UndefinedValues(Observer):
         message = (
             f"{what} from line {line} reaches {use}, in {culprits.lanes} of wave {culprits.first[1]}: {origin.reason}"
         )
-        source = Site(line, "it comes from here")
+        source = Site(line, "it comes from here", callers=origin.step.callers)
         finding = culprits.finding(group, step, origin.kind, message, _ADVICE.get(origin.kind, ""), [source])
         (self._launch.notes if is_note else self._launch.findings).add(finding)
 

@@ -110,8 +110,8 @@ class LaunchOrder(Footprint):
 
 
 def _finding(kind: str, touch: Touch, message: str, advice: str) -> Finding:
-    line = touch.step.location.line if touch.step else 0
-    return Finding(kind, line, message, sites=(Site(line, ""),), advice=advice)
+    line, callers = (touch.step.location.line, touch.step.callers) if touch.step else (0, ())
+    return Finding(kind, line, message, sites=(Site(line, "", callers=callers),), advice=advice)
 
 
 def _is_cheaper_to_watch(launch: Launch, steering: dict[int, Array]) -> bool:

@@ -13,8 +13,9 @@ from simgpu.drivers.hip.memory import SLACK, Block
 from simgpu.drivers.hip.ordering import Operation
 from simgpu.drivers.launcher import Loaded
 from simgpu.engine.launch import Launch
-from simgpu.errors import Finding, InputError
+from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
+from simgpu.positions import source_of
 from simgpu.program.buffers import Buffer
 from simgpu.program.dataflow import behind, buffers_reached
 from simgpu.program.heap import Heap
@@ -98,8 +99,8 @@ class Launched(Operation):
         return cast(list[Touch], self._touches)
 
     def describe(self, touch: Touch) -> str:
-        line = touch.step.location.line if touch.step else 0
-        place = self._kernel.executable.source.located(Finding("", line, "")).source or f"its line {line}"
+        line, callers = (touch.step.location.line, touch.step.callers) if touch.step else (0, ())
+        place = source_of(self._kernel.executable.source.frames_through(line, callers)) or f"its line {line}"
         return f"launch {self._number} of {self._kernel.name} ({place})"
 
     def _rerun(self) -> list[Touch]:

@@ -63,6 +63,8 @@ def _planes(lowering: Lowering, step: Step) -> Planes | None:
             return _fact(lowering, step)
         case steps.Doubt() if step.holds is reads_inactive_lanes:
             return _doubt(lowering, step)
+        case steps.Transfer():  # it serves only to word a finding
+            return ()
         case steps.Require() | steps.Defined() | steps.Notice():  # the annotations that the instruments know
             return ()
         case steps.Arrive():  # waves that are never apart at a barrier need not count them

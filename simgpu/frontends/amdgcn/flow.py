@@ -23,6 +23,7 @@ MAX_INSTRUCTIONS = 1_000_000
 _MAX_INLINED = 20_000  # instructions in the copies of functions
 
 CALLS = ("s_swappc_b64", "s_call_b64")
+CALL_BYTES = 4
 JUMPS = (*CALLS, "s_setpc_b64")
 _ENDS = ("s_endpgm", "s_endpgm_saved", "s_endpgm_ordered_ps_done", "s_code_end")
 _DEBUG_TRAP = 3  # with no debugger, the wave goes on
@@ -33,6 +34,7 @@ Guesses: TypeAlias = dict[int, int]  # by SGPR: the address in the code object t
 class Call(NamedTuple):
     back: int  # the address that it returns to; or, where functions are not inlined, the function's own
     link: int  # the SGPR that holds the return address
+    line: int = 0  # of the call, if it is inlined
 
 
 Frame: TypeAlias = tuple[Call, ...]
@@ -207,8 +209,9 @@ class _Explorer:
         instruction = self._instruction(place)
         if instruction.mnemonic in CALLS:
             back, link, caller = place.address + instruction.size, _sgpr(instruction.operands[0]), frame
-            self._can_inline &= Call(back, link) not in frame
-            frame = (*frame, Call(back, link)) if self._inlines else (Call(target, link),)
+            call = Call(back, link, self._located(place).line)
+            self._can_inline &= call not in frame
+            frame = (*frame, call) if self._inlines else (Call(target, link),)
             self._callers[frame][back].add(caller)
         elif target in self._callers[frame]:  # a return, which is seen to later
             return
@@ -234,9 +237,12 @@ class _Explorer:
         return guesses if is_kept else {number: each for number, each in guesses.items() if number != written}
 
     def _instruction(self, place: Place) -> Instruction:
-        instruction = self._at(place.address)
-        assert instruction
-        return instruction
+        return self._located(place).instruction
+
+    def _located(self, place: Place) -> Located:
+        located = self.code[place.address]
+        assert isinstance(located, Located)
+        return located
 
     def _stored_at(self, address: int) -> int | None:
         try:

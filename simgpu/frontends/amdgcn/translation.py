@@ -17,7 +17,7 @@ import numpy as np
 from simgpu.errors import InputError
 from simgpu.frontends.amdgcn import masks
 from simgpu.frontends.amdgcn.changes import LoopChanges
-from simgpu.frontends.amdgcn.flow import JUMPS, Place, Stretch, Survey, ends_wave, stretches_from
+from simgpu.frontends.amdgcn.flow import CALL_BYTES, CALLS, JUMPS, Place, Stretch, Survey, ends_wave, stretches_from
 from simgpu.frontends.amdgcn.instruction import Instruction, Register
 from simgpu.frontends.amdgcn.lifter import Lifter
 from simgpu.frontends.amdgcn.masks import Mask
@@ -40,6 +40,7 @@ from simgpu.program.opcodes import Opcode
 from simgpu.program.program import Program
 from simgpu.program.pruning import prune
 from simgpu.program.ssa import BasicBlock, Value
+from simgpu.program.steps import Transfer
 from simgpu.program.types import I1
 
 AnyLifter = TypeVar("AnyLifter", bound=Lifter)
@@ -121,6 +122,9 @@ class _Attempt:
         self.ends: dict[Stretch, tuple[Scope, Mask, Mask]] = {}  # with EXEC at its start and its end
         self.waiting: list[int] = []  # ranks
         self.bits = (1 << position for position in count(1))
+        frames = {each.code[0][0].frame for each in self.stretches}
+        self.callers = {frame: (*(call.line for call in reversed(frame)), *build.callers) for frame in frames}
+        self.shares_functions = frames == {()}
         self.is_sound = True
 
     def run(self) -> bool:
@@ -142,6 +146,9 @@ class _Attempt:
             if not self._instruction(place, located):
                 return build.exit()
         self.ends[stretch] = build.scope, first, build.exec
+        if self.shares_functions and build.outcome and build.location.name in JUMPS:
+            is_call = build.location.name in CALLS
+            build.add(Transfer(back=build.address + CALL_BYTES) if is_call else Transfer(operands=(build.outcome,)))
         if build.outcome is None:
             self._arrive(stretch.successors[0])
         else:
@@ -155,6 +162,7 @@ class _Attempt:
             return False
         instruction = located.instruction
         build.location, build.address = Location(located.line, instruction.mnemonic), place.address
+        build.callers = self.callers[place.frame]
         build.block.operations += 1
         if build.mode.bits != place.mode:
             build.mode = ModeRegister(place.mode)

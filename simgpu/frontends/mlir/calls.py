@@ -37,11 +37,12 @@ class _Calls:
 def call(build: Translator, callee: Op, arguments: Sequence[Datum]) -> list[Datum]:
     """Of a function that has a body. One that never returns may give nothing."""
     state, reached = build.state(_Calls), build.call_graph.reached(callee)
-    outer = state.cycle
+    outer, callers = state.cycle, build.callers
     if outer and outer.called[0] in reached:
         if callee not in outer.called:
             outer.called.append(callee)
         return outer.recursion.call(callee, arguments, _blank_results(build, callee))
+    build.callers = build.location.line, *callers
     if callee in reached:
         cycle = state.cycle = _Cycle(Recursion(build), [callee])
         results = cycle.recursion.call(callee, arguments, _blank_results(build, callee))
@@ -51,7 +52,7 @@ def call(build: Translator, callee: Op, arguments: Sequence[Datum]) -> list[Datu
     else:
         state.cycle = None
         results = build.inline(callee.regions[0], arguments)
-    state.cycle = outer
+    state.cycle, build.callers = outer, callers
     return results
 
 
