@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,8 +24,10 @@ class _OptionalCache(FunctionCache):
         return *super()._index_key(sig, codegen), *map(os.path.getmtime, sorted(files))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all that it needs to compile. Code that is compiled needs only its runtime."""
+        rtsys.initialize(target_context)
         with suppress(OSError, EOFError, UnpicklingError):
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:

@@ -52,6 +52,15 @@ def flow_in(
     return _flow((step for block in blocks for step in block.steps), sources_of_parameters(blocks), seeds, carried)
 
 
+def flow_among(
+    program: Program, values: Sequence[Value], seeds: Mapping[Value, Iterable[Label]], carried: Carried
+) -> dict[Value, set[Label]]:
+    """Likewise, only to those values. From a constant that the whole program shares, a label would go far."""
+    sources = program.analysis(incoming)
+    given = {value: sources[value] for value in values if value in sources}
+    return _flow((value.step for value in values if value.step), given, seeds, carried)
+
+
 def _flow(
     steps: Iterable[Step], given: Mapping[Value, list[Value]], seeds: Mapping[Value, Iterable[Label]], carried: Carried
 ) -> dict[Value, set[Label]]:
@@ -81,12 +90,12 @@ def buffer_ids(program: Program, values: Sequence[Value]) -> list[set[int]]:
         return () if step.result and step.result.constant is not None else moved(step)
 
     seeds: dict[Value, Iterable[int]] = {}
-    for value in behind(program, values, copied):
+    for value in (sources := behind(program, values, copied)):
         if value.constant is not None:
             seeds[value] = value.constant.ravel().tolist()
         elif value.step and not isinstance(value.step, Move | Indeterminate):
             seeds[value] = [ANY_BUFFER]
-    ids = flow(program, seeds, moved)
+    ids = flow_among(program, sources, seeds, moved)
     return [ids.get(value, set()) - {NULL_ID} for value in values]
 
 

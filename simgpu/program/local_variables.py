@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from simgpu.program.buffers import Space
-from simgpu.program.dataflow import ANY_BUFFER, behind, buffers_reached, flow, moved
+from simgpu.program.dataflow import ANY_BUFFER, behind, buffers_reached, flow_among, moved
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import AddressOf, BufferAt, Load, MemoryStep, Store
@@ -39,5 +39,5 @@ def buffers_through_variables(program: Program) -> dict[MemoryStep, set[int]]:
     steps = [step for step, ids in program.analysis(buffers_reached).items() if ANY_BUFFER in ids]
     sources = behind(program, [step.pointer.buffer for step in steps], carried)
     seeds = {value: [value.integer] for value in sources if value.element == I32 and value.integer is not None}
-    ids = flow(program, seeds, carried)
+    ids = flow_among(program, sources, seeds, carried)
     return {step: ids[step.pointer.buffer] for step in steps if step.pointer.buffer in ids}

@@ -4,6 +4,7 @@ It follows the high word of each pointer. Adding to a pointer, or masking it for
 the pointer's; a remainder or an alignment is made of the low one. What it cannot follow is left to the lookup.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
@@ -36,17 +37,22 @@ def resolve_buffers(build: Builder, blocks: Sequence[BasicBlock]) -> None:
     made = (each for block in blocks for each in (*(block.parameters or ()), *(step.result for step in block.steps)))
     order = [value for value in made if value in wanted]
     owners: dict[Value, Owners] = {value: _all(_NONE, value) for value in wanted.difference(order)}
-    changed = True
-    while changed:
-        changed = False
-        for value in order:
+    users = defaultdict(list)
+    for value in order:
+        for each in behind(value):
+            users[each].append(value)
+    stale = set(order)
+    while stale:
+        for value in filter(stale.__contains__, order):
+            stale.remove(value)
             if value.step:
                 found = _of_result(value.step, value, [owners.get(each, ()) for each in value.step.operands])
             else:
                 known = [owners[each] for each in (value, *sources[value]) if each in owners]
                 found = tuple(reduce(_meet, column) for column in zip(*known))
-            changed |= owners.get(value) != found
-            owners[value] = found
+            if owners.get(value) != found:
+                owners[value] = found
+                stale.update(users[value])
     ids = {step: set(owners[step.operands[0]]) for step in lookups}
     build.settle({step: min(own) for step, own in ids.items() if len(own) == 1 and min(own) > _NONE})
 
