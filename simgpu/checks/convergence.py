@@ -66,10 +66,11 @@ class Convergence(Observer):
 
     def _arrive(self, step: Arrive, group: Group) -> None:
         batch = group.batch
-        arrivals, place = batch.state[self].arrivals, (step.location.line, step.callers)
-        if place not in arrivals:
-            arrivals[place] = np.zeros_like(batch.arrived)
-        arrivals[place] += group.waves
+        arrivals = batch.state[self].arrivals
+        for callers, waves in batch.calls.by_callers(step, group.waves):
+            if (place := (step.location.line, callers)) not in arrivals:
+                arrivals[place] = np.zeros_like(batch.arrived)
+            arrivals[place] += waves
         if not group.whole and (culprits := _in_partial_waves(group, batch.present)):
             absent = np.broadcast_to(batch.present & ~group.mask, batch.shape)[culprits.first[:2]]
             message = f"wave {culprits.first[1]} reaches this barrier without its {lane_ranges(absent)}"

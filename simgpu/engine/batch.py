@@ -32,7 +32,7 @@ class Batch:
         whole_waves = launch.program.whole_waves or geometry.threads % geometry.wave == 0
         self.present: Array = np.ones(UNIFORM, bool) if whole_waves else geometry.thread_ids < geometry.threads
         self.arrived = np.zeros(self.shape[:2], np.int64)  # barriers, by workgroup and wave
-        self.calls = CallStacks(self.shape[:2])
+        self.calls = CallStacks(np.zeros(self.shape[:2], np.intp))
         self.writes = 0  # rises whenever memory may have changed
         self.clamped = 0  # lanes' accesses that a buffer descriptor cut short
         self.state: dict[object, Any] = {}  # each observer's own, and what they share about a step
@@ -105,7 +105,7 @@ class Group:
         batch, loops = self.batch, step.block.loops
         trips = tuple(int(np.broadcast_to(self.trips(loop), batch.shape)[workgroup, wave, lane]) for loop in loops)
         moment = Moment(int(batch.workgroups[workgroup]), wave, lane, trips, byte)
-        callers = step.callers or batch.calls.lines(workgroup, wave)
+        callers = batch.calls.callers(step, workgroup, wave)
         return site_of(step.location.line, moment, batch.launch.geometry, loops, callers)
 
     def suspend(self) -> None:

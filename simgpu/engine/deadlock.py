@@ -164,7 +164,7 @@ class _Polled:
     """Who has asked at one poll. The first lane speaks for all."""
 
     def __init__(self, step: MemoryStep, group: Group) -> None:
-        self._line, self._callers, self._batch = step.location.line, step.callers, group.batch
+        self._step, self._line, self._batch = step, step.location.line, group.batch
         self._waves = np.zeros(group.batch.shape[:2], bool)
         self.first = group.batch.shape
 
@@ -184,7 +184,7 @@ class _Polled:
         workgroup, wave, lane = int(self._batch.workgroups[self.first[0]]), *self.first[1:]
         who = f"{self._batch.launch.geometry.workgroup_name(workgroup)}, wave {wave}"
         message = f"{who} keeps waiting on {self._element}"
-        moment, callers = Moment(workgroup, wave, lane), self._callers or self._batch.calls.lines(*self.first[:2])
+        moment, callers = Moment(workgroup, wave, lane), self._batch.calls.callers(self._step, *self.first[:2])
         site = site_of(self._line, moment, self._batch.launch.geometry, callers=callers)
         return Finding(DEADLOCK, self._line, message, int(self._waves.sum()), workgroup, (site,))
 
@@ -213,7 +213,8 @@ def _explained(finding: Finding, first: tuple[int, ...], loop: SpinLoop, schedul
             continue
         if group.waiting:
             moment = Moment(finding.workgroup, int(lanes.any(axis=1).argmax()))
-            who, callers = f"wave {moment.wave} waits at this barrier", block.end.callers
+            who = f"wave {moment.wave} waits at this barrier"
+            callers = scheduler.batch.calls.callers(block.end, workgroup, moment.wave)
             sites.append(Site(block.end.location.line, who, moment=moment, callers=callers))
         elif (behind := lanes[wave] & (entered | (block not in ahead))).any():
             held = behind.argmax()  # it has been through the loop, or took another branch

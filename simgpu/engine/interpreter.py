@@ -52,7 +52,7 @@ def _action(step: Step) -> Action:
         case steps.Trap():
             return partial(host.trap, step)
         case steps.Transfer():
-            return lambda group: group.batch.calls.follow(step, group.waves, group.operands(step))
+            return partial(_transfer, step)
         case steps.Doubt():
             return partial(_doubt, step)
         case steps.Refuse():
@@ -128,6 +128,10 @@ def _print(step: steps.Print, group: Group) -> None:
         if printed.skips(Turn(turn.workgroup, 0, 0, 0), len(threads) - done):
             break
         printed.add(turn, step.text(*(values[thread].tobytes() for values in operands)))
+
+
+def _transfer(step: steps.Transfer, group: Group) -> None:
+    group.batch.calls = group.batch.calls.after(step, group.waves, group.operands(step))
 
 
 def _refuse(step: steps.Refuse, group: Group) -> None:

@@ -24,6 +24,7 @@ HEADER = """#define __global__ __attribute__((global))
 __device__ inline int fetch(int *from) { return *from; }
 __device__ __attribute__((noinline)) inline void require(bool holds) { if (!holds) __builtin_trap(); }
 __device__ __attribute__((noinline)) inline void put(int *to, int value) { *to = value; }
+__device__ __attribute__((noinline)) inline void meet() { __builtin_amdgcn_s_barrier(); }
 __device__ __attribute__((noinline)) inline void fill(int *to, int n) { if (n) fill(to + 1, n - 1), put(to, *to + n); }
 """
 HIP = """#include <hip/tiny.h>
@@ -53,6 +54,14 @@ __global__ void racing(int *out) {
 __global__ void recursing(int *out) {
   fill(out, 2);
   fill(out + 254, 3);
+}
+__global__ void mixed(int *out) {
+  int t = __builtin_amdgcn_workitem_id_x();
+  if (t == 0) fill(out + 200, 2);
+  put(out + 64 + t, 1);
+  put(out + t % 64, t);
+  meet();
+  if (t < 64) meet();
 }
 """
 TRITON = """import sys, triton, triton.language as tl
@@ -127,6 +136,7 @@ def test_a_finding_in_a_called_library_function_names_the_users_call(tmp_path, o
     assert found("checked", 128) == {("assertion", "swäp it.hip:5"), ("assertion", "swäp it.hip:6")}
     assert found("racing", 128) == {("race", "swäp it.hip:11")}
     assert found("recursing", 1) == {("out-of-bounds", "swäp it.hip:15")}
+    assert found("mixed", 128) == {("race", "swäp it.hip:21"), ("divergent-barrier", "swäp it.hip:23")}
 
 
 @needs_clang

@@ -70,7 +70,7 @@ class _Collisions(NamedTuple):
             waves, places = np.nonzero(wrong[row])
             wave, place = int(waves[0]), int(places[0])
             first, second = (
-                party_in(site, batch.workgroups, (row, wave, int(lane)), trips)
+                party_in(site, batch.workgroups, (row, wave, int(lane)), trips, batch.calls)
                 for lane in lanes[row, wave, place : place + 2]
             )
             count = len(np.unique(waves * batch.shape[2] + lanes[row, waves, places]))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.checks.races.sites import AccessSite, Extent
+from simgpu.engine.calls import CallStacks
 from simgpu.engine.pages import SparseArray
 from simgpu.numerics.dtypes import Array
 from simgpu.program.steps import MemoryStep
@@ -43,6 +44,7 @@ class Party(NamedTuple):
     wave: int
     lane: int
     trips: tuple[int, ...] = ()  # of the loops around it
+    callers: tuple[int, ...] = ()
 
 
 @dataclass
@@ -126,7 +128,11 @@ class Ledger:
             self.excused.setdefault(line, set()).update(workgroups)
 
 
-def party_in(site: AccessSite, workgroups: Array, thread: tuple[int, int, int], trips: list[Array]) -> Party:
+def party_in(
+    site: AccessSite, workgroups: Array, thread: tuple[int, int, int], trips: list[Array], calls: CallStacks
+) -> Party:
     """`thread` is a workgroup within the batch, a wave and a lane; `trips` are the lanes' counts for each loop."""
     counts = (int(each[tuple(at if size > 1 else 0 for at, size in zip(thread, each.shape))]) for each in trips)
-    return Party(site, int(workgroups[thread[0]]), thread[1], thread[2], tuple(counts))
+    return Party(
+        site, int(workgroups[thread[0]]), thread[1], thread[2], tuple(counts), calls.callers(site.step, *thread[:2])
+    )

@@ -14,6 +14,7 @@ from simgpu.checks.races.sites import AccessSite, Extent
 from simgpu.checks.waits.progress import PROMISED
 from simgpu.checks.waits.streams import ISSUED
 from simgpu.engine.batch import Batch, Group
+from simgpu.engine.calls import CallStacks
 from simgpu.numerics.dtypes import Array
 from simgpu.program.ordering import Scope
 
@@ -22,6 +23,7 @@ class _Issued(NamedTuple):
     site: AccessSite
     stream: int
     trips: list[Array]  # of the loops around it
+    calls: CallStacks
 
 
 class WaveRaces:
@@ -37,7 +39,7 @@ class WaveRaces:
 
     def add(self, site: AccessSite, event: Event, visits: Visits, stored: Stored | None, group: Group) -> None:
         trips = [group.trips(loop) for loop in site.step.block.loops]
-        self._issued[site.extent, event.number] = issued = _Issued(site, event.stream, trips)
+        self._issued[site.extent, event.number] = issued = _Issued(site, event.stream, trips, group.batch.calls)
         if disorder := self._shadows[site.extent].add(visits.records, event, stored, self._clocks.view(site)):
             with self._ledger.lock:
                 self._ledger.excuse(site.line, self._workgroups[disorder.excused].tolist())
@@ -64,8 +66,10 @@ class WaveRaces:
         wave, other = int(visit["wave"]), int(conflict["wave"])
         earlier = self._issued[later.site.extent, int(conflict["number"])]
         return Race(
-            earlier=party_in(earlier.site, self._workgroups, (row, other, int(conflict["lane"])), earlier.trips),
-            later=party_in(later.site, self._workgroups, (row, wave, int(visit["lane"])), later.trips),
+            earlier=party_in(
+                earlier.site, self._workgroups, (row, other, int(conflict["lane"])), earlier.trips, earlier.calls
+            ),
+            later=party_in(later.site, self._workgroups, (row, wave, int(visit["lane"])), later.trips, later.calls),
             offset=int(visit["offset"]),
             verdict=int(conflict["verdict"]),
             cause=self._cause(row, wave, other, int(conflict["number"]), earlier.stream),

@@ -34,7 +34,9 @@ def finding(race: Race, geometry: Geometry, sites: Sites) -> Finding:
 
 def _place(party: Party, offset: int, geometry: Geometry) -> Site:
     moment = Moment(party.workgroup, party.wave, party.lane, party.trips, offset - party.site.start)
-    return site_of(party.site.line, moment, geometry, party.site.step.block.loops, party.site.step.callers)
+    return site_of(
+        party.site.line, moment, geometry, party.site.step.block.loops, party.callers or party.site.step.callers
+    )
 
 
 def _element(site: AccessSite, offset: int) -> str:
