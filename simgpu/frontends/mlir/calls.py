@@ -42,7 +42,8 @@ def call(build: Translator, callee: Op, arguments: Sequence[Datum]) -> list[Datu
         if callee not in outer.called:
             outer.called.append(callee)
         return outer.recursion.call(callee, arguments, _blank_results(build, callee))
-    build.callers = build.location.line, *callers
+    if build.op is not build.entry:  # or else it is the launch that calls
+        build.callers = build.location.line, *callers
     if callee in reached:
         cycle = state.cycle = _Cycle(Recursion(build), [callee])
         results = cycle.recursion.call(callee, arguments, _blank_results(build, callee))
