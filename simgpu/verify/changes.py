@@ -27,7 +27,6 @@ from simgpu.verify.executions import TooLong, Written
 _ON_INTEGERS = "ADD SUB MUL AND OR XOR SHL LSHR ASHR UMIN UMAX SMIN SMAX"
 _ON_FLOATS = "FADD FSUB FMUL FMINNUM FMAXNUM"
 _FAMILIES = [[Opcode[name] for name in family.split()] for family in (_ON_INTEGERS, _ON_FLOATS)]
-_MOST_NUMBERS = 2  # in one operand, as the offsets of `ds_read2` are
 _POWERS = [sign << power for power in range(24) for sign in (1, -1)]
 
 
@@ -65,7 +64,7 @@ def changes_to(step: Pure | MemoryStep, registers: Sequence[Written]) -> Iterato
     for position, operand in enumerate(step.operands):
         if not operand.literal:
             yield from _other_registers(step, step.compute, position, operand, registers)
-        elif operand.constant is not None and operand.constant.size <= _MOST_NUMBERS and operand.dtype != bool:
+        elif operand.constant is not None and operand.constant.size == 1 and operand.dtype != bool:
             yield from _other_numbers(step, position, bits_of(operand.constant))
     if isinstance(step, Elementwise):
         for opcode in next((family for family in _FAMILIES if step.opcode in family), ()):
@@ -78,12 +77,11 @@ def changes_to(step: Pure | MemoryStep, registers: Sequence[Written]) -> Iterato
 
 def _other_numbers(step: Pure, position: int, bits: Array) -> Iterator[Change]:
     """Every shift, and what is a power of two away."""
-    for at, own in enumerate(bits.ravel().tolist()):
-        for number in dict.fromkeys((*range(32), own * 2, own // 2, own * 2 + 1, *(own + each for each in _POWERS))):
-            stand_in = bits.copy()
-            stand_in.flat[at] = number % 256**bits.itemsize
-            compute = partial(_replacing, step.compute, position, stand_in.view(step.operands[position].dtype))
-            yield Change(step, f"takes {_spelled(int(stand_in.flat[at]))} in place of {_spelled(own)}", compute)
+    own, span = int(bits.item()), 256**bits.itemsize
+    for number in dict.fromkeys((*range(32), own * 2, own // 2, own * 2 + 1, *(own + each for each in _POWERS))):
+        stand_in = np.full_like(bits, number % span).view(step.operands[position].dtype)
+        words = f"takes {_spelled(number % span)} in place of {_spelled(own)}"
+        yield Change(step, words, partial(_replacing, step.compute, position, stand_in))
 
 
 def _spelled(number: int) -> str:

@@ -73,12 +73,11 @@ def find_culprit(right: Launcher, wrong: Launcher, element: Element, tolerance: 
         if not (before.all and after.all and before.shape == after.shape):
             return None
         search = _Search(before, after, _narrowed(element, expected, got), tolerance)
+        gap = partial(_gap, element, expected)
         for site, change, score in search.repairs()[: _MAX_STEPS // len(after.all)]:
             with suppress(InputError, TooLong):
                 changed, _ = run(observers=[Changed(change, len(after.all))])
-                if _gap(element, expected, changed) < (_LEFT if score else _LEFT_BY_OPPOSITE) * _gap(
-                    element, expected, got
-                ):
+                if gap(changed) < (_LEFT if score else _LEFT_BY_OPPOSITE) * gap(got):
                     reason = f"If it {change.words}, the workgroup's error is all but gone."
                     return Culprit(site.step.location.line, reason, _feeding(site))
         return search.culprit(partial(_who, outcome.launch.geometry, workgroup))
@@ -132,13 +131,11 @@ class _Search:
         self._suspect = self._lead()
 
     def repairs(self) -> list[Repair]:
-        """The likeliest first. Of equals, that is the earliest whose result the stage before may not have had."""
+        """The likeliest first. Of equals, that is the earliest whose result does not look right."""
         repairs, suspect = Repairs(self._executions, self._losses), self._suspect
         leads = [suspect.execution, *suspect.onward] if suspect else [*filter(None, [self._store])]
         best = sorted(repairs.near(leads), key=lambda each: (-round(each.score, 1), each.site.id))[:_TRIED]
-        best.sort(
-            key=lambda each: (-round(each.score, 1), each.site.values.dtype != bool and self._has_value(each.site))
-        )
+        best.sort(key=lambda each: (-round(each.score, 1), self._looks_right(each.site)))
         return best + [each for each in repairs.inversions() if all(map(self._has_value, _varying(each.site.operands)))]
 
     def culprit(self, who: Callable[[int], str]) -> Culprit:
@@ -182,6 +179,10 @@ class _Search:
 
     def _has_value(self, execution: Execution) -> bool:
         return not isinstance(execution.step, Store) and self._known.has_value(execution, self._thread)
+
+    def _looks_right(self, execution: Execution) -> bool:
+        """No value shows that of a comparison, since a compiler may test the opposite."""
+        return execution.values.dtype != bool and self._has_value(execution)
 
     def _misplaced(self, access: Execution) -> _Suspect | None:
         if not self._strays.get(access):

@@ -66,7 +66,7 @@ def _instruction(name: str, instruction: Instruction) -> Iterator[str]:
         yield from [heading] * bool(lines)
         yield from (f"  {line} | {text[:_DIFF_WIDTH]}" for line, text in lines)
     if instruction.line and instruction.reason:
-        yield "That is where the two stages are seen to part. The faulty instruction may come before it, or after it."
+        yield "That is no proof. The faulty instruction may come before it, or after it."
 
 
 def _conclusion(history: History, diff_lines: int) -> Iterator[str]:
