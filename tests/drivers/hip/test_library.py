@@ -22,7 +22,7 @@ from simgpu.drivers.hip.calls import FUNCTIONS
 from simgpu.drivers.hip.footprints import Spans
 from tests.amdgcn.binaries import compiled
 from tests.drivers.hip.build import CAN_BUILD, HEADERS, ROCM
-from tests.drivers.hip.running import EXEC, needs_linux
+from tests.drivers.hip.running import EXEC, executed, needs_linux
 
 pytestmark = needs_linux
 
@@ -82,6 +82,20 @@ def test_layouts_and_codes_are_those_of_the_headers():
     text += "".join(f"static_assert({claim});\n" for claim in claims)
     command = ["clang++-22", "-x", "c++", "-fsyntax-only", "-w", "-D__HIP_PLATFORM_AMD__", f"-I{HEADERS}", "-"]
     subprocess.run(command, input=text, text=True, check=True)
+
+
+def test_a_program_for_hip_5_gets_its_own_layouts():
+    """Its HIP_MEMCPY3D has sizes of 32 bits, and its types of memory count from the host's, at 0."""
+    script = """from ctypes import *
+from struct import pack
+hip, device, text = CDLL("libamdhip64.so.5"), c_void_p(), create_string_buffer(b"abcdefgh")
+hip.hipMalloc(byref(device), c_size_t(4))
+source, destination = (1, 0, 0, 0, 0, addressof(text), 0, 0, 4, 2), (0, 0, 0, 0, 1, 0, device.value, 0, 2, 2)
+hip.hipDrvMemcpy3D(pack("5I3P2I5I3P2I3I", *source, *destination, 2, 2, 1))
+hip.hipMemcpyDtoH(text, device, c_size_t(4))
+print(text.value)"""
+    done = executed(sys.executable, "-c", script)
+    assert done.stdout == "b'bcfgefgh'\n", done.stderr
 
 
 def children(process):

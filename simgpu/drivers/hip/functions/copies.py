@@ -142,7 +142,8 @@ def driver_copy_2d(call: Call, parameters: int) -> Copy:
 
 @transfer("hipDrvMemcpy3D")
 def driver_copy_3d(call: Call, parameters: int) -> Copy:
-    *sides, width, height, depth = call.thread.get("4Ni5N" * 2 + "3N", parameters)
+    size = "I" if call.context.version < 6 else "N"
+    *sides, width, height, depth = call.thread.get(f"4{size}i3P2{size}" * 2 + f"3{size}", parameters)
     destination, source = (
         Place(_driver_place(call, *memory), pitch, rows).moved(x, y, z)
         for x, y, z, _, *memory, pitch, rows in (sides[10:], sides[:10])
@@ -172,7 +173,10 @@ def fill_3d(call: Call, destination: PitchedPointer, value: int, extent: Extent)
 
 
 def fill_node(call: Call, parameters: int) -> Fill:
-    address, element, height, pitch, value, width = call.thread.get(FILL_NODE, parameters)
+    if "Drv" in call.origin.function and call.context.version < 7:  # a HIP_MEMSET_NODE_PARAMS
+        address, pitch, value, element, width, height = call.thread.get("PNIINN", parameters)
+    else:
+        address, element, height, pitch, value, width = call.thread.get(FILL_NODE, parameters)
     if element not in (1, 2, 4):
         raise HipError("InvalidValue", f"its elements must have 1, 2 or 4 bytes, not {element}")
     return Fill(call.origin, Place(address, pitch), Shape(width * element, height), value, element)

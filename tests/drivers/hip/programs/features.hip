@@ -272,6 +272,16 @@ void any_nodes() {
   OK(LATER(hipGraphExecNodeSetParams)(instance, third, &launch));
   OK(hipGraphLaunch(instance, 0));
   check_and_free(q, 4);
+
+  struct { int *to; size_t pitch; unsigned value, element; size_t width, height; } in_hip_6 = {numbers(), 8, 7, 4, 1, 2};
+  int host[3];
+  OK(hipGraphCreate(&graph, 0));
+  OK(LATER(hipDrvGraphAddMemsetNode)(&first, graph, nullptr, 0, (hipMemsetParams *)&in_hip_6, nullptr));
+  OK(hipGraphInstantiateWithFlags(&instance, graph, 0));
+  OK(hipGraphLaunch(instance, 0));
+  OK(hipMemcpy(host, in_hip_6.to, sizeof host, hipMemcpyDeviceToHost));
+  TRUE(host[0] == 7 && host[1] == 1 && host[2] == 7);
+  OK(hipFree(in_hip_6.to));
 }
 
 // A callback holds its stream back until the host has given it more, and another stream has run.
