@@ -30,8 +30,9 @@ def measure(path: str) -> dict[str, list[float]]:
     assert not hip.hipModuleLoad(ctypes.byref(module), os.fsencode(path))
     assert not hip.hipModuleGetFunction(ctypes.byref(function), module, b"scale")
     assert not any(hip.hipMalloc(ctypes.byref(each), size) or hip.hipMemset(each, 0, size) for each in (x, y))
-    values = ctypes.create_string_buffer(struct.pack("PPfi", x.value, y.value, 3, N))  # side by side, as on a stack
-    pointers = (ctypes.c_void_p * 4)(*(ctypes.addressof(values) + offset for offset in (0, 8, 16, 20)))
+    values = ctypes.create_string_buffer(struct.pack("PPfi", x.value, y.value, 3, N), 56)  # and then pointers to them
+    struct.pack_into("4P", values, 24, *(ctypes.addressof(values) + offset for offset in (0, 8, 16, 20)))
+    pointers = ctypes.byref(values, 24)
     kernel, arrays = simgpu.load(path), np.zeros((2, N), np.float32)
 
     server, scalars = server_of_this_process(), count(1)

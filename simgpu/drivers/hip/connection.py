@@ -41,7 +41,7 @@ class Connection:
         """`unprotect` is given the start and the end of what is about to be read or written."""
         self._link, self._answer, self._unprotect = link, answer, unprotect
         self._buffer = memoryview(bytearray(_WORD + _CHUNK))
-        self._frame, self._frame_bytes = 0, b""  # a copy of the top of its stack, which spares most reads
+        self._cached_at, self._cached = 0, b""  # at first the top of its stack, which spares most reads
         self._functions: dict[str, int] = {}
 
     def serve(self) -> None:
@@ -54,12 +54,16 @@ class Connection:
         return self._functions["stubs"] + STUB_BYTES * FORWARDED.index(name)
 
     def read(self, address: int, size: int) -> bytes:
-        if 0 <= (start := address - self._frame) <= len(self._frame_bytes) - size:
-            return self._frame_bytes[start : start + size]
+        if 0 <= (start := address - self._cached_at) <= len(self._cached) - size:
+            return self._cached[start : start + size]
         return b"".join(map(bytes, self._chunks(address, size)))
 
-    def read_each(self, places: list[tuple[int, int]]) -> list[bytes]:
-        """Of addresses and sizes. Values that lie close together, as a launch's do, take one read."""
+    def read_each(self, pointers: int, sizes: list[int]) -> list[bytes]:
+        """The values that an array points to. They mostly lie near it, or near each other, so they take few reads."""
+        if pointers >= _PAGE and not 0 <= pointers - self._cached_at < len(self._cached):
+            page = pointers - pointers % _PAGE
+            self._cached_at, self._cached = page, self.read(page, _PAGE)
+        places = list(zip(self.get(f"{len(sizes)}P", pointers), sizes))
         start, stop = min(address for address, _ in places), max(address + size for address, size in places)
         if stop - start > _PAGE:  # else they touch every page that the range does
             return [self.read(*each) for each in places]
@@ -71,7 +75,7 @@ class Connection:
             octets.data[start : start + len(chunk)] = chunk
 
     def write(self, address: int, data: bytes | Array) -> None:
-        self._frame_bytes, view = b"", memoryview(data)  # type: ignore[arg-type]
+        self._cached, view = b"", memoryview(data)  # type: ignore[arg-type]
         self._unprotect(self, address, address + len(view))
         for start in range(0, len(view), _CHUNK):
             chunk = view[start : start + _CHUNK]
@@ -95,7 +99,7 @@ class Connection:
 
     def call(self, function: str | int, *arguments: int) -> int:
         """One of `_FUNCTIONS`, or any by its address. It may call the library in turn."""
-        self._frame_bytes = b""
+        self._cached = b""
         self._order(_CALL, self._functions[function] if isinstance(function, str) else function, *arguments)
         return int(self._reply().cast("Q")[0])
 
@@ -136,12 +140,12 @@ class Connection:
         return message[_WORD:]
 
     def _request(self, message: memoryview) -> Request:
-        self._frame, line, number, *registers, frame_pointer, caller = _REQUEST.unpack_from(message)
-        self._frame_bytes = bytes(message[_FRAME:])
+        self._cached_at, line, number, *registers, frame_pointer, caller = _REQUEST.unpack_from(message)
+        self._cached = bytes(message[_FRAME:])
         # HIP's headers wrap some functions in others. Code that does not inline those keeps a frame pointer.
-        at = frame_pointer + _WORD - self._frame
-        outer = int.from_bytes(self._frame_bytes[at : at + _WORD], "little") if at > 0 else 0
-        return Request(number, registers, self._frame + _STACK, (line,) if line else (caller, outer))
+        at = frame_pointer + _WORD - self._cached_at
+        outer = int.from_bytes(self._cached[at : at + _WORD], "little") if at > 0 else 0
+        return Request(number, registers, self._cached_at + _STACK, (line,) if line else (caller, outer))
 
     def _order(self, *words: int) -> None:
         self._send(_ORDER.pack(*(word % 2**64 for word in words), *[0] * (8 - len(words))))

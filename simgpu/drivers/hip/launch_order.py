@@ -40,14 +40,15 @@ class LaunchOrder(Footprint):
         if self._watchers is None:
             self._operation = Launched(launch, self._kernel, self._context.launches, self._rerun)
             history, steering = self._context.memory.history, self._operation.steering(launch)
-            is_watched = self._has_rivals(launch) or _is_cheaper_to_watch(launch, steering)
+            is_watched = self._may_be_wrong(launch) or _is_cheaper_to_watch(launch, steering)
             self._watchers = [self] * is_watched
             self._operation.keep({} if is_watched else steering, history)
             for region in self._operation.writes:
                 history.before_write(region)
         return self._watchers
 
-    def _has_rivals(self, launch: Launch) -> bool:
+    def _may_be_wrong(self, launch: Launch) -> bool:
+        """It shares an allocation with unordered work, or is given one that its device may not reach."""
         context, device = self._context, self._timeline.device
         is_abroad = any(not context.may_reach(device, each) for each in launch.memory.allocations.values())
         return is_abroad or any(context.ordering.rivals(self._timeline, self._operation))
@@ -84,13 +85,16 @@ class LaunchOrder(Footprint):
             self._operation.settle(self.touches())
         timeline.add(self._operation, self._operation.likeness(launch))
         if context.memory.history.size > MAX_HISTORY:
-            for operation in context.ordering.pending():
-                if isinstance(operation, Launched) and operation.holds_memory:
-                    operation.touches()
-                if context.memory.history.size <= MAX_HISTORY // 2:
-                    break
+            self._shorten_history()
         if shared:
             self._guard(launch, shared, thread)
+
+    def _shorten_history(self) -> None:
+        for operation in self._context.ordering.pending():
+            if self._context.memory.history.size <= MAX_HISTORY // 2:
+                return
+            if isinstance(operation, Launched) and operation.holds_memory:
+                operation.touches()
 
     def _guard(self, launch: Launch, shared: dict[Block, Array], thread: Connection) -> None:
         """The host may poll a flag that the kernel sets, and then rightly use all that the stream has done."""

@@ -20,9 +20,10 @@ from simgpu.drivers.options import VARIABLE, Options
 from simgpu.errors import InternalError
 
 _START = """import gc, sys
-gc.set_threshold(50_000)  # as the command does
+gc.disable()  # what imports make stays
 sys.path[:] = sys.argv[4:]
 from simgpu.drivers.hip.server import main
+gc.freeze(); gc.enable()
 main(*map(int, sys.argv[1:4]))"""
 _ENDING_SECONDS = 2  # a server that is still importing has nothing to say, and is killed then
 

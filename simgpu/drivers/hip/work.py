@@ -19,7 +19,7 @@ from simgpu.drivers.hip.streams import Mark, Stream
 from simgpu.errors import InputError
 
 RELAXED = 2  # a mode of capture
-_LAST_SECONDS = 1
+_LAST_SECONDS = 1  # that a callback may hold up the end of the program
 
 
 class NodeType(IntEnum):
@@ -33,7 +33,7 @@ class Work:
     type: ClassVar[NodeType] = NodeType.EMPTY
 
     def given(self, call: Call, task: Task) -> Work:
-        """What is to run, with all settled that the program may change meanwhile. It tells the task what it needs."""
+        """Gives what is to run, which later calls cannot change. It tells the task what that must wait for."""
         return self
 
     def run(self, call: Call, timeline: Timeline) -> None:

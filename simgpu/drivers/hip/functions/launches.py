@@ -27,8 +27,7 @@ def launch_of(
     if not arguments:
         values = []
     elif pointers:
-        addresses = thread.get(f"{len(arguments)}P", pointers)
-        values = thread.read_each([(address, each.size) for address, each in zip(addresses, arguments)])
+        values = thread.read_each(pointers, [each.size for each in arguments])
     else:
         first, buffer, second, size = thread.get("4P", extra)
         if (first, second) != (_BUFFER_POINTER, _BUFFER_SIZE):
