@@ -7,7 +7,7 @@ number the tiles, and then swizzle one: waves, the intrinsics of a wave, lanes, 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from simgpu.ir.affine import AffineMap, Binary, Dim, Expr
 from simgpu.ir.attributes import DenseArray
@@ -16,7 +16,7 @@ from simgpu.ir.types import FunctionType, MemRefType
 from simgpu.lowering.builder import Builder, Index, Point, Trips, segments
 from simgpu.lowering.config import Config
 from simgpu.lowering.fragments import Factor, Operand, Wave
-from simgpu.lowering.indexing import Axis, Window
+from simgpu.lowering.indexing import Axis, window_of
 from simgpu.lowering.pieces import distribute, zero
 from simgpu.lowering.select_config import steps_in
 from simgpu.lowering.structured import Nest, View
@@ -147,10 +147,4 @@ def _coordinate(dim: Axis, axes: Sequence[Sequence[Factor]]) -> Expr:
                 term = Binary("floordiv", term, below) if (below := _size(factors[place + 1 :])) > 1 else term
                 term = Binary("mod", term, factor.size) if place else term
                 terms.append(Binary("*", term, factor.stride) if factor.stride > 1 else term)
-    return (
-        reduce(lambda left, right: Binary("+", left, right), terms)
-        if terms
-        else dim.offset
-        if isinstance(dim, Window)
-        else 0
-    )
+    return reduce(partial(Binary, "+"), terms) if terms else window_of(dim).offset

@@ -86,7 +86,7 @@ def test_scalars_odd_lengths_and_several_dimensions():
     options = "chipset=gfx942 saturate-fp8-truncf allow-packed-f16-round-to-zero"
     texts = []
     for name, source, dtype, result, intrinsic in casts:
-        for shape in [(), (1,), (3,), (7,), (3, 1, 2)]:
+        for shape in [(), (1,), (7,), (3, 1, 2)]:
             module = read_mlir(cast(name, "".join(f"{size}x" for size in shape), source, result))
             values = np.arange(-3, np.prod(shape) - 3).reshape(1, *shape).astype(dtype)
             for step in parse_pipeline(

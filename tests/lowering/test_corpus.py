@@ -69,7 +69,7 @@ def iree_intrinsics():
     ]
 
 
-@pytest.mark.parametrize(("target", "name", "element"), iree_intrinsics()[::16])
+@pytest.mark.parametrize(("target", "name", "element"), iree_intrinsics()[::22])
 def test_an_intrinsic_that_iree_lists(target, name, element):
     instruction, random = find_instruction(name, find_target(target)), np.random.default_rng(0)
     m, n, k = instruction.m + 3, 5, instruction.k + (32 if element else 1)

@@ -3,7 +3,7 @@
 import pytest
 
 from simgpu.testing.networks import Network
-from tests.lowering.checks import assert_mlir_accepts, assert_runs_right, compiled
+from tests.lowering.checks import assert_runs_right, compiled
 from tests.lowering.sources import filled, function, generic
 
 X, ROW, COLUMN, SQUARE = "tensor<5x6xf32>", "tensor<6xf32>", "tensor<5xf32>", "tensor<5x5xf32>"
@@ -139,7 +139,3 @@ SOURCES = {
 def test_it_gives_what_the_source_allows(source, kernels):
     assert_runs_right(source, "gfx90a")
     assert compiled(source, "gfx90a").stages[-1].count("llvm.func") == kernels
-
-
-def test_mlir_verifies_every_stage():
-    assert_mlir_accepts(compiled(source, "gfx90a") for source, _ in SOURCES.values())

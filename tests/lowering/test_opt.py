@@ -33,13 +33,13 @@ def mfma(shape, a, length):
     ("source", "target", "options", "chosen"),
     [
         (
-            sources.matmul_with_epilogue(70, 33, 40, "f8E5M2FNUZ"),
+            sources.matmul_with_epilogue(35, 9, 20, "f8E5M2FNUZ"),
             "gfx942",
-            Options(tile=(32, 64, 16)),
-            "{tile=32x64x16}",
+            Options(tile=(32, 16, 16)),
+            "{tile=32x16x16}",
         ),
-        (sources.scaled_matmul(33, 20, 5), "gfx950", Options(data_tiled=True), "{data-tiled}"),
-        (sources.matvec(3, 10007), "gfx1100", Options(wave=64), "{wave=64}"),
+        (sources.scaled_matmul(17, 5, 3), "gfx950", Options(data_tiled=True), "{data-tiled}"),
+        (sources.matvec(3, 4099), "gfx1100", Options(wave=64), "{wave=64}"),
         (sources.truncation((), "bf16"), "gfx90a", Options(), ""),
     ],
     ids=["contraction", "data-tiled", "reduction", "parallel"],

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +26,15 @@ UNSELECTABLE = """define amdgpu_kernel void @f(ptr addrspace(1) %p, i32 %x) {
 }"""
 
 
-@pytest.fixture
-def compiled(tmp_path):
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outputs")
+    (folder / "source.mlir").write_text(DYNAMIC_MATMUL)
+
+    @cache
     def write(suffix):
-        (tmp_path / "source.mlir").write_text(DYNAMIC_MATMUL)
-        path = tmp_path / f"matmul{suffix}"
-        assert simgpu_command("compile", tmp_path / "source.mlir", "--target", "gfx942", "-o", path).status == 0
+        path = folder / f"matmul{suffix}"
+        assert simgpu_command("compile", folder / "source.mlir", "--target", "gfx942", "-o", path).status == 0
         return path
 
     return write

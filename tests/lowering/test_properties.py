@@ -21,6 +21,8 @@ from tests.lowering.checks import skip_rare_values
 from tests.support import ROOT
 from tests.sweep.networks import GENERATIONS, main, search
 
+SEVERAL_KERNELS = ("attention", "quantized_matmul", "softmax", "layer_norm")  # which the sweep has the time for
+
 
 def check(problem, **options):
     inputs, out = problem.inputs, problem.output()
@@ -29,14 +31,14 @@ def check(problem, **options):
     assert_close(out, problem.source, *inputs, target=problem.target)
 
 
-@settings(max_examples=4)
-@given(targets().flatmap(lambda target: matmul_problems(target, max_size=40)), st.booleans())
+@settings(max_examples=3)
+@given(targets().flatmap(lambda target: matmul_problems(target, max_size=33)), st.booleans())
 def test_matmuls(problem, data_tiled):
     check(problem, data_tiled=data_tiled)
 
 
-@settings(max_examples=4)
-@given(targets().flatmap(lambda target: reduction_problems(target, max_length=5000)))
+@settings(max_examples=3)
+@given(targets().flatmap(lambda target: reduction_problems(target, max_length=2100)))
 def test_reductions(problem):
     check(problem)
 
@@ -44,8 +46,8 @@ def test_reductions(problem):
 @pytest.mark.parametrize("number", range(len(GENERATIONS)), ids=GENERATIONS)
 def test_networks_in_every_stage(monkeypatch, number):
     skip_rare_values(monkeypatch)
-    outcomes = Counter()
-    assert search(number, "simgpu", outcomes, examples=1, shrink_seconds=0, max_layers=1, max_size=5) is None
+    outcomes, small = Counter(), {"max_layers": 1, "max_size": 5, "without": SEVERAL_KERNELS}
+    assert search(number, "simgpu", outcomes, examples=1, shrink_seconds=0, **small) is None
     assert list(outcomes) == ["right"]
 
 

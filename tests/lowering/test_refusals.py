@@ -10,7 +10,7 @@ from simgpu.lowering.pipeline import Options, lower
 from simgpu.machine.targets import find_target
 from tests.lowering.sources import elementwise, function, generic, matmul, matvec, reduction
 
-SQUARE, ROW = "tensor<4x4xf32>", "tensor<4xf32>"
+SQUARE, ROW, FLAT = "tensor<4x4xf32>", "tensor<4xf32>", "tensor<?x4xf32>"
 ARGUMENTS = [("a", SQUARE), ("v", ROW)]
 WEIGHTS = f"%w = arith.constant dense<{[[1.0, 2.0, 3.0, 4.0]] * 4}> : {SQUARE}"
 ADD = "%r = arith.addf %acc, %x0 : f32"
@@ -28,6 +28,12 @@ SOURCES = {
     "tensor.splat: this operation is not compiled": (
         2,
         function([("x", "f32")], ROW, f"%result = tensor.splat %x : {ROW}"),
+    ),
+    "a size is -1 where it must be": (
+        2,
+        function(
+            ARGUMENTS, FLAT, f"%result = tensor.expand_shape %v [[0, 1]] output_shape [-1, 4] : {ROW} into {FLAT}"
+        ),
     ),
     "before IREE wraps it": (1, function([("result", "!hal.buffer_view")], "!hal.buffer_view")),
     "cf.assert: a size must be": (2, function([("result", ROW), ("ok", "i1")], ROW, 'cf.assert %ok, "no"')),

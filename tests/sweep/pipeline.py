@@ -3,8 +3,8 @@
 from itertools import product
 
 from simgpu.testing.networks import Network
-from tests.lowering import test_corpus, test_expansions, test_models, test_networks, test_pipeline
-from tests.lowering.checks import assert_verifies
+from tests.lowering import test_corpus, test_expansions, test_models, test_networks, test_operations, test_pipeline
+from tests.lowering.checks import assert_mlir_accepts, assert_verifies, compiled
 from tests.support import SHARED
 
 
@@ -15,6 +15,9 @@ def checks():
         yield f"{name} on {target} verifies", assert_verifies, Network(layers).source, target
     for target in test_networks.TARGETS:
         yield f"a dynamic matmul on {target} verifies", assert_verifies, test_networks.DYNAMIC_MATMUL, target
+    sources = [Network(layers).source for layers, *_ in test_networks.NETWORKS.values()]
+    sources += [source for source, _ in test_operations.SOURCES.values()]
+    yield "MLIR accepts every stage", assert_mlir_accepts, (compiled(source, "gfx1201") for source in sources)
     yield "a model verifies", assert_verifies, test_models.EMBEDDING, "gfx942"
     for name, program in test_pipeline.PROGRAMS.items():
         yield f"{name} verifies", assert_verifies, *program[:3]

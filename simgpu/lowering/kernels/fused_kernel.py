@@ -35,6 +35,12 @@ def _computed(build: Builder, expr: Expr, leaf: Callable[[Any], Index]) -> Value
     return build.index(fold(expr, leaf, apply))
 
 
+def _is_table(value: Value) -> bool:
+    """Whether it is a constant tensor, and no splat."""
+    contents = constant_of(value) if isinstance(value.type, TensorType) else None
+    return len(contents.elements) > 1 if isinstance(contents, Dense) else contents is not None
+
+
 class FusedKernel:
     def __init__(
         self, build: Builder, sizes: Sizes, storage: Storage, place: Callable[[Value], int], group: Group | None
@@ -73,7 +79,7 @@ class FusedKernel:
     def buffer(self, tensor: Value) -> Value:
         """An argument, a constant, or the bytes of one of those seen as another type."""
         op = tensor.op
-        if not op or op.name not in (*BITCASTS, "arith.constant"):
+        if not op or not (op.name in BITCASTS or _is_table(tensor)):
             return self.argument(self.place(tensor))
         if tensor not in self._views:
             self._views[tensor] = self._bitcast(op) if op.name in BITCASTS else self._constant(op)
@@ -152,7 +158,7 @@ class _Body:
         op, kernel = value.op, self.kernel
         if value in kernel.accumulators:
             return self.input(kernel.accumulators[value])
-        if op is None or op.name in (*BITCASTS, *RESHAPES) or value in kernel.storage.places:
+        if op is None or op.name in (*BITCASTS, *RESHAPES) or value in kernel.storage.places or _is_table(value):
             buffer = kernel.buffer(value)
             return self.input(View(buffer, dims)) if isinstance(value.type, TensorType) else buffer
         if op.name == "tensor.empty":
@@ -162,10 +168,7 @@ class _Body:
         if op.name == "tensor.from_elements":
             raise op.error("it is compiled only as the shape of a `tensor.reshape`")
         if op.name == "arith.constant":
-            dense = constant_of(value)
-            if isinstance(dense, Dense) and len(dense.elements) == 1:
-                return self.build.constant(dense.elements[0], value.type.element)
-            return self.input(View(kernel.buffer(value), dims))
+            return self.build.constant(op.attributes["value"].elements[0], value.type.element)
         producer, number = Structured.of(op), op.results.index(value)
         return self.inline(producer, dict(zip(producer.outputs[number].loops, dims)), {})[number]
 

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from itertools import cycle, islice
 
 from simgpu.ir.affine import Expr, Sym, fold, substitute
-from simgpu.ir.attributes import Dense
+from simgpu.ir.attributes import DYNAMIC, Dense
 from simgpu.ir.core import Op, Value
 from simgpu.ir.enumerations import INTEGER_PREDICATES
 from simgpu.ir.types import TensorType
@@ -87,7 +87,7 @@ class Sizes:
         else:
             dynamic = iter(op.operands[op.name == "tensor.expand_shape" :])
             stated = op.attributes.get("static_output_shape", static)
-            shape = [size if size and size > 0 else self.of(next(dynamic), op) for size in stated]
+            shape = [self.of(next(dynamic), op) if size in (None, DYNAMIC) else size for size in stated]
         for own, size in zip(static, shape):
             self._require(op, own or size, size)
         self.shapes[op.result] = shape = tuple(own or size for own, size in zip(static, shape))

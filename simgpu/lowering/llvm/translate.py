@@ -105,6 +105,13 @@ def _constant(op: Op) -> str:
     return f"splat ({elements})" if len(value.elements) == 1 else f"<{elements}>"
 
 
+def _literal(op: Op) -> str:
+    """Of an `llvm.mlir` operation. LLVM IR has no instruction for one, and writes it where it is used."""
+    if op.name == "llvm.mlir.addressof":
+        return _symbol(op.attributes["global_name"].name)
+    return _constant(op) if op.name == "llvm.mlir.constant" else op.name.removeprefix("llvm.mlir.")
+
+
 def _immediate(attribute: object) -> tuple[str, str]:
     """Its type and its value."""
     if isinstance(attribute, Opaque):
@@ -119,7 +126,6 @@ class _Kernel:
         self.function, self.declarations, self.metadata = function, declarations, metadata
         self.blocks = function.regions[0].blocks
         self.names: dict[Value | Block, str] = {}
-        self.inlined: set[Op] = set()  # constants, which LLVM writes where they are used
         self.edges: dict[Block, list[tuple[Block, Sequence[Value]]]] = defaultdict(list)
         for number, block in enumerate(self.blocks):
             self.names[block] = f"%bb{number}"
@@ -128,22 +134,13 @@ class _Kernel:
             for op in block.ops:
                 self._name_result(op)
             end = block.ops[-1]
-            for successor, values in zip(
-                end.successors, end.segments()[1:] if end.name == "llvm.cond_br" else [end.operands]
-            ):
+            passed = end.segments()[1:] if end.name == "llvm.cond_br" else [end.operands]
+            for successor, values in zip(end.successors, passed):
                 self.edges[successor].append((block, values))
 
     def _name_result(self, op: Op) -> None:
         if op.name.startswith("llvm.mlir."):
-            kind = op.name.removeprefix("llvm.mlir.")
-            self.inlined.add(op)
-            self.names[op.result] = (
-                _constant(op)
-                if kind == "constant"
-                else _symbol(op.attributes["global_name"].name)
-                if kind == "addressof"
-                else kind
-            )
+            self.names[op.result] = _literal(op)
         elif op.results:
             self.names[op.result] = f"%v{len(self.names)}"
 
@@ -174,7 +171,7 @@ class _Kernel:
                 incoming = (f"[{self.names[values[at]]}, {self.names[source]}]" for source, values in self.edges[each])
                 yield f"  {self.names[value]} = phi {_type(value.type)} {', '.join(incoming)}"
             for op in each.ops:
-                if op not in self.inlined:
+                if not op.name.startswith("llvm.mlir."):
                     yield f"  {f'{self.names[op.result]} = ' if op.results else ''}{self._instruction(op)}"
         yield "}"
 
