@@ -29,7 +29,7 @@ SOURCES = {
         2,
         function([("x", "f32")], ROW, f"%result = tensor.splat %x : {ROW}"),
     ),
-    "a size is -1 where it must be": (
+    "a size is -4 where it must be 4": (
         2,
         function(
             ARGUMENTS, FLAT, f"%result = tensor.expand_shape %v [[0, 1]] output_shape [-1, 4] : {ROW} into {FLAT}"
