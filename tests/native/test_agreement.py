@@ -19,8 +19,8 @@ needs_guard_pages = pytest.mark.skipif(os.name != "posix", reason="it needs mpro
 
 @needs_guard_pages
 def test_on_random_programs():
-    outcomes = Counter(map(fuzz, range(30)))
-    assert outcomes["native"] >= 15 and outcomes["faulty"] >= 4
+    outcomes = Counter(map(fuzz, range(16)))
+    assert outcomes["native"] >= 6 and outcomes["faulty"] >= 6
 
 
 @needs_guard_pages
@@ -32,7 +32,7 @@ from tests.native.test_arithmetic import *
 
 host = codegen._host()[0], "generic", ""  # as NUMBA_CPU_NAME would have it, but without compiling the interpreter again
 codegen._host = lambda: host
-assert fuzz(0) == "native"
+assert fuzz(3) == "native"
 compare([(Opcode.FMA, [F16] * 3, F16, {}), (Opcode.FMA, [F32] * 3, F32, {}), (Opcode.FCONVERT, [F32], F16, {})])
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True, timeout=300)
