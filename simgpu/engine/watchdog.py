@@ -28,6 +28,7 @@ STEPS_PER_BLOCK = 6  # about what changing block costs
 
 _FIRST_CHECK = 1024  # trips; then each time that their number doubles
 _LONGEST_CYCLE = 8  # trips
+PROOF_TRIPS = _FIRST_CHECK + 2 * _LONGEST_CYCLE  # by which most loops that are endless have been refused
 _MAX_FORESEEN = 1 << 24  # trips, which take a fraction of a second to foresee
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from enum import Enum, auto
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -32,11 +31,10 @@ class Ran(NamedTuple):
     is_native: bool
 
 
-class Unfinished(Enum):
-    """Why the interpreter must take a launch over."""
+class Unfinished(NamedTuple):
+    """Native code has met a fault, or something else that only the interpreter does. Or else it was merely slow."""
 
-    STOPPED = auto()  # at a fault, or at something else that only the interpreter does
-    SLOW = auto()  # one batch has outlasted the patience given, so a loop may be endless
+    slow: Sequence[int] = ()  # the workgroups of a batch that have outlasted the patience given
 
 
 class Native:
@@ -78,24 +76,23 @@ class Native:
         from simgpu.engine.native.planes import Unsupported
         from simgpu.engine.native.routines.calls import Status
 
-        status = Status.LEFT
         with suppress(Unsupported):
             while code := self._code or self._lower():
                 launch = start()
-                status, bound = runner.run(launch, code, threads, progress, patience)
+                status, bound, slow = runner.run(launch, code, threads, progress, patience)
                 self._missing = 0
                 if status is Status.DONE:
                     self._rest = 0
                     if self.check:
                         suite.conclude(launch)
                     return Ran(launch, next((each for each in bound if isinstance(each, Screens)), {}), True)
+                if status is Status.PAUSED:
+                    return Unfinished(slow)
                 if status is not Status.DOUBT or self._is_lenient:
                     break
                 self._code, self._is_lenient = None, True
-        if status is Status.PAUSED:
-            return Unfinished.SLOW
         self._resting, self._rest = self._rest, min(2 * self._rest + 1, _LONGEST_REST)
-        return Unfinished.STOPPED
+        return Unfinished()
 
     def _lower(self) -> Compiled | None:
         from simgpu.checks.native.suite import LENIENT, STRICT

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from simgpu.engine import costs
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Interruption, Observer
+from simgpu.engine.trial import seems_endless
 from simgpu.engine.undo import Rollback
 from simgpu.errors import InputError
 from simgpu.numerics.dtypes import Array
@@ -23,7 +24,7 @@ Interpret: TypeAlias = Callable[[Launch, Sequence[Observer]], Screened]  # with 
 
 TIERS = ("auto", "interpreter", "native")
 _PATIENCE = 0.25  # seconds that one batch may run natively before the interpreter looks whether its loop is endless
-_LOOK_SECONDS = 0.3  # that it has for that, in which a short loop makes some thousands of trips
+_TRIAL_SECONDS = 0.3  # that it has for that, for each workgroup that native code would run to the limit on steps
 
 
 class _Overdue(Interruption):
@@ -48,44 +49,39 @@ def run(
     if not is_open or not (wish == "native" or native.is_rested()):
         return Ran(launch, interpret(launch, ()), False)
 
-    attempt, first = partial(native.attempt, threads=threads, progress=progress), None
+    def finish(unused: list[Launch]) -> Ran:
+        """Natively if that can be done. It starts with any launch that is still unused."""
+        attempt = partial(native.attempt, lambda: unused.pop() if unused else start(), threads, progress)
+        ran = attempt(_PATIENCE)
+        slow = ran.slow if isinstance(ran, Unfinished) else ()
+        if slow and not seems_endless(start(), slow[0], _TRIAL_SECONDS * len(slow)):
+            ran = attempt(inf)
+        return ran if isinstance(ran, Ran) else Ran(again := start(), interpret(again, ()), False)
+
     if wish == "native" or native.pays(costs.least_saving(launch, check)):
-        unused = [launch]
-        first = attempt(lambda: unused.pop() if unused else start(), patience=_PATIENCE)
-        if isinstance(first, Ran):
-            return first
-        launch = start()
-    if first is Unfinished.STOPPED or not any(block.loops for block in launch.program.blocks):
+        return finish([launch])
+    if not any(block.loops for block in launch.program.blocks):
         native.forgone += costs.least_saving(launch, check)
         return Ran(launch, interpret(launch, ()), False)
 
-    ran = _interpret_until_overdue(launch, interpret, native, only_looks=first is Unfinished.SLOW)
-    last = ran or attempt(start, patience=inf)
-    return last if isinstance(last, Ran) else Ran(launch := start(), interpret(launch, ()), False)
-
-
-def _interpret_until_overdue(launch: Launch, interpret: Interpret, native: Native, only_looks: bool) -> Ran | None:
-    """None if the native tier is to start the launch again. Memory is then ready for that."""
-    meter, rollback = _Meter(launch, native, only_looks), Rollback(launch)
+    meter, rollback = _Meter(launch, native), Rollback(launch)
     launch.meter = meter
     try:
         return Ran(launch, interpret(launch, [rollback] if rollback.steps else []), False)
     except _Overdue:
         rollback.undo()
-        return None
     finally:
         native.forgone += meter.saving
+    return finish([])
 
 
 class _Meter:
     """How long loops take shows only as they run. This adds up what the native tier would have saved so far."""
 
-    def __init__(self, launch: Launch, native: Native, only_looks: bool) -> None:
-        """If the interpreter `only_looks` whether a loop is endless, it has a fixed time for that."""
+    def __init__(self, launch: Launch, native: Native) -> None:
         self._native, self._program, self._workgroups = native, launch.program, launch.workgroups
         self._lanes = launch.geometry.waves * launch.geometry.wave
         self.saving = self._waste = self._next_look = 0.0
-        self._only_looks = only_looks
 
     def __call__(self, block: BasicBlock, workgroups: Array) -> None:
         cost, lanes = self._program.analysis(costs.block_costs)[block], len(workgroups) * self._lanes
@@ -93,7 +89,7 @@ class _Meter:
         self._waste += cost.alike_by_lane * lanes
         if self.saving > self._next_look:
             self._next_look = 1.25 * self.saving
-            if self.saving > _LOOK_SECONDS if self._only_looks else self._pays(workgroups[-1]):
+            if self._pays(workgroups[-1]):
                 raise _Overdue
 
     def _pays(self, last: int) -> bool:

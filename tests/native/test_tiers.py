@@ -97,7 +97,12 @@ def test_outputs_left_unwritten_are_noted(natively):
     assert outcome.is_native and "36 of 100 elements" in outcome.notes[0].message
 
 
-def test_an_endless_loop_is_refused_long_before_the_limit_on_steps(natively, monkeypatch):
+@pytest.mark.parametrize(("tier", "grid"), [("native", 1), ("auto", 16)])
+def test_an_endless_loop_is_refused_long_before_the_limit_on_steps(monkeypatch, tier, grid):
+    """With `auto`, it is handed to the native tier before the interpreter has seen that."""
+    monkeypatch.setattr("simgpu.runtime.native._ROUTINE_SECONDS", 0)
+    monkeypatch.setattr("simgpu.runtime.native._RETURN", 0.1)
+    monkeypatch.setenv("SIMGPU_TIER", tier)
     monkeypatch.setenv("SIMGPU_MAX_STEPS", str(2**62))
     body = """
 %last = scf.while (%i = %c1) : (index) -> index {
@@ -109,7 +114,13 @@ def test_an_endless_loop_is_refused_long_before_the_limit_on_steps(natively, mon
   scf.yield %next : index
 }"""
     with pytest.raises(simgpu.InputError, match="this loop is endless"):
-        execute(kernel_text("%n: index", body), [0], grid=1, block=64)
+        execute(kernel_text("%n: index", body), [0], grid=grid, block=64)
+
+
+def test_a_loop_that_is_merely_slow_is_tried_and_nothing_is_done_twice(natively, monkeypatch):
+    monkeypatch.setattr("simgpu.runtime.tiers._PATIENCE", 0)
+    counts = np.zeros(512, np.int32)
+    assert execute(ADD_UP, [counts, 100_000], grid=2, block=256).is_native and (counts == 100_000).all()
 
 
 def test_the_limit_on_steps_holds_for_each_workgroup_of_a_batch(natively, monkeypatch):

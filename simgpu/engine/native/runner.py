@@ -34,6 +34,7 @@ _SLICE = 1 << 23  # of `Emitter.work`, after which Python has a turn
 class Result(NamedTuple):
     status: Status  # `DONE`; or else the caller's arrays are fit for the launch to start again
     bound: Sequence[object] = ()  # what each instrument's `bind` gave
+    slow: Sequence[int] = ()  # if it is `PAUSED`: the workgroups of that batch which have not ended
 
 
 class _Shared(NamedTuple):
@@ -46,8 +47,8 @@ class _Shared(NamedTuple):
 
 
 class _Ended(Exception):
-    def __init__(self, status: Status) -> None:
-        self.status = status
+    def __init__(self, status: Status, slow: Sequence[int] = ()) -> None:
+        self.result = Result(status, slow=slow)
 
 
 def run(
@@ -80,7 +81,7 @@ def run(
         dispatch.on_threads(launch, run_share, range(0, len(workgroups), share), threads)
     except _Ended as ended:
         logs.undo()
-        return Result(ended.status)
+        return ended.result
     for worker in workers:
         worker.report()
     return Result(Status.DONE, bound)
@@ -149,8 +150,8 @@ class _Worker:
                 self._call_host()
             if batch != words[Arena.NEXT]:
                 batch, since = words[Arena.NEXT], before
-            if perf_counter() - since > self._patience:
-                raise _Ended(Status.PAUSED)
+            if perf_counter() - since > self._patience and (slow := self._running()):
+                raise _Ended(Status.PAUSED, slow)
         raise Stopped
 
     def report(self) -> None:
@@ -160,6 +161,9 @@ class _Worker:
         launch.visited.update(block for flag, block in code.visits.items() if flags[flag])
         doubted = (step.location for flag, step in code.doubts.items() if flags[flag])
         launch.doubts.update(Inexact(location.line, location.name, Level.ASSUMED) for location in doubted)
+
+    def _running(self) -> list[int]:
+        return self._headers[self._headers[:, Frame.PC] != ENDED, Frame.WORKGROUP].tolist()
 
     def _call_host(self) -> None:
         """For all the workgroups whose turn it is. They stand at one instruction."""
