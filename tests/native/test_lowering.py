@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from simgpu.hardware import ids, pointers
+from simgpu.hardware import ids, lanes, pointers
 from simgpu.program import indices
 from simgpu.program.builder import Builder
 from simgpu.program.opcodes import Opcode
@@ -105,3 +105,12 @@ def test_undefined_bits_of_wide_values_are_followed_by_the_byte(make):
 
     launch, is_native = launch_in_both(write, [np.zeros(1, np.uint64)], block=1, check=True)
     assert not is_native and [each.kind for each in launch.findings.sorted()] == ["poison"]
+
+
+def test_a_constant_source_past_the_wave_wraps():
+    def write(build, words):
+        own = own_word(build, words)
+        build.store(own, lanes.read_lanes(build, build.load(own, I32), lanes.pattern(build, np.arange(64) + 100)))
+
+    words = np.arange(64, dtype=np.int32)
+    assert launch_in_both(write, [words])[1] and words.tolist() == [*range(36, 64), *range(36)]

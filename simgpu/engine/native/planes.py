@@ -304,7 +304,8 @@ class Emitter:
         return self.pure(routine(lanes.any_in_wave, self.wave), 1, mask) if mask.is_varying else mask
 
     def permute(self, plane: Plane, sources: Array) -> Plane:
-        """`sources` is `[wave, lane]`, with one row or all. A lane whose source is negative gets zero."""
+        """`sources` is `[wave, lane]`, with one row or all. They wrap, but a negative one gives zero."""
+        sources = np.where(sources < 0, -1, sources % self.wave)
         everywhere = np.broadcast_to(sources, (self.lanes // self.wave, self.wave))
         if plane.is_varying and plane.constant is not None:
             moved = np.take_along_axis(plane.constant.reshape(-1, self.wave), everywhere, axis=1)
