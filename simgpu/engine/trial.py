@@ -5,6 +5,7 @@ from collections import Counter
 from simgpu.engine import costs, dispatch
 from simgpu.engine.launch import Launch
 from simgpu.engine.observer import Interruption
+from simgpu.engine.spins import spin_loops
 from simgpu.engine.undo import Rollback
 from simgpu.engine.watchdog import PROOF_TRIPS
 from simgpu.errors import InputError
@@ -17,7 +18,10 @@ class _Enough(Interruption):
 
 
 def seems_endless(launch: Launch, workgroup: int, seconds: float) -> bool:
-    """The seconds are reckoned by `costs`. It uses the launch up, and leaves memory ready for another to start."""
+    """The seconds are reckoned by `costs`. It uses the launch up, and leaves memory ready for another to start.
+
+    A GPU may run any workgroup first. So a refusal of this one is raised, unless others could have ended its loop.
+    """
     lanes, runs, rollback = launch.geometry.waves * launch.geometry.wave, Counter[BasicBlock](), Rollback(launch)
 
     def meter(block: BasicBlock, _: Array) -> None:
@@ -32,6 +36,8 @@ def seems_endless(launch: Launch, workgroup: int, seconds: float) -> bool:
     try:
         return not dispatch.run(launch, [rollback])
     except InputError:
+        if not any(loop.may_change for loop in spin_loops(launch).values()):
+            raise
         return True
     except _Enough:
         return False

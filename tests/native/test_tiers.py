@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import simgpu
+from simgpu.engine import dispatch
 from simgpu.frontends.source import Source
 from simgpu.runtime.executable import Settings
 from simgpu.runtime.loading import executable_of
@@ -97,7 +98,7 @@ def test_outputs_left_unwritten_are_noted(natively):
     assert outcome.is_native and "36 of 100 elements" in outcome.notes[0].message
 
 
-@pytest.mark.parametrize(("tier", "grid"), [("native", 1), ("auto", 16)])
+@pytest.mark.parametrize(("tier", "grid"), [("native", 4096), ("auto", 16)])
 def test_an_endless_loop_is_refused_long_before_the_limit_on_steps(monkeypatch, tier, grid):
     """With `auto`, it is handed to the native tier before the interpreter has seen that."""
     monkeypatch.setattr("simgpu.runtime.native._ROUTINE_SECONDS", 0)
@@ -113,8 +114,11 @@ def test_an_endless_loop_is_refused_long_before_the_limit_on_steps(monkeypatch, 
   %next = arith.xori %j, %c2 : index
   scf.yield %next : index
 }"""
+    run, interpreted = dispatch.run, []
+    monkeypatch.setattr(dispatch, "run", lambda *given: interpreted.append(len(given[0].workgroups)) or run(*given))
     with pytest.raises(simgpu.InputError, match="this loop is endless"):
         execute(kernel_text("%n: index", body), [0], grid=grid, block=64)
+    assert interpreted[-1] == 1  # a workgroup is enough to show it
 
 
 def test_a_loop_that_is_merely_slow_is_tried_and_nothing_is_done_twice(natively, monkeypatch):
