@@ -68,7 +68,7 @@ class Batch:
 class Group:
     """Lanes that are at one place in the program, with their values. Other lanes of those arrays mean nothing."""
 
-    __slots__ = ("batch", "block", "context", "frame", "mask", "rank", "shadows", "values", "waiting")
+    __slots__ = ("_waves", "batch", "block", "context", "frame", "mask", "rank", "shadows", "values", "waiting")
 
     def __init__(self, batch: Batch, block: BasicBlock, mask: Array, frame: Frame) -> None:
         self.batch = batch
@@ -80,6 +80,7 @@ class Group:
         self.values = frame.values  # by slot
         self.shadows = frame.shadows  # by observer and slot: tags that follow the values; absent means all zero
         self.waiting = False  # at a barrier
+        self._waves: tuple[Array | None, Array] = None, mask  # with the mask that they are of
 
     @property
     def whole(self) -> bool:
@@ -88,7 +89,9 @@ class Group:
     @property
     def waves(self) -> Array:
         """`[workgroup, wave]`: which have a lane here. Either axis may be 1."""
-        return np.logical_or.reduce(self.mask, axis=2)
+        if self._waves[0] is not self.mask:
+            self._waves = self.mask, np.logical_or.reduce(self.mask, axis=2)
+        return self._waves[1]
 
     def operands(self, step: Step) -> list[Array]:
         return [self.values[operand.slot] for operand in step.operands]
