@@ -63,6 +63,36 @@ def grid_barrier(until: str) -> Callable[[], object]:
     return job(body, "index", (1, 1), grid=2432, block=256)
 
 
+LOCK = """define amdgpu_kernel void @kernel(ptr addrspace(1) %lock, ptr addrspace(1) %sums) {
+  %tid = call i32 @llvm.amdgcn.workitem.id.x()
+  %leads = icmp eq i32 %tid, 0
+  br i1 %leads, label %spin, label %inside
+spin:
+  %was = atomicrmw xchg ptr addrspace(1) %lock, i32 1 syncscope("agent") acquire
+  %got = icmp eq i32 %was, 0
+  br i1 %got, label %inside, label %spin
+inside:
+  BARRIER
+  %own = getelementptr i32, ptr addrspace(1) %sums, i32 %tid
+  %old = load i32, ptr addrspace(1) %own
+  %new = add i32 %old, 1
+  store i32 %new, ptr addrspace(1) %own
+  BARRIER
+  br i1 %leads, label %unlock, label %end
+unlock:
+  store atomic i32 0, ptr addrspace(1) %lock syncscope("agent") release, align 4
+  br label %end
+end:
+  ret void
+}""".replace("BARRIER", 'fence syncscope("agent") release\ncall void @llvm.amdgcn.s.barrier()\nfence acquire')
+
+
+def lock(grid: int) -> Callable[[], object]:
+    """Each workgroup adds to the same sums, under one lock."""
+    kernel = simgpu.parse(LOCK, target="gfx942")
+    return lambda: kernel.launch(np.zeros(1, np.int32), np.zeros(256, np.int32), grid=grid, block=256, threads=1)
+
+
 LOAD = "%x = memref.load %in[%tid] : memref<?xf32>"
 GUARDED = f"%v# = scf.if %some -> f32 {{ {LOAD}  scf.yield %x : f32 }} else {{ scf.yield %zero : f32 }}"
 RAGGED = (
@@ -92,6 +122,7 @@ def bars() -> Iterator[Bar]:
     jobs = [atomics("addf", "f32", "%c0", check=check) for check in (True, False)]
     yield ratio("512,000 atomic addf on one address, checked / unchecked", jobs, at_most=None)
     yield ratio("a relay of 1,024 workgroups / of 256", [relay(1024), relay(256)], at_most=5)
+    yield ratio("a lock among 512 workgroups / among 128, checked", [lock(512), lock(128)], at_most=5)
     yield ratio("a barrier of 2,432 workgroups / with no waiting", [grid_barrier("%grid"), grid_barrier("%c1")], 10)
     # Eight times the values: a cost that grew with their square would give 64.
     for name, definition in (("guarded loads", GUARDED), ("ragged loops", RAGGED), ("early exits", LEAVING)):

@@ -20,6 +20,8 @@ from simgpu.numerics.dtypes import Array
 from simgpu.program.ssa import BasicBlock, Edge
 from simgpu.program.steps import Branch, Exit, Wait
 
+_ROUNDS_IN_LINE = 2  # that each end the first workgroup alone, before the others are left asleep
+
 
 class Stopped(Exception):
     """The launch no longer wants this batch."""
@@ -64,14 +66,18 @@ class Scheduler:
 
     def run(self) -> bool:
         """Goes on until the batch ends, or all that it can do is spin. Says whether any lane did more than spin."""
-        moved = False
+        moved, in_line = False, 0
         while True:
-            self._moved = False
+            self._moved, waiting = False, self._unfinished() if self.sleepers else []
             self._round()
             if self.has_ended or not self._moved:
                 return moved or self._moved
             moved, self.staggered = True, False
             self.renew()
+            in_line = in_line + 1 if waiting and self._unfinished() == waiting[1:] else 0
+            if in_line >= _ROUNDS_IN_LINE:
+                self._serve_line()
+                in_line = 0
 
     def renew(self) -> None:
         """What others do does not count against the limit on the steps of a loop that waits for them."""
@@ -87,11 +93,27 @@ class Scheduler:
                 np.arange(prod(shape)).reshape(shape) == wave for wave in np.flatnonzero(self._waves_of(self.sleepers))
             )
         for waves in turns:
-            for group in list(self.sleepers):
-                if woken := take(self.sleepers, group, waves):
-                    woken.rank = woken.block.rank
-                    _join(self.parked, woken)
-            self._run_until_idle()
+            self._wake(waves)
+
+    def _serve_line(self) -> None:
+        """Workgroups that share a lock end one by one, in order. For as long as they do, only the next need try."""
+        rows = np.arange(self.batch.shape[0])[:, None]
+        for row in self._unfinished():
+            self._wake(rows == row)
+            self.renew()
+            if self.running[row].any():
+                return
+
+    def _unfinished(self) -> list[int]:
+        """Of the batch's workgroups."""
+        return np.flatnonzero(self.running.any(axis=1)).tolist()
+
+    def _wake(self, waves: Array | None) -> None:
+        for group in list(self.sleepers):
+            if woken := take(self.sleepers, group, waves):
+                woken.rank = woken.block.rank
+                _join(self.parked, woken)
+        self._run_until_idle()
 
     def _run_until_idle(self) -> None:
         launch, loops = self.launch, self.loops
@@ -242,4 +264,4 @@ def take(groups: list[Group], group: Group, waves: Array | None) -> Group | None
 
 def _compact(waves: Array) -> Array:
     """One row, if all workgroups agree: values that are merged under this mask then stay uniform."""
-    return waves[:1] if (waves == waves[:1]).all() else waves
+    return waves[:1] if len(waves) == 1 or (waves == waves[:1]).all() else waves

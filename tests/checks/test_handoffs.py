@@ -328,3 +328,23 @@ def test_a_deadlock_that_only_the_other_order_has():
         if %two {{; {locked("q", f"{wait(flag='%flags[1]')}; {TAKE}")}; }}"""
     findings = compact_outcome(body, grid=2).findings
     assert {(each.kind, "another order" in each.advice) for each in findings} == {("deadlock", True)}
+
+
+def test_another_order_may_share_what_the_first_did_not():
+    """Workgroup 1 stores where workgroup 0 does only if it draws the first ticket."""
+    draw = "%ticket = load i32, %a[9]; %next = add i32 %ticket, 1; store i32 %next, %a[9]"
+    body = f"if %leads {{; {locked('p', draw)}; %at = and i32 %ticket, %wg; store i32 %wg, %a[%at]; }}"
+    assert_says(compact_outcome(body, grid=2), "another order")
+
+
+def test_a_lock_hands_on_what_hundreds_of_workgroups_have_written():
+    """That takes more than one chunk of a `LaunchClock`."""
+    add = "%old = load i32, %a[0]; %new = add i32 %old, 1; store i32 %new, %a[0]"
+    assert_says(compact_outcome(f"if %leads {{; {locked('p', add)}; }}", grid=300), "")
+
+
+@pytest.mark.parametrize("lane", [0, 17, 63])
+def test_one_dword_with_another_value_races_among_many_that_agree(lane):
+    body = f"""%odd = icmp eq i32 %tid, {lane}; %v = select i1 %odd, i32 %wg, i32 7; store i32 %v, %a[%tid]"""
+    (finding,) = compact_outcome(body, grid=2).findings
+    assert (finding.count, f"[{lane}]" in finding.message) == (1, True)

@@ -297,3 +297,24 @@ def test_a_trace_of_a_workgroup_that_waits_runs_the_others_unrecorded(last, comp
     assert out[:4].tolist() == ([1, 2, 3, 4] if complete else [0] * 4)
     stores = [op for op in recording.workgroups[3].operations if op.name == "llvm.store"]
     assert len(stores) == 2 * complete
+
+
+def lock_then(inside):
+    swap = spin(f"atomicrmw xchg {GLOBAL} %flags, i32 1 acquire", "eq i32 %seen, 0")
+    return f"{swap}  {inside}  store atomic i32 0, {GLOBAL} %flags release, align 4"
+
+
+def test_workgroups_in_line_for_a_lock_do_not_all_try_after_each_release():
+    body = lock_then(f"{at('own', '%wg', '%out')}  store i32 %more, {GLOBAL} %own")
+    tries = result(only("%leads", body), grid=100)[:100]
+    assert tries.min() == 1 and tries.max() < 10
+
+
+def test_a_line_for_a_lock_may_hold_a_workgroup_that_then_waits_for_a_later_one():
+    """Each takes a number under the lock. Workgroup 10 goes on to wait until all have."""
+    count = f"""{at("count", 1)}  %number = atomicrmw add {GLOBAL} %count, i32 1 monotonic
+        {at("own", "%wg", "%out")}  store i32 %number, {GLOBAL} %own"""
+    last = f"""br label %poll  poll: %all = load atomic i32, {GLOBAL} %count acquire, align 4
+        %early = icmp ult i32 %all, 20  br i1 %early, label %poll, label %on  on:"""
+    body = f"{lock_then(count)}  %waits = icmp eq i32 %wg, 10  {only('%waits', last, 'tenth')}"
+    assert result(only("%leads", body), grid=20)[:20].tolist() == list(range(20))

@@ -55,19 +55,23 @@ class RaceCheck(Observer):
                 ledger = inquiry.examine(inquiry.rerun)
             faults, notes = inquiry.conclude(ledger)
             if sites.flags and inquiry.has_ended and not faults and not launch.findings.sorted():
-                faults = _in_contrary_order(inquiry.rerun)
+                faults = _in_contrary_order(inquiry.rerun, self.screen.sharing)
         for fault in faults:
             launch.findings.add(fault)
         for note in notes:
             launch.notes.add(note)
 
 
-def _in_contrary_order(rerun: Rerun) -> list[Finding]:
+def _in_contrary_order(rerun: Rerun, sharing: Mapping[Extent, Sharing]) -> list[Finding]:
     """Atomics may have put accesses in order by luck, or kept waves from a deadlock or from a stray address."""
     rerun, findings = replace(rerun, is_contrary=True), Findings()
-    rerun([screen := Screen(rerun.launch, rerun.sites, Ledger())], findings)
-    inquiry = _Inquiry(rerun, screen.sharing)
-    faults = inquiry.conclude(inquiry.examine(rerun)).faults + findings.sorted()
+    # Waves mostly share what they did in the first order. A screen in the same run says whether they do.
+    screen, inquiry = Screen(rerun.launch, rerun.sites, Ledger()), _Inquiry(rerun, sharing)
+    ledger = inquiry.examine(replace(rerun, others=[screen], findings=findings))
+    if not all(sharing[extent].covers(own) for extent, own in screen.sharing.items()):
+        inquiry = _Inquiry(rerun, screen.sharing)
+        ledger = inquiry.examine(rerun)
+    faults = inquiry.conclude(ledger).faults + findings.sorted()
     return [_prefaced(wording.CONTRARY, fault) for fault in faults]
 
 

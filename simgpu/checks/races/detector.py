@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgpu.checks.races.access_log import AccessLog
 from simgpu.checks.races.clocks import Clocks
 from simgpu.checks.races.footprint import Footprint
 from simgpu.checks.races.handoffs import BatchHandoffs, Handoffs
@@ -19,7 +20,7 @@ from simgpu.checks.races.shadow import Stored
 from simgpu.checks.races.shadow_loops import Event
 from simgpu.checks.races.sites import AccessSite, Extent, Kind, Sites
 from simgpu.checks.races.waves import WaveRaces
-from simgpu.checks.races.workgroups import AccessLog, Comparison
+from simgpu.checks.races.workgroups import compare
 from simgpu.checks.waits.observer import Waits
 from simgpu.checks.waits.progress import GUARANTEES, has_split_caches
 from simgpu.checks.waits.streams import fence_in
@@ -135,12 +136,12 @@ class FullDetector(Detector):
         self._sharing, self._has_split_caches = sharing, has_split_caches(launch.program.target)
         self._logs = {extent: AccessLog(extent, starts_known=extent in known) for extent in sharing}
         waves = launch.geometry.waves
-        self._handoffs = Handoffs(waves, (waves, len(GUARANTEES), self.waits.streams.count)) if sites.flags else None
+        self._handoffs = Handoffs((waves, len(GUARANTEES), self.waits.streams.count)) if sites.flags else None
 
     def compare_workgroups(self) -> None:
         """Call it after the run, however that ended."""
         for log in self._logs.values():
-            Comparison(log, self._handoffs, has_split_caches=self._has_split_caches).report(self._ledger)
+            compare(log, self._handoffs, self._ledger, has_split_caches=self._has_split_caches)
 
     def after(self, step: Step) -> Action | None:
         if not isinstance(step, MemoryStep):

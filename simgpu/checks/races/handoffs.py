@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgpu.checks.races.clocks import Clocks
-from simgpu.checks.races.releases import LaunchClock, Releases
+from simgpu.checks.races.releases import NO_CLOCK, LaunchClock, Releases
 from simgpu.checks.races.sites import AccessSite, Extent
 from simgpu.engine.access import Access
 from simgpu.engine.batch import Batch, Group
@@ -28,17 +28,16 @@ from simgpu.program.packing import to_bytes
 from simgpu.program.steps import Atomic, Load, MemoryStep
 from simgpu.program.types import width_of
 
-_NONE = LaunchClock()
 _MEETINGS = 4  # remembered; a split barrier lets a wave get one ahead of the slowest
 
 
 class Knowledge(NamedTuple):
     """What a wave knows of other workgroups. Each clock includes those above it."""
 
-    acquired: LaunchClock = _NONE  # by the wave itself, so that its cache holds nothing older
-    relayed: LaunchClock = _NONE  # acquired by some wave of its workgroup, which has since met it at a barrier
-    offered: LaunchClock = _NONE  # heard from its own workgroup, so an acquire of workgroup scope would take it
-    heard: LaunchClock = _NONE  # by any relaxed atomic
+    acquired: LaunchClock = NO_CLOCK  # by the wave itself, so that its cache holds nothing older
+    relayed: LaunchClock = NO_CLOCK  # acquired by some wave of its workgroup, which has since met it at a barrier
+    offered: LaunchClock = NO_CLOCK  # heard from its own workgroup, so an acquire of workgroup scope would take it
+    heard: LaunchClock = NO_CLOCK  # by any relaxed atomic
 
     def acquiring(self, clock: LaunchClock) -> Knowledge:
         """An acquire empties the wave's cache, so it may also rely on what was relayed."""
@@ -54,7 +53,7 @@ class Knowledge(NamedTuple):
 class _Flag:
     """What the atomic writes to one address have left there, since the last that did not read it."""
 
-    for_all: LaunchClock = _NONE
+    for_all: LaunchClock = NO_CLOCK
     by_workgroup: dict[int, LaunchClock] = field(default_factory=dict)
 
 
@@ -67,8 +66,8 @@ class _Address(NamedTuple):
 class Handoffs:
     """Of one run, whose batches take turns on one thread."""
 
-    def __init__(self, waves: int, clock_shape: tuple[int, ...]) -> None:
-        self.releases = Releases(waves, clock_shape)
+    def __init__(self, clock_shape: tuple[int, ...]) -> None:
+        self.releases = Releases(clock_shape)
         self.flags: defaultdict[_Address, _Flag] = defaultdict(_Flag)
         self.knowledge = [Knowledge()]  # all that any wave has had, so that a number can stand for it
 
@@ -158,7 +157,7 @@ class BatchHandoffs:
                 continue
             is_wide = ordering.scope is Scope.AGENT and site.space is Space.GLOBAL
             flag, workgroup = self._all.flags[address], self._workgroups[row]
-            near, far = flag.by_workgroup.get(workgroup, _NONE), flag.for_all if is_wide else _NONE
+            near, far = flag.by_workgroup.get(workgroup, NO_CLOCK), flag.for_all if is_wide else NO_CLOCK
             if writes:
                 messages = self._messages(row, wave)
                 if ordering.release:
@@ -166,7 +165,9 @@ class BatchHandoffs:
                 unreleased = self._past_caches(row, wave)
                 flag.by_workgroup[workgroup] = near | messages[Scope.WORKGROUP] | unreleased
                 if is_wide:
-                    flag.for_all |= messages[Scope.AGENT] | self._released_by_mates.get((row, wave), _NONE) | unreleased
+                    flag.for_all |= (
+                        messages[Scope.AGENT] | self._released_by_mates.get((row, wave), NO_CLOCK) | unreleased
+                    )
             if site.is_heeded:
                 self._last_heeded[row, wave] = address
             # A wave may poll with relaxed reads, and then acquire with one more whose result it ignores.
@@ -175,7 +176,7 @@ class BatchHandoffs:
 
     def empty_caches(self, waves: Array, acquire: Fence) -> None:
         for row, wave, known in self._informed(waves) if acquire.covers(Space.GLOBAL) else ():
-            self._change(row, wave, known.acquiring(_NONE))
+            self._change(row, wave, known.acquiring(NO_CLOCK))
 
     def _hear(self, row: int, wave: int, near: LaunchClock, far: LaunchClock, ordering: Fence) -> None:
         """`near` is what the wave's own workgroup left at the flag."""
@@ -196,21 +197,22 @@ class BatchHandoffs:
         """By scope: what the wave's fences have released."""
         for fenced in self._fenced.values():
             if fenced.is_new[row, wave]:
-                own = self._releases.add(self._workgroups[row], wave, fenced.clocks[row, wave])
-                fenced.messages[row, wave] = self._all.knowledge[fenced.knowledge[row, wave]].relayed | own
+                known = self._all.knowledge[fenced.knowledge[row, wave]].relayed
+                message = self._releases.add(self._workgroups[row], wave, fenced.clocks[row, wave], known)
+                fenced.messages[row, wave] = message
                 fenced.is_new[row, wave] = False
-        return {scope: fenced.messages.get((row, wave), _NONE) for scope, fenced in self._fenced.items()}
+        return {scope: fenced.messages.get((row, wave), NO_CLOCK) for scope, fenced in self._fenced.items()}
 
     def _release_now(self, ordering: Fence, row: int, wave: int) -> LaunchClock:
         (clock,) = self._clocks.to_release(np.array([row]), np.array([wave]))
-        own = self._releases.add(self._workgroups[row], wave, clock)
-        return self._known(row, wave).relayed | own if ordering.global_memory else own
+        known = self._known(row, wave).relayed if ordering.global_memory else NO_CLOCK
+        return self._releases.add(self._workgroups[row], wave, clock, known)
 
     def _past_caches(self, row: int, wave: int) -> LaunchClock:
         if not self._clocks.progress.streams.coherent.any():
-            return _NONE
+            return NO_CLOCK
         clock = self._clocks.past_caches(row, wave)
-        last, message = self._unreleased.get((row, wave), (bytes(clock.nbytes), _NONE))
+        last, message = self._unreleased.get((row, wave), (bytes(clock.nbytes), NO_CLOCK))
         if clock.tobytes() != last:
             message = self._releases.add(self._workgroups[row], wave, clock, is_partial=True)
             self._unreleased[row, wave] = clock.tobytes(), message

@@ -7,11 +7,14 @@ number does the same for what the wave has handed on without a release, which is
 
 from __future__ import annotations
 
-from itertools import zip_longest
+from collections import defaultdict
+from functools import partial, reduce
+from itertools import compress, count
+from operator import is_not
 
 import numpy as np
 
-from simgpu.engine.pages import PageTable, with_room
+from simgpu.engine.pages import with_room
 from simgpu.numerics.dtypes import Array
 
 _CHUNK = 256
@@ -26,12 +29,6 @@ class LaunchClock:
     def __init__(self, chunks: tuple[Array, ...] = ()) -> None:
         self._chunks = chunks
 
-    @classmethod
-    def of(cls, slot: int, release: int) -> LaunchClock:
-        chunk = _NOTHING.copy()
-        chunk[slot % _CHUNK] = release
-        return cls((*[_NOTHING] * (slot // _CHUNK), chunk))
-
     def __bool__(self) -> bool:
         return bool(self._chunks)
 
@@ -41,22 +38,34 @@ class LaunchClock:
             return self
         if not self:
             return other
-        pairs = zip_longest(self._chunks, other._chunks, fillvalue=_NOTHING)
-        chunks = tuple(mine if mine is theirs or theirs is _NOTHING else _later(mine, theirs) for mine, theirs in pairs)
-        for each in (self, other):
-            if len(chunks) == len(each._chunks) and all(a is b for a, b in zip(chunks, each._chunks)):
-                return each
-        return LaunchClock(chunks)
+        mine, theirs = self._chunks, other._chunks
+        chunks = [*mine, *theirs[len(mine) :]]
+        is_mine, is_theirs = len(mine) >= len(theirs), len(mine) <= len(theirs)
+        # Few chunks differ, however many waves have released, so only those cost a trip of this loop.
+        for number in compress(count(), map(is_not, mine, theirs)):
+            chunks[number] = later = _later(mine[number], theirs[number])
+            is_mine, is_theirs = is_mine and later is mine[number], is_theirs and later is theirs[number]
+        return self if is_mine else other if is_theirs else LaunchClock(tuple(chunks))
 
-    def __getitem__(self, slots: Array) -> Array:
-        numbers, places = np.unique(slots // _CHUNK, return_inverse=True)
-        chunks = [self._chunks[number] if number < len(self._chunks) else _NOTHING for number in numbers.tolist()]
-        return np.stack(chunks)[places.reshape(slots.shape), slots % _CHUNK]
+    def with_release(self, slot: int, release: int) -> LaunchClock:
+        """That is the latest of its wave."""
+        chunks, (number, place) = list(self._chunks), divmod(slot, _CHUNK)
+        chunks += [_NOTHING] * (number + 1 - len(chunks))
+        chunks[number] = chunks[number].copy()
+        chunks[number][place] = release
+        return LaunchClock(tuple(chunks))
+
+    def __getitem__(self, slot: int) -> int:
+        number, place = divmod(slot, _CHUNK)
+        return self._chunks[number].item(place) if number < len(self._chunks) else 0
+
+
+NO_CLOCK = LaunchClock()
 
 
 def _later(first: Array, second: Array) -> Array:
-    if first is _NOTHING:
-        return second
+    if first is _NOTHING or second is _NOTHING:
+        return second if first is _NOTHING else first
     both = np.maximum(first, second)
     octets = both.tobytes()
     return first if octets == first.tobytes() else second if octets == second.tobytes() else both
@@ -65,26 +74,28 @@ def _later(first: Array, second: Array) -> Array:
 class Releases:
     """All of one run, numbered from 1. Each is the clock of its own workgroup (see `Clocks`) that a wave handed on."""
 
-    def __init__(self, waves: int, clock_shape: tuple[int, ...]) -> None:
+    def __init__(self, clock_shape: tuple[int, ...]) -> None:
         self.count = 0
-        self._givers = np.arange(2 * waves)  # of a workgroup: each wave, with and without a release
-        self._slots = PageTable()  # by giver of the launch: its place in a `LaunchClock`
+        # By workgroup, and then by wave and whether it is without a release: its place in a `LaunchClock`.
+        self._slots: defaultdict[int, defaultdict[tuple[int, bool], int]]
+        self._slots = defaultdict(partial(defaultdict, count().__next__))
         self._clocks = np.zeros((1, *clock_shape), np.uint32)
 
-    def add(self, workgroup: int, wave: int, clock: Array, *, is_partial: bool = False) -> LaunchClock:
-        """A wave's releases must be added in their order."""
+    def add(
+        self, workgroup: int, wave: int, clock: Array, known: LaunchClock = NO_CLOCK, *, is_partial: bool = False
+    ) -> LaunchClock:
+        """Gives it together with what is `known`. A wave's releases must be added in their order."""
         self.count += 1
         with_room(self._clocks, self.count + 1)[self.count] = clock
-        giver = workgroup * len(self._givers) + 2 * wave + is_partial
-        return LaunchClock.of(int(self._slots.allot(np.array(giver))), self.count)
+        return known.with_release(self._slots[workgroup][wave, is_partial], self.count)
 
     def clock_of(self, workgroup: int, known: LaunchClock) -> Array:
         """What a clock knows of the waves of one workgroup."""
-        return self._clocks[self._known_releases(np.array(workgroup), known)].max(axis=0)
+        return reduce(
+            np.maximum, [self._clocks[known[slot]] for slot in self._slots[workgroup].values()], self._clocks[0]
+        )
 
     def last_known(self, known: LaunchClock, workgroups: Array, waves: Array, streams: Array) -> Array:
         """`[position, guarantee]`: for each of those waves and streams, the last access that a clock knows of."""
-        return self._clocks[self._known_releases(workgroups, known), waves[:, None], :, streams[:, None]].max(axis=1)
-
-    def _known_releases(self, workgroups: Array, known: LaunchClock) -> Array:
-        return known[self._slots.find(workgroups[..., None] * len(self._givers) + self._givers)]
+        ids, places = np.unique(workgroups, return_inverse=True)
+        return np.stack([self.clock_of(id, known) for id in ids.tolist()])[places, waves, :, streams]

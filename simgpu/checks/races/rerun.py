@@ -58,6 +58,8 @@ class Rerun:
     varied: Mapping[Extent, Variation] = field(default_factory=dict)
     seed: int = 0
     is_contrary: bool = False  # its atomics come in the opposite order
+    others: Sequence[Observer] = ()  # that watch besides those it is called with
+    findings: Findings | None = None  # takes the engine's own
 
     def only(self, workgroups: Iterable[int]) -> Rerun:
         """Just those, unless workgroups can depend on each other."""
@@ -104,13 +106,13 @@ class Rerun:
                 return replace(self, launch=Launch(launch.program, inputs, values, launch.workgroups))
         return self
 
-    def __call__(self, observers: Sequence[Observer], findings: Findings | None = None) -> bool:
-        """Says whether it ran to its end. `findings` takes the engine's own."""
+    def __call__(self, observers: Sequence[Observer]) -> bool:
+        """Says whether it ran to its end."""
         original = self.launch
         launch = Launch(original.program, original.inputs, original.values, self.workgroups)
-        launch.is_contrary, launch.findings = self.is_contrary, findings or launch.findings
+        launch.is_contrary, launch.findings = self.is_contrary, self.findings or launch.findings
         try:
-            return dispatch.run(launch, [_Copies(launch, self), *observers])
+            return dispatch.run(launch, [_Copies(launch, self), *self.others, *observers])
         except (InputError, Interruption):
             return False
 

@@ -34,6 +34,7 @@ LOADED = 0x20  # by a plain read
 POLLED = 0x40  # by an atomic read
 _SHARED = 0x80
 FLAG_BITS = 8  # above them stands its owner: see `_Owners`
+_DWORDS_AT_ONCE = 1 << 20
 
 
 class _Owners(NamedTuple):
@@ -113,6 +114,16 @@ class Sharing:
         states = self.states.take(offsets // DWORD, mode="clip")
         is_shared = states & _SHARED != 0
         return is_shared, is_shared & (states >> FLAG_BITS == self._owners.anyone)
+
+    def covers(self, other: Sharing) -> bool:
+        """Whether all that another run shares or rewrites, this one does too."""
+        if other.is_rewritten and not self.is_rewritten:
+            return False
+        for start in range(0, len(self.states) if other.is_shared else 0, _DWORDS_AT_ONCE):
+            offsets = DWORD * (start + np.flatnonzero(other.states[start : start + _DWORDS_AT_ONCE] & _SHARED))
+            if any((theirs & ~ours).any() for ours, theirs in zip(self.shared(offsets), other.shared(offsets))):
+                return False
+        return True
 
     def is_all_written(self, start: int, stop: int) -> bool:
         """Of all the dwords that hold those bytes."""

@@ -7,98 +7,65 @@ accesses of an era with each other, and with the writes of the next.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from simgpu.checks.races.access_log import AccessLog
 from simgpu.checks.races.handoffs import Handoffs
 from simgpu.checks.races.ledger import FAULT, IF_IT_MATTERS, NOTE, ORDERED, Cause, Ledger, Party, Race
-from simgpu.checks.races.pieces import DWORD, Pieces
-from simgpu.checks.races.shadow import Stored
-from simgpu.checks.races.shadow_loops import Event
-from simgpu.checks.races.sites import ATOMIC_WRITE, READ, READS, WRITE, AccessSite, Extent
+from simgpu.checks.races.sites import ATOMIC_WRITE, READ, READS, WRITE
 from simgpu.checks.waits.streams import ISSUED
-from simgpu.engine.batch import Batch
 from simgpu.numerics.dtypes import Array
 
-# One wave's access to one piece. `knowledge` is an index of `Handoffs.knowledge`; `before` is what a store overwrote.
-_ENTRY = np.dtype(
-    [
-        ("offset", np.int64),
-        ("workgroup", np.int64),
-        *((name, np.uint32) for name in ("site", "number", "knowledge", "value", "before")),
-        ("stream", np.uint16),
-        ("wave", np.uint8),
-        ("lane", np.uint8),
-    ]
-)
 _PAIRS_AT_ONCE = 1 << 18
 
 
-class AccessLog:
-    """Of one extent, in the order in which the accesses happened."""
-
-    def __init__(self, extent: Extent, *, starts_known: bool) -> None:
-        self.extent, self.starts_known = extent, starts_known
-        self.cell_size = DWORD
-        self._parts: list[tuple[Array, int]] = []  # entries, with the size of their pieces
-        self._numbers = {site: number for number, site in enumerate(extent.sites)}
-
-    def add(
-        self, site: AccessSite, event: Event, pieces: Pieces, stored: Stored | None, batch: Batch, knowledge: Array
-    ) -> None:
-        """Called before the step runs. `knowledge` is by workgroup and wave."""
-        shape = (*batch.shape, pieces.offsets.shape[-1])
-        where = np.nonzero(np.broadcast_to(pieces.active, shape))
-        offsets = np.broadcast_to(pieces.offsets, shape)[where]
-        _, firsts = np.unique((where[0] * shape[1] + where[1]) * self.extent.size + offsets, return_index=True)
-        rows, waves, lanes, places = (each[firsts] for each in where)
-        entries = np.zeros(len(firsts), _ENTRY)
-        entries["offset"], entries["workgroup"] = offsets[firsts], batch.workgroups[rows]
-        entries["site"], entries["number"], entries["stream"] = self._numbers[site], event.number, event.stream
-        entries["wave"], entries["lane"], entries["knowledge"] = waves, lanes, knowledge[rows, waves]
-        if stored:
-            word = f"<u{pieces.size}"
-            entries["value"] = np.broadcast_to(np.ascontiguousarray(stored.data).view(word), shape)[
-                rows, waves, lanes, places
-            ]
-            entries["before"] = stored.memory[0, offsets[firsts, None] - site.start + np.arange(pieces.size)].view(
-                word
-            )[:, 0]
-        self._parts.append((entries, pieces.size))
-        self.cell_size = min(self.cell_size, pieces.size)
-
-    def by_cell(self) -> Array:
-        """The entries, all cut to `cell_size`: by offset, and then in order. The log is left empty."""
-        parts, self._parts = [self._cut(*part) for part in self._parts], []
-        entries = np.concatenate(parts) if parts else np.zeros(0, _ENTRY)
-        return entries[entries["offset"].argsort(kind="stable")]
-
-    def _cut(self, entries: Array, size: int) -> Array:
-        if size == self.cell_size:
-            return entries
-        starts = np.tile(np.arange(0, size, self.cell_size, dtype=np.uint32), len(entries))
-        entries = entries.repeat(size // self.cell_size)
-        entries["offset"] += starts
-        for name in ("value", "before"):
-            entries[name] = entries[name] >> 8 * starts & (1 << 8 * self.cell_size) - 1
-        return entries
+def compare(log: AccessLog, handoffs: Handoffs | None, ledger: Ledger, *, has_split_caches: bool) -> None:
+    """One cell stands for all that have the same history, unless it shows a race. Those are counted lane by lane."""
+    comparison = partial(_Comparison, log, handoffs=handoffs, has_split_caches=has_split_caches)
+    if (histories := log.histories()) is None:
+        return
+    sample = comparison(histories.of_examples())
+    sample.excuse(ledger)
+    if len(racing := sample.racing_cells()):
+        (sample if histories.all_differ else comparison(histories.of_cells_like(racing))).report(ledger)
 
 
-class Comparison:
-    """Of one log. An access is known by its position among the entries."""
+class _Comparison:
+    """Of some cells of a log. An access is known by its position among the entries."""
 
-    def __init__(self, log: AccessLog, handoffs: Handoffs | None, *, has_split_caches: bool) -> None:
-        self._log, self._sites, self._entries = log, log.extent.sites, log.by_cell()
+    def __init__(self, log: AccessLog, entries: Array, *, handoffs: Handoffs | None, has_split_caches: bool) -> None:
+        self._log, self._sites, self._entries = log, log.extent.sites, entries
         self._handoffs = handoffs if handoffs and handoffs.releases.count else None
         self._has_split_caches = has_split_caches
         self._workgroups, self._kinds = self._entries["workgroup"], self._by_site("kind")
         self._is_silent, self._eras = self._find_eras()
 
+    def racing_cells(self) -> Array:
+        return self._entries["offset"][self._worst[0] != ORDERED]
+
     def report(self, ledger: Ledger) -> None:
-        if not len(self._entries):
-            return
-        # For each write, the worst that it meets, and where. A race is counted at its write.
+        (verdicts, others), lines = self._worst, self._by_site("line")
+        for level in (FAULT, IF_IT_MATTERS, NOTE):
+            for line in np.unique(lines[verdicts == level]).tolist():
+                writers = np.flatnonzero((verdicts == level) & (lines == line))
+                self._add(ledger, writers, others[writers], level)
+
+    def excuse(self, ledger: Ledger) -> None:
+        """A write that changes nothing was compared with less than another would have been."""
+        lines, era_start = self._by_site("line"), self._eras.searchsorted(self._eras)
+        stranger = self._workgroups != self._workgroups[era_start]
+        last_stranger = self._last(stranger, self._eras)[self._eras.searchsorted(self._eras, "right") - 1]
+        excused = self._is_silent & (last_stranger >= 0)
+        for line in np.unique(lines[excused]).tolist():
+            involved = np.isin(self._eras, self._eras[excused & (lines == line)])
+            ledger.excuse(line, np.unique(self._workgroups[involved]).tolist())
+            ledger.excuses_strangers = True
+
+    @cached_property
+    def _worst(self) -> tuple[Array, Array]:
+        """For each write, the worst that it meets, and where. A race is counted at its write."""
         verdicts, others = np.zeros(len(self._entries), np.uint8), np.zeros(len(self._entries), np.int64)
         for earlier, later, verdict in self._conflicts():
             reading = READS[self._kinds[later]]
@@ -107,12 +74,7 @@ class Comparison:
             for level in (FAULT, IF_IT_MATTERS, NOTE):
                 worse = np.flatnonzero((verdict == level) & (verdicts[writer] < level))[::-1]  # so that the first stays
                 verdicts[writer[worse]], others[writer[worse]] = level, other[worse]
-        lines = self._by_site("line")
-        for level in (FAULT, IF_IT_MATTERS, NOTE):
-            for line in np.unique(lines[verdicts == level]).tolist():
-                writers = np.flatnonzero((verdicts == level) & (lines == line))
-                self._add(ledger, writers, others[writers], level)
-        self._excuse(ledger, lines)
+        return verdicts, others
 
     def _conflicts(self) -> Iterator[tuple[Array, Array, Array]]:
         """Pairs of accesses, the earlier first, with their verdicts."""
@@ -209,17 +171,6 @@ class Comparison:
         if self._order_by("heard", earlier, later) == ORDERED:
             return Cause.ACQUIRE
         return Cause.WAIT if self._order_by("heard", earlier, later, ISSUED) == ORDERED else Cause.RELEASE
-
-    def _excuse(self, ledger: Ledger, lines: Array) -> None:
-        """A write that changes nothing was compared with less than another would have been."""
-        era_start = self._eras.searchsorted(self._eras)
-        stranger = self._workgroups != self._workgroups[era_start]
-        last_stranger = self._last(stranger, self._eras)[self._eras.searchsorted(self._eras, "right") - 1]
-        excused = self._is_silent & (last_stranger >= 0)
-        for line in np.unique(lines[excused]).tolist():
-            involved = np.isin(self._eras, self._eras[excused & (lines == line)])
-            ledger.excuse(line, np.unique(self._workgroups[involved]).tolist())
-            ledger.excuses_strangers = True
 
     def _party(self, position: int) -> Party:
         entry = self._entries[position]
