@@ -157,7 +157,7 @@ def _fill(entries: Array, alike: Array, source: _Source) -> bool:
 @kernel
 def _extend(entries: Array, cells: Array, shift: int, is_store: bool, count: int) -> int:
     """Adds one access to the histories of its cells. `count` is of the numbers that are in use."""
-    last = (-1, -1, -1, False, False)
+    last = (np.int64(-1), np.int64(-1), np.int64(-1), False, False)
     for entry in entries:
         cell = cells[entry.offset >> shift]
         repeats, keeps = is_store and entry.value == cell.value, entry.value == entry.before

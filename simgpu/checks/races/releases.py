@@ -8,8 +8,9 @@ number does the same for what the wave has handed on without a release, which is
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial, reduce
-from itertools import compress, count
+from itertools import compress, count, zip_longest
 from operator import is_not
 
 import numpy as np
@@ -56,8 +57,10 @@ class LaunchClock:
         return LaunchClock(tuple(chunks))
 
     def __getitem__(self, slot: int) -> int:
-        number, place = divmod(slot, _CHUNK)
-        return self._chunks[number].item(place) if number < len(self._chunks) else 0
+        return self.chunk(slot // _CHUNK).item(slot % _CHUNK)
+
+    def chunk(self, number: int) -> Array:
+        return self._chunks[number] if number < len(self._chunks) else _NOTHING
 
 
 NO_CLOCK = LaunchClock()
@@ -78,7 +81,7 @@ class Releases:
         self.count = 0
         # By workgroup, and then by wave and whether it is without a release: its place in a `LaunchClock`.
         self._slots: defaultdict[int, defaultdict[tuple[int, bool], int]]
-        self._slots = defaultdict(partial(defaultdict, count().__next__))
+        self._slots = defaultdict(partial(defaultdict, count(1).__next__))  # slot 0 stays empty
         self._clocks = np.zeros((1, *clock_shape), np.uint32)
 
     def add(
@@ -95,7 +98,20 @@ class Releases:
             np.maximum, [self._clocks[known[slot]] for slot in self._slots[workgroup].values()], self._clocks[0]
         )
 
-    def last_known(self, known: LaunchClock, workgroups: Array, waves: Array, streams: Array) -> Array:
-        """`[position, guarantee]`: for each of those waves and streams, the last access that a clock knows of."""
-        ids, places = np.unique(workgroups, return_inverse=True)
-        return np.stack([self.clock_of(id, known) for id in ids.tolist()])[places, waves, :, streams]
+    def last_known(
+        self, clocks: Sequence[LaunchClock], which: Array, workgroups: Array, waves: Array, streams: Array
+    ) -> Array:
+        """`[position, guarantee]`: for each of those waves and streams, the last access that `clocks[which]` knows."""
+        ids, rows = np.unique(workgroups, return_inverse=True)
+        table = np.array([*zip_longest(*([0, *self._slots[id].values()] for id in ids.tolist()), fillvalue=0)]).T
+        pairs, places = np.unique(which * len(ids) + rows, return_inverse=True)
+        releases = _entries(clocks, pairs[:, None] // len(ids), table[pairs % len(ids)])
+        return self._clocks[releases[places], waves[:, None], :, streams[:, None]].max(axis=1)
+
+
+def _entries(clocks: Sequence[LaunchClock], which: Array, slots: Array) -> Array:
+    """`clocks[which][slots]`, for arrays."""
+    span = int(slots.max()) // _CHUNK + 1
+    wanted, places = np.unique(which * span + slots // _CHUNK, return_inverse=True)
+    chunks = np.stack([clocks[each // span].chunk(each % span) for each in wanted.tolist()])
+    return chunks[places.reshape(slots.shape), slots % _CHUNK]

@@ -35,12 +35,15 @@ def compare(log: AccessLog, handoffs: Handoffs | None, ledger: Ledger, *, has_sp
 class _Comparison:
     """Of some cells of a log. An access is known by its position among the entries."""
 
-    def __init__(self, log: AccessLog, entries: Array, *, handoffs: Handoffs | None, has_split_caches: bool) -> None:
+    def __init__(
+        self, log: AccessLog, entries: Array, *, handoffs: Handoffs | None, has_split_caches: bool, strict: bool = False
+    ) -> None:
+        """If it is `strict`, every write counts as a change."""
         self._log, self._sites, self._entries = log, log.extent.sites, entries
         self._handoffs = handoffs if handoffs and handoffs.releases.count else None
         self._has_split_caches = has_split_caches
         self._workgroups, self._kinds = self._entries["workgroup"], self._by_site("kind")
-        self._is_silent, self._eras = self._find_eras()
+        self._is_silent, self._eras = self._find_eras(strict)
 
     def racing_cells(self) -> Array:
         return self._entries["offset"][self._worst[0] != ORDERED]
@@ -58,6 +61,13 @@ class _Comparison:
         stranger = self._workgroups != self._workgroups[era_start]
         last_stranger = self._last(stranger, self._eras)[self._eras.searchsorted(self._eras, "right") - 1]
         excused = self._is_silent & (last_stranger >= 0)
+        if self._handoffs and excused.any():  # one that is in order all the same, as under a lock, needs no excuse
+            offsets = self._entries["offset"]
+            doubtful = self._entries[np.isin(offsets, offsets[excused])]
+            strict = _Comparison(
+                self._log, doubtful, handoffs=self._handoffs, has_split_caches=self._has_split_caches, strict=True
+            )
+            excused &= np.isin(offsets, strict.racing_cells())
         for line in np.unique(lines[excused]).tolist():
             involved = np.isin(self._eras, self._eras[excused & (lines == line)])
             ledger.excuse(line, np.unique(self._workgroups[involved]).tolist())
@@ -133,16 +143,15 @@ class _Comparison:
     def _order_by(self, clock: str, earlier: Array, later: Array, stream: int | None = None) -> Array:
         """By one of the clocks in the later access's `Knowledge`."""
         assert self._handoffs
-        verdicts, knowledge = np.full(len(later), FAULT, np.uint8), self._entries["knowledge"][later]
-        order = knowledge.argsort()
-        for alike in np.split(order, np.flatnonzero(np.diff(knowledge[order])) + 1) if len(order) else ():
-            if known := getattr(self._handoffs.knowledge[knowledge[alike[0]]], clock):
-                first = self._entries[earlier[alike]]
-                streams = first["stream"] if stream is None else np.full(len(first), stream)
-                last = self._handoffs.releases.last_known(known, first["workgroup"], first["wave"], streams)
-                promised, emitted = (first["number"][:, None] <= last).T
-                verdicts[alike] = np.where(promised, ORDERED, np.where(emitted, NOTE, FAULT))
-        return verdicts
+        if not len(later):
+            return np.zeros(0, np.uint8)
+        states, which = np.unique(self._entries["knowledge"][later], return_inverse=True)
+        clocks = [getattr(self._handoffs.knowledge[state], clock) for state in states.tolist()]
+        first = self._entries[earlier]
+        streams = first["stream"] if stream is None else np.full(len(first), stream)
+        last = self._handoffs.releases.last_known(clocks, which, first["workgroup"], first["wave"], streams)
+        promised, emitted = (first["number"][:, None] <= last).T
+        return np.where(promised, ORDERED, np.where(emitted, NOTE, FAULT)).astype(np.uint8)
 
     def _has_seen(self, earlier: Array, later: Array) -> Array:
         """Where the earlier is an atomic, and the later one's wave has since heeded one of its own on the cell."""
@@ -176,13 +185,13 @@ class _Comparison:
         entry = self._entries[position]
         return Party(self._sites[entry["site"]], int(entry["workgroup"]), int(entry["wave"]), int(entry["lane"]))
 
-    def _find_eras(self) -> tuple[Array, Array]:
+    def _find_eras(self, strict: bool) -> tuple[Array, Array]:
         """Which are plain writes that change nothing; and each entry's era, counted through all cells."""
         entries, is_write = self._entries, self._kinds == WRITE
         previous = self._last(~READS[self._kinds], entries["offset"], before=True)
         repeats = is_write[previous] & (entries["value"][previous] == entries["value"])
         keeps_initial = (entries["value"] == entries["before"]) & self._log.starts_known
-        is_silent = is_write & np.where(previous < 0, keeps_initial, repeats)
+        is_silent = is_write & np.where(previous < 0, keeps_initial, repeats) & (not strict)
         return is_silent, np.cumsum(self._begins_cell | is_write & ~is_silent)
 
     @cached_property
