@@ -121,6 +121,20 @@ def test_slices_that_do_not_fit_are_refused(a, b, message):
         sliced(np.zeros(a, np.int32), np.zeros(b, np.int32))
 
 
+@pytest.mark.parametrize(
+    "operation",
+    [
+        "tensor.concat dim(0) %x, %x : (tensor<?xi8>, tensor<?xi8>) ->",
+        "tensor.pad %x low[1] high[1] {\n^bb0(%i: index):\n tensor.yield %zero : i8\n} : tensor<?xi8> to",
+    ],
+)
+def test_a_static_result_of_dynamic_parts_is_checked(operation):
+    lines = "%zero = arith.constant 0 : i8", f"%result = {operation} tensor<4xi8>"
+    kernel = simgpu.compile(function([("x", "tensor<?xi8>")], "tensor<4xi8>", *lines), target="gfx942")
+    with pytest.raises(simgpu.InputError, match="its result must have a size of 4"):
+        kernel.launch(np.zeros(3, np.int8), np.zeros(4, np.int8))
+
+
 def test_mlir_verifies_every_stage():
     assert_mlir_accepts([compiled(EMBEDDING, "gfx1201"), compiled(SLICES, "gfx942")])
 

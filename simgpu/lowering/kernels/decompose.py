@@ -1,4 +1,4 @@
-"""decompose: writes softmax, attention, quantized matmuls, padding and slices as generics, still on tensors."""
+"""decompose: writes softmax, attention, quantized matmuls, slices and the like as plain generics, on tensors."""
 
 import math
 
@@ -101,7 +101,8 @@ def drop_unit_axes(op: Op, build: Builder) -> list[Value] | None:
         return None
     views = [View(value, dims_of(op, map)) for value, map in zip(op.operands, op.attributes["indexing_maps"])]
     inputs, outputs = views[: -len(op.results)], views[-len(op.results) :]
-    if any(isinstance(axis, Window) and size != 1 for view in outputs for axis, size in zip(view.dims, view.shape)):
+    others = {pair for view in outputs for pair in zip(view.dims, view.shape) if isinstance(pair[0], Window)}
+    if others != {(Window(), 1)}:
         return None
     loops = Loops(build, outputs)
     starts = [loops.map([view], loops.empty(tuple(view.loops), view.element), lambda x, _: x) for view in outputs]

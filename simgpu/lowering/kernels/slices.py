@@ -75,6 +75,12 @@ def _check(build: Builder, size: Index, predicate: str, other: Index, message: s
         build.op("cf.assert", [build.compare(predicate, size, other)], msg=message)
 
 
+def _check_result(op: Op, build: Builder, shape: Sequence[Index]) -> None:
+    for stated, size in zip(static_shape(op.result), shape):
+        if stated:
+            _check(build, size, "eq", stated, f"its result must have a size of {stated}")
+
+
 def _whole_of(build: Builder, part: Value, offsets: Sequence[Index]) -> _Slice:
     return _Slice(offsets, _shape(build, part), [1] * len(offsets))
 
@@ -108,6 +114,8 @@ def pad(op: Op, build: Builder) -> Value:
     if not place.sizes:
         return source
     shape = [build.total(each) for each in zip(place.offsets, place.sizes, op.mixed("static_high", high))]
+    if not low + high:  # or else only a kernel may know them
+        _check_result(op, build, shape)
     return _gather(op, build, shape, lambda _, indices: place.overlay(source, indices, inlined(op.body, *indices)))
 
 
@@ -128,4 +136,5 @@ def concat(op: Op, build: Builder) -> Value:
             result = place.overlay(part, indices, result)
         return result
 
+    _check_result(op, build, shape)
     return _gather(op, build, shape, element)
