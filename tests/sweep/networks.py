@@ -12,7 +12,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import suppress
-from itertools import count, islice
+from itertools import count
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
@@ -80,12 +80,11 @@ def main(arguments=None):
     given = parser.parse_args(arguments)
     end, outcomes, failed = time.monotonic() + 60 * given.minutes, Counter(), False
     for number in count(given.first):
-        if found := search(
-            number, given.compiler, outcomes, shrink_seconds=given.shrink_seconds, without=given.without
-        ):
-            print(
-                f"seed {number}: {found[0]}", found[0].source, *islice(report_lines(found[1]), 80), sep="\n", flush=True
-            )
+        found = search(number, given.compiler, outcomes, shrink_seconds=given.shrink_seconds, without=given.without)
+        if found:
+            problem, report = found
+            lines = (line for line in report_lines(report) if "  right  " not in line)
+            print(f"seed {number}: {problem}", problem.source, *lines, sep="\n", flush=True)
             failed = True
         if time.monotonic() > end:
             print(*(f"{total:6} {outcome}" for outcome, total in outcomes.most_common()), sep="\n")
