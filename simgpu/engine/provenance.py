@@ -25,7 +25,7 @@ from simgpu.program.packing import from_bytes, to_bytes
 from simgpu.program.program import Program
 from simgpu.program.ssa import Step, Value
 from simgpu.program.steps import AddressOf, BufferAt, Elementwise, Load, Move, Pure, Repack, Store
-from simgpu.program.types import I32, I64
+from simgpu.program.types import I32, I64, Type, width_of
 from simgpu.program.values import THREAD_AXES, UNIFORM
 
 _NONE = np.uint64(0)
@@ -56,6 +56,15 @@ def _may_read_a_table(program: Program, step: Step | None) -> bool:
 def _carried(step: Step) -> Sequence[Value]:
     carries = isinstance(step, Repack) or (isinstance(step, Elementwise) and step.opcode in _CARRYING)
     return step.operands if carries else moved(step)
+
+
+def _repacked(tags: Array, source: Type, result: Type) -> Array:
+    """Words of two pointers make no pointer. LLVM pairs a word with any register where it wants only a low half."""
+    greatest = through_repack(tags, source, result)
+    if width_of(result) <= width_of(source):
+        return greatest
+    least = -through_repack(-tags, source, result)  # of those that are not zero
+    return np.where(least == greatest, greatest, _NONE)
 
 
 class Provenance(Observer):
@@ -102,7 +111,7 @@ class Provenance(Observer):
             return through_move(step, tags, group.operands(step))
         own = [np.zeros(UNIFORM + value.shape, np.uint64) if t is None else t for t, value in zip(tags, step.operands)]
         if isinstance(step, Repack):
-            return through_repack(own[0], step.operands[0].type, step.result.type)
+            return _repacked(own[0], step.operands[0].type, step.result.type)
         if step.opcode in (Opcode.ADD, Opcode.SUB):
             return own[0] + own[1] if step.opcode is Opcode.ADD else own[0] - own[1]
         if step.opcode is Opcode.AND:

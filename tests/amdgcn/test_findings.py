@@ -41,6 +41,19 @@ def test_a_pointer_stays_with_its_own_buffer(address, offset, expected):
     assert of(body, private_segment_fixed_size=8, enable_private_segment=1) == expected
 
 
+@pytest.mark.parametrize(("own", "other"), [(4, 6), (6, 4)])
+@pytest.mark.parametrize(("offset", "expected"), [(0, []), (4, [("out-of-bounds", "global_store_dword")])])
+def test_a_word_of_another_pointer_may_stand_in_a_half_that_is_not_used(own, other, offset, expected):
+    """LLVM computes the high word of a product and a pointer so."""
+    body = f"""v_mov_b32 v11, s{own + 1}
+        v_mov_b32 v12, s{other}
+        v_mad_u64_u32 v[3:4], vcc, 0, v0, v[11:12]
+        v_add_co_u32 v2, vcc, s{own}, v9
+        v_addc_co_u32 v3, vcc, 0, v3, vcc
+        global_store_dword v[2:3], v0, off offset:{offset}"""
+    assert of(body, "gfx908") == expected
+
+
 def test_a_pointer_that_is_chosen_lane_by_lane_stays_with_its_own_buffer():
     body = """v_cmp_lt_u32 vcc, 63, v0
         v_mov_b64 v[2:3], s[4:5]
