@@ -13,6 +13,7 @@ from simgpu.program.inputs import Memory
 from simgpu.runtime.arguments import memory_at
 
 _FLOATS = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_INTEGERS = {"bool": "i1"} | {f"{u}int{bits}": f"{u}i{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 class Argument(NamedTuple):
@@ -72,8 +73,7 @@ def _named(memory: Memory, name: str, tensor: Any) -> Memory:
     size = tensor.element_size()
     is_whole = tensor.is_contiguous() and tensor.nbytes == memory.bytes.size
     shape = tuple(tensor.shape) if is_whole else (memory.bytes.size // size,)
-    name, element = (
-        name + ".storage" * bool(memory.offset),
-        MLIR_NAMES.get(str(tensor.dtype).removeprefix("torch."), ""),
-    )
+    type = str(tensor.dtype).removeprefix("torch.")
+    element = MLIR_NAMES.get(type) or _INTEGERS.get(type, "")
+    name += ".storage" * bool(memory.offset)
     return memory._replace(name=name, shape=shape, element_bits=8 * size, element=element)
