@@ -9,6 +9,7 @@ from typing import Any
 from simgpu.drivers.records import Failure
 from simgpu.drivers.summary import Summary
 from simgpu.drivers.wording import finding_lines, heading, launch_name
+from simgpu.errors import InputError
 from simgpu.files import replacing
 from simgpu.trace.page.index import SIGNATURE, Failed, Launches, Report, index_page
 
@@ -18,11 +19,14 @@ _HEAD = 256  # bytes, among which an index has its signature
 
 def write_index(folder: Path, command: Sequence[str], summary: Summary) -> Path:
     """Of launches with the same findings, only the first gets a page."""
-    firsts = {_faults_of(each): each.trace for each in reversed(summary.failures) if each.trace}
-    paged = [each.trace for each in summary.failures if each.trace in firsts.values()][:MAX_PAGES]
+    firsts: dict[object, str] = {}
+    for failure in summary.failures:
+        if failure.trace:
+            firsts.setdefault(_faults_of(failure), failure.trace)
+    paged = list(firsts.values())[:MAX_PAGES]
     failures = [_failed(each, folder, has_page=each.trace in paged) for each in summary.failures]
     notes = [_report(note, kernel, note=True) for (kernel, *_), note in summary.notes.items()]
-    lines = [summary.totals(), summary.conclusion()]
+    lines = [summary.totals(), *summary.caveats(), summary.conclusion()]
     path = next(filter(_is_free, (folder / f"index{f'-{number}' * (number > 1)}.html" for number in count(1))))
     with replacing(path) as file:
         page = index_page(shlex.join(command), lines, failures, notes, list(_launches(summary)))
@@ -44,9 +48,9 @@ def _faults_of(failure: Failure) -> tuple[object, ...]:
 
 def _failed(failure: Failure, folder: Path, *, has_page: bool) -> Failed:
     title = ", in ".join(filter(None, [launch_name(failure) or failure.caller or "the program", failure.test]))
-    reports = [_report(each, None) for each in failure.findings] + [Report(f"error: {failure.error}")] * bool(
-        failure.error
-    )
+    reports = [_report(each, None) for each in failure.findings]
+    if failure.error:
+        reports.append(Report(f"error: {failure.error}"))
     commands = [("To run it alone:", failure.replay)] if failure.replay else []
     if not failure.trace:
         return Failed(title, reports, None, commands)
@@ -54,7 +58,10 @@ def _failed(failure: Failure, folder: Path, *, has_page: bool) -> Failed:
     if not has_page:
         command = shlex.join(["simgpu", "trace", "html", failure.trace, "-o", str(page)])
         return Failed(title, reports, None, [("To make the page of its trace:", command), *commands])
-    _write_page(failure.trace, page)
+    try:
+        _write_page(failure.trace, page)
+    except (OSError, InputError) as error:  # such as if the program has removed it
+        return Failed(title, [*reports, Report(f"Its trace has no page: {error}")], None, commands)
     return Failed(title, reports, page.relative_to(folder).as_posix(), commands)
 
 

@@ -59,14 +59,16 @@ class Summary:
         kernels, seconds = _counted(len(self.launches), "kernel", "kernels"), sum(self.seconds.values())
         return f"{launches} of {kernels} on {self.options.target}, simulated in {seconds:.1f} s"
 
-    def lines(self) -> list[str]:
-        lines = [f"simgpu: {self.totals()}"]
-        lines += [f"fidelity: {level}: {', '.join(sorted(names))}" for level, names in sorted(self.inexact.items())]
+    def caveats(self) -> list[str]:
+        lines = [f"fidelity: {level}: {', '.join(sorted(names))}" for level, names in sorted(self.inexact.items())]
         lines += self.remarks
-        lines += _shortened(
+        return lines + _shortened(
             f"suppressed: {kind} at {place} in {kernel}, {_counted(times, 'time', 'times')}"
             for (kernel, place, kind), times in self.suppressed.items()
         )
+
+    def lines(self) -> list[str]:
+        lines = [f"simgpu: {self.totals()}", *self.caveats()]
         lines += _shortened(f"{heading(note, note=True)} [{kernel}]" for (kernel, *_), note in self.notes.items())
         lines += _shortened(
             f"Launch {launch} of {kernel} was still running when process {process} ended."
