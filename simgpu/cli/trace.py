@@ -24,6 +24,10 @@ class Form(StrEnum):
     NUMBERS = "numbers"
     HEX = "hex"
     ORIGINS = "origins"
+    F64 = "f64"
+    F32 = "f32"
+    F16 = "f16"
+    BF16 = "bf16"
 
 
 def _ids(help: str) -> Any:
@@ -39,7 +43,7 @@ def show(
     lane: Annotated[str | None, _ids("Only these lanes")] = None,
     iteration: Annotated[str | None, _ids("Only these trips of the innermost loop")] = None,
     workgroup: Annotated[str | None, _ids("Only these workgroups")] = None,
-    form: Annotated[Form | None, typer.Option("--as", help="How to show values; by default as numbers.")] = None,
+    form: Annotated[Form | None, typer.Option("--as", help="How to show values. A type is for registers.")] = None,
     limit: Annotated[int, typer.Option(min=0, help="The most executions to show; 0 for all.")] = 50,
     json: Json = False,
 ) -> None:

@@ -105,7 +105,8 @@ class Launcher:
         failure.findings = [finding_record(finding, kernel.executable.source) for finding in outcome.findings]
         if self.options.traces and outcome.replay and gaps:
             try:
-                self._keep(failure, kernel, outcome.replay, gaps, self.options.traces)
+                replay = replace(outcome.replay, findings=outcome.findings, name=kernel.name)  # in the driver's words
+                self._keep(failure, kernel, replay, gaps, self.options.traces)
             except (OSError, InputError) as error:  # the findings matter more
                 self.remark(f"A launch of {kernel.name} could not be kept: {error}")
         return failure

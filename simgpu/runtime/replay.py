@@ -20,8 +20,10 @@ from simgpu.runtime.cache import ProgramCache
 from simgpu.trace import archive, records
 from simgpu.trace.capture import Full
 from simgpu.trace.elsewhere import to_blame
+from simgpu.trace.inference import infer_types
 from simgpu.trace.journal import Journal
 from simgpu.trace.launch import WrongElements, mismatch_of, named_buffers, remark_of
+from simgpu.trace.origins import Origins
 from simgpu.trace.quotes import quotes_of
 from simgpu.trace.recorder import Recorder
 
@@ -40,6 +42,7 @@ class Replay:
     findings: list[Finding]
     notes: list[Finding]
     suppressed: list[Finding]
+    name: str = ""  # of the kernel, if the program's source spells it otherwise than its file
 
     def record(
         self, path: str | os.PathLike[str], wrong: Sequence[WrongElements] = (), command: Sequence[str] = ()
@@ -63,7 +66,7 @@ class Replay:
         positions = {line: at for line in set(lines) if line and (at := own_position(source.frames_at(line)))}
         first, last = max(min(filter(None, lines), default=1) - _CONTEXT_LINES, 1), max(lines) + _CONTEXT_LINES
         recording = records.Recording(
-            entry=self.frontend.name,
+            entry=self.name or self.frontend.name,
             target=program.target.name,
             grid=list(geometry.grid),
             block=list(geometry.block),
@@ -102,7 +105,7 @@ def _run_again(launch: Launch, company: Sequence[int], buffers: list[records.Nam
     (id,) = launch.workgroups
     workgroup, journal = records.Workgroup(id, launch.geometry.workgroup_name(id)), Journal()
     definedness = UndefinedValues()
-    observers = [journal, definedness, recorder := Recorder(workgroup, buffers, definedness)]
+    observers = [journal, definedness, recorder := Recorder(workgroup, definedness)]
     launch.memory.allocations.clear()  # what the heap knows to have been written must stay as the launch left it
     try:
         workgroup.complete = dispatch.run(launch, observers, company=dispatch.Company(company, [journal]))
@@ -111,4 +114,5 @@ def _run_again(launch: Launch, company: Sequence[int], buffers: list[records.Nam
     finally:
         journal.log.undo()
     recorder.close()
+    infer_types(Origins(buffers, workgroup))
     return workgroup

@@ -46,7 +46,7 @@ def remark_of(finding: Finding, is_note: bool, is_suppressed: bool) -> records.R
 def named_buffers(buffers: list[Buffer], inputs: Inputs) -> list[records.Named]:
     given = [*inputs.arguments, *inputs.reachable]
     named = [
-        records.Named(each.name, "private" if each.scratch else each.space.value, list(each.shape), each.element_bits)
+        records.Named(each.name, "private" if each.scratch else each.space.value, _shape_of(each), each.element_bits)
         for each in buffers
     ]
     for buffer, record in zip(buffers, named):
@@ -61,6 +61,12 @@ def named_buffers(buffers: list[Buffer], inputs: Inputs) -> list[records.Named]:
         if sum(address < other + length and other < address + size for other, length, _ in arguments) > 1:
             named[id].start = address - gaps
     return named
+
+
+def _shape_of(buffer: Buffer) -> list[int]:
+    """An allocation has no shape of its own."""
+    count = 8 * buffer.size // buffer.element_bits
+    return list(buffer.shape) or [count] * (count > 1)
 
 
 def _element_in(array: Memory) -> str:

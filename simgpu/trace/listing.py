@@ -14,7 +14,7 @@ from simgpu.trace.ranges import element_name, listed
 from simgpu.trace.records import Operation, Recording, Step, Value
 from simgpu.trace.trace import Opened, origin_names
 from simgpu.trace.traffic import traffic_of
-from simgpu.trace.values import hex_text, number_text, trips_text
+from simgpu.trace.values import FLOAT_BYTES, hex_text, retyped, slot_text, trips_text
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Selection:
     lanes: Sequence[int] = ()
     iterations: Sequence[int] = ()  # of the innermost loop
     workgroups: Sequence[int] = ()
-    form: str = "numbers"  # or hex, or origins
+    form: str = "numbers"  # or hex, origins, or a type of float for machine code's registers
 
     @property
     def is_everything(self) -> bool:
@@ -79,6 +79,8 @@ def executions(opened: Opened, selection: Selection) -> Iterator[dict[str, Any]]
             own = steps[position]
             operands = operation.instruction.operands if operation.instruction else []
             values = [*(value for step in own for value in step.values), *operation.values]
+            if operation.instruction and selection.form in FLOAT_BYTES:
+                operands, values = ([retyped(each, selection.form) for each in some] for some in (operands, values))
             tables = [
                 _table(value.name, value.type, _cells(origins, value, selection.form, threads), threads) | more
                 for some, more in ((operands, {"is_read": True}), (values, {}))
@@ -137,7 +139,7 @@ def _cells(origins: Origins, value: Value, form: str, threads: list[tuple[int, i
     lanes = [zip(*each) for each in zip(bits, value.doubts[rows])]
     if form == "hex":
         return [[hex_text(*each) for each in lane] for lane in lanes]
-    return [[number_text(own, value.element, doubts) for own, doubts in lane] for lane in lanes]
+    return [[slot_text(value, *each) for each in lane] for lane in lanes]
 
 
 def _waves(origins: Origins, operation: Operation, waves: set[int]) -> list[dict[str, Any]]:

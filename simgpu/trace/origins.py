@@ -7,7 +7,7 @@ import numpy as np
 
 from simgpu.numerics.dtypes import Array
 from simgpu.trace.ranges import element_name
-from simgpu.trace.records import COPIES, Memory, Named, Recording, Step, Workgroup
+from simgpu.trace.records import COPIES, Memory, Named, Step, Workgroup
 
 _OFFSET_BITS = 44
 
@@ -23,8 +23,8 @@ def offsets_of(memory: Memory, positions: Array | None = None) -> Array:
 class Origins:
     """An origin is 0 for none, an id for a computed value, or a negative number for a byte of input."""
 
-    def __init__(self, recording: Recording, workgroup: Workgroup) -> None:
-        self.buffers = recording.buffers
+    def __init__(self, buffers: list[Named], workgroup: Workgroup) -> None:
+        self.buffers = buffers
         self.workgroup = workgroup
         self.steps = workgroup.steps
         self._firsts = np.array([step.first for step in self.steps], np.int64)

@@ -17,7 +17,7 @@ from simgpu.engine.memory import accesses
 from simgpu.engine.observer import Action, Observer
 from simgpu.engine.pages import SparseArray
 from simgpu.engine.tags import through_move
-from simgpu.numerics.dtypes import FLOAT_DTYPES, UNSIGNED, Array
+from simgpu.numerics.dtypes import UNSIGNED, Array
 from simgpu.program import steps
 from simgpu.program.buffers import Buffer, Space
 from simgpu.program.location import Location
@@ -38,10 +38,10 @@ _MULTIPLICATIONS = (Opcode.FMUL, Opcode.MUL, Opcode.FMA, Opcode.CONTRACT)
 
 
 class Recorder(Observer):
-    def __init__(self, workgroup: records.Workgroup, named: list[records.Named], definedness: Observer) -> None:
+    def __init__(self, workgroup: records.Workgroup, definedness: Observer) -> None:
         """`definedness` is the check that follows undefined values. It must watch the launch too."""
         self.workgroup = workgroup
-        self._named, self._definedness = named, definedness
+        self._definedness = definedness
         self._next_id = 1
         self._last: Location | None = None  # of the latest operation, if it is a machine instruction
         # Tags, by buffer. Arguments may overlap, so they share the entry None, in which places are addresses.
@@ -86,13 +86,10 @@ class Recorder(Observer):
         operation = records.Operation(step.location.line, step.location.name, trips, mask, values)
         if any(np.ptp(count[mask]) for count in counts):
             operation.lane_trips = np.stack(counts, axis=-1).astype(np.int64)
-        own = self._unclaimed.pop(step.location, [])
         if isinstance(step, steps.Executed):
-            if loaded := [each.memory.buffer for each in own if each.memory and each.kind == "load"]:
-                operation.values = self._as_held(values, loaded[0])
             self._waves.complete(operation, len(operations), step, group)
             self._last = step.location
-        for unclaimed in own:
+        for unclaimed in self._unclaimed.pop(step.location, []):
             unclaimed.operation = len(operations)
         operations.append(operation)
         if len(operations) >= MAX_OPERATIONS:
@@ -161,8 +158,8 @@ class Recorder(Observer):
         for access in accesses(step, group):
             memory, places, active = self._locate(access)
             left = self._left(access, places, active, values[0]) if values and isinstance(step, Atomic) else []
-            shown, touched = self._as_held([*values, *left], access.storage.buffer.id), self._touched(access, indirect)
-            add = partial(self._add, step, width=size, values=shown, memory=touched)
+            shown = [*map(replace, values), *left]  # each buffer may give them another type
+            add = partial(self._add, step, width=size, values=shown, memory=self._touched(access, indirect))
             if not step.writes:
                 loaded += add("load", parents=[(memory[places] * active)[0]]) * active
                 continue
@@ -193,16 +190,6 @@ class Recorder(Observer):
         storage, octets = access.storage, np.zeros(active.shape, np.uint8)
         octets[active] = storage.bytes.ravel()[places[active] - storage.address * (storage.buffer.argument is not None)]
         return [records.Value("memory after", like.type, like.element, octets[0].view(like.bits.dtype), None)]
-
-    def _as_held(self, values: list[records.Value], buffer: int) -> list[records.Value]:
-        """Machine code moves only bits. An array of floats says what they are."""
-        name, bits = self._named[buffer].element, f"i{self._named[buffer].element_bits}"
-        if name not in FLOAT_DTYPES:
-            return values
-        return [
-            replace(each, type=each.type.replace(bits, name), element=name) if each.element == bits else each
-            for each in values
-        ]
 
     def _position_of(self, buffer: Buffer) -> int:
         """Every view into an allocation has a buffer of the allocation's name. The first stands for them all."""

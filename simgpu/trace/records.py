@@ -24,6 +24,12 @@ class Value:
     tags: Array | None  # likewise
     undefined: Array | None = None  # likewise: the bits that are
     is_scalar: bool = False  # a register that a wave has once
+    is_raw: bool = False  # nothing says what its bits are, so `element` is only an integer of their width
+    packs: str = ""  # the type of the narrower floats that each element holds, if it does
+
+    @property
+    def number_type(self) -> str:
+        return self.packs or self.element
 
     @property
     def doubts(self) -> Array:

@@ -77,7 +77,7 @@ class Opened:
         self.recording = recording
         self.path = path
         with self.intact():
-            self.workgroups = [Origins(recording, workgroup) for workgroup in recording.workgroups]
+            self.workgroups = [Origins(recording.buffers, workgroup) for workgroup in recording.workgroups]
             for origins in self.workgroups:
                 if origins.total > 1 + sum(step.parents[0].size for step in origins.steps) * _MOST_IDS_PER_PARENT:
                     raise ValueError("its steps do not add up")

@@ -1,5 +1,6 @@
 """Recorded bits as numbers and as text."""
 
+from dataclasses import replace
 from decimal import ROUND_DOWN, ROUND_HALF_EVEN, ROUND_UP, Context, Decimal
 from functools import lru_cache
 from itertools import count
@@ -7,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from simgpu.numerics.dtypes import FLOAT_DTYPES, FLOAT_NAMES, Array
+from simgpu.numerics.dtypes import FLOAT_DTYPES, FLOAT_NAMES, UNSIGNED, Array
+from simgpu.numerics.formats import FORMATS
 from simgpu.numerics.integers import signed
-from simgpu.trace.records import Operation
+from simgpu.trace.records import Operation, Value
 
 _ALWAYS_WHOLE = 10**6  # below this, a float that is an integer never has an exponent
 _LEAST_PLAIN = -4  # the least exponent that is written out as zeros
+
+_WIDTHS = {name: (each.sign_bit | each.magnitude_mask).bit_length() for name, each in FORMATS.by_name.items()}
+FLOAT_BYTES = {name: width // 8 for name, width in _WIDTHS.items() if width % 8 == 0}  # of those that fill whole bytes
 
 
 def element_of(dtype: np.dtype[Any]) -> str:
@@ -28,6 +33,33 @@ def numbers(bits: Array, element: str) -> Array:
         return bits.view(FLOAT_DTYPES[element])
     width = 64 if element == "index" else int(element.lstrip("sui"))
     return bits != 0 if width == 1 else bits if element.startswith("ui") else signed(bits, width)
+
+
+def retyped(value: Value, element: str) -> Value:
+    """Its bits as floats of that type, or as integers of their own width. Unchanged, if they make no whole number."""
+    own, slots = value.bits.itemsize, value.bits.shape[2]
+    size = FLOAT_BYTES.get(element, own)
+    count, spare = divmod(own * slots, size)
+    if spare or value.element == "i1":
+        return value
+    value = replace(value, type=f"vector<{count}x{element}>" if count > 1 else element, is_raw=False)
+    if size < own:
+        return replace(value, element=f"i{8 * own}", packs=element)
+    value = replace(value, element=element, packs="")
+    if size > own:
+        value.bits = np.ascontiguousarray(value.bits).view(UNSIGNED[size])
+        value.tags = None if value.tags is None else value.tags[..., :: size // own]
+        if value.undefined is not None:
+            value.undefined = np.ascontiguousarray(value.undefined).view(UNSIGNED[size])
+    return value
+
+
+def slot_text(value: Value, bits: Any, undefined: Any) -> str:
+    """Of one of its elements: a number, or those that it packs, lowest first."""
+    if not value.packs:
+        return number_text(bits, value.element, undefined)
+    parts = (np.array([each]).view(UNSIGNED[FLOAT_BYTES[value.packs]]) for each in (bits, undefined))
+    return ", ".join(number_text(own, value.packs, doubts) for own, doubts in zip(*parts))
 
 
 def number_text(bits: Any, element: str, undefined: Any = 0) -> str:

@@ -13,7 +13,7 @@ from simgpu.trace.edges import Role, edges_of
 from simgpu.trace.elsewhere import whereabouts
 from simgpu.trace.lineage import Lineage, trace_back
 from simgpu.trace.origins import Origins, offsets_of
-from simgpu.trace.outputs import Written, bytes_of, written_by
+from simgpu.trace.outputs import bytes_of, written_by
 from simgpu.trace.ranges import describe, element_name, elements_at, index_of, listed
 from simgpu.trace.records import Named, Recording, Step
 from simgpu.trace.values import number_text, trips_text
@@ -66,9 +66,10 @@ def explain(recording: Recording, traced: list[Origins], text: str) -> Explanati
     for origins in reversed(traced):
         written = written_by(origins, position)
         if len(ids := written.ids_of(buffer, flat)):
-            lineage = trace_back(origins, ids)
+            flat -= flat % written.span
+            lineage, name, value = trace_back(origins, ids), element_name(buffer, flat), written.text_of(flat)
             inputs = _inputs(recording, lineage)
-            writer = _value(written, flat) + _writer(origins, int(ids[0])) + _expected(recording, position, flat)
+            writer = f"= {value} " * bool(value) + _writer(origins, int(ids[0])) + _expected(recording, position, flat)
             return Explanation(name, writer, _formula(inputs), _place(inputs, buffer, flat), _chain(origins, lineage))
     recorded = listed("workgroup", (origins.workgroup.id for origins in traced))
     cut = "" if all(origins.workgroup.complete for origins in traced) else " before the recording reached its limit"
@@ -91,11 +92,6 @@ def find_element(buffers: list[Named], text: str) -> tuple[int, int]:
     return position, int(np.ravel_multi_index(index, shape))
 
 
-def _value(written: Written, flat: int) -> str:
-    at = written.elements.searchsorted(flat)
-    return f"= {number_text(written.bits[at], written.element)} " if written.is_known[at] else ""
-
-
 def _writer(origins: Origins, id: int) -> str:
     step = origins.steps[int(origins.steps_of(np.array(id)))]
     operation = origins.workgroup.operations[step.operation]
@@ -108,7 +104,7 @@ def _expected(recording: Recording, buffer: int, flat: int) -> str:
     for each in recording.mismatches:
         if each.buffer == buffer and flat in each.elements:
             bits, type = each.expected[each.elements == flat][0], each.expected_type
-            # Nine digits give any f32 back.
+            # Nine digits give any f32 back, and are those of the report that `--expect` prints above this.
             text = f"{bits.view(np.float32):.9g}" if type == "f32" else number_text(bits, type)
             return f"; {'about ' * each.is_rounded}{text} was expected"
     return ""

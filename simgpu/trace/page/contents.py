@@ -14,6 +14,7 @@ from simgpu.trace.origins import Origins
 from simgpu.trace.outputs import written_by
 from simgpu.trace.records import Operation, Recording, Remark, Site, Step, Value
 from simgpu.trace.trace import Opened
+from simgpu.trace.values import FLOAT_BYTES
 
 Record = dict[str, Any]
 
@@ -30,6 +31,7 @@ def contents_of(opened: Opened) -> Record:
             each.name: [each.exponent_bits, each.fraction_bits, each.bias, each.specials.name]
             for each in FORMATS.by_name.values()
         },
+        "float_bytes": FLOAT_BYTES,
     }
 
 

@@ -10,6 +10,7 @@ from simgpu.drivers.index import write_index
 from simgpu.drivers.launcher import Launcher, Loaded
 from simgpu.drivers.options import Options
 from simgpu.frontends.source import Source
+from simgpu.program.heap import Allocation, Heap
 from simgpu.runtime.executable import Settings
 from simgpu.runtime.loading import executable_in
 from tests.amdgcn.kernels import assembly, object_code
@@ -193,6 +194,45 @@ exit:
 def code_object(path):
     options = "--grid 1 --block 64 --arg 512xf16=random --arg 512xf16=random --arg 256xf32=zeros --arg 2"
     _run(path, object_code(PRODUCT), *options.split(), suffix=".hsaco", status=0)
+
+
+UNTYPED = """s_load_dwordx8 s[4:11], s[0:1], 0
+    s_lshl_b32 s3, s2, 5
+    v_lshl_add_u32 v9, v0, 2, s3
+    v_lshlrev_b32 v8, 1, v9
+    s_waitcnt lgkmcnt(0)
+    global_load_dword v1, v9, s[4:5]
+    global_load_dword v2, v9, s[4:5] offset:64
+    global_load_dword v3, v9, s[4:5] offset:128
+    global_load_dwordx2 v[4:5], v8, s[4:5] offset:192
+    s_waitcnt vmcnt(0)
+    v_and_b32 v6, 0xffff, v1
+    v_add_f32 v1, v1, v1
+    v_pk_add_f16 v3, v3, v3
+    v_add_f64 v[4:5], v[4:5], v[4:5]
+    ds_write_b32 v9, v1
+    ds_read_b32 v7, v9
+    s_waitcnt lgkmcnt(0)
+    global_store_dword v9, v7, s[6:7]
+    global_store_dword v9, v2, s[8:9]
+    global_store_dwordx2 v8, v[4:5], s[10:11]"""
+
+
+def untyped(path):
+    """On a driver's allocations, which are only bytes. Lines 7 to 10 load f32, bits to copy, f16 and f64."""
+    heap, halves = Heap(), np.arange(16) + 0.5
+    parts = np.float32(halves), np.float32(-halves), np.float16(halves).repeat(2), halves
+    contents = [
+        np.concatenate([each.view(np.uint8) for each in parts]),
+        *(np.zeros(n, np.uint8) for n in (64, 64, 128)),
+    ]
+    addresses = [heap.add(Allocation(f"allocation{n}", n << 32, each)).address for n, each in enumerate(contents, 1)]
+    text = assembly(UNTYPED, arguments="pppp").replace("group_segment_fixed_size: 0", "group_segment_fixed_size: 64")
+    text = text.replace(".end_amdhsa_kernel", ".amdhsa_group_segment_fixed_size 64\n.end_amdhsa_kernel")
+    kernel = executable_in(Source("k.s", text), "gfx942", None, None)
+    outcome = kernel.execute(addresses, Settings(grid=2, block=8, heap=heap, replayable=True))
+    assert not outcome.findings
+    outcome.replay.record(path)
 
 
 def markup(path):

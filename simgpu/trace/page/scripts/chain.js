@@ -2,9 +2,9 @@
 
 class Chain {
   constructor(page) {
-    const { trace, workgroup, output } = page,
-      { element } = page.view,
-      ids = output?.idsOf(element) ?? [];
+    const { trace, workgroup, output } = page;
+    const { element } = page.view;
+    const ids = output?.idsOf(element) ?? [];
     const visits = traceBack(trace, workgroup, ids);
     Object.assign(this, { page, hops: hopsOf(trace, workgroup, visits), ids: new Set(visits.map(({ id }) => id)) });
     this.visits = Map.groupBy(visits, ({ step }) => step.operation);
@@ -50,44 +50,39 @@ class Chain {
 
 // What the chain alone would leave unsaid, or make a reader believe wrongly.
 function remarksOn(page, ids) {
-  const { trace, workgroup, output } = page,
-    { element } = page.view,
-    writer = output.writerOf(element);
-  const own = output.ownText(element),
-    [got] = output.wrongTexts(element),
-    say = (...text) => make("p", {}, ...text);
-  const remarks = output.mayBeWrong(element)
-    ? [say("Too many elements are wrong for the trace to say whether this one is.")]
-    : [];
+  const { trace, workgroup, output } = page;
+  const { element } = page.view;
+  const own = output.ownText(element);
+  const [got] = output.wrongTexts(element);
   const isAtomic = ids.some((id) => placeOfId(workgroup, id).step.kind === "atomic");
-  if (
-    own &&
-    (got ? got !== own && output.mismatch.got_type === output.record.element : isAtomic && product(trace.grid) > 1)
-  ) {
-    remarks.push(say(`This workgroup leaves ${own} when it runs alone, as it does for a trace.`));
-  }
+  const differsAlone = got
+    ? got !== own && output.mismatch.got_type === output.record.element
+    : isAtomic && product(trace.grid) > 1;
+  return [
+    output.mayBeWrong(element) && paragraph("Too many elements are wrong for the trace to say whether this one is."),
+    own && differsAlone && paragraph(`This workgroup leaves ${own} when it runs alone, as it does for a trace.`),
+    ...whereabouts(page, ids.length > 0),
+  ].filter(Boolean);
+}
+
+// Who else wrote the element, and the way there.
+function whereabouts(page, hasChain) {
+  const { trace, workgroup, output } = page;
+  const writer = output.writerOf(page.view.element);
   if (writer >= 0 && writer !== workgroup.id) {
-    const name = workgroupName(trace, writer),
-      verb = ids.length ? " wrote it too." : " wrote it.";
-    if (trace.workgroups.some(({ id }) => id === writer))
-      return [
-        ...remarks,
-        say(
-          link(name, () => page.jump({ workgroup: writer })),
-          verb,
-        ),
-      ];
-    return [
-      ...remarks,
-      say(name, verb, " To trace that workgroup:"),
-      commandNode(output.mismatch?.command ?? trace.command, writer),
-    ];
+    const name = workgroupName(trace, writer);
+    const verb = hasChain ? " wrote it too." : " wrote it.";
+    const open = () => page.jump({ workgroup: writer });
+    if (trace.workgroups.some(({ id }) => id === writer)) return [paragraph(link(name, open), verb)];
+    const command = commandNode(output.mismatch?.command ?? trace.command, writer);
+    return [paragraph(name, verb, " To trace that workgroup:"), command];
   }
-  if (ids.length) return remarks;
-  if (writer === NOBODY)
-    return [...remarks, say(`No workgroup ${trace.is_partial ? "of those that ran " : ""}wrote it.`)];
-  const unknown =
-    "This workgroup did not write it, and the trace does not say which did. To trace another, run with --only-workgroups.";
-  const late = workgroup.complete ? "only in the company of others" : "after its recording ended";
-  return [...remarks, say(writer === UNKNOWN ? unknown : `This workgroup wrote it, but ${late}.`)];
+  if (hasChain) return [];
+  if (writer === NOBODY) return [paragraph(`No workgroup ${trace.is_partial ? "of those that ran " : ""}wrote it.`)];
+  if (writer === UNKNOWN) {
+    const advice = "To trace another, run with --only-workgroups.";
+    return [paragraph(`This workgroup did not write it, and the trace does not say which did. ${advice}`)];
+  }
+  const when = workgroup.complete ? "only in the company of others" : "after its recording ended";
+  return [paragraph(`This workgroup wrote it, but ${when}.`)];
 }

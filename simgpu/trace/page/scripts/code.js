@@ -12,12 +12,12 @@ class Line {
 
   // With what is sought marked. A line opens if it has that past its cut.
   write(sought) {
-    const { text, node } = this,
-      lower = text.toLowerCase();
+    const { text, node } = this;
+    const lower = text.toLowerCase();
     if (sought && lower.lastIndexOf(sought) + sought.length > LONGEST_LINE) node.classList.add("whole");
     const end = node.classList.contains("whole") ? text.length : Math.min(text.length, LONGEST_LINE);
-    const at = sought ? lower.indexOf(sought) : -1,
-      after = at + sought.length;
+    const at = sought ? lower.indexOf(sought) : -1;
+    const after = at + sought.length;
     if (at < 0) node.textContent = text.slice(0, end);
     else node.replaceChildren(text.slice(0, at), make("mark", {}, text.slice(at, after)), text.slice(after, end));
     if (end === text.length) return;
@@ -42,8 +42,8 @@ class Code {
     );
     for (const { node } of this.listing.values()) byId("listing").append(node);
     shown.forEach((quote, at) => {
-      const last = shown[at - 1],
-        title = last?.file !== quote.file ? quote.file : last.line !== quote.line - 1 && "⋯";
+      const last = shown[at - 1];
+      const title = last?.file !== quote.file ? quote.file : last.line !== quote.line - 1 && "⋯";
       byId("source").append(title ? make("div", { className: "file" }, title) : "", this.source.get(quote).node);
     });
     byId("source").hidden = !shown.length;
@@ -57,8 +57,8 @@ class Code {
       if (line) this.open(line);
     };
     const move = (direction) => {
-      const at = lines.findIndex(({ node }) => node.matches(".current")),
-        ran = ({ node }) => node.matches(".ran");
+      const at = lines.findIndex(({ node }) => node.matches(".current"));
+      const ran = ({ node }) => node.matches(".ran");
       const line = direction > 0 ? lines.slice(at + 1).find(ran) : lines.slice(0, Math.max(at, 0)).findLast(ran);
       if (line) this.open(line, false);
     };
@@ -68,8 +68,8 @@ class Code {
 
   // A line of source goes to its instructions in turn.
   open({ compiled }, remember = true) {
-    const { page } = this,
-      ran = compiled.filter((line) => page.stepsAt(line).length);
+    const { page } = this;
+    const ran = compiled.filter((line) => page.stepsAt(line).length);
     const line = ran[(ran.indexOf(page.line) + 1) % ran.length] ?? compiled[0];
     if (line !== undefined) page.go(page.viewOfLine(line), remember);
   }
@@ -105,8 +105,8 @@ class Code {
 }
 
 function reveal(node) {
-  const pane = node.parentNode,
-    top = node.offsetTop - pane.scrollTop;
+  const pane = node.parentNode;
+  const top = node.offsetTop - pane.scrollTop;
   if (top < 0 || top + node.offsetHeight > pane.clientHeight) pane.scrollTop += top - pane.clientHeight / 3;
   pane.scrollLeft = 0;
 }

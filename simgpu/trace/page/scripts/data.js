@@ -61,8 +61,8 @@ function elementsAt(buffer, offset) {
 
 // The step that gave an id, the id's position among its own, and who holds it.
 function placeOfId({ steps }, id) {
-  const step = steps[countUpTo(steps, id, ({ first }) => first) - 1],
-    position = id - step.first;
+  const step = steps[countUpTo(steps, id, ({ first }) => first) - 1];
+  const position = id - step.first;
   const thread = Math.floor(position / step.width);
   return { id, step, position, thread, wave: Math.floor(thread / step.lanes), lane: thread % step.lanes };
 }

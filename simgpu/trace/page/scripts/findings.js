@@ -3,8 +3,8 @@
 function drawFindings(page) {
   const { remarks } = page.trace;
   for (const { line, kind, message, advice, note, count, sites, is_suppressed: isSuppressed } of remarks) {
-    const place = page.code.sourceOf(line) || `line ${line}`,
-      more = count > 1 ? ` (and ${count - 1} more)` : "";
+    const place = page.code.sourceOf(line) || `line ${line}`;
+    const more = count > 1 ? ` (and ${count - 1} more)` : "";
     const label = make(
       "b",
       { className: note ? "" : "wrong" },
@@ -24,8 +24,8 @@ function drawFindings(page) {
 }
 
 function siteNode(page, site) {
-  const { trace } = page,
-    source = page.code.sourceOf(site.line);
+  const { trace } = page;
+  const source = page.code.sourceOf(site.line);
   const text = `line ${site.line}${source && ` (${source})`}${site.who && `: ${site.who}`}`;
   const node = link(text, () => page.jump(viewOfSite(page, site)));
   if (site.workgroup === null || trace.workgroups.some(({ id }) => id === site.workgroup)) return node;
@@ -40,14 +40,14 @@ function commandNode(command, workgroup) {
 function viewOfSite(page, { line, landing, workgroup: id }) {
   const { trace } = page;
   if (!landing) return { workgroup: id ?? page.view.workgroup, line };
-  const workgroup = trace.workgroups[landing.workgroup],
-    { operation: step, wave, lane } = landing;
+  const workgroup = trace.workgroups[landing.workgroup];
+  const { operation: step, wave, lane } = landing;
   if (landing.id !== null) return page.viewOfId(landing.id, workgroup);
-  const operation = workgroup.operations[step],
-    sheets = sheetsOf(trace, operation);
+  const operation = workgroup.operations[step];
+  const sheets = sheetsOf(trace, operation);
   const columns = lane === null ? [] : sheets.flatMap((sheet) => sheet.columns);
-  const loads = pendingAt(trace, workgroup, operation.instruction, wave),
-    thread = wave * trace.array(operation.mask).shape[1] + lane;
+  const loads = pendingAt(trace, workgroup, operation.instruction, wave);
+  const thread = wave * trace.array(operation.mask).shape[1] + lane;
   const column = columns.find((it) => awaits(it, loads)) ?? columns.find((it) => it.isDoubtful(thread));
   const unequal = lane === null ? undefined : sheets.map((sheet) => unequalColumn(sheet, thread, lane)).find(Boolean);
   return { workgroup: workgroup.id, step, wave, lane, ...placeOfColumn(sheets, column ?? unequal ?? columns[0]) };

@@ -1,26 +1,28 @@
 // Walks the edges that `contents.py` gives, and words the result as `why.py` does. It knows no kind of step.
 
 const [TERM, LEFT, RIGHT, LEFT_SCALE, RIGHT_SCALE] = [0, 1, 2, 3, 4];
+const SIDES = ["", "A: ", "B: ", "A's scale: ", "B's scale: "];
+const VERBS = { load: "reads", store: "writes", atomic: "updates" };
 
 // Where in an edge's tags the parents of the id at that position are.
 function placesOf(trace, edge, position) {
-  const sources = trace.array(edge.sources),
-    [rows, count] = sources.shape;
-  const start = Math.floor(position / edge.period) * edge.stride,
-    row = position % rows;
+  const sources = trace.array(edge.sources);
+  const [rows, count] = sources.shape;
+  const start = Math.floor(position / edge.period) * edge.stride;
+  const row = position % rows;
   return sources.subarray(row * count, (row + 1) * count).map((place) => start + place);
 }
 
 function traceBack(trace, workgroup, ids) {
-  const visits = [],
-    seen = new Set(),
-    pending = ids.map((id) => [id, TERM]);
+  const visits = [];
+  const seen = new Set();
+  const pending = ids.map((id) => [id, TERM]);
   while (pending.length) {
     const [id, role] = pending.pop();
     if (!id || seen.has(id * 8 + role)) continue;
     seen.add(id * 8 + role);
-    const visit = { ...placeOfId(workgroup, id), role },
-      { step, position } = visit;
+    const visit = { ...placeOfId(workgroup, id), role };
+    const { step, position } = visit;
     visits.push(visit);
     for (const edge of step.edges) {
       const tags = trace.array(edge.tags);
@@ -66,8 +68,8 @@ function formulaOf(inputs) {
 }
 
 function matrixText(trace, { step, position }) {
-  const at = position % (step.lanes * step.width),
-    layout = trace.array(step.matrix.layouts[2]);
+  const at = position % (step.lanes * step.width);
+  const layout = trace.array(step.matrix.layouts[2]);
   const [a, b] = step.edges.map((edge) => {
     const slots = edge.stride / step.lanes;
     return listed(
@@ -85,20 +87,18 @@ function hopsOf(trace, workgroup, visits) {
     [visit.role, operation(visit).name, visit.step.memory && [visit.step.kind, visit.step.memory.buffer]].join();
   return [...Map.groupBy(visits, key).values()].map((own) => {
     const { step, role } = own[0];
-    const lines = own.map((visit) => operation(visit).line),
-      times = new Set(own.map(operation)).size;
-    let text = `${["", "A: ", "B: ", "A's scale: ", "B's scale: "][role]}${listed("line", lines)}: `;
-    text += `${operation(own[0]).name}${times > 1 ? ` (x${times})` : ""}`;
-    text += ` in ${listed(
-      "wave",
-      own.map(({ wave }) => wave),
-    )}`;
-    text += `, ${listed(
-      "lane",
-      own.map(({ lane }) => lane),
-    )}`;
+    const lines = own.map((visit) => operation(visit).line);
+    const times = new Set(own.map(operation)).size;
+    const [waves, lanes] = ["wave", "lane"].map((noun) =>
+      listed(
+        noun,
+        own.map((visit) => visit[noun]),
+      ),
+    );
+    const name = operation(own[0]).name + (times > 1 ? ` (x${times})` : "");
+    let text = `${SIDES[role]}${listed("line", lines)}: ${name} in ${waves}, ${lanes}`;
     if (step.memory) {
-      text += ` ${{ load: "reads", store: "writes", atomic: "updates" }[step.kind]} ${touchedBy(trace, own).text}`;
+      text += ` ${VERBS[step.kind]} ${touchedBy(trace, own).text}`;
     } else if (step.matrix && own.filter((visit) => visit.step === step).length === 1) {
       text += `, ${matrixText(trace, own[0])}`;
     }

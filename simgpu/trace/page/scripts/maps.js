@@ -23,8 +23,8 @@ class Maps {
   }
 
   goToNamed(input) {
-    const { page } = this,
-      [, name] = input.value.match(/^\s*(.+?)\s*\[/) ?? [];
+    const { page } = this;
+    const [, name] = input.value.match(/^\s*(.+?)\s*\[/) ?? [];
     const output = name ? page.outputs.find(({ buffer }) => buffer.name === name) : page.output;
     const element = output?.elementCalled(input.value);
     if (element !== undefined) return page.chooseElement(output, element, true);
@@ -34,30 +34,15 @@ class Maps {
   }
 
   draw() {
-    const {
-        page,
-        maps: [tile, whole],
-      } = this,
-      { outputs, output } = page;
-    const choose = (at) => page.go({ buffer: outputs[at].record.buffer, element: null });
-    tabs(
-      "buffers",
-      outputs.map(({ buffer }) => buffer.name),
-      outputs.indexOf(output),
-      choose,
+    const { page } = this;
+    const { outputs, output } = page;
+    const names = outputs.map(({ buffer }) => buffer.name);
+    tabs("buffers", names, outputs.indexOf(output), (at) =>
+      page.go({ buffer: outputs[at].record.buffer, element: null }),
     );
     byId("element").hidden = !output;
-    tile.figure.hidden = !output?.written.length;
-    whole.figure.hidden = !output || output.written.length === output.size;
-    const wrong = output?.mismatch ? `, ${output.mismatch.count.toLocaleString("en")} wrong` : "";
-    const shown = [
-      !tile.figure.hidden && [
-        tile,
-        ownGrid(output),
-        whole.figure.hidden ? `All of ${output.buffer.name}${wrong}` : "This workgroup's part",
-      ],
-      !whole.figure.hidden && [whole, wholeGrid(output), `All of ${output.buffer.name}${wrong}`],
-    ].filter(Boolean);
+    const shown = output ? this.mapsOf(output) : [];
+    for (const map of this.maps) map.figure.hidden = !shown.some(([own]) => own === map);
     const labels = { ...STATES };
     if (page.trace.is_partial) labels.unwritten = "not written by those that ran";
     if (product(page.trace.block) <= page.trace.wave) labels.even = "by this workgroup";
@@ -72,6 +57,18 @@ class Maps {
     }
     for (const [map] of shown) map.paint();
     this.point();
+  }
+
+  // Each with its grid and its title. One will do if the workgroup wrote all of the buffer, or none.
+  mapsOf(output) {
+    const { buffer, record, written, size, mismatch } = output;
+    const [tile, whole] = this.maps;
+    const among = this.page.trace.is_partial ? " in the workgroups that ran" : "";
+    const wrong = mismatch ? `, ${mismatch.count.toLocaleString("en")} wrong${among}` : "";
+    const title = `All ${record.span > 1 ? "bytes " : ""}of ${buffer.name}${wrong}`;
+    if (written.length === size) return [[tile, ownGrid(output), title]];
+    const all = [whole, wholeGrid(output), title];
+    return written.length ? [[tile, ownGrid(output), "This workgroup's part"], all] : [all];
   }
 
   point() {
@@ -93,8 +90,8 @@ class ElementMap {
     onKeys(
       canvas,
       arrowKeys((across, down) => {
-        const { cellOf, elementAt, columns, count } = this.grid,
-          from = cellOf(page.view.element);
+        const { cellOf, elementAt, columns, count } = this.grid;
+        const from = cellOf(page.view.element);
         const cell = from < 0 ? 0 : from + across + down * columns;
         if (cell >= 0 && cell < count) page.chooseElement(page.output, elementAt(cell), false);
       }),
@@ -107,8 +104,8 @@ class ElementMap {
   }
 
   dotOf(element) {
-    const { cellOf, columns, across, down } = this.grid,
-      cell = cellOf(element);
+    const { cellOf, columns, across, down } = this.grid;
+    const cell = cellOf(element);
     const [x, y] = [(cell % columns) / across.share, Math.floor(cell / columns) / down.share].map(Math.floor);
     return cell < 0 ? -1 : y * across.dots + x;
   }
@@ -122,18 +119,18 @@ class ElementMap {
       return cell < count ? dotFor(grid.elementAt(cell)) : null;
     });
     const share = across.share * down.share;
-    for (const [elements, best] of share > 1
-      ? [
-          [output.written, "even"],
-          [output.wrong, "far"],
-        ]
-      : []) {
+    // Each of the elements takes over its dot, if it outranks the one there, until the dot has the `best` state.
+    const promote = (elements, best) => {
       for (const element of elements) {
-        const at = this.dotOf(element),
-          rank = at < 0 ? Infinity : RANKS.indexOf(this.dots[at].state);
+        const at = this.dotOf(element);
+        const rank = at < 0 ? Infinity : RANKS.indexOf(this.dots[at].state);
         if (rank < RANKS.indexOf(best) && RANKS.indexOf(output.stateOf(element)) > rank)
           this.dots[at] = dotFor(element);
       }
+    };
+    if (share > 1) {
+      promote(output.written, "even");
+      promote(output.wrong, "far");
     }
     const caption = [title, isFolded && `${columns} to a line`, share > 1 && `${share} to a dot`]
       .filter(Boolean)
@@ -144,8 +141,9 @@ class ElementMap {
   }
 
   paint() {
-    const { across, down } = this.grid,
-      [width, height] = [across, down].map(({ size }) => size - (size > 4));
+    const { across, down } = this.grid;
+    const gap = Math.min(across.size, down.size) > 4 ? 1 : 0; // both ways or neither, as stripes would look like a pattern
+    const [width, height] = [across.size - gap, down.size - gap];
     const context = Object.assign(this.canvas, {
       width: across.dots * across.size,
       height: down.dots * down.size,
@@ -170,8 +168,8 @@ class ElementMap {
   }
 
   point(element) {
-    const { across, down } = this.grid,
-      at = this.dotOf(element);
+    const { across, down } = this.grid;
+    const at = this.dotOf(element);
     const box = {
       left: (at % across.dots) * across.size,
       top: Math.floor(at / across.dots) * down.size,

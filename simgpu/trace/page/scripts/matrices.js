@@ -17,8 +17,8 @@ function matrixTables(sheet, slots) {
 }
 
 function matrixCell(copies) {
-  const [first] = copies,
-    cell = make("td", { slotShown: first }, first.lane);
+  const [first] = copies;
+  const cell = make("td", { slotShown: first }, first.lane);
   cell.style.setProperty("--hue", 210 + 85 * (first.lane >> 4));
   for (const copy of copies) Object.assign(copy, { copies, inMatrix: cell });
   if (new Set(copies.map(({ column, thread }) => column.text(thread, "hex"))).size > 1) {

@@ -9,12 +9,13 @@ function make(tag, properties = {}, ...children) {
 }
 
 const quiet = (...children) => make("span", { className: "quiet" }, ...children);
+const paragraph = (...children) => make("p", {}, ...children);
 const link = (text, onclick) => make("button", { className: "link", onclick }, text);
 
 // If the focus was inside, it stays there: on the button in the same place, or the nearest.
 function fill(parent, children) {
-  const buttons = () => [...parent.querySelectorAll("button")],
-    focused = buttons().indexOf(document.activeElement);
+  const buttons = () => [...parent.querySelectorAll("button")];
+  const focused = buttons().indexOf(document.activeElement);
   parent.replaceChildren(...children);
   if (focused >= 0) (buttons()[focused] ?? buttons().at(-1))?.focus();
 }

@@ -9,56 +9,21 @@ class OperationPanel {
   }
 
   draw() {
-    const { page } = this,
-      { trace, view, workgroup, operation } = page,
-      count = workgroup.operations.length;
+    const { trace, view, workgroup, operation, sheet } = this.page;
+    const count = workgroup.operations.length;
     Object.assign(byId("position"), { max: count - 1, value: view.step });
-    byId("count").textContent =
-      `${Math.min(view.step + 1, count)} of ${count}${workgroup.complete ? "" : ", recorded only in part"}`;
+    const cut = workgroup.complete ? "" : ", recorded only in part";
+    byId("count").textContent = `${Math.min(view.step + 1, count)} of ${count}${cut}`;
     byId("details").hidden = !operation;
     if (!operation) return this.drawAbsent();
 
-    const mask = trace.array(operation.mask),
-      waves = trace.array(operation.waves),
-      lanes = mask.shape[1];
-    const own = trace.array(operation.lane_trips),
-      thread = view.wave * lanes + (view.lane ?? Math.max(mask.subarray(view.wave * lanes).indexOf(1), 0));
-    const trips = operation.trips.map(
-      ([line, trip], at, all) => `trip ${own?.[thread * all.length + at] ?? trip} of line ${line}`,
-    );
-    const details = [...trips, page.code.sourceOf(operation.line), ...operation.traffic].filter(Boolean);
-    byId("heading").replaceChildren(
-      `line ${operation.line}: ${operation.name}`,
-      quiet(...details.map((text) => ` · ${text}`)),
-    );
-
-    const { sheets, sheet, forms } = page,
-      ran = waves[view.wave];
-    tabs(
-      "values",
-      sheets.map(({ name }) => name),
-      sheets.indexOf(sheet),
-      (at) => page.go({ tab: at, column: null }),
-    );
-    tabs(
-      "waves",
-      range(waves.length).map((at) => (at ? String(at) : "wave 0")),
-      view.wave,
-      (wave) => page.go({ wave }),
-    );
-    mark(
-      byId("waves"),
-      "idle",
-      [...byId("waves").children].filter((_, wave) => !waves[wave]),
-    );
-    tabs("views", forms, forms.indexOf(view.as), (at) => page.go({ as: forms[at] }));
-    byId("notice").textContent = !ran
-      ? `Wave ${view.wave} is not at this step.`
-      : !mask.subarray(view.wave * lanes, (view.wave + 1) * lanes).includes(1)
-        ? `Wave ${view.wave} has no active lane here.`
-        : sheet || operation.instruction
-          ? ""
-          : "This operation gives no number: it makes a view, steers or synchronises.";
+    const mask = trace.array(operation.mask);
+    const lanes = mask.shape[1];
+    const active = mask.subarray(view.wave * lanes, (view.wave + 1) * lanes);
+    const ran = trace.array(operation.waves)[view.wave];
+    this.drawHeading(view.wave * lanes + (view.lane ?? Math.max(active.indexOf(1), 0)));
+    this.drawTabs();
+    byId("notice").textContent = this.notice(ran, active);
 
     const key = [view.workgroup, view.step, view.wave, view.tab, view.as, view.buffer, view.element].join();
     if (key !== this.drawn) this.drawLanes(ran ? sheet : undefined, mask, ran ? operation.instruction : null);
@@ -66,11 +31,44 @@ class OperationPanel {
     this.drawn = key;
   }
 
+  // With that thread's trips of the loops.
+  drawHeading(thread) {
+    const { trace, operation, code } = this.page;
+    const own = trace.array(operation.lane_trips);
+    const trips = operation.trips.map(
+      ([line, trip], at, all) => `trip ${own?.[thread * all.length + at] ?? trip} of line ${line}`,
+    );
+    const details = [...trips, code.sourceOf(operation.line), ...operation.traffic].filter(Boolean);
+    const title = `line ${operation.line}: ${operation.name}`;
+    byId("heading").replaceChildren(title, quiet(...details.map((text) => ` · ${text}`)));
+  }
+
+  drawTabs() {
+    const { page } = this;
+    const { trace, view, operation, sheets, forms } = page;
+    const waves = trace.array(operation.waves);
+    const sheetNames = sheets.map(({ name }) => name);
+    const waveNames = range(waves.length).map((at) => (at ? String(at) : "wave 0"));
+    tabs("values", sheetNames, view.tab, (tab) => page.go({ tab, column: null }));
+    tabs("waves", waveNames, view.wave, (wave) => page.go({ wave }));
+    tabs("views", forms, forms.indexOf(view.as), (at) => page.go({ as: forms[at] }));
+    byId("values").hidden = sheets.length < 2;
+    waves.forEach((ran, wave) => byId("waves").children[wave].classList.toggle("idle", !ran));
+  }
+
+  notice(ran, active) {
+    const { view, operation, sheet } = this.page;
+    if (!ran) return `Wave ${view.wave} is not at this step.`;
+    if (!active.includes(1)) return `Wave ${view.wave} has no active lane here.`;
+    if (sheet || operation.instruction) return "";
+    return "This operation gives no number: it makes a view, steers or synchronises.";
+  }
+
   drawLanes(sheet, mask, instruction) {
-    const { page } = this,
-      { trace, view, workgroup, sheets, chain } = page;
-    const loads = pendingAt(trace, workgroup, instruction, view.wave),
-      visits = chain.visitsAt(view.step);
+    const { page } = this;
+    const { trace, view, workgroup, sheets, chain } = page;
+    const loads = pendingAt(trace, workgroup, instruction, view.wave);
+    const visits = chain.visitsAt(view.step);
     const threads = Map.groupBy(
       visits.filter(({ wave }) => wave === view.wave),
       (visit) => columnOfId(sheets, visit),

@@ -26,11 +26,18 @@ class Output {
     return positionIn(this.written, element) >= 0;
   }
 
-  // Of its bytes, as this workgroup last wrote them.
+  // In an allocation an element is only a byte. The number that this workgroup wrote there starts at this one.
+  startOf(element) {
+    return this.wrote(element) ? element - (element % this.record.span) : element;
+  }
+
+  // Of its number's bytes, as this workgroup last wrote them.
   idsOf(element) {
-    const offsets = this.trace.array(this.record.offsets),
-      bytes = this.buffer.element_bits / 8;
-    const ends = [Math.floor(element * bytes), Math.ceil((element + 1) * bytes)].map((end) =>
+    if (!this.wrote(element)) return [];
+    const offsets = this.trace.array(this.record.offsets);
+    const bytes = this.buffer.element_bits / 8;
+    const start = this.startOf(element);
+    const ends = [Math.floor(start * bytes), Math.ceil((start + this.record.span) * bytes)].map((end) =>
       countUpTo(offsets, end - 1),
     );
     return [...this.trace.array(this.record.ids).subarray(...ends)];
@@ -69,24 +76,31 @@ class Output {
     return Math.abs(number("got") / number("expected") - 1);
   }
 
-  // As this workgroup left it, if that is known.
+  // As this workgroup left it, if that is known, and as `Written.text_of` words it.
   ownText(element) {
-    const { trace, record } = this,
-      at = positionIn(this.written, element);
-    return trace.array(record.is_known)[at] ? numberText(trace, trace.array(record.bits), at, record.element) : "";
+    const { trace, record } = this;
+    const at = positionIn(this.written, element);
+    if (!trace.array(record.is_known)[at]) return "";
+    const bits = trace.array(record.bits);
+    const start = this.startOf(element);
+    const where = record.span > 1 ? ` in bytes ${start} to ${start + record.span - 1}` : "";
+    if (!record.readings)
+      return numberText(trace, bits, at, record.element) + (where && ` (the ${record.element}${where})`);
+    const readings = record.readings.map((type) => `${numberText(trace, bits, at, type)} as ${type}`);
+    return `${hexText(bits[at], bits.BYTES_PER_ELEMENT)} (raw bits${where}: ${readings.join(", ")})`;
   }
 
   // What the launch gave and what was expected, if it is wrong.
   wrongTexts(element) {
-    const { trace, mismatch } = this,
-      at = positionIn(this.wrong, element);
+    const { trace, mismatch } = this;
+    const at = positionIn(this.wrong, element);
     const text = (side) => numberText(trace, trace.array(mismatch[side]), at, mismatch[`${side}_type`]);
     return at < 0 ? [] : ["got", "expected"].map((side) => (mismatch.is_rounded ? "about " : "") + text(side));
   }
 
   summary(element) {
     const [got = this.ownText(element), expected] = this.wrongTexts(element);
-    return `${elementName(this.buffer, element)}${got && ` = ${got}`}${expected ? `, not ${expected}` : ""}`;
+    return `${elementName(this.buffer, this.startOf(element))}${got && ` = ${got}`}${expected ? `, not ${expected}` : ""}`;
   }
 
   // From `arg2[17, 3]`, `17, 3` or one flat index. Undefined if it has no such element.

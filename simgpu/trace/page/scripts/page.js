@@ -41,8 +41,8 @@ class Page {
 
   // At a finding, a wrong element or a matrix operation, in that order.
   opening(finding) {
-    const { trace } = this,
-      faults = trace.remarks.filter(({ note, kind }) => !note && kind !== "layout");
+    const { trace } = this;
+    const faults = trace.remarks.filter(({ note, kind }) => !note && kind !== "layout");
     const [site] = (faults[finding] ?? faults[0])?.sites ?? [];
     if (site) return viewOfSite(this, site);
     const diagnosis = trace.remarks.find(({ kind }) => kind === "layout")?.sites[0].landing;
@@ -61,11 +61,11 @@ class Page {
 
   // With `remember`, the Back button returns to the view as it was.
   go(changes, remember = false) {
-    const previous = this.view,
-      leaves = "step" in changes || "workgroup" in changes;
+    const previous = this.view;
+    const leaves = "step" in changes || "workgroup" in changes;
     const view = (this.view = { ...previous, ...(leaves ? { line: null } : {}), ...changes });
-    const { trace } = this,
-      workgroup = trace.workgroups.find(({ id }) => id === view.workgroup) ?? trace.workgroups[0];
+    const { trace } = this;
+    const workgroup = trace.workgroups.find(({ id }) => id === view.workgroup) ?? trace.workgroups[0];
     if (workgroup !== this.workgroup) this.openWorkgroup(workgroup);
     view.workgroup = workgroup.id;
     this.settleOperation(view);
@@ -131,8 +131,8 @@ class Page {
 
   // To the nearest operation that way which passes the test, going round at the ends.
   seek(direction, test) {
-    const { operations } = this.workgroup,
-      count = operations.length;
+    const { operations } = this.workgroup;
+    const count = operations.length;
     const turns = range(count).map((turn) => (this.view.step + direction * (turn + 1) + count) % count);
     const step = turns.find((at) => test(operations[at]));
     if (step !== undefined) this.stepTo(step);
@@ -140,8 +140,8 @@ class Page {
 
   // A workgroup that wrote it takes over, if the trace has one.
   chooseElement(output, element, remember) {
-    const { trace } = this,
-      { buffer } = output.record;
+    const { trace } = this;
+    const { buffer } = output.record;
     const wrote = (workgroup) =>
       outputsOf(trace, workgroup).some((it) => it.record.buffer === buffer && it.wrote(element));
     const { id } = [this.workgroup, ...trace.workgroups].find(wrote) ?? this.workgroup;
@@ -154,9 +154,9 @@ class Page {
 
   // The nearest time that it ran: in this wave, and in these trips of the loops, if it did.
   viewOfLine(line) {
-    const { operations } = this.workgroup,
-      { step: now, wave } = this.view,
-      trips = new Map(operations[now]?.trips);
+    const { operations } = this.workgroup;
+    const { step: now, wave } = this.view;
+    const trips = new Map(operations[now]?.trips);
     const wavesAt = (at) => this.trace.array(operations[at].waves);
     const otherTrips = (at) =>
       operations[at].trips.filter(([loop, trip]) => trips.has(loop) && trips.get(loop) !== trip).length;
@@ -170,12 +170,9 @@ class Page {
   }
 
   viewOfId(id, workgroup = this.workgroup) {
-    const place = placeOfId(workgroup, id),
-      {
-        step: { operation: step },
-        wave,
-        lane,
-      } = place;
+    const place = placeOfId(workgroup, id);
+    const { wave, lane } = place;
+    const step = place.step.operation;
     const sheets = sheetsOf(this.trace, workgroup.operations[step]);
     return { workgroup: workgroup.id, step, wave, lane, ...placeOfColumn(sheets, columnOfId(sheets, place)) };
   }

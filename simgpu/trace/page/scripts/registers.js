@@ -32,8 +32,8 @@ class Registers {
     Object.assign(this, { sheet, wave, lanes: mask.shape[1] });
     this.slots = range(this.lanes).map((lane) =>
       (sheet?.columns ?? []).map((column, at) => {
-        const thread = wave * this.lanes + lane,
-          place = sheet.layout?.subarray(3 * (lane * column.slots + at)).subarray(0, 3);
+        const thread = wave * this.lanes + lane;
+        const place = sheet.layout?.subarray(3 * (lane * column.slots + at)).subarray(0, 3);
         const isShown = Boolean(column.always || mask[thread]) && !(place?.[0] < 0);
         const cell = make("td", {}, isShown ? column.text(thread, form) : "");
         cell.slotShown = { cell, column, at, lane, thread, place, isShown, isActive: mask[thread], copies: [] };
@@ -79,13 +79,15 @@ class Registers {
 }
 
 function slotText({ column, lane, thread, place, isShown, isActive, isStale, copies }) {
-  const { value, slot } = column,
-    who = value.is_scalar ? `slot ${slot}` : `lane ${lane}, slot ${slot}`;
+  const { value, slot } = column;
+  const who = value.is_scalar ? `slot ${slot}` : `lane ${lane}, slot ${slot}`;
   const what = place?.[0] >= 0 ? `is ${value.name}[${place[1]}, ${place[2]}]` : `of ${value.name}`;
   if (!isShown) return `${who} ${what}: ${place ? "it is not used" : "the lane is not active"}`;
   const others = copies.filter((copy) => copy.column.text(copy.thread, "hex") !== column.text(thread, "hex"));
+  const reading = column.bytes > 1 ? `f${8 * column.bytes}` : "i8";
   const texts = [
     ...new Set(VIEWS.map((view) => column.text(thread, view)).filter((text) => text !== "-")),
+    value.is_raw && `raw bits, of no known type: ${column.text(thread, reading)} as ${reading}`,
     ...others.map((copy) => `but lane ${copy.lane} holds ${copy.column.text(copy.thread, "numbers")}`),
     isStale && "a GPU may not have loaded this yet",
     !isActive && !value.is_scalar && "the lane is not active",
@@ -95,8 +97,8 @@ function slotText({ column, lane, thread, place, isShown, isActive, isStale, cop
 
 // `widths` are in characters, and keep the blocks alike.
 function slotTable(rows, widths) {
-  const columns = rows[0].map(({ column }) => column),
-    isScalar = columns[0].value.is_scalar;
+  const columns = rows[0].map(({ column }) => column);
+  const isScalar = columns[0].value.is_scalar;
   const titles = [...Map.groupBy(columns, ({ value }) => value)].map(
     ([{ name, type }, [{ role, always, step }, ...more]]) => {
       const use = always && !step ? { read: "in ", result: "out " }[role] : "";
@@ -107,16 +109,16 @@ function slotTable(rows, widths) {
       );
     },
   );
-  const corner = make("th", { scope: "col" }, isScalar ? "lanes" : "lane"),
-    headings = [make("tr", {}, corner, ...titles)];
+  const corner = make("th", { scope: "col" }, isScalar ? "lanes" : "lane");
+  const headings = [make("tr", {}, corner, ...titles)];
   if (!isScalar && columns.some(({ slots }) => slots > 1)) {
     corner.rowSpan = 2;
     headings.push(make("tr", {}, ...columns.map(({ slot }) => make("th", { scope: "col" }, slot))));
   }
   widths.forEach((width, at) => (rows[0][at].cell.style.minWidth = `calc(${width}ch + 11px)`));
   const body = rows.map((row) => {
-    const [{ lane, isActive }] = row,
-      heading = make("th", { scope: "row" }, isScalar ? "all" : lane);
+    const [{ lane, isActive }] = row;
+    const heading = make("th", { scope: "row" }, isScalar ? "all" : lane);
     return make("tr", { className: isActive || isScalar ? "" : "inactive" }, heading, ...row.map(({ cell }) => cell));
   });
   return make("table", {}, make("thead", {}, ...headings), make("tbody", {}, ...body));

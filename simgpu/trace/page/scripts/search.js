@@ -13,8 +13,8 @@ class Search {
   }
 
   draw(text) {
-    const { listing, source } = this.page.code,
-      sought = text.toLowerCase();
+    const { listing, source } = this.page.code;
+    const sought = text.toLowerCase();
     if (byId("find").value !== text) byId("find").value = text;
     if (sought === this.sought) return;
     const matches = sought

@@ -2,11 +2,11 @@
 
 const MOST_COLUMNS = 32; // on one sheet
 const VIEWS = ["numbers", "hex", "origins"];
-const FLOAT_VIEWS = ["f32", "f16", "bf16"]; // for registers, which have no type of their own
+const FLOAT_VIEWS = ["f64", "f32", "f16", "bf16"]; // for registers, which have no type of their own
 
 function sheetsOf(trace, operation) {
-  const { instruction, steps } = operation,
-    always = Boolean(instruction);
+  const { instruction, steps } = operation;
+  const always = Boolean(instruction);
   const matrices = steps
     .filter((step) => step.matrix)
     .flatMap((step, count) =>
@@ -28,8 +28,8 @@ function sheetsOf(trace, operation) {
       ]),
   ];
   const others = range(Math.ceil(columns.length / MOST_COLUMNS)).map((at) => {
-    const own = columns.slice(at * MOST_COLUMNS, (at + 1) * MOST_COLUMNS),
-      [{ value, slot }] = own;
+    const own = columns.slice(at * MOST_COLUMNS, (at + 1) * MOST_COLUMNS);
+    const [{ value, slot }] = own;
     const from = `${value.name}${slot ? ` from slot ${slot}` : ""} …`;
     return { name: own.length < columns.length ? from : instruction ? "registers" : "values", columns: own };
   });
@@ -38,20 +38,16 @@ function sheetsOf(trace, operation) {
 
 // Unless `always` is set, what an inactive lane holds means nothing.
 function columnsOf(trace, value, details) {
-  const bits = trace.array(value.bits),
-    doubts = trace.array(value.undefined),
-    slots = bits.shape[2];
+  const bits = trace.array(value.bits);
+  const doubts = trace.array(value.undefined);
+  const slots = bits.shape[2];
   return range(slots).map((slot) => {
     const at = (thread) => thread * slots + slot;
     function text(thread, view) {
       if (view === "hex") return hexText(bits[at(thread)], bits.BYTES_PER_ELEMENT, doubts?.[at(thread)]);
       if (view === "origins") return originText(trace, trace.array(value.origins)?.[at(thread)] ?? 0);
-      if (doubts?.[at(thread)]) return "undefined";
-      if (view === "numbers" || bits.BYTES_PER_ELEMENT !== 4) return numberText(trace, bits, at(thread), value.element);
-      const parts = new (view === "f32" ? Uint32Array : Uint16Array)(Uint32Array.of(bits[at(thread)]).buffer);
-      return range(parts.length)
-        .map((part) => numberText(trace, parts, part, view))
-        .join(", ");
+      const fits = value.element !== "i1" && (slots * bits.BYTES_PER_ELEMENT) % trace.float_bytes[view] === 0;
+      return slotNumbers(trace, value, at(thread), fits ? view : value.packs || value.element);
     }
     const tag = (thread) => trace.array(value.tags)?.[at(thread)] ?? 0;
     const isDoubtful = (thread) => Boolean(doubts?.[at(thread)]);
@@ -60,17 +56,17 @@ function columnsOf(trace, value, details) {
 }
 
 function addressColumns(trace, step) {
-  const { memory } = step,
-    buffer = trace.buffers[memory.buffer],
-    slots = step.width / memory.size;
+  const { memory } = step;
+  const buffer = trace.buffers[memory.buffer];
+  const slots = step.width / memory.size;
   const [offsets, active, stray, clamped] = ["offsets", "active", "stray", "clamped"].map((name) =>
     trace.array(memory[name]),
   );
   const value = { name: `${step.kind} addresses`, type: `${memory.size} bytes each` };
   return range(slots).map((slot) => {
     function text(thread, view) {
-      const run = thread * slots + slot,
-        fate = stray?.[run] ? "out of bounds" : clamped?.[run] && "dropped";
+      const run = thread * slots + slot;
+      const fate = stray?.[run] ? "out of bounds" : clamped?.[run] && "dropped";
       if (!active[run]) return fate ? `${buffer.name} byte ${offsets.exact[run]}: ${fate}` : "masked";
       return view === "hex" ? `+0x${offsets[run].toString(16)}` : elementName(buffer, elementAt(buffer, offsets[run]));
     }
@@ -81,12 +77,12 @@ function addressColumns(trace, step) {
 
 // The column that shows an id of one of the operation's steps: what it became, or else where it was read.
 function columnOfId(sheets, { id, step, position, thread }) {
-  const columns = sheets.flatMap((sheet) => sheet.columns),
-    share = (position % step.width) / step.width;
+  const columns = sheets.flatMap((sheet) => sheet.columns);
+  const share = (position % step.width) / step.width;
   const own = (role) =>
     columns.find((it) => it.step === step && it.role === role && it.slot === Math.floor(share * it.slots + 1e-9));
-  const isByte = step.memory || step.kind === "shuffle",
-    first = id - (position % step.width);
+  const isByte = step.memory || step.kind === "shuffle";
+  const first = id - (position % step.width);
   function holdsIt(column) {
     const tag = column.role === "result" ? column.tag(thread) : 0;
     return tag >= first && tag <= id && id < tag + (isByte ? column.bytes : 1);

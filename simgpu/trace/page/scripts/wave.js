@@ -2,11 +2,8 @@
 
 function pendingAt(trace, workgroup, instruction, wave) {
   const loads = (instruction?.loads ?? []).map((position, at) => {
-    const {
-      line,
-      instruction: { fills },
-    } = workgroup.operations[position];
-    return { position, line, registers: fills, wait: instruction.waits[at] };
+    const load = workgroup.operations[position];
+    return { position, line: load.line, registers: load.instruction.fills, wait: instruction.waits[at] };
   });
   return loads.filter((_, at) => trace.array(instruction.pending)[wave * loads.length + at]);
 }
@@ -14,8 +11,8 @@ function pendingAt(trace, workgroup, instruction, wave) {
 // Whether a column is read from a register that one of the loads has yet to fill.
 function awaits({ role, step, value, slot, slots }, loads) {
   if (role !== "read" || step) return false;
-  const { file, first, count } = registersCalled(value.name),
-    share = count / slots;
+  const { file, first, count } = registersCalled(value.name);
+  const share = count / slots;
   return loads
     .map(({ registers }) => registersCalled(registers))
     .some(

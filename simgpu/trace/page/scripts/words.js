@@ -8,8 +8,8 @@ function workgroupName({ grid: [x, y] }, id) {
 
 function originText(trace, origin) {
   if (origin >= 0) return origin ? `line ${origin - 1}` : "-";
-  const input = -origin - 1,
-    buffers = trace.buffers.length;
+  const input = -origin - 1;
+  const buffers = trace.buffers.length;
   return elementName(trace.buffers[input % buffers], Math.floor(input / buffers));
 }
 
