@@ -37,5 +37,11 @@ def index(tmp_path_factory):
 
 @pytest.fixture
 def open_page(browser, trace_of):
-    yield lambda name, address="": browser.open(trace_of(name).with_suffix(".html"), address)
+    """Tests of one page stand together, so that they can share it."""
+
+    def opened(name, address=""):
+        path = trace_of(name).with_suffix(".html")
+        return browser.open(path, address) if address else browser.revisit(path)
+
+    yield opened
     assert not any(browser.texts("#failure"))  # where the page owns up to an exception

@@ -8,7 +8,7 @@ import pytest
 AXE = Path(sys.prefix, "node_modules/axe-core/axe.min.js")  # where `.ci/run` puts it
 CHECK = """document.documentElement.dataset.theme = arguments[0];
 for (const row of document.querySelectorAll("#grids tbody tr:nth-child(n + 4)")) row.remove(); // all alike, and slow
-return axe.run({ resultTypes: ["violations"] }).then(({ violations }) => violations
+return axe.run({ resultTypes: ["violations"], ...arguments[1] }).then(({ violations }) => violations
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .map(({ id, nodes }) => [id, nodes[0].html, nodes[0].failureSummary]))"""
 
@@ -19,4 +19,5 @@ pytestmark = pytest.mark.skipif(not AXE.exists(), reason="axe-core is not instal
 def test_nothing_serious(browser, open_page, index, run):
     page = browser.open(index) if run == "index" else open_page(run)
     page.run(AXE.read_text())
-    assert [page.run(CHECK, theme) for theme in ("light", "dark")] == [[], []]
+    assert page.run(CHECK, "light", {}) == []
+    assert page.run(CHECK, "dark", {"runOnly": ["color-contrast", "link-in-text-block"]}) == []  # only colours differ

@@ -61,6 +61,24 @@ def test_a_race_links_both_its_lines(open_page):
         assert f"wave {page.wave}" == wave and page.text("#slot").startswith(f"{lane}, slot 0")
 
 
+def test_the_keyboard_reaches_lines_cells_and_elements(open_page):
+    page = open_page("race")
+    page.run(
+        "window.reached = []; addEventListener('focusin', ({ target }) => reached.push(target.closest('[id]').id))"
+    )
+    page.press(Keys.TAB * 30)
+    reached = set(page.run("return reached"))
+    assert {"remarks", "find", "listing", "position", "waves", "views", "registers", "tile", "chain"} <= reached
+
+    page.run("document.getElementById('listing').focus()")
+    page.press(Keys.DOWN)
+    assert page.text("#heading").startswith("line 16: gpu.barrier")
+    page.press(Keys.DOWN, "l", Keys.HOME, Keys.DOWN * 3, Keys.RIGHT)
+    assert page.text("#slot").startswith("lane 3, slot 0 of load addresses: %stage[")
+    page.press("e", "arg1[77]", Keys.ENTER)
+    assert page.text("#chain h3").startswith("arg1[77] = ")
+
+
 def test_a_race_between_workgroups_opens_each_at_its_slot(open_page):
     page = open_page("race_between_workgroups")
     page.click("#remarks button", "line 5")
@@ -96,10 +114,37 @@ def test_the_links_of_a_chain_land_on_its_slots(open_page):
     assert page.texts("#registers .in-chain") == [f"arg1[{32 + 8 * page.wave + k}, 3]" for k in range(8)]
 
 
+def test_a_button_keeps_the_focus_when_it_is_pressed(open_page):
+    page = open_page("matmul")
+    for group, label in ("values", "B"), ("waves", "2"), ("views", "hex"), ("buffers", "arg2"):
+        page.run("arguments[0].focus()", page.find(f"#{group} button", label))
+        page.press(Keys.ENTER)
+        assert page.texts(f"#{group} [aria-pressed=true]:focus") == [label]
+
+
 def test_a_mismatch_traces_a_workgroup_that_is_wrong(open_page):
     page = open_page("wrong_rows")
     assert page.text("#workgroup :checked") == "workgroup (2,0,0)"
     assert page.text("#chain h3") == "arg0[3, 7] = 39, not 1000"
+
+
+COLOURS = """const canvases = [...document.querySelectorAll("canvas")].filter((canvas) => canvas.offsetWidth);
+const drawn = new Set(canvases.flatMap((canvas) => {
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    const colourAt = (at) => data[4 * at + 3] ? `rgb(${data.slice(4 * at, 4 * at + 3).join(", ")})` : [];
+    return Array.from({ length: data.length / 4 }, (_, at) => colourAt(at)).flat();
+}));
+const explained = [...document.querySelectorAll("#legend i")].map((key) => getComputedStyle(key).backgroundColor);
+return [[...drawn].sort(), explained.sort()]"""
+
+
+def test_the_legend_explains_just_the_colours_that_are_drawn(open_page):
+    page = open_page("wrong_rows")
+    for _ in ("light", "dark"):
+        drawn, explained = page.run(COLOURS)
+        assert drawn == explained
+        page.press("t")
+    assert page.texts("#legend li") == ["not written", "by other workgroups", "by this workgroup", "wrong"]
 
 
 def test_any_other_element_gives_the_command_that_traces_it(open_page, trace_of, tmp_path, monkeypatch):
@@ -114,6 +159,10 @@ def test_any_other_element_gives_the_command_that_traces_it(open_page, trace_of,
     assert simgpu_command(*shlex.split(command)[1:]).status == 1
     assert "by workgroup (3,0,0), wave 0, lane 9" in simgpu.read_trace("workgroup-3.trace").why("arg0[4,9]")
     assert saved.read_bytes() == before
+    simgpu_command("trace", "html", "workgroup-3.trace", "-o", "other.html")
+    assert (
+        page.open(tmp_path / "other.html").texts("figcaption")[1] == "All of arg0, 1 wrong in the workgroups that ran"
+    )
 
 
 HIDDEN_PARTS = """return [...document.querySelectorAll("#maps :is(canvas, figcaption, #legend)")].filter((node) => {
@@ -137,52 +186,9 @@ def test_an_output_of_one_row_can_be_clicked(open_page):
     assert page.text("#chain h3") == f"arg0[0, {element}] = {element // 32}"
 
 
-COLOURS = """const canvases = [...document.querySelectorAll("canvas")].filter((canvas) => canvas.offsetWidth);
-const drawn = new Set(canvases.flatMap((canvas) => {
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    const colourAt = (at) => data[4 * at + 3] ? `rgb(${data.slice(4 * at, 4 * at + 3).join(", ")})` : [];
-    return Array.from({ length: data.length / 4 }, (_, at) => colourAt(at)).flat();
-}));
-const explained = [...document.querySelectorAll("#legend i")].map((key) => getComputedStyle(key).backgroundColor);
-return [[...drawn].sort(), explained.sort()]"""
-
-
-def test_the_legend_explains_just_the_colours_that_are_drawn(open_page):
-    page = open_page("wrong_rows")
-    for _ in ("light", "dark"):
-        drawn, explained = page.run(COLOURS)
-        assert drawn == explained
-        page.press("t")
-    assert page.texts("#legend li") == ["not written", "by other workgroups", "by this workgroup", "wrong"]
-
-
 def test_an_atomic_shows_what_it_leaves(open_page):
     page = open_page("one_row")
     page.click("#buffers button", "arg1")
     assert page.text("#chain h3") == f"arg1[0] = {1000 + sum(range(64))}"
     page.click("#chain button", "atomic")
-    assert [page.cell(3, column).text for column in range(4)] == ["1003", "3", "3016", "arg1[0]"]
-
-
-def test_a_button_keeps_the_focus_when_it_is_pressed(open_page):
-    page = open_page("matmul")
-    for group, label in ("values", "B"), ("waves", "2"), ("views", "hex"), ("buffers", "arg2"):
-        page.run("arguments[0].focus()", page.find(f"#{group} button", label))
-        page.press(Keys.ENTER)
-        assert page.texts(f"#{group} [aria-pressed=true]:focus") == [label]
-
-
-def test_the_keyboard_reaches_lines_cells_and_elements(open_page):
-    page, reached = open_page("race"), set()
-    for _ in range(30):
-        page.press(Keys.TAB)
-        reached.add(page.run("return document.activeElement.closest('[id]')?.id"))
-    assert {"remarks", "find", "listing", "position", "waves", "views", "registers", "tile", "chain"} <= reached
-
-    page.run("document.getElementById('listing').focus()")
-    page.press(Keys.DOWN)
-    assert page.text("#heading").startswith("line 16: gpu.barrier")
-    page.press(Keys.DOWN, "l", Keys.HOME, Keys.DOWN * 3, Keys.RIGHT)
-    assert page.text("#slot").startswith("lane 3, slot 0 of load addresses: %stage[")
-    page.press("e", "arg1[77]", Keys.ENTER)
-    assert page.text("#chain h3").startswith("arg1[77] = ")
+    assert page.cells(3) == ["1003", "3", "3016", "arg1[0]"]

@@ -22,14 +22,14 @@ def test_a_missing_wait_shows_the_use_and_the_load(open_page):
 def test_an_instruction_shows_its_registers_exec_and_vcc(open_page):
     page = open_page("missing_wait")
     assert headings(page) == ["v3", "v1", "v2"]
-    assert [page.cell(5, column).text for column in range(3)] == ["18.5", "1.25", "17.25"]
-    assert [page.cell(41, column).text for column in range(3)] == ["undefined", "10.25", "26.25"]  # which is inactive
+    assert page.cells(5) == ["18.5", "1.25", "17.25"]
+    assert page.cells(41) == ["undefined", "10.25", "26.25"]  # which is inactive
     assert page.texts("#exec, #vcc") == ["0x000000ffffffffff"] * 2
     page.press("w")
     assert page.text("#notice") == "Wave 1 has no active lane here." and page.text("#exec") == f"0x{0:016x}"
     page.click_line(11)
     assert page.texts("#exec, #vcc") == ["0x" + "f" * 16, "0x" + "?" * 16]
-    assert headings(page) == ["vcc", "v0"] and [page.cell(3, column).text for column in range(2)] == ["0", "67"]
+    assert headings(page) == ["vcc", "v0"] and page.cells(3) == ["0", "67"]
     page.click_line(7)
     page.click("#views button", "f16")
     assert page.cell(0).text == "0, 2.75"  # the halves of 16.0
@@ -47,3 +47,20 @@ def test_the_listing_and_the_source_are_linked_both_ways(open_page):
     assert lines("#listing .current") == [12]
     page.click_line(9)
     assert lines("#source .current") == [3]
+
+
+def test_an_allocation_is_mapped_whole_and_its_raw_bits_are_read_as_the_user_chooses(open_page):
+    page = open_page("untyped")
+    assert page.text("#chain h3") == "allocation2[0] = 1 (the f32 in bytes 0 to 3)"
+    assert page.texts("figcaption")[1].startswith("All bytes of allocation2")
+    page.press("e", "allocation3[63]", Keys.ENTER)
+    assert "workgroup (1,0,0) wrote it. To trace" in page.text("#chain")
+
+    page.click_line(8)
+    assert page.texts("#registers > table th span")[0] == "out v2raw b32"
+    page.hover(page.cell(1))
+    assert page.text("#slot").endswith("0xbfc00000 · allocation1[68] · raw bits, of no known type: -1.5 as f32")
+    page.click("#views button", "f32")
+    assert page.cells(1)[0] == "-1.5"
+    page.click_line(10)
+    assert page.cells(1)[0] == "0, 1.9375"  # the halves of an f64

@@ -46,11 +46,11 @@ def test_an_address_restores_the_view_and_back_undoes_a_link(open_page):
     page = open_page("matmul")
     page.press("e", "17, 3", Keys.ENTER, Keys.ESCAPE, "/", "mfma", Keys.ESCAPE, "vvwr", Keys.DOWN, "l", Keys.DOWN * 5)
     before = page.texts(shown)
-    page.wait_for("return location.hash.includes('lane=5')")
+    page.wait_for("location.hash.includes('lane=5')")
     address = page.run("return location.hash")
     page.click("#chain button", "writes arg2")
     page.driver.back()
-    page.wait_for("return document.getElementById('heading').textContent.includes('mfma')")
+    page.wait_for("document.getElementById('heading').textContent.includes('mfma')")
     assert page.texts(shown) == before
     assert open_page("matmul", address).texts(shown) == [each.replace("1 of 1 line", "1 line") for each in before]
 
@@ -82,5 +82,6 @@ def test_the_index_of_a_run_leads_to_its_findings(browser, index):
     assert page.texts("img, #injected") == []
     assert "simgpu trace html" in page.text("#failure-1")  # its findings are those of the launch before
     page.click("a", "Open it in the trace")
-    page.wait_for("return document.getElementById('slot')?.textContent")
+    page.wait_for_page("launch.html")
     assert page.texts("#registers .chosen") == ["arg0 byte 24: out of bounds"]
+    assert page.text("#entry") == MARKUP and page.texts("img, #injected") == []  # as the program names the kernel
