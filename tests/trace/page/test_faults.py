@@ -66,6 +66,7 @@ def test_the_keyboard_reaches_lines_cells_and_elements(open_page):
     page.run(
         "window.reached = []; addEventListener('focusin', ({ target }) => reached.push(target.closest('[id]').id))"
     )
+    page.run("document.getElementById('keys').focus()")
     page.press(Keys.TAB * 30)
     reached = set(page.run("return reached"))
     assert {"remarks", "find", "listing", "position", "waves", "views", "registers", "tile", "chain"} <= reached
