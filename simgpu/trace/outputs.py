@@ -76,7 +76,7 @@ def written_by(origins: Origins, position: int) -> Written:
 
 
 def _type_stored(buffer: Named, values: list[Value]) -> str:
-    stored = {8 * value.bits.itemsize: value.element for value in values}.get(buffer.element_bits)
+    stored = {8 * value.bits.itemsize: value.element for value in values}.get(buffer.element_bits, "")
     return stored if stored in FLOAT_DTYPES else buffer.element or stored or f"i{buffer.element_bits}"
 
 

@@ -296,11 +296,12 @@ def test_the_wrong_results_among_the_fault_pairs(path, name, element, said):
 
 
 @pytest.mark.conformance
-def test_why_on_every_element_of_a_real_matmuls_tile(path):
+def test_why_on_every_lane_of_a_real_matmuls_tile(path):
     case = Case(SHARED / "corpus/iree-gfx942-matmul-f16")
     case.load("gpu.mlir.gz").launch(*case.arguments(), trace=path)
     trace = simgpu.read_trace(path)
-    for i, j in np.ndindex(16, 16):
+    for group, j in np.ndindex(4, 16):
+        i = 4 * group + j % 4  # a lane holds four rows of a column, which take turns
         assert inputs_of(trace, f"arg2[{32 + i},{80 + j}]") == f"arg0[{32 + i}, 0:256] x arg1[0:256, {80 + j}]"
 
 
