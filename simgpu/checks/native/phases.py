@@ -2,18 +2,19 @@
 
 from simgpu.engine.native.memory import candidates, may_be
 from simgpu.program.buffers import Space
+from simgpu.program.dataflow import behind, moved
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.ordering import Counter, CounterWait, Fence
 from simgpu.program.program import Program
-from simgpu.program.ssa import BasicBlock, Step
-from simgpu.program.steps import Arrive, MemoryStep, Notice, Wait
+from simgpu.program.ssa import BasicBlock, Step, Value
+from simgpu.program.steps import Arrive, BufferAt, Indeterminate, MemoryStep, Move, Notice, Wait
 
 
 class Phases:
     """A *phase* lasts from one such barrier to the next."""
 
     def __init__(self, program: Program) -> None:
-        self._program = program
+        self.in_lds = {step for step in program.steps if isinstance(step, MemoryStep) and _may_touch_lds(program, step)}
         pending: dict[BasicBlock, set[Counter]] = {block: set() for block in program.blocks}  # as it starts
         self.ending: set[BasicBlock] = set()  # in such a barrier
         changed = True
@@ -47,7 +48,7 @@ class Phases:
         """What is pending at its end, and whether it ends a phase."""
         orders = False
         for step in block.steps:
-            if isinstance(step, MemoryStep) and may_be(candidates(self._program, step), Space.LDS):
+            if isinstance(step, MemoryStep) and step in self.in_lds:
                 assert step.counting
                 if not step.copy:  # `Copies` follows those as the code runs
                     pending.add(step.counting.counters[Space.LDS])
@@ -57,6 +58,21 @@ class Phases:
             else:
                 pending -= _completed_by(step)
         return pending, orders and isinstance(block.end, Wait)
+
+
+def _may_touch_lds(program: Program, step: MemoryStep) -> bool:
+    """A pointer from a table may lead to any buffer, but only a flat address leads to LDS."""
+    if (buffers := candidates(program, step)) is not None:
+        return may_be(buffers, Space.LDS)
+
+    def may_name_lds(id: Value) -> bool:
+        if id.constant is not None:
+            return any(program.buffers[each].space is Space.LDS for each in id.constant.ravel().tolist())
+        return (
+            id.step.is_flat if isinstance(id.step, BufferAt) else not isinstance(id.step, Move | Indeterminate | None)
+        )
+
+    return any(map(may_name_lds, behind(program, [step.pointer.buffer], moved)))
 
 
 def _completed_by(step: Step) -> set[Counter]:

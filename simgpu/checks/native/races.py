@@ -76,7 +76,7 @@ class Races(Instrument):
             touch, active = self._without_twins(access, touch, active)
         positions = emit.spread(emit.select(active, access.positions, emit.number(IDLE, 32)))
         instruction = emit.add(Instruction(routine(screen.screen, touch), (), (positions, access.id), places))
-        if memory.may_be(access.buffers, Space.LDS) and not self._copies:
+        if step in self._phases.in_lds and not self._copies:
             self._in_lds[self._phases.leader[step.block]].append(
                 (access._replace(positions=positions), touch, instruction)
             )
