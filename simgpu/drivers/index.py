@@ -17,6 +17,14 @@ MAX_PAGES = 20  # each takes about as long as its trace did
 _HEAD = 256  # bytes, among which an index has its signature
 
 
+def leave_index(folder: str, command: Sequence[str], summary: Summary) -> str:
+    """Gives a sentence for the user. The verdict stands, whatever comes of this."""
+    try:
+        return f"The launches and findings are listed in {write_index(Path(folder), command, summary)}"
+    except (OSError, InputError) as error:
+        return f"The index page could not be written: {error}"
+
+
 def write_index(folder: Path, command: Sequence[str], summary: Summary) -> Path:
     """Of launches with the same findings, only the first gets a page."""
     firsts: dict[object, str] = {}

@@ -46,3 +46,12 @@ def read_rules(path: str) -> str:
     text = read_text(path)
     rules_in(text, path)
     return text
+
+
+def traces_folder(path: str) -> str:
+    """For `Options.traces`. It is made before the command starts."""
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot keep traces there: {error.strerror}", file=path) from None
+    return os.path.abspath(path)
