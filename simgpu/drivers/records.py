@@ -9,7 +9,7 @@ A record is a line of JSON with an `event` and a `process`:
 | `failure` | those of `Failure` |
 | `note`, `suppressed` | `kernel`, `finding` |
 | `inexact` | `level`, `operation` |
-| `remark` | `text` |
+| `remark`, `misfit` | `text` |
 """
 
 import json

@@ -24,6 +24,7 @@ class Summary:
         self.suppressed = Counter[tuple[str, str, str]]()  # likewise
         self.inexact: dict[str, set[str]] = defaultdict(set)  # operations, by level
         self.remarks: dict[str, None] = {}
+        self.has_misfit = False  # a process has imported a release that its driver does not fit
         for record in records:
             self._add(record.pop("event"), record)
 
@@ -45,14 +46,15 @@ class Summary:
                 self.suppressed[_identity(record["kernel"], record["finding"])] += 1
             case "inexact":
                 self.inexact[record["level"]].add(record["operation"])
-            case "remark":
+            case "remark" | "misfit":
                 self.remarks[record["text"]] = None
+                self.has_misfit |= event == "misfit"
 
     @property
     def verdict(self) -> str:
         if any(failure.findings for failure in self.failures):
             return "wrong"
-        return "not run" if self.failures else "right"
+        return "not run" if self.failures or (self.has_misfit and not self.launches) else "right"
 
     def totals(self) -> str:
         launches = _counted(self.launches.total(), "launch", "launches")

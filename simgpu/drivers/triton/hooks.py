@@ -25,7 +25,7 @@ def after_import(module: Any) -> None:
 
 def _adopt_triton(triton: Any) -> None:
     if misfit := triton_misfit(triton):
-        process.remark(misfit)
+        process.report_misfit(misfit)
         with suppress(AttributeError):  # nothing is known of that release, not even how it launches
             triton.runtime.jit.KernelInterface.__getitem__ = partial(_refuse, misfit)
         return
@@ -38,7 +38,7 @@ def _adopt_triton(triton: Any) -> None:
 def _adopt_torch(torch: ModuleType) -> None:
     """A program that does not ask torch for a GPU runs with any version."""
     if misfit := torch_misfit(torch):
-        process.remark(misfit)
+        process.report_misfit(misfit)
         torch.cuda._lazy_init = partial(_refuse, misfit)
         return
     from simgpu.drivers.triton.cuda import backend

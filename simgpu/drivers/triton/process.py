@@ -41,6 +41,12 @@ def remark(text: str) -> None:
     records.append(options().folder, "remark", process=os.getpid(), text=text)
 
 
+def report_misfit(text: str) -> None:
+    """At once, since the program will now find no GPU, and may skip its work or do it on the host."""
+    records.append(options().folder, "misfit", process=os.getpid(), text=text)
+    print(text, file=sys.stderr, flush=True)
+
+
 def refusal(cause: str) -> InputError:
     """For the caller to raise. The run fails even if the program catches it."""
     error = InputError(cause)

@@ -4,7 +4,7 @@ import re
 from types import ModuleType
 
 TRITON = "3.8", "3.9"
-TORCH = ("2.13",)
+TORCH = "2.13", "2.14"
 
 
 def triton_misfit(triton: ModuleType) -> str | None:
@@ -14,13 +14,12 @@ def triton_misfit(triton: ModuleType) -> str | None:
 
 
 def torch_misfit(torch: ModuleType) -> str | None:
-    has_gpu = torch.version.cuda or torch.version.hip or getattr(torch.version, "xpu", None)
-    if _release(torch.__version__) in TORCH and not has_gpu:
+    is_for_others = torch.version.hip or getattr(torch.version, "xpu", None)
+    if _release(torch.__version__) in TORCH and not is_for_others:
         return None
     return (
-        f"simgpu fits CPU builds of torch {' and '.join(TORCH)}, not {torch.__version__}"
-        f"{', which is built for a GPU' * bool(has_gpu)}: "
-        f"pip install --force-reinstall 'torch=={TORCH[-1]}.*' --index-url https://download.pytorch.org/whl/cpu"
+        f"simgpu fits CPU and CUDA builds of torch {' and '.join(TORCH)}, not {torch.__version__}: "
+        f"pip install --force-reinstall 'torch=={TORCH[-1]}.*'"
     )
 
 

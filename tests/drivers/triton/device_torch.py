@@ -80,6 +80,17 @@ def test_operators_that_take_unusual_paths():
     torch.testing.assert_close(results(x.cuda(), labels.cuda()), results(x, labels))
 
 
+def test_operators_for_which_a_gpu_has_libraries():
+    def results(x):
+        x = x.clone().requires_grad_()
+        y = nn.functional.scaled_dot_product_attention(x, x, nn.functional.rms_norm(x, [8]), is_causal=True)
+        (torch.linalg.inv(y + 4 * torch.eye(8, device=x.device)).sum() + torch.fft.rfft(y).abs().sum()).backward()
+        return y.cpu(), x.grad.cpu()
+
+    x = torch.randn(1, 2, 8, 8, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(results(x.cuda()), results(x), atol=1e-4, rtol=1e-4)
+
+
 def test_products_of_halves_add_up_in_single_precision():
     row, total = torch.tensor([[2048, 1, 1, 1]], device="cuda").half(), torch.ones(1, 1, device="cuda")
     assert torch.mm(row, torch.ones_like(row).T, out=torch.empty(0, device="cuda").half()).item() == 2052
@@ -140,5 +151,7 @@ def test_memory_is_counted():
 def test_fails_on_what_is_not_modelled():
     with pytest.raises(InputError, match="graphs are not modelled"):
         torch.cuda.CUDAGraph()
+    with pytest.raises(InputError, match="profiles of the device"), torch.autograd.profiler.profile(use_device="cuda"):
+        pass
     with pytest.raises(InputError, match=r"_fused_dropout.* is not modelled"):
         torch._fused_dropout(torch.ones(1, device="cuda"), 0.5)

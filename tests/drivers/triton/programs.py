@@ -19,7 +19,7 @@ def fits():
         torch, triton = version("torch"), version("triton")
     except PackageNotFoundError:
         return False
-    return triton.startswith(TRITON) and torch.startswith(TORCH) and torch.endswith("+cpu")
+    return triton.startswith(TRITON) and torch.startswith(TORCH) and not any(each in torch for each in ("rocm", "xpu"))
 
 
 def simgpu_exec(*arguments, target="gfx942", cwd=ROOT, **environment):

@@ -8,7 +8,7 @@ import simgpu
 from tests.drivers.triton.programs import fits, run_on_device
 from tests.support import ROOT, simgpu_command
 
-pytestmark = pytest.mark.skipif(not fits(), reason="it needs Triton and a CPU build of torch")
+pytestmark = pytest.mark.skipif(not fits(), reason="it needs releases of Triton and torch that the driver fits")
 
 
 def test_programs_run_and_each_bug_is_found_again_in_its_kept_launch(tmp_path):

@@ -32,7 +32,7 @@ def launch():
 """
 TORCH = """__version__ = "{}"
 class version:
-    cuda, hip = {}, None
+    cuda, hip = None, {}
 class cuda:
     pass
 def launch():
@@ -44,15 +44,21 @@ def launch():
     ("name", "text", "said"),
     [
         ("triton", TRITON, "simgpu fits Triton 3.8 and 3.9, not 3.2.0"),
-        ("torch", TORCH.format("2.1.0+cpu", None), "simgpu fits CPU builds of torch 2.13, not 2.1.0+cpu"),
-        ("torch", TORCH.format("2.13.0", "'13.0'"), "not 2.13.0, which is built for a GPU"),
+        ("torch", TORCH.format("2.1.0+cpu", None), "CUDA builds of torch 2.13 and 2.14, not 2.1.0+cpu"),
+        ("torch", TORCH.format("2.13.0+rocm7.1", "'7.1'"), "not 2.13.0+rocm7.1"),
     ],
-    ids=["old Triton", "old torch", "torch for a GPU"],
+    ids=["old Triton", "old torch", "torch for ROCm"],
 )
 def test_a_release_that_does_not_fit_is_refused_once_it_is_asked_for_a_gpu(name, text, said, tmp_path):
     (tmp_path / f"{name}.py").write_text(text)
     done = python_with(tmp_path, f"import {name}\nprint('imported')\ntry: {name}.launch()\nexcept Exception: pass")
     assert (done.returncode, done.stdout) == (2, "imported\n") and said in done.stderr
+
+
+def test_a_program_that_finds_no_gpu_for_a_misfit_is_told_at_once_and_does_not_pass(tmp_path):
+    (tmp_path / "torch.py").write_text(TORCH.format("2.1.0", None))
+    done = python_with(tmp_path, "import sys, torch; print('skipped', file=sys.stderr)")
+    assert done.returncode == 2 and "not 2.1.0" in done.stderr.partition("skipped")[0]
 
 
 def test_a_suite_asks_for_simgpu_in_its_own_configuration(tmp_path):
@@ -62,6 +68,7 @@ def test_a_suite_asks_for_simgpu_in_its_own_configuration(tmp_path):
     )
     (tmp_path / "test_it.py").write_text("def test_it(simgpu_target): assert simgpu_target == 'gfx942'")
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", "--mine=1", "--junitxml=report.xml"]
+    command.append("--simgpu-traces=kept")
     done = subprocess.run(
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True
     )
@@ -69,3 +76,4 @@ def test_a_suite_asks_for_simgpu_in_its_own_configuration(tmp_path):
         done.stdout + done.stderr
     )
     assert sorted(path.name for path in tmp_path.glob("*.xml")) == ["report.gfx1100.xml", "report.mi300x.xml"]
+    assert sorted(path.parent.name for path in tmp_path.glob("kept/*/index.html")) == ["gfx1100", "mi300x"]

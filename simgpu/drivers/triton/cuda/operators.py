@@ -26,21 +26,29 @@ def install() -> None:
     fallback, aten = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
     _libraries.extend([fallback, aten])
     fallback.fallback(_run, "CUDA")
-    # A fallback is not asked if an operator has a generic form, and torch cannot call it while a dispatch mode is on.
-    registered = torch._C._dispatch_get_registrations_for_dispatch_key
-    names = {name for name in registered("CPU") if name.startswith("aten::")} | {f"aten::{name}" for name in _WHOLE}
-    for name in names.difference(registered("CompositeImplicitAutograd"), registered("CUDA")):
-        aten.m.impl(name, "CUDA", partial(_run_named, name), False)  # `aten.impl` would take a tenth of a second
-    for key in ("CUDA", "AutogradCUDA"):
-        aten.impl("_thnn_fused_lstm_cell", substitutes.lstm_cell, key)
-        aten.impl("_thnn_fused_gru_cell", substitutes.gru_cell, key)
-    aten.impl("record_stream", lambda tensor, stream: None, "CUDA")  # no work is ever pending on a stream
-    aten.impl("is_pinned", lambda tensor, device=None: storages.is_pinned(tensor), "CPU")
-    aten.impl("_pin_memory", lambda tensor, device=None: storages.pinned(tensor.clone()), "CPU")
     with warnings.catch_warnings(action="ignore"):  # that these replace torch's own
+        # A fallback is not asked if an operator has a generic form or a CUDA kernel, nor while a dispatch mode is on.
+        in_cuda, composite = _having("CUDA"), _having("CompositeImplicitAutograd")
+        for name in (_having("CPU") | in_cuda | {f"aten::{name}" for name in _WHOLE}) - composite:
+            aten.m.impl(name, "CUDA", partial(_run_named, name), False)  # `aten.impl` would take a tenth of a second
+        for key in ("CUDA", "AutogradCUDA"):
+            for name in in_cuda & composite:
+                aten.m.impl(
+                    name, key, partial(_operator_named(name)._op_dk, DispatchKey.CompositeImplicitAutograd), False
+                )
+            aten.impl("_thnn_fused_lstm_cell", substitutes.lstm_cell, key)
+            aten.impl("_thnn_fused_gru_cell", substitutes.gru_cell, key)
+        aten.impl("record_stream", lambda tensor, stream: None, "CUDA")  # no work is ever pending on a stream
+        aten.impl("is_pinned", lambda tensor, device=None: storages.is_pinned(tensor), "CPU")
+        aten.impl("_pin_memory", lambda tensor, device=None: storages.pinned(tensor.clone()), "CPU")
         for name in ("empty.memory_format", "empty_strided"):
             kernel = torch.library.get_kernel(f"aten::{name}", "CPU")
             aten.impl(name, partial(_allocate_in_host, kernel), "CPU")
+
+
+def _having(key: str) -> set[str]:
+    """torch's own operators that have a kernel for that key."""
+    return {name for name in torch._C._dispatch_get_registrations_for_dispatch_key(key) if name.startswith("aten::")}
 
 
 def _allocate_in_host(kernel: Any, *arguments: Any, pin_memory: bool | None = None, **keywords: Any) -> torch.Tensor:

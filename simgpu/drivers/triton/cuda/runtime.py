@@ -1,4 +1,4 @@
-"""`torch.cuda`, by way of the functions of `torch._C` that a GPU build would have."""
+"""`torch.cuda`, by way of the functions of `torch._C` that a build for ROCm would have."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -29,6 +29,7 @@ _NOT_MODELLED = {
 
 
 def install() -> None:
+    _hide_cuda_build()
     torch.version.hip = torch.version.rocm = HIP_VERSION
     torch.backends.cudnn.enabled = False  # or torch warns that it has no MIOpen
     vars(torch._C).update(
@@ -76,6 +77,26 @@ def install() -> None:
         refuse, original = _refusing(f"torch.cuda.{name}: {what} are not modelled"), getattr(torch.cuda, name)
         owner, attribute = (original, "__new__") if isinstance(original, type) else (torch.cuda, name)
         setattr(owner, attribute, refuse)
+    _refuse_profiles()
+
+
+def _hide_cuda_build() -> None:
+    """It then looks like a CPU build."""
+    torch.version.cuda, torch._C._has_cudnn, torch.backends.cudnn.m._init = None, False, lambda: False
+    for name in [name for name in vars(torch._C) if name.startswith("_cuda_")]:
+        delattr(torch._C, name)
+
+
+def _refuse_profiles() -> None:
+    """Those of the host alone work."""
+    prepare = torch.autograd.profiler.profile._prepare_trace
+
+    def prepare_in_host(profile: Any) -> None:
+        if profile.use_device:
+            raise process.refusal("torch.profiler: profiles of the device are not modelled")
+        prepare(profile)
+
+    torch.autograd.profiler.profile._prepare_trace = prepare_in_host
 
 
 def _missing(name: str) -> NoReturn:
