@@ -23,6 +23,7 @@ class Edge(NamedTuple):
     stride: int
     sources: Array  # [id, n]: places in the block of tags, for each id of a block; or one row for them all
     roles: list[Role]  # the operand's, by the role of the id
+    run: int = 1  # each tag stands for that many ids in a row
 
     def places(self, positions: Array) -> Array:
         """Where in the flat `tags` the parents of the ids at those positions are."""
@@ -42,7 +43,10 @@ def _edge(step: Step, operand: int, tags: Array) -> Edge:
     if step.matrix:
         fixed = (Role.LEFT, Role.RIGHT, None, Role.LEFT_SCALE, Role.RIGHT_SCALE)[operand]
         sources = step.matrix.sources[operand].reshape(lanes * step.width, -1)
-        return Edge(tags, lanes * step.width, lanes * per_lane, sources, [fixed or role for role in roles])
+        run = step.runs[operand] if step.runs else 1
+        if not 1 <= run <= 8:
+            raise ValueError("an element of no possible size")
+        return Edge(tags, lanes * step.width, lanes * per_lane, sources, [fixed or role for role in roles], run)
     if step.kind == "product" and operand < 2:
         roles[Role.TERM] = (Role.LEFT, Role.RIGHT)[operand]
     period, stride = (lanes * step.width, lanes * per_lane) if step.kind == "wave" else (1, per_lane // step.width)

@@ -42,6 +42,7 @@ def trace_back(origins: Origins, ids: Array) -> Lineage:
             lineage.inputs[role, step.memory.buffer].append(offsets[offsets >= 0])
         for edge in edges_of(step):
             tags = edge.tags.ravel()[edge.places(positions)]
+            tags = tags[tags != 0][:, None] + np.arange(edge.run)
             if tags.max(initial=0) >= reached[-1]:
                 raise ValueError("a value comes from its own future")
             reach(tags, edge.roles[role])

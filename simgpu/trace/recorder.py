@@ -139,7 +139,8 @@ class Recorder(Observer):
             self._matrices[id(step.layouts[0])] = _wiring(str(step.instruction), step.layouts)
         matrix, result = self._matrices[id(step.layouts[0])], step.result
         if self._threads[2] == len(step.layouts[0]):
-            ids = self._add(step, "matrix", result.shape[0], parents, values=values, matrix=matrix)
+            runs = [1 if each is None else tags.run_of(each) for each in self._tags(step.operands, group)]
+            ids = self._add(step, "matrix", result.shape[0], parents, values=values, matrix=matrix, runs=runs)
             group.shadows[self][result.slot] = tags.from_elements(ids, result.type)
             values.append(self._value("D", result, group))
 

@@ -75,6 +75,7 @@ class Step:
     matrix: Matrix | None = None
     operation: int = -1  # a position in `Workgroup.operations`
     of_one_float: bool = False  # each share of its parents is the bytes of one number
+    runs: list[int] | None = None  # of a matrix step: for each operand, how many ids in a row a tag of it stands for
 
 
 @dataclass

@@ -24,6 +24,13 @@ def closed(tags: Array) -> Array:
     return np.ascontiguousarray(tags, TAG).view(f"V{TAG.itemsize * tags.shape[-1]}")[..., 0]
 
 
+def run_of(tags: Array) -> int:
+    """The bytes of an element, if each element was copied whole, so that its ids follow its first. Otherwise 1."""
+    own = opened(tags)
+    first, size = own[..., :1], own.shape[-1]
+    return size if (own == (first + np.arange(size, dtype=TAG)) * (first != 0)).all() else 1
+
+
 def as_bytes(tags: Array, type: Type) -> Array:
     """`[workgroup, wave, lane, byte]`, as the value would lie in memory."""
     if width_of(type) == 8 * dtype_of(type).itemsize:

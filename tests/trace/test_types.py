@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import simgpu
-from tests.amdgcn.kernels import assembled
+from tests.amdgcn.kernels import assembled, loaded, object_code
 from tests.support import simgpu_command
 from tests.trace.page import runs
 
@@ -86,3 +86,10 @@ def test_a_load_of_a_float_and_an_integer_stays_raw(tmp_path):
     records = np.int32([[0x3F800000, 7, 8, 9]] * 2).view(np.uint8)
     assembled(body, arguments="p").launch(records, grid=1, block=2, trace=tmp_path / "run.trace")
     assert last_value(tmp_path / "run.trace", 5) == ("raw 4xb32", "1065353216", "7", "8", "9")
+
+
+def test_a_matrix_operand_comes_from_all_its_bytes(tmp_path):
+    a, b, c = (np.zeros(1024, np.uint8) for _ in range(3))
+    loaded(object_code(runs.PRODUCT)).launch(a, b, c, 1, grid=1, block=64, trace=tmp_path / "run.trace")
+    quarters = "{0:8, 128:136, 256:264, 384:392}"  # lanes 0, 16, 32 and 48 hold four f16 each
+    assert f"from arg0[{quarters}] x arg1[{quarters}]\n" in simgpu.read_trace(tmp_path / "run.trace").why("arg2[0]")

@@ -26,7 +26,9 @@ function traceBack(trace, workgroup, ids) {
     visits.push(visit);
     for (const edge of step.edges) {
       const tags = trace.array(edge.tags);
-      for (const place of placesOf(trace, edge, position)) pending.push([tags[place], edge.roles[role]]);
+      for (const place of placesOf(trace, edge, position)) {
+        for (let byte = 0; tags[place] && byte < edge.run; byte++) pending.push([tags[place] + byte, edge.roles[role]]);
+      }
     }
   }
   return visits.sort((a, b) => a.role - b.role || b.step.first - a.step.first || a.id - b.id);
