@@ -28,7 +28,7 @@ def replay(
     settings = replace(snapshot.settings, only_workgroups=workgroups, replayable=trace is not None)
     outcome = snapshot.executable.execute(snapshot.arguments, settings)
     if outcome.replay and trace is not None:
-        outcome.replay.record(trace, command=["simgpu", "replay", str(folder)])
+        replace(outcome.replay, name=snapshot.name).record(trace, command=["simgpu", "replay", str(folder)])
     if printed := str(outcome.launch.printed):
         say(printed.removesuffix("\n"))
     for finding in outcome.notes + outcome.findings:

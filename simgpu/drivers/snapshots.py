@@ -80,6 +80,7 @@ def keep(folder: Path, image: bytes, replay: Replay, gaps: Gaps, **context: Any)
             "format": FORMAT,
             "file": file,
             "entry": replay.frontend.name,
+            "name": replay.name,
             "sizes": [inputs.geometry.grid, inputs.geometry.block, inputs.geometry.wave, inputs.shared_bytes],
             "plain_pointers": inputs.plain_pointers,
             "has_padding": inputs.has_padding,
@@ -110,6 +111,7 @@ class Snapshot:
     executable: Executable[Frontend]
     arguments: list[Any]
     settings: Settings
+    name: str  # of the kernel, as the program's source spells it
     title: str
 
 
@@ -145,7 +147,7 @@ def restore(folder: Path) -> Snapshot:
             has_padding=description["has_padding"],
             is_cooperative=description["is_cooperative"],
         )
-        return Snapshot(executable, arguments, settings, description["title"])
+        return Snapshot(executable, arguments, settings, description["name"], description["title"])
     except OSError as error:
         cause = f"cannot read it: {error.strerror}. Give a folder that `simgpu exec --traces` has kept"
         raise InputError(cause, file=error.filename) from None
