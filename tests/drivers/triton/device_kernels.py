@@ -40,6 +40,17 @@ def test_what_torch_writes_into_an_empty_tensor_is_initialised():
     assert out.tolist() == [7] * 4
 
 
+def test_gloo_takes_tensors_of_the_device_and_initialises_them(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    x, gathered = cuda(1.0, 2, 3, 4), torch.empty(4, device="cuda")
+    torch.distributed.all_reduce(x)
+    torch.distributed.all_gather([gathered], x)
+    torch.distributed.destroy_process_group()
+    add_one[(1,)](gathered, x, 1, BLOCK=4)
+    assert x.tolist() == [2, 3, 4, 5]
+
+
 class Line(NamedTuple):
     slope: float
     offsets: tuple

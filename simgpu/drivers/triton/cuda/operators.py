@@ -23,14 +23,16 @@ _libraries: list[torch.library.Library] = []  # what a library registers lasts o
 
 
 def install() -> None:
-    fallback, aten = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
-    _libraries.extend([fallback, aten])
+    _libraries.extend(torch.library.Library(namespace, "IMPL") for namespace in ("_", "aten", "c10d"))
+    fallback, aten, collectives = _libraries
     fallback.fallback(_run, "CUDA")
     with warnings.catch_warnings(action="ignore"):  # that these replace torch's own
         # A fallback is not asked if an operator has a generic form or a CUDA kernel, nor while a dispatch mode is on.
         in_cuda, composite = _having("CUDA"), _having("CompositeImplicitAutograd")
         for name in (_having("CPU") | in_cuda | {f"aten::{name}" for name in _WHOLE}) - composite:
             aten.m.impl(name, "CUDA", partial(_run_named, name), False)  # `aten.impl` would take a tenth of a second
+        for name in _having("CUDA", "c10d"):  # so that Gloo takes tensors of the device, as it does with a GPU
+            collectives.m.impl(name, "CUDA", partial(_run_named, name), False)
         for key in ("CUDA", "AutogradCUDA"):
             for name in in_cuda & composite:
                 aten.m.impl(
@@ -46,9 +48,10 @@ def install() -> None:
             aten.impl(name, partial(_allocate_in_host, kernel), "CPU")
 
 
-def _having(key: str) -> set[str]:
-    """torch's own operators that have a kernel for that key."""
-    return {name for name in torch._C._dispatch_get_registrations_for_dispatch_key(key) if name.startswith("aten::")}
+def _having(key: str, namespace: str = "aten") -> set[str]:
+    """The operators that have a kernel for that key."""
+    names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
+    return {name for name in names if name.startswith(f"{namespace}::")}
 
 
 def _allocate_in_host(kernel: Any, *arguments: Any, pin_memory: bool | None = None, **keywords: Any) -> torch.Tensor:
@@ -62,8 +65,9 @@ def _run_named(name: str, /, *arguments: Any, **keywords: Any) -> Any:
 
 @cache
 def _operator_named(name: str) -> OpOverload:
-    packet, _, overload = name.removeprefix("aten::").partition(".")
-    return getattr(getattr(torch.ops.aten, packet), overload or "default")
+    namespace, _, name = name.partition("::")
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
 
 
 class _Traits(NamedTuple):
@@ -81,10 +85,11 @@ def _traits(operator: OpOverload) -> _Traits:
     kernel = substitutes.kernel_for(operator)
     if not torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), "CPU") and kernel is operator:
         raise process.refusal(f"{operator} is not modelled: torch has no CPU kernel to stand in for the GPU's")
+    is_collective = operator.namespace == "c10d"  # their schemas do not say what they write
     return _Traits(
         [each.name for each in schema.arguments],
         [each.name for each in schema.arguments if isinstance(each.type, torch.TensorType)],
-        [each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write],
+        [each.name for each in schema.arguments if is_collective or (each.alias_info and each.alias_info.is_write)],
         schema.name not in _UNINITIALISED,
         torch.Tag.nondeterministic_seeded in operator.tags,
         kernel,

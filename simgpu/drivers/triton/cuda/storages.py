@@ -110,7 +110,11 @@ class Mirror:
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
-    return (each for each in (value if isinstance(value, list | tuple) else [value]) if isinstance(each, Tensor))
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from tensors_in(each)
 
 
 def pinned(tensor: Tensor) -> Tensor:
