@@ -97,6 +97,21 @@ def test_products_of_halves_add_up_in_single_precision():
     assert torch.addmm(total, row, torch.ones_like(row).T, torch.float32, beta=2, out=total).item() == 2053
 
 
+@pytest.mark.parametrize(
+    ("module", "x"),
+    [
+        (nn.LayerNorm(4), torch.ones(600, 4)),
+        (nn.GroupNorm(1, 4), torch.ones(600, 4)),
+        (nn.Conv1d(1, 4, 1), torch.ones(600, 1, 1)),
+        (nn.Embedding(1, 4), torch.zeros(600, dtype=torch.long)),
+    ],
+    ids=["layer norm", "group norm", "convolution", "embedding"],
+)
+def test_gradients_of_halves_add_up_in_single_precision(module, x):
+    module.to("cuda", torch.bfloat16)(x.cuda().bfloat16() if x.is_floating_point() else x.cuda()).sum().backward()
+    assert [*module.parameters()][-1].grad.flatten().tolist() == [600] * 4  # a sum of bfloat16s sticks at 256
+
+
 def test_autocast_follows_the_gpus_rules():
     x = torch.ones(4, 4, device="cuda", requires_grad=True)
     with torch.autocast("cuda"):

@@ -9,6 +9,11 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 _NARROW = torch.float16, torch.bfloat16
+# Their CPU kernels may keep long sums in a narrow type, where a GPU's keep them in single precision.
+_SUMMING = {
+    *("native_layer_norm_backward", "native_group_norm", "native_group_norm_backward", "embedding_dense_backward"),
+    *("convolution", "_convolution", "convolution_backward", "nll_loss_forward", "nll_loss2d_forward", "mv", "addmv"),
+}
 
 
 def kernel_for(operator: OpOverload) -> Callable[..., Any]:
@@ -20,6 +25,10 @@ def kernel_for(operator: OpOverload) -> Callable[..., Any]:
             return partial(_product_as, operator.overloadpacket.default)
         case "mm" | "bmm" | "addmm" | "baddbmm", "out" | "dtype_out" as overload:
             return partial(_product_into, kernel_for(getattr(operator.overloadpacket, overload[:-4] or "default")))
+        case "native_layer_norm", "default":
+            return partial(_in_single_precision, operator, 1)  # its mean and deviation stay wide
+        case name, "default" if name in _SUMMING:
+            return partial(_in_single_precision, operator, len(operator._schema.returns))
         case "_softmax" | "_log_softmax", "default":
             return lambda x, dim, half_to_float: operator(x.float() if half_to_float else x, dim, False)
         case "_softmax_backward_data" | "_log_softmax_backward_data", "default":
@@ -46,7 +55,26 @@ def _product_into(product: Callable[..., Tensor], *arguments: Any, out: Tensor, 
 
 def _product_as(operator: OpOverload, *arguments: Any, **scales: Any) -> Tensor:
     *matrices, dtype = arguments
-    return operator(*(each.float() if each.dtype in _NARROW else each for each in matrices), **scales).to(dtype)
+    return operator(*map(_widened, matrices), **scales).to(dtype)
+
+
+def _in_single_precision(operator: OpOverload, narrowed: int, *arguments: Any, **keywords: Any) -> Any:
+    """If its operands have one narrow type, to which it rounds the first `narrowed` results."""
+    named = zip(operator._schema.arguments, arguments)
+    operands = [
+        each for parameter, each in named if isinstance(each, Tensor) and parameter.name not in ("mean", "rstd")
+    ]
+    dtypes = {each.dtype for each in operands if each.is_floating_point()}
+    if len(dtypes) != 1 or (dtype := dtypes.pop()) not in _NARROW:
+        return operator(*arguments, **keywords)
+    results = operator(*map(_widened, arguments), **keywords)
+    if isinstance(results, Tensor):
+        return results.to(dtype)
+    return *(each if each is None else each.to(dtype) for each in results[:narrowed]), *results[narrowed:]
+
+
+def _widened(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.dtype in _NARROW else value
 
 
 def lstm_cell(from_input: Tensor, from_state: Tensor, cell: Tensor, *biases: Tensor | None) -> tuple[Tensor, ...]:
