@@ -33,7 +33,8 @@ def describe(history: History, trials: Sequence[Trial], source: Source | None) -
     if not any(sizes):
         history.error = f"{history.name} gives no result to compare"
     elif sizes == [trial.unchecked for trial in ordinary]:
-        history.error = "the source does not bound any result: does it accumulate into a tensor that was never filled?"
+        causes = "a tensor that was never filled, an overflow, or rounding errors that grow from layer to layer"
+        history.error = f"the source does not bound any result, because of {causes}"
 
 
 def conclude(history: History, rows: Iterable[Row], text_of: Callable[[int], str]) -> None:
