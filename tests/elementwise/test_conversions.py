@@ -272,5 +272,5 @@ def test_the_overflow_mode_stops_finite_values_at_the_largest():
     assert floats(run.results[0][:, 0]) == [-57344, 57344, math.inf]
     assert run.results[1].tolist() == [-65504, 65504, math.inf]
     assert run.results[2].tolist() == [-65504, math.inf, math.inf]
-    with pytest.raises(simgpu.InputError, match="only setting FP16_OVFL"):
+    with pytest.raises(simgpu.InputError, match="a constant FP16_OVFL in the kernel's first block"):
         launch(body.replace("1473", "1409"), arguments, {"%half": "f16"}, target="gfx1201")
