@@ -91,6 +91,14 @@ def test_only_code_that_runs_is_noted():
     assert [note.line for note in notes(body, grid=2)] == [7]
 
 
+@pytest.mark.parametrize("workgroup", ["s2", "0"], ids=["at run time", "constant"])
+def test_a_branch_that_a_conditional_one_skips_counts_as_it_does_for_llvm(workgroup):
+    body = f"s_cmp_eq_u32 {workgroup}, 0|{MFMA}|s_cbranch_scc1 1f|s_branch 2f|1:|s_nop {{}}|v_mov_b32 v8, v4|2:"
+    assert notes(body.format(4)) == []
+    (note,) = notes(body.format(3))
+    assert note.message.endswith("it needs 7 wait states, and has 6")
+
+
 def test_a_hazard_is_found_round_a_loop():
     body = "1:|v_readlane_b32 s5, v0, s4|s_sub_u32 s2, s2, 1|v_readfirstlane_b32 s4, v0|s_cbranch_scc0 1b"
     (note,) = notes(f"s_mov_b32 s4, 0|{body}", grid=2)

@@ -186,28 +186,36 @@ class _Attempt:
         build, address, survey = self.build, stretch.code[-1][0].address, self.lessons.survey
         if outcome.constant is not None and outcome.constant.min() == outcome.constant.max():
             if (known := int(outcome.constant.max())) in stretch.successors:
-                return self._arrive(stretch.successors[known])
+                return self._leave(stretch, known)
             survey.outcomes[address].add(known)
             self.is_sound, survey.has_changed = False, True
         elif outcome.type == I1:
-            self._arrive_if(outcome, stretch.successors[1])
-            return self._arrive(stretch.successors[0])
+            self._leave_if(outcome, stretch, 1)
+            return self._leave(stretch, 0)
         elif stretch.is_guessed and address not in survey.unknown:
             survey.unknown.add(address)
             self.is_sound, survey.has_changed = False, True
-        for value, successor in stretch.successors.items():
+        for value in stretch.successors:
             candidate = build.constant(value, outcome.type)
-            self._arrive_if(build.elementwise(Opcode.ICMP, outcome, candidate, type=I1, immediate="eq"), successor)
+            self._leave_if(build.elementwise(Opcode.ICMP, outcome, candidate, type=I1, immediate="eq"), stretch, value)
         what = "sets MODE to a value" if build.location.name == "s_setreg_b32" else "jumps to an address"
         build.refuse(f"it {what} that could not be foreseen, which is not modelled")
         build.exit()
 
-    def _arrive_if(self, condition: Value, stretch: Stretch) -> None:
+    def _leave_if(self, condition: Value, stretch: Stretch, outcome: int) -> None:
         taken, otherwise = BasicBlock(), BasicBlock()
         self.build.branch(condition, taken, otherwise)
         self.build.enter(taken)
-        self._arrive(stretch)
+        self._leave(stretch, outcome)
         self.build.enter(otherwise)
+
+    def _leave(self, stretch: Stretch, outcome: int) -> None:
+        build = self.build
+        if outcome and build.observed and build.location.name.startswith("s_cbranch"):
+            _, skipped = stretch.successors[0].code[0]
+            if isinstance(skipped, Located) and skipped.instruction.mnemonic == "s_branch":
+                leave_mark(build, skipped.instruction, build.exec)  # LLVM counts it as a wait state on both ways
+        self._arrive(stretch.successors[outcome])
 
     def _arrive(self, stretch: Stretch) -> None:
         build, bit = self.build, next(self.bits)
