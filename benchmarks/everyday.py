@@ -1,9 +1,6 @@
 """Everyday Triton kernels against NumPy doing the same job, and against Triton's interpreter. Warm, on one thread."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -22,6 +19,7 @@ from triton.compiler import ASTSource
 import simgpu
 from benchmarks._everyday_kernels import Job, jobs
 from benchmarks.harness import SHARED, Bar, best_times, report
+from benchmarks.workloads import interpreter_seconds
 
 BARS = {("ll", False): 4, ("ll", True): 10, ("hsaco", False): 6, ("hsaco", True): 15}  # by suffix, and whether checked
 IN_CORPUS = {"layer norm": "layernorm", "attention": "flash-attention", "vector add": "vector-add"}
@@ -58,11 +56,6 @@ def launchers(job: Job, folder: Path, ending: str, shared_bytes: int) -> dict[st
 
     files = {suffix: folder / f"kernel.{suffix}{ending}" for suffix in ("ll", "hsaco")}
     return {suffix: partial(launch, simgpu.load(file, target="gfx942")) for suffix, file in files.items()}
-
-
-def interpreter_seconds() -> dict[str, float]:
-    command, environment = [sys.executable, "-m", "benchmarks._triton_interpreter"], {"TRITON_INTERPRET": "1"}
-    return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
 def kernel_bars() -> Iterator[Bar]:

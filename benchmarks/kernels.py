@@ -43,7 +43,7 @@ def matmul_bars() -> Iterator[Bar]:
     yield Bar("1024 matmul / bare mma", ours / mma, at_most=3, detail=f"{ours:.3f} s / {mma:.3f} s")
     gain, bare_gain = ours / ours_two, mma / mma_two
     detail = f"{gain:.2f}x / {bare_gain:.2f}x"
-    yield Bar("second thread's speed-up, 1024 matmul / bare mma", gain / bare_gain, at_least=0.75, detail=detail)
+    yield Bar("second thread's speed-up, 1024 matmul / bare mma", gain / bare_gain, at_least=0.85, detail=detail)
 
 
 def bars() -> Iterator[Bar]:

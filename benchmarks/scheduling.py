@@ -17,6 +17,7 @@ KERNEL = """func.func @kernel(%in: memref<?x{type}>, %out: memref<?x{type}>) {{
   return
 }}"""
 WORDS = "memref<?xindex>"
+WARM_ROUNDS = 20  # after which a short launch is native, whatever the cache holds
 
 
 def job(body: str, type: str, sizes: tuple[int, int], **options: object) -> Callable[[], object]:
@@ -26,8 +27,8 @@ def job(body: str, type: str, sizes: tuple[int, int], **options: object) -> Call
     return lambda: kernel.launch(given, np.zeros(sizes[1], dtype), threads=1, **{"check": False} | options)
 
 
-def ratio(name: str, jobs: list[Callable[[], object]], at_most: float | None) -> Bar:
-    first, second = best_times(*jobs)
+def ratio(name: str, jobs: list[Callable[[], object]], at_most: float | None, rounds: int = 3) -> Bar:
+    first, second = best_times(*jobs, rounds=rounds)
     return Bar(name, first / second, at_most, detail=f"{first:.3f} s / {second:.3f} s")
 
 
@@ -118,9 +119,9 @@ def live_values(definition: str, count: int, check: bool) -> None:
 def bars() -> Iterator[Bar]:
     for kind, type in (("addf", "f32"), ("maximumf", "f32"), ("addi", "index"), ("assign", "index")):
         jobs = [atomics(kind, type, "%c0"), atomics(kind, type, "%gid")]
-        yield ratio(f"512,000 atomic {kind}, on one address / each on its own", jobs, at_most=3)
+        yield ratio(f"512,000 atomic {kind}, on one address / each on its own", jobs, at_most=3, rounds=WARM_ROUNDS)
     jobs = [atomics("addf", "f32", "%c0", check=check) for check in (True, False)]
-    yield ratio("512,000 atomic addf on one address, checked / unchecked", jobs, at_most=None)
+    yield ratio("512,000 atomic addf on one address, checked / unchecked", jobs, at_most=None, rounds=WARM_ROUNDS)
     yield ratio("a relay of 1,024 workgroups / of 256", [relay(1024), relay(256)], at_most=5)
     yield ratio("a lock among 512 workgroups / among 128, checked", [lock(512), lock(128)], at_most=5)
     yield ratio("a barrier of 2,432 workgroups / with no waiting", [grid_barrier("%grid"), grid_barrier("%c1")], 10)

@@ -38,9 +38,16 @@ def with_cold_cache(file: Path, tier: str) -> float:
         return float(subprocess.check_output([sys.executable, "-m", "benchmarks.tiers", file], env=environment))
 
 
+def cold_ratio(file: Path) -> float:
+    """Of the least times, as the tiers take turns."""
+    rounds = [[with_cold_cache(file, tier) for tier in ("auto", "interpreter")] for _ in range(2)]
+    chosen, interpreted = np.min(rounds, axis=0)
+    return float(chosen / interpreted)
+
+
 def bars() -> Iterator[Bar]:
     files = [folder / name for folder in sorted((SHARED / "corpus-large").iterdir()) for name in FILES]
-    ratios = {file: with_cold_cache(file, "auto") / with_cold_cache(file, "interpreter") for file in files}
+    ratios = {file: cold_ratio(file) for file in files}
     worst = max(ratios, key=ratios.__getitem__)
     detail = f"{worst.parent.name}/{worst.name}; the best is {min(ratios.values()):.2f}"
     yield Bar(

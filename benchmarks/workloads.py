@@ -1,5 +1,9 @@
 """The two kernels that most bars are measured on, with seeded inputs."""
 
+import json
+import os
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -28,3 +32,10 @@ def matvec() -> tuple[simgpu.Kernel, list[np.ndarray]]:
 def matmul(stage: str = "gpu.mlir.gz") -> tuple[simgpu.Kernel, list[np.ndarray]]:
     kernel = simgpu.load(MATMUL / stage, target="gfx942")
     return kernel, [normal(1024, 1024), normal(1024, 1024).T.copy(), np.zeros((1024, 1024), np.float32)]
+
+
+@cache
+def interpreter_seconds() -> dict[str, float]:
+    """What Triton's interpreter takes for each job."""
+    command, environment = [sys.executable, "-m", "benchmarks._triton_interpreter"], {"TRITON_INTERPRET": "1"}
+    return json.loads(subprocess.check_output(command, env=os.environ | environment))

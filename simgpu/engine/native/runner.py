@@ -27,7 +27,7 @@ _HOST_CALL_LANES = 16384  # in a batch, if Python must be called for each
 _FRAME_BYTES = 32 << 20  # likewise
 _LEAST_SHARE = 20_000  # steps of one workgroup that are worth a thread of their own
 _SHARES = 16  # for each thread, so that all end at about the same time
-_MAX_SHARE = 1 << 14  # workgroups
+_MAX_SHARE = 1 << 11  # workgroups
 _SLICE = 1 << 23  # of `Emitter.work`, after which Python has a turn
 
 
