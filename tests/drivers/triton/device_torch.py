@@ -112,6 +112,11 @@ def test_gradients_of_halves_add_up_in_single_precision(module, x):
     assert [*module.parameters()][-1].grad.flatten().tolist() == [600] * 4  # a sum of bfloat16s sticks at 256
 
 
+def test_a_softmax_of_halves_is_rounded_once():
+    x = torch.linspace(-2, 2, 3000).bfloat16()
+    assert torch.equal(x.cuda().log_softmax(0).cpu(), x.double().log_softmax(0).bfloat16())
+
+
 def test_autocast_follows_the_gpus_rules():
     x = torch.ones(4, 4, device="cuda", requires_grad=True)
     with torch.autocast("cuda"):

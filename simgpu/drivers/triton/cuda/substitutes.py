@@ -30,9 +30,9 @@ def kernel_for(operator: OpOverload) -> Callable[..., Any]:
         case name, "default" if name in _SUMMING:
             return partial(_in_single_precision, operator, len(operator._schema.returns))
         case "_softmax" | "_log_softmax", "default":
-            return lambda x, dim, half_to_float: operator(x.float() if half_to_float else x, dim, False)
+            return partial(_softmax, operator)
         case "_softmax_backward_data" | "_log_softmax_backward_data", "default":
-            return lambda gradient, output, dim, dtype: operator(gradient, output, dim, gradient.dtype).to(dtype)
+            return partial(_softmax_backward, operator)
         case "_use_cudnn_ctc_loss" | "_use_miopen_ctc_loss", _:
             return lambda *arguments: False
     return operator
@@ -71,6 +71,16 @@ def _in_single_precision(operator: OpOverload, narrowed: int, *arguments: Any, *
     if isinstance(results, Tensor):
         return results.to(dtype)
     return *(each if each is None else each.to(dtype) for each in results[:narrowed]), *results[narrowed:]
+
+
+def _softmax(operator: OpOverload, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    result = operator(_widened(x), dim, False)
+    return result if half_to_float else result.to(x.dtype)
+
+
+def _softmax_backward(operator: OpOverload, gradient: Tensor, output: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
+    gradient = _widened(gradient)
+    return operator(gradient, _widened(output), dim, gradient.dtype).to(dtype)
 
 
 def _widened(value: Any) -> Any:
