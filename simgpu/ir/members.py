@@ -108,9 +108,9 @@ def members_in(dump: Dump) -> list[Member]:
     return members
 
 
-def attributes_around(log: str, pattern: re.Pattern[str]) -> Iterator[Opaque]:
-    """The dialects' attributes on the lines that match. What a comment or a string quotes is not among them."""
-    lines = {_line_at(log, found.start()) for found in pattern.finditer(log)}
+def attributes_around(log: str, text: str) -> Iterator[Opaque]:
+    """The dialects' attributes on the lines that hold it. What a comment or a string quotes is not among them."""
+    lines = {_line_at(log, found.start()) for found in re.finditer(re.escape(text), log)}
     for line in lines:
         for found in _ATTRIBUTE_START.finditer(line):
             if found[1]:

@@ -124,15 +124,16 @@ class Bisection:
         onwards = partial(self._judge_compiled, last, trials, compiled, estimated=source is None)
         # What the log itself holds is judged beside its passes. Other stages wait, since they may have to be compiled.
         beside = [onwards] if compiled and not (self.later or self.found) else []
-        jobs: list[Callable[[Settings], Any]] = [*beside, *(partial(run, version, twins=twins) for version in launched)]
-        results = list(run_each(lambda job, settings: job(settings), jobs, self.settings))
-        judged = confirmed(results[len(beside) :], lambda at: run(launched[at], alone, {}))
+        jobs: list[Callable[[Settings], Any]] = [*(partial(run, version, twins=twins) for version in launched), *beside]
+        # Late stages take longest, so they go first: the workers then end together.
+        results = list(run_each(lambda job, settings: job(settings), jobs[::-1], self.settings))[::-1]
+        judged = confirmed(results[: len(launched)], lambda at: run(launched[at], alone, {}))
         rows |= zip([version.key for version in launched], judged, strict=True)
         last_seen = {version.key: at for at, (version, _) in enumerate(stages)}
         _excuse_passing_races(sorted(launched, key=lambda version: last_seen[version.key]), rows)
         conclude_stages(history, stages, rows)
         if compiled and history.first_bad is None and history.rows[-1].verdict is Verdict.RIGHT:
-            conclude(history, results[0] if beside else onwards(alone), lambda at: "")
+            conclude(history, results[-1] if beside else onwards(alone), lambda at: "")
         self._state_limits(history, stages)
         return history
 

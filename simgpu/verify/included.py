@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -41,6 +42,9 @@ def verify_included(
     stages = list(compilation.stages())
     passes = len(stages)
     stages += [pipeline.Stage(LLVM_IR, compilation.llvm_ir()), pipeline.Stage(MACHINE_CODE, "")]
+    backend = ThreadPoolExecutor(1)  # it compiles while the passes are judged
+    code_object = backend.submit(compilation.code_object)
+    backend.shutdown(wait=False)
     tolerance = reference.Tolerance(
         target,
         saturates_fp8=options.saturate_fp8_truncf,
@@ -60,7 +64,7 @@ def verify_included(
         if at < passes:
             return KernelSequence.of(text)
         last = load(passes - 1)
-        return last.in_llvm_ir(text) if name == LLVM_IR else last.in_machine_code(compilation.code_object())
+        return last.in_llvm_ir(text) if name == LLVM_IR else last.in_machine_code(code_object.result())
 
     def run(at: int, twins: dict[str, Row]) -> Row:
         try:

@@ -173,9 +173,8 @@ class Log:
 
     @cached_property
     def target(self) -> Target:
-        names = {
-            name for attribute in attributes_around(self.source.text, TARGET) for name in TARGET.findall(str(attribute))
-        }
+        attributes = attributes_around(self.source.text, '"gfx')
+        names = {name for attribute in attributes for name in TARGET.findall(str(attribute))}
         if len(names) != 1:
             named = f"names several targets ({_listed(sorted(names))})" if names else "names no target"
             raise InputError(f"the log {named}, and none is ever guessed: give one (--target)")
