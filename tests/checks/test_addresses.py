@@ -46,6 +46,8 @@ def test_a_negative_offset_is_noted(minus):
         "%no = xor i1 %ok, true\n%all = sext i1 %no to i32\n%at = or i32 %own, %all",
         "%far = select i1 %ok, i32 0, i32 32\n%at = add i32 %own, %far",
         "br label %a\na:\nbr i1 %ok, label %b, label %c\nb:\nbr label %c\nc:\n%at = phi i32 [-4, %a], [%own, %b]",
+        "%m = select i1 %ok, i32 %own, i32 -4\n%odd = trunc i32 %tid to i1\nbr label %a\na:\n"
+        "br i1 %odd, label %b, label %c\nb:\n%o = add i32 %m, 0\nbr label %c\nc:\n%at = phi i32 [%m, %a], [%o, %b]",
     ],
 )
 def test_deliberate_masking_is_not(masking, limit):
@@ -61,8 +63,13 @@ def test_an_index_of_minus_one_is_no_mask_where_the_descriptor_sets_no_limit(ind
 
 def test_an_offset_that_overflows_to_far_below_zero_is_noted():
     (note,) = through_descriptor("%i = add i32 %tid, %n\n%at = shl i32 %i, 2", n=1 << 29)
-    assert f"negative offset {-(1 << 31)}" in note
+    assert f"negative offset {4 - (1 << 31)}" in note
     assert through_descriptor("%at = add i32 0, -2147483648") == []
+
+
+def test_a_masked_offset_may_have_been_through_memory():
+    reloaded = f"%p = getelementptr i32, {P} %in, i32 %tid\n%at = load i32, {P} %p"
+    assert through_descriptor(reloaded, data=np.array([0, 4, -(1 << 31), -(1 << 31)], np.int32)) == []
 
 
 def test_masking_some_lanes_excuses_no_other():

@@ -147,6 +147,8 @@ def _check_dropped(runs: _Runs, descriptor: Descriptor, dropped: Array) -> None:
 
     advice = "a buffer access cannot reach before its base: mask those lanes, or move the base back"
     # Far below zero is where kernels put masked lanes, by many tricks. But one that sets no limit selects that offset.
-    is_far_too = (records >= NO_LIMIT) & (runs.step.pointer.offset.constant is None)
+    # The lowest of all is a mask wherever it comes from, since it may have been spilled to memory after its select.
+    is_lowest = runs.of(runs.step.pointer.offset) % DESCRIPTOR_SPAN == LARGE
+    is_far_too = (records >= NO_LIMIT) & ~is_lowest & (runs.step.pointer.offset.constant is None)
     least_negative = DESCRIPTOR_SPAN - np.where(is_far_too, LARGE, NEAR)
     runs.note(dropped & ~inside & (offsets >= least_negative), advice, negative, offsets - DESCRIPTOR_SPAN)

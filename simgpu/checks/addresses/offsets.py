@@ -15,7 +15,7 @@ import numpy as np
 from simgpu.engine.tags import through_move, through_repack
 from simgpu.numerics.dtypes import Array
 from simgpu.program import poison
-from simgpu.program.dataflow import behind, incoming, moved
+from simgpu.program.dataflow import behind, flow_among, incoming, moved
 from simgpu.program.graphs import reverse_postorder
 from simgpu.program.opcodes import Opcode
 from simgpu.program.poison import Flag
@@ -100,6 +100,10 @@ def _offsets(program: Program, steps: list[MemoryStep], *, wraps: bool) -> Offse
             choices[value] = fixed
         if value in choices or (isinstance(step, Pure) and (is_condition(step) or (wraps and _may_wrap(step)))):
             sources.append(value)
+    # A choice is only seen where its value is used, so a block's parameter takes over those of the values that it gets.
+    for value, fixed_numbers in flow_among(program, ahead, choices, lambda step: ()).items():
+        if fixed_numbers:
+            choices[value] = sorted(fixed_numbers, key=lambda each: each.slot)
     tagged = set(reverse_postorder(sources, takers.__getitem__))
     return Offsets({value: None for value in ahead if value in tagged}, choices, wraps)
 

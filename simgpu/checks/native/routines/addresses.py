@@ -25,5 +25,6 @@ def is_meant(
     is_masked = is_minus_one & (offset.equals(DESCRIPTOR_SPAN - 1) | ~has_no_limit)
     is_mistaken = (records * element_bits).equals(rest * 8) | (rest - records & DESCRIPTOR_SPAN - 1).equals(0)
     is_lost = is_mistaken | has_no_limit | (offset < records) | int(is_fixed)
-    is_negative = offset >= DESCRIPTOR_SPAN - where(has_no_limit & int(not is_constant), LARGE, offset.like(NEAR))
+    is_far_too = has_no_limit & ~offset.equals(LARGE) & int(not is_constant)
+    is_negative = offset >= DESCRIPTOR_SPAN - where(is_far_too, LARGE, offset.like(NEAR))
     return Unless(None, dropped & ~is_masked & where(offset < rest, is_lost, is_negative))
