@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import count
 from math import prod
+from operator import index
 from typing import Any
 
 from triton.runtime import _allocation
@@ -62,7 +63,7 @@ class KernelLauncher:
         *values: Any,
     ) -> None:
         __tracebackhide__ = True
-        grid = int(x), int(y), int(z)
+        grid = index(x), index(y), index(z)  # as on a GPU, `n / BLOCK` is a TypeError
         arguments = [*flattened(self._names, self._types, values), *self._scratch(prod(grid), stream)]
         if enter_hook is not None:
             enter_hook(launch_metadata)
