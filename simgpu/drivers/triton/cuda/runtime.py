@@ -53,6 +53,7 @@ def install() -> None:
         _cuda_memoryStats=_memory_statistics,
         _cuda_resetPeakMemoryStats=lambda device: usage.reset_peak(),
         _cuda_resetAccumulatedMemoryStats=_nothing,
+        _scatter=lambda tensor, *how: [tensor.cuda()],  # for `DataParallel`, among one device
         _accelerator_synchronizeDevice=_nothing,
         _accelerator_isAllocatorInitialized=lambda: True,
         _accelerator_emptyCache=_nothing,
@@ -70,9 +71,10 @@ def install() -> None:
     )
     torch.cuda.mem_get_info = torch.cuda.memory.mem_get_info = _free_and_total
     torch.cuda.graphs._cuda_isCurrentStreamCapturing = lambda: False
-    # Without a profiler, marks and ranges do nothing on a GPU either.
+    # Without a profiler, marks, ranges and its switches do nothing on a GPU either.
     marks = "rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA"
     torch.cuda.nvtx._nvtx = SimpleNamespace(**dict.fromkeys(marks, lambda *arguments: 0))
+    torch.cuda.profiler.start = torch.cuda.profiler.stop = _nothing
     for name, what in _NOT_MODELLED.items():
         refuse, original = _refusing(f"torch.cuda.{name}: {what} are not modelled"), getattr(torch.cuda, name)
         owner, attribute = (original, "__new__") if isinstance(original, type) else (torch.cuda, name)

@@ -33,6 +33,8 @@ def kernel_for(operator: OpOverload) -> Callable[..., Any]:
             return partial(_softmax, operator)
         case "_softmax_backward_data" | "_log_softmax_backward_data", "default":
             return partial(_softmax_backward, operator)
+        case "histc", "default":  # a GPU also counts integers
+            return lambda x, *bins: operator(x if x.is_floating_point() else x.double(), *bins).to(x.dtype)
         case "_use_cudnn_ctc_loss" | "_use_miopen_ctc_loss", _:
             return lambda *arguments: False
     return operator
