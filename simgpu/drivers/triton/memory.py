@@ -2,16 +2,36 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
 
-from simgpu.program.heap import Allocation, Heap
+from simgpu.numerics.dtypes import Array
+from simgpu.program.heap import MAX_FREED, Allocation, Heap
+
+_MAX_QUARANTINED = 1 << 28  # bytes
+
+
+class _Quarantine:
+    """Holds the bytes that were freed last. A stale pointer to them would otherwise soon lead into a new tensor."""
+
+    def __init__(self) -> None:
+        self._held: deque[Array] = deque()
+        self._size = 0
+
+    def add(self, octets: Array) -> None:
+        if octets.size <= _MAX_QUARANTINED:
+            self._held.append(octets)
+            self._size += octets.size
+        while self._size > _MAX_QUARANTINED or len(self._held) > MAX_FREED:
+            self._size -= self._held.popleft().size
+
 
 _heap = Heap()
+_quarantine = _Quarantine()
 _lock = threading.RLock()
 _numbers = count(1)
 _released: deque[Allocation] = deque()  # a tensor can die at any moment, in the middle of a search of the heap too
@@ -22,7 +42,9 @@ def heap() -> Iterator[Heap]:
     """For one thread at a time."""
     with _lock:
         while _released:
-            _heap.free(_released.popleft())
+            allocation = _released.popleft()
+            _quarantine.add(allocation.bytes)
+            _heap.free(allocation)
         yield _heap
 
 
@@ -37,10 +59,3 @@ def allocate(address: int, size: int, owner: object, *, is_watched: bool) -> All
 
 def release(allocation: Allocation) -> None:
     _released.append(allocation)
-
-
-def note_write(allocation: Allocation, start: int, sizes: Sequence[int], strides: Sequence[int]) -> None:
-    """Of a view, in bytes."""
-    if (record := allocation.written) is not None and all(sizes):
-        np.ndarray(tuple(sizes), np.uint8, record, start, tuple(strides)).fill(0xFF)
-        allocation.settle()

@@ -30,6 +30,8 @@ def test_views_and_pinned_memory_are_reached():
     add_one[(0,)](x[:0], x[:0], 2, BLOCK=4)
     with pytest.raises(ValueError, match=r"x cannot be accessed from Triton \(cpu tensor\?\)"):
         add_one[(1,)](x.cpu(), out, 2, BLOCK=4)
+    with pytest.raises(TypeError, match="'float' object"):
+        add_one[(6 / 4,)](x, out, 2, BLOCK=4)
 
 
 def test_what_torch_writes_into_an_empty_tensor_is_initialised():
@@ -38,6 +40,28 @@ def test_what_torch_writes_into_an_empty_tensor_is_initialised():
     add_one[(1,)](x, out, 2, BLOCK=4)
     add_one[(1,)](out, out, 1, BLOCK=4)
     assert out.tolist() == [7] * 4
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, at: x.index_put_([at], cuda(5.0)),
+        lambda x, at: x.index_copy_(0, at, cuda(5.0, 5, 5)),
+        lambda x, at: x.index_fill_(0, at, 5),
+        lambda x, at: x.masked_fill_(cuda(True, True, False, True), 5),
+        lambda x, at: x.scatter_(0, at, 5),
+        lambda x, at: x.zero_().copy_(torch.empty_like(x).put_(at, cuda(5.0, 5, 5)).double().clone()),
+    ],
+)
+def test_fails_on_the_element_that_torch_has_left_unwritten(write):
+    x, out = torch.empty(8, device="cuda"), torch.empty(4, device="cuda")
+    write(x[::2], cuda(0, 1, 3))
+    with pytest.raises(KernelFault, match=r"it reads x\[4\], which was never written;"):
+        add_one[(1,)](x, out, 2, BLOCK=4)
+
+
+def test_a_freed_tensors_address_is_not_soon_given_again():
+    assert len({torch.empty(64, device="cuda").data_ptr() for _ in range(100)}) == 100
 
 
 def test_gloo_takes_tensors_of_the_device_and_initialises_them(monkeypatch):

@@ -145,6 +145,15 @@ def test_the_device_has_random_states_of_its_own():
     assert isinstance(torch.Generator(), torch.Generator) and torch.Generator().device.type == "cpu"
     with pytest.raises(RuntimeError, match="generator"):
         draw(generator=torch.Generator())
+    assert torch.rand(3).tolist() != first[0]  # or inputs that a test makes on the two devices would be equal
+    assert generator.get_state().view(torch.long).tolist() == [1, generator.get_offset()]  # libraries read it so
+    assert draw(generator=copy.deepcopy(generator))[0] == draw(generator=generator)[0] != first[0]
+
+
+def test_calls_that_only_a_gpu_takes():
+    assert torch.histc(torch.tensor([1, 2, 2], device="cuda"), 4, 0, 3).tolist() == [0, 1, 2, 0]
+    with torch.cuda.profiler.profile():
+        assert nn.DataParallel(nn.ReLU())(torch.ones(2)).is_cuda
 
 
 def test_streams_and_events():

@@ -11,7 +11,17 @@ from itertools import repeat
 
 import torch
 
-from simgpu.drivers.triton.cuda import dynamo, generators, inductor, operators, runtime, storages, streams, substitutes
+from simgpu.drivers.triton.cuda import (
+    dynamo,
+    generators,
+    inductor,
+    operators,
+    runtime,
+    storages,
+    streams,
+    substitutes,
+    writes,
+)
 
 _GUARDS = "_ZN3c104impl26device_guard_impl_registryE"  # c10::impl::device_guard_impl_registry, by type of device
 _GET_HOOKS = "_ZN2at6detail12getCUDAHooksEv"  # at::detail::getCUDAHooks()
@@ -37,7 +47,7 @@ def install() -> None:
     parts = runtime, streams, generators, storages, operators, inductor
     for part in parts:
         part.install()
-    dynamo.hide(*parts, substitutes)
+    dynamo.hide(*parts, substitutes, writes)
 
 
 def _lend_guard(library: ctypes.CDLL) -> None:

@@ -11,7 +11,7 @@ from torch._C import DispatchKey, DispatchKeySet
 from torch._ops import OpOverload
 
 from simgpu.drivers.triton import process
-from simgpu.drivers.triton.cuda import generators, storages, substitutes
+from simgpu.drivers.triton.cuda import generators, storages, substitutes, writes
 
 _CPU = DispatchKeySet(DispatchKey.CPU)
 _AUTOCAST = DispatchKeySet(DispatchKey.AutocastCPU) | DispatchKeySet(DispatchKey.AutocastCUDA)
@@ -120,6 +120,8 @@ def _run_in_host(operator: OpOverload, arguments: tuple[Any, ...], keywords: dic
         finally:
             for name in traits.changed:
                 mirror.follow(named.get(name), is_written=traits.writes)
+    if traits.writes and traits.changed:
+        writes.note(operator, named, traits.changed, mirror)
     return mirror.to_device(results, is_written=traits.writes)
 
 

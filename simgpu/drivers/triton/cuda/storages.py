@@ -94,8 +94,6 @@ class Mirror:
             _follow_resize(storage, is_written=is_written)
             if storage is not tensor.untyped_storage() or _layout(host) != _layout(tensor):
                 _point(tensor, storage, host)
-            if is_written:
-                _note_write(tensor, storage.allocation)
 
     def _host_storage(self, storage: UntypedStorage) -> UntypedStorage:
         if not hasattr(storage, "host"):
@@ -158,14 +156,14 @@ def _on_device(host: UntypedStorage, *, is_written: bool) -> UntypedStorage:
 
 
 def _adopt(storage: UntypedStorage) -> None:
-    """It was made from a bare address, as by DLPack. Its writes are not followed, so it counts as written."""
+    """It was made from a bare address, as by DLPack. Its writes are not followed, so its allocation counts as written."""
     address, size = storage.data_ptr(), storage.nbytes()
     with memory.heap() as heap:
         around = heap.at(address)
     if size and (around is None or around.is_freed or address + size > around.address + around.size):
         raise process.refusal("a tensor lies at an address that is not in this process's device memory")
     if around:
-        around.note_write(address - around.address, address - around.address + size)
+        around.is_watched, around.written = False, None
     storage.host, storage.allocation = torch._C._construct_storage_from_data_pointer(address, _HOST, size), None
 
 
@@ -201,16 +199,6 @@ def _follow_resize(storage: UntypedStorage, *, is_written: bool) -> None:
         storage._swap_data_ptr_(torch._C._construct_storage_from_data_pointer(0, DEVICE, 0))
         storage._swap_data_ptr_(_device_name_for(host))
         _allocate(storage, host.nbytes() if is_written else size)
-
-
-def _note_write(tensor: Tensor, allocation: Allocation | None) -> None:
-    if allocation is None or allocation.written is None:
-        return
-    size, start = tensor.element_size(), tensor.storage_offset() * tensor.element_size()
-    if tensor.is_contiguous():
-        allocation.note_write(start, start + tensor.nbytes)
-    else:
-        memory.note_write(allocation, start, (*tensor.shape, size), (*(size * each for each in tensor.stride()), 1))
 
 
 def _layout(tensor: Tensor) -> tuple[Any, ...]:
