@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 import torch
@@ -180,6 +181,8 @@ def test_memory_is_counted():
 def test_fails_on_what_is_not_modelled():
     with pytest.raises(InputError, match="graphs are not modelled"):
         torch.cuda.CUDAGraph()
+    with pytest.raises(InputError, match="that processes share"):
+        ForkingPickler.dumps(torch.ones(1, device="cuda"))
     with pytest.raises(InputError, match="profiles of the device"), torch.autograd.profiler.profile(use_device="cuda"):
         pass
     with pytest.raises(InputError, match=r"_fused_dropout.* is not modelled"):

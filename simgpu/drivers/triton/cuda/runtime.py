@@ -79,6 +79,7 @@ def install() -> None:
         refuse, original = _refusing(f"torch.cuda.{name}: {what} are not modelled"), getattr(torch.cuda, name)
         owner, attribute = (original, "__new__") if isinstance(original, type) else (torch.cuda, name)
         setattr(owner, attribute, refuse)
+    torch.UntypedStorage._share_cuda_ = _refusing("tensors of the device that processes share are not modelled")
     _refuse_profiles()
 
 

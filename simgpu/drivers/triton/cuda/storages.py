@@ -156,7 +156,7 @@ def _on_device(host: UntypedStorage, *, is_written: bool) -> UntypedStorage:
 
 
 def _adopt(storage: UntypedStorage) -> None:
-    """It was made from a bare address, as by DLPack. Its writes are not followed, so its allocation counts as written."""
+    """It was made from a bare address, as by DLPack. Its writes go unseen, so its allocation counts as written."""
     address, size = storage.data_ptr(), storage.nbytes()
     with memory.heap() as heap:
         around = heap.at(address)
