@@ -15,6 +15,7 @@ from simgpu.drivers.triton.properties import properties
 
 
 def install() -> None:
+    os.environ["TRITON_DEFAULT_BACKEND"] = "amd"  # even if this machine has another GPU
     backends["amd"] = replace(backends["amd"], driver=Driver)
     # Triton's cache would serve a kernel from another file with the same text, and findings would name that file.
     key = JITCallable.cache_key.fget

@@ -13,5 +13,5 @@ def serve(options: Options, environment: dict[str, str]) -> Iterator[None]:
     startup = str(Path(__file__).with_name("startup"))
     others = [path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path != startup]
     environment["PYTHONPATH"] = os.pathsep.join([startup, *others] if any(others) else [startup])
-    environment["TRITON_DEFAULT_BACKEND"] = "amd"  # even if this machine has another GPU
+    environment["SIMGPU_STARTUP"] = startup  # for `simgpu.pth`
     yield

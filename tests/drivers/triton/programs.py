@@ -1,7 +1,6 @@
 """Runs the `device_*.py` files beside this one under `simgpu exec`. Only their `test_fails_*` may have failures."""
 
 import json
-import os
 import subprocess
 import sys
 from importlib.metadata import PackageNotFoundError, version
@@ -22,9 +21,9 @@ def fits():
     return triton.startswith(TRITON) and torch.startswith(TORCH) and not any(each in torch for each in ("rocm", "xpu"))
 
 
-def simgpu_exec(*arguments, target="gfx942", cwd=ROOT, **environment):
+def simgpu_exec(*arguments, target):
     command = [sys.executable, "-m", "simgpu", "exec", "--target", target, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True)
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
 def run_on_device(tests, folder, *options, target="gfx942"):

@@ -1,25 +1,43 @@
 """How the driver gets into a Python process, and into a test suite. None of this needs Triton or torch."""
 
 import os
+import shutil
 import subprocess
 import sys
+import venv
 
 import pytest
 
-from tests.drivers.triton.programs import simgpu_exec
-from tests.support import ROOT
+from tests.support import ROOT, simgpu_command
 
 
-def python_with(folder, program):
-    return simgpu_exec(sys.executable, "-c", program, PYTHONPATH=os.pathsep.join(map(str, (folder, ROOT))))
+@pytest.fixture
+def python(tmp_path, monkeypatch, capfd):
+    """Gives the status, and what the program and then simgpu have printed. Modules in `tmp_path` come first."""
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (tmp_path, ROOT))))
+
+    def run(*arguments, executable=sys.executable):
+        status, _, summary = simgpu_command("exec", "--target", "gfx942", executable, *arguments)
+        printed = capfd.readouterr()
+        return status, printed.out, printed.err + summary
+
+    return run
 
 
-def test_python_starts_lightly_and_runs_the_users_own_sitecustomize(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import os\nif 'SIMGPU_EXEC' in os.environ: print('mine')")
+def test_python_starts_lightly_and_runs_the_users_own_sitecustomize(python, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('mine')")
     program = (
         "import sys, sitecustomize as s; print(s.__file__, [m for m in [*sys.modules, *sys.path] if 'simgpu.' in m])"
     )
-    assert python_with(tmp_path, program).stdout == f"mine\n{tmp_path / 'sitecustomize.py'} []\n"
+    assert python("-c", program)[1] == f"mine\n{tmp_path / 'sitecustomize.py'} []\n"
+
+
+def test_a_python_that_ignores_pythonpath_is_entered_too_but_only_under_exec(python, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    shutil.copy(ROOT / "simgpu.pth", next(tmp_path.glob("lib/*/site-packages")))
+    executable, arguments = tmp_path / "bin/python", ["-I", "-c", "import sys; print(sys.meta_path[0])"]
+    assert "sitecustomize._Finder" in python(*arguments, executable=executable)[1]
+    assert "BuiltinImporter" in subprocess.check_output([executable, *arguments], text=True)
 
 
 TRITON = """__version__ = "3.2.0"
@@ -40,25 +58,22 @@ def launch():
 """
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "said"),
-    [
-        ("triton", TRITON, "simgpu fits Triton 3.8 and 3.9, not 3.2.0"),
-        ("torch", TORCH.format("2.1.0+cpu", None), "CUDA builds of torch 2.13 and 2.14, not 2.1.0+cpu"),
-        ("torch", TORCH.format("2.13.0+rocm7.1", "'7.1'"), "not 2.13.0+rocm7.1"),
-    ],
-    ids=["old Triton", "old torch", "torch for ROCm"],
-)
-def test_a_release_that_does_not_fit_is_refused_once_it_is_asked_for_a_gpu(name, text, said, tmp_path):
-    (tmp_path / f"{name}.py").write_text(text)
-    done = python_with(tmp_path, f"import {name}\nprint('imported')\ntry: {name}.launch()\nexcept Exception: pass")
-    assert (done.returncode, done.stdout) == (2, "imported\n") and said in done.stderr
+def test_a_release_that_does_not_fit_is_refused_once_it_is_asked_for_a_gpu(python, tmp_path):
+    (tmp_path / "triton.py").write_text(TRITON)
+    (tmp_path / "torch.py").write_text(TORCH.format("2.1.0+cpu", None))
+    status, out, err = python(
+        "-c",
+        "import torch, triton\nfor each in torch, triton:\n try: each.launch()\n except Exception: print('caught')",
+    )
+    assert (status, out) == (2, "caught\n" * 2)
+    assert "error: simgpu fits Triton 3.8 and 3.9, not 3.2.0" in err
+    assert "error: simgpu fits CPU and CUDA builds of torch 2.13 and 2.14, not 2.1.0+cpu" in err
 
 
-def test_a_program_that_finds_no_gpu_for_a_misfit_is_told_at_once_and_does_not_pass(tmp_path):
-    (tmp_path / "torch.py").write_text(TORCH.format("2.1.0", None))
-    done = python_with(tmp_path, "import sys, torch; print('skipped', file=sys.stderr)")
-    assert done.returncode == 2 and "not 2.1.0" in done.stderr.partition("skipped")[0]
+def test_a_program_that_finds_no_gpu_for_a_misfit_is_told_at_once_and_does_not_pass(python, tmp_path):
+    (tmp_path / "torch.py").write_text(TORCH.format("2.13.0+rocm7.1", "'7.1'"))
+    status, _, err = python("-c", "import sys, torch; print('skipped', file=sys.stderr)")
+    assert status == 2 and "not 2.13.0+rocm7.1" in err.partition("skipped")[0]
 
 
 def test_a_suite_asks_for_simgpu_in_its_own_configuration(tmp_path):
