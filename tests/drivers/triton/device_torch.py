@@ -118,6 +118,12 @@ def test_a_softmax_of_halves_is_rounded_once():
     assert torch.equal(x.cuda().log_softmax(0).cpu(), x.double().log_softmax(0).bfloat16())
 
 
+def test_a_number_is_not_rounded_before_it_is_added_to_halves():
+    x, number = torch.ones(2, device="cuda").bfloat16(), 1 + 2**-10
+    for each in (number - x, -(x - number), (-x).add_(number), torch.add(-x, x, alpha=number)):
+        assert each.dtype == x.dtype and each.tolist() == [2**-10] * 2
+
+
 def test_autocast_follows_the_gpus_rules():
     x = torch.ones(4, 4, device="cuda", requires_grad=True)
     with torch.autocast("cuda"):

@@ -33,11 +33,22 @@ def kernel_for(operator: OpOverload) -> Callable[..., Any]:
             return partial(_softmax, operator)
         case "_softmax_backward_data" | "_log_softmax_backward_data", "default":
             return partial(_softmax_backward, operator)
+        case "add" | "sub" | "add_" | "sub_" as name, "Tensor":
+            return partial(_sum, operator.overloadpacket, name.endswith("_"))
         case "histc", "default":  # a GPU also counts integers
             return lambda x, *bins: operator(x if x.is_floating_point() else x.double(), *bins).to(x.dtype)
         case "_use_cudnn_ctc_loss" | "_use_miopen_ctc_loss", _:
             return lambda *arguments: False
     return operator
+
+
+def _sum(operator: Callable[..., Tensor], in_place: bool, x: Any, y: Any, **alpha: Any) -> Tensor:
+    """A CPU would round a number to the narrow type before it adds it."""
+    has_number = not (isinstance(x, Tensor) and isinstance(y, Tensor))
+    if not (has_number or alpha) or (dtype := torch.result_type(x, y)) not in _NARROW:
+        return operator(x, y, **alpha)
+    result = operator(_widened(x), _widened(y), **alpha)
+    return x.copy_(result) if in_place else result.to(dtype)
 
 
 def _product(operator: OpOverload, *matrices: Tensor, **scales: Any) -> Tensor:
