@@ -6,6 +6,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
+from triton import knobs
 from triton.backends import backends
 from triton.backends.amd.driver import HIPDriver
 from triton.runtime.jit import JITCallable
@@ -16,6 +17,8 @@ from simgpu.drivers.triton.properties import properties
 
 def install() -> None:
     os.environ["TRITON_DEFAULT_BACKEND"] = "amd"  # even if this machine has another GPU
+    if knobs.runtime.interpret:
+        process.remark("TRITON_INTERPRET is set, so Triton runs its kernels itself, unchecked. Unset it.")
     backends["amd"] = replace(backends["amd"], driver=Driver)
     # Triton's cache would serve a kernel from another file with the same text, and findings would name that file.
     key = JITCallable.cache_key.fget
