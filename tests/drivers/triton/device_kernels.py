@@ -167,6 +167,12 @@ def test_a_grouped_matmul_over_a_table_of_pointers():
         torch.testing.assert_close(c, a.float() @ b.float(), atol=1e-3, rtol=0)
 
 
+def test_fails_in_a_tensor_of_a_table_at_its_element():
+    group = [torch.ones(rows, 16, dtype=torch.half, device="cuda") for rows in (16, 15, 32)]
+    with pytest.raises(KernelFault, match=r"it reads tensor\d+\[15, 0\]"):
+        grouped_matmul[(1,)](cuda(*map(torch.Tensor.data_ptr, group)), cuda(16).int(), TILE=16, num_warps=1)
+
+
 @triton.jit(debug=True)
 def talkative(x):
     value = tl.load(x)

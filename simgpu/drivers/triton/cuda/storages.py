@@ -83,7 +83,11 @@ class Mirror:
             raise process.refusal("sparse and quantized tensors are not modelled on the device")
         if value._is_zerotensor():  # which has no bytes
             value = torch.zeros(value.shape, dtype=value.dtype)
-        return _alias(_blank(DEVICE), self._device_storage(value.untyped_storage(), is_written), value)
+        storage = self._device_storage(value.untyped_storage(), is_written)
+        if storage.allocation and value.is_contiguous() and value.nbytes == storage.allocation.size:
+            # For findings in a tensor that only a table leads to.
+            storage.allocation.shape, storage.allocation.element_bits = tuple(value.shape), 8 * value.itemsize
+        return _alias(_blank(DEVICE), storage, value)
 
     def follow(self, changed: Any, *, is_written: bool) -> None:
         """Gives device tensors whatever an operator has done to their host tensors, besides writing their bytes."""
