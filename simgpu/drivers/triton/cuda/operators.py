@@ -111,7 +111,7 @@ def _run_in_host(operator: OpOverload, arguments: tuple[Any, ...], keywords: dic
         _check_devices(operator, named)
     # A number that C++ had wrapped in a tensor arrives bare, and may need another overload.
     has_number = any(isinstance(named.get(name), int | float | complex) for name in traits.tensors)
-    kernel = operator.overloadpacket if has_number and traits.kernel is operator else traits.kernel
+    kernel = operator.overloadpacket if has_number and isinstance(traits.kernel, OpOverload) else traits.kernel
     with generators.drawing(named.get("generator")) if traits.is_random else nullcontext():
         try:
             results = kernel(
