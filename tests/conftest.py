@@ -1,3 +1,6 @@
+import gc
+import os
+import sys
 from contextlib import nullcontext
 
 import pytest
@@ -11,6 +14,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The tests start hundreds of Pythons, and each would compile simgpu's source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+gc.set_threshold(50_000)  # as the command line does
+
 
 def pytest_addoption(parser):
     parser.addoption("--both-tiers", action="store_true", help="run every launch in both tiers, and compare them")
@@ -20,6 +28,10 @@ def pytest_addoption(parser):
 def _compare_tiers(request):
     with both_tiers() if request.config.getoption("--both-tiers") else nullcontext():
         yield
+
+
+def pytest_collection_finish():
+    gc.freeze()  # thousands of tests, which the collector need not search again and again
 
 
 def pytest_runtest_setup(item):
