@@ -124,6 +124,13 @@ def test_a_number_is_not_rounded_before_it_is_added_to_halves():
         assert each.dtype == x.dtype and each.tolist() == [2**-10] * 2
 
 
+def test_the_gradient_of_a_long_softmax_is_accurate():
+    x = torch.zeros(2**15, device="cuda", requires_grad=True)
+    gradient = torch.full_like(x, 0.1)
+    x.log_softmax(0).backward(gradient)
+    assert x.grad.abs().max() < 1e-7  # a running sum in single precision leaves 4e-6
+
+
 def test_autocast_follows_the_gpus_rules():
     x = torch.ones(4, 4, device="cuda", requires_grad=True)
     with torch.autocast("cuda"):

@@ -87,13 +87,13 @@ def _in_single_precision(operator: OpOverload, narrowed: int, *arguments: Any, *
 
 
 def _softmax(operator: OpOverload, x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    result = operator(_widened(x), dim, False)
-    return result if half_to_float else result.to(x.dtype)
+    """A GPU adds a row up as a tree. The CPU's running sum of a long row is as good only in double precision."""
+    result = operator(x.double() if x.is_floating_point() else x, dim, False)
+    return result.to(torch.float32 if half_to_float else x.dtype)
 
 
 def _softmax_backward(operator: OpOverload, gradient: Tensor, output: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    gradient = _widened(gradient)
-    return operator(gradient, _widened(output), dim, gradient.dtype).to(dtype)
+    return operator(gradient.double(), output.double(), dim, torch.float64).to(dtype)
 
 
 def _widened(value: Any) -> Any:
