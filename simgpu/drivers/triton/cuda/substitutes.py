@@ -19,8 +19,8 @@ _SUMMING = {
 def kernel_for(operator: OpOverload) -> Callable[..., Any]:
     """It takes and gives host tensors."""
     match operator._schema.name.removeprefix("aten::"), operator._overloadname:
-        case "mm" | "bmm" | "addmm" | "baddbmm", "default":
-            return partial(_product, operator)
+        case "mm" | "bmm" | "addmm" | "baddbmm", "default":  # as matrix cores add up; on a CPU it is also far faster
+            return partial(_in_single_precision, operator, 1)
         case "mm" | "bmm" | "addmm" | "baddbmm", "dtype":
             return partial(_product_as, operator.overloadpacket.default)
         case "mm" | "bmm" | "addmm" | "baddbmm", "out" | "dtype_out" as overload:
@@ -49,14 +49,6 @@ def _sum(operator: Callable[..., Tensor], in_place: bool, x: Any, y: Any, **alph
         return operator(x, y, **alpha)
     result = operator(_widened(x), _widened(y), **alpha)
     return x.copy_(result) if in_place else result.to(dtype)
-
-
-def _product(operator: OpOverload, *matrices: Tensor, **scales: Any) -> Tensor:
-    """Matrix cores add up in single precision. On a CPU that is also many times faster."""
-    dtype = matrices[0].dtype
-    if dtype in _NARROW and all(each.dtype == dtype for each in matrices):
-        return _product_as(operator, *matrices, dtype, **scales)
-    return operator(*matrices, **scales)
 
 
 def _product_into(product: Callable[..., Tensor], *arguments: Any, out: Tensor, **scales: Any) -> Tensor:
