@@ -78,9 +78,7 @@ class Step:
     predicate: Value | None = None  # an i1
     location: Location = field(init=False, repr=False)
     block: BasicBlock = field(init=False, repr=False)
-    callers: tuple[int, ...] = field(
-        default=(), repr=False
-    )  # the lines of the calls that it is inlined in, inner first
+    callers: tuple[int, ...] = field(default=(), repr=False)  # the lines of the inlined calls, inner first
 
     @property
     def uses(self) -> tuple[Value, ...]:

@@ -29,6 +29,10 @@ class Task:
     is_awaited: bool = False
     is_done: bool = False
 
+    def end(self) -> None:
+        """It lets go of earlier tasks, or the last would keep them all alive."""
+        self.is_done, self.after, self.work = True, [], None
+
 
 class Queues:
     def __init__(self) -> None:
@@ -56,7 +60,7 @@ class Queues:
             task = queue[0]
             self._wait_for_turn(task)
             yield task
-            task.is_done, task.after, task.work = True, [], None
+            task.end()
             queue.popleft()
             self.lock.notify_all()
         del self._queues[timeline]

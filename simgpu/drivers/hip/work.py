@@ -77,7 +77,7 @@ def _start(call: Call, task: Task) -> None:
     try:
         perform(call, task)
     finally:
-        task.is_done, task.after, task.work = True, [], None
+        task.end()
 
 
 def perform(call: Call, task: Task) -> None:
